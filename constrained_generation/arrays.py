@@ -1,0 +1,29 @@
+"""Ragged data in flat numpy arrays."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.int64]
+Floats = NDArray[np.floating]
+Bools = NDArray[np.bool_]
+
+
+def offsets_of(sizes: Ints) -> Ints:
+    """Where each of several consecutive runs starts, and where the last one ends."""
+    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+
+
+def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
+    """Every position in the ranges `starts[i]:ends[i]`, as (the range's number, the position)."""
+    sizes = ends - starts
+    owners = np.repeat(np.arange(len(sizes)), sizes)
+    return owners, np.arange(len(owners)) + (ends - np.cumsum(sizes))[owners]
+
+
+def ranks(groups: Ints, scores: Floats | None = None) -> Ints:
+    """Each item's place in its group, from 0: by falling score if given, and then by position."""
+    order = np.argsort(groups, kind="stable") if scores is None else np.lexsort((-scores, groups))
+    ordered = groups[order]
+    result = np.empty(len(groups), np.int64)
+    result[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    return result

@@ -1,0 +1,20 @@
+"""Paths written as `A > B > C`. A `>` that stands alone inside a name is written with a backslash before it."""
+
+import re
+from collections.abc import Iterable
+
+SEPARATOR = " > "
+_TO_ESCAPE = re.compile(r"(?<!\S)(\\*>)(?!\S)")
+_ESCAPED = re.compile(r"(?<!\S)\\(\\*>)(?!\S)")
+_BETWEEN_NAMES = re.compile(r"(?<!\S)>(?!\S)")
+
+
+def join_path(names: Iterable[str]) -> str:
+    """One text for a path. Different paths give different texts."""
+    return SEPARATOR.join(_TO_ESCAPE.sub(r"\\\1", name) if ">" in name else name for name in names)
+
+
+def split_path(text: str) -> list[str]:
+    """The names of a written path, without the spaces around them."""
+    names = [name.strip() for name in _BETWEEN_NAMES.split(text)]
+    return [_ESCAPED.sub(r"\1", name) for name in names] if "\\" in text else names
