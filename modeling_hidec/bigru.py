@@ -1,0 +1,45 @@
+"""The HiDEC paper's own text encoder: word embeddings under one bidirectional GRU layer."""
+
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
+from transformers import PreTrainedConfig, PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutput
+
+
+class BiGruConfig(PreTrainedConfig):
+    """`hidden_size` is the size of each direction's state, and of the output that joins them."""
+
+    model_type = "hidec-bigru"
+
+    vocab_size: int = 60_000
+    embedding_size: int = 300
+    hidden_size: int = 300
+    embedding_dropout: float = 0.5
+
+
+class BiGruModel(PreTrainedModel):
+    config_class = BiGruConfig
+
+    def __init__(self, config: BiGruConfig) -> None:
+        super().__init__(config)
+        self.words = nn.Embedding(config.vocab_size, config.embedding_size)
+        self.dropout = nn.Dropout(config.embedding_dropout)
+        self.gru = nn.GRU(config.embedding_size, config.hidden_size, batch_first=True, bidirectional=True)
+        self.join = nn.Linear(2 * config.hidden_size, config.hidden_size)
+        self.post_init()
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if isinstance(module, nn.Embedding):
+            nn.init.normal_(module.weight, std=0.4)  # About the spread of GloVe's components.
+        elif isinstance(module, nn.GRU | nn.Linear):
+            module.reset_parameters()
+
+    def get_input_embeddings(self) -> nn.Embedding:
+        return self.words
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> BaseModelOutput:
+        """Both arguments are `[rows, length]`, padded on the right."""
+        lengths = attention_mask.sum(1).cpu()
+        words = pack_padded_sequence(self.dropout(self.words(input_ids)), lengths, True, enforce_sorted=False)
+        states, _ = pad_packed_sequence(self.gru(words)[0], batch_first=True, total_length=input_ids.shape[1])
+        return BaseModelOutput(last_hidden_state=self.join(states))

@@ -1,0 +1,161 @@
+"""The interface that every model type shares: texts in, answers out, and whole checkpoints."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import cached_file
+
+from constrained_generation.errors import HidecError
+from constrained_generation.lookup import Label, Lookup
+from constrained_generation.taxonomy import Taxonomy
+
+from .batching import pad, sorted_batches
+from .configuration_base import HierarchicalConfig
+from .decisions import Answer, Paths, Rule, join_batches
+from .node_sets import PADDING, NodeSets
+
+HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+
+
+class HierarchicalClassifier(PreTrainedModel):
+    """A model that carries its taxonomy and its tokenizer. A model type adds `forward` and `score_paths`."""
+
+    config: HierarchicalConfig
+    accepts_loss_kwargs = False
+    tokenizer: PreTrainedTokenizerBase | None = None
+
+    def score_paths(self, **inputs: Tensor) -> Paths:
+        """The likeliest paths for a batch from `collate`, without its labels."""
+        raise NotImplementedError
+
+    @property
+    def taxonomy(self) -> Taxonomy:
+        return self.config.taxonomy
+
+    def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
+        """How this model's scores become answers."""
+        threshold = self.config.threshold if threshold is None else threshold
+        return Rule(self.config.single_path, threshold, top_k=top_k, leaves_only=leaves_only)
+
+    def predict(
+        self,
+        texts: Iterable[str],
+        *,
+        top_k: int | None = None,
+        leaves_only: bool = False,
+        threshold: float | None = None,
+        batch_size: int | None = None,
+    ) -> list[list[Answer]]:
+        """Each text's answers, best first, as `{"id", "label", "path", "score"}`. An empty list means no label.
+
+        Args:
+            top_k: List this many of the likeliest labels instead of deciding.
+            leaves_only: Never answer with an inner node.
+            threshold: On multi-path data, the least score of an answer, in place of the tuned one.
+            batch_size: Texts per forward pass. By default as many as suit their length and the device.
+        """
+        rule = self.rule(top_k, leaves_only, threshold)
+        tokens = self.tokenize(texts)
+        return (
+            rule.choose(self.score_tokens(tokens, batch_size), self.taxonomy).answers(self.taxonomy) if tokens else []
+        )
+
+    def score_tokens(self, tokens: Sequence[Sequence[int]], batch_size: int | None = None) -> Paths:
+        """The likeliest paths of tokenised texts, in their order."""
+        scored = []
+        with self.inference():
+            for rows in sorted_batches(np.array([len(ids) for ids in tokens]), self.device, batch_size):
+                inputs = self.collate([{"input_ids": tokens[row]} for row in rows])
+                scored.append((rows, self.score_paths(**{name: x.to(self.device) for name, x in inputs.items()})))
+        return join_batches(len(tokens), scored)
+
+    @contextmanager
+    def inference(self) -> Iterator[None]:
+        """No gradients and no dropout inside; the mode is as before afterwards."""
+        was_training = self.training
+        if was_training:
+            self.eval()
+        try:
+            with torch.no_grad():
+                yield
+        finally:
+            if was_training:
+                self.train()
+
+    def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
+        """Token ids, at least one per text and at most `max_tokens`, which is the config's by default."""
+        if self.tokenizer is None:
+            raise HidecError("The model has no tokenizer. Set model.tokenizer to its encoder's.")
+        if isinstance(texts, str):
+            raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
+        texts = list(texts)
+        for number, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
+        if not texts:
+            return []
+        readable = [text.encode("utf-8", "replace").decode() for text in texts]  # Tokenizers refuse lone surrogates.
+        encoded = self.tokenizer(readable, truncation=True, max_length=max_tokens or self.config.max_tokens)
+        return [ids or [self._pad_id] for ids in encoded["input_ids"]]
+
+    def prepare(self, texts: Iterable[str], labels: Iterable[Iterable[Label]]) -> dict[str, list[list[int]]]:
+        """Training features for `Dataset.map(batched=True)`. Each text has a list of ids, names or paths."""
+        rows = [[row] if isinstance(row, str) else row or [] for row in labels]
+        nodes = NodeSets.from_lists([[self._lookup.find(label) for label in row if len(label)] for row in rows])
+        return {"input_ids": self.tokenize(texts), "labels": nodes.deepest(self.taxonomy).to_lists()}
+
+    def collate(self, features: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
+        """Pad rows of `prepare`'s features into the arguments of `forward`. This is `Trainer`'s `data_collator`."""
+        tokens = pad([row["input_ids"] for row in features], PADDING)
+        mask = tokens != PADDING
+        batch = {"input_ids": tokens.where(mask, self._pad_id), "attention_mask": mask.long()}
+        if "labels" in features[0]:
+            batch["labels"] = pad([row["labels"] for row in features], PADDING)
+        return batch
+
+    @property
+    def _pad_id(self) -> int:
+        return getattr(self.tokenizer, "pad_token_id", None) or 0
+
+    @cached_property
+    def _lookup(self) -> Lookup:
+        return Lookup(self.taxonomy)
+
+    @classmethod
+    def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Self:
+        """Load the weights with the taxonomy and, if one was saved, the tokenizer."""
+        source = os.fspath(pretrained_model_name_or_path)
+        hub = {name: kwargs[name] for name in HUB_OPTIONS if kwargs.get(name) is not None}
+        config = kwargs.pop("config", None)
+        if config is None or isinstance(config, str | os.PathLike):
+            overrides = {
+                name: kwargs.pop(name) for name in list(kwargs) if name in cls.config_class.__dataclass_fields__
+            }
+            if "dtype" in overrides:
+                kwargs["dtype"] = overrides.pop("dtype")
+            config = cls.config_class.from_pretrained(config or source, **hub, **overrides)
+        config.load_taxonomy(source, **hub)
+        loaded = super().from_pretrained(source, *args, config=config, **kwargs)
+        if cached_file(source, "tokenizer_config.json", _raise_exceptions_for_missing_entries=False, **hub):
+            model = loaded[0] if isinstance(loaded, tuple) else loaded
+            model.tokenizer = AutoTokenizer.from_pretrained(source, config=config, trust_remote_code=False, **hub)
+        return loaded
+
+    def save_pretrained(
+        self, save_directory: str | os.PathLike[str], is_main_process: bool = True, *args: Any, **kwargs: Any
+    ) -> None:
+        """Save a checkpoint that is whole: weights, config, taxonomy, tokenizer and code."""
+        if is_main_process and self.tokenizer is not None:
+            self.tokenizer.save_pretrained(save_directory)
+        super().save_pretrained(os.fspath(save_directory), is_main_process, *args, **kwargs)
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Nothing to do: the config's `save_pretrained` writes the code."""

@@ -1,0 +1,124 @@
+"""What every model type's config holds: the taxonomy, the decision settings and the format version."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, ClassVar
+
+from transformers import AutoConfig, PreTrainedConfig
+from transformers.utils import cached_file
+
+from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
+
+from .bigru import BiGruConfig
+from .remote_code import ENTRY_MODULE, TASK, copy_sources
+
+FORMAT_VERSION = 1
+TAXONOMY_FILE = "taxonomy.json"
+
+
+class HierarchicalConfig(PreTrainedConfig):
+    """Settings that all model types share.
+
+    Args:
+        taxonomy: The labels. Saved beside `config.json`, in a file of its own.
+        single_path: Each text has at most one label, so outcomes exclude each other.
+        threshold: The least score of an answer on multi-path data.
+        beam_size: How many paths the search keeps per text and level. By default 4, or 16 on multi-path data.
+        max_tokens: Texts are cut to this length.
+    """
+
+    auto_classes: ClassVar[dict[str, str]] = {}
+    """The model class that each Auto class loads."""
+
+    format_version: int = FORMAT_VERSION
+    single_path: bool = False
+    threshold: float = 0.5
+    beam_size: int | None = None
+    max_tokens: int = 256
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version != FORMAT_VERSION:
+            raise HidecError(
+                f"The checkpoint has format version {self.format_version!r}, and this release reads {FORMAT_VERSION}. "
+                "Upgrade hidec."
+            )
+        self._taxonomy: Taxonomy | None = kwargs.pop("taxonomy", None)
+        super().__post_init__(**kwargs)
+
+    @property
+    def beam(self) -> int:
+        return self.beam_size or (4 if self.single_path else 16)
+
+    @property
+    def taxonomy(self) -> Taxonomy:
+        return self.load_taxonomy(self.name_or_path)
+
+    def load_taxonomy(self, checkpoint: str | os.PathLike[str], **hub_options: Any) -> Taxonomy:
+        """The taxonomy, fetched from a folder or a Hub repository unless the config has it already."""
+        if self._taxonomy is None:
+            if not checkpoint:
+                raise HidecError(f"The config has no taxonomy. Build it as {type(self).__name__}(taxonomy=...).")
+            file = Path(cached_file(checkpoint, TAXONOMY_FILE, **hub_options))
+            try:
+                self._taxonomy = Taxonomy.from_dict(json.loads(file.read_text("utf-8")))
+            except ValueError as error:
+                raise HidecError(f"Cannot read {TAXONOMY_FILE} of {checkpoint}: {error}") from error
+        return self._taxonomy
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in super().to_dict().items() if key != "_taxonomy"}
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Nothing to do: `save_pretrained` always writes the code, and more of it than the stock save would."""
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], push_to_hub: bool = False, **kwargs: Any) -> None:
+        """Save the config, the taxonomy and the code that runs the model where this package is not installed."""
+        folder = Path(save_directory)
+        folder.mkdir(parents=True, exist_ok=True)
+        taxonomy = json.dumps(self.taxonomy.to_dict(), ensure_ascii=False, separators=(",", ":"))
+        (folder / TAXONOMY_FILE).write_text(taxonomy, "utf-8")
+        copy_sources(folder)
+        classes = {"AutoConfig": type(self).__name__, **self.auto_classes}
+        self.auto_map = {auto: f"{ENTRY_MODULE}.{name}" for auto, name in classes.items()}
+        pipeline = f"{ENTRY_MODULE}.HierarchicalClassificationPipeline"
+        self.custom_pipelines = {TASK: {"impl": pipeline, "pt": ["AutoModel"], "type": "text"}}
+        super().save_pretrained(os.fspath(folder), push_to_hub=push_to_hub, **kwargs)
+
+
+class EncoderClassifierConfig(HierarchicalConfig):
+    """Settings of the models that put a head on a text encoder.
+
+    Args:
+        encoder_config: The config of any `AutoModel` encoder, or of the BiGRU.
+        pooled_text: Score labels against the mean of the text's states, centred and of length 1. The warm start
+            needs this.
+        scale: The factor on the product of text and label vectors.
+    """
+
+    sub_configs: ClassVar[dict[str, Any]] = {"encoder_config": AutoConfig}
+    has_no_defaults_at_init: ClassVar[bool] = True
+
+    encoder_config: Any = None
+    pooled_text: bool = True
+    scale: float = 20.0
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if isinstance(self.encoder_config, dict):
+            values = dict(self.encoder_config)
+            kind = values.pop("model_type")
+            is_bigru = kind == BiGruConfig.model_type
+            self.encoder_config = BiGruConfig(**values) if is_bigru else AutoConfig.for_model(kind, **values)
+        super().__post_init__(**kwargs)
+
+    @property
+    def hidden_size(self) -> int:
+        return self.encoder_config.hidden_size
+
+    def to_dict(self) -> dict[str, Any]:
+        values = super().to_dict()
+        if values["encoder_config"]:
+            values["encoder_config"].pop("_name_or_path", None)  # It may be a private local path.
+        return values

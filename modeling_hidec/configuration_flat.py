@@ -1,0 +1,19 @@
+"""The flat baseline's settings."""
+
+from typing import ClassVar
+
+from .configuration_base import EncoderClassifierConfig
+
+
+class FlatConfig(EncoderClassifierConfig):
+    """Settings of `FlatForHierarchicalClassification`, beside those of its base classes.
+
+    Args:
+        ancestor_repair: Make answers whole paths. Without it each node is decided alone, by the threshold, and an
+            answer does not imply its ancestors.
+    """
+
+    model_type = "hidec-flat"
+    auto_classes: ClassVar[dict[str, str]] = {"AutoModel": "FlatForHierarchicalClassification"}
+
+    ancestor_repair: bool = True

@@ -1,0 +1,215 @@
+"""What HiDEC and the flat baseline share: a text encoder under a head."""
+
+import inspect
+import os
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import (
+    MODEL_FOR_TEXT_ENCODING_MAPPING,
+    AutoConfig,
+    AutoModel,
+    AutoModelForTextEncoding,
+    AutoTokenizer,
+    PreTrainedConfig,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+)
+from transformers.utils import ModelOutput
+
+from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
+
+from .bigru import BiGruConfig, BiGruModel
+from .classifier import HierarchicalClassifier
+from .configuration_base import EncoderClassifierConfig
+from .decisions import Paths
+from .hierarchy_decoder import Text
+from .node_sets import PADDING, NodeSets, pad_rows
+
+
+@dataclass
+class ClassifierOutput(ModelOutput):
+    """
+    Args:
+        loss: The mean over the rows, when labels are given.
+        nodes: `[rows, most answers]`: the answers' node numbers, best first, padded with -100. Not computed in
+            training mode when labels are given.
+        scores: `[rows, most answers]`: their scores, padded with 0.
+        sequences: With HiDEC's `output_attentions`: each row's sub-hierarchy sequence, as names and markers.
+        attentions: Per decoder layer `[rows, heads, sequence, sequence]`: the masked self-attention.
+        cross_attentions: Per decoder layer `[rows, heads, sequence, text length]`: the text-hierarchy attention.
+    """
+
+    loss: Tensor | None = None
+    nodes: Tensor | None = None
+    scores: Tensor | None = None
+    sequences: list[list[str]] | None = None
+    attentions: tuple[Tensor, ...] | None = None
+    cross_attentions: tuple[Tensor, ...] | None = None
+
+
+def _auto_class(config: PreTrainedConfig) -> Any:
+    """For T5 and its kin, `AutoModel` would build the decoder too."""
+    return AutoModelForTextEncoding if type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING else AutoModel
+
+
+def _build_encoder(config: PreTrainedConfig | None) -> PreTrainedModel:
+    if config is None:
+        raise HidecError("The config has no encoder_config. Give one, or build the model with from_encoder().")
+    return BiGruModel(config) if isinstance(config, BiGruConfig) else _auto_class(config).from_config(config)
+
+
+def _longest_input(encoder: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> float:
+    positions = getattr(encoder.config, "max_position_embeddings", None) or float("inf")
+    padding = getattr(getattr(encoder, "embeddings", None), "padding_idx", None)  # RoBERTa's positions follow it.
+    return min(positions - (0 if padding is None else padding + 1), getattr(tokenizer, "model_max_length", positions))
+
+
+class EncoderClassifier(HierarchicalClassifier):
+    """A subclass adds its head with `head_loss` and `head_paths`."""
+
+    config: EncoderClassifierConfig
+    base_model_prefix = "hierarchical"
+    supports_gradient_checkpointing = True
+    _supports_sdpa = True
+    _supports_flash_attn = True
+    text_centre: Tensor
+
+    def __init__(self, config: EncoderClassifierConfig, encoder: PreTrainedModel | None = None) -> None:
+        asked = config._attn_implementation
+        if encoder is None:
+            encoder = _build_encoder(config.encoder_config)
+        super().__init__(config)
+        config._attn_implementation_internal = asked or encoder.config._attn_implementation
+        if "add_pooling_layer" in inspect.signature(type(encoder).__init__).parameters:
+            encoder.pooler = None  # It would get no gradient.
+        config.encoder_config = encoder.config
+        self.encoder = encoder
+        self.register_buffer("text_centre", torch.zeros(config.hidden_size))
+
+    @classmethod
+    def from_encoder(
+        cls,
+        encoder: str | os.PathLike[str] | PreTrainedModel,
+        taxonomy: Taxonomy,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+        **settings: Any,
+    ) -> Self:
+        """A new head on a pretrained encoder, given as a name, a folder or a model. `settings` go to the config."""
+        if unknown := settings.keys() - cls.config_class.__dataclass_fields__.keys():
+            raise HidecError(f"{cls.config_class.__name__} has no setting {min(unknown)!r}.")
+        if isinstance(encoder, str | os.PathLike):
+            if tokenizer is None:
+                tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
+            auto = _auto_class(AutoConfig.from_pretrained(encoder, trust_remote_code=False))
+            encoder = auto.from_pretrained(encoder, trust_remote_code=False, dtype=torch.float32)
+        assert isinstance(encoder, PreTrainedModel)
+        for module in encoder.modules():
+            module._is_hf_initialized = True  # Or the new model's initialisation could overwrite it.
+        attention = encoder.config._attn_implementation
+        config = cls.config_class(taxonomy=taxonomy, encoder_config=encoder.config, **settings)
+        encoder.config._attn_implementation = attention
+        config.max_tokens = int(min(config.max_tokens, _longest_input(encoder, tokenizer)))
+        model = cls(config, encoder)
+        for part in model.children():
+            if part is not encoder:
+                part.to(encoder.device, encoder.dtype)
+        model.text_centre = model.text_centre.to(encoder.device, encoder.dtype)
+        model.tokenizer = tokenizer
+        return model.eval()
+
+    def head_loss(self, text: Text, labels: NodeSets) -> Tensor:
+        """The loss summed over the rows."""
+        raise NotImplementedError
+
+    def head_paths(self, text: Text) -> Paths:
+        raise NotImplementedError
+
+    def head_attentions(self, text: Text, labels: NodeSets) -> dict[str, Any]:
+        """The fields of the output that `output_attentions` asks for."""
+        raise HidecError(f"{type(self).__name__} has no decoder, and so no attentions to show.")
+
+    def get_input_embeddings(self) -> nn.Module:
+        return self.encoder.get_input_embeddings()
+
+    def encode(
+        self, input_ids: Tensor, attention_mask: Tensor | None = None, encoder_states: Tensor | None = None
+    ) -> Text:
+        """Run the encoder, unless its `[rows, length, hidden]` states are given."""
+        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
+        if encoder_states is None:
+            encoder = self.encoder.get_encoder() if self.encoder.config.is_encoder_decoder else self.encoder
+            encoder_states = encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+        return Text(encoder_states.to(self.text_centre.dtype), mask.bool())
+
+    def mean_state(self, text: Text) -> Tensor:
+        """`[rows, hidden]`: the mean over each text's tokens."""
+        weights = text.mask / text.mask.sum(1, keepdim=True)
+        return torch.einsum("bl,bld->bd", weights.to(text.states.dtype), text.states).float()
+
+    def pool(self, text: Text) -> Tensor:
+        """`[rows, hidden]`: the text's side of the warm start's similarity."""
+        return nn.functional.normalize(self.mean_state(text) - self.text_centre.float(), dim=-1)
+
+    def score_paths(self, **inputs: Tensor) -> Paths:
+        with torch.no_grad():
+            return self.head_paths(self.encode(**inputs))
+
+    def forward(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        labels: Tensor | None = None,
+        encoder_states: Tensor | None = None,
+        token_type_ids: Tensor | None = None,
+        output_attentions: bool = False,
+    ) -> ClassifierOutput:
+        """
+        Args:
+            input_ids: `[rows, length]`.
+            attention_mask: `[rows, length]`, 1 for a token and 0 for padding.
+            labels: `[rows, most labels]`: node numbers padded with -100. Ancestors are implied.
+            encoder_states: `[rows, length, hidden]`, if the texts are already encoded.
+            token_type_ids: Accepted because tokenizers return it; a single text has only one type.
+            output_attentions: Return the decoder's attentions over the labels, or without them over the answers.
+        """
+        text = self.encode(input_ids, attention_mask, encoder_states)
+        fields: dict[str, Any] = {}
+        if labels is None or not self.training:
+            with torch.no_grad():
+                choice = self.rule().choose(self.head_paths(text), self.taxonomy)
+            nodes = pad_rows(len(input_ids), choice.rows, choice.nodes, PADDING)
+            scores = pad_rows(len(input_ids), choice.rows, choice.scores.astype(np.float32), 0)
+            fields = {"nodes": torch.as_tensor(nodes), "scores": torch.as_tensor(scores)}
+            fields = {name: value.to(input_ids.device) for name, value in fields.items()}
+        node_sets = self._node_sets(fields["nodes"] if labels is None else labels)
+        if labels is not None:
+            fields["loss"] = self.head_loss(text, node_sets) / len(input_ids)
+        if output_attentions:
+            fields |= self.head_attentions(text, node_sets)
+        return ClassifierOutput(**fields)
+
+    def _node_sets(self, labels: Tensor) -> NodeSets:
+        nodes = labels.cpu().numpy().reshape(len(labels), -1)
+        if labels.is_floating_point() or ((nodes != PADDING) & ((nodes < 0) | (nodes >= len(self.taxonomy)))).any():
+            raise HidecError(
+                f"labels must hold node numbers from 0 to {len(self.taxonomy) - 1}, padded with {PADDING}. "
+                "model.prepare() and model.collate() build them."
+            )
+        return NodeSets.from_padded(nodes)
+
+    def _init_weights(self, module: nn.Module) -> None:
+        if module is self:
+            nn.init.zeros_(self.text_centre)
+        elif isinstance(module, nn.Linear):
+            nn.init.xavier_uniform_(module.weight)
+            if module.bias is not None:
+                nn.init.zeros_(module.bias)
+        elif isinstance(module, nn.Embedding):
+            nn.init.normal_(module.weight, std=module.embedding_dim**-0.5)
+        elif isinstance(module, nn.LayerNorm):
+            module.reset_parameters()

@@ -1,0 +1,15 @@
+"""The module that a checkpoint's `auto_map` and `custom_pipelines` name. It imports all the code they need."""
+
+from .configuration_flat import FlatConfig
+from .configuration_hidec import HiDecConfig
+from .modeling_flat import FlatForHierarchicalClassification
+from .modeling_hidec import HiDecForHierarchicalClassification
+from .pipeline import HierarchicalClassificationPipeline
+
+__all__ = [
+    "FlatConfig",
+    "FlatForHierarchicalClassification",
+    "HiDecConfig",
+    "HiDecForHierarchicalClassification",
+    "HierarchicalClassificationPipeline",
+]

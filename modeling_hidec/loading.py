@@ -1,0 +1,37 @@
+"""Opens a checkpoint with the installed code. A checkpoint's own code is never run."""
+
+import os
+
+from safetensors import SafetensorError
+from transformers import PreTrainedConfig
+
+from constrained_generation.errors import HidecError
+
+from .auto import MODELS
+from .classifier import HierarchicalClassifier
+from .hardware import best_device
+
+
+def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> HierarchicalClassifier:
+    """The model in a folder or a Hub repository, on `device`, or by default on an accelerator if there is one."""
+    source = os.fspath(checkpoint)
+    if not os.path.isdir(source) and (os.path.exists(source) or source.startswith((".", "/")) or "/" not in source):
+        raise HidecError(f"There is no model folder {source}. Give the output of a training, or a Hub id (owner/name).")
+    classes = {model.config_class.model_type: model for model in MODELS.values()}
+    try:
+        kind = PreTrainedConfig.get_config_dict(source)[0].get("model_type")
+        if kind not in classes:
+            raise HidecError(f"{source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
+        model, report = classes[kind].from_pretrained(source, output_loading_info=True)
+    except HidecError:
+        raise
+    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
+        raise HidecError(f"Cannot load the model {source}: {first_line(error)}") from error
+    if lacking := sorted(report["missing_keys"]) or ([] if model.tokenizer is not None else ["a tokenizer"]):
+        raise HidecError(f"The checkpoint {source} is damaged: it lacks {lacking[0]}. Restore it from a copy.")
+    return model.to(device or best_device())
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message without its pages of advice."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -1,0 +1,32 @@
+"""Writes files whole or not at all."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from constrained_generation.errors import HidecError
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """An empty file beside `path` to fill. It takes that name only if the block succeeds."""
+    target = Path(path)
+    if target.is_dir():
+        raise HidecError(f"Cannot write {path}: it is a folder. Give a file's name.")
+    if target.exists() and not target.is_file():  # A device or a pipe must not be replaced.
+        yield target
+        return
+    target = target.resolve()
+    draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        draft.touch()
+    except OSError as error:
+        raise HidecError(f"Cannot write {path}: {error.strerror}.") from error
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
