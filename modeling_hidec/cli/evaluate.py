@@ -1,0 +1,47 @@
+"""Score a model on labelled texts."""
+
+import argparse
+import json
+from typing import Any
+
+from constrained_generation.path_text import join_path
+
+from ..data.options import ReadOptions
+from .arguments import add_model_arguments, add_options, quieten_libraries
+
+TITLES = {
+    "micro_f1": "Micro-F1",
+    "macro_f1": "Macro-F1",
+    "macro_f1_all_labels": "Macro-F1, all labels",
+    "c_micro_f1": "C-MicroF1",
+    "c_macro_f1": "C-MacroF1",
+    "hierarchical_precision": "Hierarchical precision",
+    "hierarchical_recall": "Hierarchical recall",
+    "hierarchical_f1": "Hierarchical F1",
+    "exact_match": "Exact match",
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add_model_arguments(parser)
+    parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+    parser.add_argument("--per-label", action="store_true", help="also score each label")
+    add_options(parser, "reading", ReadOptions)
+
+
+def run(as_json: bool, **arguments: Any) -> None:
+    from ..evaluation.run import evaluate
+
+    quieten_libraries()
+    scores = evaluate(**arguments)
+    if as_json:
+        print(json.dumps(scores, ensure_ascii=False))
+        return
+    print(f"{'Rows':<24}{scores['rows']:>8,}")
+    for name, title in TITLES.items():
+        print(f"{title:<24}{scores[name]:>8.2f}")
+    print(f"\n{'Precision':>9}{'Recall':>8}{'F1':>8}{'Support':>9}")
+    for row in scores["per_level"] + scores.get("per_label", []):
+        title = f"level {row['level']}" if "level" in row else join_path(row["path"])
+        print(f"{row['precision']:>9.2f}{row['recall']:>8.2f}{row['f1']:>8.2f}{row['support']:>9,}  {title}")

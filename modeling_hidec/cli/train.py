@@ -1,0 +1,29 @@
+"""Train a model on labelled texts. Repeat the command to resume a run that was killed."""
+
+import argparse
+from typing import Any
+
+from ..data.options import ReadOptions
+from ..training.settings import RunOptions, Settings
+from .arguments import add_options, quieten_libraries
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="TRAIN", help="a table of texts and labels, or a Hub data set's name")
+    parser.add_argument("--output", metavar="DIR", required=True, help="the checkpoint's folder")
+    parser.add_argument("--validation", metavar="FILE", help="default: a tenth of the rows is held out")
+    parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
+    add_options(parser, "reading", ReadOptions)
+    add_options(parser, "training (defaults come from the recipe)", Settings)
+    add_options(parser, "the run", RunOptions)
+
+
+def run(**arguments: Any) -> None:
+    import torch.distributed
+
+    from ..training.run import train
+
+    quieten_libraries()
+    train(**arguments)
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()

@@ -1,0 +1,1 @@
+"""Recipes, and one Accelerate loop for every model type."""

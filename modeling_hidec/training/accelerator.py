@@ -1,0 +1,43 @@
+"""Sets up Accelerate: the precision that the hardware has, and the trackers."""
+
+import os
+from pathlib import Path
+
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.tracking import get_available_trackers
+
+from constrained_generation.errors import HidecError
+
+from ..hardware import best_device, native_precisions
+
+
+def choose_precision(asked: str | None) -> str:
+    """`accelerate launch` says "no" whenever it was told nothing, so only its other values count as a request."""
+    launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
+    asked = asked or (None if launched == "no" else launched)
+    device = best_device(cpu=os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("true", "1"))
+    native = [*native_precisions(device), "no"]
+    if asked not in (None, *native):
+        raise HidecError(
+            f"This {device.type} device has no native {asked}, and emulating it is slower than full precision. "
+            f"Use --mixed-precision {native[0]}."
+        )
+    return asked or native[0]
+
+
+def make_accelerator(mixed_precision: str | None, report_to: str | None, output: Path) -> Accelerator:
+    """Trackers that write files do so in `OUTPUT.logs`."""
+    trackers = [name.strip() for name in report_to.split(",")] if report_to else []
+    available = [str(tracker) for tracker in get_available_trackers()] if trackers else []
+    for name in trackers:
+        if name not in available:
+            raise HidecError(
+                f"The tracker {name!r} is unknown or not installed (pip install {name}). Found: {available}."
+            )
+    return Accelerator(
+        mixed_precision=choose_precision(mixed_precision),
+        log_with=trackers or None,
+        project_dir=f"{output}.logs",
+        # Some encoders have weights that one text never uses. Buffers do not change in training.
+        kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True, broadcast_buffers=False)],
+    )

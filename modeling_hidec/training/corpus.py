@@ -1,0 +1,75 @@
+"""Tokenised rows, and the batches that the loop makes of them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+
+from constrained_generation.arrays import Ints, offsets_of
+
+from ..batching import sorted_batches
+from ..classifier import HierarchicalClassifier
+from .inputs import Labelled
+
+CHUNK = 2048
+GROUPED_STEPS = 50
+"""Rows are sorted by length within runs of this many steps: enough to save padding, too few to fix the order."""
+
+
+class Corpus:
+    """Token ids in one flat array, with each row's labels and, under a frozen encoder, its cached states."""
+
+    def __init__(self, model: HierarchicalClassifier, data: Labelled, max_tokens: int | None = None) -> None:
+        self.model, self.labels = model, data.labels
+        self.cache: Path | None = None
+        chunks, lengths = [np.empty(0, np.int32)], []
+        for start in range(0, len(data.texts), CHUNK):
+            rows = model.tokenize(data.texts[start : start + CHUNK], max_tokens)
+            chunks.append(np.concatenate(rows, dtype=np.int32))
+            lengths += [len(ids) for ids in rows]
+        self.tokens = np.concatenate(chunks)
+        self.lengths = np.array(lengths, np.int64)
+        self.offsets = offsets_of(self.lengths)
+
+    def __len__(self) -> int:
+        return len(self.lengths)
+
+    def batch(self, rows: Ints, with_labels: bool = True) -> dict[str, Tensor]:
+        """The arguments of the model's `forward`, on its device."""
+        features = [
+            {"input_ids": self.tokens[self.offsets[row] : self.offsets[row + 1]]}
+            | ({"labels": self.labels[row]} if with_labels else {})
+            for row in rows
+        ]
+        batch = self.model.collate(features)
+        if self.cache is not None:
+            batch["encoder_states"] = self._read_states(self.cache, rows)
+        return {name: value.to(self.model.device) for name, value in batch.items()}
+
+    def share(self, accelerator: Accelerator) -> Iterator[tuple[Ints, dict[str, Tensor]]]:
+        """This process's inference batches, with their row numbers. Every row goes to exactly one process."""
+        batches = sorted_batches(self.lengths, self.model.device)
+        for rows in batches[accelerator.process_index :: accelerator.num_processes]:
+            yield rows, self.batch(rows, with_labels=False)
+
+    def steps(self, step_rows: int, seed: int, epoch: int) -> list[Ints]:
+        """An epoch's rows, one array per optimizer step. They depend on nothing but the arguments."""
+        random = np.random.default_rng([seed, epoch])
+        order, steps = random.permutation(len(self)), []
+        for start in range(0, len(order), step_rows * GROUPED_STEPS):
+            group = order[start : start + step_rows * GROUPED_STEPS]
+            group = group[np.argsort(self.lengths[group], kind="stable")]
+            steps += np.split(group, range(step_rows, len(group), step_rows))
+        return [steps[index] for index in random.permutation(len(steps))]
+
+    def _read_states(self, cache: Path, rows: Ints) -> Tensor:
+        """Plain reads, because the pages of a memory map would count as the process's memory."""
+        states = np.zeros((len(rows), self.lengths[rows].max(), self.model.config.hidden_size), np.float16)
+        with cache.open("rb") as file:
+            for target, row in zip(states, rows, strict=True):
+                file.seek(self.offsets[row] * target[0].nbytes)
+                file.readinto(target[: self.lengths[row]])
+        return torch.from_numpy(states)

@@ -1,0 +1,163 @@
+"""The training loop. It knows a model only by its loss and its scored paths."""
+
+import math
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from torch import Tensor
+
+from constrained_generation.arrays import Ints
+from constrained_generation.errors import HidecError
+
+from ..progress import Progress
+from .corpus import Corpus
+from .optimizer import average_sparse_gradients, build_optimizer, clip_gradients, make_label_tables_sparse
+from .settings import Plan
+from .validation import validate
+from .workspace import Workspace
+
+LOG_EVERY = 10
+
+
+@dataclass
+class Record:
+    """How far a run has come. With the weights and the optimizer's state, this is all that a resume needs."""
+
+    step: int = 0
+    epoch_loss: float = 0.0
+    history: list[dict[str, Any]] = field(default_factory=list)
+    """One entry per finished epoch. Epoch 0 is the model before any step."""
+    best: dict[str, Any] | None = None
+    """The epoch, threshold and validation scores of `best_weights`."""
+    best_weights: dict[str, Tensor] | None = None
+
+
+class Loop:
+    """Each step's rows and random numbers follow from the seed and the step's number, so a resume is exact."""
+
+    def __init__(
+        self, train: Corpus, validation: Corpus, plan: Plan, accelerator: Accelerator, progress: Progress, tune: bool
+    ) -> None:
+        self.train, self.validation, self.model = train, validation, train.model
+        self.plan, self.accelerator, self.progress, self.tune = plan, accelerator, progress, tune
+        self.sparse_tables = [] if plan.recipe == "paper" else make_label_tables_sparse(self.model)
+        self.wrapped, self.optimizer = accelerator.prepare(self.model, build_optimizer(self.model, plan))
+        self.steps_per_epoch = math.ceil(len(train) / plan.step_rows)
+        self.total_steps = self.steps_per_epoch * plan.epochs
+        self.record = Record()
+
+    def restore(self, state: dict[str, Any]) -> None:
+        self.model.load_state_dict(state["weights"], strict=False)
+        self.optimizer.load_state_dict(state["optimizer"])
+        if self.accelerator.scaler is not None:
+            self.accelerator.scaler.load_state_dict(state["scaler"])
+        self.record = Record(**state["record"])
+        self.progress.say(f"Resuming at step {self.record.step:,} of {self.total_steps:,}.")
+
+    def run(self, workspace: Workspace, save_every: float) -> Record:
+        """Train to the end, and leave the model with its best weights and threshold."""
+        record, plan = self.record, self.plan
+        if not record.history:
+            self._finish_epoch()
+            self._save(workspace)
+        saved = time.monotonic()
+        self.model.train()
+        with self.progress.bar("Training", self.total_steps, "step", record.step) as bar:
+            while record.step < self.total_steps and not self._has_stalled():
+                epoch, done = divmod(record.step, self.steps_per_epoch)
+                for rows in self.train.steps(plan.step_rows, plan.seed, epoch)[done:]:
+                    self._step(rows)
+                    bar.update()
+                    if record.step % self.steps_per_epoch == 0:
+                        self._finish_epoch()
+                    if time.monotonic() - saved >= save_every:
+                        self._save(workspace)
+                        saved = time.monotonic()
+        if record.step < self.total_steps:
+            self.progress.say(f"Stopped early: {plan.patience} epochs in a row scored below the best.")
+        if record.best and record.best_weights:
+            self.model.load_state_dict(record.best_weights, strict=False)
+            self.model.config.threshold = record.best["threshold"]
+        for table in self.sparse_tables:
+            table.sparse = False
+        self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False).eval()
+        return record
+
+    def accumulate_gradients(self, rows: Ints) -> float:
+        """Give every process the gradient of the mean loss over `rows`, however unevenly they divide. Returns it."""
+        accelerator, processes = self.accelerator, self.accelerator.num_processes
+        passes = np.array_split(rows, math.ceil(len(rows) / self.plan.batch_size))
+        total = torch.zeros((), device=accelerator.device)
+        for number, shared in enumerate(passes, 1):
+            own = shared[accelerator.process_index :: processes]
+            with accelerator.no_sync(self.wrapped) if number < len(passes) else nullcontext():
+                batch = self.train.batch(own if len(own) else shared[:1])  # An idle process joins in with weight 0.
+                loss = self.wrapped(**batch)["loss"] * (len(own) / len(rows))
+                accelerator.backward(loss * processes)
+            total += loss.detach()
+        average_sparse_gradients(self.sparse_tables, accelerator)
+        return accelerator.reduce(total, "sum").item()
+
+    def _step(self, rows: Ints) -> None:
+        record, plan, accelerator = self.record, self.plan, self.accelerator
+        entropy = np.random.SeedSequence([plan.seed, record.step, accelerator.process_index])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        warmup = max(1, round(plan.warmup * self.total_steps))
+        factor = min((record.step + 1) / warmup, (self.total_steps - record.step) / max(1, self.total_steps - warmup))
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["peak_lr"] * factor
+
+        loss = self.accumulate_gradients(rows)
+        if not math.isfinite(loss):
+            raise HidecError(
+                f"The loss became {loss} at step {record.step + 1}. Try lower rates or --mixed-precision no."
+            )
+        accelerator.unscale_gradients()
+        clip_gradients(self.model.parameters(), plan.max_gradient_norm)
+        self.optimizer.step()
+        self.optimizer.zero_grad()
+        record.step += 1
+        record.epoch_loss += loss * len(rows) / len(self.train)
+        if record.step % LOG_EVERY == 0:
+            accelerator.log({"train/loss": loss, "train/schedule": factor}, step=record.step)
+
+    def _finish_epoch(self) -> None:
+        record, epoch = self.record, len(self.record.history)
+        entry: dict[str, Any] = {"loss": record.epoch_loss} if epoch else {}
+        if len(self.validation) and (epoch or self.plan.warm_start or not self.total_steps):
+            scores, threshold = validate(self.validation, self.accelerator, self.tune)
+            entry |= {"micro_f1": scores["micro_f1"], "macro_f1": scores["macro_f1"]}
+            if record.best is None or scores["micro_f1"] >= record.best["scores"]["micro_f1"]:
+                record.best = {"epoch": epoch, "threshold": threshold, "scores": scores}
+                record.best_weights = {name: value.to("cpu", copy=True) for name, value in self._weights().items()}
+        record.history.append({"epoch": epoch, **entry})
+        record.epoch_loss = 0.0
+        if entry:
+            self.accelerator.log({f"epoch/{name}": value for name, value in entry.items()}, step=record.step)
+            self.progress.say(f"Epoch {epoch}: " + ", ".join(f"{name} {value:.2f}" for name, value in entry.items()))
+
+    def _has_stalled(self) -> bool:
+        best = self.record.best
+        return best is not None and len(self.record.history) - 1 - best["epoch"] >= self.plan.patience
+
+    def _weights(self) -> dict[str, Tensor]:
+        """All but the frozen ones, which a resumed run loads afresh."""
+        frozen = {name for name, p in self.model.named_parameters(remove_duplicate=False) if not p.requires_grad}
+        return {name: value for name, value in self.model.state_dict().items() if name not in frozen}
+
+    def _save(self, workspace: Workspace) -> None:
+        if self.accelerator.is_main_process:
+            scaler = self.accelerator.scaler
+            workspace.save_state(
+                {
+                    "weights": self._weights(),
+                    "optimizer": self.optimizer.state_dict(),
+                    "scaler": None if scaler is None else scaler.state_dict(),
+                    "record": vars(self.record),
+                }
+            )

@@ -1,0 +1,137 @@
+"""Training's options, and the recipes that fill in those a user leaves open."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+from constrained_generation.errors import HidecError
+
+from ..options import check_values, option
+
+BIGRU = "bigru"
+DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+PAPER_ENCODER = "google-bert/bert-base-uncased"
+SMALL_CPU_FLOPS = 8e10
+"""What two ordinary cores sustain in training. A constant, so that the choice of recipe is the same everywhere."""
+FULL_BUDGET_SECONDS = 15 * 60
+LEAST_STEPS, MOST_EPOCHS = 150, 30
+"""Small data gets more epochs than its recipe's, to reach this many steps."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`None` leaves a value to the recipe or the data."""
+
+    model: str = option("hidec", "the model type", ("hidec", "flat"))
+    encoder: str | None = option(None, f"a Hub name, a folder, or '{BIGRU}' (default: {DEFAULT_ENCODER})")
+    recipe: str | None = option(None, "default: full if it will be quick, else fast", ("fast", "full", "paper"))
+    epochs: int | None = option(None, "passes over the data; 0 keeps the warm start", least=0)
+    seed: int = option(0, "the random seed", least=0)
+    single_path: bool | None = option(None, "each text has at most one label (default: if 99%% of the rows do)")
+    max_tokens: int | None = option(None, "cut texts to this many tokens", least=4)
+    batch_size: int | None = option(None, "rows per forward pass, shared among the processes", least=1)
+    gradient_accumulation: int = option(1, "forward passes per optimizer step", least=1)
+    learning_rate: float | None = option(None, "the encoder's peak learning rate", least=0)
+    decoder_learning_rate: float | None = option(None, "the hierarchy decoder's peak learning rate", least=0)
+    label_learning_rate: float | None = option(None, "the label vectors' peak learning rate", least=0)
+    weight_decay: float | None = option(None, "AdamW's weight decay", least=0)
+    patience: int | None = option(None, "stop after this many epochs that score below the best", least=1)
+    warm_start: bool | None = option(None, "start label vectors from the labels' names and training texts")
+    mixed_precision: str | None = option(None, "default: the best that the hardware has", ("no", "bf16", "fp16"))
+    word_vectors: str | None = option(None, "word vectors in GloVe's text format, for the BiGRU")
+    config: dict[str, Any] | None = option(None, "a setting of the model's config, such as residual=true; repeatable")
+
+    def __post_init__(self) -> None:
+        check_values(self)
+        if self.word_vectors and self.encoder != BIGRU:
+            raise HidecError(f"--word-vectors is for the BiGRU. Add --encoder {BIGRU}.")
+        if self.encoder == BIGRU and self.recipe == "fast":
+            raise HidecError("The fast recipe freezes the encoder, but the BiGRU starts untrained. Use full or paper.")
+
+    @property
+    def encoder_name(self) -> str:
+        return self.encoder or (PAPER_ENCODER if self.recipe == "paper" else DEFAULT_ENCODER)
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    """Options that do not change the weights."""
+
+    overwrite: bool = option(False, "replace an existing checkpoint, or an unfinished run with other settings")
+    report_to: str | None = option(None, "Accelerate trackers, such as tensorboard or wandb, separated by commas")
+    save_every: float = option(120.0, "seconds between saves of the state that a killed run resumes from", least=0)
+    quiet: bool = option(False, "show no progress")
+
+    def __post_init__(self) -> None:
+        check_values(self)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`Settings` with nothing left open."""
+
+    recipe: str
+    epochs: int
+    max_tokens: int
+    batch_size: int
+    learning_rate: float
+    decoder_learning_rate: float
+    label_learning_rate: float
+    weight_decay: float = 0.01
+    patience: int = 3
+    warm_start: bool = True
+    gradient_accumulation: int = 1
+    seed: int = 0
+    warmup: float = 0.1
+    max_gradient_norm: float = 1.0
+
+    @property
+    def frozen(self) -> bool:
+        return self.recipe == "fast"
+
+    @property
+    def step_rows(self) -> int:
+        return self.batch_size * self.gradient_accumulation
+
+    def seconds_on_small_cpu(self, tokens: int, encoder_weights: int) -> float:
+        """A rough time for this many training tokens. A forward pass costs 2 operations per weight and token."""
+        passes = 1 + self.epochs * (0.15 if self.frozen else 3)
+        return 2 * encoder_weights * tokens * passes / SMALL_CPU_FLOPS
+
+
+RECIPES = {
+    "fast": Plan("fast", 6, 256, 32, 0.0, 1e-3, 2e-3),
+    "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 2e-3),
+    "paper": Plan("paper", 100, 512, 64, 5e-5, 5e-5, 5e-5, weight_decay=0.0, patience=10, warm_start=False),
+}
+BIGRU_RECIPES = {
+    "full": Plan("full", 20, 256, 32, 1e-3, 1e-3, 2e-3, warm_start=False),
+    "paper": replace(
+        RECIPES["paper"], batch_size=256, learning_rate=1e-4, decoder_learning_rate=1e-4, label_learning_rate=1e-4
+    ),
+}
+
+
+def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
+    """The recipe's values under the user's, for this many training rows."""
+    given = {name: getattr(settings, name, None) for name in Plan.__dataclass_fields__}
+    plan = (BIGRU_RECIPES if settings.encoder == BIGRU else RECIPES)[recipe]
+    plan = replace(plan, **{name: value for name, value in given.items() if value is not None})
+    if settings.epochs is None:
+        plan = replace(plan, epochs=max(plan.epochs, min(MOST_EPOCHS, LEAST_STEPS // math.ceil(rows / plan.step_rows))))
+    if settings.patience is None:
+        plan = replace(plan, patience=max(plan.patience, min(10, plan.epochs // 2)))
+    return plan
+
+
+def recipe_config(settings: Settings, recipe: str) -> dict[str, Any]:
+    """The model config's values that differ from its defaults: the recipe's, then the user's."""
+    config: dict[str, Any] = {}
+    if recipe == "paper":
+        warm = bool(settings.warm_start)
+        config = {} if warm else {"pooled_text": False, "scale": 1.0}
+        if settings.model == "hidec":
+            config |= {"label_bias": warm, "embedding_dropout": 0.5, "residual": False}
+            config |= {"feed_forward_ratio": 2 if settings.encoder == BIGRU else 4}
+            config |= {"paper_rule": True, "threshold": 0.0, "beam_size": 256}
+    return config | (settings.config or {})
