@@ -93,8 +93,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
 
     Args:
         encoder_config: The config of any `AutoModel` encoder, or of the BiGRU.
-        pooled_text: Score labels against the mean of the text's states, centred and of length 1. The warm start
-            needs this.
+        pooled_text: Score labels against the mean of the text's states, scaled to length 1. The warm start needs it.
         scale: The factor on the product of text and label vectors.
     """
 

@@ -77,7 +77,6 @@ class EncoderClassifier(HierarchicalClassifier):
     supports_gradient_checkpointing = True
     _supports_sdpa = True
     _supports_flash_attn = True
-    text_centre: Tensor
 
     def __init__(self, config: EncoderClassifierConfig, encoder: PreTrainedModel | None = None) -> None:
         asked = config._attn_implementation
@@ -89,7 +88,6 @@ class EncoderClassifier(HierarchicalClassifier):
             encoder.pooler = None  # It would get no gradient.
         config.encoder_config = encoder.config
         self.encoder = encoder
-        self.register_buffer("text_centre", torch.zeros(config.hidden_size))
 
     @classmethod
     def from_encoder(
@@ -118,7 +116,6 @@ class EncoderClassifier(HierarchicalClassifier):
         for part in model.children():
             if part is not encoder:
                 part.to(encoder.device, encoder.dtype)
-        model.text_centre = model.text_centre.to(encoder.device, encoder.dtype)
         model.tokenizer = tokenizer
         return model.eval()
 
@@ -144,7 +141,7 @@ class EncoderClassifier(HierarchicalClassifier):
         if encoder_states is None:
             encoder = self.encoder.get_encoder() if self.encoder.config.is_encoder_decoder else self.encoder
             encoder_states = encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
-        return Text(encoder_states.to(self.text_centre.dtype), mask.bool())
+        return Text(encoder_states.to(self.dtype), mask.bool())
 
     def mean_state(self, text: Text) -> Tensor:
         """`[rows, hidden]`: the mean over each text's tokens."""
@@ -153,7 +150,7 @@ class EncoderClassifier(HierarchicalClassifier):
 
     def pool(self, text: Text) -> Tensor:
         """`[rows, hidden]`: the text's side of the warm start's similarity."""
-        return nn.functional.normalize(self.mean_state(text) - self.text_centre.float(), dim=-1)
+        return nn.functional.normalize(self.mean_state(text), dim=-1)
 
     def score_paths(self, **inputs: Tensor) -> Paths:
         with torch.no_grad():
@@ -203,9 +200,7 @@ class EncoderClassifier(HierarchicalClassifier):
         return NodeSets.from_padded(nodes)
 
     def _init_weights(self, module: nn.Module) -> None:
-        if module is self:
-            nn.init.zeros_(self.text_centre)
-        elif isinstance(module, nn.Linear):
+        if isinstance(module, nn.Linear):
             nn.init.xavier_uniform_(module.weight)
             if module.bias is not None:
                 nn.init.zeros_(module.bias)

@@ -53,7 +53,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             super()._init_weights(module)
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.text_centre.device)
+        return torch.as_tensor(array, device=self.label_embeddings.weight.device)
 
     def embed(self, tokens: Ints, levels: Ints) -> Tensor:
         """Equations 2 and 3. The arguments' shapes broadcast, and the result has one more axis."""

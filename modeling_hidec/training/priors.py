@@ -78,7 +78,7 @@ def _measure(model: EncoderClassifier, corpus: Corpus, seed: int) -> list[tuple[
 def _log_odds(taxonomy: Taxonomy, events: Ints, chances: Ints) -> Floats:
     """Finite for every node, also for one that never had a chance."""
     chances = np.maximum(chances, events)
-    overall = (events.sum() + 0.1) / (chances.sum() + 0.2)
+    overall = events.sum() / chances.sum()
     by_level = _smooth(np.bincount(taxonomy.levels, events), np.bincount(taxonomy.levels, chances), overall)
     rates = _smooth(events, chances, by_level[taxonomy.levels]).clip(1e-6, 1 - 1e-6)
     return np.log(rates / (1 - rates))

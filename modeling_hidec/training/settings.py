@@ -11,7 +11,7 @@ from ..options import check_values, option
 BIGRU = "bigru"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 PAPER_ENCODER = "google-bert/bert-base-uncased"
-SMALL_CPU_FLOPS = 8e10
+SMALL_CPU_FLOPS = 1e11
 """What two ordinary cores sustain in training. A constant, so that the choice of recipe is the same everywhere."""
 FULL_BUDGET_SECONDS = 15 * 60
 LEAST_STEPS, MOST_EPOCHS = 150, 30
@@ -101,7 +101,7 @@ class Plan:
 
 RECIPES = {
     "fast": Plan("fast", 6, 256, 32, 0.0, 1e-3, 2e-3),
-    "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 2e-3),
+    "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3),
     "paper": Plan("paper", 100, 512, 64, 5e-5, 5e-5, 5e-5, weight_decay=0.0, patience=10, warm_start=False),
 }
 BIGRU_RECIPES = {

@@ -34,32 +34,28 @@ def describe(taxonomy: Taxonomy, node: int) -> str:
 
 @torch.no_grad()
 def warm_start(model: EncoderClassifier, corpus: Corpus, accelerator: Accelerator, progress: Progress) -> None:
-    """Set the label vectors and the centre of the texts' embeddings."""
+    """Set the label vectors. The processes share the encoding."""
     taxonomy, size = model.taxonomy, model.config.hidden_size
 
     def embeddings(texts: Corpus, title: str) -> Iterator[tuple[Ints, Tensor]]:
         with model.inference(), progress.bar(title, len(texts.tokens) // accelerator.num_processes, "token") as bar:
             for rows, batch in texts.share(accelerator):
-                yield rows, model.mean_state(model.encode(**batch))
+                yield rows, model.pool(model.encode(**batch))
                 bar.update(int(texts.lengths[rows].sum()))
 
-    names, sums = (torch.zeros(len(taxonomy) + 1, size, device=model.device) for _ in range(2))
+    names, sums = (torch.zeros(len(taxonomy), size, device=model.device) for _ in range(2))
     descriptions = Labelled([describe(taxonomy, node) for node in range(len(taxonomy))], [])
     for rows, vectors in embeddings(Corpus(model, descriptions, min(NAME_TOKENS, model.config.max_tokens)), "Labels"):
         names[rows] = vectors
     for rows, vectors in embeddings(corpus, "Warm start"):
         gold = NodeSets.from_lists([corpus.labels[row] for row in rows]).with_ancestors(taxonomy)
         sums.index_add_(0, torch.as_tensor(gold.nodes, device=model.device), vectors[gold.rows])
-        sums[taxonomy.root] += vectors.sum(0)
     names, sums = (accelerator.reduce(part, "sum") for part in (names, sums))
 
     gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
     counts = torch.as_tensor(np.bincount(gold.nodes, minlength=len(taxonomy)), device=model.device)[:, None]
-    model.text_centre.copy_(sums[taxonomy.root] / len(corpus))
-    names = normalize(names[:-1] - names[:-1].mean(0), dim=-1)
-    centroids = normalize(sums[:-1] - counts * model.text_centre, dim=-1)
     share = MOST_TEXT_SHARE * counts / (counts + NAME_WEIGHT)
-    vectors = normalize((1 - share) * names + share * centroids, dim=-1)
+    vectors = normalize((1 - share) * normalize(names, dim=-1) + share * normalize(sums, dim=-1), dim=-1)
 
     if isinstance(model, FlatForHierarchicalClassification):
         model.classifier.weight.copy_(vectors)

@@ -1,0 +1,35 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN = $(VENV)/bin
+PIP = $(BIN)/python -m pip install --quiet
+OLDEST_TRANSFORMERS = 5.17.0
+
+.PHONY: demo test lint
+
+demo: $(VENV)/installed
+	$(BIN)/hidec train examples/tickets.csv --output demo-model --overwrite
+	$(BIN)/hidec predict demo-model --text "I was billed twice, give me my money back" \
+		--text "The vase came in pieces" --text "The app freezes and then quits" --text "Thanks, bye"
+
+test: $(VENV)/installed-dev $(VENV)/oldest/installed
+	$(BIN)/python -m pytest --oldest-transformers=$(VENV)/oldest
+
+lint: $(VENV)/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+$(VENV)/installed: setup.cfg constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) --constraint constraints.txt torch
+	$(PIP) --constraint constraints.txt --editable .
+	touch $@
+
+$(VENV)/installed-dev: $(VENV)/installed
+	$(PIP) --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+# The oldest supported transformers, with its own dependencies, for the tests of remote code.
+$(VENV)/oldest/installed: Makefile | $(VENV)/installed
+	$(PIP) --upgrade --no-warn-conflicts --target $(VENV)/oldest transformers==$(OLDEST_TRANSFORMERS)
+	touch $@

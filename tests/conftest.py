@@ -1,0 +1,37 @@
+import functools
+
+import pytest
+
+
+def pytest_addoption(parser):
+    parser.addoption("--oldest-transformers", help="a folder in which the oldest supported transformers is installed")
+
+
+@pytest.fixture(scope="session")
+def encoder(tmp_path_factory):
+    """The folder of a tiny BERT that knows the words of `support.ticket_rows`."""
+    import torch
+    from support import tiny_bert, tiny_tokenizer
+
+    torch.set_num_threads(1)
+    folder = tmp_path_factory.mktemp("private") / "tiny-bert"
+    tiny_bert().save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def trained(encoder, tmp_path_factory):
+    """`trained(model, multi_path)` gives the folder of a checkpoint, which tests must not change."""
+    from support import QUICK, ticket_rows
+
+    from modeling_hidec import train
+
+    @functools.cache
+    def checkpoint(model="hidec", multi_path=False):
+        output = tmp_path_factory.mktemp("trained") / model
+        rows, validation = ticket_rows(180, 0, multi_path), ticket_rows(60, 1, multi_path)
+        train(rows, output, validation=validation, encoder=encoder, model=model, recipe="full", **QUICK)
+        return output
+
+    return checkpoint

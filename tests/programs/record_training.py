@@ -1,0 +1,46 @@
+"""record_training.py FOLDER ENCODER: trains tiny models, and saves each process's gradients and weights."""
+
+import sys
+from pathlib import Path
+
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from support import QUICK, ticket_rows
+
+from modeling_hidec import train
+from modeling_hidec.training import loop
+
+NO_DROPOUT = {"config": {"decoder_dropout": 0, "embedding_dropout": 0}}
+RUNS = {  # 33 rows leave a last step of one row, for which a second process is idle.
+    "full": {"recipe": "full", "batch_size": 16, **NO_DROPOUT},
+    "fast": {"recipe": "fast", "batch_size": 5, "gradient_accumulation": 2, **NO_DROPOUT},
+    "flat": {"recipe": "full", "batch_size": 16, "model": "flat"},
+}
+
+
+def record(folder, encoder):
+    original, results = loop.Loop.accumulate_gradients, {}
+    for name, options in RUNS.items():
+        steps = []
+
+        def recording(self, rows, steps=steps):
+            loss = original(self, rows)
+            steps.append({n: p.grad.to_dense().clone() for n, p in self.model.named_parameters() if p.grad is not None})
+            return loss
+
+        loop.Loop.accumulate_gradients = recording
+        try:
+            data = {"data": ticket_rows(33, 0, True), "validation": ticket_rows(601, 1, True)}
+            model = train(**data, output=folder / name, encoder=encoder, epochs=1, **options, **QUICK)
+        finally:
+            loop.Loop.accumulate_gradients = original
+        results[name] = {"gradients": steps, "weights": model.state_dict()}
+    return results
+
+
+if __name__ == "__main__":
+    results = record(Path(sys.argv[1]), sys.argv[2])
+    torch.save(results, Path(sys.argv[1], f"rank{torch.distributed.get_rank()}.pt"))
+    torch.distributed.destroy_process_group()
