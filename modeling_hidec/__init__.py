@@ -1,13 +1,16 @@
 """Hierarchical text classification. Names load on first use, so importing this package does not import torch."""
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from constrained_generation.lazy import lazy_getattr
 
 if TYPE_CHECKING:
     from .auto import FlatConfig as FlatConfig
     from .auto import FlatForHierarchicalClassification as FlatForHierarchicalClassification
     from .auto import HiDecConfig as HiDecConfig
     from .auto import HiDecForHierarchicalClassification as HiDecForHierarchicalClassification
+    from .auto import Seq2TreeConfig as Seq2TreeConfig
+    from .auto import Seq2TreeForHierarchicalClassification as Seq2TreeForHierarchicalClassification
     from .evaluation.metrics import hierarchical_metrics as hierarchical_metrics
     from .evaluation.run import evaluate as evaluate
     from .loading import load as load
@@ -18,19 +21,12 @@ _MODULES = {
     "FlatForHierarchicalClassification": ".auto",
     "HiDecConfig": ".auto",
     "HiDecForHierarchicalClassification": ".auto",
+    "Seq2TreeConfig": ".auto",
+    "Seq2TreeForHierarchicalClassification": ".auto",
     "evaluate": ".evaluation.run",
     "hierarchical_metrics": ".evaluation.metrics",
     "load": ".loading",
     "train": ".training.run",
 }
 __all__ = list(_MODULES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name], __name__), name)
-
-
-def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__})
+__getattr__ = lazy_getattr(__name__, _MODULES)

@@ -1,17 +1,19 @@
 """The interface that every model type shares: texts in, answers out, and whole checkpoints."""
 
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from functools import cached_property
-from typing import Any, Self
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
-from transformers.utils import cached_file
+from transformers.utils import ModelOutput, cached_file
 
+from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.lookup import Label, Lookup
 from constrained_generation.taxonomy import Taxonomy
@@ -19,15 +21,49 @@ from constrained_generation.taxonomy import Taxonomy
 from .batching import pad, sorted_batches
 from .configuration_base import HierarchicalConfig
 from .decisions import Answer, Paths, Rule, join_batches
-from .node_sets import PADDING, NodeSets
+from .node_sets import PADDING, NodeSets, pad_rows
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+
+
+@dataclass
+class ClassifierOutput(ModelOutput):
+    """
+    Args:
+        loss: The mean over the rows, when labels are given.
+        nodes: `[rows, most answers]`: the answers' node numbers, best first, padded with -100. Not computed in
+            training mode when labels are given.
+        scores: `[rows, most answers]`: their scores, padded with 0.
+        sequences: With HiDEC's `output_attentions`: each row's sub-hierarchy sequence, as names and markers.
+        attentions: Per decoder layer `[rows, heads, sequence, sequence]`: the masked self-attention.
+        cross_attentions: Per decoder layer `[rows, heads, sequence, text length]`: the text-hierarchy attention.
+    """
+
+    loss: Tensor | None = None
+    nodes: Tensor | None = None
+    scores: Tensor | None = None
+    sequences: list[list[str]] | None = None
+    attentions: tuple[Tensor, ...] | None = None
+    cross_attentions: tuple[Tensor, ...] | None = None
+
+
+def pair_products(queries: Tensor, table: Callable[[Tensor], Tensor], owners: Ints, rows: Ints) -> Tensor:
+    """`queries[owner] . table(row)` per pair, in full precision: one matrix product, unless most of it is waste."""
+    distinct, columns = np.unique(rows, return_inverse=True)
+    index = partial(torch.as_tensor, device=queries.device)
+    vectors = table(index(distinct)).float()
+    with torch.autocast(queries.device.type, enabled=False):
+        if len(queries) * len(distinct) <= 256 * len(rows):
+            return (queries @ vectors.T).flatten().index_select(0, index(owners * len(distinct) + columns))
+        return (queries.index_select(0, index(owners)) * vectors.index_select(0, index(columns))).sum(-1)
 
 
 class HierarchicalClassifier(PreTrainedModel):
     """A model that carries its taxonomy and its tokenizer. A model type adds `forward` and `score_paths`."""
 
     config: HierarchicalConfig
+    label_tables: ClassVar[tuple[str, ...]] = ()
+    """The embedding modules with a row per label, of which a step uses only a few."""
     accepts_loss_kwargs = False
     tokenizer: PreTrainedTokenizerBase | None = None
 
@@ -119,6 +155,23 @@ class HierarchicalClassifier(PreTrainedModel):
         if "labels" in features[0]:
             batch["labels"] = pad([row["labels"] for row in features], PADDING)
         return batch
+
+    def node_sets(self, labels: Tensor) -> NodeSets:
+        """`forward`'s `labels`, checked."""
+        nodes = labels.cpu().numpy().reshape(len(labels), -1)
+        if labels.is_floating_point() or ((nodes != PADDING) & ((nodes < 0) | (nodes >= len(self.taxonomy)))).any():
+            raise HidecError(
+                f"labels must hold node numbers from 0 to {len(self.taxonomy) - 1}, padded with {PADDING}. "
+                "model.prepare() and model.collate() build them."
+            )
+        return NodeSets.from_padded(nodes)
+
+    def answer_fields(self, paths: Paths) -> dict[str, Tensor]:
+        """The output's `nodes` and `scores`."""
+        choice = self.rule().choose(paths, self.taxonomy)
+        nodes = pad_rows(paths.size, choice.rows, choice.nodes, PADDING)
+        scores = pad_rows(paths.size, choice.rows, choice.scores.astype(np.float32), 0)
+        return {"nodes": torch.from_numpy(nodes).to(self.device), "scores": torch.from_numpy(scores).to(self.device)}
 
     @property
     def _pad_id(self) -> int:

@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -46,6 +47,12 @@ class HierarchicalConfig(PreTrainedConfig):
             )
         self._taxonomy: Taxonomy | None = kwargs.pop("taxonomy", None)
         super().__post_init__(**kwargs)
+
+    @classmethod
+    def check_names(cls, settings: Mapping[str, Any]) -> None:
+        """A config would keep a misspelt setting without a word."""
+        if unknown := settings.keys() - cls.__dataclass_fields__.keys():
+            raise HidecError(f"{cls.__name__} has no setting {min(unknown)!r}.")
 
     @property
     def beam(self) -> int:

@@ -38,6 +38,18 @@ class Paths(NamedTuple):
     """The probability that the text belongs to the node and to none below it."""
 
 
+def along_fixed_routes(
+    taxonomy: Taxonomy, size: int, rows: Ints, nodes: Ints, scores: Floats, endings: Floats
+) -> Paths:
+    """`Paths` for a model that scores nodes. The pairs include the roots; an ancestor that they lack gets -1."""
+    kept = NodeSets(size, rows, nodes).with_ancestors(taxonomy, one_route=True)
+    parents = np.searchsorted(kept.keys, pair_keys(kept.rows, taxonomy.first_parents[kept.nodes]))
+    parents[kept.nodes == taxonomy.root] = -1
+    values = np.full((2, len(parents)), -1.0)
+    values[:, np.searchsorted(kept.keys, pair_keys(rows, nodes))] = np.minimum([scores, endings], 1)
+    return Paths(size, kept.rows, kept.nodes, parents, *values)
+
+
 def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
     """One `Paths` from those of several batches, each given with its texts' row numbers."""
     starts = offsets_of(np.array([len(paths.rows) for _, paths in batches]))

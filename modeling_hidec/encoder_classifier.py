@@ -2,10 +2,8 @@
 
 import inspect
 import os
-from dataclasses import dataclass
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import (
@@ -18,38 +16,16 @@ from transformers import (
     PreTrainedModel,
     PreTrainedTokenizerBase,
 )
-from transformers.utils import ModelOutput
 
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
 from .bigru import BiGruConfig, BiGruModel
-from .classifier import HierarchicalClassifier
+from .classifier import ClassifierOutput, HierarchicalClassifier
 from .configuration_base import EncoderClassifierConfig
 from .decisions import Paths
 from .hierarchy_decoder import Text
-from .node_sets import PADDING, NodeSets, pad_rows
-
-
-@dataclass
-class ClassifierOutput(ModelOutput):
-    """
-    Args:
-        loss: The mean over the rows, when labels are given.
-        nodes: `[rows, most answers]`: the answers' node numbers, best first, padded with -100. Not computed in
-            training mode when labels are given.
-        scores: `[rows, most answers]`: their scores, padded with 0.
-        sequences: With HiDEC's `output_attentions`: each row's sub-hierarchy sequence, as names and markers.
-        attentions: Per decoder layer `[rows, heads, sequence, sequence]`: the masked self-attention.
-        cross_attentions: Per decoder layer `[rows, heads, sequence, text length]`: the text-hierarchy attention.
-    """
-
-    loss: Tensor | None = None
-    nodes: Tensor | None = None
-    scores: Tensor | None = None
-    sequences: list[list[str]] | None = None
-    attentions: tuple[Tensor, ...] | None = None
-    cross_attentions: tuple[Tensor, ...] | None = None
+from .node_sets import NodeSets
 
 
 def _auto_class(config: PreTrainedConfig) -> Any:
@@ -98,8 +74,7 @@ class EncoderClassifier(HierarchicalClassifier):
         **settings: Any,
     ) -> Self:
         """A new head on a pretrained encoder, given as a name, a folder or a model. `settings` go to the config."""
-        if unknown := settings.keys() - cls.config_class.__dataclass_fields__.keys():
-            raise HidecError(f"{cls.config_class.__name__} has no setting {min(unknown)!r}.")
+        cls.config_class.check_names(settings)
         if isinstance(encoder, str | os.PathLike):
             if tokenizer is None:
                 tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
@@ -178,26 +153,13 @@ class EncoderClassifier(HierarchicalClassifier):
         fields: dict[str, Any] = {}
         if labels is None or not self.training:
             with torch.no_grad():
-                choice = self.rule().choose(self.head_paths(text), self.taxonomy)
-            nodes = pad_rows(len(input_ids), choice.rows, choice.nodes, PADDING)
-            scores = pad_rows(len(input_ids), choice.rows, choice.scores.astype(np.float32), 0)
-            fields = {"nodes": torch.as_tensor(nodes), "scores": torch.as_tensor(scores)}
-            fields = {name: value.to(input_ids.device) for name, value in fields.items()}
-        node_sets = self._node_sets(fields["nodes"] if labels is None else labels)
+                fields = self.answer_fields(self.head_paths(text))
+        node_sets = self.node_sets(fields["nodes"] if labels is None else labels)
         if labels is not None:
             fields["loss"] = self.head_loss(text, node_sets) / len(input_ids)
         if output_attentions:
             fields |= self.head_attentions(text, node_sets)
         return ClassifierOutput(**fields)
-
-    def _node_sets(self, labels: Tensor) -> NodeSets:
-        nodes = labels.cpu().numpy().reshape(len(labels), -1)
-        if labels.is_floating_point() or ((nodes != PADDING) & ((nodes < 0) | (nodes >= len(self.taxonomy)))).any():
-            raise HidecError(
-                f"labels must hold node numbers from 0 to {len(self.taxonomy) - 1}, padded with {PADDING}. "
-                "model.prepare() and model.collate() build them."
-            )
-        return NodeSets.from_padded(nodes)
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear):

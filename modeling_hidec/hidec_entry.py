@@ -2,8 +2,10 @@
 
 from .configuration_flat import FlatConfig
 from .configuration_hidec import HiDecConfig
+from .configuration_seq2tree import Seq2TreeConfig
 from .modeling_flat import FlatForHierarchicalClassification
 from .modeling_hidec import HiDecForHierarchicalClassification
+from .modeling_seq2tree import Seq2TreeForHierarchicalClassification
 from .pipeline import HierarchicalClassificationPipeline
 
 __all__ = [
@@ -12,4 +14,6 @@ __all__ = [
     "HiDecConfig",
     "HiDecForHierarchicalClassification",
     "HierarchicalClassificationPipeline",
+    "Seq2TreeConfig",
+    "Seq2TreeForHierarchicalClassification",
 ]

@@ -10,10 +10,10 @@ from transformers import PreTrainedModel
 from constrained_generation.arrays import Floats
 
 from .configuration_flat import FlatConfig
-from .decisions import Paths, Rule
+from .decisions import Paths, Rule, along_fixed_routes
 from .encoder_classifier import EncoderClassifier
 from .hierarchy_decoder import Text
-from .node_sets import NodeSets, pair_keys
+from .node_sets import NodeSets
 from .search import sigmoid
 
 
@@ -90,6 +90,4 @@ class FlatForHierarchicalClassification(EncoderClassifier):
             np.put_along_axis(keep, np.argpartition(-values, count, axis=0)[:count], True, axis=0)
         kept = NodeSets(size, *keep.T.nonzero()).with_ancestors(taxonomy, one_route=True)
         rows, nodes = kept.rows, kept.nodes
-        parents = np.searchsorted(kept.keys, pair_keys(rows, taxonomy.first_parents[nodes]))
-        parents[nodes == taxonomy.root] = -1
-        return Paths(size, rows, nodes, parents, np.minimum(scores[nodes, rows], 1), endings[nodes, rows])
+        return along_fixed_routes(taxonomy, size, rows, nodes, scores[nodes, rows], endings[nodes, rows])

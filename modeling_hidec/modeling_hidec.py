@@ -1,6 +1,6 @@
 """HiDEC: hierarchical text classification as sub-hierarchy sequence generation (Im et al., AAAI 2023)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ from transformers import PreTrainedModel
 
 from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.errors import HidecError
+from constrained_generation.masking import group_logsumexp
 
+from .classifier import pair_products
 from .configuration_hidec import HiDecConfig
 from .decisions import Paths
 from .encoder_classifier import EncoderClassifier
@@ -20,17 +22,12 @@ from .search import Level, search
 from .subhierarchy import CLOSE, END, MARKERS, OPEN, SubHierarchy, Targets, roots, spell, to_sequence, unfold
 
 
-def group_logsumexp(logits: Tensor, owners: Tensor, groups: int) -> Tensor:
-    """`[groups]`: the log of the summed exponentials of each group's `logits`. No group may be empty."""
-    best = logits.new_zeros(groups).scatter_reduce(0, owners, logits.detach(), "amax", include_self=False)
-    return best + logits.new_zeros(groups).index_add(0, owners, (logits - best[owners]).exp()).log()
-
-
 class HiDecForHierarchicalClassification(EncoderClassifier):
     """A text encoder under the hierarchy decoder."""
 
     config_class = HiDecConfig
     config: HiDecConfig
+    label_tables: ClassVar[tuple[str, ...]] = ("label_embeddings", "label_biases")
 
     def __init__(self, config: HiDecConfig, encoder: PreTrainedModel | None = None) -> None:
         super().__init__(config, encoder)
@@ -85,22 +82,13 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         if self.decoder_output is not None:
             states = pooled + self.decoder_output(states) * self.config.hidden_size**-0.5
             end = end + self.label_embeddings(self.tensor(nodes))  # To stop is to fit the node better than a child.
-        with torch.autocast(states.device.type, enabled=False):  # Half precision is too coarse after the scale.
-            queries = states.float() * self.config.scale
-            child_logits = self._products(queries, owners, children)
-            end_logits = (queries * end.float()).sum(-1)
+        queries = states.float() * self.config.scale
+        child_logits = pair_products(queries, self.label_embeddings, owners, children)
+        end_logits = (queries * end.float()).sum(-1)
         if self.label_biases is not None:
             child_logits = child_logits + self.label_biases(self.tensor(children))[:, 0]
             end_logits = end_logits + self.label_biases(self.tensor(nodes))[:, 1]
         return child_logits, end_logits
-
-    def _products(self, queries: Tensor, owners: Ints, children: Ints) -> Tensor:
-        """`queries[owner] . label vector[child]` per pair: one matrix product, unless most of it would be waste."""
-        distinct, columns = np.unique(children, return_inverse=True)
-        vectors = self.label_embeddings(self.tensor(distinct)).float()
-        if len(queries) * len(distinct) <= 256 * len(children):
-            return (queries @ vectors.T).flatten().index_select(0, self.tensor(owners * len(distinct) + columns))
-        return (queries.index_select(0, self.tensor(owners)) * vectors.index_select(0, self.tensor(columns))).sum(-1)
 
     def teacher_forced(self, text: Text, labels: NodeSets) -> tuple[Tensor, Tensor, Ints, Targets]:
         """The logits of children and of `[END]` along the labels' paths, the nodes asked, and the right choices."""

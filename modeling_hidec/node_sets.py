@@ -58,7 +58,8 @@ class NodeSets:
 
     def ancestors(self, taxonomy: Taxonomy, one_route: bool = False) -> "NodeSets":
         """The nodes above each row's nodes, by any route or by the fixed one. The root is left out."""
-        step, found = self, []
+        step = self
+        found: list[NodeSets] = []
         while True:
             if one_route:
                 rows, nodes = step.rows, taxonomy.first_parents[step.nodes]

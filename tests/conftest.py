@@ -21,7 +21,18 @@ def encoder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(encoder, tmp_path_factory):
+def t5(tmp_path_factory):
+    """The folder of a tiny T5 with the same words."""
+    from support import tiny_t5, tiny_tokenizer
+
+    folder = tmp_path_factory.mktemp("private") / "tiny-t5"
+    tiny_t5().save_pretrained(folder)
+    tiny_tokenizer().save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture(scope="session")
+def trained(encoder, t5, tmp_path_factory):
     """`trained(model, multi_path)` gives the folder of a checkpoint, which tests must not change."""
     from support import QUICK, ticket_rows
 
@@ -31,7 +42,8 @@ def trained(encoder, tmp_path_factory):
     def checkpoint(model="hidec", multi_path=False):
         output = tmp_path_factory.mktemp("trained") / model
         rows, validation = ticket_rows(180, 0, multi_path), ticket_rows(60, 1, multi_path)
-        train(rows, output, validation=validation, encoder=encoder, model=model, recipe="full", **QUICK)
+        start = {"encoder": t5, "learning_rate": 1e-2, "decoder_learning_rate": 1e-2} if model == "seq2tree" else {}
+        train(rows, output, validation=validation, **{"encoder": encoder, **start}, model=model, recipe="full", **QUICK)
         return output
 
     return checkpoint

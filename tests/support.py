@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
+from transformers import BertConfig, BertModel, PreTrainedTokenizerFast, T5Config, T5ForConditionalGeneration
 
 from constrained_generation import Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification
@@ -62,6 +62,12 @@ def tiny_bert(dropout=0.1):
     with torch.no_grad():
         bert.embeddings.word_embeddings.weight.mul_(10)  # Words must outweigh positions, as in a trained encoder.
     return bert
+
+
+def tiny_t5(vocab_size=None, **settings):
+    torch.manual_seed(0)
+    sizes = {"d_model": 32, "d_ff": 32, "d_kv": 16, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
+    return T5ForConditionalGeneration(T5Config(vocab_size=vocab_size or len(WORDS), **sizes, **settings)).eval()
 
 
 def random_model(taxonomy, seed=0, kind=HiDecForHierarchicalClassification, **settings):

@@ -10,6 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from constrained_generation import Taxonomy
 from modeling_hidec import FlatForHierarchicalClassification, HiDecForHierarchicalClassification
+from modeling_hidec.classifier import pair_products
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some texts have more")
 VARIANTS = [
@@ -146,7 +147,9 @@ def test_both_ways_of_scoring_children_agree():
     queries, owners, children = torch.randn(300, 32), np.arange(300), np.arange(300) * 2 + 1
     expected = (queries * model.label_embeddings.weight[children]).sum(1)
     for count in (10, 300):  # A matrix product, and pair by pair.
-        torch.testing.assert_close(model._products(queries[:count], owners[:count], children[:count]), expected[:count])
+        torch.testing.assert_close(
+            pair_products(queries[:count], model.label_embeddings, owners[:count], children[:count]), expected[:count]
+        )
 
 
 def test_a_beam_that_cuts_answers_says_so():

@@ -5,18 +5,20 @@ import json
 import pytest
 import torch
 from programs import record_training
-from support import CHECKOUT, launch_two_processes, run_python, tiny_bert, tiny_tokenizer
+from support import CHECKOUT, launch_two_processes, run_python, tiny_bert, tiny_t5, tiny_tokenizer
 
 pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory):
-    encoder, one, two = (tmp_path_factory.mktemp(name) for name in ("encoder", "one", "two"))
-    tiny_bert(dropout=0).save_pretrained(encoder)
-    tiny_tokenizer().save_pretrained(encoder)
-    launch_two_processes(record_training.__file__, two, encoder)
-    return one, two, record_training.record(one, str(encoder)), [torch.load(two / f"rank{n}.pt") for n in range(2)]
+    folder = tmp_path_factory.mktemp("runs")
+    one, two = folder / "one", folder / "two"
+    for name, model in (("bert", tiny_bert(dropout=0)), ("t5", tiny_t5())):
+        model.save_pretrained(folder / name)
+        tiny_tokenizer().save_pretrained(folder / name)
+    launch_two_processes(record_training.__file__, two)
+    return one, two, record_training.record(one), [torch.load(two / f"rank{n}.pt") for n in range(2)]
 
 
 @pytest.mark.parametrize("name", record_training.RUNS)

@@ -12,6 +12,7 @@ from constrained_generation.errors import HidecError
 from ..auto import MODELS
 from ..classifier import HierarchicalClassifier
 from ..loading import first_line
+from ..modeling_seq2tree import Seq2TreeForHierarchicalClassification
 from ..node_sets import NodeSets, pair_keys
 from ..progress import Progress
 from .inputs import Inputs
@@ -27,7 +28,7 @@ def build(
 ) -> tuple[HierarchicalClassifier, Plan]:
     plans = [
         make_plan(settings, recipe, len(inputs.train.texts))
-        for recipe in ([settings.recipe] if settings.recipe else ["full"] + ["fast"] * (settings.encoder != BIGRU))
+        for recipe in ([settings.recipe] if settings.recipe else ["full"] + ["fast"] * ("fast" in settings.recipes))
     ]
     model = _new_model(settings, inputs, max(plan.max_tokens for plan in plans), progress)
     plans = [replace(plan, max_tokens=min(plan.max_tokens, model.config.max_tokens)) for plan in plans]
@@ -53,8 +54,12 @@ def _new_model(settings: Settings, inputs: Inputs, max_tokens: int, progress: Pr
         default = getattr(kind.config_class, name, None)
         if default is not None and not isinstance(value, int | float if type(default) is float else type(default)):
             raise HidecError(f"The config's {name} should be a value such as {default!r}, not {value!r}.")
-    if not inputs.single_path:
-        config.setdefault("beam_size", max(16, _widest_level(inputs)))
+    gold = NodeSets.from_lists(inputs.train.labels).with_ancestors(inputs.taxonomy)
+    if settings.model == "seq2tree":
+        config.setdefault("most_labels", max(inputs.taxonomy.depth, 2 * int(gold.counts().max())))
+    elif not inputs.single_path:  # The beam must hold all that one row has at one level.
+        widths = np.unique(pair_keys(gold.rows, inputs.taxonomy.levels[gold.nodes]), return_counts=True)[1]
+        config.setdefault("beam_size", max(16, int(widths.max())))
     config |= {"single_path": inputs.single_path, "max_tokens": max_tokens}
     if settings.encoder == BIGRU:
         encoder, tokenizer = build_bigru(inputs.train.texts, settings.word_vectors, progress)
@@ -67,18 +72,15 @@ def _new_model(settings: Settings, inputs: Inputs, max_tokens: int, progress: Pr
         raise HidecError(f"Cannot load the encoder {settings.encoder_name}: {first_line(error)}") from error
 
 
-def _widest_level(inputs: Inputs) -> int:
-    """The most nodes that one training row has at one level."""
-    gold = NodeSets.from_lists(inputs.train.labels).with_ancestors(inputs.taxonomy)
-    return int(np.unique(pair_keys(gold.rows, inputs.taxonomy.levels[gold.nodes]), return_counts=True)[1].max())
-
-
 def _seconds(model: HierarchicalClassifier, inputs: Inputs, plan: Plan) -> float:
     texts = inputs.train.texts
     sample = model.tokenize(texts[:: 1 + len(texts) // SAMPLE_ROWS], plan.max_tokens)
     tokens = len(texts) * sum(map(len, sample)) // len(sample)
     layers = [module for module in model.encoder.modules() if not isinstance(module, nn.Embedding)]
-    return plan.seconds_on_small_cpu(tokens, sum(p.numel() for layer in layers for p in layer.parameters(False)))
+    weights = sum(p.numel() for layer in layers for p in layer.parameters(False))
+    if isinstance(model, Seq2TreeForHierarchicalClassification):  # Its decoder costs as much per label as per token.
+        tokens += len(NodeSets.from_lists(inputs.train.labels).with_ancestors(inputs.taxonomy, one_route=True).nodes)
+    return plan.seconds_on_small_cpu(tokens, weights)
 
 
 def _duration(seconds: float) -> str:

@@ -10,8 +10,6 @@ from torch import Tensor, nn
 from ..classifier import HierarchicalClassifier
 from .settings import Plan
 
-LABEL_TABLES = ("label_embeddings", "label_biases")
-
 
 class LazyAdamW(torch.optim.AdamW):
     """A parameter with a sparse gradient is updated as in `SparseAdam`, without weight decay.
@@ -46,7 +44,7 @@ class LazyAdamW(torch.optim.AdamW):
 
 def make_label_tables_sparse(model: HierarchicalClassifier) -> list[nn.Embedding]:
     """`DistributedDataParallel` must leave these tables alone: NCCL cannot reduce sparse gradients."""
-    tables = {name: module for name, module in model.named_children() if name in LABEL_TABLES}
+    tables = {name: module for name, module in model.named_modules() if name in model.label_tables}
     for table in tables.values():
         table.sparse = True
     model._ddp_params_and_buffers_to_ignore = [f"{name}.weight" for name in tables]
@@ -70,9 +68,9 @@ def build_optimizer(model: HierarchicalClassifier, plan: Plan) -> LazyAdamW:
 def _rate_and_decay(model: HierarchicalClassifier, plan: Plan, name: str, parameter: Tensor) -> tuple[float, float]:
     if name in ("label_biases.weight", "classifier.bias"):  # A bias is not scaled in the logit, as the vectors are.
         return plan.label_learning_rate * model.config.scale, 0.0
-    if name in ("label_embeddings.weight", "classifier.weight"):
+    if name.removesuffix(".weight") in (*model.label_tables, "classifier"):
         return plan.label_learning_rate, 0.0
-    rate = plan.learning_rate if name.startswith("encoder.") else plan.decoder_learning_rate
+    rate = plan.learning_rate if name.startswith(("encoder.", "shared.")) else plan.decoder_learning_rate
     return rate, plan.weight_decay if parameter.ndim > 1 else 0.0
 
 

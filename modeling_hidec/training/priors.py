@@ -4,12 +4,13 @@ import numpy as np
 import torch
 
 from constrained_generation.arrays import Bools, Floats, Ints
+from constrained_generation.masking import group_logsumexp
 from constrained_generation.taxonomy import Taxonomy
 
 from ..batching import sorted_batches
 from ..encoder_classifier import EncoderClassifier
 from ..modeling_flat import FlatForHierarchicalClassification
-from ..modeling_hidec import HiDecForHierarchicalClassification, group_logsumexp
+from ..modeling_hidec import HiDecForHierarchicalClassification
 from ..node_sets import NodeSets
 from ..search import sigmoid
 from .corpus import Corpus
@@ -49,7 +50,7 @@ def fit_biases(model: EncoderClassifier, corpus: Corpus, seed: int) -> None:
             model.label_biases.weight[:, 0] = torch.from_numpy(_fit(prior, *children))
 
 
-def _measure(model: EncoderClassifier, corpus: Corpus, seed: int) -> list[tuple[Ints, Floats, Bools]]:
+def _measure(model: EncoderClassifier, corpus: Corpus, seed: int) -> list[tuple[np.ndarray, ...]]:
     """(node, logit, truth) over a sample of rows: for the children, and in HiDEC also for `[END]`."""
     random = np.random.default_rng(seed)
     sample = random.permutation(len(corpus))[: MOST_ROWS_CACHED if corpus.cache else MOST_ROWS_ENCODED]

@@ -16,6 +16,7 @@ from constrained_generation.taxonomy import Taxonomy
 from ..classifier import HierarchicalClassifier
 from ..data.options import ReadOptions
 from ..data.tables import Source
+from ..encoder_classifier import EncoderClassifier
 from ..modeling_flat import FlatForHierarchicalClassification
 from ..options import take
 from ..progress import Progress
@@ -114,10 +115,11 @@ def _initialise(
 ) -> None:
     if isinstance(model, FlatForHierarchicalClassification):
         mark_endings(model, corpus.labels)
-    if plan.warm_start:
-        warm_start(model, corpus, accelerator, progress)
-    if plan.warm_start or plan.recipe != "paper":
-        fit_biases(model, corpus, plan.seed)
+    if isinstance(model, EncoderClassifier):
+        if plan.warm_start:
+            warm_start(model, corpus, accelerator, progress)
+        if plan.warm_start or plan.recipe != "paper":
+            fit_biases(model, corpus, plan.seed)
     broadcast(list(model.state_dict().values()))  # The wrapper would skip the label tables.
 
 

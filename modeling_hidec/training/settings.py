@@ -9,8 +9,8 @@ from constrained_generation.errors import HidecError
 from ..options import check_values, option
 
 BIGRU = "bigru"
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-PAPER_ENCODER = "google-bert/bert-base-uncased"
+DEFAULT_ENCODER, PAPER_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
+DEFAULT_T5, PAPER_T5 = "google-t5/t5-small", "google-t5/t5-base"
 SMALL_CPU_FLOPS = 1e11
 """What two ordinary cores sustain in training. A constant, so that the choice of recipe is the same everywhere."""
 FULL_BUDGET_SECONDS = 15 * 60
@@ -22,8 +22,10 @@ LEAST_STEPS, MOST_EPOCHS = 150, 30
 class Settings:
     """`None` leaves a value to the recipe or the data."""
 
-    model: str = option("hidec", "the model type", ("hidec", "flat"))
-    encoder: str | None = option(None, f"a Hub name, a folder, or '{BIGRU}' (default: {DEFAULT_ENCODER})")
+    model: str = option("hidec", "the model type", ("hidec", "seq2tree", "flat"))
+    encoder: str | None = option(
+        None, f"a Hub name, a folder, or '{BIGRU}' (default: {DEFAULT_ENCODER}, or {DEFAULT_T5})"
+    )
     recipe: str | None = option(None, "default: full if it will be quick, else fast", ("fast", "full", "paper"))
     epochs: int | None = option(None, "passes over the data; 0 keeps the warm start", least=0)
     seed: int = option(0, "the random seed", least=0)
@@ -32,7 +34,7 @@ class Settings:
     batch_size: int | None = option(None, "rows per forward pass, shared among the processes", least=1)
     gradient_accumulation: int = option(1, "forward passes per optimizer step", least=1)
     learning_rate: float | None = option(None, "the encoder's peak learning rate", least=0)
-    decoder_learning_rate: float | None = option(None, "the hierarchy decoder's peak learning rate", least=0)
+    decoder_learning_rate: float | None = option(None, "the decoder's peak learning rate", least=0)
     label_learning_rate: float | None = option(None, "the label vectors' peak learning rate", least=0)
     weight_decay: float | None = option(None, "AdamW's weight decay", least=0)
     patience: int | None = option(None, "stop after this many epochs that score below the best", least=1)
@@ -47,10 +49,17 @@ class Settings:
             raise HidecError(f"--word-vectors is for the BiGRU. Add --encoder {BIGRU}.")
         if self.encoder == BIGRU and self.recipe == "fast":
             raise HidecError("The fast recipe freezes the encoder, but the BiGRU starts untrained. Use full or paper.")
+        if self.model == "seq2tree" and (self.recipe == "fast" or self.encoder == BIGRU or self.warm_start):
+            raise HidecError("Seq2Tree always fine-tunes a T5, so it has no fast recipe, BiGRU or warm start.")
 
     @property
     def encoder_name(self) -> str:
-        return self.encoder or (PAPER_ENCODER if self.recipe == "paper" else DEFAULT_ENCODER)
+        usual, paper = (DEFAULT_T5, PAPER_T5) if self.model == "seq2tree" else (DEFAULT_ENCODER, PAPER_ENCODER)
+        return self.encoder or (paper if self.recipe == "paper" else usual)
+
+    @property
+    def recipes(self) -> dict[str, "Plan"]:
+        return SEQ2TREE_RECIPES if self.model == "seq2tree" else BIGRU_RECIPES if self.encoder == BIGRU else RECIPES
 
 
 @dataclass(frozen=True)
@@ -110,12 +119,16 @@ BIGRU_RECIPES = {
         RECIPES["paper"], batch_size=256, learning_rate=1e-4, decoder_learning_rate=1e-4, label_learning_rate=1e-4
     ),
 }
+SEQ2TREE_RECIPES = {
+    "full": Plan("full", 3, 128, 32, 1e-3, 1e-3, 3e-2, warm_start=False),
+    "paper": replace(RECIPES["paper"], batch_size=16, weight_decay=0.01),
+}
 
 
 def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
     """The recipe's values under the user's, for this many training rows."""
     given = {name: getattr(settings, name, None) for name in Plan.__dataclass_fields__}
-    plan = (BIGRU_RECIPES if settings.encoder == BIGRU else RECIPES)[recipe]
+    plan = settings.recipes[recipe]
     plan = replace(plan, **{name: value for name, value in given.items() if value is not None})
     if settings.epochs is None:
         plan = replace(plan, epochs=max(plan.epochs, min(MOST_EPOCHS, LEAST_STEPS // math.ceil(rows / plan.step_rows))))
@@ -127,7 +140,9 @@ def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
 def recipe_config(settings: Settings, recipe: str) -> dict[str, Any]:
     """The model config's values that differ from its defaults: the recipe's, then the user's."""
     config: dict[str, Any] = {}
-    if recipe == "paper":
+    if recipe == "paper" and settings.model == "seq2tree":
+        config = {"paper_rule": True, "threshold": 0.0}
+    elif recipe == "paper":
         warm = bool(settings.warm_start)
         config = {} if warm else {"pooled_text": False, "scale": 1.0}
         if settings.model == "hidec":

@@ -1,4 +1,4 @@
-"""record_training.py FOLDER ENCODER: trains tiny models, and saves each process's gradients and weights."""
+"""record_training.py FOLDER: trains the tiny models beside it, and saves each process's gradients and weights."""
 
 import sys
 from pathlib import Path
@@ -17,10 +17,16 @@ RUNS = {  # 33 rows leave a last step of one row, for which a second process is 
     "full": {"recipe": "full", "batch_size": 16, **NO_DROPOUT},
     "fast": {"recipe": "fast", "batch_size": 5, "gradient_accumulation": 2, **NO_DROPOUT},
     "flat": {"recipe": "full", "batch_size": 16, "model": "flat"},
+    "seq2tree": {
+        "recipe": "full",
+        "batch_size": 16,
+        "model": "seq2tree",
+        "config": {"dropout_rate": 0, "beam_size": 1},
+    },
 }
 
 
-def record(folder, encoder):
+def record(folder):
     original, results = loop.Loop.accumulate_gradients, {}
     for name, options in RUNS.items():
         steps = []
@@ -33,6 +39,7 @@ def record(folder, encoder):
         loop.Loop.accumulate_gradients = recording
         try:
             data = {"data": ticket_rows(33, 0, True), "validation": ticket_rows(601, 1, True)}
+            encoder = str(folder.parent / ("t5" if name == "seq2tree" else "bert"))
             model = train(**data, output=folder / name, encoder=encoder, epochs=1, **options, **QUICK)
         finally:
             loop.Loop.accumulate_gradients = original
@@ -41,6 +48,6 @@ def record(folder, encoder):
 
 
 if __name__ == "__main__":
-    results = record(Path(sys.argv[1]), sys.argv[2])
+    results = record(Path(sys.argv[1]))
     torch.save(results, Path(sys.argv[1], f"rank{torch.distributed.get_rank()}.pt"))
     torch.distributed.destroy_process_group()

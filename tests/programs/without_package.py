@@ -9,7 +9,7 @@ for name in ("modeling_hidec", "constrained_generation", "accelerate", "datasets
 
 import torch  # noqa: E402
 import transformers  # noqa: E402
-from transformers import AutoModel, pipeline  # noqa: E402
+from transformers import AutoModel, AutoModelForSeq2SeqLM, pipeline  # noqa: E402
 
 
 def classify(checkpoint):
@@ -21,6 +21,10 @@ for first in sys.argv[2:]:
     model = AutoModel.from_pretrained(first, trust_remote_code=True)
     assert type(model).__module__.startswith("transformers_modules")
     result = {"loaded": model.predict(texts, top_k=2), "pipeline": classify(first)}
+    if model.can_generate():
+        model = AutoModelForSeq2SeqLM.from_pretrained(first, trust_remote_code=True)
+        inputs = model.collate([{"input_ids": tokens} for tokens in model.tokenize(texts)])
+        assert {row.status for row in model.parse(model.generate(**inputs, num_beams=2))} == {"complete"}
     shutil.rmtree(first)
 
     features = model.prepare(["kites wind"], [["Gift cards"]])

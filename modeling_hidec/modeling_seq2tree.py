@@ -1,0 +1,209 @@
+"""Seq2Tree: constrained sequence-to-tree generation for hierarchical text classification (Yu et al., SIGIR 2022)."""
+
+import functools
+import math
+import os
+from collections import defaultdict
+from dataclasses import replace
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from transformers import (
+    AutoConfig,
+    AutoTokenizer,
+    LogitsProcessorList,
+    PreTrainedTokenizerBase,
+    T5Config,
+    T5ForConditionalGeneration,
+)
+
+from constrained_generation.beam_search import beam_search
+from constrained_generation.errors import HidecError
+from constrained_generation.grammar import Grammar, Parsed
+from constrained_generation.label_grammars import (
+    EOS_TOKEN,
+    FIRST_LABEL,
+    ROOT_TOKEN,
+    DynamicVocabulary,
+    FreeVocabulary,
+    linearize,
+    list_flat,
+)
+from constrained_generation.masking import GrammarLogitsProcessor, as_rows, group_logsumexp
+from constrained_generation.stepping import Stepper
+from constrained_generation.taxonomy import Taxonomy
+
+from .batching import pad
+from .classifier import ClassifierOutput, HierarchicalClassifier, pair_products
+from .configuration_seq2tree import Seq2TreeConfig
+from .decisions import Paths, Rule, along_fixed_routes
+from .node_sets import NodeSets
+
+SPECIAL_TOKENS = {"pad_token_id": ROOT_TOKEN, "decoder_start_token_id": ROOT_TOKEN, "eos_token_id": EOS_TOKEN}
+NAME_TOKENS = 64
+
+
+class OutputLayer(nn.Embedding):
+    """A linear layer whose rows can also be looked up, and so updated, a few at a time."""
+
+    def forward(self, states: Tensor) -> Tensor:
+        return nn.functional.linear(states, self.weight)
+
+    def rows(self, tokens: Tensor) -> Tensor:
+        return super().forward(tokens)
+
+
+class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditionalGeneration):
+    """T5 with a decoder that reads and writes labels. Its tokens are not the tokenizer's: read them with `parse`."""
+
+    config_class = Seq2TreeConfig
+    config: Seq2TreeConfig
+    label_tables: ClassVar[tuple[str, ...]] = ("decoder.embed_tokens", "lm_head")
+    _tied_weights_keys: ClassVar[dict[str, str]] = {"encoder.embed_tokens.weight": "shared.weight"}
+
+    def __init__(self, config: Seq2TreeConfig) -> None:
+        config.vocab_size = FIRST_LABEL + len(config.taxonomy)
+        config.update(SPECIAL_TOKENS)
+        super().__init__(config)
+        self.set_input_embeddings(nn.Embedding(config.text_vocab_size, config.d_model))
+        self.lm_head = OutputLayer(config.vocab_size, config.d_model)
+        self.post_init()
+
+    @classmethod
+    def from_encoder(
+        cls,
+        encoder: str | os.PathLike[str] | T5ForConditionalGeneration,
+        taxonomy: Taxonomy,
+        tokenizer: PreTrainedTokenizerBase | None = None,
+        **settings: Any,
+    ) -> Self:
+        """Start from a T5, given as a name, a folder or a model. Each label starts from its name's tokens."""
+        cls.config_class.check_names(settings)
+        source: Any = encoder
+        if isinstance(encoder, str | os.PathLike):
+            if (kind := AutoConfig.from_pretrained(encoder, trust_remote_code=False).model_type) != "t5":
+                raise HidecError(f"Seq2Tree starts from a T5, such as google-t5/t5-small, but {encoder} is a {kind}.")
+            tokenizer = (
+                AutoTokenizer.from_pretrained(encoder, trust_remote_code=False) if tokenizer is None else tokenizer
+            )
+            source = T5ForConditionalGeneration.from_pretrained(encoder, dtype=torch.float32)
+        if tokenizer is None:
+            raise HidecError("Seq2Tree needs the T5's tokenizer, to read the labels' names.")
+        own = T5Config.__annotations__.keys() & vars(source.config).keys() | {"scale_decoder_outputs"}
+        values = {name: getattr(source.config, name) for name in own} | {"text_vocab_size": len(source.shared.weight)}
+        model = cls(cls.config_class(taxonomy=taxonomy, **(values | settings)))
+        model.tokenizer = tokenizer
+
+        eos, names = source.config.eos_token_id, model.tokenize(["back", *taxonomy.names], NAME_TOKENS)
+        # In the order of the decoder's tokens: the root, the end, POP (which starts from "back") and the labels.
+        pieces = [[source.config.pad_token_id], [eos], *([t for t in name if t != eos] or [eos] for name in names)]
+        padded, weights = pad(pieces, 0), source.state_dict()
+        shares = pad([[1] * len(piece) for piece in pieces], 0) / torch.tensor([[len(piece)] for piece in pieces])
+        for name in ("decoder.embed_tokens.weight", "lm_head.weight"):  # Apart, as flan-T5 does not tie them.
+            table = weights[name].float().cpu()
+            weights[name] = nn.functional.embedding_bag(padded, table, mode="sum", per_sample_weights=shares)
+        model.load_state_dict(weights)
+        return model.to(source.device, source.dtype).eval()
+
+    def set_input_embeddings(self, embeddings: nn.Embedding) -> None:
+        self.shared = embeddings
+        self.encoder.set_input_embeddings(embeddings)
+
+    def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> nn.Embedding:
+        raise HidecError("Seq2Tree's output layer holds labels, not the tokenizer's tokens, so it cannot be resized.")
+
+    def grammar(self, for_targets: bool = False) -> Grammar:
+        """Gold sequences may be longer than generated ones, and a stray row of single-path data has two paths."""
+        config = self.config
+        most = len(self.taxonomy) + 1 if for_targets else config.most_labels
+        if not config.constrained:
+            return FreeVocabulary(self.taxonomy, most)
+        return DynamicVocabulary(self.taxonomy, most, config.single_path and not config.paper_rule)
+
+    def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
+        rule = super().rule(top_k, leaves_only, threshold)
+        single_path = rule.single_path and self.config.constrained and not self.config.paper_rule
+        return replace(rule, single_path=single_path, implies_ancestors=self.config.constrained)
+
+    @functools.wraps(T5ForConditionalGeneration.forward, assigned=())  # `generate` and `Trainer` read the signature.
+    def forward(self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Any) -> Any:
+        """With decoder inputs, T5's own forward pass. Otherwise as the other model types: `labels` holds nodes."""
+        labels = inputs.pop("labels", None)
+        if labels is None and any(
+            inputs.get(name) is not None for name in ("decoder_input_ids", "decoder_inputs_embeds")
+        ):
+            return super().forward(input_ids, attention_mask, **inputs)
+        if input_ids is None:
+            raise HidecError("Seq2Tree needs input_ids.")
+        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
+        fields: dict[str, Any] = {}
+        if labels is None or not self.training:
+            fields = self.answer_fields(self.score_paths(input_ids=input_ids, attention_mask=mask))
+        if labels is not None:
+            fields["loss"] = self._loss(input_ids, mask, self.node_sets(labels)) / len(input_ids)
+        return ClassifierOutput(**fields)
+
+    def _loss(self, input_ids: Tensor, mask: Tensor, labels: NodeSets) -> Tensor:
+        """Equations 3 and 4, summed over the rows. A step with one allowed token adds nothing, so it is left out."""
+        grammar, write = self.grammar(for_targets=True), linearize if self.config.linearized else list_flat
+        sequences, places, states, targets = [], [], [], []
+        for row, nodes in enumerate(labels.deepest(self.taxonomy).to_lists()):
+            tokens = write(self.taxonomy, nodes[:1] if getattr(grammar, "one_path", False) else nodes)
+            state = grammar.start
+            for position, token in enumerate(tokens):
+                if len(grammar.options(state)) > 1:
+                    places.append((row, position))
+                    states.append(state)
+                    targets.append(token)
+                state = grammar.step(state, token)
+            sequences.append([ROOT_TOKEN, *tokens[: places[-1][1]]])
+
+        encoded = self.encoder(input_ids=input_ids, attention_mask=mask)[0]
+        inputs = pad(sequences, ROOT_TOKEN).to(input_ids.device)
+        hidden = self.decoder(inputs, encoder_hidden_states=encoded, encoder_attention_mask=mask, use_cache=False)[0]
+        queries = hidden[tuple(zip(*places, strict=True))].float()
+        queries = queries * (self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1)
+        owners, tokens_allowed = grammar.allowed(states)
+        logits = pair_products(queries, self.lm_head.rows, owners, tokens_allowed)
+        smoothing = self.config.label_smoothing
+        shares = (1 - smoothing) * (tokens_allowed == np.array(targets)[owners]) + smoothing / np.bincount(owners)[
+            owners
+        ]
+        totals = group_logsumexp(logits, torch.as_tensor(owners, device=logits.device), len(states))
+        return totals.sum() - (logits * logits.new_tensor(shares)).sum()
+
+    @torch.no_grad()
+    def score_paths(self, **inputs: Tensor) -> Paths:
+        """A node's score is the probability of the beams that hold it; on multi-path data, their share of all."""
+        taxonomy, grammar, size = self.taxonomy, self.grammar(), len(inputs["input_ids"])
+        masses: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0, 0.0])  # Score, ending.
+        for row, beams in enumerate(beam_search(grammar, Stepper(self, **inputs), size, self.config.beam)):
+            beams = beams[:1] if self.config.paper_rule else beams
+            is_share = not (self.rule().single_path or self.config.paper_rule)
+            total = np.logaddexp.reduce([beam.log_probability for beam in beams]) if is_share else 0.0
+            for beam in beams:
+                mass = math.exp(beam.log_probability - total)
+                for node in {taxonomy.root, *(token - FIRST_LABEL for token in beam.tokens if token >= FIRST_LABEL)}:
+                    masses[row, node][0] += mass
+                for node in [route[-1] for route in grammar.routes(beam.tokens)] or [taxonomy.root]:
+                    masses[row, node][1] += mass
+        return along_fixed_routes(taxonomy, size, *np.array(list(masses)).T, *np.array(list(masses.values())).T)
+
+    def generate(self, *args: Any, logits_processor: Any = None, **kwargs: Any) -> Any:
+        """T5's `generate`, over the dynamic vocabulary and long enough to finish, unless the config turns that off."""
+        processors = LogitsProcessorList(logits_processor or [])
+        if self.config.constrained:
+            processors.append(GrammarLogitsProcessor(self.grammar(), renormalize=True, prompt_length=1))
+        given = kwargs.get("generation_config") or self.generation_config
+        if not ({"max_length", "max_new_tokens"} & (kwargs.keys() | given.to_diff_dict().keys())):
+            kwargs["max_new_tokens"] = 2 * self.config.most_labels + 1
+        if (kwargs.get("num_beams") or given.num_beams or 1) > 1 and given.length_penalty is None:
+            kwargs.setdefault("length_penalty", 0.0)  # Equation 5 ranks by probability alone.
+        return super().generate(*args, logits_processor=processors, **kwargs)
+
+    def parse(self, sequences: Any) -> list[Parsed]:
+        """Read `generate`'s output back, as one `(status, ids, paths)` per row."""
+        grammar = self.grammar()
+        return [grammar.parse(row[1:]) for row in as_rows(sequences)]
