@@ -26,6 +26,7 @@ TOPICS = {
 }
 FILLER = "the a my please about toys with and".split()  # noqa: SIM905
 WORDS = ["[PAD]", "[UNK]", "[CLS]", *FILLER, *" ".join(TOPICS.values()).split()]
+TINY_T5_RATES = {"learning_rate": 1e-2, "decoder_learning_rate": 1e-2, "label_learning_rate": 3e-2}
 QUICK = {"mixed_precision": "no", "quiet": True}
 
 

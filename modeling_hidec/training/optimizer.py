@@ -1,14 +1,21 @@
 """AdamW, with updates to the label tables that touch only the rows in the batch."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
 from ..classifier import HierarchicalClassifier
+from ..modeling_seq2tree import Seq2TreeForHierarchicalClassification
 from .settings import Plan
+
+
+class Pace(NamedTuple):
+    lr: float
+    weight_decay: float = 0.0
+    eps: float = 1e-8
 
 
 class LazyAdamW(torch.optim.AdamW):
@@ -52,26 +59,27 @@ def make_label_tables_sparse(model: HierarchicalClassifier) -> list[nn.Embedding
 
 
 def build_optimizer(model: HierarchicalClassifier, plan: Plan) -> LazyAdamW:
-    groups: dict[tuple[float, float], list[Tensor]] = {}
+    groups: dict[Pace, list[Tensor]] = {}
     for name, parameter in model.named_parameters():
         if parameter.requires_grad:
-            groups.setdefault(_rate_and_decay(model, plan, name, parameter), []).append(parameter)
+            groups.setdefault(_pace(model, plan, name, parameter), []).append(parameter)
     return LazyAdamW(
-        [
-            {"params": group, "lr": rate, "peak_lr": rate, "weight_decay": decay}
-            for (rate, decay), group in groups.items()
-        ],
+        [{"params": group, "peak_lr": pace.lr, **pace._asdict()} for pace, group in groups.items()],
         fused=model.device.type in ("cpu", "cuda"),
     )
 
 
-def _rate_and_decay(model: HierarchicalClassifier, plan: Plan, name: str, parameter: Tensor) -> tuple[float, float]:
-    if name in ("label_biases.weight", "classifier.bias"):  # A bias is not scaled in the logit, as the vectors are.
-        return plan.label_learning_rate * model.config.scale, 0.0
-    if name.removesuffix(".weight") in (*model.label_tables, "classifier"):
-        return plan.label_learning_rate, 0.0
+def _pace(model: HierarchicalClassifier, plan: Plan, name: str, parameter: Tensor) -> Pace:
+    is_table = name.removesuffix(".weight") in model.label_tables
+    if is_table or name.startswith("classifier."):
+        rate = plan.label_learning_rate
+        if name in ("label_biases.weight", "classifier.bias"):  # A bias is not scaled in the logit, as vectors are.
+            rate *= model.config.scale
+        elif isinstance(model, Seq2TreeForHierarchicalClassification) and plan.recipe != "paper":
+            rate *= parameter.detach().square().mean().sqrt().item()  # T5s' tables differ a hundredfold in size.
+        return Pace(rate, eps=plan.label_epsilon) if is_table else Pace(rate)
     rate = plan.learning_rate if name.startswith(("encoder.", "shared.")) else plan.decoder_learning_rate
-    return rate, plan.weight_decay if parameter.ndim > 1 else 0.0
+    return Pace(rate, plan.weight_decay if parameter.ndim > 1 else 0.0)
 
 
 def average_sparse_gradients(tables: Iterable[nn.Embedding], accelerator: Accelerator) -> None:

@@ -87,6 +87,8 @@ class Plan:
     decoder_learning_rate: float
     label_learning_rate: float
     weight_decay: float = 0.01
+    label_epsilon: float = 1e-8
+    """Adam's epsilon in the label tables. If large, a faint gradient no longer moves a rare label a full step."""
     patience: int = 3
     warm_start: bool = True
     gradient_accumulation: int = 1
@@ -109,7 +111,7 @@ class Plan:
 
 
 RECIPES = {
-    "fast": Plan("fast", 6, 256, 32, 0.0, 1e-3, 2e-3),
+    "fast": Plan("fast", 6, 256, 32, 0.0, 1e-3, 5e-3, label_epsilon=1e-3),
     "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3),
     "paper": Plan("paper", 100, 512, 64, 5e-5, 5e-5, 5e-5, weight_decay=0.0, patience=10, warm_start=False),
 }
@@ -120,7 +122,7 @@ BIGRU_RECIPES = {
     ),
 }
 SEQ2TREE_RECIPES = {
-    "full": Plan("full", 3, 128, 32, 1e-3, 1e-3, 3e-2, warm_start=False),
+    "full": Plan("full", 3, 128, 32, 1e-3, 1e-3, 6e-3, warm_start=False),
     "paper": replace(RECIPES["paper"], batch_size=16, weight_decay=0.01),
 }
 

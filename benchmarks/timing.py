@@ -1,0 +1,29 @@
+"""What the speed benchmarks share."""
+
+import ctypes
+import platform
+import statistics
+import time
+from collections.abc import Callable, Mapping
+
+M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+
+
+def keep_allocator_warm() -> None:
+    """Have glibc reuse freed memory, as in a long-running process. Otherwise page faults are most of what is timed."""
+    if platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        libc.mallopt(M_MMAP_MAX, 0)
+        libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
+
+
+def seconds(work: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    work()
+    return time.perf_counter() - start
+
+
+def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
+    """Each contender returns its own time. They take turns, after one round that is not counted."""
+    times = [[run() for run in contenders.values()] for _ in range(rounds + 1)][1:]
+    return {name: statistics.median(own) for name, own in zip(contenders, zip(*times, strict=True), strict=True)}
