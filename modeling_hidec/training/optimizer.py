@@ -76,7 +76,7 @@ def _pace(model: HierarchicalClassifier, plan: Plan, name: str, parameter: Tenso
         if name in ("label_biases.weight", "classifier.bias"):  # A bias is not scaled in the logit, as vectors are.
             rate *= model.config.scale
         elif isinstance(model, Seq2TreeForHierarchicalClassification) and plan.recipe != "paper":
-            rate *= parameter.detach().square().mean().sqrt().item()  # T5s' tables differ a hundredfold in size.
+            rate *= parameter.detach().square().mean().sqrt().item()  # T5s' tables differ twentyfold in size.
         return Pace(rate, eps=plan.label_epsilon) if is_table else Pace(rate)
     rate = plan.learning_rate if name.startswith(("encoder.", "shared.")) else plan.decoder_learning_rate
     return Pace(rate, plan.weight_decay if parameter.ndim > 1 else 0.0)

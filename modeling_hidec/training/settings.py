@@ -122,7 +122,7 @@ BIGRU_RECIPES = {
     ),
 }
 SEQ2TREE_RECIPES = {
-    "full": Plan("full", 3, 128, 32, 1e-3, 1e-3, 6e-3, warm_start=False),
+    "full": Plan("full", 3, 128, 32, 1e-3, 1e-3, 3e-3, warm_start=False),
     "paper": replace(RECIPES["paper"], batch_size=16, weight_decay=0.01),
 }
 
