@@ -11,9 +11,11 @@ def pytest_addoption(parser):
 def encoder(tmp_path_factory):
     """The folder of a tiny BERT that knows the words of `support.ticket_rows`."""
     import torch
+    from accelerate import Accelerator
     from support import tiny_bert, tiny_tokenizer
 
     torch.set_num_threads(1)
+    Accelerator(mixed_precision="no")  # Every training in this process follows it, on any hardware.
     folder = tmp_path_factory.mktemp("private") / "tiny-bert"
     tiny_bert().save_pretrained(folder)
     tiny_tokenizer().save_pretrained(folder)

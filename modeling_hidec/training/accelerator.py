@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from accelerate import Accelerator, DistributedDataParallelKwargs
+from accelerate.state import AcceleratorState, is_initialized
 from accelerate.tracking import get_available_trackers
 
 from constrained_generation.errors import HidecError
@@ -34,8 +35,13 @@ def make_accelerator(mixed_precision: str | None, report_to: str | None, output:
             raise HidecError(
                 f"The tracker {name!r} is unknown or not installed (pip install {name}). Found: {available}."
             )
+    precision = choose_precision(mixed_precision)
+    if is_initialized():  # By an earlier training in this process, ours or another's.
+        precision = AcceleratorState().mixed_precision
+        if mixed_precision not in (None, precision):
+            raise HidecError(f"Accelerate already uses the mixed precision {precision!r} here. Start a new process.")
     return Accelerator(
-        mixed_precision=choose_precision(mixed_precision),
+        mixed_precision=precision,
         log_with=trackers or None,
         project_dir=f"{output}.logs",
         # Some encoders have weights that one text never uses. Buffers do not change in training.

@@ -12,7 +12,7 @@ BIGRU = "bigru"
 DEFAULT_ENCODER, PAPER_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
 DEFAULT_T5, PAPER_T5 = "google-t5/t5-small", "google-t5/t5-base"
 SMALL_CPU_FLOPS = 1e11
-"""What two ordinary cores sustain in training. A constant, so that the choice of recipe is the same everywhere."""
+"""What two ordinary cores sustain in a forward pass. A constant, so that the choice of recipe is the same everywhere."""
 FULL_BUDGET_SECONDS = 15 * 60
 LEAST_STEPS, MOST_EPOCHS = 150, 30
 """Small data gets more epochs than its recipe's, to reach this many steps."""
@@ -106,7 +106,7 @@ class Plan:
 
     def seconds_on_small_cpu(self, tokens: int, encoder_weights: int) -> float:
         """A rough time for this many training tokens. A forward pass costs 2 operations per weight and token."""
-        passes = 1 + self.epochs * (0.15 if self.frozen else 3)
+        passes = 1 + self.epochs * (0.15 if self.frozen else 4)  # Backward pass, dropout and the optimizer.
         return 2 * encoder_weights * tokens * passes / SMALL_CPU_FLOPS
 
 
