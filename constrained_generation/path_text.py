@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 
 SEPARATOR = " > "
+PATH_LINES_MARK = "# hidec path lines, format version 1"
+"""Starts an exported file. Every line below it is a path, even one that looks like a comment or has an id."""
 _TO_ESCAPE = re.compile(r"(?<!\S)(\\*>)(?!\S)")
 _ESCAPED = re.compile(r"(?<!\S)\\(\\*>)(?!\S)")
 _BETWEEN_NAMES = re.compile(r"(?<!\S)>(?!\S)")
@@ -16,5 +18,7 @@ def join_path(names: Iterable[str]) -> str:
 
 def split_path(text: str) -> list[str]:
     """The names of a written path, without the spaces around them."""
+    if text.count(">") == text.count(SEPARATOR):
+        return [name.strip() for name in text.split(SEPARATOR)]
     names = [name.strip() for name in _BETWEEN_NAMES.split(text)]
     return [_ESCAPED.sub(r"\1", name) for name in names] if "\\" in text else names

@@ -1,12 +1,14 @@
 """An immutable graph of labels in flat arrays."""
 
 import importlib
+import json
 import os
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +18,7 @@ from .errors import HidecError
 from .path_text import SEPARATOR, join_path, split_path
 
 FORMAT_VERSION = 1
+MAX_DEPTH = 10_000
 
 
 class Taxonomy:
@@ -29,6 +32,8 @@ class Taxonomy:
         names: What people call each node. Names may repeat.
         parents: For each node the numbers of its parents, none for a top-level node.
         descriptions: A text for each node, which may be empty.
+        codes: For each node its notations other than its id, such as `V.01`. The first is given with answers.
+        synonyms: For each node its other names.
     """
 
     def __init__(
@@ -37,10 +42,15 @@ class Taxonomy:
         names: Sequence[str],
         parents: Sequence[Sequence[int]],
         descriptions: Sequence[str] | None = None,
+        *,
+        codes: Sequence[Sequence[str]] | None = None,
+        synonyms: Sequence[Sequence[str]] | None = None,
     ) -> None:
         self.ids = tuple(ids)
         self.names = tuple(names)
         self.descriptions = ("",) * len(ids) if descriptions is None else tuple(descriptions)
+        self.codes = _text_lists(codes, len(ids))
+        self.synonyms = _text_lists(synonyms, len(ids))
         self.root = len(self.ids)
         self._check_nodes(len(parents))
         self._link(parents)
@@ -50,13 +60,12 @@ class Taxonomy:
             array.flags.writeable = False
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str]) -> "Taxonomy":
-        """Read a taxonomy, whose form is detected from the file's content."""
-        try:  # By name, because a checkpoint holds this file but not the readers.
-            readers = importlib.import_module("constrained_generation.readers")
-        except ModuleNotFoundError as error:
-            raise HidecError("Reading a taxonomy file needs the hidec package; install it.") from error
-        return readers.read_taxonomy(path)
+    def from_file(cls, path: str | os.PathLike[str], **options: str | None) -> "Taxonomy":
+        """Read a taxonomy, whose form is detected from the file's content. What looks wrong comes as warnings.
+
+        `options` are the reading flags of `hidec taxonomy`, with underscores: `language="de"`, `id_column="key"`.
+        """
+        return _from_package("readers").read_taxonomy(path, **options)
 
     @classmethod
     def from_paths(
@@ -103,22 +112,24 @@ class Taxonomy:
             [[numbers[parent] for parent in above] for above in parents.values()],
             _in_order(descriptions, ids),
         )
-        if twins := taxonomy.twins():
-            named = ", ".join(repr(name) for name in twins[:5])
-            warnings.warn(f"Siblings share a name but not an id, and stay distinct: {named}.", stacklevel=2)
+        warn_of_twins(taxonomy)
         return taxonomy
 
     @classmethod
     def from_dict(cls, data: Mapping[str, Any]) -> "Taxonomy":
         """The inverse of `to_dict`."""
-        version = data.get("format_version")
-        if version != FORMAT_VERSION:
+        if not isinstance(data, Mapping) or "format_version" not in data:
+            raise HidecError("The saved taxonomy is damaged: it has no format version. Restore it from a copy.")
+        if (version := data["format_version"]) != FORMAT_VERSION:
             raise HidecError(
                 f"The taxonomy has format version {version!r}, and this release reads {FORMAT_VERSION}. Upgrade hidec."
             )
         try:
-            return cls(data["ids"], data["names"], data["parents"], data.get("descriptions"))
-        except (KeyError, TypeError, OverflowError) as error:
+            lists = {"codes": data.get("codes"), "synonyms": data.get("synonyms")}
+            return cls(data["ids"], data["names"], data["parents"], data.get("descriptions"), **lists)
+        except HidecError:
+            raise
+        except (KeyError, TypeError, ValueError, OverflowError) as error:
             raise HidecError(f"The saved taxonomy is damaged ({error!r}). Restore it from a copy.") from error
 
     def to_dict(self) -> dict[str, Any]:
@@ -126,7 +137,18 @@ class Taxonomy:
         flat, offsets = self._parents.tolist(), self._parent_offsets.tolist()
         parents = [flat[offsets[n] : offsets[n + 1]] if flat[offsets[n]] != self.root else [] for n in range(len(self))]
         data = {"format_version": FORMAT_VERSION, "ids": list(self.ids), "names": list(self.names), "parents": parents}
-        return data | ({"descriptions": list(self.descriptions)} if any(self.descriptions) else {})
+        if any(self.descriptions):
+            data["descriptions"] = list(self.descriptions)
+        lists = {"codes": self.codes, "synonyms": self.synonyms}
+        return data | {field: list(map(list, texts)) for field, texts in lists.items() if any(texts)}
+
+    def save(self, path: str | os.PathLike[str], *, path_lines: bool = False) -> None:
+        """Write JSON that `from_file` reads back equal, or else path lines, with a warning that says what they lose."""
+        if path_lines:
+            text = _from_package("summary").path_lines(self)
+        else:
+            text = json.dumps(self.to_dict(), ensure_ascii=False, separators=(",", ":")) + "\n"
+        Path(path).write_text(text, "utf-8", "backslashreplace")
 
     def __len__(self) -> int:
         return self.root
@@ -199,6 +221,9 @@ class Taxonomy:
     def twins(self) -> list[str]:
         """The names that two children of one parent share."""
         nodes, parents = self.parents_of(np.arange(len(self)))
+        hashes = np.fromiter(map(hash, self.names), np.int64, len(self))[nodes] ^ parents
+        _, groups, sizes = np.unique(hashes, return_inverse=True, return_counts=True)
+        nodes, parents = nodes[sizes[groups] > 1], parents[sizes[groups] > 1]  # Few are left to compare as texts.
         counts = Counter(zip(parents.tolist(), (self.names[node] for node in nodes.tolist()), strict=True))
         return list(dict.fromkeys(name for (_, name), count in counts.items() if count > 1))
 
@@ -211,6 +236,8 @@ class Taxonomy:
             raise HidecError("A taxonomy needs at least one node.")
         if not len(self.ids) == len(self.names) == len(self.descriptions) == parent_lists:
             raise HidecError("A taxonomy needs as many names, descriptions and lists of parents as ids.")
+        if not all(isinstance(text, str) for text in self.descriptions):
+            raise HidecError("Descriptions must be text.")
         for text in chain(self.ids, self.names):
             if not isinstance(text, str) or not text.strip():
                 raise HidecError(f"Ids and names must be text and not empty, but one is {text!r}.")
@@ -234,6 +261,8 @@ class Taxonomy:
         waiting = np.diff(self._parent_offsets)
         layers = [np.array([self.root])]
         while len(layers[-1]):
+            if len(layers) > MAX_DEPTH + 1:
+                raise HidecError(f"The taxonomy's depth is over the limit of {MAX_DEPTH:,}. Check its parent links.")
             children, counts = np.unique(self.children_of(layers[-1])[1], return_counts=True)
             waiting[children] -= counts
             layers.append(children[waiting[children] == 0])
@@ -259,6 +288,31 @@ class Taxonomy:
             first_parents[layer] = parents[ranks(owners, -levels[parents].astype(float)) == 0]
             levels[layer] = levels[first_parents[layer]] + 1
         return first_parents, levels
+
+
+def warn_of_twins(taxonomy: Taxonomy) -> None:
+    if twins := taxonomy.twins():
+        named = ", ".join(f"{name!r:.80}" for name in twins[:5]) + (
+            f" and {len(twins) - 5:,} more" if len(twins) > 5 else ""
+        )
+        warnings.warn(f"Siblings share a name but not an id, and stay distinct: {named}.", stacklevel=3)
+
+
+def _from_package(module: str) -> Any:
+    """By name, because a checkpoint holds this file but not the whole package."""
+    try:
+        return importlib.import_module(f"constrained_generation.{module}")
+    except ModuleNotFoundError as error:
+        raise HidecError("This form of taxonomy file needs the hidec package; install it.") from error
+
+
+def _text_lists(lists: Sequence[Sequence[str]] | None, size: int) -> tuple[tuple[str, ...], ...]:
+    if lists is None:
+        return ((),) * size
+    has_bare_text = any(isinstance(texts, str) for texts in lists)
+    if len(lists) != size or has_bare_text or not all(isinstance(text, str) for text in chain.from_iterable(lists)):
+        raise HidecError("Codes and synonyms must each be one list of texts per node.")
+    return tuple(map(tuple, lists))
 
 
 def _in_order(texts: Mapping[str, str] | None, ids: Sequence[str]) -> list[str]:

@@ -10,9 +10,9 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 
-from . import evaluate, predict, train
+from . import evaluate, predict, taxonomy, train
 
-COMMANDS = {"train": train, "predict": predict, "evaluate": evaluate}
+COMMANDS = {"train": train, "predict": predict, "evaluate": evaluate, "taxonomy": taxonomy}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

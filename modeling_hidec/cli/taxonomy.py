@@ -1,0 +1,45 @@
+"""Check a taxonomy file: print its counts, its tree and what looks wrong, and save it in another form."""
+
+import argparse
+import json
+from contextlib import ExitStack
+from typing import Any
+
+from constrained_generation.errors import HidecError
+from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.summary import counts, tree_lines
+from constrained_generation.taxonomy import Taxonomy
+
+from ..outputs import replacing
+from .arguments import add_options
+
+TITLES = {"nodes": "Nodes", "top_level": "At the top level", "multi_parent": "With several parents", "depth": "Depth"}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", metavar="FILE", help="a taxonomy in any accepted form")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print only the counts, as JSON")
+    parser.add_argument("--depth", type=int, default=1, metavar="N", help="levels of the tree to print (default: 1)")
+    parser.add_argument("--output", metavar="FILE", help="save as JSON (.json) or as path lines (.txt)")
+    add_options(parser, "reading (all detected by default)", TaxonomyOptions)
+
+
+def run(file: str, as_json: bool, depth: int, output: str | None, **options: Any) -> None:
+    if depth < 0:
+        raise HidecError(f"--depth must be 0 or more, not {depth}.")
+    if output and not output.lower().endswith((".json", ".txt")):
+        raise HidecError(f"Cannot tell what to write to {output}. End it in .json, or in .txt for path lines.")
+    with ExitStack() as stack:
+        draft = stack.enter_context(replacing(output)) if output else None
+        taxonomy = Taxonomy.from_file(file, **options)
+        if draft and output:
+            taxonomy.save(draft, path_lines=output.lower().endswith(".txt"))
+    if as_json:
+        print(json.dumps(counts(taxonomy)))
+        return
+    for name, count in counts(taxonomy).items():
+        print(f"{TITLES[name]:<22}{count:>10,}")
+    if depth:
+        print()
+        for line in tree_lines(taxonomy, depth):
+            print(line)
