@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 import numpy as np
 
@@ -19,6 +19,8 @@ class Answer(TypedDict):
     label: str
     path: list[str]
     score: float
+    code: NotRequired[str]
+    """Only where the node has a code besides its id."""
 
 
 class Paths(NamedTuple):
@@ -79,11 +81,14 @@ class Choice:
     def answers(self, taxonomy: Taxonomy) -> list[list[Answer]]:
         result: list[list[Answer]] = [[] for _ in range(self.paths.size)]
         for row, position, score in zip(self.rows.tolist(), self.positions.tolist(), self.scores.tolist(), strict=True):
-            id_, names = taxonomy.ids[self.paths.nodes[position]], []
+            node, names = self.paths.nodes[position], []
             while self.paths.parents[position] >= 0:
                 names.append(taxonomy.names[self.paths.nodes[position]])
                 position = self.paths.parents[position]
-            result[row].append({"id": id_, "label": join_path(names[::-1]), "path": names[::-1], "score": score})
+            answer = Answer(id=taxonomy.ids[node], label=join_path(names[::-1]), path=names[::-1], score=score)
+            if taxonomy.codes[node]:
+                answer["code"] = taxonomy.codes[node][0]
+            result[row].append(answer)
         return result
 
 

@@ -2,7 +2,6 @@
 
 import os
 
-from safetensors import SafetensorError
 from transformers import PreTrainedConfig
 
 from constrained_generation.errors import HidecError
@@ -25,8 +24,9 @@ def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> Hiera
         model, report = classes[kind].from_pretrained(source, output_loading_info=True)
     except HidecError:
         raise
-    except (OSError, ValueError, RuntimeError, SafetensorError) as error:
-        raise HidecError(f"Cannot load the model {source}: {first_line(error)}") from error
+    except Exception as error:  # A damaged file fails in any way at all; tokenizers raises a bare Exception.
+        remedy = "Restore it from a copy" if os.path.isdir(source) else "Check its name and your access to it"
+        raise HidecError(f"Cannot load the model {source}: {first_line(error).rstrip('.')}. {remedy}.") from error
     if lacking := sorted(report["missing_keys"]) or ([] if model.tokenizer is not None else ["a tokenizer"]):
         raise HidecError(f"The checkpoint {source} is damaged: it lacks {lacking[0]}. Restore it from a copy.")
     return model.to(device or best_device())

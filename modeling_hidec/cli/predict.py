@@ -1,49 +1,70 @@
-"""Classify texts. Writes one JSON line per input row, in order."""
+"""Classify texts. Writes one JSON line per input row, in order, or the input table with added columns."""
 
 import argparse
-import json
 import sys
 from contextlib import ExitStack
+from itertools import tee
+from pathlib import Path
 from typing import Any
 
-from ..data.options import ReadOptions
+from constrained_generation.errors import HidecError
+
+from ..data.options import TextOptions
 from ..options import take
 from .arguments import add_model_arguments, add_options, quieten_libraries
+
+DELIMITERS = {".csv": ",", ".tsv": "\t"}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
-    source = parser.add_mutually_exclusive_group(required=True)
-    source.add_argument("data", metavar="FILE", nargs="?", help="a table of texts, or a Hub data set's name")
+    source = parser.add_mutually_exclusive_group()
+    source.add_argument(
+        "data", metavar="FILE", nargs="?", help="a table, one text a line, or a Hub data set (default: standard input)"
+    )
     source.add_argument("--text", action="append", help="a text to classify; repeatable")
-    parser.add_argument("--output", metavar="FILE", help="default: standard output")
+    parser.add_argument("--output", metavar="FILE", help="JSON lines, or a table if it ends in .csv or .tsv")
     parser.add_argument("--top-k", type=int, metavar="K", help="list the K likeliest labels instead of deciding")
-    add_options(parser, "reading", ReadOptions)
+    add_options(parser, "reading (all detected by default)", TextOptions)
 
 
-def run(model: str, data: str, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
-    from ..data.examples import read_texts
-    from ..loading import load
+def run(model: str, data: str | None, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
+    from ..data.columns import text_columns, text_of
+    from ..data.predictions import JsonLinesWriter, TableWriter
+    from ..data.tables import open_table
     from ..outputs import replacing
-    from ..pipeline import HierarchicalClassificationPipeline
     from ..progress import Progress
 
-    quieten_libraries()
-    texts = iter(text) if text else read_texts(data, take(ReadOptions, options))
+    reading, suffix = take(TextOptions, options), Path(output or "").suffix.lower()
+    if suffix in (".xlsx", ".xls", ".parquet", ".gz"):
+        raise HidecError(f"Cannot write a {suffix} file. End --output in .csv, .tsv or .jsonl.")
+    if not text and not data and sys.stdin.isatty():
+        raise HidecError("Give a file, --text, or texts on standard input.")
     with ExitStack() as stack:
-        file = (
-            stack.enter_context(stack.enter_context(replacing(output)).open("w", encoding="utf-8")) if output else None
-        )
+        file = sys.stdout
+        if output:
+            draft = stack.enter_context(replacing(output))
+            file = stack.enter_context(draft.open("w", encoding="utf-8", errors="replace", newline=""))
+        table = stack.enter_context(open_table(text or data or "-", reading, "test"))
+        columns = text_columns(table, reading)
+        if len(table.columns) > 1:
+            Progress(quiet).say(f"{table.name}: texts from {', '.join(map(repr, columns))}.")
+
+        from ..loading import load  # Only now, so that a bad file or output is reported without waiting for torch.
+        from ..pipeline import HierarchicalClassificationPipeline
+
+        quieten_libraries()
         classifier = load(model)
         classify = HierarchicalClassificationPipeline(classifier, device=classifier.device)
-        bar = stack.enter_context(
-            Progress(quiet or (not output and sys.stdout.isatty())).bar("Predicting", None, "text")
+        writer = (
+            TableWriter(file, classifier.taxonomy, table, DELIMITERS[suffix])
+            if suffix in DELIMITERS
+            else JsonLinesWriter(file, classifier.taxonomy)
         )
-        for answers in classify(texts, **options):
-            line = {
-                "labels": [answer["path"] for answer in answers],
-                "ids": [answer["id"] for answer in answers],
-                "scores": [round(answer["score"], 6) for answer in answers],
-            }
-            print(json.dumps(line, ensure_ascii=False), file=file)
+        progress = Progress(quiet or (not output and sys.stdout.isatty()))
+        bar = stack.enter_context(progress.bar("Predicting", None, "text"))
+        records, ahead = tee(table.records())
+        texts = (text_of(place, row, columns) for place, row in ahead)
+        for answers, record in zip(classify(texts, **options), records, strict=True):
+            writer.write(record, answers)
             bar.update()

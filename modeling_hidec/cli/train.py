@@ -3,6 +3,9 @@
 import argparse
 from typing import Any
 
+from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
+
 from ..data.options import ReadOptions
 from ..training.settings import RunOptions, Settings
 from .arguments import add_options, quieten_libraries
@@ -13,12 +16,17 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="DIR", required=True, help="the checkpoint's folder")
     parser.add_argument("--validation", metavar="FILE", help="default: a tenth of the rows is held out")
     parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
-    add_options(parser, "reading", ReadOptions)
+    parser.add_argument("--language", metavar="NAME", help="of the taxonomy's names, where it has several")
+    add_options(parser, "reading (all detected by default)", ReadOptions)
     add_options(parser, "training (defaults come from the recipe)", Settings)
     add_options(parser, "the run", RunOptions)
 
 
-def run(**arguments: Any) -> None:
+def run(taxonomy: str | None, language: str | None, **arguments: Any) -> None:
+    if language and not taxonomy:
+        raise HidecError("--language chooses among the names in a taxonomy file. Give --taxonomy too.")
+    arguments["taxonomy"] = _read_taxonomy(taxonomy, language) if taxonomy else None
+
     import torch.distributed
 
     from ..training.run import train
@@ -27,3 +35,14 @@ def run(**arguments: Any) -> None:
     train(**arguments)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
+
+
+def _read_taxonomy(file: str, language: str | None) -> Taxonomy:
+    try:
+        return Taxonomy.from_file(file, language=language)
+    except HidecError as error:
+        if " --" not in str(error).replace(" --language", ""):
+            raise
+        raise HidecError(
+            f"{error} Do so in `hidec taxonomy {file} --output taxonomy.json`, and train with the file that it saves."
+        ) from error

@@ -1,17 +1,23 @@
-"""Texts and their labels, from rows."""
+"""Texts and their labels, from any source."""
 
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
+from itertools import compress, islice
 
 from constrained_generation.errors import HidecError
-from constrained_generation.lookup import Label, Lookup
-from constrained_generation.path_text import split_path
+from constrained_generation.lookup import Label, fold
+from constrained_generation.path_text import join_path
+from constrained_generation.readers.limits import MAX_NESTING, check_limit
+from constrained_generation.readers.messages import naming, quoted, some, warn
 from constrained_generation.taxonomy import Taxonomy
 
 from ..node_sets import NodeSets
+from .columns import label_columns, text_columns, text_of
+from .label_cells import labels_of
+from .label_inference import infer_paths
+from .label_matching import Matcher, Matches
 from .options import ReadOptions
-from .tables import Source, read_rows
+from .tables import Source, open_table
 
 
 @dataclass(frozen=True)
@@ -20,70 +26,107 @@ class Examples:
     labels: list[list[Label]]
     places: list[str]
     """Where each row stands, such as `train.csv, line 7`."""
+    options: ReadOptions = field(default_factory=ReadOptions)
+    notes: list[str] = field(default_factory=list)
+    """What was detected, to tell the user."""
 
     def resolve(self, taxonomy: Taxonomy) -> NodeSets:
         """Each row's nodes, without those that another of them implies."""
-        lookup, nodes = Lookup(taxonomy), []
-        for place, labels in zip(self.places, self.labels, strict=True):
+        matcher = Matcher(taxonomy, self.options)
+        rows = self._match(matcher)
+        if unsettled := [at for at, matches in enumerate(rows) if not _is_settled(matches)]:
             try:
-                nodes.append([lookup.find(label) for label in labels])
+                matcher.settle(rows[unsettled[0]])
             except HidecError as error:
-                raise HidecError(f"{place}: {error}") from None
-        return NodeSets.from_lists(nodes).deepest(taxonomy)
+                raise HidecError(
+                    f"{self.places[unsettled[0]]}: {error} Such labels are in {len(unsettled):,} of the {len(rows):,} "
+                    "rows, which --skip-unknown leaves out."
+                ) from None
+        return NodeSets.from_lists([matcher.settle(matches) for matches in rows]).deepest(taxonomy)
+
+    def usable(self, taxonomy: Taxonomy) -> "Examples":
+        """Without the rows that `resolve` would refuse, if the options ask to skip those."""
+        if not self.options.skip_unknown:
+            return self
+        rows = self._match(Matcher(taxonomy, self.options))
+        keep = [_is_settled(matches) for matches in rows]
+        if not any(keep):
+            raise HidecError(
+                f"{self.places[0]}: no row's labels are in the taxonomy. Check --label-column and the taxonomy."
+            )
+        if not all(keep):
+            unknown = {
+                x if isinstance(x, str) else join_path(x): None for m in rows for x, nodes in m if len(nodes) != 1
+            }
+            warn(
+                f"Skipped {keep.count(False):,} of {len(keep):,} rows for unknown or ambiguous labels, first at "
+                f"{self.places[keep.index(False)]}: {quoted(unknown)}."
+            )
+        texts, labels, places = self.texts, self.labels, self.places
+        return replace(
+            self, texts=[*compress(texts, keep)], labels=[*compress(labels, keep)], places=[*compress(places, keep)]
+        )
+
+    def _match(self, matcher: Matcher) -> list[Matches]:
+        are_paths = matcher.lists_are_paths(self.labels)
+        rows: list[Matches] = []
+        try:
+            for labels in self.labels:
+                rows.append(matcher.match(labels, are_paths))
+        except HidecError as error:
+            raise HidecError(f"{self.places[len(rows)]}: {error}") from None
+        return rows
 
 
-def read_examples(source: Source, options: ReadOptions, split: str) -> Examples:
-    examples = Examples([], [], [])
-    for place, row in read_rows(source, options, split):
-        column = options.label_column or ("label" if "label" in row and "labels" not in row else "labels")
-        examples.texts.append(_text(place, row, options))
-        examples.labels.append(_labels(place, _cell(place, row, column, "--label-column")))
-        examples.places.append(place)
-    if not examples.texts:
-        raise HidecError(f"{source if isinstance(source, str) else 'The data'} has no rows.")
+def _is_settled(matches: Matches) -> bool:
+    return all(len(nodes) == 1 for _, nodes in matches)
+
+
+def read_examples(source: Source, options: ReadOptions, split: str, taxonomy: Taxonomy | None = None) -> Examples:
+    """A `taxonomy` helps to find a column of labels whose name says nothing."""
+    examples = Examples([], [], [], options)
+    with open_table(source, options, split) as table:
+        for_labels = label_columns(table, options, Matcher(taxonomy, options) if taxonomy else None)
+        for_texts = text_columns(table, options, for_labels)
+        for place, row in table.records():
+            examples.texts.append(text_of(place, row, for_texts))
+            examples.labels.append(labels_of(place, row, for_labels))
+            examples.places.append(place)
+    if not any(examples.texts):
+        raise HidecError(f"{table.name}: every text in {quoted(for_texts)} is empty. Give --text-column.")
+    empty = {"text": examples.texts.count(""), "label": examples.labels.count([])}
+    examples.notes.append(
+        f"{table.name}: texts from {quoted(for_texts, 20)}; labels from {'the levels ' * (len(for_labels) > 1)}"
+        f"{quoted(for_labels, 20)}."
+        + "".join(f" Rows with no {what}, which are kept: {count:,}." for what, count in empty.items() if count)
+    )
     return examples
 
 
-def read_texts(source: Source, options: ReadOptions) -> Iterator[str]:
-    return (_text(place, row, options) for place, row in read_rows(source, options, "test"))
+def spell_out(parts: list[Examples]) -> list[Examples]:
+    """The same examples with each label as a list of names, for data that comes without a taxonomy."""
+    rows = [labels for part in parts for labels in part.labels]
+    places = [place for part in parts for place in part.places]
+    paths, notes = infer_paths(rows, parts[0].options, lambda text: next(compress(places, (text in r for r in rows))))
+    for place, row in zip(places, paths, strict=True):
+        for path in row:
+            if not all(path) or len(path) > MAX_NESTING:
+                with naming(place):
+                    check_limit(len(path), MAX_NESTING, "the number of names in the path")
+                    raise HidecError(f"the label {join_path(path)!r} has an empty name. Write it as 'A > B > C'.")
+    remaining = iter(paths)
+    spelled = [replace(part, labels=[list(row) for row in islice(remaining, len(part.labels))]) for part in parts]
+    return [replace(spelled[0], notes=spelled[0].notes + notes), *spelled[1:]]
 
 
 def infer_taxonomy(*parts: Examples) -> Taxonomy:
     """The tree that the labels spell, in an order that does not depend on the rows'."""
-    paths = set()
-    for part in parts:
-        for place, labels in zip(part.places, part.labels, strict=True):
-            for label in labels:
-                path = tuple(split_path(label) if isinstance(label, str) else label)
-                if not all(path):
-                    raise HidecError(f"{place}: the label {label!r} has an empty name. Write it as 'A > B > C'.")
-                paths.add(path)
+    paths = {tuple(label) for part in spell_out(list(parts)) for labels in part.labels for label in labels}
     if not paths:
         raise HidecError("No row has a label, so there is nothing to learn.")
-    return Taxonomy.from_paths(sorted(paths))
-
-
-def _cell(place: str, row: Mapping[str, Any], column: str, flag: str) -> Any:
-    if column not in row:
-        raise HidecError(f"{place}: there is no column {column!r}, only {list(row)}. Name the right one with {flag}.")
-    return row[column]
-
-
-def _text(place: str, row: Mapping[str, Any], options: ReadOptions) -> str:
-    text = _cell(place, row, options.text_column, "--text-column")
-    if not isinstance(text, str | None):
-        raise HidecError(f"{place}: {options.text_column!r} should hold a text, but holds {text!r:.60}.")
-    return text or ""
-
-
-def _labels(place: str, cell: Any) -> list[Label]:
-    """A cell is empty, one label, or a list of labels. A label is a text or a list of names."""
-
-    def name(value: Any) -> str:
-        if not isinstance(value, str | int) or isinstance(value, bool):
-            raise HidecError(f"{place}: a label should be a text or a list of names, not {value!r:.60}.")
-        return str(value).strip()
-
-    items = cell if isinstance(cell, list | tuple) else [] if cell is None else [cell]
-    labels = [[name(part) for part in item] if isinstance(item, list | tuple) else name(item) for item in items]
-    return [label for label in labels if label]
+    taxonomy, spellings = Taxonomy.from_paths(sorted(paths)), defaultdict(list)
+    for node, name in enumerate(taxonomy.names):
+        spellings[taxonomy.first_parents[node], fold(name)].append(repr(taxonomy.ids[node]))
+    if alike := [" and ".join(ids) for ids in spellings.values() if len(ids) > 1]:
+        warn(f"Labels that differ only in case or spacing stay distinct: {some(alike)}. A --taxonomy would join them.")
+    return taxonomy

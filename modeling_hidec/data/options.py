@@ -1,13 +1,37 @@
-"""How to read a table."""
+"""How to read a table. Whatever is not given is detected."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..options import option
+from ..options import check_values, option
 
 
 @dataclass(frozen=True)
-class ReadOptions:
-    text_column: str = option("text", "the column with the texts")
-    label_column: str | None = option(None, "the column with the labels (default: 'labels' or 'label')")
+class TextOptions:
+    text_column: str | Sequence[str] | None = option(None, "the column with the texts; several, as A,B, are joined")
+    format: str | None = option(
+        None, "a text file's form: a table with a header, JSON, or one text a line", ("table", "json", "lines")
+    )
+    encoding: str | None = option(None, "the text encoding, such as cp1252")
+    delimiter: str | None = option(None, "the character between a table's cells, or tab")
+    sheet: str | None = option(None, "the sheet of an Excel workbook")
     dataset_config: str | None = option(None, "the configuration of a Hub data set")
     split: str | None = option(None, "the split of a Hub data set (default: train for training, else test)")
+
+    def __post_init__(self) -> None:
+        check_values(self)
+
+
+@dataclass(frozen=True)
+class ReadOptions(TextOptions):
+    label_column: str | Sequence[str] | None = option(None, "the column with the labels; several, as A,B, are levels")
+    path_separator: str | None = option(None, "what stands between the names of a path, or none")
+    label_separator: str | None = option(None, "what stands between the labels in one cell, or none")
+    label_lists: str | None = option(None, "whether a list of names is one path or several labels", ("path", "labels"))
+    skip_unknown: bool = option(False, "skip the rows with a label that the taxonomy does not settle, and count them")
+
+
+def named_columns(options: TextOptions) -> list[str]:
+    """Every text that the options may mean as a column's name."""
+    given = [each for each in (options.text_column, getattr(options, "label_column", None)) if each]
+    return [name for each in given for name in ([each, *each.split(",")] if isinstance(each, str) else each)]

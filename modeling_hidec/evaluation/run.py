@@ -31,12 +31,15 @@ def evaluate(
 
     `leaves_only` and `threshold` are as in the model's `predict`. `options` say how to read the data.
     """
-    examples = read_examples(data, take(ReadOptions, options, last=True), "test")
+    reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
     classifier = load(model) if isinstance(model, str | os.PathLike) else model
     rule, taxonomy = classifier.rule(leaves_only=leaves_only, threshold=threshold), classifier.taxonomy
+    examples = read_examples(data, reading, "test", taxonomy).usable(taxonomy)
+    for note in examples.notes:
+        progress.say(note)
     labels = examples.resolve(taxonomy)
     scored = []
-    with Progress(quiet).bar("Evaluating", labels.size, "text") as bar:
+    with progress.bar("Evaluating", labels.size, "text") as bar:
         for start in range(0, labels.size, WINDOW):
             tokens = classifier.tokenize(examples.texts[start : start + WINDOW])
             scored.append((start + np.arange(len(tokens)), classifier.score_tokens(tokens)))

@@ -25,9 +25,13 @@ class Corpus:
     def __init__(self, model: HierarchicalClassifier, data: Labelled, max_tokens: int | None = None) -> None:
         self.model, self.labels = model, data.labels
         self.cache: Path | None = None
+        self.cut_texts = 0
+        """How many texts are longer than the limit."""
         chunks, lengths = [np.empty(0, np.int32)], []
         for start in range(0, len(data.texts), CHUNK):
-            rows = model.tokenize(data.texts[start : start + CHUNK], max_tokens)
+            texts = data.texts[start : start + CHUNK]
+            rows = model.tokenize(texts, max_tokens)
+            self.cut_texts += self._count_cut(texts, rows, max_tokens or model.config.max_tokens)
             chunks.append(np.concatenate(rows, dtype=np.int32))
             lengths += [len(ids) for ids in rows]
         self.tokens = np.concatenate(chunks)
@@ -64,6 +68,12 @@ class Corpus:
             group = group[np.argsort(self.lengths[group], kind="stable")]
             steps += np.split(group, range(step_rows, len(group), step_rows))
         return [steps[index] for index in random.permutation(len(steps))]
+
+    def _count_cut(self, texts: list[str], rows: list[list[int]], limit: int) -> int:
+        """A text with more words than the limit is cut. Others that reach the limit are tokenised again to see."""
+        full = [text for text, ids in zip(texts, rows, strict=True) if len(ids) >= limit]
+        unsure = [text for text in full if len(text.split(maxsplit=limit)) <= limit]
+        return len(full) - sum(len(ids) <= limit for ids in self.model.tokenize(unsure, limit + 1))
 
     def _read_states(self, cache: Path, rows: Ints) -> Tensor:
         """Plain reads, because the pages of a memory map would count as the process's memory."""

@@ -10,9 +10,10 @@ from constrained_generation.arrays import Bools
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
-from ..data.examples import Examples, infer_taxonomy, read_examples
+from ..data.data_sets import is_data_set, load_splits
+from ..data.examples import Examples, infer_taxonomy, read_examples, spell_out
 from ..data.options import ReadOptions
-from ..data.tables import Source, is_data_set, load_splits
+from ..data.tables import Source
 from ..node_sets import NodeSets
 from ..progress import Progress
 from .settings import Settings
@@ -50,9 +51,13 @@ def read_inputs(
 ) -> Inputs:
     if isinstance(taxonomy, str | os.PathLike):
         taxonomy = Taxonomy.from_file(taxonomy)
-    parts = _read_parts(data, validation, options)
+    parts = _read_parts(data, validation, options, taxonomy)
     if taxonomy is None:
+        parts = spell_out(parts)
         taxonomy = infer_taxonomy(*parts)
+    for note in (note for part in parts for note in part.notes):
+        progress.say(note)
+    parts = [part.usable(taxonomy) for part in parts]
     train, *others = (Labelled(part.texts, part.resolve(taxonomy).to_lists()) for part in parts)
     if not any(train.labels):
         raise HidecError("No training row has a label, so there is nothing to learn.")
@@ -77,11 +82,13 @@ def read_inputs(
     return Inputs(taxonomy, train, held_out, single_path, unseen)
 
 
-def _read_parts(data: Source, validation: Source | None, options: ReadOptions) -> list[Examples]:
-    parts = [read_examples(data, options, "train")]
+def _read_parts(
+    data: Source, validation: Source | None, options: ReadOptions, taxonomy: Taxonomy | None
+) -> list[Examples]:
+    parts = [read_examples(data, options, "train", taxonomy)]
     own_split = validation is None and is_data_set(data) and options.split != "validation"
-    if own_split and "validation" in load_splits(str(data), options):
+    if own_split and "validation" in load_splits(data, options):
         validation = data
     if validation is not None:
-        parts.append(read_examples(validation, replace(options, split=None), "validation"))
+        parts.append(read_examples(validation, replace(options, split=None), "validation", taxonomy))
     return parts

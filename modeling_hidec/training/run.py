@@ -46,7 +46,7 @@ def train(
     """Train a model, save it in `output` and return it. Repeating the call resumes a run that was killed.
 
     Args:
-        data: A file, a Hub data set's name, a `Dataset`, or rows such as `{"text": ..., "labels": ["A > B"]}`.
+        data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of rows or (text, labels) pairs.
         output: The checkpoint's folder. It appears only when it is whole.
         validation: Rows that choose the epoch and the threshold. By default some are held out.
         taxonomy: A `Taxonomy` or its file. By default the tree that the labels spell.
@@ -76,6 +76,10 @@ def _train(
     torch.manual_seed(settings.seed)
     model, plan = build(settings, inputs, accelerator.device, progress)
     corpora = {"training": Corpus(model, inputs.train), "validation": Corpus(model, inputs.validation)}
+    progress.say(
+        f"{corpora['training'].cut_texts:,} of the {len(inputs.train.texts):,} training texts are cut at "
+        f"{plan.max_tokens:,} tokens (--max-tokens)."
+    )
     facts = _facts(inputs, settings, plan, accelerator)
     if accelerator.is_main_process:
         workspace.begin(_fingerprint(model, corpora, [facts, asdict(settings)]))
