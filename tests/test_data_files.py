@@ -1,0 +1,236 @@
+import gzip
+import io
+import json
+import sys
+import tracemalloc
+
+import pandas
+import pytest
+from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
+from input_files import SAVINGS, paths_of, write, write_workbook
+
+from constrained_generation import HidecError, Taxonomy
+from modeling_hidec.data.columns import text_columns, text_of
+from modeling_hidec.data.examples import infer_taxonomy, read_examples, spell_out
+from modeling_hidec.data.options import ReadOptions, TextOptions
+from modeling_hidec.data.tables import open_table
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+SHOP = Taxonomy(
+    ["1", "01", "1.10", "w", "ws", "wh", "mb"],
+    ["Men", "Shoes", "Café, hats", "Women", "Shoes", "Heels", "Boots"],
+    [[], [0], [0], [], [3], [4], [1]],
+    codes=[[], [], [], [], [], ["H-7"], []],
+    synonyms=[[], [], [], [], [], [], ["Wellies"]],
+)
+ROWS = [("Très bon, really", ["Men/Café, hats"]), ("tall ones", ["Women/Shoes/Heels"]), ("for him", ["Men"])]
+LABELS = ["Men > Café, hats", "Women > Shoes > Heels", "Men"]
+
+
+def read(source, taxonomy=SHOP, **options):
+    """(text, paths) for each row, as training reads it."""
+    examples = read_examples(source, ReadOptions(**options), "train", taxonomy)
+    if taxonomy is None:
+        [examples] = spell_out([examples])
+        taxonomy = infer_taxonomy(examples)
+    examples = examples.usable(taxonomy)
+    rows = [sorted("/".join(taxonomy.path(node)) for node in row) for row in examples.resolve(taxonomy).to_lists()]
+    return list(zip(examples.texts, rows, strict=True))
+
+
+def labels(cells, taxonomy=SHOP, **options):
+    return [paths for _, paths in read([("a text", cell) for cell in cells], taxonomy, **options)]
+
+
+def each_row(pattern, separator=" > "):
+    return "".join(pattern.format(text, paths[0].replace("/", separator)) for text, paths in ROWS)
+
+
+FORMS = {
+    "csv": "text,label\n" + each_row('"{}","{}"\n'),
+    "semicolons and capitals": "Label;TEXT;\n" + each_row("{1};{0};\n", ">"),
+    "tabs and padding": "text \t labels\n" + each_row(" {} \t {} \n\t\n", "/"),
+    "a title": "Tickets of May,\nExported by,the desk\n,\ntext,category\n" + each_row('"{}", "{}"\n'),
+    "a hint for Excel": "sep=|\ntext|label\n" + each_row("{}|{}\n", " :: "),
+    "unknown names": "Nr;Anfrage;Zuordnung\n" + each_row("7;{};{}\n"),
+    "levels with unknown names": "text;Bereich;Gruppe;Art\n" + each_row("{};{};;\n", ";"),
+    "levels": "description;Cat1;Cat2;Cat3\n" + each_row("{};{}\n", ";"),
+    "json lines": each_row('{{"text": "{}", "labels": [["{}"]]}}\n', '", "'),
+    "json": "[\n" + each_row('{{"text": "{}",\n"label": "{}"}},')[:-1] + "]\n",
+    "json in a wrapper": '{"version": 1, "data": [' + each_row('{{"body": "{}", "path": "{}"}},')[:-1] + "]}\n",
+    "json columns": json.dumps({"text": [text for text, _ in ROWS], "label": LABELS}, ensure_ascii=False),
+    "the papers' tokens": "".join(
+        json.dumps({"token": text.split(), "label": paths[0].split("/")}, ensure_ascii=False) + "\n"
+        for text, paths in ROWS
+    ),
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_each_form_gives_the_same_rows_however_it_is_saved(tmp_path, form):
+    if "unknown names" not in form:  # There it takes the taxonomy to tell the columns.
+        assert read(write(tmp_path, FORMS[form]), None) == ROWS
+    for saving, encode in SAVINGS.items():
+        assert read(write(tmp_path, encode(FORMS[form]))) == ROWS, saving
+
+
+def test_workbooks_parquet_and_python_objects_give_the_same_rows(tmp_path):
+    texts = [text for text, _ in ROWS]
+    frame = pandas.DataFrame({"Text": texts, "l1": ["Men", "Women", "Men"], "l2": ["Café, hats", "Shoes", None]})
+    frame["l3"] = pandas.array([None, "Heels", None], "string")
+    classes = ClassLabel(names=LABELS[::-1])
+    single = Dataset.from_dict({"text": texts, "y": [2, 1, 0]}, Features(text=Value("string"), y=classes))
+    several = Dataset.from_dict({"text": texts, "y": [[2], [1], [0]]}, Features(text=Value("string"), y=List(classes)))
+    single.to_parquet(tmp_path / "parquet")
+    DatasetDict(train=several).save_to_disk(tmp_path / "saved")
+    frame.to_json(tmp_path / "pandas.json")
+    sources = [frame, single, several.with_format("numpy"), DatasetDict(train=single), {"text": texts, "label": LABELS}]
+    sources += [zip(texts, LABELS, strict=True), tmp_path / "parquet", tmp_path / "saved", tmp_path / "pandas.json"]
+    sources.append(write(tmp_path, gzip.compress((tmp_path / "parquet").read_bytes())))
+    sheet = [["Tickets"], [], ["text", "label"], *zip(texts, LABELS, strict=True)]
+    sources.append(write_workbook(tmp_path / "a.xlsx", Notes=[["Read me"]], Tickets=sheet))
+    for number, source in enumerate(sources):
+        assert read(source) == ROWS, number
+
+
+def test_user_case_5_codes_and_null_like_names_stay_as_written(tmp_path):
+    names = ["1", "01", "1.10", "1.1", "NA", "None", "null"]
+    file = write(tmp_path, "text,label\n" + "".join(f"a,{name}\n" for name in names))
+    assert [paths for _, paths in read(file, None)] == [[name] for name in names]
+    assert labels(["1", "01", "1.10"]) == [["Men"], ["Men/Shoes"], ["Men/Café, hats"]]
+    assert read(write(tmp_path, '{"text": "a", "label": 1.10}')) == [("a", ["Men/Café, hats"])]
+
+
+def test_user_case_6_a_label_resolves_if_one_node_fits():
+    spellings = ["Boots", " BOOTS ", "mb", "MB", "men>shoes >boots", "Shoes > Boots", "wellies", [["1", "01", "mb"]]]
+    assert labels(spellings) == [["Men/Shoes/Boots"]] * len(spellings)
+    assert labels(["h-7", 1.0]) == [["Women/Shoes/Heels"], ["Men"]]
+    with pytest.raises(HidecError, match=r"row 2: .*'Shoes' fits 2 nodes .*'Men > Shoes'.*'Women > Shoes'"):
+        labels(["Men", "Shoes"])
+    with pytest.raises(HidecError, match=r"row 2: .*'Women > Shos' .* Nearest: 'Women > Shoes'.* --skip-unknown"):
+        labels(["Men", "Women > Shos"])
+
+
+def test_unknown_labels_are_skipped_and_counted_on_request():
+    with pytest.warns(UserWarning, match="Skipped 2 of 3 rows .* row 1: 'Bots', 'Shoes'"):
+        assert labels(["Bots", "Men", "Shoes"], skip_unknown=True) == [["Men"]]
+
+
+@pytest.mark.parametrize("taxonomy", [SHOP, None])
+@pytest.mark.parametrize(
+    "pattern", ["{}; {}", "{}|{}", "{}\n{}", "{}, {}", '["{}", "{}"]', "['{}', '{}']", "['{}' '{}']"]
+)
+def test_a_cell_may_hold_several_paths(taxonomy, pattern):
+    cells = [pattern.format("Women > Shoes", "Men > Café, hats"), "Men > Shoes", ""]
+    assert labels(cells, taxonomy) == [["Men/Café, hats", "Women/Shoes"], ["Men/Shoes"], []]
+
+
+def test_a_list_of_names_is_a_path_or_several_labels():
+    assert labels([["Women", "Shoes"]]) == [["Women/Shoes"]]
+    assert labels([["Boots", "Heels"], ["Shoes", "Men"]]) == [["Men/Shoes/Boots", "Women/Shoes/Heels"], ["Men/Shoes"]]
+    assert labels([["Men", "Shoes", "Women", "Shoes"]]) == [["Men/Shoes", "Women/Shoes"]]
+    assert labels([["A", "B"], ["A", "C"]], None) == [["A/B"], ["A/C"]]
+    assert labels([["A", "B"], ["B"]], None) == [["A", "B"], ["B"]]
+    assert labels([["A", "B"]], None, label_lists="labels") == [["A", "B"]]
+    assert labels(["A|B", "B|C", "C"], None) == [["A", "B"], ["B", "C"], ["C"]]
+
+
+def test_an_ambiguous_cell_names_the_flag_that_settles_it():
+    both = Taxonomy.from_paths(["A > B", "B"])
+    with pytest.raises(HidecError, match=r"row 1: 'A\|B' can be split in more than one way. Give --path-separator"):
+        labels(["A|B"], both)
+    assert labels(["A|B"], both, path_separator="|", label_separator="none") == [["A/B"]]
+    with pytest.raises(HidecError, match=r"row 1: .* --label-separator"):
+        labels(["A > B; C > D"], None)
+    assert labels(["A > B; C > D"], None, label_separator=";") == [["A/B", "C/D"]]
+
+
+def test_signs_inside_names_do_not_split_them():
+    cells = ["TCP/IP", ">50K", "Arts, crafts", "Other"]
+    assert labels(cells, None) == [[cell] for cell in cells]
+    examples = read_examples([("a", "Animals; live > Horses"), ("b", "Size > Length >5 m")], ReadOptions(), "train")
+    assert paths_of(infer_taxonomy(examples)) == ["Animals; live", "Animals; live/Horses", "Size", "Size/Length >5 m"]
+
+
+def test_columns_are_detected_reported_and_overridden(tmp_path):
+    file = write(tmp_path, "id,Body,agent,Subject,kind\n1,It leaks,Al,Help,Boots\n")
+    assert read(file) == [("Help\nIt leaks", ["Men/Shoes/Boots"])]
+    [note] = read_examples(file, ReadOptions(), "train", SHOP).notes
+    assert "texts from 'Subject', 'Body'; labels from 'kind'" in note
+    assert read(file, None, text_column="body,agent", label_column=["Subject", "kind"]) == [
+        ("It leaks\nAl", ["Help/Boots"])
+    ]
+
+
+FAULTS = {
+    "the file is empty": "",
+    "has no rows": "text,label\n",
+    "line 3: the row has 3 cells": "text,label\na,Men\nb, and c,Men\n",
+    "line 3: the row has 1 of the header's 2": "text,label\na,Men\ncut sh",
+    "line 3: cannot split": 'text,label\na,Men\n"cut sh',
+    "line 4: the label 'Kids'": 'text,label\n"two\nlines",Men\nb,Kids\n',
+    "line 2: 'l2' is empty": "text,l1,l2,l3\na,Men,,Boots\n",
+    "holds the labels. Give --label-column": "text,a,b\nx,Men,Women\n",
+    "holds the texts. Give --text-column": "a,b,label\nsome words,more words,Men\n",
+    "two columns are called 'text'": "text,text,label\na,b,Men\n",
+    "Add a header": "some words\tMen > Shoes\nmore words\tWomen\n",
+    "line 2: this is not valid JSON": '{"text": "a", "label": "Men"}\n{"text": "b", "la',
+    "line 2: there is no 'label'": '{"text": "a", "label": "Men"}\n{"text": "b"}',
+    "line 1: a label should be a text": '{"text": "a", "label": true}',
+    "Parquet file is cut short": b"PAR1\0\0\0\0\0\0\0\0\0\0",
+    "gzip file is cut short": gzip.compress(b"text,label\n" + b"a,Men\n" * 99_999)[:-9],
+}
+
+
+@pytest.mark.parametrize("cause", FAULTS)
+def test_a_bad_file_is_named_once_with_the_cause(tmp_path, cause):
+    file = write(tmp_path, FAULTS[cause])
+    with pytest.raises(HidecError, match=cause) as error:
+        read(file)
+    assert str(error.value).count(str(file)) == 1
+
+
+@pytest.mark.parametrize("before", [0, 300])
+def test_quotes_in_an_unquoted_tsv_are_letters(tmp_path, before):
+    texts = ["plain"] * before + ['"Top" hats', '"never closed', "plain", 'a 12" brim is wide', "plain"]
+    file = write(tmp_path, "text\tlabel\n" + "".join(f"{text}\tMen\n" for text in texts))
+    assert [text for text, _ in read(file)] == texts
+
+
+def test_a_cell_may_be_long_but_not_endless(tmp_path):
+    assert len(read(write(tmp_path, f"text,label\n{'a' * 500_000},Men\n"))[0][0]) == 500_000
+    with pytest.raises(HidecError, match="line 2: its length is over the limit"):
+        read(write(tmp_path, f"text,label\n{'a' * 2**24},Men\n"))
+
+
+def texts_in(source, **options):
+    with open_table(source, TextOptions(**options), "test") as table:
+        columns = text_columns(table, TextOptions(**options))
+        yield from (text_of(place, row, columns) for place, row in table.records())
+
+
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('Hello, there\n\n"Bye", I said\n[urgent] help\n', ["Hello, there", "", '"Bye", I said', "[urgent] help"]),
+        ("id\ttext\r\n1\tHello, there\r\n".encode("utf-16"), ["Hello, there"]),
+        ("Text\r\nHello, there\r\n".encode("utf-16"), ["Hello, there"]),
+        (gzip.compress(b'{"text": "a"}\n{"text": "b"}\n'), ["a", "b"]),
+        ('["a", "b"]', ["a", "b"]),
+    ],
+)
+def test_texts_come_from_lines_or_tables_in_a_file_or_a_pipe(tmp_path, monkeypatch, content, texts):
+    file = write(tmp_path, content, "texts.txt")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
+    assert list(texts_in(file)) == list(texts_in("-")) == texts
+
+
+@pytest.mark.parametrize(("header", "line"), [("id,text\n", "1,{}\n"), ("", '{{"text": "{}"}}\n'), ("", "{}\n")])
+def test_texts_are_streamed(tmp_path, header, line):
+    file = write(tmp_path, header + line.format("word " * 200) * 5000)
+    tracemalloc.start()
+    count = sum(1 for _ in texts_in(file))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert count == 5000 and peak < file.stat().st_size / 3
