@@ -110,4 +110,4 @@ assert main(["predict", "model", absent]) == main(["predict", "model", file, "--
 assert main(["train", file, "--taxonomy", absent, "--output", absent]) == 2
 assert not {"torch", "transformers", "datasets"} & set(sys.modules)
 """
-    assert "A (+1)" in run_python("-c", program, write(tmp_path, "A > B"))
+    assert "Café (+1)" in run_python("-c", program, write(tmp_path, "Café > B"), PYTHONIOENCODING="ascii")

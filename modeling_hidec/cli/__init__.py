@@ -1,6 +1,7 @@
 """The `hidec` command: argument parsing and printing. Heavy imports wait until a command runs."""
 
 import argparse
+import io
 import os
 import sys
 import warnings
@@ -23,6 +24,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     for name, module in COMMANDS.items():
         module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
     values = vars(parser.parse_args(arguments))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack the letters of a label.
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
