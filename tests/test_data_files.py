@@ -10,10 +10,8 @@ from datasets import ClassLabel, Dataset, DatasetDict, Features, List, Value
 from input_files import SAVINGS, paths_of, write, write_workbook
 
 from constrained_generation import HidecError, Taxonomy
-from modeling_hidec.data.columns import text_columns, text_of
-from modeling_hidec.data.examples import infer_taxonomy, read_examples, spell_out
+from modeling_hidec.data.examples import infer_taxonomy, read_examples, read_texts, spell_out
 from modeling_hidec.data.options import ReadOptions, TextOptions
-from modeling_hidec.data.tables import open_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -204,12 +202,6 @@ def test_a_cell_may_be_long_but_not_endless(tmp_path):
         read(write(tmp_path, f"text,label\n{'a' * 2**24},Men\n"))
 
 
-def texts_in(source, **options):
-    with open_table(source, TextOptions(**options), "test") as table:
-        columns = text_columns(table, TextOptions(**options))
-        yield from (text_of(place, row, columns) for place, row in table.records())
-
-
 @pytest.mark.parametrize(
     ("content", "texts"),
     [
@@ -223,14 +215,14 @@ def texts_in(source, **options):
 def test_texts_come_from_lines_or_tables_in_a_file_or_a_pipe(tmp_path, monkeypatch, content, texts):
     file = write(tmp_path, content, "texts.txt")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
-    assert list(texts_in(file)) == list(texts_in("-")) == texts
+    assert list(read_texts(file, TextOptions())) == list(read_texts("-", TextOptions())) == texts
 
 
 @pytest.mark.parametrize(("header", "line"), [("id,text\n", "1,{}\n"), ("", '{{"text": "{}"}}\n'), ("", "{}\n")])
 def test_texts_are_streamed(tmp_path, header, line):
     file = write(tmp_path, header + line.format("word " * 200) * 5000)
     tracemalloc.start()
-    count = sum(1 for _ in texts_in(file))
+    count = sum(1 for _ in read_texts(file, TextOptions()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 5000 and peak < file.stat().st_size / 3

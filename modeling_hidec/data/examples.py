@@ -1,6 +1,7 @@
 """Texts and their labels, from any source."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from itertools import compress, islice
 
@@ -16,7 +17,7 @@ from .columns import label_columns, text_columns, text_of
 from .label_cells import labels_of
 from .label_inference import infer_paths
 from .label_matching import Matcher, Matches
-from .options import ReadOptions
+from .options import ReadOptions, TextOptions
 from .tables import Source, open_table
 
 
@@ -101,6 +102,13 @@ def read_examples(source: Source, options: ReadOptions, split: str, taxonomy: Ta
         + "".join(f" Rows with no {what}, which are kept: {count:,}." for what, count in empty.items() if count)
     )
     return examples
+
+
+def read_texts(source: Source, options: TextOptions) -> Iterator[str]:
+    """The texts alone, streamed."""
+    with open_table(source, options, "test") as table:
+        columns = text_columns(table, options)
+        yield from (text_of(place, row, columns) for place, row in table.records())
 
 
 def spell_out(parts: list[Examples]) -> list[Examples]:
