@@ -24,7 +24,7 @@ Peer = Callable[[], Masker]
 
 
 def leaf_texts(taxonomy: Taxonomy) -> list[str]:
-    return [" " + " > ".join(taxonomy.path(leaf)) for leaf in taxonomy.is_leaf.nonzero()[0]]
+    return [" " + " > ".join(taxonomy.path(leaf)) for leaf in taxonomy.is_leaf.nonzero()[0].tolist()]
 
 
 def prefix_processor(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
@@ -45,7 +45,7 @@ def prefix_processor(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
 
 def with_xgrammar(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
     rules = [f'root ::= " " n{taxonomy.root}']
-    for node in (~taxonomy.is_leaf).nonzero()[0]:
+    for node in (~taxonomy.is_leaf).nonzero()[0].tolist():
         names = {child: json.dumps(taxonomy.names[child], ensure_ascii=False) for child in _children(taxonomy, node)}
         options = [name if taxonomy.is_leaf[child] else f'{name} " > " n{child}' for child, name in names.items()]
         rules.append(f"n{node} ::= {' | '.join(options)}")

@@ -37,7 +37,9 @@ def tiny_model(kind: str, tokenizer: Any) -> Any:
 
 
 def count(taxonomy: Taxonomy, kind: str, tokenizer: Any) -> Counter[str]:
-    texts = [gap + " > ".join(taxonomy.path(leaf)) for leaf in taxonomy.is_leaf.nonzero()[0] for gap in ("", " ")]
+    texts = [
+        gap + " > ".join(taxonomy.path(leaf)) for leaf in taxonomy.is_leaf.nonzero()[0].tolist() for gap in ("", " ")
+    ]
     valid = {(*tokens, tokenizer.eos_token_id) for tokens in tokenizer(texts, add_special_tokens=False)["input_ids"]}
     model, processor = tiny_model(kind, tokenizer), TaxonomyLogitsProcessor(taxonomy, tokenizer)
     counts: Counter[str] = Counter()

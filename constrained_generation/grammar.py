@@ -60,7 +60,8 @@ class Grammar:
         return np.repeat(np.arange(len(states)), [len(tokens) for tokens in options]), np.concatenate(options)
 
     def parse(self, tokens: Sequence[int]) -> Parsed:
-        state, used = self.start, []
+        state = self.start
+        used: list[int] = []
         for token in tokens:
             before, state = state, self.step(state, token)
             if state == DEAD:

@@ -36,7 +36,7 @@ def t5(tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained(encoder, t5, tmp_path_factory):
     """`trained(model, multi_path)` gives the folder of a checkpoint, which tests must not change."""
-    from support import QUICK, TINY_T5_RATES, ticket_rows
+    from support import QUICK, TINY_RATES, ticket_rows
 
     from modeling_hidec import train
 
@@ -44,8 +44,8 @@ def trained(encoder, t5, tmp_path_factory):
     def checkpoint(model="hidec", multi_path=False):
         output = tmp_path_factory.mktemp("trained") / model
         rows, validation = ticket_rows(180, 0, multi_path), ticket_rows(60, 1, multi_path)
-        start = {"encoder": t5, **TINY_T5_RATES} if model == "seq2tree" else {}
-        train(rows, output, validation=validation, **{"encoder": encoder, **start}, model=model, recipe="full", **QUICK)
+        options = {"encoder": t5 if model == "seq2tree" else encoder, "model": model, "recipe": "full"}
+        train(rows, output, validation=validation, **options, **TINY_RATES, **QUICK)
         return output
 
     return checkpoint

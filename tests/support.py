@@ -26,7 +26,8 @@ TOPICS = {
 }
 FILLER = "the a my please about toys with and".split()  # noqa: SIM905
 WORDS = ["[PAD]", "[UNK]", "[CLS]", *FILLER, *" ".join(TOPICS.values()).split()]
-TINY_T5_RATES = {"learning_rate": 1e-2, "decoder_learning_rate": 1e-2, "label_learning_rate": 3e-2}
+TINY_RATES = {"learning_rate": 1e-2, "decoder_learning_rate": 1e-2, "label_learning_rate": 3e-2}
+"""The recipes' rates are for pretrained encoders, and the tiny ones are random."""
 QUICK = {"mixed_precision": "no", "quiet": True}
 
 

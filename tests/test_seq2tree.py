@@ -8,7 +8,7 @@ from generation_support import accepted
 from support import (
     CHECKOUT,
     QUICK,
-    TINY_T5_RATES,
+    TINY_RATES,
     TOPICS,
     assert_same_answers,
     batch_of,
@@ -146,7 +146,7 @@ def test_it_loads_as_a_seq2seq_model(trained):
 @pytest.mark.parametrize("settings", ABLATIONS)
 def test_the_ablations_learn_and_may_break_paths(settings, t5, tmp_path):
     options = {
-        **TINY_T5_RATES,
+        **TINY_RATES,
         "epochs": 20,
         "batch_size": 12,
         "config": settings,

@@ -12,7 +12,7 @@ BIGRU = "bigru"
 DEFAULT_ENCODER, PAPER_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
 DEFAULT_T5, PAPER_T5 = "google-t5/t5-small", "google-t5/t5-base"
 SMALL_CPU_FLOPS = 1e11
-"""What two ordinary cores sustain in a forward pass. A constant, so that the choice of recipe is the same everywhere."""
+"""What two ordinary cores sustain in a forward pass. A constant, so that every CPU chooses the same recipe."""
 FULL_BUDGET_SECONDS = 15 * 60
 LEAST_STEPS, MOST_EPOCHS = 150, 30
 """Small data gets more epochs than its recipe's, to reach this many steps."""
