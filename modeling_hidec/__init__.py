@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from .evaluation.metrics import hierarchical_metrics as hierarchical_metrics
     from .evaluation.run import evaluate as evaluate
     from .loading import load as load
+    from .publishing.pushing import push as push
     from .training.run import train as train
 
 _MODULES = {
@@ -26,6 +27,7 @@ _MODULES = {
     "evaluate": ".evaluation.run",
     "hierarchical_metrics": ".evaluation.metrics",
     "load": ".loading",
+    "push": ".publishing.pushing",
     "train": ".training.run",
 }
 __all__ = list(_MODULES)

@@ -1,6 +1,7 @@
 """Cuts rows into batches of similar length, so that little of the work is padding."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -10,6 +11,18 @@ from constrained_generation.arrays import Ints
 
 TOKENS_PER_BATCH = 4096
 """Inference batches hold about this many tokens on a CPU, where larger ones fall out of the cache."""
+
+
+class Text(NamedTuple):
+    states: Tensor
+    """`[rows, length, hidden]`"""
+    mask: Tensor
+    """`[rows, length]`"""
+
+
+def valid_unicode(text: str) -> str:
+    """Tokenizers refuse lone surrogates. Each becomes a question mark, so offsets stay the same."""
+    return text.encode("utf-8", "replace").decode()
 
 
 def sorted_batches(lengths: Ints, device: torch.device, batch_size: int | None = None) -> list[Ints]:

@@ -1,5 +1,6 @@
 """The interface that every model type shares: texts in, answers out, and whole checkpoints."""
 
+import importlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,12 +19,14 @@ from constrained_generation.errors import HidecError
 from constrained_generation.lookup import Label, Lookup
 from constrained_generation.taxonomy import Taxonomy
 
-from .batching import pad, sorted_batches
+from .batching import Text, pad, sorted_batches, valid_unicode
 from .configuration_base import HierarchicalConfig
 from .decisions import Answer, Paths, Rule, join_batches
+from .explanations import add_explanations
 from .node_sets import PADDING, NodeSets, pad_rows
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+PUSH_OPTIONS = ("push_to_hub", "repo_id", "token", "private", "commit_message", "create_pr")
 
 
 @dataclass
@@ -59,7 +62,7 @@ def pair_products(queries: Tensor, table: Callable[[Tensor], Tensor], owners: In
 
 
 class HierarchicalClassifier(PreTrainedModel):
-    """A model that carries its taxonomy and its tokenizer. A model type adds `forward` and `score_paths`."""
+    """A model that carries its taxonomy and its tokenizer. A model type adds `forward`, `encode` and the two below."""
 
     config: HierarchicalConfig
     label_tables: ClassVar[tuple[str, ...]] = ()
@@ -69,6 +72,10 @@ class HierarchicalClassifier(PreTrainedModel):
 
     def score_paths(self, **inputs: Tensor) -> Paths:
         """The likeliest paths for a batch from `collate`, without its labels."""
+        raise NotImplementedError
+
+    def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
+        """The sum of the log-scores of one node per row of `text`, for explanations to differentiate."""
         raise NotImplementedError
 
     @property
@@ -88,6 +95,7 @@ class HierarchicalClassifier(PreTrainedModel):
         leaves_only: bool = False,
         threshold: float | None = None,
         batch_size: int | None = None,
+        explain: bool = False,
     ) -> list[list[Answer]]:
         """Each text's answers, best first, as `{"id", "label", "path", "score"}`. An empty list means no label.
 
@@ -96,12 +104,17 @@ class HierarchicalClassifier(PreTrainedModel):
             leaves_only: Never answer with an inner node.
             threshold: On multi-path data, the least score of an answer, in place of the tuned one.
             batch_size: Texts per forward pass. By default as many as suit their length and the device.
+            explain: Add an `explanation`: for each node on the path, the words that speak for it, with offsets.
         """
         rule = self.rule(top_k, leaves_only, threshold)
-        tokens = self.tokenize(texts)
-        return (
-            rule.choose(self.score_tokens(tokens, batch_size), self.taxonomy).answers(self.taxonomy) if tokens else []
-        )
+        texts = texts if isinstance(texts, str) else list(texts)
+        if not (tokens := self.tokenize(texts)):
+            return []
+        choice = rule.choose(self.score_tokens(tokens, batch_size), self.taxonomy)
+        answers = choice.answers(self.taxonomy)
+        if explain:
+            add_explanations(self, texts, answers, choice.routes())
+        return answers
 
     def score_tokens(self, tokens: Sequence[Sequence[int]], batch_size: int | None = None) -> Paths:
         """The likeliest paths of tokenised texts, in their order."""
@@ -137,8 +150,9 @@ class HierarchicalClassifier(PreTrainedModel):
                 raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
         if not texts:
             return []
-        readable = [text.encode("utf-8", "replace").decode() for text in texts]  # Tokenizers refuse lone surrogates.
-        encoded = self.tokenizer(readable, truncation=True, max_length=max_tokens or self.config.max_tokens)
+        encoded = self.tokenizer(
+            [*map(valid_unicode, texts)], truncation=True, max_length=max_tokens or self.config.max_tokens
+        )
         return [ids or [self._pad_id] for ids in encoded["input_ids"]]
 
     def prepare(self, texts: Iterable[str], labels: Iterable[Iterable[Label]]) -> dict[str, list[list[int]]]:
@@ -207,7 +221,18 @@ class HierarchicalClassifier(PreTrainedModel):
         """Save a checkpoint that is whole: weights, config, taxonomy, tokenizer and code."""
         if is_main_process and self.tokenizer is not None:
             self.tokenizer.save_pretrained(save_directory)
+        pushing = {name: kwargs.pop(name) for name in PUSH_OPTIONS if name in kwargs}
         super().save_pretrained(os.fspath(save_directory), is_main_process, *args, **kwargs)
+        if pushing.pop("push_to_hub", False) and is_main_process:  # The stock upload would miss the tokenizer.
+            self.push_to_hub(pushing.pop("repo_id", os.path.basename(os.path.abspath(save_directory))), **pushing)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """Publish the weights, the tokenizer, the code and a card. Without the package, the card is the stock one."""
+        try:  # By name, because a checkpoint holds this file but not the whole package.
+            pushing = importlib.import_module("modeling_hidec.publishing.pushing")
+        except ModuleNotFoundError:
+            return super().push_to_hub(repo_id, **options)
+        return pushing.push_model(self, repo_id, **options)
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:

@@ -13,7 +13,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
 from .bigru import BiGruConfig
-from .remote_code import ENTRY_MODULE, TASK, copy_sources
+from .remote_code import ENTRY_MODULE, TASK, checkpoint_code
 
 FORMAT_VERSION = 1
 TAXONOMY_FILE = "taxonomy.json"
@@ -87,7 +87,8 @@ class HierarchicalConfig(PreTrainedConfig):
         folder.mkdir(parents=True, exist_ok=True)
         taxonomy = json.dumps(self.taxonomy.to_dict(), ensure_ascii=False, separators=(",", ":"))
         (folder / TAXONOMY_FILE).write_text(taxonomy, "utf-8")
-        copy_sources(folder)
+        for name, source in checkpoint_code().items():
+            (folder / name).write_text(source, "utf-8")
         classes = {"AutoConfig": type(self).__name__, **self.auto_classes}
         self.auto_map = {auto: f"{ENTRY_MODULE}.{name}" for auto, name in classes.items()}
         pipeline = f"{ENTRY_MODULE}.HierarchicalClassificationPipeline"

@@ -14,6 +14,21 @@ from constrained_generation.taxonomy import Taxonomy
 from .node_sets import NodeSets, pair_keys
 
 
+class Word(TypedDict):
+    word: str
+    start: int
+    end: int
+    weight: float
+
+
+class Step(TypedDict):
+    """A node on an answer's path, and the words that speak for it, strongest first."""
+
+    id: str
+    name: str
+    words: list[Word]
+
+
 class Answer(TypedDict):
     id: str
     label: str
@@ -21,6 +36,7 @@ class Answer(TypedDict):
     score: float
     code: NotRequired[str]
     """Only where the node has a code besides its id."""
+    explanation: NotRequired[list[Step]]
 
 
 class Paths(NamedTuple):
@@ -78,14 +94,23 @@ class Choice:
     def nodes(self) -> Ints:
         return self.paths.nodes[self.positions]
 
+    def routes(self) -> list[list[list[int]]]:
+        """Per text and answer, the nodes from the top level down."""
+        result: list[list[list[int]]] = [[] for _ in range(self.paths.size)]
+        for row, position in zip(self.rows.tolist(), self.positions.tolist(), strict=True):
+            route = []
+            while self.paths.parents[position] >= 0:
+                route.append(int(self.paths.nodes[position]))
+                position = self.paths.parents[position]
+            result[row].append(route[::-1])
+        return result
+
     def answers(self, taxonomy: Taxonomy) -> list[list[Answer]]:
         result: list[list[Answer]] = [[] for _ in range(self.paths.size)]
-        for row, position, score in zip(self.rows.tolist(), self.positions.tolist(), self.scores.tolist(), strict=True):
-            node, names = self.paths.nodes[position], []
-            while self.paths.parents[position] >= 0:
-                names.append(taxonomy.names[self.paths.nodes[position]])
-                position = self.paths.parents[position]
-            answer = Answer(id=taxonomy.ids[node], label=join_path(names[::-1]), path=names[::-1], score=score)
+        routes = [iter(own) for own in self.routes()]
+        for row, node, score in zip(self.rows.tolist(), self.nodes.tolist(), self.scores.tolist(), strict=True):
+            names = [taxonomy.names[step] for step in next(routes[row])]
+            answer = Answer(id=taxonomy.ids[node], label=join_path(names), path=names, score=score)
             if taxonomy.codes[node]:
                 answer["code"] = taxonomy.codes[node][0]
             result[row].append(answer)

@@ -20,11 +20,11 @@ from transformers import (
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
+from .batching import Text
 from .bigru import BiGruConfig, BiGruModel
 from .classifier import ClassifierOutput, HierarchicalClassifier
 from .configuration_base import EncoderClassifierConfig
 from .decisions import Paths
-from .hierarchy_decoder import Text
 from .node_sets import NodeSets
 
 

@@ -12,14 +12,8 @@ from torch import Tensor, nn
 
 from constrained_generation.arrays import Ints, ranks
 
+from .batching import Text
 from .configuration_hidec import HiDecConfig
-
-
-class Text(NamedTuple):
-    states: Tensor
-    """`[rows, length, hidden]`"""
-    mask: Tensor
-    """`[rows, length]`"""
 
 
 class Grid(NamedTuple):

@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from constrained_generation.arrays import Floats
+from constrained_generation.arrays import Floats, Ints
 
+from .batching import Text
 from .configuration_flat import FlatConfig
 from .decisions import Paths, Rule, along_fixed_routes
 from .encoder_classifier import EncoderClassifier
-from .hierarchy_decoder import Text
 from .node_sets import NodeSets
 from .search import sigmoid
 
@@ -49,6 +49,12 @@ class FlatForHierarchicalClassification(EncoderClassifier):
     def head_loss(self, text: Text, labels: NodeSets) -> Tensor:
         gold, logits = labels.with_ancestors(self.taxonomy), self.logits(text)
         return nn.functional.softplus(logits).sum() - logits[gold.rows, gold.nodes].sum()  # Binary cross-entropy.
+
+    def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
+        """A single path's score depends on the whole route; otherwise a node stands alone."""
+        chosen = NodeSets(len(nodes), np.arange(len(nodes)), nodes)
+        chosen = chosen.with_ancestors(self.taxonomy, one_route=True) if self.rule().single_path else chosen
+        return nn.functional.logsigmoid(self.logits(text)[chosen.rows, chosen.nodes]).sum()
 
     def head_paths(self, text: Text) -> Paths:
         logits = np.pad(self.logits(text).cpu().numpy().T.astype(np.float64), ((0, 1), (0, 0)))

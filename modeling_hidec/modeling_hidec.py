@@ -12,11 +12,12 @@ from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.masking import group_logsumexp
 
+from .batching import Text
 from .classifier import pair_products
 from .configuration_hidec import HiDecConfig
 from .decisions import Paths
 from .encoder_classifier import EncoderClassifier
-from .hierarchy_decoder import HierarchyDecoder, Text
+from .hierarchy_decoder import HierarchyDecoder
 from .node_sets import NodeSets
 from .search import Level, search
 from .subhierarchy import CLOSE, END, MARKERS, OPEN, SubHierarchy, Targets, roots, spell, to_sequence, unfold
@@ -108,6 +109,14 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         owners = np.concatenate([targets.owners, np.arange(len(nodes))])
         shares = (gold / np.bincount(owners, gold)[owners]).astype(np.float32)  # A stray row may have two paths.
         return group_logsumexp(logits, self.tensor(owners), len(nodes)).sum() - (logits * self.tensor(shares)).sum()
+
+    def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
+        labels = NodeSets(len(nodes), np.arange(len(nodes)), nodes)
+        child_logits, end_logits, asked, targets = self.teacher_forced(text, labels)
+        logits, owners = child_logits, self.tensor(targets.owners)
+        if self.config.single_path:
+            logits = logits - torch.logaddexp(group_logsumexp(logits, owners, len(asked)), end_logits)[owners]
+        return (logits if self.config.single_path else functional.logsigmoid(logits))[targets.is_gold].sum()
 
     def head_paths(self, text: Text, plain: bool = False) -> Paths:
         """Algorithm 1 with a beam. `plain` decodes the whole sequence again at each level, as the paper does."""

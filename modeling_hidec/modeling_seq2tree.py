@@ -19,6 +19,7 @@ from transformers import (
     T5ForConditionalGeneration,
 )
 
+from constrained_generation.arrays import Ints
 from constrained_generation.beam_search import beam_search
 from constrained_generation.errors import HidecError
 from constrained_generation.grammar import Grammar, Parsed
@@ -35,7 +36,7 @@ from constrained_generation.masking import GrammarLogitsProcessor, as_rows, grou
 from constrained_generation.stepping import Stepper
 from constrained_generation.taxonomy import Taxonomy
 
-from .batching import pad
+from .batching import Text, pad
 from .classifier import ClassifierOutput, HierarchicalClassifier, pair_products
 from .configuration_seq2tree import Seq2TreeConfig
 from .decisions import Paths, Rule, along_fixed_routes
@@ -115,7 +116,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         raise HidecError("Seq2Tree's output layer holds labels, not the tokenizer's tokens, so it cannot be resized.")
 
     def grammar(self, for_targets: bool = False) -> Grammar:
-        """Gold sequences may be longer than generated ones, and a stray row of single-path data has two paths."""
+        """Gold sequences may be longer than generated ones."""
         config = self.config
         most = len(self.taxonomy) + 1 if for_targets else config.most_labels
         if not config.constrained:
@@ -142,15 +143,29 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         if labels is None or not self.training:
             fields = self.answer_fields(self.score_paths(input_ids=input_ids, attention_mask=mask))
         if labels is not None:
-            fields["loss"] = self._loss(input_ids, mask, self.node_sets(labels)) / len(input_ids)
+            fields["loss"] = self._loss(self.encode(input_ids, mask), self.node_sets(labels)) / len(input_ids)
         return ClassifierOutput(**fields)
 
-    def _loss(self, input_ids: Tensor, mask: Tensor, labels: NodeSets) -> Tensor:
-        """Equations 3 and 4, summed over the rows. A step with one allowed token adds nothing, so it is left out."""
-        grammar, write = self.grammar(for_targets=True), linearize if self.config.linearized else list_flat
-        sequences, places, states, targets = [], [], [], []
-        for row, nodes in enumerate(labels.deepest(self.taxonomy).to_lists()):
-            tokens = write(self.taxonomy, nodes[:1] if getattr(grammar, "one_path", False) else nodes)
+    def encode(self, input_ids: Tensor, attention_mask: Tensor) -> Text:
+        return Text(self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0], attention_mask.bool())
+
+    def _loss(self, text: Text, labels: NodeSets) -> Tensor:
+        """Equations 3 and 4, summed over the rows."""
+        write = linearize if self.config.linearized else list_flat
+        most = 1 if self.rule().single_path else None  # The one-path vocabulary cannot write a stray row's second.
+        sequences = [write(self.taxonomy, nodes[:most]) for nodes in labels.deepest(self.taxonomy).to_lists()]
+        return self._cross_entropy(text, sequences, self.config.label_smoothing)
+
+    def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
+        """Of the sequences that begin with each node's route."""
+        routes = [[FIRST_LABEL + step for step in self.taxonomy.route(node)] for node in nodes.tolist()]
+        return -self._cross_entropy(text, routes, smoothing=0.0)
+
+    def _cross_entropy(self, text: Text, sequences: list[list[int]], smoothing: float) -> Tensor:
+        """Summed over the steps. One with a single allowed token adds nothing, so it is left out."""
+        grammar = self.grammar(for_targets=True)
+        fed, places, states, targets = [], [], [], []
+        for row, tokens in enumerate(sequences):
             state = grammar.start
             for position, token in enumerate(tokens):
                 if len(grammar.options(state)) > 1:
@@ -158,19 +173,15 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
                     states.append(state)
                     targets.append(token)
                 state = grammar.step(state, token)
-            sequences.append([ROOT_TOKEN, *tokens[: places[-1][1]]])
+            fed.append([ROOT_TOKEN, *tokens[: places[-1][1]]])
 
-        encoded = self.encoder(input_ids=input_ids, attention_mask=mask)[0]
-        inputs = pad(sequences, ROOT_TOKEN).to(input_ids.device)
-        hidden = self.decoder(inputs, encoder_hidden_states=encoded, encoder_attention_mask=mask, use_cache=False)[0]
+        context = {"encoder_hidden_states": text.states, "encoder_attention_mask": text.mask}
+        hidden = self.decoder(pad(fed, ROOT_TOKEN).to(self.device), **context, use_cache=False)[0]
         queries = hidden[tuple(zip(*places, strict=True))].float()
         queries = queries * (self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1)
-        owners, tokens_allowed = grammar.allowed(states)
-        logits = pair_products(queries, self.lm_head.rows, owners, tokens_allowed)
-        smoothing = self.config.label_smoothing
-        shares = (1 - smoothing) * (tokens_allowed == np.array(targets)[owners]) + smoothing / np.bincount(owners)[
-            owners
-        ]
+        owners, allowed = grammar.allowed(states)
+        logits = pair_products(queries, self.lm_head.rows, owners, allowed)
+        shares = (1 - smoothing) * (allowed == np.array(targets)[owners]) + smoothing / np.bincount(owners)[owners]
         totals = group_logsumexp(logits, torch.as_tensor(owners, device=logits.device), len(states))
         return totals.sum() - (logits * logits.new_tensor(shares)).sum()
 

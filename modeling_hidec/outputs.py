@@ -1,6 +1,7 @@
 """Writes files whole or not at all."""
 
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -30,3 +31,21 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """An empty folder beside `path` to fill. It takes that name, which must be free, only if the block succeeds."""
+    target = Path(path).resolve()
+    if target.exists():
+        raise HidecError(f"{path} already exists. Remove it, or choose another output.")
+    draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
+    try:
+        draft.mkdir(parents=True)
+    except OSError as error:
+        raise HidecError(f"Cannot write {path}: {error.strerror}.") from error
+    try:
+        yield draft
+        draft.rename(target)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)

@@ -10,7 +10,7 @@ from constrained_generation.errors import HidecError
 
 from .decisions import Answer
 
-OPTIONS = frozenset({"top_k", "leaves_only", "threshold"})
+OPTIONS = frozenset({"top_k", "leaves_only", "threshold", "explain"})
 WINDOW = 1024
 """This many texts are read ahead and sorted by length."""
 

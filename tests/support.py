@@ -122,10 +122,10 @@ def run_python(*arguments, cwd=None, **variables):
     return result.stdout
 
 
-def launch_two_processes(*arguments):
+def launch_two_processes(*arguments, **variables):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", port]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
-    return run_python(*launch, *arguments, GLOO_SOCKET_IFNAME=loopback, ACCELERATE_USE_CPU="true")
+    return run_python(*launch, *arguments, GLOO_SOCKET_IFNAME=loopback, ACCELERATE_USE_CPU="true", **variables)

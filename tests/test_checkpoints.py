@@ -63,7 +63,7 @@ def test_without_the_package_they_load_predict_tune_save_and_load_again(end, che
 @pytest.mark.parametrize("kind", MODELS)
 def test_a_checkpoint_is_safetensors_json_and_code_and_names_no_local_path(kind, trained, tmp_path_factory):
     files = list(trained(kind).iterdir())
-    assert {file.suffix for file in files} == {".safetensors", ".json", ".py"}
+    assert {file.suffix for file in files} == {".safetensors", ".json", ".py", ".md", ".txt"}
     assert not [file.name for file in files if str(tmp_path_factory.getbasetemp()).encode() in file.read_bytes()]
     for name in ("config.json", "taxonomy.json", "training.json"):
         assert json.loads((trained(kind) / name).read_text())["format_version"] == 1

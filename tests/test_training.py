@@ -72,6 +72,12 @@ def test_the_default_recipe_follows_the_cost_and_is_announced(budget, recipe, fi
     assert f"Recipe {recipe}" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("budget", "epochs"), [(1e9, 6), (0, 4)])
+def test_full_takes_more_epochs_when_they_are_cheap(budget, epochs, fit, monkeypatch):
+    monkeypatch.setattr(building, "FULL_BUDGET_SECONDS", budget)
+    assert fit(ticket_rows(40), recipe="full", epochs=None, batch_size=1)[1]["settings"]["epochs"] == epochs
+
+
 @pytest.mark.parametrize(
     ("strays", "override", "single"), [(2, None, True), (3, None, False), (0, False, False), (9, True, True)]
 )

@@ -11,9 +11,17 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 
-from . import evaluate, predict, taxonomy, train
+from . import dataset, evaluate, metric, predict, push, taxonomy, train
 
-COMMANDS = {"train": train, "predict": predict, "evaluate": evaluate, "taxonomy": taxonomy}
+COMMANDS = {
+    "train": train,
+    "predict": predict,
+    "evaluate": evaluate,
+    "taxonomy": taxonomy,
+    "push": push,
+    "dataset": dataset,
+    "metric": metric,
+}
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -27,6 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
     parser.add_argument("--per-label", action="store_true", help="also score each label")
+    parser.add_argument("--report", metavar="FILE.html", help="also write a page that shows where it goes wrong")
     add_options(parser, "reading (all detected by default)", ReadOptions)
 
 

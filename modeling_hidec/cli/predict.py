@@ -25,6 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     source.add_argument("--text", action="append", help="a text to classify; repeatable")
     parser.add_argument("--output", metavar="FILE", help="JSON lines, or a table if it ends in .csv or .tsv")
     parser.add_argument("--top-k", type=int, metavar="K", help="list the K likeliest labels instead of deciding")
+    parser.add_argument("--explain", action="store_true", help="add the words behind each node of an answer")
     add_options(parser, "reading (all detected by default)", TextOptions)
 
 
@@ -57,14 +58,14 @@ def run(model: str, data: str | None, text: list[str] | None, output: str | None
         classifier = load(model)
         classify = HierarchicalClassificationPipeline(classifier, device=classifier.device)
         writer = (
-            TableWriter(file, classifier.taxonomy, table, DELIMITERS[suffix])
+            TableWriter(file, classifier.taxonomy, table, DELIMITERS[suffix], options["explain"])
             if suffix in DELIMITERS
-            else JsonLinesWriter(file, classifier.taxonomy)
+            else JsonLinesWriter(file, classifier.taxonomy, options["explain"])
         )
         progress = Progress(quiet or (not output and sys.stdout.isatty()))
         bar = stack.enter_context(progress.bar("Predicting", None, "text"))
         records, ahead = tee(table.records())
-        texts = (text_of(place, row, columns) for place, row in ahead)
+        texts = (text_of(place, row, columns, verbatim=options["explain"]) for place, row in ahead)
         for answers, record in zip(classify(texts, **options), records, strict=True):
             writer.write(record, answers)
             bar.update()

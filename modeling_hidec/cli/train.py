@@ -7,6 +7,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
 from ..data.options import ReadOptions
+from ..publishing.options import CardOptions, HubOptions
 from ..training.settings import RunOptions, Settings
 from .arguments import add_options, quieten_libraries
 
@@ -20,6 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_options(parser, "reading (all detected by default)", ReadOptions)
     add_options(parser, "training (defaults come from the recipe)", Settings)
     add_options(parser, "the run", RunOptions)
+    add_options(parser, "the Hub, with --push-to-hub", HubOptions)
+    add_options(parser, "the card", CardOptions)
 
 
 def run(taxonomy: str | None, language: str | None, **arguments: Any) -> None:

@@ -102,8 +102,8 @@ def _by_content(table: Table, free: list[str], matcher: Matcher | None) -> list[
     )
 
 
-def text_of(place: str, row: Mapping[str, Any], columns: Sequence[str]) -> str:
-    """The cells joined by line breaks. A list of tokens is joined by spaces."""
+def text_of(place: str, row: Mapping[str, Any], columns: Sequence[str], verbatim: bool = False) -> str:
+    """The cells joined by line breaks, and tidied unless `verbatim`. A list of tokens is joined by spaces."""
     if not any(column in row for column in columns):
         raise HidecError(
             f"{place}: there is no {columns[0]!r}, only {quoted(list(row))}. Add it, or give --text-column."
@@ -115,7 +115,8 @@ def text_of(place: str, row: Mapping[str, Any], columns: Sequence[str]) -> str:
             cell = " ".join(cell)
         if not isinstance(cell, str | int | float | None):
             raise HidecError(f"{place}: {column!r} should hold a text, but holds {cell!r:.60}. See --text-column.")
-        parts.append("" if cell is None else clean(str(cell)).replace("\r\n", "\n").replace("\r", "\n"))
+        text = "" if cell is None else str(cell)
+        parts.append(text if verbatim else clean(text).replace("\r\n", "\n").replace("\r", "\n"))
     return "\n".join(filter(None, parts))
 
 

@@ -26,6 +26,11 @@ def is_data_set(source: Any) -> bool:
     return os.path.isdir(path) or bool(is_name)
 
 
+def hub_name(source: Any) -> str | None:
+    """`source`, if it names a data set on the Hub."""
+    return source if isinstance(source, str) and is_data_set(source) and not os.path.exists(source) else None
+
+
 def load_splits(source: Any, options: TextOptions) -> Mapping[str, Any]:
     if isinstance(source, Mapping):
         return source

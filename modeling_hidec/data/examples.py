@@ -13,6 +13,7 @@ from constrained_generation.readers.messages import naming, quoted, some, warn
 from constrained_generation.taxonomy import Taxonomy
 
 from ..node_sets import NodeSets
+from ..progress import Progress
 from .columns import label_columns, text_columns, text_of
 from .label_cells import labels_of
 from .label_inference import infer_paths
@@ -109,6 +110,18 @@ def read_texts(source: Source, options: TextOptions) -> Iterator[str]:
     with open_table(source, options, "test") as table:
         columns = text_columns(table, options)
         yield from (text_of(place, row, columns) for place, row in table.records())
+
+
+def with_taxonomy(
+    parts: list[Examples], taxonomy: Taxonomy | None, progress: Progress
+) -> tuple[Taxonomy, list[Examples]]:
+    """The taxonomy, inferred if there is none, and the rows that are usable with it. Says what was detected."""
+    if taxonomy is None:
+        parts = spell_out(parts)
+        taxonomy = infer_taxonomy(*parts)
+    for note in (note for part in parts for note in part.notes):
+        progress.say(note)
+    return taxonomy, [part.usable(taxonomy) for part in parts]
 
 
 def spell_out(parts: list[Examples]) -> list[Examples]:

@@ -20,8 +20,8 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
 class JsonLinesWriter:
-    def __init__(self, file: TextIO, taxonomy: Taxonomy) -> None:
-        self._file, self._has_codes = file, any(taxonomy.codes)
+    def __init__(self, file: TextIO, taxonomy: Taxonomy, explain: bool) -> None:
+        self._file, self._has_codes, self._explain = file, any(taxonomy.codes), explain
 
     def write(self, record: Record, answers: list[Answer]) -> None:
         line: dict[str, Any] = {
@@ -31,15 +31,17 @@ class JsonLinesWriter:
         }
         if self._has_codes:
             line["codes"] = [answer.get("code") for answer in answers]
+        if self._explain:
+            line["explanations"] = [answer["explanation"] for answer in answers]
         print(json.dumps(line, ensure_ascii=False), file=self._file)
 
 
 class TableWriter:
     """The level columns hold the best answer, and are named after the input's own if it has any."""
 
-    def __init__(self, file: TextIO, taxonomy: Taxonomy, table: Table, delimiter: str) -> None:
+    def __init__(self, file: TextIO, taxonomy: Taxonomy, table: Table, delimiter: str, explain: bool) -> None:
         self._table, self._known, self._depth = table, set(table.columns), taxonomy.depth
-        self._fields = ["label", "id", *["code"] * any(taxonomy.codes), "score"]
+        self._fields = ["label", "id", *["code"] * any(taxonomy.codes), "score", *["words"] * explain]
         levels = next((group for group in level_groups(table.columns) if not holds_ids(group[0])), [])[: self._depth]
         levels += [f"level_{level}" for level in range(len(levels) + 1, self._depth + 1)]
         added: list[str] = []
@@ -59,7 +61,9 @@ class TableWriter:
             raise HidecError(
                 f"{place}: the first rows lack {quoted(extra)}. Add it to the first row, or write JSON lines."
             )
-        shown: list[Mapping[str, Any]] = [{**answer, "score": f"{answer['score']:.6f}"} for answer in answers]
+        shown: list[Mapping[str, Any]] = [
+            {**answer, "score": f"{answer['score']:.6f}", "words": _words(answer)} for answer in answers
+        ]
         added = [BETWEEN_ANSWERS.join(answer.get(field, "") for answer in shown) for field in self._fields]
         path = answers[0]["path"] if answers else []
         added += path + [""] * (self._depth - len(path))
@@ -71,6 +75,11 @@ class TableWriter:
             cell = json.dumps(cell, ensure_ascii=False, default=str)
         text = "" if cell is None else str(cell)
         return text if self._table.is_delimited or _NUMBER.fullmatch(text) else _inert(text)
+
+
+def _words(answer: Answer) -> str:
+    """Those behind the answer's last node."""
+    return ", ".join(word["word"] for step in answer.get("explanation", [])[-1:] for word in step["words"])
 
 
 def _inert(text: str) -> str:

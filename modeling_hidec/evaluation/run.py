@@ -1,19 +1,24 @@
 """Scores a model on a labelled table."""
 
 import os
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
 
+from hub_cards.report import report_page
+
 from ..classifier import HierarchicalClassifier
-from ..data.examples import read_examples
+from ..data.examples import read_examples, with_taxonomy
 from ..data.options import ReadOptions
 from ..data.tables import Source
-from ..decisions import join_batches
+from ..decisions import Paths, join_batches
 from ..loading import load
 from ..options import take
+from ..outputs import replacing
 from ..pipeline import WINDOW
 from ..progress import Progress
+from .analysis import analyse
 from .metrics import score
 
 
@@ -24,24 +29,33 @@ def evaluate(
     leaves_only: bool = False,
     threshold: float | None = None,
     per_label: bool = False,
+    report: str | os.PathLike[str] | None = None,
     quiet: bool = False,
     **options: Any,
 ) -> dict[str, Any]:
     """The scores of `hierarchical_metrics` for a model, or a checkpoint, on labelled data.
 
-    `leaves_only` and `threshold` are as in the model's `predict`. `options` say how to read the data.
+    `leaves_only` and `threshold` are as in the model's `predict`. `report` names an HTML page to write.
+    `options` say how to read the data.
     """
     reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
-    classifier = load(model) if isinstance(model, str | os.PathLike) else model
-    rule, taxonomy = classifier.rule(leaves_only=leaves_only, threshold=threshold), classifier.taxonomy
-    examples = read_examples(data, reading, "test", taxonomy).usable(taxonomy)
-    for note in examples.notes:
-        progress.say(note)
-    labels = examples.resolve(taxonomy)
+    with replacing(report) if report else nullcontext() as page:
+        classifier = load(model) if isinstance(model, str | os.PathLike) else model
+        rule, taxonomy = classifier.rule(leaves_only=leaves_only, threshold=threshold), classifier.taxonomy
+        _, [examples] = with_taxonomy([read_examples(data, reading, "test", taxonomy)], taxonomy, progress)
+        labels = examples.resolve(taxonomy)
+        paths = _score_texts(classifier, examples.texts, progress)
+        scores = score(taxonomy, labels, rule.node_sets(paths, taxonomy), per_label)
+        if page:
+            page.write_text(report_page(analyse(classifier, examples, labels, paths, rule, scores)), "utf-8")
+    return scores
+
+
+def _score_texts(model: HierarchicalClassifier, texts: list[str], progress: Progress) -> Paths:
     scored = []
-    with progress.bar("Evaluating", labels.size, "text") as bar:
-        for start in range(0, labels.size, WINDOW):
-            tokens = classifier.tokenize(examples.texts[start : start + WINDOW])
-            scored.append((start + np.arange(len(tokens)), classifier.score_tokens(tokens)))
+    with progress.bar("Evaluating", len(texts), "text") as bar:
+        for start in range(0, len(texts), WINDOW):
+            tokens = model.tokenize(texts[start : start + WINDOW])
+            scored.append((start + np.arange(len(tokens)), model.score_tokens(tokens)))
             bar.update(len(tokens))
-    return score(taxonomy, labels, rule.node_sets(join_batches(labels.size, scored), taxonomy), per_label)
+    return join_batches(len(texts), scored)

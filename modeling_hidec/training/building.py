@@ -32,7 +32,13 @@ def build(
     ]
     model = _new_model(settings, inputs, max(plan.max_tokens for plan in plans), progress)
     plans = [replace(plan, max_tokens=min(plan.max_tokens, model.config.max_tokens)) for plan in plans]
-    plan, seconds = plans[0], _seconds(model, inputs, plans[0])
+    plan = plans[0]
+    while settings.epochs is None and plan.epochs < plan.epochs_if_quick:
+        longer = replace(plan, epochs=plan.epochs + 1)
+        if _seconds(model, inputs, longer) > FULL_BUDGET_SECONDS:
+            break
+        plan = longer
+    seconds = _seconds(model, inputs, plan)
     reason = "as asked" if settings.recipe else "the default here"
     if device.type == "cpu" and seconds > FULL_BUDGET_SECONDS and len(plans) > 1:
         reason = f"since full would take {_duration(seconds)}"

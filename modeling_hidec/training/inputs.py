@@ -11,7 +11,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
 from ..data.data_sets import is_data_set, load_splits
-from ..data.examples import Examples, infer_taxonomy, read_examples, spell_out
+from ..data.examples import Examples, read_examples, with_taxonomy
 from ..data.options import ReadOptions
 from ..data.tables import Source
 from ..node_sets import NodeSets
@@ -51,13 +51,7 @@ def read_inputs(
 ) -> Inputs:
     if isinstance(taxonomy, str | os.PathLike):
         taxonomy = Taxonomy.from_file(taxonomy)
-    parts = _read_parts(data, validation, options, taxonomy)
-    if taxonomy is None:
-        parts = spell_out(parts)
-        taxonomy = infer_taxonomy(*parts)
-    for note in (note for part in parts for note in part.notes):
-        progress.say(note)
-    parts = [part.usable(taxonomy) for part in parts]
+    taxonomy, parts = with_taxonomy(_read_parts(data, validation, options, taxonomy), taxonomy, progress)
     train, *others = (Labelled(part.texts, part.resolve(taxonomy).to_lists()) for part in parts)
     if not any(train.labels):
         raise HidecError("No training row has a label, so there is nothing to learn.")

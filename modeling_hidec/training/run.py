@@ -11,15 +11,22 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 
+from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
+from hub_cards.authorship import is_edited
+from hub_cards.uploading import CARD
 
 from ..classifier import HierarchicalClassifier
+from ..data.data_sets import hub_name
 from ..data.options import ReadOptions
 from ..data.tables import Source
 from ..encoder_classifier import EncoderClassifier
 from ..modeling_flat import FlatForHierarchicalClassification
 from ..options import take
 from ..progress import Progress
+from ..publishing.cards import RECORD_FILE, checkpoint_card
+from ..publishing.options import CardOptions, HubOptions
+from ..publishing.pushing import check_access, push_folder
 from .accelerator import make_accelerator
 from .building import build
 from .corpus import Corpus
@@ -31,7 +38,6 @@ from .settings import Plan, RunOptions, Settings
 from .warm_start import warm_start
 from .workspace import Workspace
 
-RECORD_FILE = "training.json"
 FORMAT_VERSION = 1
 
 
@@ -52,17 +58,44 @@ def train(
         taxonomy: A `Taxonomy` or its file. By default the tree that the labels spell.
         options: The flags of `hidec train`, with underscores: `recipe="fast"`, `text_column="title"`.
     """
-    reading, run, settings = take(ReadOptions, options), take(RunOptions, options), take(Settings, options, last=True)
+    reading, card, hub = take(ReadOptions, options), take(CardOptions, options), take(HubOptions, options)
+    run, settings = take(RunOptions, options), take(Settings, options, last=True)
+    if hub != HubOptions() and not run.push_to_hub:
+        raise HidecError("--private, --revision and --replace-card are for pushing. Add --push-to-hub owner/name.")
     workspace = Workspace(output, run.overwrite)
     accelerator = make_accelerator(settings.mixed_precision, run.report_to, workspace.output)
     progress = Progress(run.quiet or not accelerator.is_main_process)
+    repo_id = run.push_to_hub if accelerator.is_main_process else None
     try:
         if accelerator.is_main_process:
             workspace.claim()
         inputs = read_inputs(data, validation, taxonomy, reading, settings, progress)
-        return _train(inputs, settings, run, workspace, accelerator, progress)
+        if repo_id:
+            check_access(repo_id, hub)
+        model, facts = _train(inputs, settings, run, workspace, accelerator, progress)
+        facts["data"]["hub_name"], facts["card"] = hub_name(data), asdict(card)
+        if accelerator.is_main_process:
+            _save(model, facts, workspace)
+        progress.say(f"Saved epoch {facts['best_epoch']} in {workspace.output}.")
+        accelerator.wait_for_everyone()
     finally:
         workspace.release()
+    model.name_or_path = os.fspath(workspace.output)
+    if repo_id:
+        try:
+            progress.say(f"Pushed: {push_folder(workspace.output, repo_id, hub, card)}")
+        except HidecError as error:
+            raise HidecError(f"{error} The model is saved: `hidec push {output} {repo_id}` tries again.") from error
+    return model
+
+
+def _save(model: HierarchicalClassifier, facts: dict[str, Any], workspace: Workspace) -> None:
+    staged, old_card = workspace.stage(), workspace.output / CARD
+    model.save_pretrained(staged)
+    (staged / RECORD_FILE).write_text(json.dumps(facts, indent=2) + "\n", "utf-8")
+    kept = old_card.read_text("utf-8", "replace") if old_card.exists() else None
+    (staged / CARD).write_text(kept if kept and is_edited(kept) else checkpoint_card(staged), "utf-8", "replace")
+    workspace.deliver(staged)
 
 
 def _train(
@@ -72,7 +105,8 @@ def _train(
     workspace: Workspace,
     accelerator: Accelerator,
     progress: Progress,
-) -> HierarchicalClassifier:
+) -> tuple[HierarchicalClassifier, dict[str, Any]]:
+    """The trained model, and what `training.json` records of it."""
     torch.manual_seed(settings.seed)
     model, plan = build(settings, inputs, accelerator.device, progress)
     corpora = {"training": Corpus(model, inputs.train), "validation": Corpus(model, inputs.validation)}
@@ -102,16 +136,9 @@ def _train(
     best = record.best or {"epoch": plan.epochs, "scores": None}
     facts |= {"best_epoch": best["epoch"], "threshold": model.config.threshold}
     facts |= {"scores": best["scores"], "history": record.history}
-    if accelerator.is_main_process:
-        staged = workspace.stage()
-        model.save_pretrained(staged)
-        (staged / RECORD_FILE).write_text(json.dumps(facts, indent=2) + "\n", "utf-8")
-        workspace.deliver(staged)
-    progress.say(f"Saved epoch {best['epoch']} in {workspace.output}.")
-    accelerator.wait_for_everyone()
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
         tracker.finish()
-    return model
+    return model, facts
 
 
 def _initialise(
@@ -137,7 +164,7 @@ def _facts(inputs: Inputs, settings: Settings, plan: Plan, accelerator: Accelera
         "settings": {
             "model": settings.model,
             "encoder": Path(encoder).resolve().name if os.path.exists(encoder) else encoder,
-            **asdict(plan),
+            **{name: value for name, value in asdict(plan).items() if name != "epochs_if_quick"},
             "single_path": inputs.single_path,
             "mixed_precision": accelerator.mixed_precision,
             "word_vectors": settings.word_vectors and Path(settings.word_vectors).name,

@@ -69,6 +69,7 @@ class RunOptions:
     overwrite: bool = option(False, "replace an existing checkpoint, or an unfinished run with other settings")
     report_to: str | None = option(None, "Accelerate trackers, such as tensorboard or wandb, separated by commas")
     save_every: float = option(120.0, "seconds between saves of the state that a killed run resumes from", least=0)
+    push_to_hub: str | None = option(None, "publish the checkpoint as this owner/name; access is checked first")
     quiet: bool = option(False, "show no progress")
 
     def __post_init__(self) -> None:
@@ -90,6 +91,8 @@ class Plan:
     label_epsilon: float = 1e-8
     """Adam's epsilon in the label tables. If large, a faint gradient no longer moves a rare label a full step."""
     patience: int = 3
+    epochs_if_quick: int = 0
+    """The default epochs rise to this, as far as a small CPU stays within its budget."""
     warm_start: bool = True
     gradient_accumulation: int = 1
     seed: int = 0
@@ -112,7 +115,7 @@ class Plan:
 
 RECIPES = {
     "fast": Plan("fast", 6, 256, 32, 0.0, 1e-3, 5e-3, label_epsilon=1e-3),
-    "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3),
+    "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3, epochs_if_quick=6),
     "paper": Plan("paper", 100, 512, 64, 5e-5, 5e-5, 5e-5, weight_decay=0.0, patience=10, warm_start=False),
 }
 BIGRU_RECIPES = {

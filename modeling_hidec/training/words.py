@@ -9,6 +9,7 @@ from transformers import PreTrainedTokenizerFast
 from constrained_generation.errors import HidecError
 from constrained_generation.readers.text import open_text
 
+from ..batching import valid_unicode
 from ..bigru import BiGruConfig, BiGruModel
 from ..progress import Progress
 
@@ -45,7 +46,7 @@ def _train_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
     trainer = trainers.WordLevelTrainer(
         vocab_size=MOST_WORDS, min_frequency=LEAST_COUNT, special_tokens=special, show_progress=False
     )
-    tokenizer.train_from_iterator((text.encode("utf-8", "replace").decode() for text in texts), trainer)
+    tokenizer.train_from_iterator((valid_unicode(text) for text in texts), trainer)
     tokenizer.post_processor = processors.TemplateProcessing(f"{START} $A", None, [(START, special.index(START))])
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token=PAD, unk_token=UNKNOWN, bos_token=START)
 

@@ -4,7 +4,16 @@ import json
 import shutil
 import sys
 
-for name in ("modeling_hidec", "constrained_generation", "accelerate", "datasets", "sklearn", "scipy", "pandas"):
+for name in (
+    "modeling_hidec",
+    "constrained_generation",
+    "hub_cards",
+    "accelerate",
+    "datasets",
+    "sklearn",
+    "scipy",
+    "pandas",
+):
     sys.modules[name] = None  # Makes its import fail.
 
 import torch  # noqa: E402

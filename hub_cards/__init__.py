@@ -1,0 +1,1 @@
+"""Cards, the HTML report and uploads. Everything here takes plain data; `modeling_hidec` supplies it."""

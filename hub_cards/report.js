@@ -1,0 +1,137 @@
+"use strict";
+
+const data = JSON.parse(document.getElementById("data").textContent);
+const nodes = data.nodes;
+const PAGE = 200;
+const byId = (id) => document.getElementById(id);
+const count = (value) => value.toLocaleString("en");
+const colour = (f1) => `hsl(${f1 < 50 ? 18 : 205} 85% ${96 - Math.abs(f1 - 50) * 0.5}%)`; // Orange to blue.
+
+// Strings become text nodes, so nothing in the data is ever read as HTML.
+function element(tag, properties, ...children) {
+  const made = Object.assign(document.createElement(tag), properties);
+  made.append(...children);
+  return made;
+}
+
+function fillTable(id, header, rows) {
+  const line = (cells, tag) => element("tr", {}, ...cells.map((cell) => element(tag, {}, cell)));
+  byId(id).append(line(header, "th"), ...(rows.length ? rows : [["None"]]).map((row) => line(row, "td")));
+}
+
+function bar(f1) {
+  const made = element("div", { className: "bar" }, f1.toFixed(1));
+  made.style.background = `linear-gradient(to right, #a9d1f5 ${f1}%, #f2f4f8 ${f1}%)`;
+  return made;
+}
+
+function pathOf(node) {
+  const names = [];
+  for (; node !== nodes.names.length; node = nodes.parents[node]) names.unshift(nodes.names[node]);
+  return names.join(" > ");
+}
+
+function nodeLine(node, title) {
+  const f1 = nodes.f1[node];
+  const badge = element("span", { className: "f1" }, f1 === null ? "–" : f1.toFixed(0));
+  if (f1 !== null) badge.style.background = colour(f1);
+  return [badge, title, element("span", { className: "support" }, count(nodes.support[node]))];
+}
+
+// Lists are drawn a page at a time, and a node's children only when it opens, so any size stays quick.
+function fillPaged(container, items, draw, start = 0) {
+  container.append(...items.slice(start, start + PAGE).map(draw));
+  if (items.length > start + PAGE) {
+    const more = element("button", {}, `Show more (${count(items.length - start - PAGE)} left)`);
+    more.addEventListener("click", () => {
+      more.remove();
+      fillPaged(container, items, draw, start + PAGE);
+    });
+    container.append(more);
+  }
+}
+
+const bySupport = (list) => list.sort((a, b) => nodes.support[b] - nodes.support[a]);
+const childrenOf = (node) => bySupport(nodes.children.slice(nodes.offsets[node], nodes.offsets[node + 1]));
+
+function branch(node) {
+  const line = nodeLine(node, nodes.names[node]);
+  if (nodes.offsets[node] === nodes.offsets[node + 1]) return element("div", { className: "leaf" }, ...line);
+  const below = element("div", {});
+  const details = element("details", {}, element("summary", {}, ...line), below);
+  details.addEventListener("toggle", () => fillPaged(below, childrenOf(node), branch), { once: true });
+  return details;
+}
+
+function setUpSearch() {
+  const folded = nodes.names.map((name, node) => `${name}\n${nodes.ids[node]}`.toLowerCase());
+  byId("search").addEventListener("input", (event) => {
+    const query = event.target.value.trim().toLowerCase();
+    byId("tree").hidden = Boolean(query);
+    byId("matches").hidden = !query;
+    if (!query) return;
+    const found = bySupport([...folded.keys()].filter((node) => folded[node].includes(query)));
+    byId("matches").replaceChildren(element("p", { className: "note" }, `${count(found.length)} found`));
+    fillPaged(byId("matches"), found, (node) => element("div", {}, ...nodeLine(node, pathOf(node))));
+  });
+}
+
+function highlighted(text, words) {
+  const letters = Array.from(text); // Offsets count code points, and JavaScript's strings do not.
+  const strongest = Math.max(...words.map((word) => word.weight));
+  const parts = [];
+  let done = 0;
+  for (const word of [...words].sort((a, b) => a.start - b.start)) {
+    const mark = element("mark", {}, letters.slice(word.start, word.end).join(""));
+    mark.style.background = `rgb(255 196 0 / ${0.2 + (0.6 * word.weight) / strongest})`;
+    parts.push(letters.slice(done, word.start).join(""), mark);
+    done = word.end;
+  }
+  return [...parts, letters.slice(done).join("")];
+}
+
+function mistake(row) {
+  const text = element("p", { className: "text" });
+  const buttons = row.steps.map((step) => element("button", { onclick: () => show(step) }, step.name));
+  function show(step) {
+    buttons.forEach((button, at) => button.setAttribute("aria-pressed", row.steps[at] === step));
+    text.replaceChildren(...highlighted(row.text, step.words));
+  }
+  show(row.steps.at(-1));
+  return element(
+    "article",
+    {},
+    element("p", {}, element("b", {}, `Answered (${row.score.toFixed(2)}): `), ...buttons),
+    element("p", {}, element("b", {}, "Labelled: "), row.gold.map(pathOf).join("; ") || "no label"),
+    text,
+    element("p", { className: "note" }, row.place),
+  );
+}
+
+byId("summary").textContent = `${count(data.rows)} rows, ${count(nodes.names.length)} nodes. Scores are in percent.`;
+byId("headline").append(
+  ...data.headline.map(([title, value]) => element("div", {}, element("b", {}, value.toFixed(1)), title)),
+);
+fillTable(
+  "levels",
+  ["Level", "F1", "Precision", "Recall", "Support"],
+  data.levels.map((row) => [row.level, bar(row.f1), row.precision.toFixed(1), row.recall.toFixed(1), count(row.support)]),
+);
+fillTable(
+  "frequencies",
+  ["Rows per label here", "Mean F1", "Labels"],
+  data.frequencies.map((row) => [row.title, bar(row.f1), count(row.labels)]),
+);
+fillTable(
+  "confusions",
+  ["Labelled", "Answered", "Under", "Rows"],
+  data.confusions.map(([gold, answered, parent, rows]) => [
+    nodes.names[gold],
+    nodes.names[answered],
+    nodes.names[parent] ?? "the top level",
+    count(rows),
+  ]),
+);
+fillPaged(byId("tree"), childrenOf(nodes.names.length), branch);
+setUpSearch();
+byId("mistakes").append(...(data.mistakes.length ? data.mistakes.map(mistake) : ["None"]));

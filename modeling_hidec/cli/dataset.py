@@ -1,0 +1,24 @@
+"""Write labelled tables and their taxonomy as a data set with a card, ready for `hidec push`."""
+
+import argparse
+from typing import Any
+
+from ..data.options import ReadOptions
+from ..publishing.options import CardOptions
+from .arguments import add_options
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="TRAIN", help="a table of texts and labels")
+    parser.add_argument("--output", metavar="DIR", required=True, help="a new folder")
+    parser.add_argument("--validation", metavar="FILE")
+    parser.add_argument("--test", metavar="FILE")
+    parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
+    add_options(parser, "reading (all detected by default)", ReadOptions)
+    add_options(parser, "the card", CardOptions)
+
+
+def run(**arguments: Any) -> None:
+    from ..publishing.data_set import export_dataset
+
+    export_dataset(**arguments)

@@ -1,0 +1,13 @@
+"""Write the metrics as a folder for `evaluate.load`, ready for `hidec push`."""
+
+import argparse
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--output", metavar="DIR", required=True, help="a new folder")
+
+
+def run(output: str) -> None:
+    from ..publishing.metric import export_metric
+
+    export_metric(output)

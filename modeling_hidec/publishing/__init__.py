@@ -1,0 +1,1 @@
+"""Folders for the Hub: checkpoints, data sets and the metric, each with its card."""

@@ -1,0 +1,52 @@
+"""Gathers a folder's recorded facts for its card."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from constrained_generation.errors import HidecError
+from constrained_generation.summary import counts
+from constrained_generation.taxonomy import Taxonomy
+from hub_cards.dataset_card import dataset_card
+from hub_cards.model_card import model_card
+
+from .options import CardOptions
+
+RECORD_FILE, DATA_FILE = "training.json", "rows.json"
+
+
+def checkpoint_card(folder: Path, repo_id: str | None = None, given: CardOptions = CardOptions()) -> str:  # noqa: B008
+    config = read_json(folder / "config.json")
+    training = read_json(folder / RECORD_FILE) if (folder / RECORD_FILE).exists() else {}
+    facts = {"model": config["model_type"].removeprefix("hidec-"), "config": config, "training": training}
+    facts["dataset"] = training.get("data", {}).get("hub_name")
+    return model_card(facts | _shared_facts(folder, training.get("card", {}), given), repo_id)
+
+
+def data_set_card(folder: Path, repo_id: str | None = None, given: CardOptions = CardOptions()) -> str:  # noqa: B008
+    record = read_json(folder / DATA_FILE)
+    return dataset_card({"splits": record["splits"]} | _shared_facts(folder, record["card"], given), repo_id)
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    try:
+        return json.loads(file.read_text("utf-8"))
+    except (OSError, ValueError) as error:
+        raise HidecError(f"Cannot read {file}: {error}. Restore it from a copy.") from error
+
+
+def _shared_facts(folder: Path, recorded: Mapping[str, str | None], given: CardOptions) -> dict[str, Any]:
+    taxonomy = Taxonomy.from_dict(read_json(folder / "taxonomy.json"))
+    top = [
+        (taxonomy.names[node], [taxonomy.names[child] for child in taxonomy.children_of(np.array([node]))[1]])
+        for node in taxonomy.layers[0]
+    ]
+    language = given.text_language or recorded.get("text_language")
+    return {
+        "taxonomy": {**counts(taxonomy), "top": top},
+        "license": given.license or recorded.get("license"),
+        "language": [code.strip() for code in language.split(",")] if language else None,
+    }

@@ -1,0 +1,109 @@
+"""Pushes a folder, or a model in memory, to the Hub."""
+
+import filecmp
+import os
+import shutil
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from constrained_generation.errors import HidecError
+from hub_cards.authorship import is_edited
+from hub_cards.metric_card import metric_card
+from hub_cards.uploading import CARD, Destination, UploadError
+
+from ..options import take
+from ..remote_code import ENTRY_MODULE, flat_sources
+from .cards import DATA_FILE, RECORD_FILE, checkpoint_card, data_set_card
+from .metric import metric_files
+from .options import CardOptions, HubOptions
+
+WEIGHTS = "model.safetensors"
+CHECKPOINT_FILES = (
+    *("config.json", "generation_config.json", "taxonomy.json", RECORD_FILE, "model*.safetensors*", "LICENSE*"),
+    *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.jinja"),
+    *("handler.py", "requirements.txt"),
+)
+"""Besides the code, only these leave the machine: no optimizer state, cache or file of the user's own."""
+
+
+def push(folder: str | os.PathLike[str], repo_id: str, *, token: str | None = None, **options: Any) -> str:
+    """Publish a checkpoint, or a folder from `hidec dataset` or `hidec metric`, in one commit. Returns its URL.
+
+    `options` are the flags of `hidec push`, with underscores.
+    """
+    card, hub = take(CardOptions, options), take(HubOptions, options, last=True)
+    return push_folder(Path(folder), repo_id, hub, card, token)
+
+
+def push_folder(
+    folder: Path, repo_id: str, hub: HubOptions, given: CardOptions, token: str | bool | None = None, **commit: Any
+) -> str:
+    kind, files, card = _contents(folder, repo_id, given)
+    local = (folder / CARD).read_text("utf-8", "replace") if (folder / CARD).exists() else None
+    if local is not None and is_edited(local):
+        if given != CardOptions():
+            warnings.warn(f"{folder / CARD} is edited, so add the licence and language to it yourself.", stacklevel=3)
+        card = lambda _: local  # noqa: E731
+    with _as_hidec_error():
+        return Destination(repo_id, kind, hub.private or None, hub.revision, token).upload(
+            files, card, hub.replace_card, **commit
+        )
+
+
+def check_access(repo_id: str, hub: HubOptions) -> None:
+    """Creates the repository, which is the only sure check."""
+    with _as_hidec_error():
+        Destination(repo_id, "model", hub.private or None, hub.revision).prepare()
+
+
+def push_model(model: Any, repo_id: str, token: str | bool | None = None, **options: Any) -> str:
+    """`model.push_to_hub`. The scores in the model's folder go along only if the weights are unchanged."""
+
+    def original(name: str) -> Path | None:
+        file = Path(model.name_or_path, name)
+        return file if model.name_or_path and file.is_file() else None
+
+    commit = {
+        name: options.pop(name) for name in ("commit_message", "commit_description", "create_pr") if name in options
+    }
+    card, hub = take(CardOptions, options), take(HubOptions, options, last=True)
+    with TemporaryDirectory() as scratch:
+        model.save_pretrained(scratch)
+        weights, record, readme = map(original, (WEIGHTS, RECORD_FILE, CARD))
+        if record and weights and filecmp.cmp(weights, Path(scratch, WEIGHTS), shallow=False):
+            shutil.copy(record, scratch)
+        if readme:
+            shutil.copy(readme, scratch)
+        return push_folder(Path(scratch), repo_id, hub, card, token, **commit)
+
+
+def _contents(folder: Path, repo_id: str, given: CardOptions) -> tuple[str, dict[str, Path], Callable[[str], str]]:
+    """The kind of repository, the files by name, and what makes the card. The card's facts are checked here."""
+
+    def matching(*patterns: str) -> dict[str, Path]:
+        return {file.name: file for pattern in patterns for file in sorted(folder.glob(pattern)) if file.is_file()}
+
+    if files := metric_files(folder, repo_id):
+        return "space", files, metric_card
+    if (folder / DATA_FILE).exists():
+        data_set_card(folder)
+        return "dataset", matching("*.parquet", "taxonomy.json", DATA_FILE), partial(data_set_card, folder, given=given)
+    code = [f"{name}.py" for name in flat_sources(ENTRY_MODULE, folder)]
+    for needed in ("config.json", "taxonomy.json", "model*.safetensors", "tokenizer_config.json", *code):
+        if not matching(needed):
+            raise HidecError(f"{folder} is not a whole checkpoint: it lacks {needed}. Give the output of a training.")
+    checkpoint_card(folder)
+    return "model", matching(*CHECKPOINT_FILES, *code), partial(checkpoint_card, folder, given=given)
+
+
+@contextmanager
+def _as_hidec_error() -> Iterator[None]:
+    try:
+        yield
+    except UploadError as error:
+        raise HidecError(str(error)) from error
