@@ -57,7 +57,6 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
 
 def _metadata(facts: Mapping[str, Any], name: str) -> ModelCardData:
     scores, encoder = facts["training"].get("scores"), facts["training"].get("settings", {}).get("encoder", "")
-    source = {"dataset_type": facts["dataset"] or "unpublished", "dataset_name": facts["dataset"] or "Unpublished data"}
     results = [
         EvalResult(
             task_type="text-classification",
@@ -65,7 +64,8 @@ def _metadata(facts: Mapping[str, Any], name: str) -> ModelCardData:
             metric_type=key,
             metric_name=title,
             metric_value=round(scores[key], 2),
-            **source,
+            dataset_type=facts["dataset"] or "unpublished",
+            dataset_name=facts["dataset"] or "Unpublished data",
         )
         for key, title in (METRICS if scores else {}).items()
     ]

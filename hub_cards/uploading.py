@@ -64,7 +64,8 @@ class Destination:
         A card that was edited on the Hub stays, unless `replace_card`. `commit` goes to `HfApi.create_commit`.
         """
         repo_id, api = self.prepare(bool(commit.get("create_pr"))), HfApi(token=self.token)
-        text, where = card(repo_id), {"repo_type": self.repo_type, "revision": self.revision}
+        text = card(repo_id)
+        where: dict[str, Any] = {"repo_type": self.repo_type, "revision": self.revision}
         with self._explained():
             operations = [CommitOperationAdd(name, file) for name, file in files.items()]
             published = _published_card(api, repo_id, where)

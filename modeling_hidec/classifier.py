@@ -68,7 +68,7 @@ class HierarchicalClassifier(PreTrainedModel):
     label_tables: ClassVar[tuple[str, ...]] = ()
     """The embedding modules with a row per label, of which a step uses only a few."""
     accepts_loss_kwargs = False
-    tokenizer: PreTrainedTokenizerBase | None = None
+    tokenizer: PreTrainedTokenizerBase = None
 
     def score_paths(self, **inputs: Tensor) -> Paths:
         """The likeliest paths for a batch from `collate`, without its labels."""

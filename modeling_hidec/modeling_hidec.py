@@ -116,7 +116,9 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         logits, owners = child_logits, self.tensor(targets.owners)
         if self.config.single_path:
             logits = logits - torch.logaddexp(group_logsumexp(logits, owners, len(asked)), end_logits)[owners]
-        return (logits if self.config.single_path else functional.logsigmoid(logits))[targets.is_gold].sum()
+        return (logits if self.config.single_path else functional.logsigmoid(logits))[
+            self.tensor(targets.is_gold)
+        ].sum()
 
     def head_paths(self, text: Text, plain: bool = False) -> Paths:
         """Algorithm 1 with a beam. `plain` decodes the whole sequence again at each level, as the paper does."""

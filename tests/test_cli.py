@@ -43,6 +43,12 @@ def test_predict_prints_one_line_per_text(hidec, trained):
     assert json.loads(second) == {"labels": [], "ids": [], "scores": []}
 
 
+@pytest.mark.parametrize("flags", [["--text-column", "a,c"], ["--text-column", "a", "--text-column", "c"]])
+def test_several_columns_are_named_with_commas_or_by_repeating_the_flag(flags, hidec, trained, tmp_path):
+    (tmp_path / "rows.csv").write_text("a,b,c\nkites,refund,wind\n")
+    assert "texts from 'a', 'c'" in hidec("predict", trained(), tmp_path / "rows.csv", *flags).err
+
+
 def test_a_failed_prediction_leaves_the_old_output(hidec, trained, tmp_path):
     data = write_rows(tmp_path / "rows.jsonl", ticket_rows(1500))
     data.write_text(data.read_text() + "{broken\n")

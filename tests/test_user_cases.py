@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import torch
-from support import QUICK, TOPICS, random_texts, ticket_rows
+from support import QUICK, TINY_RATES, TOPICS, random_texts, ticket_rows
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, load, train
@@ -62,6 +62,19 @@ def test_nodes_without_examples_are_counted_and_kept(kind, multi_path, encoder, 
     assert all(torch.isfinite(value).all() for value in model.state_dict().values())
     assert 0 < model.config.threshold < 1
     assert "Garden > Tools > Spades" in [answer["id"] for answer in model.predict(["kites"], top_k=10)[0]]
+
+
+@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("single_path", [False, True])
+def test_a_node_with_two_parents_is_learnt_and_reported_once(kind, single_path, encoder, t5, tmp_path):
+    taxonomy = Taxonomy.from_edges([("toys", "kites"), ("wind", "kites"), ("toys", "dolls"), (None, "refund")])
+    rows = [{"text": name, "label": name} for name in ("kites", "dolls", "refund")] * 8
+    options = {"encoder": t5 if kind == "seq2tree" else encoder, "model": kind, "single_path": single_path}
+    model = train(rows, tmp_path / "out", taxonomy=taxonomy, **options, **TINY_RATES, **QUICK)
+    [answer] = model.predict(["kites"], explain=True)[0]
+    assert answer["path"] in (["toys", "kites"], ["wind", "kites"])
+    assert [step["name"] for step in answer["explanation"]] == answer["path"]
+    assert evaluate(model, rows, quiet=True)["micro_f1"] == 100
 
 
 def test_leaf_names_and_full_paths_give_the_same_features(trained):

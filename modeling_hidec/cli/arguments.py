@@ -1,7 +1,9 @@
-"""Flags that several commands share, and flags made from dataclasses of options."""
+"""Flags that several commands share, and flags made from collections.abc import Sequence
+from dataclasses of options."""
 
 import argparse
 import json
+from collections.abc import Sequence
 from dataclasses import fields
 from types import UnionType
 from typing import Any, get_args, get_origin
@@ -19,6 +21,8 @@ def add_options(parser: argparse.ArgumentParser, title: str, options: Any) -> No
             how = {"action": "store_true" if spec.default is False else argparse.BooleanOptionalAction}
         elif get_origin(kind) is dict:
             how = {"action": _SetItem, "metavar": "NAME=VALUE"}
+        elif Sequence[str] in get_args(spec.type):
+            how = {"action": _OneOrSeveral, "metavar": "NAME"}
         else:
             choices = spec.metadata["choices"]
             how = {"type": kind, "choices": choices, "metavar": None if choices else "NAME" if kind is str else "N"}
@@ -39,6 +43,16 @@ def quieten_libraries() -> None:
 
     logging.set_verbosity_error()
     logging.set_tqdm_hook(lambda factory, args, kwargs: factory(*args, **{**kwargs, "delay": 5}))
+
+
+class _OneOrSeveral(argparse.Action):
+    """A flag given once stays a text, which may hold commas. Repeated, it is a list."""
+
+    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, item: Any, flag: str | None = None) -> None:
+        before = getattr(namespace, self.dest, None)
+        setattr(
+            namespace, self.dest, item if before is None else [*([before] if isinstance(before, str) else before), item]
+        )
 
 
 class _SetItem(argparse.Action):
