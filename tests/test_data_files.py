@@ -226,3 +226,10 @@ def test_texts_are_streamed(tmp_path, header, line):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert count == 5000 and peak < file.stat().st_size / 3
+
+
+def test_a_separator_without_spaces_that_nothing_bears_out_is_not_guessed_silently():
+    rows = [("latte", "Drinks>Coffee"), ("kite", "Toys > Kites"), ("doll", "Toys>Dolls")]
+    with pytest.warns(UserWarning, match="In 'Drinks>Coffee', '>' is read as part of a name"):
+        assert "Toys > Dolls" in infer_taxonomy(read_examples(rows, ReadOptions(), "train")).ids
+    assert "Drinks > Coffee" in infer_taxonomy(read_examples(rows, ReadOptions(path_separator=">"), "train")).ids

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 
 from ..path_text import SEPARATOR, split_path
 from .limits import MAX_NESTING
+from .messages import quoted, warn
 
 PATH_SEPARATORS = ("->", "=>", ">>", ">", "→", "»", "›", "::", " / ", "|", "/", "\\", " - ", ":")
 NO_SEPARATOR = "none"
@@ -67,4 +68,6 @@ def path_splitter(texts: Sequence[str], separator: str | None = None) -> tuple[s
             names.append(name)
         return names
 
+    if whole := [t for t in texts if ">" in t.partition(SEPARATOR)[0] and "\\>" not in t and ">" in split(t)[0]]:
+        warn(f"In {quoted(whole)}, '>' is read as part of a name. If it separates names, give --path-separator '>'.")
     return chosen, split
