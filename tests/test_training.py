@@ -99,9 +99,9 @@ def test_recorded_scores_are_those_of_the_saved_model_at_its_best_threshold(reci
 def test_training_stops_early_and_keeps_the_best_epoch(fit, monkeypatch):
     scores, weights = iter([50, 70, 60, 65, 99]), []
 
-    def validate(corpus, *_):
+    def validate(corpus, *others, real=loop.validate):
         weights.append(corpus.model.label_embeddings.weight.detach().clone())
-        return {"micro_f1": next(scores), "macro_f1": 0}, 0.5
+        return real(corpus, *others)[0] | {"micro_f1": next(scores)}, 0.5
 
     monkeypatch.setattr(loop, "validate", validate)
     model, record = fit(epochs=9, patience=2)
