@@ -30,7 +30,7 @@ def build(
         make_plan(settings, recipe, len(inputs.train.texts))
         for recipe in ([settings.recipe] if settings.recipe else ["full"] + ["fast"] * ("fast" in settings.recipes))
     ]
-    model = _new_model(settings, inputs, max(plan.max_tokens for plan in plans), progress)
+    model = _new_model(settings, plans[0].recipe, inputs, max(plan.max_tokens for plan in plans), progress)
     plans = [replace(plan, max_tokens=min(plan.max_tokens, model.config.max_tokens)) for plan in plans]
     plan = plans[0]
     while settings.epochs is None and plan.epochs < plan.epochs_if_quick:
@@ -43,6 +43,7 @@ def build(
     if device.type == "cpu" and seconds > FULL_BUDGET_SECONDS and len(plans) > 1:
         reason = f"since full would take {_duration(seconds)}"
         plan, seconds = plans[1], _seconds(model, inputs, plans[1])
+        model = _new_model(settings, plan.recipe, inputs, plan.max_tokens, progress)
     model.config.max_tokens = plan.max_tokens
     if plan.frozen:
         model.encoder.requires_grad_(False)
@@ -51,8 +52,11 @@ def build(
     return model.to(device), plan
 
 
-def _new_model(settings: Settings, inputs: Inputs, max_tokens: int, progress: Progress) -> HierarchicalClassifier:
-    config = recipe_config(settings, settings.recipe or "full")
+def _new_model(
+    settings: Settings, recipe: str, inputs: Inputs, max_tokens: int, progress: Progress
+) -> HierarchicalClassifier:
+    torch.manual_seed(settings.seed)
+    config = recipe_config(settings, recipe)
     kind = MODELS[settings.model]
     for name, value in config.items():
         if name in OWN_FLAGS:

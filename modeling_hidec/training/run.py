@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 
@@ -107,7 +106,6 @@ def _train(
     progress: Progress,
 ) -> tuple[HierarchicalClassifier, dict[str, Any]]:
     """The trained model, and what `training.json` records of it."""
-    torch.manual_seed(settings.seed)
     model, plan = build(settings, inputs, accelerator.device, progress)
     corpora = {"training": Corpus(model, inputs.train), "validation": Corpus(model, inputs.validation)}
     progress.say(

@@ -114,7 +114,7 @@ class Plan:
 
 
 RECIPES = {
-    "fast": Plan("fast", 6, 256, 32, 0.0, 1e-3, 5e-3, label_epsilon=1e-3),
+    "fast": Plan("fast", 6, 256, 64, 0.0, 1e-3, 5e-3, label_epsilon=1e-3),
     "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3, epochs_if_quick=6),
     "paper": Plan("paper", 100, 512, 64, 5e-5, 5e-5, 5e-5, weight_decay=0.0, patience=10, warm_start=False),
 }
@@ -145,7 +145,9 @@ def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
 def recipe_config(settings: Settings, recipe: str) -> dict[str, Any]:
     """The model config's values that differ from its defaults: the recipe's, then the user's."""
     config: dict[str, Any] = {}
-    if recipe == "paper" and settings.model == "seq2tree":
+    if recipe == "fast" and settings.model == "hidec":  # Under a frozen encoder, the decoder has more to learn.
+        config = {"residual": True, "decoder_dropout": 0.0, "embedding_dropout": 0.0}
+    elif recipe == "paper" and settings.model == "seq2tree":
         config = {"paper_rule": True, "threshold": 0.0}
     elif recipe == "paper":
         warm = bool(settings.warm_start)
