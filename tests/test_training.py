@@ -66,9 +66,9 @@ def test_the_paper_recipe_has_the_papers_settings_and_learns(fit):
 @pytest.mark.parametrize(("budget", "recipe"), [(1e9, "full"), (0, "fast")])
 def test_the_default_recipe_follows_the_cost_and_is_announced(budget, recipe, fit, monkeypatch, capsys):
     monkeypatch.setattr(building, "FULL_BUDGET_SECONDS", budget)
-    record = fit(quiet=False)[1]
+    model, record = fit(quiet=False)
     recipe = recipe if record["device"] == "cpu" else "full"
-    assert record["settings"]["recipe"] == recipe
+    assert (record["settings"]["recipe"], model.config.residual) == (recipe, recipe == "fast")
     assert f"Recipe {recipe}" in capsys.readouterr().err
 
 

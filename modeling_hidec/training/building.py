@@ -32,13 +32,9 @@ def build(
     ]
     model = _new_model(settings, plans[0].recipe, inputs, max(plan.max_tokens for plan in plans), progress)
     plans = [replace(plan, max_tokens=min(plan.max_tokens, model.config.max_tokens)) for plan in plans]
-    plan = plans[0]
-    while settings.epochs is None and plan.epochs < plan.epochs_if_quick:
-        longer = replace(plan, epochs=plan.epochs + 1)
-        if _seconds(model, inputs, longer) > FULL_BUDGET_SECONDS:
-            break
-        plan = longer
-    seconds = _seconds(model, inputs, plan)
+    if settings.epochs is None:
+        plans = [_with_affordable_epochs(model, inputs, plan) for plan in plans]
+    plan, seconds = plans[0], _seconds(model, inputs, plans[0])
     reason = "as asked" if settings.recipe else "the default here"
     if device.type == "cpu" and seconds > FULL_BUDGET_SECONDS and len(plans) > 1:
         reason = f"since full would take {_duration(seconds)}"
@@ -80,6 +76,11 @@ def _new_model(
         raise
     except (OSError, ValueError, SafetensorError) as error:
         raise HidecError(f"Cannot load the encoder {settings.encoder_name}: {first_line(error)}") from error
+
+
+def _with_affordable_epochs(model: HierarchicalClassifier, inputs: Inputs, plan: Plan) -> Plan:
+    longer = (replace(plan, epochs=epochs) for epochs in range(plan.epochs_if_quick, plan.epochs, -1))
+    return next((option for option in longer if _seconds(model, inputs, option) <= FULL_BUDGET_SECONDS), plan)
 
 
 def _seconds(model: HierarchicalClassifier, inputs: Inputs, plan: Plan) -> float:
