@@ -39,7 +39,7 @@ def contents(folder):
 
 @pytest.mark.parametrize("recipe", ["fast", "full"])
 def test_a_run_resumes_to_the_same_checkpoint_from_every_stage(recipe, encoder, tmp_path):
-    options = {"encoder": encoder, "recipe": recipe, "epochs": 3, "save_every": 0, **QUICK}
+    options = {"encoder": encoder, "recipe": recipe, "epochs": 3, "batch_size": 32, "save_every": 0, **QUICK}
     train(ROWS, tmp_path / "whole", **options)
     stages = [(Corpus, "batch", 2), (run, "fit_biases", 1), (loop.Loop, "_step", 3), (loop, "validate", 3)]
     stages += [(workspace.torch, "save", 6), (loop.Loop, "_step", 9), (workspace.Workspace, "deliver", 1)]

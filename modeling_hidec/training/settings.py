@@ -114,7 +114,7 @@ class Plan:
 
 
 RECIPES = {
-    "fast": Plan("fast", 6, 256, 64, 0.0, 1e-3, 5e-3, label_epsilon=1e-3, epochs_if_quick=8),
+    "fast": Plan("fast", 6, 256, 64, 0.0, 1e-3, 5e-3, label_epsilon=1e-3),
     "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3, epochs_if_quick=6),
     "paper": Plan("paper", 100, 512, 64, 5e-5, 5e-5, 5e-5, weight_decay=0.0, patience=10, warm_start=False),
 }
