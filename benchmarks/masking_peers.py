@@ -92,8 +92,10 @@ def with_llguidance(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
 
 def with_outlines(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
     spellings: dict[str, list[int]] = {}
+    everything = "\n".join(leaf_texts(taxonomy))
     for token in set(range(len(tokenizer))) - {tokenizer.eos_token_id}:
-        spellings.setdefault(tokenizer.decode([token]), []).append(token)
+        if (text := tokenizer.decode([token])) in everything:  # Others never match, and would only slow the indexing.
+            spellings.setdefault(text, []).append(token)
     index = outlines_core.Index(_regex(taxonomy), outlines_core.Vocabulary(tokenizer.eos_token_id, spellings))
     bits = torch.cat([outlines_kernels.allocate_token_bitmask(len(tokenizer)) for _ in range(rows)])
     own_bits = bits.split(1)
