@@ -1,12 +1,13 @@
 """Beam search under a grammar, which calls the model only where there is a choice."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import torch
 
-from .arrays import ranks
+from .arrays import Floats, Ints, ranks
 from .grammar import DONE, Grammar, State
 from .masking import group_logsumexp
 from .stepping import Stepper
@@ -22,8 +23,14 @@ class Beam(NamedTuple):
     """The stepper's row that holds the start of `tokens`."""
 
 
+Steer = Callable[[list[Beam], Ints, Ints, Floats], Floats]
+"""(beams, each candidate's beam, its token, its log-probability) -> the log-probabilities to use; -inf forbids."""
+
+
 @torch.no_grad()
-def beam_search(grammar: Grammar, stepper: Stepper, size: int, width: int) -> list[list[Beam]]:
+def beam_search(
+    grammar: Grammar, stepper: Stepper, size: int, width: int, logit_scale: float = 1.0, steer: Steer | None = None
+) -> list[list[Beam]]:
     """The best finished sequences of each of `size` texts, at most `width` and best first.
 
     Probabilities are normalised over the allowed tokens, so a forced token costs nothing. The rows advance together
@@ -40,17 +47,21 @@ def beam_search(grammar: Grammar, stepper: Stepper, size: int, width: int) -> li
         stepper.append([beam.tokens[fed:nearest] for beam in beams])
         beams = [beam._replace(row=row) for row, beam in enumerate(beams)]
         choosing = [beam for beam in beams if len(beam.tokens) == nearest]
-        beams = [beam for beam in beams if len(beam.tokens) > nearest] + _expand(grammar, stepper, choosing, width)
+        beams = [beam for beam in beams if len(beam.tokens) > nearest]
+        beams += _expand(grammar, stepper, choosing, width, logit_scale, steer)
         fed = nearest
     return finished
 
 
-def _expand(grammar: Grammar, stepper: Stepper, beams: list[Beam], width: int) -> list[Beam]:
+def _expand(
+    grammar: Grammar, stepper: Stepper, beams: list[Beam], width: int, logit_scale: float, steer: Steer | None
+) -> list[Beam]:
     owners, tokens = grammar.allowed([beam.state for beam in beams])
-    logits = stepper.logits(np.array([beam.row for beam in beams])[owners], tokens).cpu().double()
+    logits = logit_scale * stepper.logits(np.array([beam.row for beam in beams])[owners], tokens).cpu().double()
     steps = (logits - group_logsumexp(logits, torch.from_numpy(owners), len(beams))[owners]).numpy()
+    steps = steps if steer is None else steer(beams, owners, tokens, steps)
     scores = np.array([beam.log_probability for beam in beams])[owners] + steps
-    best = ranks(np.array([beam.text for beam in beams])[owners], scores) < width
+    best = (ranks(np.array([beam.text for beam in beams])[owners], scores) < width) & (steer is None or steps > -np.inf)
     grown = []
     for owner, token, score in zip(owners[best].tolist(), tokens[best].tolist(), scores[best].tolist(), strict=True):
         beam = beams[owner]

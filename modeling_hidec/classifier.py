@@ -2,10 +2,10 @@
 
 import importlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,17 +16,22 @@ from transformers.utils import ModelOutput, cached_file
 
 from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
-from constrained_generation.lookup import Label, Lookup
-from constrained_generation.taxonomy import Taxonomy
+from constrained_generation.lookup import Label
 
-from .batching import Text, pad, sorted_batches, valid_unicode
+from .batching import shortened
 from .configuration_base import HierarchicalConfig
-from .decisions import Answer, Paths, Rule, join_batches
+from .decisions import Answer, Rule
 from .explanations import add_explanations
+from .lexicon import Tokens
 from .node_sets import PADDING, NodeSets, pad_rows
+from .paths import Paths
+from .predictor import Predictor
+from .tensors import Choices, Text, pad
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 PUSH_OPTIONS = ("push_to_hub", "repo_id", "token", "private", "commit_message", "create_pr")
+_TOKENIZING = threading.Lock()
+"""A tokenizer keeps its limit as state, and fails if a thread changes it during another's call."""
 
 
 @dataclass
@@ -50,19 +55,8 @@ class ClassifierOutput(ModelOutput):
     cross_attentions: tuple[Tensor, ...] | None = None
 
 
-def pair_products(queries: Tensor, table: Callable[[Tensor], Tensor], owners: Ints, rows: Ints) -> Tensor:
-    """`queries[owner] . table(row)` per pair, in full precision: one matrix product, unless most of it is waste."""
-    distinct, columns = np.unique(rows, return_inverse=True)
-    index = partial(torch.as_tensor, device=queries.device)
-    vectors = table(index(distinct)).float()
-    with torch.autocast(queries.device.type, enabled=False):
-        if len(queries) * len(distinct) <= 256 * len(rows):
-            return (queries @ vectors.T).flatten().index_select(0, index(owners * len(distinct) + columns))
-        return (queries.index_select(0, index(owners)) * vectors.index_select(0, index(columns))).sum(-1)
-
-
-class HierarchicalClassifier(PreTrainedModel):
-    """A model that carries its taxonomy and its tokenizer. A model type adds `forward`, `encode` and the two below."""
+class HierarchicalClassifier(Predictor, PreTrainedModel):
+    """A model that carries its taxonomy and its tokenizer. A model type adds `forward`, `encode` and the four below."""
 
     config: HierarchicalConfig
     label_tables: ClassVar[tuple[str, ...]] = ()
@@ -70,90 +64,70 @@ class HierarchicalClassifier(PreTrainedModel):
     accepts_loss_kwargs = False
     tokenizer: PreTrainedTokenizerBase = None
 
-    def score_paths(self, **inputs: Tensor) -> Paths:
-        """The likeliest paths for a batch from `collate`, without its labels."""
+    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
+        """The paths that the rule needs, for a batch from `collate` without its labels."""
+        raise NotImplementedError
+
+    def head_loss(self, text: Text, labels: NodeSets) -> Tensor:
+        """The loss summed over the rows."""
         raise NotImplementedError
 
     def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
         """The sum of the log-scores of one node per row of `text`, for explanations to differentiate."""
         raise NotImplementedError
 
+    def choices(self, text: Text, labels: NodeSets) -> Choices:
+        """What the model is asked on the way to the labels, for calibration to weigh."""
+        raise NotImplementedError
+
     @property
-    def taxonomy(self) -> Taxonomy:
-        return self.config.taxonomy
+    def on_cpu(self) -> bool:
+        return self.device.type == "cpu"
 
-    def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
-        """How this model's scores become answers."""
-        threshold = self.config.threshold if threshold is None else threshold
-        return Rule(self.config.single_path, threshold, top_k=top_k, leaves_only=leaves_only)
+    def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
+        add_explanations(self, texts, answers, routes)
 
-    def predict(
-        self,
-        texts: Iterable[str],
-        *,
-        top_k: int | None = None,
-        leaves_only: bool = False,
-        threshold: float | None = None,
-        batch_size: int | None = None,
-        explain: bool = False,
-    ) -> list[list[Answer]]:
-        """Each text's answers, best first, as `{"id", "label", "path", "score"}`. An empty list means no label.
-
-        Args:
-            top_k: List this many of the likeliest labels instead of deciding.
-            leaves_only: Never answer with an inner node.
-            threshold: On multi-path data, the least score of an answer, in place of the tuned one.
-            batch_size: Texts per forward pass. By default as many as suit their length and the device.
-            explain: Add an `explanation`: for each node on the path, the words that speak for it, with offsets.
-        """
-        rule = self.rule(top_k, leaves_only, threshold)
-        texts = texts if isinstance(texts, str) else list(texts)
-        if not (tokens := self.tokenize(texts)):
-            return []
-        choice = rule.choose(self.score_tokens(tokens, batch_size), self.taxonomy)
-        answers = choice.answers(self.taxonomy)
-        if explain:
-            add_explanations(self, texts, answers, choice.routes())
-        return answers
-
-    def score_tokens(self, tokens: Sequence[Sequence[int]], batch_size: int | None = None) -> Paths:
-        """The likeliest paths of tokenised texts, in their order."""
-        scored = []
+    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+        inputs, device = self.collate([{"input_ids": ids} for ids in tokens]), self.device
         with self.inference():
-            for rows in sorted_batches(np.array([len(ids) for ids in tokens]), self.device, batch_size):
-                inputs = self.collate([{"input_ids": tokens[row]} for row in rows])
-                scored.append((rows, self.score_paths(**{name: x.to(self.device) for name, x in inputs.items()})))
-        return join_batches(len(tokens), scored)
+            return self.score_paths(rule, **{name: value.to(device) for name, value in inputs.items()})
 
     @contextmanager
     def inference(self) -> Iterator[None]:
         """No gradients and no dropout inside; the mode is as before afterwards."""
-        was_training = self.training
-        if was_training:
+        in_training = [module for module in self.modules() if module.training] if self.training else []
+        if in_training:
             self.eval()
         try:
             with torch.no_grad():
                 yield
         finally:
-            if was_training:
-                self.train()
+            for module in in_training:
+                module.training = True
 
-    def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
-        """Token ids, at least one per text and at most `max_tokens`, which is the config's by default."""
+    def call_tokenizer(self, texts: str | list[str], most: int, **options: bool) -> Any:
         if self.tokenizer is None:
             raise HidecError("The model has no tokenizer. Set model.tokenizer to its encoder's.")
-        if isinstance(texts, str):
-            raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
-        texts = list(texts)
-        for number, text in enumerate(texts):
-            if not isinstance(text, str):
-                raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
-        if not texts:
-            return []
-        encoded = self.tokenizer(
-            [*map(valid_unicode, texts)], truncation=True, max_length=max_tokens or self.config.max_tokens
-        )
-        return [ids or [self._pad_id] for ids in encoded["input_ids"]]
+        unwanted = {"return_attention_mask": False, "return_token_type_ids": False}
+        with _TOKENIZING:
+            return self.tokenizer(texts, truncation=True, max_length=most, **unwanted, **options)
+
+    def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
+        return [ids or [self.pad_id] for ids in self.call_tokenizer(texts, most)["input_ids"]]
+
+    @property
+    def pad_id(self) -> int:
+        return getattr(self.tokenizer, "pad_token_id", None) or 0
+
+    @property
+    def closing_tokens(self) -> int:
+        """How many special tokens the tokenizer puts behind a text."""
+        marks = self.call_tokenizer("a", self.config.read_tokens, return_special_tokens_mask=True)
+        return [*marks["special_tokens_mask"][::-1], 0].index(0)
+
+    def expire_calibration(self) -> None:
+        if self.config.calibration is not None:
+            self.config.calibration = {**self.config.calibration, "status": "stale"}
 
     def prepare(self, texts: Iterable[str], labels: Iterable[Iterable[Label]]) -> dict[str, list[list[int]]]:
         """Training features for `Dataset.map(batched=True)`. Each text has a list of ids, names or paths."""
@@ -163,9 +137,13 @@ class HierarchicalClassifier(PreTrainedModel):
 
     def collate(self, features: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
         """Pad rows of `prepare`'s features into the arguments of `forward`. This is `Trainer`'s `data_collator`."""
-        tokens = pad([row["input_ids"] for row in features], PADDING)
+        rows, most, batch = [row["input_ids"] for row in features], self.config.max_tokens, {}
+        if self.config.read_tokens > most and max(map(len, rows)) > most:
+            batch["lexical_ids"], closing = pad(rows, PADDING), self.closing_tokens
+            rows = [shortened(ids, most, closing) for ids in rows]
+        tokens = pad(rows, PADDING)
         mask = tokens != PADDING
-        batch = {"input_ids": tokens.where(mask, self._pad_id), "attention_mask": mask.long()}
+        batch |= {"input_ids": tokens.where(mask, self.pad_id), "attention_mask": mask.long()}
         if "labels" in features[0]:
             batch["labels"] = pad([row["labels"] for row in features], PADDING)
         return batch
@@ -186,14 +164,6 @@ class HierarchicalClassifier(PreTrainedModel):
         nodes = pad_rows(paths.size, choice.rows, choice.nodes, PADDING)
         scores = pad_rows(paths.size, choice.rows, choice.scores.astype(np.float32), 0)
         return {"nodes": torch.from_numpy(nodes).to(self.device), "scores": torch.from_numpy(scores).to(self.device)}
-
-    @property
-    def _pad_id(self) -> int:
-        return getattr(self.tokenizer, "pad_token_id", None) or 0
-
-    @cached_property
-    def _lookup(self) -> Lookup:
-        return Lookup(self.taxonomy)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Self:

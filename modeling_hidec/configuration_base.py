@@ -15,7 +15,8 @@ from constrained_generation.taxonomy import Taxonomy
 from .bigru import BiGruConfig
 from .remote_code import ENTRY_MODULE, TASK, checkpoint_code
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+"""Version 1 lacks the settings of calibration, windows and the lexical channel, whose defaults turn them off."""
 TAXONOMY_FILE = "taxonomy.json"
 
 
@@ -27,24 +28,30 @@ class HierarchicalConfig(PreTrainedConfig):
         single_path: Each text has at most one label, so outcomes exclude each other.
         threshold: The least score of an answer on multi-path data.
         beam_size: How many paths the search keeps per text and level. By default 4, or 16 on multi-path data.
-        max_tokens: Texts are cut to this length.
+        max_tokens: The encoder reads this many tokens of a text.
+        logit_scale: The factor on the network's logits in prediction. Calibration fits it.
+        calibration: Its `status`, which is `fitted`, `zero-shot` or `stale`, and what else it fitted.
     """
 
     auto_classes: ClassVar[dict[str, str]] = {}
     """The model class that each Auto class loads."""
+    scores_every_node: ClassVar[bool] = False
 
     format_version: int = FORMAT_VERSION
     single_path: bool = False
     threshold: float = 0.5
     beam_size: int | None = None
     max_tokens: int = 256
+    logit_scale: float = 1.0
+    calibration: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version != FORMAT_VERSION:
+        if self.format_version not in range(1, FORMAT_VERSION + 1):
             raise HidecError(
-                f"The checkpoint has format version {self.format_version!r}, and this release reads {FORMAT_VERSION}. "
-                "Upgrade hidec."
+                f"The checkpoint has format version {self.format_version!r}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade hidec."
             )
+        self.format_version = FORMAT_VERSION
         self._taxonomy: Taxonomy | None = kwargs.pop("taxonomy", None)
         super().__post_init__(**kwargs)
 
@@ -57,6 +64,20 @@ class HierarchicalConfig(PreTrainedConfig):
     @property
     def beam(self) -> int:
         return self.beam_size or (4 if self.single_path else 16)
+
+    @property
+    def read_tokens(self) -> int:
+        """How many tokens of a text reach any part of the model."""
+        return self.max_tokens
+
+    @property
+    def implies_ancestors(self) -> bool:
+        """Whether answers are whole paths."""
+        return True
+
+    @property
+    def decides_one_path(self) -> bool:
+        return self.single_path and self.implies_ancestors
 
     @property
     def taxonomy(self) -> Taxonomy:
@@ -85,8 +106,7 @@ class HierarchicalConfig(PreTrainedConfig):
         """Save the config, the taxonomy and the code that runs the model where this package is not installed."""
         folder = Path(save_directory)
         folder.mkdir(parents=True, exist_ok=True)
-        taxonomy = json.dumps(self.taxonomy.to_dict(), ensure_ascii=False, separators=(",", ":"))
-        (folder / TAXONOMY_FILE).write_text(taxonomy, "utf-8")
+        self.taxonomy.save(folder / TAXONOMY_FILE)
         for name, source in checkpoint_code().items():
             (folder / name).write_text(source, "utf-8")
         classes = {"AutoConfig": type(self).__name__, **self.auto_classes}
@@ -103,6 +123,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
         encoder_config: The config of any `AutoModel` encoder, or of the BiGRU.
         pooled_text: Score labels against the mean of the text's states, scaled to length 1. The warm start needs it.
         scale: The factor on the product of text and label vectors.
+        window_tokens: The encoder reads a longer text in windows of at most this size.
     """
 
     sub_configs: ClassVar[dict[str, Any]] = {"encoder_config": AutoConfig}
@@ -111,6 +132,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
     encoder_config: Any = None
     pooled_text: bool = True
     scale: float = 20.0
+    window_tokens: int | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if isinstance(self.encoder_config, dict):

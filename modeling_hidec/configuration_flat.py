@@ -15,5 +15,10 @@ class FlatConfig(EncoderClassifierConfig):
 
     model_type = "hidec-flat"
     auto_classes: ClassVar[dict[str, str]] = {"AutoModel": "FlatForHierarchicalClassification"}
+    scores_every_node: ClassVar[bool] = True
 
     ancestor_repair: bool = True
+
+    @property
+    def implies_ancestors(self) -> bool:
+        return self.ancestor_repair

@@ -20,6 +20,10 @@ class HiDecConfig(EncoderClassifierConfig):
         label_bias: Give each node a bias as a child and one for its `[END]`.
         paper_rule: Follow only the children whose conditional probability reaches 0.5, or on single-path data the
             likeliest. Set `threshold` to 0 with it to get the paper's answers.
+        lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
+        lexical_size: Its vocabulary, its number of weights, and the rows that they were fitted to.
+        lexical_weight: The factor on its scores. Calibration fits it.
+        child_bias: Added to every child's logit in prediction. Calibration fits it.
     """
 
     model_type = "hidec"
@@ -35,3 +39,11 @@ class HiDecConfig(EncoderClassifierConfig):
     level_embedding: bool = True
     label_bias: bool = True
     paper_rule: bool = False
+    lexical_tokens: int = 0
+    lexical_size: list[int] | None = None
+    lexical_weight: float = 0.0
+    child_bias: float = 0.0
+
+    @property
+    def read_tokens(self) -> int:
+        return max(self.max_tokens, self.lexical_tokens)

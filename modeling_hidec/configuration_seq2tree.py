@@ -47,3 +47,11 @@ class Seq2TreeConfig(HierarchicalConfig, T5Config):
     @property
     def beam(self) -> int:
         return self.beam_size or 4
+
+    @property
+    def implies_ancestors(self) -> bool:
+        return self.constrained
+
+    @property
+    def decides_one_path(self) -> bool:
+        return self.single_path and self.constrained and not self.paper_rule

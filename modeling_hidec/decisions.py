@@ -1,17 +1,20 @@
 """From scored paths to answers. Every model type ends here, and only numpy is needed."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple, NotRequired, TypedDict
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, offsets_of, ranks
+from constrained_generation.arrays import Bools, Floats, Ints, ranks
 from constrained_generation.errors import HidecError
 from constrained_generation.path_text import join_path
 from constrained_generation.taxonomy import Taxonomy
 
-from .node_sets import NodeSets, pair_keys
+from .node_sets import NodeSets
+from .paths import Paths
+from .scope import Scope
 
 
 class Word(TypedDict):
@@ -36,46 +39,9 @@ class Answer(TypedDict):
     score: float
     code: NotRequired[str]
     """Only where the node has a code besides its id."""
+    calibrated: NotRequired[bool]
+    """Only from a model that was never trained, or that has changed since its calibration, and then false."""
     explanation: NotRequired[list[Step]]
-
-
-class Paths(NamedTuple):
-    """The paths that a model scored for `size` texts. Each array has one item per path.
-
-    Every text has the empty path, at the root. In a graph, several paths may end at one node.
-    """
-
-    size: int
-    rows: Ints
-    nodes: Ints
-    parents: Ints
-    """The position of the path that is one node shorter, or -1 at the root."""
-    scores: Floats
-    """The probability that the text belongs to the node, or to one below it."""
-    endings: Floats
-    """The probability that the text belongs to the node and to none below it."""
-
-
-def along_fixed_routes(
-    taxonomy: Taxonomy, size: int, rows: Ints, nodes: Ints, scores: Floats, endings: Floats
-) -> Paths:
-    """`Paths` for a model that scores nodes. The pairs include the roots; an ancestor that they lack gets -1."""
-    kept = NodeSets(size, rows, nodes).with_ancestors(taxonomy, one_route=True)
-    parents = np.searchsorted(kept.keys, pair_keys(kept.rows, taxonomy.first_parents[kept.nodes]))
-    parents[kept.nodes == taxonomy.root] = -1
-    values = np.full((2, len(parents)), -1.0)
-    values[:, np.searchsorted(kept.keys, pair_keys(rows, nodes))] = np.minimum([scores, endings], 1)
-    return Paths(size, kept.rows, kept.nodes, parents, *values)
-
-
-def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
-    """One `Paths` from those of several batches, each given with its texts' row numbers."""
-    starts = offsets_of(np.array([len(paths.rows) for _, paths in batches]))
-    parts = [
-        (rows[p.rows], p.nodes, np.where(p.parents < 0, -1, p.parents + start), p.scores, p.endings)
-        for (rows, p), start in zip(batches, starts, strict=False)
-    ]
-    return Paths(size, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
 
 
 @dataclass(frozen=True)
@@ -119,7 +85,7 @@ class Choice:
 
 @dataclass(frozen=True)
 class Rule:
-    """How answers are chosen.
+    """How answers are chosen. A model reads it too, to score the paths that it needs.
 
     Args:
         single_path: Choose the likeliest ending. Otherwise choose the nodes that reach `threshold`.
@@ -127,6 +93,12 @@ class Rule:
         implies_ancestors: An answer stands for its ancestors too, so these are not listed.
         top_k: List this many of the likeliest endings, whatever the threshold.
         leaves_only: Never answer with an inner node.
+        max_depth: Treat the nodes at this depth as leaves.
+        min_score: Cut a single path back to its deepest node with this score. Otherwise it replaces `threshold`.
+        scope: The subtrees that each text may be answered from.
+        curve: The calibration of multi-path scores: rising lists of the model's values and of what they become.
+        floor: A path with a lower score, before the calibration, need not be followed. On single-path data it is a
+            share of the best score at the same level.
     """
 
     single_path: bool
@@ -134,28 +106,62 @@ class Rule:
     implies_ancestors: bool = True
     top_k: int | None = None
     leaves_only: bool = False
+    max_depth: int | None = None
+    min_score: float | None = None
+    scope: Scope | None = None
+    curve: Sequence[Sequence[float]] | None = None
+    floor: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.top_k is not None and self.top_k < 1:
-            raise HidecError(f"top_k must be 1 or more, not {self.top_k}.")
-        if not 0 <= self.threshold <= 1:
-            raise HidecError(f"The threshold must be between 0 and 1, not {self.threshold}.")
+        for name, count in (("top_k", self.top_k), ("max_depth", self.max_depth)):
+            if count is not None and not (isinstance(count, Integral) and count >= 1):
+                raise HidecError(f"{name} must be 1 or more, not {count}.")
+        for name, score in (("The threshold", self.threshold), ("min_score", self.min_score)):
+            if score is not None and not 0 <= score <= 1:
+                raise HidecError(f"{name} must be between 0 and 1, not {score}.")
+        if self.top_k is not None and self.min_score is not None:
+            raise HidecError("top_k lists labels instead of deciding, so it takes no precision or min_score.")
+
+    @property
+    def least_score(self) -> float:
+        """Of a multi-path answer."""
+        return self.threshold if self.min_score is None else self.min_score
+
+    @property
+    def least_raw_score(self) -> float:
+        """`least_score` before the calibration, rounded down."""
+        raw = np.interp(self.least_score, self.curve[1], self.curve[0]) if self.curve else self.least_score
+        return float(raw) * (1 - 1e-9)
+
+    def for_rows(self, rows: Ints) -> "Rule":
+        return self if self.scope is None else replace(self, scope=self.scope.take(rows))
+
+    def calibrated(self, paths: Paths) -> Paths:
+        """The curve rises, so it keeps every order: a child's score stays below its parent's."""
+        if not self.curve:
+            return paths
+        raw, fitted = self.curve
+        scores, endings = (np.where(x > 0, np.interp(x, raw, fitted), x) for x in (paths.scores, paths.endings))
+        return paths._replace(scores=scores, endings=endings)
 
     def choose(self, paths: Paths, taxonomy: Taxonomy) -> Choice:
-        ranked = self.single_path or self.top_k is not None
-        scores = paths.endings if ranked else paths.scores
-        keep = scores > 0 if ranked else scores >= self.threshold
-        if self.leaves_only:
-            keep &= taxonomy.is_leaf[paths.nodes]
+        paths, ranked = self.calibrated(paths), self.single_path or self.top_k is not None
+        eligible, endings = self._eligible(paths, taxonomy)
+        scores = endings if ranked else paths.scores
+        keep = eligible & (scores > 0 if ranked else scores >= self.least_score)
         if self.top_k is not None or not self.single_path:  # Else "no label" competes with the labels.
             keep &= paths.nodes != taxonomy.root
-        chosen = keep.nonzero()[0]
-        chosen = chosen[ranks(pair_keys(paths.rows[chosen], paths.nodes[chosen]), scores[chosen]) == 0]
+        chosen = paths.likeliest(keep.nonzero()[0], scores)
         rows, nodes = paths.rows[chosen], paths.nodes[chosen]
         if ranked:
             chosen = chosen[(ranks(rows, scores[chosen]) < (self.top_k or 1)) & (nodes != taxonomy.root)]
         elif self.implies_ancestors:
             chosen = chosen[NodeSets(paths.size, rows, nodes).deepest(taxonomy).contains(rows, nodes)]
+        if ranked and self.min_score is not None:
+            scores = paths.scores
+            while (unsure := (scores[chosen] < self.min_score) & (paths.parents[chosen] >= 0)).any():
+                chosen = np.where(unsure, paths.parents[chosen], chosen)
+            chosen = chosen[eligible[chosen] & (paths.parents[chosen] >= 0)]
         chosen = chosen[np.lexsort((-scores[chosen], paths.rows[chosen]))]
         return Choice(paths, chosen, scores[chosen])
 
@@ -164,3 +170,16 @@ class Rule:
         choice = self.choose(paths, taxonomy)
         chosen = NodeSets(paths.size, choice.rows, choice.nodes)
         return chosen.with_ancestors(taxonomy) if self.implies_ancestors else chosen
+
+    def _eligible(self, paths: Paths, taxonomy: Taxonomy) -> tuple[Bools, Floats]:
+        """Which paths may be answers, and their endings in the taxonomy as `max_depth` cuts it."""
+        eligible, is_leaf, endings = np.ones(len(paths.rows), bool), taxonomy.is_leaf[paths.nodes], paths.endings
+        if self.max_depth is not None:
+            depths = paths.depths()
+            eligible, is_leaf = depths <= self.max_depth, is_leaf | (depths == self.max_depth)
+            endings = np.where(depths == self.max_depth, paths.scores, endings)
+        if self.leaves_only:
+            eligible &= is_leaf
+        if self.scope is not None:
+            eligible &= self.scope.answerable(paths.rows, paths.nodes)
+        return eligible, endings

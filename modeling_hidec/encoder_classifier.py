@@ -20,12 +20,14 @@ from transformers import (
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
-from .batching import Text
+from .batching import windows
 from .bigru import BiGruConfig, BiGruModel
 from .classifier import ClassifierOutput, HierarchicalClassifier
 from .configuration_base import EncoderClassifierConfig
-from .decisions import Paths
+from .decisions import Rule
 from .node_sets import NodeSets
+from .paths import Paths
+from .tensors import Text
 
 
 def _auto_class(config: PreTrainedConfig) -> Any:
@@ -86,7 +88,8 @@ class EncoderClassifier(HierarchicalClassifier):
         attention = encoder.config._attn_implementation
         config = cls.config_class(taxonomy=taxonomy, encoder_config=encoder.config, **settings)
         encoder.config._attn_implementation = attention
-        config.max_tokens = int(min(config.max_tokens, _longest_input(encoder, tokenizer)))
+        limited = "window_tokens" if config.window_tokens else "max_tokens"
+        setattr(config, limited, int(min(getattr(config, limited), _longest_input(encoder, tokenizer))))
         model = cls(config, encoder)
         for part in model.children():
             if part is not encoder:
@@ -94,11 +97,7 @@ class EncoderClassifier(HierarchicalClassifier):
         model.tokenizer = tokenizer
         return model.eval()
 
-    def head_loss(self, text: Text, labels: NodeSets) -> Tensor:
-        """The loss summed over the rows."""
-        raise NotImplementedError
-
-    def head_paths(self, text: Text) -> Paths:
+    def head_paths(self, text: Text, rule: Rule) -> Paths:
         raise NotImplementedError
 
     def head_attentions(self, text: Text, labels: NodeSets) -> dict[str, Any]:
@@ -109,14 +108,27 @@ class EncoderClassifier(HierarchicalClassifier):
         return self.encoder.get_input_embeddings()
 
     def encode(
-        self, input_ids: Tensor, attention_mask: Tensor | None = None, encoder_states: Tensor | None = None
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        encoder_states: Tensor | None = None,
+        lexical_ids: Tensor | None = None,
     ) -> Text:
         """Run the encoder, unless its `[rows, length, hidden]` states are given."""
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         if encoder_states is None:
-            encoder = self.encoder.get_encoder() if self.encoder.config.is_encoder_decoder else self.encoder
-            encoder_states = encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+            encoder_states = self.run_encoder(input_ids, mask)
         return Text(encoder_states.to(self.dtype), mask.bool())
+
+    def run_encoder(self, input_ids: Tensor, mask: Tensor) -> Tensor:
+        """Each window begins with the text's first token, such as `[CLS]`. A result never depends on the padding."""
+        encoder = self.encoder.get_encoder() if self.encoder.config.is_encoder_decoder else self.encoder
+        window, length = self.config.window_tokens, input_ids.shape[1]
+        states = [
+            encoder(input_ids=input_ids[:, places], attention_mask=mask[:, places]).last_hidden_state[:, skipped:]
+            for places, skipped in windows(length, window)
+        ]
+        return torch.cat(states, 1) if len(states) > 1 else states[0]
 
     def mean_state(self, text: Text) -> Tensor:
         """`[rows, hidden]`: the mean over each text's tokens."""
@@ -127,9 +139,9 @@ class EncoderClassifier(HierarchicalClassifier):
         """`[rows, hidden]`: the text's side of the warm start's similarity."""
         return nn.functional.normalize(self.mean_state(text), dim=-1)
 
-    def score_paths(self, **inputs: Tensor) -> Paths:
+    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
         with torch.no_grad():
-            return self.head_paths(self.encode(**inputs))
+            return self.head_paths(self.encode(**inputs), rule or self.rule())
 
     def forward(
         self,
@@ -139,6 +151,7 @@ class EncoderClassifier(HierarchicalClassifier):
         encoder_states: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         output_attentions: bool = False,
+        lexical_ids: Tensor | None = None,
     ) -> ClassifierOutput:
         """
         Args:
@@ -148,12 +161,15 @@ class EncoderClassifier(HierarchicalClassifier):
             encoder_states: `[rows, length, hidden]`, if the texts are already encoded.
             token_type_ids: Accepted because tokenizers return it; a single text has only one type.
             output_attentions: Return the decoder's attentions over the labels, or without them over the answers.
+            lexical_ids: `[rows, length]`, padded with -100: the texts for the lexical channel, if it should read more.
         """
-        text = self.encode(input_ids, attention_mask, encoder_states)
+        text = self.encode(input_ids, attention_mask, encoder_states, lexical_ids)
         fields: dict[str, Any] = {}
         if labels is None or not self.training:
             with torch.no_grad():
-                fields = self.answer_fields(self.head_paths(text))
+                fields = self.answer_fields(self.head_paths(text, self.rule()))
+        else:
+            self.expire_calibration()
         node_sets = self.node_sets(fields["nodes"] if labels is None else labels)
         if labels is not None:
             fields["loss"] = self.head_loss(text, node_sets) / len(input_ids)

@@ -11,6 +11,6 @@ class EndpointHandler:
 
     def __call__(self, data: dict[str, Any]) -> list[Any]:
         """`data` is `{"inputs": a text or a list of texts, "parameters": the pipeline's options}`."""
-        if not isinstance(data.get("inputs"), str | list):
+        if not isinstance(data.get("inputs"), str | list | dict):
             raise ValueError('Send {"inputs": "a text"} or {"inputs": ["a text", ...]}.')
         return self.classify(data["inputs"], **(data.get("parameters") or {}))

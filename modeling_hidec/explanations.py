@@ -1,7 +1,8 @@
 """The words behind each node of an answer.
 
 A token's relevance is its encoder state times the gradient of the node's log-score with respect to that state. This
-covers every way in which the text reaches the score, the decoder's attention as well as the pooled text.
+covers every way in which the text reaches the score, the decoder's attention as well as the pooled text. The
+lexical channel's features are weighed in the same way, and each is shared among its tokens.
 """
 
 import re
@@ -14,8 +15,9 @@ import torch
 from constrained_generation.arrays import Floats, Ints
 from constrained_generation.errors import HidecError
 
-from .batching import Text, sorted_batches, valid_unicode
+from .batching import sorted_batches, valid_unicode
 from .decisions import Answer, Step, Word
+from .tensors import Text
 
 MOST_WORDS = 5
 _CORE = re.compile(r"\w.*\w|\w|[^\x00-\x7f\s]+", re.DOTALL)
@@ -30,7 +32,7 @@ def add_explanations(
         raise HidecError("Explanations need a tokenizer that reports offsets, and this model's does not.")
     answered = np.array([row for row, own in enumerate(routes) if own], np.int64)
     tokens, taxonomy = model.tokenize([texts[row] for row in answered]), model.taxonomy
-    for batch in sorted_batches(np.array([len(ids) for ids in tokens]), model.device):
+    for batch in sorted_batches(np.minimum([len(ids) for ids in tokens], model.config.max_tokens), model.on_cpu):
         pairs = [(at, node) for at, row in enumerate(answered[batch]) for node in set().union(*routes[row])]
         relevance = _relevance(model, [tokens[at] for at in batch], *np.array(pairs).T)
         by_pair = dict(zip(pairs, relevance, strict=True))
@@ -45,22 +47,28 @@ def add_explanations(
 
 def _relevance(model: Any, tokens: list[list[int]], rows: Ints, nodes: Ints) -> Floats:
     """`[pairs, length]` for the (row, node) pairs. The encoder runs once, and needs no backward pass."""
-    parts = []
+    relevance = np.zeros((len(rows), max(map(len, tokens))))
     with torch.inference_mode(False), model.inference():
         inputs = model.collate([{"input_ids": ids} for ids in tokens])
         text = model.encode(**{name: value.to(model.device) for name, value in inputs.items()})
+        read = text.mask.shape[1] - (model.closing_tokens if "lexical_ids" in inputs else 0)
         for chunk in np.array_split(np.arange(len(rows)), -(-len(rows) // max(len(tokens), 32))):
-            states = text.states[rows[chunk]].requires_grad_()
+            states, bag = text.states[rows[chunk]].requires_grad_(), text.bag and text.bag.take(rows[chunk])
+            values = torch.tensor(bag.values if bag else [], dtype=torch.float32, device=model.device).requires_grad_()
             with torch.enable_grad():
-                total = model.summed_log_scores(Text(states, text.mask[rows[chunk]]), nodes[chunk])
-            parts.append((torch.autograd.grad(total, states)[0].float() * states.float()).sum(-1).cpu().numpy())
-    return np.concatenate(parts)
+                total = model.summed_log_scores(Text(states, text.mask[rows[chunk]], bag, values), nodes[chunk])
+            by_state, by_value = torch.autograd.grad(total, [states, values], allow_unused=True)
+            relevance[chunk, :read] = (by_state.float() * states.float()).sum(-1)[:, :read].cpu().numpy()
+            if bag:
+                texts = [tokens[row] for row in rows[chunk]]
+                words = bag.spread(texts, model.config.lexical_size[0], by_value.cpu().numpy() * bag.values)
+                relevance[chunk, : words.shape[1]] += words
+    return relevance
 
 
 def _words(model: Any, text: str) -> list[tuple[int, int, list[int]]]:
     """(start, end, tokens) of each word that the model reads."""
-    options = {"truncation": True, "max_length": model.config.max_tokens, "return_offsets_mapping": True}
-    encoding = model.tokenizer(valid_unicode(text), **options)
+    encoding = model.call_tokenizer(valid_unicode(text), model.config.read_tokens, return_offsets_mapping=True)
     members: dict[int, list[int]] = {}
     for token, word in enumerate(encoding.word_ids()):
         if word is not None:

@@ -6,34 +6,29 @@ token may look.
 
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
-from constrained_generation.arrays import Ints, ranks
+from constrained_generation.arrays import Ints
 
-from .batching import Text
+from .batching import grid_of
 from .configuration_hidec import HiDecConfig
+from .tensors import Text
 
 
 class Grid(NamedTuple):
-    """Where packed tokens stand in a padded `[groups, width]` table."""
+    """Where packed tokens stand in a padded `[groups, width]` table. Spare places repeat the first token."""
 
+    slots: Tensor
     places: Tensor
-    groups: int
-    width: int
 
     @classmethod
     def of(cls, owners: Ints, groups: int, device: torch.device) -> Self:
-        """`owners` gives each token's group."""
-        columns = ranks(owners)
-        width = int(columns.max()) + 1
-        return cls(torch.as_tensor(owners * width + columns, device=device), groups, width)
+        return cls(*(torch.as_tensor(array, device=device) for array in grid_of(owners, groups)))
 
     def pad(self, packed: Tensor) -> Tensor:
         """`[tokens, ...]` -> `[groups, width, ...]`"""
-        padded = packed.new_zeros(self.groups * self.width, *packed.shape[1:])
-        return padded.index_copy_(0, self.places, packed).unflatten(0, (self.groups, self.width))
+        return packed.index_select(0, self.slots.flatten()).reshape(*self.slots.shape, *packed.shape[1:])
 
     def unpad(self, padded: Tensor) -> Tensor:
         """`[groups, width, ...]` -> `[tokens, ...]`"""
@@ -52,36 +47,41 @@ class Attention(nn.Module):
     def __init__(self, config: HiDecConfig) -> None:
         super().__init__()
         size = config.hidden_size
-        self.heads = config.decoder_heads
-        self.scale = (size // self.heads) ** -0.5
+        self.heads, self.head_size = config.decoder_heads, size // config.decoder_heads
+        self.scale = self.head_size**-0.5
         self.norm = nn.LayerNorm(size)
         self.query = nn.Linear(size, size)
         self.key = nn.Linear(size, size, bias=False)
         self.value = nn.Linear(size, size, bias=False)
         self.output = nn.Linear(size, size)
 
+    def split(self, x: Tensor) -> Tensor:
+        """`[..., hidden]` -> `[..., heads, head size]`"""
+        return x.reshape(*x.shape[:-1], self.heads, self.head_size)
+
     def queries(self, x: Tensor) -> Tensor:
-        """`[tokens, hidden]` -> `[tokens, heads, head size]`"""
-        return (self.query(self.norm(x)) * self.scale).unflatten(-1, (self.heads, -1))
+        return self.split(self.query(self.norm(x)) * self.scale)
 
 
 class HierarchyAttention(Attention):
     """Hierarchy-aware masked self-attention (equations 4 and 5)."""
 
     def memory(self, x: Tensor) -> Tensor:
-        """`[tokens, hidden]` -> keys and values as `[tokens, 2, heads, head size]`"""
+        """`[..., hidden]` -> keys and values as `[..., 2, heads, head size]`"""
         x = self.norm(x)
-        return torch.stack([self.key(x), self.value(x)], 1).unflatten(-1, (self.heads, -1))
+        return self.split(torch.stack([self.key(x), self.value(x)], -2))
 
-    def forward(self, x: Tensor, grid: Grid, memory: Tensor, visible: Tensor | None) -> tuple[Tensor, Tensor]:
+    def forward(self, x: Tensor, grid: Grid | None, memory: Tensor, visible: Tensor | None) -> tuple[Tensor, Tensor]:
         """`memory` is `[groups, keys, 2, heads, head size]` and `visible` is `[tokens, keys]`.
 
-        Returns the output, and the weights as `[groups, heads, width, keys]`.
+        Without a grid, `x` is `[groups, width, hidden]`. Also returns the weights, `[groups, heads, width, keys]`.
         """
-        keys, values = memory.unbind(2)
-        scores = torch.einsum("gqhe,gkhe->ghqk", grid.pad(self.queries(x)), keys)
-        weights = masked_softmax(scores, None if visible is None else grid.pad(visible)[:, None])
-        return self.output(grid.unpad(torch.einsum("ghqk,gkhe->gqhe", weights, values)).flatten(1)), weights
+        keys, values = memory.permute(2, 0, 3, 1, 4).unbind(0)
+        queries = self.queries(x) if grid is None else grid.pad(self.queries(x))
+        mask = None if grid is None or visible is None else grid.pad(visible)[:, None]
+        weights = masked_softmax(queries.transpose(1, 2) @ keys.transpose(2, 3), mask)
+        read = (weights @ values).transpose(1, 2).flatten(2)
+        return self.output(read if grid is None else grid.unpad(read)), weights
 
 
 class TextAttention(Attention):
@@ -92,12 +92,14 @@ class TextAttention(Attention):
     """
 
     def forward(self, x: Tensor, grid: Grid, text: Text) -> tuple[Tensor, Tensor]:
-        """Returns the output, and the weights as `[rows, heads, width, length]`."""
-        key, value = (layer.weight.unflatten(0, (self.heads, -1)) for layer in (self.key, self.value))
-        queries = grid.pad(torch.einsum("the,hed->thd", self.queries(x), key))
-        weights = masked_softmax(torch.einsum("bqhd,bld->bqhl", queries, text.states), text.mask[:, None, None])
-        read = grid.unpad(torch.einsum("bqhl,bld->bqhd", weights, text.states))
-        return self.output(torch.einsum("thd,hed->the", read, value).flatten(1)), weights.transpose(1, 2)
+        """`x` is `[tokens, ..., hidden]`. Also returns the weights, `[rows, width x ... x heads, length]`."""
+        size = self.heads * self.head_size
+        key, value = (layer.weight.view(self.heads, self.head_size, size) for layer in (self.key, self.value))
+        folded = self.queries(x).reshape(-1, self.heads, self.head_size).transpose(0, 1) @ key
+        queries = grid.pad(folded.transpose(0, 1).reshape(x.shape[0], -1, size))
+        weights = masked_softmax(queries.flatten(1, 2) @ text.states.transpose(1, 2), text.mask[:, None])
+        read = grid.unpad((weights @ text.states).view(queries.shape)).view(-1, self.heads, size)
+        return self.output((read.transpose(0, 1) @ value.transpose(1, 2)).transpose(0, 1).reshape(x.shape)), weights
 
 
 class DecoderLayer(nn.Module):
@@ -111,7 +113,7 @@ class DecoderLayer(nn.Module):
         self.dropout = nn.Dropout(config.decoder_dropout)
 
     def forward(
-        self, x: Tensor, groups: Grid, memory: Tensor, visible: Tensor | None, rows: Grid, text: Text
+        self, x: Tensor, groups: Grid | None, memory: Tensor, visible: Tensor | None, rows: Grid, text: Text
     ) -> tuple[Tensor, Tensor, Tensor]:
         """`groups` sorts the tokens by the memory that they see, `rows` by their text. Also returns both weights."""
         update, hierarchy_weights = self.hierarchy_attention(x, groups, memory, visible)
@@ -149,31 +151,27 @@ class HierarchyDecoder(nn.Module):
             memory = grid.pad(layer.hierarchy_attention.memory(x))
             if layer is self.layers[-1]:
                 picked = torch.as_tensor(wanted, device=x.device)
-                x, visible, grid = x[picked], visible[picked], Grid.of(rows[wanted], grid.groups, x.device)
+                x, visible, grid = x[picked], visible[picked], Grid.of(rows[wanted], len(text.states), x.device)
             x, hierarchy_weights, text_weights = layer(x, grid, memory, visible, grid, text)
-            weights.append((hierarchy_weights, text_weights))
+            by_head = text_weights.unflatten(1, (-1, layer.text_attention.heads)).transpose(1, 2)
+            weights.append((hierarchy_weights, by_head))
         return x, weights
 
-    def step(self, x: Tensor, rows: Ints, past: list[Tensor], text: Text) -> tuple[Tensor, list[Tensor]]:
+    def step(self, x: Tensor, past: Tensor, rows: Grid, text: Text) -> tuple[Tensor, Tensor]:
         """Decode one more node of each path, given its ancestors' keys and values.
 
         Args:
             x: `[paths, 3, hidden]`, the embedded `(`, node and `)`.
-            rows: `[paths]`, each path's text.
-            past: Per layer `[paths, 3 x ancestors, 2, heads, head size]`; empty at the root.
+            past: `[paths, ancestors, layers, 3, 2, heads, head size]`.
+            rows: Sorts the paths by their text.
 
         Returns:
-            The nodes' states as `[paths, hidden]`, and `past` with these nodes added.
+            The nodes' states as `[paths, hidden]`, and their own part of the next `past`, without its second axis.
         """
-        count, memories = len(x), []
+        memories = []
         for number, layer in enumerate(self.layers):
             assert isinstance(layer, DecoderLayer)
-            memory = layer.hierarchy_attention.memory(x.flatten(0, 1)).unflatten(0, (count, 3))
-            memories.append(torch.cat([past[number], memory], 1) if past else memory)
-            if layer is self.layers[-1]:
-                x = x[:, 1:2]
-            width = x.shape[1]
-            by_path = Grid(torch.arange(count * width, device=x.device), count, width)
-            by_row = Grid.of(np.repeat(rows, width), len(text.states), x.device)
-            x = layer(x.flatten(0, 1), by_path, memories[-1], None, by_row, text)[0].unflatten(0, (count, width))
-        return x[:, 0], memories
+            memories.append(layer.hierarchy_attention.memory(x))
+            memory = torch.cat([past[:, :, number], memories[-1][:, None]], 1).flatten(1, 2)
+            x = layer(x[:, 1:2] if number == len(self.layers) - 1 else x, None, memory, None, rows, text)[0]
+        return x[:, 0], torch.stack(memories, 1)

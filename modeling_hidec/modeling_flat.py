@@ -1,20 +1,22 @@
 """The flat baseline of both papers: one linear layer over all nodes, each with a sigmoid of its own."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import PreTrainedModel
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Ints
 
-from .batching import Text
 from .configuration_flat import FlatConfig
-from .decisions import Paths, Rule, along_fixed_routes
+from .decisions import Rule
 from .encoder_classifier import EncoderClassifier
+from .flat_search import flat_paths, sum_routes
 from .node_sets import NodeSets
-from .search import sigmoid
+from .paths import Paths
+from .tensors import Choices, Text
+
+RIVALS = 256
+"""Calibration weighs this many of a row's likeliest endings."""
 
 
 class FlatForHierarchicalClassification(EncoderClassifier):
@@ -36,10 +38,6 @@ class FlatForHierarchicalClassification(EncoderClassifier):
         if module is self:
             nn.init.ones_(self.may_end)
 
-    def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
-        rule = super().rule(top_k, leaves_only, threshold)
-        return rule if self.config.ancestor_repair else replace(rule, single_path=False, implies_ancestors=False)
-
     def logits(self, text: Text) -> Tensor:
         """`[rows, nodes]`"""
         pooled = (self.pool(text) if self.config.pooled_text else self.mean_state(text)) * self.config.scale
@@ -56,44 +54,21 @@ class FlatForHierarchicalClassification(EncoderClassifier):
         chosen = chosen.with_ancestors(self.taxonomy, one_route=True) if self.rule().single_path else chosen
         return nn.functional.logsigmoid(self.logits(text)[chosen.rows, chosen.nodes]).sum()
 
-    def head_paths(self, text: Text) -> Paths:
-        logits = np.pad(self.logits(text).cpu().numpy().T.astype(np.float64), ((0, 1), (0, 0)))
-        scores, endings = self._one_path(logits) if self.rule().single_path else self._many_paths(logits)
-        return self._best_paths(scores, endings)
+    def head_paths(self, text: Text, rule: Rule) -> Paths:
+        logits, may_end = self.logits(text).cpu().numpy(), self.may_end.cpu().numpy()
+        return flat_paths(self.taxonomy, self.config, rule, logits, may_end)
 
-    def _one_path(self, logits: Floats) -> tuple[Floats, Floats]:
-        """Scores and endings, all `[nodes + 1, rows]`, given that the independent sigmoids spell one valid path."""
-        parents, layers = self.taxonomy.first_parents, self.taxonomy.layers
-        for layer in layers:
-            logits[layer] += logits[parents[layer]]
-        logits[~self.may_end.cpu().numpy()] = -np.inf
-        endings = np.exp(logits - logits.max(0))
-        endings /= endings.sum(0)
-        scores = endings.copy()
-        for layer in reversed(layers):
-            np.add.at(scores, parents[layer], scores[layer])
-        return scores, endings
-
-    def _many_paths(self, logits: Floats) -> tuple[Floats, Floats]:
-        """As `_one_path`. Repair raises each node to the best score below it."""
-        scores = sigmoid(logits)
-        scores[self.taxonomy.root] = 1
-        best_child = np.zeros_like(scores)
-        for layer in reversed(self.taxonomy.layers):
-            if self.config.ancestor_repair:
-                scores[layer] = np.maximum(scores[layer], best_child[layer])
-            owners, parents = self.taxonomy.parents_of(layer)
-            np.maximum.at(best_child, parents, scores[layer[owners]])
-        return scores, np.maximum(scores - best_child, 0)
-
-    def _best_paths(self, scores: Floats, endings: Floats) -> Paths:
-        """The fixed routes to the root, to every node that reaches the threshold, and to the runners-up."""
-        taxonomy, size = self.taxonomy, scores.shape[1]
-        keep = scores >= max(self.config.threshold, 0.01)
-        keep[taxonomy.root] = True
-        count = min(self.config.beam * taxonomy.depth, len(taxonomy))
-        for values in (scores, endings, endings * taxonomy.is_leaf[:, None]):
-            np.put_along_axis(keep, np.argpartition(-values, count, axis=0)[:count], True, axis=0)
-        kept = NodeSets(size, *keep.T.nonzero()).with_ancestors(taxonomy, one_route=True)
-        rows, nodes = kept.rows, kept.nodes
-        return along_fixed_routes(taxonomy, size, rows, nodes, scores[nodes, rows], endings[nodes, rows])
+    def choices(self, text: Text, labels: NodeSets) -> Choices:
+        """Each row chooses among all endings. Only single-path calibration asks."""
+        sums = sum_routes(self.taxonomy, np.pad(self.logits(text).cpu().numpy().T, ((0, 1), (0, 0)))).T
+        gold = np.zeros(sums.shape, bool)
+        gold[labels.rows, labels.nodes] = True
+        gold[:, -1] = labels.counts() == 0
+        may_end = self.may_end.cpu().numpy()
+        gold &= may_end
+        ranked = np.argsort(np.where(gold, -np.inf, np.where(may_end, -sums, np.inf)), axis=1)[
+            :, : min(RIVALS, may_end.sum())
+        ]
+        sums, gold = (np.take_along_axis(x, ranked, 1)[gold.any(1)] for x in (sums, gold))
+        groups = np.repeat(np.arange(len(sums)), sums.shape[1])
+        return Choices(sums.reshape(-1, 1), groups, (gold / gold.sum(1, keepdims=True)).ravel())

@@ -12,15 +12,17 @@ from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.masking import group_logsumexp
 
-from .batching import Text
-from .classifier import pair_products
 from .configuration_hidec import HiDecConfig
-from .decisions import Paths
+from .decisions import Rule
 from .encoder_classifier import EncoderClassifier
-from .hierarchy_decoder import HierarchyDecoder
-from .node_sets import NodeSets
-from .search import Level, search
-from .subhierarchy import CLOSE, END, MARKERS, OPEN, SubHierarchy, Targets, roots, spell, to_sequence, unfold
+from .hierarchy_decoder import Grid, HierarchyDecoder
+from .lexical_channel import LexicalChannel
+from .lexicon import Bag, Lexicon
+from .node_sets import PADDING, NodeSets
+from .paths import Paths
+from .search import Level, Search, blended
+from .subhierarchy import MARKERS, SubHierarchy, Targets, label_terms, own_tokens, roots, spell, to_sequence, unfold
+from .tensors import Choices, Text, pair_products
 
 
 class HiDecForHierarchicalClassification(EncoderClassifier):
@@ -41,6 +43,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         self.embedding_dropout = nn.Dropout(config.embedding_dropout)
         self.decoder = HierarchyDecoder(config)
         self.decoder_output = nn.Linear(size, size) if config.pooled_text else None
+        self.lexical = LexicalChannel(*config.lexical_size[:2]) if config.lexical_size else None
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -49,6 +52,24 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
                 nn.init.zeros_(parameter)
         else:
             super()._init_weights(module)
+
+    def set_lexicon(self, lexicon: Lexicon | None, rows: int = 0) -> None:
+        """Give the lexical channel these weights, which were fitted to this many rows."""
+        self.lexical = None if lexicon is None else LexicalChannel.of(lexicon).to(self.device)
+        self.config.lexical_size = None if lexicon is None else [len(lexicon.rarities), len(lexicon.keys), rows]
+
+    def encode(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        encoder_states: Tensor | None = None,
+        lexical_ids: Tensor | None = None,
+    ) -> Text:
+        text = super().encode(input_ids, attention_mask, encoder_states)
+        if self.lexical is None:
+            return text
+        rows = (input_ids.where(text.mask, PADDING) if lexical_ids is None else lexical_ids).cpu().numpy()
+        return text._replace(bag=Bag.of([ids[ids != PADDING] for ids in rows], self.lexical.arrays().rarities))
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.label_embeddings.weight.device)
@@ -69,76 +90,87 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         x = self.embed(sequence.tokens, sequence.levels)
         return self.decoder(x, sequence.rows, self.tensor(sequence.visible), sequence.anchors[inner], text)[0]
 
-    def score_children(
-        self, states: Tensor, pooled: Tensor, nodes: Ints, owners: Ints, children: Ints
-    ) -> tuple[Tensor, Tensor]:
-        """Equation 8: the logits of `children`, and of `[END]` under each of `nodes`.
-
-        Args:
-            states: `[nodes, hidden]`, from the decoder.
-            pooled: `[nodes, hidden]`, from each node's text.
-            owners: For each of `children`, its parent's position in `nodes`.
-        """
-        end = self.label_embeddings(self.tensor(np.array([self.taxonomy.root + END])))
+    def queries(self, states: Tensor, pooled: Tensor) -> Tensor:
+        """`[nodes, hidden]`, as are the decoder's states and each node's pooled text."""
         if self.decoder_output is not None:
             states = pooled + self.decoder_output(states) * self.config.hidden_size**-0.5
-            end = end + self.label_embeddings(self.tensor(nodes))  # To stop is to fit the node better than a child.
-        queries = states.float() * self.config.scale
-        child_logits = pair_products(queries, self.label_embeddings, owners, children)
-        end_logits = (queries * end.float()).sum(-1)
+        return states.float() * self.config.scale
+
+    def score_children(self, queries: Tensor, nodes: Ints, owners: Ints, children: Ints) -> Tensor:
+        """Equation 8: the logits of `children`, and then of `[END]` under each of `nodes`.
+
+        `owners` has each child's parent, as a position in `nodes`.
+        """
+        terms, places, vectors = label_terms(self.taxonomy, self.config.pooled_text, nodes, owners, children)
+        products = pair_products(queries, self.label_embeddings, terms, vectors)
+        logits = products.new_zeros(len(children) + len(nodes)).index_add_(0, self.tensor(places), products)
         if self.label_biases is not None:
-            child_logits = child_logits + self.label_biases(self.tensor(children))[:, 0]
-            end_logits = end_logits + self.label_biases(self.tensor(nodes))[:, 1]
-        return child_logits, end_logits
+            biases = self.label_biases(self.tensor(np.concatenate([children, nodes])))
+            logits = logits + torch.cat([biases[: len(children), 0], biases[len(children) :, 1]])
+        return logits
 
     def teacher_forced(self, text: Text, labels: NodeSets) -> tuple[Tensor, Tensor, Ints, Targets]:
         """The logits of children and of `[END]` along the labels' paths, the nodes asked, and the right choices."""
         tree, targets = unfold(self.taxonomy, labels, one_route=self.config.single_path)
         states = self.decode(text, tree, targets.inner, accepted=np.ones(len(tree.rows), bool))
-        pooled = self.pool(text).index_select(0, self.tensor(tree.rows[targets.inner]))
-        nodes = tree.nodes[targets.inner]
-        return *self.score_children(states, pooled, nodes, targets.owners, targets.children), nodes, targets
+        queries = self.queries(states, self.pool(text).index_select(0, self.tensor(targets.rows)))
+        nodes, count = tree.nodes[targets.inner], len(targets.children)
+        logits = self.score_children(queries, nodes, targets.owners, targets.children)
+        return logits[:count], logits[count:], nodes, targets
 
     def head_loss(self, text: Text, labels: NodeSets) -> Tensor:
         """Equation 10, or on single-path data the cross-entropy of each node's softmax."""
         child_logits, end_logits, nodes, targets = self.teacher_forced(text, labels)
-        logits = torch.cat([child_logits, end_logits])
-        gold = np.concatenate([targets.is_gold, targets.stops])
+        logits, (groups, shares) = torch.cat([child_logits, end_logits]), map(self.tensor, self._outcomes(targets))
         if not self.config.single_path:
-            return functional.binary_cross_entropy_with_logits(logits, self.tensor(gold).float(), reduction="sum")
-        owners = np.concatenate([targets.owners, np.arange(len(nodes))])
-        shares = (gold / np.bincount(owners, gold)[owners]).astype(np.float32)  # A stray row may have two paths.
-        return group_logsumexp(logits, self.tensor(owners), len(nodes)).sum() - (logits * self.tensor(shares)).sum()
+            return functional.binary_cross_entropy_with_logits(logits, shares, reduction="sum")
+        return group_logsumexp(logits, groups, len(nodes)).sum() - (logits * shares).sum()
 
     def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
-        labels = NodeSets(len(nodes), np.arange(len(nodes)), nodes)
+        config, labels = self.config, NodeSets(len(nodes), np.arange(len(nodes)), nodes)
         child_logits, end_logits, asked, targets = self.teacher_forced(text, labels)
-        logits, owners = child_logits, self.tensor(targets.owners)
-        if self.config.single_path:
-            logits = logits - torch.logaddexp(group_logsumexp(logits, owners, len(asked)), end_logits)[owners]
-        return (logits if self.config.single_path else functional.logsigmoid(logits))[
-            self.tensor(targets.is_gold)
-        ].sum()
+        logits = torch.cat([config.logit_scale * child_logits + config.child_bias, config.logit_scale * end_logits])
+        if self.lexical is not None and text.bag is not None and text.bag_values is not None:
+            terms = self.lexical.arrays().terms(text.bag, targets.rows, asked, targets.owners, targets.children)
+            places, items, weights = map(self.tensor, (*terms[:2], terms[2].astype(np.float32)))
+            logits = logits.index_add(0, places, config.lexical_weight * weights * text.bag_values[items])
+        if config.single_path:
+            owners = self.tensor(np.concatenate([targets.owners, np.arange(len(asked))]))
+            logits = logits - group_logsumexp(logits, owners, len(asked))[owners]
+        right = logits[self.tensor(targets.is_gold.nonzero()[0])]
+        return (right if config.single_path else functional.logsigmoid(right)).sum()
 
-    def head_paths(self, text: Text, plain: bool = False) -> Paths:
+    def choices(self, text: Text, labels: NodeSets) -> Choices:
+        """The features are those that `logit_scale`, `lexical_weight` and `child_bias` multiply."""
+        child_logits, end_logits, nodes, targets = self.teacher_forced(text, labels)
+        groups, shares = self._outcomes(targets)
+        words = np.zeros(len(groups))
+        if self.lexical is not None and text.bag is not None:
+            words += self.lexical.arrays().scores(text.bag, targets.rows, nodes, targets.owners, targets.children)
+        logits, is_child = (
+            torch.cat([child_logits, end_logits]).cpu().numpy(),
+            np.arange(len(groups)) < len(child_logits),
+        )
+        return Choices(np.column_stack([logits, words, is_child]), groups, shares)
+
+    def _outcomes(self, targets: Targets) -> tuple[Ints, Floats]:
+        """For the children and then each `[END]`: the node asked, and the right probability."""
+        groups = np.concatenate([targets.owners, np.arange(len(targets.inner))])
+        gold = np.concatenate([targets.is_gold, targets.stops])
+        shares = gold / np.bincount(groups, gold)[groups] if self.config.single_path else gold  # A row may stray.
+        return groups, shares.astype(np.float32)
+
+    def head_paths(self, text: Text, rule: Rule, plain: bool = False) -> Paths:
         """Algorithm 1 with a beam. `plain` decodes the whole sequence again at each level, as the paper does."""
         config, pooled = self.config, self.pool(text)
         states_of = (IncrementalDecoding if config.hierarchy_mask and not plain else PlainDecoding)(self, text)
 
-        def step(level: Level, owners: Ints, children: Ints) -> tuple[Floats, Floats]:
-            rows, nodes = level.rows[level.inner], level.nodes[level.inner]
-            logits = self.score_children(states_of(level), pooled[self.tensor(rows)], nodes, owners, children)
-            return logits[0].cpu().numpy(), logits[1].cpu().numpy()
+        def network(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
+            queries = self.queries(states_of(level, inner), pooled.index_select(0, self.tensor(level.rows[inner])))
+            return self.score_children(queries, level.nodes[inner], owners, children).cpu().numpy()
 
-        return search(
-            self.taxonomy,
-            len(text.states),
-            step,
-            single_path=config.single_path,
-            beam_size=config.beam,
-            threshold=config.threshold,
-            paper_rule=config.paper_rule,
-        )
+        step = blended(network, config, None if self.lexical is None else self.lexical.arrays(), text.bag)
+        return Search(self.taxonomy, config, rule, len(text.states), step).run()
 
     def head_attentions(self, text: Text, labels: NodeSets) -> dict[str, Any]:
         tree = unfold(self.taxonomy, labels, one_route=self.config.single_path)[0].with_ends(self.taxonomy)
@@ -155,35 +187,33 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
 
 class IncrementalDecoding:
-    """The states of each level's inner nodes. A path is computed once, from its ancestors' keys and values."""
+    """The states of the paths to expand. A path is computed once, from its ancestors' keys and values."""
 
     def __init__(self, model: HiDecForHierarchicalClassification, text: Text) -> None:
-        self.model, self.text, self.depth = model, text, 0
-        self.past: list[Tensor] = []
-        self.expanded = np.empty(0, np.int64)
+        config, self.model, self.text = model.config, model, text
+        heads = config.decoder_heads
+        self.memory = text.states.new_empty(0, config.decoder_layers, 3, 2, heads, config.hidden_size // heads)
 
-    def __call__(self, level: Level) -> Tensor:
-        model, root = self.model, self.model.taxonomy.root
-        tokens = np.stack(np.broadcast_arrays(root + OPEN, level.nodes[level.inner], root + CLOSE), axis=1)
-        parents = model.tensor(np.searchsorted(self.expanded, level.parents[level.inner]))
-        past = [memory[parents] for memory in self.past]
-        x = model.embed(tokens, np.array([self.depth]))
-        states, self.past = model.decoder.step(x, level.rows[level.inner], past, self.text)
-        self.expanded, self.depth = level.inner, self.depth + 1
+    def __call__(self, level: Level, inner: Ints) -> Tensor:
+        model, ancestors = self.model, level.ancestors[inner]
+        x = model.embed(own_tokens(model.taxonomy, level.nodes[inner]), np.array([ancestors.shape[1]]))
+        rows = Grid.of(level.rows[inner], len(self.text.states), x.device)
+        states, memory = model.decoder.step(x, self.memory[model.tensor(ancestors)], rows, self.text)
+        self.memory = torch.cat([self.memory, memory])
         return states
 
 
 class PlainDecoding:
-    """The same states from the whole sequence so far. Only this way can a node see its siblings."""
+    """The same states from the whole sequence so far, in one sweep. Only this way can a node see its siblings."""
 
     def __init__(self, model: HiDecForHierarchicalClassification, text: Text) -> None:
         self.model, self.text, self.start = model, text, 0
         self.tree = roots(model.taxonomy, len(text.states))
         self.accepted = np.empty(0, bool)
 
-    def __call__(self, level: Level) -> Tensor:
+    def __call__(self, level: Level, inner: Ints) -> Tensor:
         if len(self.accepted):
             self.tree = self.tree.extend(self.start + level.parents, level.nodes)
         self.start = len(self.accepted)
         self.accepted = np.concatenate([self.accepted, level.accepted])
-        return self.model.decode(self.text, self.tree, self.start + level.inner, self.accepted)
+        return self.model.decode(self.text, self.tree, self.start + inner, self.accepted)

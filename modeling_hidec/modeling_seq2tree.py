@@ -1,10 +1,7 @@
 """Seq2Tree: constrained sequence-to-tree generation for hierarchical text classification (Yu et al., SIGIR 2022)."""
 
 import functools
-import math
 import os
-from collections import defaultdict
-from dataclasses import replace
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -19,8 +16,7 @@ from transformers import (
     T5ForConditionalGeneration,
 )
 
-from constrained_generation.arrays import Ints
-from constrained_generation.beam_search import beam_search
+from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.grammar import Grammar, Parsed
 from constrained_generation.label_grammars import (
@@ -36,11 +32,13 @@ from constrained_generation.masking import GrammarLogitsProcessor, as_rows, grou
 from constrained_generation.stepping import Stepper
 from constrained_generation.taxonomy import Taxonomy
 
-from .batching import Text, pad
-from .classifier import ClassifierOutput, HierarchicalClassifier, pair_products
+from .classifier import ClassifierOutput, HierarchicalClassifier
 from .configuration_seq2tree import Seq2TreeConfig
-from .decisions import Paths, Rule, along_fixed_routes
+from .decisions import Rule
 from .node_sets import NodeSets
+from .paths import Paths
+from .sequence_search import sequence_paths
+from .tensors import Choices, Text, pad, pair_products
 
 SPECIAL_TOKENS = {"pad_token_id": ROOT_TOKEN, "decoder_start_token_id": ROOT_TOKEN, "eos_token_id": EOS_TOKEN}
 NAME_TOKENS = 64
@@ -123,11 +121,6 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
             return FreeVocabulary(self.taxonomy, most)
         return DynamicVocabulary(self.taxonomy, most, config.single_path and not config.paper_rule)
 
-    def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
-        rule = super().rule(top_k, leaves_only, threshold)
-        single_path = rule.single_path and self.config.constrained and not self.config.paper_rule
-        return replace(rule, single_path=single_path, implies_ancestors=self.config.constrained)
-
     @functools.wraps(T5ForConditionalGeneration.forward, assigned=())  # `generate` and `Trainer` read the signature.
     def forward(self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Any) -> Any:
         """With decoder inputs, T5's own forward pass. Otherwise as the other model types: `labels` holds nodes."""
@@ -142,27 +135,42 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         fields: dict[str, Any] = {}
         if labels is None or not self.training:
             fields = self.answer_fields(self.score_paths(input_ids=input_ids, attention_mask=mask))
+        else:
+            self.expire_calibration()
         if labels is not None:
-            fields["loss"] = self._loss(self.encode(input_ids, mask), self.node_sets(labels)) / len(input_ids)
+            fields["loss"] = self.head_loss(self.encode(input_ids, mask), self.node_sets(labels)) / len(input_ids)
         return ClassifierOutput(**fields)
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor) -> Text:
         return Text(self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0], attention_mask.bool())
 
-    def _loss(self, text: Text, labels: NodeSets) -> Tensor:
+    def head_loss(self, text: Text, labels: NodeSets) -> Tensor:
         """Equations 3 and 4, summed over the rows."""
-        write = linearize if self.config.linearized else list_flat
-        most = 1 if self.rule().single_path else None  # The one-path vocabulary cannot write a stray row's second.
-        sequences = [write(self.taxonomy, nodes[:most]) for nodes in labels.deepest(self.taxonomy).to_lists()]
-        return self._cross_entropy(text, sequences, self.config.label_smoothing)
+        return self._cross_entropy(text, self._targets(labels), self.config.label_smoothing)
 
     def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
         """Of the sequences that begin with each node's route."""
         routes = [[FIRST_LABEL + step for step in self.taxonomy.route(node)] for node in nodes.tolist()]
         return -self._cross_entropy(text, routes, smoothing=0.0)
 
+    def choices(self, text: Text, labels: NodeSets) -> Choices:
+        logits, owners, is_right = self._teacher_forced(text, self._targets(labels))
+        return Choices(logits.cpu().numpy()[:, None], owners, is_right.astype(np.float32))
+
+    def _targets(self, labels: NodeSets) -> list[list[int]]:
+        write = linearize if self.config.linearized else list_flat
+        most = 1 if self.config.decides_one_path else None  # That vocabulary cannot write a stray row's second path.
+        return [write(self.taxonomy, nodes[:most]) for nodes in labels.deepest(self.taxonomy).to_lists()]
+
     def _cross_entropy(self, text: Text, sequences: list[list[int]], smoothing: float) -> Tensor:
-        """Summed over the steps. One with a single allowed token adds nothing, so it is left out."""
+        """Summed over the steps."""
+        logits, owners, is_right = self._teacher_forced(text, sequences)
+        shares = (1 - smoothing) * is_right + smoothing / np.bincount(owners)[owners]
+        totals = group_logsumexp(logits, torch.as_tensor(owners, device=logits.device), int(owners[-1]) + 1)
+        return totals.sum() - (logits * logits.new_tensor(shares)).sum()
+
+    def _teacher_forced(self, text: Text, sequences: list[list[int]]) -> tuple[Tensor, Ints, Bools]:
+        """Each allowed token's logit, its step, and whether it is right. A step without a choice is left out."""
         grammar = self.grammar(for_targets=True)
         fed, places, states, targets = [], [], [], []
         for row, tokens in enumerate(sequences):
@@ -180,27 +188,12 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         queries = hidden[tuple(zip(*places, strict=True))].float()
         queries = queries * (self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1)
         owners, allowed = grammar.allowed(states)
-        logits = pair_products(queries, self.lm_head.rows, owners, allowed)
-        shares = (1 - smoothing) * (allowed == np.array(targets)[owners]) + smoothing / np.bincount(owners)[owners]
-        totals = group_logsumexp(logits, torch.as_tensor(owners, device=logits.device), len(states))
-        return totals.sum() - (logits * logits.new_tensor(shares)).sum()
+        return pair_products(queries, self.lm_head.rows, owners, allowed), owners, allowed == np.array(targets)[owners]
 
     @torch.no_grad()
-    def score_paths(self, **inputs: Tensor) -> Paths:
-        """A node's score is the probability of the beams that hold it; on multi-path data, their share of all."""
-        taxonomy, grammar, size = self.taxonomy, self.grammar(), len(inputs["input_ids"])
-        masses: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0, 0.0])  # Score, ending.
-        for row, beams in enumerate(beam_search(grammar, Stepper(self, **inputs), size, self.config.beam)):
-            beams = beams[:1] if self.config.paper_rule else beams
-            is_share = not (self.rule().single_path or self.config.paper_rule)
-            total = np.logaddexp.reduce([beam.log_probability for beam in beams]) if is_share else 0.0
-            for beam in beams:
-                mass = math.exp(beam.log_probability - total)
-                for node in {taxonomy.root, *(token - FIRST_LABEL for token in beam.tokens if token >= FIRST_LABEL)}:
-                    masses[row, node][0] += mass
-                for node in [route[-1] for route in grammar.routes(beam.tokens)] or [taxonomy.root]:
-                    masses[row, node][1] += mass
-        return along_fixed_routes(taxonomy, size, *np.array(list(masses)).T, *np.array(list(masses.values())).T)
+    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
+        stepper = Stepper(self, inputs["input_ids"], inputs["attention_mask"])
+        return sequence_paths(self.config, rule or self.rule(), self.grammar(), stepper, len(inputs["input_ids"]))
 
     def generate(self, *args: Any, logits_processor: Any = None, **kwargs: Any) -> Any:
         """T5's `generate`, over the dynamic vocabulary and long enough to finish, unless the config turns that off."""

@@ -1,6 +1,7 @@
 """The `hierarchical-classification` pipeline."""
 
-from collections.abc import Iterable, Iterator
+import inspect
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from typing import Any
 
@@ -9,10 +10,9 @@ from transformers import Pipeline
 from constrained_generation.errors import HidecError
 
 from .decisions import Answer
+from .predictor import WINDOW, Predictor, Row
 
-OPTIONS = frozenset({"top_k", "leaves_only", "threshold", "explain"})
-WINDOW = 1024
-"""This many texts are read ahead and sorted by length."""
+OPTIONS = frozenset(inspect.signature(Predictor.predict).parameters) - {"self", "texts", "batch_size"}
 
 
 class HierarchicalClassificationPipeline(Pipeline):
@@ -33,28 +33,28 @@ class HierarchicalClassificationPipeline(Pipeline):
             model.tokenizer = tokenizer
         super().__init__(model, model.tokenizer, **kwargs)
 
-    def __call__(self, inputs: str | Iterable[str], batch_size: int | None = None, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Row | Iterable[Row], batch_size: int | None = None, **kwargs: Any) -> Any:
         if unknown := kwargs.keys() - OPTIONS:
             raise HidecError(f"The pipeline has no option {min(unknown)!r}. It takes {', '.join(sorted(OPTIONS))}.")
-        if isinstance(inputs, dict) or not isinstance(inputs, Iterable):
+        if not isinstance(inputs, Iterable) or (isinstance(inputs, Mapping) and "text" not in inputs):
             raise HidecError(f"Expected a text or a list of texts, but got {inputs!r:.60}.")
         options = {**self._forward_params, **kwargs, "batch_size": batch_size or self._batch_size}
-        answers = self._stream(iter([inputs] if isinstance(inputs, str) else inputs), options)
-        if isinstance(inputs, str):
-            return next(answers)
+        if isinstance(inputs, str | Mapping):
+            return self._forward([inputs], **options)[0]
+        answers = self._stream(iter(inputs), options)
         return answers if isinstance(inputs, Iterator) else list(answers)
 
-    def _stream(self, texts: Iterator[str], options: dict[str, Any]) -> Iterator[list[Answer]]:
+    def _stream(self, texts: Iterator[Row], options: dict[str, Any]) -> Iterator[list[Answer]]:
         while window := list(islice(texts, WINDOW)):
-            yield from self.run_single(window, {}, options, {})
+            yield from self._forward(window, **options)
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
         return {}, {name: value for name, value in kwargs.items() if name in OPTIONS}, {}
 
-    def preprocess(self, texts: list[str]) -> list[str]:
+    def preprocess(self, texts: list[Row]) -> list[Row]:
         return texts
 
-    def _forward(self, texts: list[str], **options: Any) -> list[list[Answer]]:
+    def _forward(self, texts: list[Row], **options: Any) -> list[list[Answer]]:
         return self.model.predict(texts, **options)
 
     def postprocess(self, answers: list[list[Answer]]) -> list[list[Answer]]:

@@ -21,7 +21,7 @@ class Progress:
     quiet: bool = False
 
     def say(self, message: str) -> None:
-        if not self.quiet:
+        if message and not self.quiet:
             tqdm.write(message, file=sys.stderr)
 
     def bar(self, title: str, total: int | None, unit: str, done: int = 0) -> tqdm:

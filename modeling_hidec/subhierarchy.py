@@ -45,6 +45,8 @@ class Targets(NamedTuple):
 
     inner: Ints
     """The positions of the paths that do not end at a leaf."""
+    rows: Ints
+    """The text of each of these."""
     owners: Ints
     """For each candidate, its parent's position in `inner`."""
     children: Ints
@@ -65,6 +67,24 @@ class TokenSequence(NamedTuple):
     """For each path, the position of its node's own token, or -1 if it was left out."""
 
 
+def own_tokens(taxonomy: Taxonomy, nodes: Ints) -> Ints:
+    """`[nodes, 3]`: `(`, the node and `)`."""
+    return nodes[:, None] * [0, 1, 0] + [taxonomy.root + OPEN, 0, taxonomy.root + CLOSE]
+
+
+def label_terms(
+    taxonomy: Taxonomy, pooled_text: bool, nodes: Ints, owners: Ints, children: Ints
+) -> tuple[Ints, Ints, Ints]:
+    """The products that add up to the logits of `children` and of each node's `[END]`: (query, logit, token).
+
+    With `pooled_text`, `[END]` also has the node's own vector: to stop is to fit the node better than a child.
+    """
+    own = np.arange(len(nodes))
+    terms = [(owners, np.arange(len(children)), children), (own, len(children) + own, 0 * own + taxonomy.root + END)]
+    queries, logits, tokens = zip(*terms, *[(own, len(children) + own, nodes)] * pooled_text, strict=True)
+    return np.concatenate(queries), np.concatenate(logits), np.concatenate(tokens)
+
+
 def roots(taxonomy: Taxonomy, size: int) -> SubHierarchy:
     return SubHierarchy(np.arange(size), np.full(size, taxonomy.root), np.full(size, -1), np.zeros(size, np.int64))
 
@@ -80,7 +100,8 @@ def unfold(taxonomy: Taxonomy, labels: NodeSets, one_route: bool) -> tuple[SubHi
         is_gold = gold.contains(tree.rows[sources], children)
         if one_route:
             is_gold &= taxonomy.first_parents[children] == tree.nodes[sources]
-        steps.append((inner, asked + owners, children, is_gold, np.bincount(owners, is_gold, len(inner)) == 0))
+        stops = np.bincount(owners, is_gold, len(inner)) == 0
+        steps.append((inner, tree.rows[inner], asked + owners, children, is_gold, stops))
         asked += len(inner)
 
         sources, children = sources[is_gold], children[is_gold]

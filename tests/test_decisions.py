@@ -4,9 +4,9 @@ import torch
 from support import random_model
 
 from constrained_generation import HidecError, Taxonomy
-from modeling_hidec import FlatForHierarchicalClassification
+from modeling_hidec import FlatForHierarchicalClassification, HiDecConfig
 from modeling_hidec.decisions import Rule
-from modeling_hidec.search import search
+from modeling_hidec.search import Search
 
 SHOP = Taxonomy.from_paths(["Gift cards", "Toys > Dolls", "Toys > Kites"])
 
@@ -19,13 +19,14 @@ def decide(taxonomy, conditionals, single_path, threshold=0.5, **options):
         p = np.array([conditionals.get(key, 1e-9) for key in keys])
         return np.log(p if single_path else p / (1 - p))
 
-    def step(level, owners, children):
-        parents = [names[node] for node in level.nodes[level.inner]]
+    def step(level, inner, owners, children):
+        parents = [names[node] for node in level.nodes[inner]]
         edges = [f"{parents[owner]}/{names[child]}" for owner, child in zip(owners, children, strict=True)]
-        return logits(edges), logits([f"{parent}/" for parent in parents])
+        return logits(edges + [f"{parent}/" for parent in parents])
 
-    paths = search(taxonomy, 1, step, single_path=single_path, beam_size=4, threshold=threshold)
-    answers = Rule(single_path, threshold, **options).choose(paths, taxonomy).answers(taxonomy)[0]
+    rule = Rule(single_path, threshold, **options)
+    paths = Search(taxonomy, HiDecConfig(beam_size=4), rule, 1, step).run()
+    answers = rule.choose(paths, taxonomy).answers(taxonomy)[0]
     return [(answer["label"], round(answer["score"], 4)) for answer in answers]
 
 

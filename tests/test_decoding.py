@@ -10,7 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from constrained_generation import Taxonomy
 from modeling_hidec import FlatForHierarchicalClassification, HiDecForHierarchicalClassification
-from modeling_hidec.classifier import pair_products
+from modeling_hidec.tensors import pair_products
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some texts have more")
 VARIANTS = [
@@ -114,7 +114,7 @@ def test_incremental_and_plain_decoding_agree_under_a_narrow_beam(seed):
     model = random_model(taxonomy, seed, single_path=bool(seed % 2), beam_size=2, **VARIANTS[seed // 3])
     with torch.no_grad():
         text = model.encode(**batch_of(model, random_texts(seed)))
-        fast, plain = (as_dicts(model.head_paths(text, plain)) for plain in (False, True))
+        fast, plain = (as_dicts(model.head_paths(text, model.rule(), plain)) for plain in (False, True))
     assert fast == [pytest.approx(row, abs=2e-5) for row in plain]
 
 

@@ -10,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, train
-from modeling_hidec.training import accelerator, building, loop
+from modeling_hidec.training import accelerator, cost, loop
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.optimizer import LazyAdamW, clip_gradients
@@ -65,7 +65,7 @@ def test_the_paper_recipe_has_the_papers_settings_and_learns(fit):
 
 @pytest.mark.parametrize(("budget", "recipe"), [(1e9, "full"), (0, "fast")])
 def test_the_default_recipe_follows_the_cost_and_is_announced(budget, recipe, fit, monkeypatch, capsys):
-    monkeypatch.setattr(building, "FULL_BUDGET_SECONDS", budget)
+    monkeypatch.setattr(cost, "BUDGET_SECONDS", budget)
     model, record = fit(quiet=False)
     recipe = recipe if record["device"] == "cpu" else "full"
     assert (record["settings"]["recipe"], model.config.residual) == (recipe, recipe == "fast")
@@ -74,7 +74,7 @@ def test_the_default_recipe_follows_the_cost_and_is_announced(budget, recipe, fi
 
 @pytest.mark.parametrize(("budget", "epochs"), [(1e9, 6), (0, 4)])
 def test_full_takes_more_epochs_when_they_are_cheap(budget, epochs, fit, monkeypatch):
-    monkeypatch.setattr(building, "FULL_BUDGET_SECONDS", budget)
+    monkeypatch.setattr(cost, "BUDGET_SECONDS", budget)
     assert fit(ticket_rows(40), recipe="full", epochs=None, batch_size=1)[1]["settings"]["epochs"] == epochs
 
 

@@ -1,5 +1,6 @@
 """Where a model goes wrong, as the plain data that the report shows."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,10 +11,12 @@ from constrained_generation.taxonomy import Taxonomy
 
 from ..classifier import HierarchicalClassifier
 from ..data.examples import Examples
-from ..decisions import Choice, Paths, Rule
+from ..decisions import Choice, Rule
 from ..explanations import add_explanations
 from ..node_sets import NodeSets, pair_keys
+from ..paths import Paths
 from .metrics import Counts
+from .ranking import answer_scores, reliability
 
 HEADLINE = {
     "micro_f1": "Micro-F1",
@@ -23,6 +26,7 @@ HEADLINE = {
     "exact_match": "Exact match",
 }
 FREQUENCIES = {"1": 1, "2 to 4": 2, "5 to 19": 5, "20 to 99": 20, "100 or more": 100}
+LEAST_SCORES = (*(step / 20 for step in range(1, 20)), 0.975, 0.99)
 MOST_CONFUSIONS, MOST_MISTAKES, SHOWN_CHARACTERS = 15, 25, 1500
 
 
@@ -47,10 +51,20 @@ def analyse(
             for number, title in enumerate(FREQUENCIES, 1)
             if (bins == number).any()
         ],
+        "calibrated": model.is_calibrated,
+        "calibration_error": scores["calibration_error"],
+        "reliability": reliability(gold, rule.calibrated(paths).scored_nodes()),
+        "trade_off": trade_off(taxonomy, rule, paths, gold),
         "nodes": _nodes(taxonomy, counts),
         "confusions": confused_siblings(taxonomy, gold, predicted),
         "mistakes": _mistakes(model, examples, labels, gold, rule.choose(paths, taxonomy)),
     }
+
+
+def trade_off(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets) -> list[dict[str, float]]:
+    """How precision, coverage and depth change with the least score of an answer."""
+    tried = ((least, replace(rule, min_score=least).choose(paths, taxonomy)) for least in LEAST_SCORES)
+    return [{"min_score": least, **answer_scores(choice, gold)} for least, choice in tried if len(choice.rows)]
 
 
 def confused_siblings(taxonomy: Taxonomy, gold: NodeSets, predicted: NodeSets) -> list[list[int]]:

@@ -12,14 +12,16 @@ from ..classifier import HierarchicalClassifier
 from ..data.examples import read_examples, with_taxonomy
 from ..data.options import ReadOptions
 from ..data.tables import Source
-from ..decisions import Paths, join_batches
+from ..decisions import Rule
 from ..loading import load
 from ..options import take
 from ..outputs import replacing
-from ..pipeline import WINDOW
+from ..paths import Paths, join_batches
+from ..predictor import WINDOW
 from ..progress import Progress
 from .analysis import analyse
 from .metrics import score
+from .ranking import answer_scores, ranking_scores
 
 
 def evaluate(
@@ -28,6 +30,9 @@ def evaluate(
     *,
     leaves_only: bool = False,
     threshold: float | None = None,
+    precision: float | None = None,
+    min_score: float | None = None,
+    max_depth: int | None = None,
     per_label: bool = False,
     report: str | os.PathLike[str] | None = None,
     quiet: bool = False,
@@ -35,27 +40,33 @@ def evaluate(
 ) -> dict[str, Any]:
     """The scores of `hierarchical_metrics` for a model, or a checkpoint, on labelled data.
 
-    `leaves_only` and `threshold` are as in the model's `predict`. `report` names an HTML page to write.
+    The options up to `max_depth` are as in the model's `predict`. `report` names an HTML page to write.
     `options` say how to read the data.
     """
     reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
     with replacing(report) if report else nullcontext() as page:
         classifier = load(model) if isinstance(model, str | os.PathLike) else model
-        rule, taxonomy = classifier.rule(leaves_only=leaves_only, threshold=threshold), classifier.taxonomy
+        taxonomy = classifier.taxonomy
+        rule = classifier.decision_rule(None, leaves_only, threshold, max_depth, precision, min_score)
         _, [examples] = with_taxonomy([read_examples(data, reading, "test", taxonomy)], taxonomy, progress)
         labels = examples.resolve(taxonomy)
-        paths = _score_texts(classifier, examples.texts, progress)
-        scores = score(taxonomy, labels, rule.node_sets(paths, taxonomy), per_label)
+        paths = _score_texts(classifier, examples.texts, rule, progress)
+        gold, calibrated = labels.with_ancestors(taxonomy), rule.calibrated(paths)
+        abstaining = np.array([rule.min_score is not None and not text.strip() for text in examples.texts])
+        answered = paths.of_rows(~abstaining)
+        scores = score(taxonomy, labels, rule.node_sets(answered, taxonomy), per_label)
+        scores |= answer_scores(rule.choose(answered, taxonomy), gold)
+        scores |= ranking_scores(labels, gold, calibrated.scored_nodes(endings=True), calibrated.scored_nodes())
         if page:
             page.write_text(report_page(analyse(classifier, examples, labels, paths, rule, scores)), "utf-8")
     return scores
 
 
-def _score_texts(model: HierarchicalClassifier, texts: list[str], progress: Progress) -> Paths:
+def _score_texts(model: HierarchicalClassifier, texts: list[str], rule: Rule, progress: Progress) -> Paths:
     scored = []
     with progress.bar("Evaluating", len(texts), "text") as bar:
         for start in range(0, len(texts), WINDOW):
             tokens = model.tokenize(texts[start : start + WINDOW])
-            scored.append((start + np.arange(len(tokens)), model.score_tokens(tokens)))
+            scored.append((start + np.arange(len(tokens)), model.score_tokens(tokens, rule=rule)))
             bar.update(len(tokens))
     return join_batches(len(texts), scored)

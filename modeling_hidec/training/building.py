@@ -1,6 +1,8 @@
-"""Builds the untrained model, and settles the recipe."""
+"""Builds the model that training starts from, and settles the recipe."""
 
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -8,93 +10,134 @@ from safetensors import SafetensorError
 from torch import nn
 
 from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
 
 from ..auto import MODELS
 from ..classifier import HierarchicalClassifier
+from ..configuration_base import TAXONOMY_FILE
+from ..encoder_classifier import EncoderClassifier
 from ..loading import first_line
-from ..modeling_seq2tree import Seq2TreeForHierarchicalClassification
 from ..node_sets import NodeSets, pair_keys
 from ..progress import Progress
+from .cost import Workload, choose_plan, duration
 from .inputs import Inputs
-from .settings import BIGRU, FULL_BUDGET_SECONDS, Plan, Settings, make_plan, recipe_config
+from .language import language_hint
+from .settings import BIGRU, DEFAULT_ENCODER, DEFAULT_T5, Plan, Settings, make_plan, recipe_config
 from .words import build_bigru
 
-SAMPLE_ROWS = 2000
 OWN_FLAGS = {"single_path": "--single-path", "max_tokens": "--max-tokens", "encoder_config": "--encoder"}
+WINDOW_TOKENS = 256
 
 
 def build(
-    settings: Settings, inputs: Inputs, device: torch.device, progress: Progress
+    settings: Settings, inputs: Inputs, start: HierarchicalClassifier | None, device: torch.device, progress: Progress
 ) -> tuple[HierarchicalClassifier, Plan]:
-    plans = [
-        make_plan(settings, recipe, len(inputs.train.texts))
-        for recipe in ([settings.recipe] if settings.recipe else ["full"] + ["fast"] * ("fast" in settings.recipes))
-    ]
-    model = _new_model(settings, plans[0].recipe, inputs, max(plan.max_tokens for plan in plans), progress)
+    """`start` is the checkpoint to continue. One that was never trained only lends its encoder."""
+    recipes = [settings.recipe] if settings.recipe else ["full"] + ["fast"] * ("fast" in settings.recipes)
+    plans = [make_plan(settings, recipe, len(inputs.train.texts)) for recipe in recipes]
+    longest = max(plan.max_tokens for plan in plans)
+    if start is not None and is_trained(start):
+        model = _continued(start, settings, inputs)
+        plans = [replace(plan, warm_start=False, max_tokens=model.config.max_tokens) for plan in plans]
+    else:
+        model = _new_model(settings, recipes[0], inputs, start, longest, progress)
+    if isinstance(model, EncoderClassifier) and (settings.max_tokens or 0) > model.config.max_tokens:
+        model.config.window_tokens = min(WINDOW_TOKENS, model.config.window_tokens or model.config.max_tokens)
+        model.config.max_tokens = longest
+    plans = [replace(plan, max_tokens=settings.max_tokens or plan.max_tokens) for plan in plans]
     plans = [replace(plan, max_tokens=min(plan.max_tokens, model.config.max_tokens)) for plan in plans]
-    if settings.epochs is None:
-        plans = [_with_affordable_epochs(model, inputs, plan) for plan in plans]
-    plan, seconds = plans[0], _seconds(model, inputs, plans[0])
+
+    workload = Workload.of(model, inputs, model.config.max_tokens)
+    plan = choose_plan(settings, plans, workload, device.type == "cpu")
     reason = "as asked" if settings.recipe else "the default here"
-    if device.type == "cpu" and seconds > FULL_BUDGET_SECONDS and len(plans) > 1:
-        reason = f"since full would take {_duration(seconds)}"
-        plan, seconds = plans[1], _seconds(model, inputs, plans[1])
-        model = _new_model(settings, plan.recipe, inputs, plan.max_tokens, progress)
+    if (plan.recipe, plan.frozen_share) != (plans[0].recipe, plans[0].frozen_share):
+        reason = f"since tuning the whole encoder would take {duration(workload.seconds(plans[0]))}"
+    if plan.recipe != plans[0].recipe and model is not start:
+        window = model.config.window_tokens
+        model = _new_model(settings, plan.recipe, inputs, model, plan.max_tokens, progress)
+        model.config.window_tokens = window
     model.config.max_tokens = plan.max_tokens
-    if plan.frozen:
-        model.encoder.requires_grad_(False)
-    time = f" Expect {_duration(seconds)} on two cores." if device.type == "cpu" else ""
-    progress.say(f"Recipe {plan.recipe}, {reason}: up to {plan.epochs} epochs on {device.type}.{time}")
+    _freeze(model.encoder, plan)
+
+    part = f" without the encoder's lowest {plan.frozen_share:.0%}" if plan.frozen_share and not plan.frozen else ""
+    time = f" Expect {duration(workload.seconds(plan))} on two cores." if device.type == "cpu" else ""
+    progress.say(f"Recipe {plan.recipe}{part}, {reason}: up to {plan.epochs} epochs on {device.type}.{time}")
+    if start is None and settings.encoder_name in (DEFAULT_ENCODER, DEFAULT_T5):
+        progress.say(language_hint(inputs.train.texts, inputs.taxonomy))
     return model.to(device), plan
 
 
+def is_trained(model: HierarchicalClassifier) -> bool:
+    return (model.config.calibration or {}).get("status") != "zero-shot"
+
+
+def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> HierarchicalClassifier:
+    if Path(encoder, TAXONOMY_FILE).exists():
+        raise HidecError(f"{encoder} is a hidec checkpoint, not an encoder. To continue it, give it as --start-from.")
+    try:
+        return MODELS[kind].from_encoder(encoder, taxonomy, **config)
+    except HidecError:
+        raise
+    except (OSError, ValueError, SafetensorError) as error:
+        raise HidecError(f"Cannot load the encoder {encoder}: {first_line(error)}") from error
+
+
 def _new_model(
-    settings: Settings, recipe: str, inputs: Inputs, max_tokens: int, progress: Progress
+    settings: Settings,
+    recipe: str,
+    inputs: Inputs,
+    lender: HierarchicalClassifier | None,
+    max_tokens: int,
+    progress: Progress,
 ) -> HierarchicalClassifier:
     torch.manual_seed(settings.seed)
-    config = recipe_config(settings, recipe)
     kind = MODELS[settings.model]
+    config = _checked(kind, recipe_config(settings, recipe))
+    config = _room_for(settings, inputs) | config | {"single_path": inputs.single_path, "max_tokens": max_tokens}
+    if lender is not None:
+        return kind.from_encoder(lender.encoder, inputs.taxonomy, lender.tokenizer, **config)
+    if settings.encoder == BIGRU:
+        encoder, tokenizer = build_bigru(inputs.train.texts, settings.word_vectors, progress)
+        return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **config)
+    return from_encoder(settings.model, settings.encoder_name, inputs.taxonomy, **config)
+
+
+def _continued(model: HierarchicalClassifier, settings: Settings, inputs: Inputs) -> HierarchicalClassifier:
+    changes = _checked(type(model), settings.config or {})
+    if fixed := changes.keys() - {"threshold", "beam_size", "most_labels", "label_smoothing"}:
+        raise HidecError(f"The config's {min(fixed)} belongs to the checkpoint that training starts from.")
+    room = {name: max(value, getattr(model.config, name) or 0) for name, value in _room_for(settings, inputs).items()}
+    model.config.update(room | changes)
+    return model.float()
+
+
+def _checked(kind: Any, config: dict[str, Any]) -> dict[str, Any]:
     for name, value in config.items():
         if name in OWN_FLAGS:
             raise HidecError(f"Set {name} with {OWN_FLAGS[name]}, not in the config.")
         default = getattr(kind.config_class, name, None)
         if default is not None and not isinstance(value, int | float if type(default) is float else type(default)):
             raise HidecError(f"The config's {name} should be a value such as {default!r}, not {value!r}.")
+    return config
+
+
+def _room_for(settings: Settings, inputs: Inputs) -> dict[str, int]:
+    """The search must hold the largest row's labels."""
     gold = NodeSets.from_lists(inputs.train.labels).with_ancestors(inputs.taxonomy)
     if settings.model == "seq2tree":
-        config.setdefault("most_labels", max(inputs.taxonomy.depth, 2 * int(gold.counts().max())))
-    elif not inputs.single_path:  # The beam must hold all that one row has at one level.
-        widths = np.unique(pair_keys(gold.rows, inputs.taxonomy.levels[gold.nodes]), return_counts=True)[1]
-        config.setdefault("beam_size", max(16, int(widths.max())))
-    config |= {"single_path": inputs.single_path, "max_tokens": max_tokens}
-    if settings.encoder == BIGRU:
-        encoder, tokenizer = build_bigru(inputs.train.texts, settings.word_vectors, progress)
-        return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **config)
-    try:
-        return kind.from_encoder(settings.encoder_name, inputs.taxonomy, **config)
-    except HidecError:
-        raise
-    except (OSError, ValueError, SafetensorError) as error:
-        raise HidecError(f"Cannot load the encoder {settings.encoder_name}: {first_line(error)}") from error
+        return {"most_labels": max(inputs.taxonomy.depth, 2 * int(gold.counts().max()))}
+    widths = np.unique(pair_keys(gold.rows, inputs.taxonomy.levels[gold.nodes]), return_counts=True)[1]
+    return {} if inputs.single_path else {"beam_size": max(16, int(widths.max()))}
 
 
-def _with_affordable_epochs(model: HierarchicalClassifier, inputs: Inputs, plan: Plan) -> Plan:
-    longer = (replace(plan, epochs=epochs) for epochs in range(plan.epochs_if_quick, plan.epochs, -1))
-    return next((option for option in longer if _seconds(model, inputs, option) <= FULL_BUDGET_SECONDS), plan)
-
-
-def _seconds(model: HierarchicalClassifier, inputs: Inputs, plan: Plan) -> float:
-    texts = inputs.train.texts
-    sample = model.tokenize(texts[:: 1 + len(texts) // SAMPLE_ROWS], plan.max_tokens)
-    tokens = len(texts) * sum(map(len, sample)) // len(sample)
-    layers = [module for module in model.encoder.modules() if not isinstance(module, nn.Embedding)]
-    weights = sum(p.numel() for layer in layers for p in layer.parameters(False))
-    if isinstance(model, Seq2TreeForHierarchicalClassification):  # Its decoder costs as much per label as per token.
-        tokens += len(NodeSets.from_lists(inputs.train.labels).with_ancestors(inputs.taxonomy, one_route=True).nodes)
-    return plan.seconds_on_small_cpu(tokens, weights)
-
-
-def _duration(seconds: float) -> str:
-    if seconds < 90:
-        return "a minute or so"
-    return f"about {seconds / 60:.0f} minutes" if seconds < 7200 else f"about {seconds / 3600:.0f} hours"
+def _freeze(encoder: nn.Module, plan: Plan) -> None:
+    """A share of the layers is frozen together with the embeddings."""
+    if plan.frozen:
+        encoder.requires_grad_(False)
+    elif plan.frozen_share:
+        stacks = [module for module in encoder.modules() if isinstance(module, nn.ModuleList)]
+        layers = max(stacks, key=lambda stack: sum(p.numel() for p in stack.parameters()), default=nn.ModuleList())
+        layers[: int(len(layers) * plan.frozen_share + 1e-6)].requires_grad_(False)
+        for name, module in encoder.named_modules():
+            if name == "embeddings" or isinstance(module, nn.Embedding):
+                module.requires_grad_(False)

@@ -1,6 +1,8 @@
 """Tokenised rows, and the batches that the loop makes of them."""
 
+import copy
 from collections.abc import Iterator
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor
 
-from constrained_generation.arrays import Ints, offsets_of
+from constrained_generation.arrays import Bools, Ints, offsets_of
 
 from ..batching import sorted_batches
 from ..classifier import HierarchicalClassifier
@@ -26,37 +28,48 @@ class Corpus:
         self.model, self.labels = model, data.labels
         self.cache: Path | None = None
         self.cut_texts = 0
-        """How many texts are longer than the limit."""
+        """How many texts are longer than the encoder reads."""
+        limit = max_tokens or model.config.max_tokens
         chunks, lengths = [np.empty(0, np.int32)], []
         for start in range(0, len(data.texts), CHUNK):
             texts = data.texts[start : start + CHUNK]
             rows = model.tokenize(texts, max_tokens)
-            self.cut_texts += self._count_cut(texts, rows, max_tokens or model.config.max_tokens)
+            self.cut_texts += 0 if max_tokens else self._count_cut(texts, rows, limit)
             chunks.append(np.concatenate(rows, dtype=np.int32))
             lengths += [len(ids) for ids in rows]
         self.tokens = np.concatenate(chunks)
-        self.lengths = np.array(lengths, np.int64)
+        self.lengths = np.minimum(lengths, limit).astype(np.int64)
+        """Of what the encoder reads. The lexical channel may read more."""
         self.offsets = offsets_of(self.lengths)
+        self._starts, self._ends = (ends := offsets_of(np.array(lengths, np.int64)))[:-1], ends[1:]
 
     def __len__(self) -> int:
         return len(self.lengths)
 
+    def row(self, number: int) -> np.ndarray:
+        return self.tokens[self._starts[number] : self._ends[number]]
+
+    def where(self, keep: Bools) -> "Corpus":
+        """Some of the rows, with the same tokens and cache behind them."""
+        part = copy.copy(self)
+        part.labels, part.lengths = list(compress(self.labels, keep)), self.lengths[keep]
+        part.offsets, part._starts, part._ends = self.offsets[:-1][keep], self._starts[keep], self._ends[keep]
+        return part
+
     def batch(self, rows: Ints, with_labels: bool = True) -> dict[str, Tensor]:
         """The arguments of the model's `forward`, on its device."""
         features = [
-            {"input_ids": self.tokens[self.offsets[row] : self.offsets[row + 1]]}
-            | ({"labels": self.labels[row]} if with_labels else {})
-            for row in rows
+            {"input_ids": self.row(row)} | ({"labels": self.labels[row]} if with_labels else {}) for row in rows
         ]
         batch = self.model.collate(features)
         if self.cache is not None:
             batch["encoder_states"] = self._read_states(self.cache, rows)
         return {name: value.to(self.model.device) for name, value in batch.items()}
 
-    def share(self, accelerator: Accelerator) -> Iterator[tuple[Ints, dict[str, Tensor]]]:
+    def share(self, accelerator: Accelerator | None) -> Iterator[tuple[Ints, dict[str, Tensor]]]:
         """This process's inference batches, with their row numbers. Every row goes to exactly one process."""
-        batches = sorted_batches(self.lengths, self.model.device)
-        for rows in batches[accelerator.process_index :: accelerator.num_processes]:
+        batches = sorted_batches(self.lengths, self.model.on_cpu, most_rows=self.model.most_rows(self.model.rule()))
+        for rows in batches[accelerator.process_index :: accelerator.num_processes] if accelerator else batches:
             yield rows, self.batch(rows, with_labels=False)
 
     def steps(self, step_rows: int, seed: int, epoch: int) -> list[Ints]:
@@ -71,6 +84,8 @@ class Corpus:
 
     def _count_cut(self, texts: list[str], rows: list[list[int]], limit: int) -> int:
         """A text with more words than the limit is cut. Others that reach the limit are tokenised again to see."""
+        if self.model.config.read_tokens > limit:
+            return sum(len(ids) > limit for ids in rows)
         full = [text for text, ids in zip(texts, rows, strict=True) if len(ids) >= limit]
         unsure = [text for text in full if len(text.split(maxsplit=limit)) <= limit]
         return len(full) - sum(len(ids) <= limit for ids in self.model.tokenize(unsure, limit + 1))

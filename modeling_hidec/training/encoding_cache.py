@@ -22,14 +22,14 @@ def cache_states(corpus: Corpus, file: Path, accelerator: Accelerator, progress:
         draft, token_bytes = file.with_suffix(".draft"), 2 * corpus.model.config.hidden_size
         if accelerator.is_main_process:
             draft.write_bytes(b"")
-            needed, free = len(corpus.tokens) * token_bytes, shutil.disk_usage(file.parent).free
+            needed, free = corpus.offsets[-1] * token_bytes, shutil.disk_usage(file.parent).free
             if needed > free:
                 raise HidecError(
                     f"The encoded texts need {needed / 2**30:.1f} GiB in {file.parent}, where {free / 2**30:.1f} are "
                     "free. Put --output on a larger disk, or lower --max-tokens."
                 )
         accelerator.wait_for_everyone()
-        bar = progress.bar(f"Encoding {file.stem} texts", len(corpus.tokens) // accelerator.num_processes, "token")
+        bar = progress.bar(f"Encoding {file.stem} texts", int(corpus.offsets[-1]) // accelerator.num_processes, "token")
         with corpus.model.inference(), draft.open("r+b") as output, bar:
             for rows, batch in corpus.share(accelerator):
                 states = corpus.model.encode(**batch).states.clamp(-HALF_MAX, HALF_MAX).half().cpu().numpy()

@@ -1,6 +1,5 @@
 """Reads and checks all of a training's data before any long work."""
 
-import os
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -44,13 +43,11 @@ class Inputs:
 def read_inputs(
     data: Source,
     validation: Source | None,
-    taxonomy: Taxonomy | str | os.PathLike[str] | None,
+    taxonomy: Taxonomy | None,
     options: ReadOptions,
     settings: Settings,
     progress: Progress,
 ) -> Inputs:
-    if isinstance(taxonomy, str | os.PathLike):
-        taxonomy = Taxonomy.from_file(taxonomy)
     taxonomy, parts = with_taxonomy(_read_parts(data, validation, options, taxonomy), taxonomy, progress)
     train, *others = (Labelled(part.texts, part.resolve(taxonomy).to_lists()) for part in parts)
     if not any(train.labels):

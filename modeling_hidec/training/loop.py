@@ -67,6 +67,7 @@ class Loop:
             self._save(workspace)
         saved = time.monotonic()
         self.model.train()
+        self.model.encoder.train(not plan.frozen_share)  # On a CPU, dropout takes a quarter of a step.
         with self.progress.bar("Training", self.total_steps, "step", record.step) as bar:
             while record.step < self.total_steps and not self._has_stalled():
                 epoch, done = divmod(record.step, self.steps_per_epoch)

@@ -22,9 +22,9 @@ PSEUDO_ROWS = 2.0
 """Each node's rate is smoothed with this many rows at the rate of its level."""
 
 
-def mark_endings(model: FlatForHierarchicalClassification, labels: list[list[int]]) -> None:
-    """A single path may end at a leaf, or where a training row does."""
-    may_end = model.taxonomy.is_leaf.copy()
+def mark_endings(model: FlatForHierarchicalClassification, labels: list[list[int]], keep: bool) -> None:
+    """A single path may end at a leaf, or where a training row does. `keep` adds to the marks so far."""
+    may_end = model.taxonomy.is_leaf | (model.may_end.cpu().numpy() & keep)
     may_end[[node for nodes in labels for node in nodes or [model.taxonomy.root]]] = True
     model.may_end.copy_(torch.from_numpy(may_end))
 
@@ -33,6 +33,9 @@ def mark_endings(model: FlatForHierarchicalClassification, labels: list[list[int
 def fit_biases(model: EncoderClassifier, corpus: Corpus, seed: int) -> None:
     """Each bias is the log-odds of a rate counted on all rows, plus an offset for the logits, fitted on a sample."""
     taxonomy = model.taxonomy
+    for name, parameter in model.named_parameters():
+        if name in ("classifier.bias", "label_biases.weight"):
+            parameter.zero_()
     labels = NodeSets.from_lists(corpus.labels)
     visits = np.bincount(labels.with_ancestors(taxonomy).nodes, minlength=taxonomy.root + 1)
     visits[taxonomy.root] = labels.size
@@ -54,7 +57,7 @@ def _measure(model: EncoderClassifier, corpus: Corpus, seed: int) -> list[tuple[
     """(node, logit, truth) over a sample of rows: for the children, and in HiDEC also for `[END]`."""
     random = np.random.default_rng(seed)
     sample = random.permutation(len(corpus))[: MOST_ROWS_CACHED if corpus.cache else MOST_ROWS_ENCODED]
-    batches, found, pairs = sorted_batches(corpus.lengths[sample], model.device, 16), [], 0
+    batches, found, pairs = sorted_batches(corpus.lengths[sample], model.on_cpu, 16), [], 0
     with model.inference():
         for index in random.permutation(len(batches)):
             rows = sample[batches[index]]

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,32 +12,37 @@ from accelerate.utils import broadcast
 
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
-from hub_cards.authorship import is_edited
-from hub_cards.uploading import CARD
 
+from ..auto import MODELS
+from ..bigru import BiGruModel
 from ..classifier import HierarchicalClassifier
 from ..data.data_sets import hub_name
 from ..data.options import ReadOptions
 from ..data.tables import Source
 from ..encoder_classifier import EncoderClassifier
+from ..evaluation.calibration import fit_calibration, reset_calibration
+from ..lexicon import Lexicon
+from ..loading import load
 from ..modeling_flat import FlatForHierarchicalClassification
+from ..modeling_hidec import HiDecForHierarchicalClassification
 from ..options import take
 from ..progress import Progress
-from ..publishing.cards import RECORD_FILE, checkpoint_card
+from ..promise import describe_promise
 from ..publishing.options import CardOptions, HubOptions
 from ..publishing.pushing import check_access, push_folder
 from .accelerator import make_accelerator
-from .building import build
+from .building import build, is_trained
 from .corpus import Corpus
 from .encoding_cache import cache_states
 from .inputs import Inputs, read_inputs
+from .lexical import add_lexicon
 from .loop import Loop
 from .priors import fit_biases, mark_endings
-from .settings import Plan, RunOptions, Settings
+from .saving import FORMAT_VERSION, public_name, record_of, save_checkpoint
+from .settings import BIGRU, Plan, RunOptions, Settings
+from .split import promise_rows
 from .warm_start import warm_start
 from .workspace import Workspace
-
-FORMAT_VERSION = 1
 
 
 def train(
@@ -53,7 +58,7 @@ def train(
     Args:
         data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of rows or (text, labels) pairs.
         output: The checkpoint's folder. It appears only when it is whole.
-        validation: Rows that choose the epoch and the threshold. By default some are held out.
+        validation: Rows that choose the epoch and the threshold, and calibrate. By default some are held out.
         taxonomy: A `Taxonomy` or its file. By default the tree that the labels spell.
         options: The flags of `hidec train`, with underscores: `recipe="fast"`, `text_column="title"`.
     """
@@ -68,13 +73,15 @@ def train(
     try:
         if accelerator.is_main_process:
             workspace.claim()
-        inputs = read_inputs(data, validation, taxonomy, reading, settings, progress)
+        given = Taxonomy.from_file(taxonomy) if isinstance(taxonomy, str | os.PathLike) else taxonomy
+        start, settings, given = _starting_point(settings, given)
+        inputs = read_inputs(data, validation, given, reading, settings, progress)
         if repo_id:
             check_access(repo_id, hub)
-        model, facts = _train(inputs, settings, run, workspace, accelerator, progress)
+        model, facts = _train(inputs, settings, start, run, workspace, accelerator, progress)
         facts["data"]["hub_name"], facts["card"] = hub_name(data), asdict(card)
         if accelerator.is_main_process:
-            _save(model, facts, workspace)
+            save_checkpoint(model, facts, workspace)
         progress.say(f"Saved epoch {facts['best_epoch']} in {workspace.output}.")
         accelerator.wait_for_everyone()
     finally:
@@ -88,31 +95,51 @@ def train(
     return model
 
 
-def _save(model: HierarchicalClassifier, facts: dict[str, Any], workspace: Workspace) -> None:
-    staged, old_card = workspace.stage(), workspace.output / CARD
-    model.save_pretrained(staged)
-    (staged / RECORD_FILE).write_text(json.dumps(facts, indent=2) + "\n", "utf-8")
-    kept = old_card.read_text("utf-8", "replace") if old_card.exists() else None
-    (staged / CARD).write_text(kept if kept and is_edited(kept) else checkpoint_card(staged), "utf-8", "replace")
-    workspace.deliver(staged)
+def _starting_point(
+    settings: Settings, taxonomy: Taxonomy | None
+) -> tuple[HierarchicalClassifier | None, Settings, Taxonomy | None]:
+    """The checkpoint to continue, if any, and the settings and the taxonomy that follow from it."""
+    if not settings.start_from:
+        return None, settings, taxonomy
+    source = os.fspath(settings.start_from)
+    start = load(source, "cpu")
+    kind = next(name for name, model in MODELS.items() if isinstance(start, model))
+    if settings.encoder:
+        raise HidecError("--start-from brings its own encoder. Leave out --encoder.")
+    if settings.model == "seq2tree" != kind or (is_trained(start) and settings.model not in ("hidec", kind)):
+        raise HidecError(f"{source} is a {kind} model, and cannot be continued as {settings.model}.")
+    if not is_trained(start):
+        return start, settings, taxonomy or start.taxonomy
+    if taxonomy is not None and taxonomy != start.taxonomy:
+        raise HidecError(f"{source} has another taxonomy. Leave out --taxonomy, or run `hidec update` first.")
+    single_path = False if settings.single_path is None and not start.config.single_path else settings.single_path
+    encoder = BIGRU if isinstance(start.encoder, BiGruModel) else None
+    return start, replace(settings, model=kind, single_path=single_path, encoder=encoder), start.taxonomy
 
 
 def _train(
     inputs: Inputs,
     settings: Settings,
+    start: HierarchicalClassifier | None,
     run: RunOptions,
     workspace: Workspace,
     accelerator: Accelerator,
     progress: Progress,
 ) -> tuple[HierarchicalClassifier, dict[str, Any]]:
     """The trained model, and what `training.json` records of it."""
-    model, plan = build(settings, inputs, accelerator.device, progress)
+    model, plan = build(settings, inputs, start, accelerator.device, progress)
+    is_new = model is not start or model.config.single_path != inputs.single_path
+    model.config.single_path = inputs.single_path
+    old_words = _take_lexicon(model)
     corpora = {"training": Corpus(model, inputs.train), "validation": Corpus(model, inputs.validation)}
+    reach = model.config.read_tokens
     progress.say(
         f"{corpora['training'].cut_texts:,} of the {len(inputs.train.texts):,} training texts are cut at "
         f"{plan.max_tokens:,} tokens (--max-tokens)."
+        + f" The lexical channel reads up to {reach:,}."
+        * (reach > plan.max_tokens)
     )
-    facts = _facts(inputs, settings, plan, accelerator)
+    facts = _facts(inputs, settings, start, plan, accelerator)
     if accelerator.is_main_process:
         workspace.begin(_fingerprint(model, corpora, [facts, asdict(settings)]))
     accelerator.wait_for_everyone()
@@ -121,30 +148,52 @@ def _train(
         for name, corpus in corpora.items():
             cache_states(corpus, workspace.folder / f"{name}.states", accelerator, progress)
     if state is None:
-        _initialise(model, corpora["training"], plan, accelerator, progress)
+        _initialise(model, corpora["training"], plan, is_new, accelerator, progress)
 
-    tune = plan.recipe != "paper" and "threshold" not in (settings.config or {})
-    loop = Loop(corpora["training"], corpora["validation"], plan, accelerator, progress, tune)
+    is_papers = plan.recipe == "paper" or getattr(model.config, "paper_rule", False)
+    tune = not is_papers and "threshold" not in (settings.config or {})
+    promising = promise_rows(inputs.validation.texts, plan.seed)
+    loop = Loop(corpora["training"], corpora["validation"].where(~promising), plan, accelerator, progress, tune)
     if state is not None:
         loop.restore(state)
     accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
     record = loop.run(workspace, run.save_every)
     model.requires_grad_(True)
-
-    best = record.best or {"epoch": plan.epochs, "scores": None}
-    facts |= {"best_epoch": best["epoch"], "threshold": model.config.threshold}
-    facts |= {"scores": best["scores"], "history": record.history}
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
         tracker.finish()
-    return model, facts
+
+    if isinstance(model, HiDecForHierarchicalClassification) and (model.config.lexical_tokens or old_words):
+        add_lexicon(model, corpora["training"], progress, old_words)
+    reset_calibration(model)
+    scores = fit_calibration(corpora["validation"], promising, tune) if len(promising) else None
+    if scores:
+        progress.say(f"The finished model: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
+        progress.say(describe_promise(model.config.calibration, model.config.decides_one_path))
+    facts |= {"best_epoch": record.best["epoch"] if record.best else plan.epochs, "threshold": model.config.threshold}
+    return model, facts | {"scores": scores, "history": record.history}
+
+
+def _take_lexicon(model: HierarchicalClassifier) -> tuple[Lexicon, int] | None:
+    """The network trains alone, and with no calibration. Returns a continued model's lexicon and its rows."""
+    taken = None
+    if isinstance(model, HiDecForHierarchicalClassification) and model.lexical is not None:
+        taken = model.lexical.arrays(), (model.config.lexical_size or [0])[-1]
+        model.set_lexicon(None)
+    reset_calibration(model)
+    return taken
 
 
 def _initialise(
-    model: HierarchicalClassifier, corpus: Corpus, plan: Plan, accelerator: Accelerator, progress: Progress
+    model: HierarchicalClassifier,
+    corpus: Corpus,
+    plan: Plan,
+    is_new: bool,
+    accelerator: Accelerator,
+    progress: Progress,
 ) -> None:
     if isinstance(model, FlatForHierarchicalClassification):
-        mark_endings(model, corpus.labels)
-    if isinstance(model, EncoderClassifier):
+        mark_endings(model, corpus.labels, keep=not is_new)
+    if isinstance(model, EncoderClassifier) and is_new:
         if plan.warm_start:
             warm_start(model, corpus, accelerator, progress)
         if plan.warm_start or plan.recipe != "paper":
@@ -152,16 +201,19 @@ def _initialise(
     broadcast(list(model.state_dict().values()))  # The wrapper would skip the label tables.
 
 
-def _facts(inputs: Inputs, settings: Settings, plan: Plan, accelerator: Accelerator) -> dict[str, Any]:
+def _facts(
+    inputs: Inputs, settings: Settings, start: HierarchicalClassifier | None, plan: Plan, accelerator: Accelerator
+) -> dict[str, Any]:
     """What `training.json` knows before the first step. It may be published, so it names no local folder."""
-    encoder = settings.encoder_name
+    encoder = record_of(start).get("settings", {}).get("encoder", "") if start else public_name(settings.encoder_name)
     return {
         "format_version": FORMAT_VERSION,
         "processes": accelerator.num_processes,
         "device": accelerator.device.type,
         "settings": {
             "model": settings.model,
-            "encoder": Path(encoder).resolve().name if os.path.exists(encoder) else encoder,
+            "encoder": encoder,
+            "start_from": settings.start_from and public_name(os.fspath(settings.start_from)),
             **{name: value for name, value in asdict(plan).items() if name != "epochs_if_quick"},
             "single_path": inputs.single_path,
             "mixed_precision": accelerator.mixed_precision,
@@ -180,6 +232,7 @@ def _facts(inputs: Inputs, settings: Settings, plan: Plan, accelerator: Accelera
 def _fingerprint(model: HierarchicalClassifier, corpora: dict[str, Corpus], settings: Any) -> str:
     """Equal for two runs only if they would give the same weights."""
     digest = hashlib.sha256(json.dumps([settings, model.taxonomy.to_dict()], default=str).encode())
+    digest.update(json.dumps([p.detach().flatten()[:64].tolist() for p in model.parameters()]).encode())
     for corpus in corpora.values():
         for part in (corpus.tokens.tobytes(), corpus.lengths.tobytes(), json.dumps(corpus.labels).encode()):
             digest.update(part)

@@ -11,9 +11,7 @@ from ..options import check_values, option
 BIGRU = "bigru"
 DEFAULT_ENCODER, PAPER_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
 DEFAULT_T5, PAPER_T5 = "google-t5/t5-small", "google-t5/t5-base"
-SMALL_CPU_FLOPS = 1e11
-"""What two ordinary cores sustain in a forward pass. A constant, so that every CPU chooses the same recipe."""
-FULL_BUDGET_SECONDS = 15 * 60
+LEXICAL_TOKENS = 2048
 LEAST_STEPS, MOST_EPOCHS = 150, 30
 """Small data gets more epochs than its recipe's, to reach this many steps."""
 
@@ -26,16 +24,18 @@ class Settings:
     encoder: str | None = option(
         None, f"a Hub name, a folder, or '{BIGRU}' (default: {DEFAULT_ENCODER}, or {DEFAULT_T5})"
     )
+    start_from: str | None = option(None, "continue this checkpoint, with its taxonomy and model type")
     recipe: str | None = option(None, "default: full if it will be quick, else fast", ("fast", "full", "paper"))
     epochs: int | None = option(None, "passes over the data; 0 keeps the warm start", least=0)
     seed: int = option(0, "the random seed", least=0)
     single_path: bool | None = option(None, "each text has at most one label (default: if 99%% of the rows do)")
-    max_tokens: int | None = option(None, "cut texts to this many tokens", least=4)
+    max_tokens: int | None = option(None, "the encoder reads this many tokens, in windows if need be", least=4)
     batch_size: int | None = option(None, "rows per forward pass, shared among the processes", least=1)
     gradient_accumulation: int = option(1, "forward passes per optimizer step", least=1)
     learning_rate: float | None = option(None, "the encoder's peak learning rate", least=0)
     decoder_learning_rate: float | None = option(None, "the decoder's peak learning rate", least=0)
     label_learning_rate: float | None = option(None, "the label vectors' peak learning rate", least=0)
+    frozen_share: float | None = option(None, "leave this share of the encoder's layers untrained", least=0)
     weight_decay: float | None = option(None, "AdamW's weight decay", least=0)
     patience: int | None = option(None, "stop after this many epochs that score below the best", least=1)
     warm_start: bool | None = option(None, "start label vectors from the labels' names and training texts")
@@ -45,6 +45,8 @@ class Settings:
 
     def __post_init__(self) -> None:
         check_values(self)
+        if self.frozen_share and self.frozen_share >= 1:
+            raise HidecError("--frozen-share must be below 1. --recipe fast freezes the whole encoder.")
         if self.word_vectors and self.encoder != BIGRU:
             raise HidecError(f"--word-vectors is for the BiGRU. Add --encoder {BIGRU}.")
         if self.encoder == BIGRU and self.recipe == "fast":
@@ -90,6 +92,8 @@ class Plan:
     weight_decay: float = 0.01
     label_epsilon: float = 1e-8
     """Adam's epsilon in the label tables. If large, a faint gradient no longer moves a rare label a full step."""
+    frozen_share: float = 0.0
+    """Above 0, the embeddings and this share of the layers are not trained, and the encoder has no dropout."""
     patience: int = 3
     epochs_if_quick: int = 0
     """The default epochs rise to this, as far as a small CPU stays within its budget."""
@@ -106,11 +110,6 @@ class Plan:
     @property
     def step_rows(self) -> int:
         return self.batch_size * self.gradient_accumulation
-
-    def seconds_on_small_cpu(self, tokens: int, encoder_weights: int) -> float:
-        """A rough time for this many training tokens. A forward pass costs 2 operations per weight and token."""
-        passes = 1 + self.epochs * (0.15 if self.frozen else 4)  # Backward pass, dropout and the optimizer.
-        return 2 * encoder_weights * tokens * passes / SMALL_CPU_FLOPS
 
 
 RECIPES = {
@@ -156,4 +155,6 @@ def recipe_config(settings: Settings, recipe: str) -> dict[str, Any]:
             config |= {"label_bias": warm, "embedding_dropout": 0.5, "residual": False}
             config |= {"feed_forward_ratio": 2 if settings.encoder == BIGRU else 4}
             config |= {"paper_rule": True, "threshold": 0.0, "beam_size": 256}
+    if recipe != "paper" and settings.model == "hidec":
+        config["lexical_tokens"] = LEXICAL_TOKENS
     return config | (settings.config or {})

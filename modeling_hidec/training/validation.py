@@ -1,14 +1,19 @@
 """Scores the model in training on the validation rows, and tunes its threshold."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
-from ..decisions import join_batches
+from constrained_generation.arrays import Bools
+
+from ..classifier import HierarchicalClassifier
 from ..evaluation.metrics import Counts, score
 from ..node_sets import NodeSets
+from ..paths import Paths, join_batches
+from ..search import NEGLIGIBLE
 from .corpus import Corpus
 
 THRESHOLDS = sorted((np.arange(2, 39) / 40).tolist(), key=lambda value: abs(value - 0.5))
@@ -18,15 +23,28 @@ THRESHOLDS = sorted((np.arange(2, 39) / 40).tolist(), key=lambda value: abs(valu
 def validate(corpus: Corpus, accelerator: Accelerator, tune: bool) -> tuple[dict[str, Any], float]:
     """The scores, and the threshold that gives them. All processes share the work and get the same result."""
     model, taxonomy = corpus.model, corpus.model.taxonomy
-    with model.inference():
-        scored = [(rows, model.score_paths(**batch)) for rows, batch in corpus.share(accelerator)]
-    paths = join_batches(len(corpus), gather_object(scored))
-    gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
-
-    def predicted(threshold: float) -> NodeSets:
-        return model.rule(threshold=threshold).node_sets(paths, taxonomy)
-
     threshold = model.config.threshold
-    if tune and not model.rule().single_path:
-        threshold = max(THRESHOLDS, key=lambda value: Counts.of(len(taxonomy), gold, predicted(value)).micro_f1())
-    return score(taxonomy, gold, predicted(threshold)), threshold
+    paths = score_corpus(corpus, min(THRESHOLDS) if tune else threshold, accelerator)
+    gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
+    if tune and not model.config.decides_one_path:
+        threshold = best_threshold(model, paths, gold, np.ones(len(corpus), bool))
+    return score(taxonomy, gold, model.rule(threshold=threshold).node_sets(paths, taxonomy)), threshold
+
+
+def score_corpus(corpus: Corpus, floor: float, accelerator: Accelerator | None = None) -> Paths:
+    """On multi-path data, nothing below a score of `floor` is followed."""
+    model = corpus.model
+    rule = replace(model.rule(), floor=NEGLIGIBLE if model.config.decides_one_path else floor)
+    with model.inference():
+        scored = [(rows, model.score_paths(rule, **batch)) for rows, batch in corpus.share(accelerator)]
+    return join_batches(len(corpus), gather_object(scored) if accelerator else scored)
+
+
+def best_threshold(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, counted: Bools) -> float:
+    """The one with the best micro-F1 on the `counted` rows. `gold` includes the ancestors."""
+    taxonomy, paths, gold = model.taxonomy, paths.of_rows(counted), gold.where(counted[gold.rows])
+
+    def micro_f1(threshold: float) -> float:
+        return Counts.of(len(taxonomy), gold, model.rule(threshold=threshold).node_sets(paths, taxonomy)).micro_f1()
+
+    return max(THRESHOLDS, key=micro_f1)

@@ -1,6 +1,6 @@
 """Starts each label's vector from its name and its training texts, so that the model classifies before any step."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -24,6 +24,7 @@ NAME_TOKENS = 64
 NAME_WEIGHT = 2.0
 """A label's name counts as much as this many training texts."""
 MOST_TEXT_SHARE = 0.7
+BELOW = 1.0
 
 
 def describe(taxonomy: Taxonomy, node: int) -> str:
@@ -32,25 +33,39 @@ def describe(taxonomy: Taxonomy, node: int) -> str:
     return ". ".join(filter(None, [", ".join(names), taxonomy.descriptions[node]]))
 
 
-@torch.no_grad()
-def warm_start(model: EncoderClassifier, corpus: Corpus, accelerator: Accelerator, progress: Progress) -> None:
-    """Set the label vectors. The processes share the encoding."""
-    taxonomy, size = model.taxonomy, model.config.hidden_size
+def embeddings(
+    texts: Corpus, title: str, accelerator: Accelerator | None, progress: Progress
+) -> Iterator[tuple[Ints, Tensor]]:
+    """This process's row numbers and pooled texts, a batch at a time."""
+    model, tokens = texts.model, int(texts.lengths.sum()) // (accelerator.num_processes if accelerator else 1)
+    with model.inference(), progress.bar(title, tokens, "token") as bar:
+        for rows, batch in texts.share(accelerator):
+            yield rows, model.pool(model.encode(**batch))
+            bar.update(int(texts.lengths[rows].sum()))
 
-    def embeddings(texts: Corpus, title: str) -> Iterator[tuple[Ints, Tensor]]:
-        with model.inference(), progress.bar(title, len(texts.tokens) // accelerator.num_processes, "token") as bar:
-            for rows, batch in texts.share(accelerator):
-                yield rows, model.pool(model.encode(**batch))
-                bar.update(int(texts.lengths[rows].sum()))
 
-    names, sums = (torch.zeros(len(taxonomy), size, device=model.device) for _ in range(2))
-    descriptions = Labelled([describe(taxonomy, node) for node in range(len(taxonomy))], [])
-    for rows, vectors in embeddings(Corpus(model, descriptions, min(NAME_TOKENS, model.config.max_tokens)), "Labels"):
+def name_vectors(
+    model: EncoderClassifier, nodes: Sequence[int], accelerator: Accelerator | None, progress: Progress
+) -> Tensor:
+    """`[nodes, hidden]`: the encoder's embedding of each node's `describe`."""
+    texts = Labelled([describe(model.taxonomy, node) for node in nodes], [])
+    names = torch.zeros(len(nodes), model.config.hidden_size, device=model.device)
+    corpus = Corpus(model, texts, min(NAME_TOKENS, model.config.max_tokens))
+    for rows, vectors in embeddings(corpus, "Labels", accelerator, progress):
         names[rows] = vectors
-    for rows, vectors in embeddings(corpus, "Warm start"):
+    return accelerator.reduce(names, "sum") if accelerator else names
+
+
+@torch.no_grad()
+def warm_start(model: EncoderClassifier, corpus: Corpus, accelerator: Accelerator | None, progress: Progress) -> None:
+    """Set the label vectors. The processes share the encoding."""
+    taxonomy = model.taxonomy
+    names = _with_names_below(taxonomy, name_vectors(model, range(len(taxonomy)), accelerator, progress))
+    sums = torch.zeros_like(names)
+    for rows, vectors in embeddings(corpus, "Warm start", accelerator, progress):
         gold = NodeSets.from_lists([corpus.labels[row] for row in rows]).with_ancestors(taxonomy)
         sums.index_add_(0, torch.as_tensor(gold.nodes, device=model.device), vectors[gold.rows])
-    names, sums = (accelerator.reduce(part, "sum") for part in (names, sums))
+    sums = accelerator.reduce(sums, "sum") if accelerator else sums
 
     gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
     counts = torch.as_tensor(np.bincount(gold.nodes, minlength=len(taxonomy)), device=model.device)[:, None]
@@ -63,3 +78,12 @@ def warm_start(model: EncoderClassifier, corpus: Corpus, accelerator: Accelerato
         assert isinstance(model, HiDecForHierarchicalClassification)
         model.label_embeddings.weight[: len(taxonomy)] = vectors
         model.label_embeddings.weight[[taxonomy.root, taxonomy.root + END]] = 0
+
+
+def _with_names_below(taxonomy: Taxonomy, names: Tensor) -> Tensor:
+    """A heading such as "Other services" says little, so half of an inner node's vector is the names below it."""
+    below = names.new_zeros(len(names) + 1, names.shape[1])
+    for layer in reversed(taxonomy.layers):
+        nodes, parents = (torch.tensor(x, device=names.device) for x in (layer, taxonomy.first_parents[layer]))
+        below.index_add_(0, parents, names[nodes] + below[nodes])
+    return names + BELOW * normalize(below[:-1], dim=-1)

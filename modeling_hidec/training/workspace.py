@@ -3,7 +3,7 @@
 import os
 import shutil
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import torch
 from filelock import FileLock, Timeout
@@ -25,6 +25,17 @@ class Workspace:
         self.overwrite = overwrite
         self._state = self.folder / "state.pt"
         self._lock = FileLock(self.folder / LOCK_FILE, timeout=0)
+
+    def __enter__(self) -> Self:
+        try:
+            self.claim()
+        except BaseException:
+            self.release()
+            raise
+        return self
+
+    def __exit__(self, *details: object) -> None:
+        self.release()
 
     def claim(self) -> None:
         """Fail now if the checkpoint could not be delivered later."""

@@ -1,0 +1,126 @@
+"""Fits a trained model's probabilities and threshold to held-out rows, and gathers the evidence for its promise."""
+
+import math
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy.optimize import minimize
+from scipy.special import expit
+
+from constrained_generation.arrays import Bools, Floats, Ints
+from constrained_generation.taxonomy import Taxonomy
+
+from ..batching import sorted_batches
+from ..classifier import HierarchicalClassifier
+from ..decisions import Rule
+from ..modeling_hidec import HiDecForHierarchicalClassification
+from ..node_sets import NodeSets
+from ..paths import Paths
+from ..promise import SCORES
+from ..tensors import Choices
+from ..training.corpus import Corpus
+from ..training.validation import best_threshold, score_corpus
+from .metrics import score
+from .ranking import outcomes
+
+WEIGHTS = ("logit_scale", "lexical_weight", "child_bias")
+PLAIN, WITH_WORDS, SPREAD = (1.0, 0.0, 0.0), (0.6, 2.0, 0.0), (0.3, 1.0, 1.0)
+"""The weights without any data, and how far data is expected to move them."""
+LEAST_WEIGHTS = (0.05, 0.1, -np.inf)
+MOST_CANDIDATES = 2_000_000
+KNOTS = expit(np.linspace(-7, 7, 29))
+FLOOR = 0.005
+
+
+def reset_calibration(model: HierarchicalClassifier) -> None:
+    """The weights that a model has until validation data fits them."""
+    is_hidec = isinstance(model, HiDecForHierarchicalClassification)
+    values = WITH_WORDS if is_hidec and model.lexical is not None else PLAIN
+    model.config.update(dict(zip(WEIGHTS[: 3 if is_hidec else 1], values, strict=False)) | {"calibration": None})
+
+
+def fit_calibration(corpus: Corpus, promising: Bools, tune: bool) -> dict[str, Any]:
+    """Calibrate the corpus's model, and return its scores on all the rows.
+
+    The `promising` rows fit nothing: they only test the finished model. `tune` also chooses the threshold.
+    """
+    model, config, taxonomy = corpus.model, corpus.model.config, corpus.model.taxonomy
+    reset_calibration(model)
+    is_hidec = isinstance(model, HiDecForHierarchicalClassification)
+    if (is_hidec or config.decides_one_path) and not getattr(config, "paper_rule", False):
+        choices = _gather_choices(corpus, (~promising).nonzero()[0])
+        names = WEIGHTS[: choices.features.shape[1]]
+        fitted = fit_weights(choices, np.array([getattr(config, name) for name in names]), config.decides_one_path)
+        config.update(dict(zip(names, fitted.round(4).tolist(), strict=True)))
+
+    paths, gold = score_corpus(corpus, FLOOR), NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
+    config.calibration = {"status": "fitted", "rows": int((~promising).sum()), "curve": None, "evidence": None}
+    if not config.decides_one_path:
+        rows, nodes, scores = paths.scored_nodes(2 * FLOOR)
+        config.calibration["curve"] = fit_curve(scores[~promising[rows]], gold.contains(rows, nodes)[~promising[rows]])
+        if tune:
+            config.threshold = best_threshold(model, paths, gold, ~promising)
+    if promising.any():
+        config.calibration["evidence"] = gather_evidence(taxonomy, model.rule(), paths, gold, promising)
+    return score(taxonomy, gold, model.rule().node_sets(paths, taxonomy))
+
+
+def fit_weights(choices: Choices, prior: Floats, exclusive: bool) -> Floats:
+    """The likeliest weights of the features: under a softmax per group if `exclusive`, or else under sigmoids."""
+    features, groups, shares = choices.features.astype(np.float64), choices.groups, choices.shares
+    spread, count = np.array(SPREAD[: len(prior)]), groups.max(initial=0) + 1
+
+    def cost(weights: Floats) -> tuple[float, Floats]:
+        logits, strain = features @ weights, (weights - prior) / spread
+        if exclusive:
+            best = np.full(count, -1e30)
+            np.maximum.at(best, groups, logits)
+            totals = (best + np.log(np.bincount(groups, np.exp(logits - best[groups]), count) + 1e-300))[groups]
+            loss, probabilities = (shares * (totals - logits)).sum(), np.exp(logits - totals)
+        else:
+            loss, probabilities = (np.logaddexp(0, logits) - shares * logits).sum(), expit(logits)
+        return loss + strain @ strain / 2, (probabilities - shares) @ features + strain / spread
+
+    bounds = [(min(least, start), None) for least, start in zip(LEAST_WEIGHTS, prior, strict=False)]
+    return minimize(cost, prior, jac=True, bounds=bounds).x
+
+
+def fit_curve(scores: Floats, truth: Bools) -> list[list[float]]:
+    """Beta calibration (Kull et al. 2017), drawn towards no change, as the knots of a rising curve."""
+
+    def features(values: Floats) -> Floats:
+        values = values.clip(KNOTS[0], KNOTS[-1])
+        return np.column_stack([np.log(values), -np.log1p(-values), np.ones(len(values))])
+
+    choices = Choices(features(scores), np.zeros(0, np.int64), truth.astype(np.float64))
+    fitted = expit(features(KNOTS) @ fit_weights(choices, np.array([1.0, 1.0, 0.0]), exclusive=False))
+    return [[0.0, *KNOTS.tolist(), 1.0], [0.0, *fitted.tolist(), 1.0]]
+
+
+def gather_evidence(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, counted: Bools) -> dict[str, Any]:
+    """How the `counted` rows fare at each least score. `gold` includes the ancestors."""
+    evidence: dict[str, Any] = {"scores": list(SCORES), "answered": [], "loss": [], "answers": [], "wrong": []}
+    paths = paths.of_rows(counted)
+    for least in SCORES:
+        answers, wrong, _ = outcomes(replace(rule, min_score=least).choose(paths, taxonomy), gold)
+        loss = math.ceil(1e4 * (wrong / np.maximum(answers, 1)).sum() - 1e-6) / 1e4
+        totals = {"answered": int((answers > 0).sum()), "answers": int(answers.sum()), "wrong": int(wrong.sum())}
+        for key, value in (totals | {"loss": loss}).items():
+            evidence[key].append(value)
+    return evidence | {"rows": int(counted.sum())}
+
+
+def _gather_choices(corpus: Corpus, rows: Ints) -> Choices:
+    model, parts, size = corpus.model, [], 0
+    batches = sorted_batches(corpus.lengths[rows], model.on_cpu, most_rows=min(64, model.most_rows(model.rule())))
+    with model.inference():
+        for index in np.random.default_rng(0).permutation(len(batches)):
+            own = rows[batches[index]]
+            labels = NodeSets.from_lists([corpus.labels[row] for row in own])
+            choices = model.choices(model.encode(**corpus.batch(own, with_labels=False)), labels)
+            parts.append(choices._replace(groups=choices.groups + size))
+            size += len(choices.groups)
+            if size > MOST_CANDIDATES:
+                break
+    return Choices(*map(np.concatenate, zip(*parts, strict=True)))

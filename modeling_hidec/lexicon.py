@@ -1,0 +1,116 @@
+"""HiDEC's lexical channel: sparse linear scores over a text's tokens and token pairs. Only numpy is needed."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from constrained_generation.arrays import Floats, Ints, offsets_of, spans
+
+from .node_sets import pair_keys
+
+FEATURE_BITS = 39
+"""A weight's key is its parent's number above this many bits of its feature's."""
+MOST_TOKENS, MOST_NODES = 741_000, 2**24 - 1
+"""A larger vocabulary or taxonomy would not fit in a key."""
+CONSTANT = 2**FEATURE_BITS - 1
+"""The feature that every text has, with the value 1."""
+UNIT = 2**16
+"""Weights and rarities are stored as whole multiples of 1 / UNIT, which no change of a model's dtype rounds."""
+PAIR_WEIGHT = 0.4
+
+Tokens = Sequence[int] | np.ndarray
+
+
+def to_units(values: Floats) -> np.ndarray:
+    return np.rint(values * UNIT).astype(np.int32)
+
+
+class Bag(NamedTuple):
+    """The TF-IDF vectors of some texts, as sparse rows of length 1, each followed by `CONSTANT`."""
+
+    offsets: Ints
+    features: Ints
+    """Sorted within a row. A token's feature is its id, and a pair's `(first + 1) * vocabulary + second`."""
+    values: Floats
+
+    @classmethod
+    def of(cls, texts: Sequence[Tokens], rarities: Ints) -> Self:
+        """`rarities` has each token's inverse document frequency. A token with 0 counts only in pairs."""
+        size, vocabulary = len(texts), len(rarities)
+        constants = (np.arange(size) << FEATURE_BITS) | CONSTANT
+        keys, counts = np.unique(np.append(_occurrences(texts, vocabulary)[0], constants), return_counts=True)
+        rows, features = keys >> FEATURE_BITS, keys & CONSTANT
+        is_constant = features == CONSTANT
+        first, last = np.divmod(np.where(is_constant, 0, features), vocabulary)
+        weights = rarities[last].astype(np.float64)
+        weights = np.where(first > 0, PAIR_WEIGHT * (weights + rarities[first - 1]) / 2, weights)
+        values = (1 + np.log(counts)) * weights * ~is_constant
+        values = values / np.sqrt(np.bincount(rows, values**2, size) + 1e-12)[rows] + is_constant
+        used = values > 0
+        return cls(offsets_of(np.bincount(rows[used], minlength=size)), features[used], values[used])
+
+    def take(self, rows: Ints) -> "Bag":
+        places = spans(self.offsets[rows], self.offsets[rows + 1])[1]
+        return Bag(offsets_of(np.diff(self.offsets)[rows]), self.features[places], self.values[places])
+
+    def spread(self, texts: Sequence[Tokens], vocabulary: int, amounts: Floats) -> Floats:
+        """`[texts, longest]`: an amount per item of the bag, shared among the tokens that make up the item."""
+        keys, seconds = _occurrences(texts, vocabulary)
+        own = (np.repeat(np.arange(len(texts)), np.diff(self.offsets)) << FEATURE_BITS) | self.features
+        items = own.searchsorted(keys)  # Never past the end, as a row's last item is the constant.
+        _, groups, repeats = np.unique(keys, return_inverse=True, return_counts=True)
+        shares = np.where(own[items] == keys, amounts[items], 0) / repeats[groups]
+        lengths = np.array([len(ids) for ids in texts])
+        sums, halves = shares[: lengths.sum()], shares[lengths.sum() :] / 2
+        sums[seconds] += halves
+        sums[seconds - 1] += halves
+        result = np.zeros((len(texts), lengths.max()))
+        result[np.arange(lengths.max()) < lengths[:, None]] = sums
+        return result
+
+
+def _occurrences(texts: Sequence[Tokens], vocabulary: int) -> tuple[Ints, Ints]:
+    """The row and feature, in one key, of every token and then of every pair; and where each pair's second token is."""
+    tokens = np.concatenate(texts).astype(np.int64)
+    tokens[tokens >= vocabulary] = 0  # Added to the tokenizer after training.
+    rows = np.repeat(np.arange(len(texts)) << FEATURE_BITS, [len(ids) for ids in texts])
+    seconds = 1 + (rows[1:] == rows[:-1]).nonzero()[0]
+    pairs = (tokens[seconds - 1] + 1) * vocabulary + tokens[seconds]
+    return np.concatenate([rows | tokens, rows[seconds] | pairs]), seconds
+
+
+class Lexicon(NamedTuple):
+    """A weight per (parent, feature, child), sorted by the first two. A parent's `[END]` is the parent itself."""
+
+    rarities: Ints
+    keys: Ints
+    targets: Ints
+    """The children."""
+    weights: Ints
+
+    def terms(self, bag: Bag, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> tuple[Ints, Ints, Floats]:
+        """The terms of the scores of `children`, and then of `[END]` under each of `nodes`.
+
+        Args:
+            rows: The text of each of `nodes`.
+            owners: With `children`, the result of `taxonomy.children_of(nodes)`.
+
+        Returns:
+            For each term the score's position, the position in `bag` and the weight.
+        """
+        asked, items = spans(bag.offsets[rows], bag.offsets[rows + 1])
+        keys = (nodes[asked] << FEATURE_BITS) | bag.features[items]
+        starts = self.keys.searchsorted(keys)
+        known = (self.keys.take(starts, mode="clip") == keys).nonzero()[0] if len(self.keys) else starts[:0]
+        found, entries = spans(starts[known], self.keys.searchsorted(keys[known], "right"))
+        found = known[found]
+        asked, child = asked[found], self.targets[entries]
+        places = pair_keys(owners, children).searchsorted(pair_keys(asked, child))
+        places = np.where(child == nodes[asked], len(children) + asked, places)
+        return places, items[found], self.weights[entries] / UNIT
+
+    def scores(self, bag: Bag, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Floats:
+        """The sums of `terms`."""
+        places, items, weights = self.terms(bag, rows, nodes, owners, children)
+        return np.bincount(places, weights * bag.values[items], len(children) + len(nodes))

@@ -1,0 +1,79 @@
+"""Estimates a plan's time, and chooses the most thorough plan that a small CPU can afford."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+from torch import nn
+
+from ..classifier import HierarchicalClassifier
+from ..modeling_seq2tree import Seq2TreeForHierarchicalClassification
+from ..node_sets import NodeSets
+from .inputs import Inputs
+from .settings import Plan, Settings
+from .warm_start import describe
+
+SMALL_CPU_FLOPS = 1e11
+"""What two ordinary cores sustain in a forward pass. A constant, so that every CPU chooses the same recipe."""
+NODE_SECONDS = 4.5e-4
+"""What a training step spends in the head, per node of a row's labels."""
+BUDGET_SECONDS = 15 * 60
+FROZEN_SHARES, SHORT_TOKENS = (1 / 3, 2 / 3), 128
+SAMPLE_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Workload:
+    lengths: np.ndarray
+    """The tokens of a sample of the texts."""
+    rows: int
+    validation_rows: int
+    label_nodes: int
+    name_tokens: float
+    token_seconds: float
+    decodes_tokens: bool
+
+    @classmethod
+    def of(cls, model: HierarchicalClassifier, inputs: Inputs, max_tokens: int) -> Self:
+        texts, taxonomy = inputs.train.texts, inputs.taxonomy
+        lengths = [len(ids) for ids in model.tokenize(texts[:: 1 + len(texts) // SAMPLE_ROWS], max_tokens)]
+        names = [describe(taxonomy, node) for node in range(0, len(taxonomy), 1 + len(taxonomy) // SAMPLE_ROWS)]
+        layers = [module for module in model.encoder.modules() if not isinstance(module, nn.Embedding)]
+        return cls(
+            np.array(lengths),
+            len(texts),
+            len(inputs.validation.texts),
+            len(NodeSets.from_lists(inputs.train.labels).with_ancestors(taxonomy).nodes),
+            len(taxonomy) * float(np.mean([len(ids) for ids in model.tokenize(names, min(64, max_tokens))])),
+            2 * sum(p.numel() for layer in layers for p in layer.parameters(False)) / SMALL_CPU_FLOPS,
+            isinstance(model, Seq2TreeForHierarchicalClassification),
+        )
+
+    def seconds(self, plan: Plan) -> float:
+        """A rough time on two cores. Backward passes and dropout are counted in forward passes."""
+        per_epoch = 0 if plan.frozen else 1 + 1.5 * (1 - plan.frozen_share) if plan.frozen_share else 3.3
+        passes = self.rows * (plan.warm_start + plan.epochs * per_epoch)
+        passes += self.validation_rows * (1 if plan.frozen else plan.epochs + 1)
+        tokens = passes * np.minimum(self.lengths, plan.max_tokens).mean() + self.name_tokens * plan.warm_start
+        tokens += self.decodes_tokens * self.label_nodes * plan.epochs * 2 * per_epoch
+        return float(tokens * self.token_seconds + NODE_SECONDS * self.label_nodes * plan.epochs)
+
+
+def choose_plan(settings: Settings, plans: list[Plan], workload: Workload, on_cpu: bool) -> Plan:
+    """`plans` is the recipe that was asked for, or `full` and then `fast`."""
+    first, *others = plans
+    epochs = range(first.epochs_if_quick, first.epochs, -1) if settings.epochs is None else []
+    longer = [replace(first, epochs=count) for count in epochs]
+    if not on_cpu or not others:
+        return next((plan for plan in longer if workload.seconds(plan) <= BUDGET_SECONDS), first)
+    lighter = [replace(first, frozen_share=share) for share in FROZEN_SHARES if settings.frozen_share is None]
+    fast = others[0]
+    if settings.max_tokens is None and workload.seconds(fast) > 2 * BUDGET_SECONDS:
+        fast = replace(fast, max_tokens=min(fast.max_tokens, SHORT_TOKENS))
+    return next((plan for plan in [*longer, first, *lighter] if workload.seconds(plan) <= BUDGET_SECONDS), fast)
+
+
+def duration(seconds: float) -> str:
+    if seconds < 90:
+        return "a minute or so"
+    return f"about {seconds / 60:.0f} minutes" if seconds < 7200 else f"about {seconds / 3600:.0f} hours"

@@ -1,0 +1,167 @@
+"""Fits the lexical channel: under each parent, one linear SVM per child, on the rows and label names below it."""
+
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn import config_context
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.svm import LinearSVC
+
+from constrained_generation.arrays import Bools, Floats, Ints, offsets_of
+from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
+
+from ..lexicon import CONSTANT, FEATURE_BITS, MOST_NODES, MOST_TOKENS, UNIT, Bag, Lexicon, Tokens, to_units
+from ..modeling_hidec import HiDecForHierarchicalClassification
+from ..node_sets import NodeSets
+from ..progress import Progress
+from .corpus import Corpus
+from .inputs import Labelled
+
+COST, INTERCEPT = 3.0, 0.5
+LEAST_WEIGHT, MOST_WEIGHTS = 0.02, 3_000_000
+"""Beyond this many weights, those that touch the training rows least are dropped."""
+MOST_TOKENS_AT_ONCE = 10_000_000
+"""A parent with more tokens below it is fitted to a sample of its rows, which bounds the memory."""
+NAME_TOKENS = 128
+
+Weights = tuple[Ints, Ints, Floats, Floats]
+"""Keys, children, weights, and how much each matters."""
+
+
+def add_lexicon(
+    model: HiDecForHierarchicalClassification,
+    corpus: Corpus,
+    progress: Progress,
+    before: tuple[Lexicon, int] | None = None,
+) -> None:
+    """Fit the channel to `corpus` and to the names. `before` is an earlier one with its rows, to average with."""
+    texts, labels = with_names(model, corpus)
+    rarities = before[0].rarities if before else rarities_of(model, texts)
+    parts = fit_weights(model.taxonomy, texts, labels, rarities, progress)
+    rows = len(corpus) + (before[1] if before else 0)
+    if before:
+        share = len(corpus) / rows
+        scaled = ((keys, children, share * weights, share * use) for keys, children, weights, use in parts)
+        parts = iter([_most_useful(scaled), as_weights(before[0], 1 - share)])
+    model.set_lexicon(join_weights(rarities, parts), rows)
+
+
+def with_names(model: HiDecForHierarchicalClassification, corpus: Corpus) -> tuple[list[Tokens], NodeSets]:
+    """The corpus's rows, and one more for each node."""
+    taxonomy = model.taxonomy
+    texts = [spell(taxonomy, node) for node in range(len(taxonomy))]
+    names = Corpus(model, Labelled(texts, []), NAME_TOKENS)
+    labels = NodeSets.from_lists([*corpus.labels, *([node] for node in range(len(taxonomy)))])
+    return [part.row(row) for part in (corpus, names) for row in range(len(part))], labels
+
+
+def spell(taxonomy: Taxonomy, node: int) -> str:
+    """All the words that the taxonomy has for a node."""
+    return ". ".join(filter(None, [taxonomy.names[node], *taxonomy.synonyms[node], taxonomy.descriptions[node]]))
+
+
+def rarities_of(model: HiDecForHierarchicalClassification, texts: Sequence[Tokens]) -> Ints:
+    if len(model.tokenizer) > MOST_TOKENS or len(model.taxonomy) > MOST_NODES:
+        raise HidecError("The vocabulary or taxonomy is too large for the lexical channel: --config lexical_tokens=0.")
+    counts = np.zeros(len(model.tokenizer))
+    for ids in texts:
+        counts[ids] += 1
+    rarities = 1 + np.log((1 + len(texts)) / (1 + counts))
+    rarities[model.tokenizer.all_special_ids + model.tokenize([""])[0]] = 0
+    return to_units(rarities)
+
+
+def fit_weights(
+    taxonomy: Taxonomy,
+    texts: Sequence[Tokens],
+    labels: NodeSets,
+    rarities: Ints,
+    progress: Progress,
+    wanted: tuple[Bools, Bools] | None = None,
+) -> Iterator[Weights]:
+    """`wanted` limits the work to some nodes as children, and some nodes' `[END]`."""
+    as_child, as_end = wanted or (np.ones(taxonomy.root + 1, bool),) * 2
+    gold, lengths = labels.with_ancestors(taxonomy), np.array([len(ids) for ids in texts])
+    members = np.append(gold.rows[np.argsort(gold.nodes, kind="stable")], np.arange(labels.size))
+    starts = offsets_of(np.append(np.bincount(gold.nodes, minlength=taxonomy.root), labels.size))
+    parents = np.unique(taxonomy.parents_of(as_child[:-1].nonzero()[0])[1])
+    with progress.bar("Fitting words", int(np.diff(starts)[parents].sum()), "row") as bar:
+        for parent in parents.tolist():
+            everyone = members[starts[parent] : starts[parent + 1]]
+            rows = _sample(everyone, lengths)
+            features, matrix, reach = _matrix([texts[row] for row in rows], rarities)
+            stops = np.ones(len(rows), bool)
+            for child in [*taxonomy.children_of(np.array([parent]))[1].tolist(), parent]:
+                truth = stops if child == parent else np.isin(rows, members[starts[child] : starts[child + 1]])
+                stops = stops & ~truth
+                if (as_end if child == parent else as_child)[child]:
+                    weights = _svm(matrix, truth)
+                    kept = (np.abs(weights) >= LEAST_WEIGHT).nonzero()[0]
+                    keys, weights = (parent << FEATURE_BITS) | features[kept], weights[kept]
+                    yield keys, np.full(len(kept), child, np.int32), weights, np.abs(weights) * reach[kept]
+            bar.update(len(everyone))
+
+
+def as_weights(lexicon: Lexicon, factor: float = 1.0) -> Weights:
+    weights = factor * lexicon.weights / UNIT
+    return lexicon.keys, lexicon.targets, weights, 2 * np.abs(weights)
+
+
+def join_weights(rarities: Ints, parts: Iterable[Weights], most: int | None = MOST_WEIGHTS) -> Lexicon:
+    """Weights in the same place add up."""
+    keys, children, weights, _ = _most_useful(parts, most)
+    order = np.lexsort((children, keys))
+    keys, children = keys[order], children[order]
+    firsts = ((np.diff(keys, prepend=-1) != 0) | (np.diff(children, prepend=-1) != 0)).nonzero()[0]
+    sums = np.add.reduceat(weights[order], firsts) if len(firsts) else weights
+    return Lexicon(rarities, keys[firsts], children[firsts].astype(np.int32), to_units(sums))
+
+
+def _most_useful(parts: Iterable[Weights], most: int | None = MOST_WEIGHTS) -> Weights:
+    def pruned(held: list[Weights]) -> Weights:
+        keys, children, weights, use = map(np.concatenate, zip(*held, strict=True))
+        use[keys & CONSTANT == CONSTANT] = np.inf
+        kept = np.argpartition(-use, most)[:most] if most and len(use) > most else slice(None)
+        return keys[kept], children[kept], weights[kept], use[kept]
+
+    held: list[Weights] = [(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))]
+    size = 0
+    for part in parts:
+        held.append(part)
+        size += len(part[0])
+        if most and size > most:
+            held, size = [pruned(held)], 0
+    return pruned(held)
+
+
+def _sample(rows: Ints, lengths: Ints) -> Ints:
+    if lengths[rows].sum() <= MOST_TOKENS_AT_ONCE:
+        return rows
+    shuffled = np.random.default_rng(0).permutation(rows)
+    return np.sort(shuffled[lengths[shuffled].cumsum() <= MOST_TOKENS_AT_ONCE])
+
+
+def _matrix(texts: list[Tokens], rarities: Ints) -> tuple[Ints, csr_matrix, Floats]:
+    """The features in use, of which `CONSTANT` is the last; the rows over these; and the root of each one's rows."""
+    bags = [Bag.of(texts[start : start + 2048], rarities) for start in range(0, len(texts), 2048)]
+    features = np.unique(np.concatenate([np.unique(bag.features) for bag in bags]))
+    columns = np.concatenate([features.searchsorted(bag.features).astype(np.int32) for bag in bags])
+    values = np.concatenate([np.where(bag.features == CONSTANT, INTERCEPT, bag.values) for bag in bags])
+    offsets = offsets_of(np.concatenate([np.diff(bag.offsets) for bag in bags])).astype(np.int32)
+    return features, csr_matrix((values, columns, offsets), (len(texts), len(features))), np.sqrt(np.bincount(columns))
+
+
+def _svm(matrix: csr_matrix, truth: Bools) -> Floats:
+    weights = np.zeros(matrix.shape[1])
+    if truth.all() or not truth.any():
+        weights[-1] = 1 if truth.any() else -1
+        return weights
+    svm = LinearSVC(C=COST, dual=True, fit_intercept=False, tol=0.1, max_iter=50, random_state=0)
+    with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        weights += svm.fit(matrix, truth).coef_[0]
+    weights[-1] *= INTERCEPT
+    return weights

@@ -1,0 +1,68 @@
+"""A classifier from a taxonomy's names and descriptions alone."""
+
+import os
+from dataclasses import asdict
+from typing import Any
+
+import torch
+
+from constrained_generation.taxonomy import Taxonomy
+
+from ..classifier import HierarchicalClassifier
+from ..hardware import best_device
+from ..modeling_hidec import HiDecForHierarchicalClassification
+from ..options import take
+from ..progress import Progress
+from ..publishing.options import CardOptions
+from .building import from_encoder
+from .corpus import Corpus
+from .inputs import Labelled
+from .language import language_hint
+from .lexical import add_lexicon
+from .saving import FORMAT_VERSION, public_name, save_checkpoint
+from .settings import DEFAULT_ENCODER, LEXICAL_TOKENS
+from .warm_start import warm_start
+from .workspace import Workspace
+
+SCALE, LEXICAL_WEIGHT = 1.0, 2.0
+END_BIAS = -10.0
+"""Names cannot tell how often texts stop at an inner node, so answers are leaves."""
+
+
+def init(
+    taxonomy: Taxonomy | str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    encoder: str | os.PathLike[str] | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> HierarchicalClassifier:
+    """Make a single-path HiDEC without any training data, save it in `output` and return it.
+
+    `options` are the card's flags of `hidec init`.
+    """
+    card, progress, name = take(CardOptions, options, last=True), Progress(quiet), os.fspath(encoder or DEFAULT_ENCODER)
+    with Workspace(output, overwrite) as workspace, torch.random.fork_rng(devices=[]):
+        taxonomy = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
+        torch.manual_seed(0)
+        model = from_encoder("hidec", name, taxonomy, single_path=True, lexical_tokens=LEXICAL_TOKENS).to(best_device())
+        assert isinstance(model, HiDecForHierarchicalClassification) and model.label_biases is not None
+        progress.say("" if encoder else language_hint([], taxonomy))
+        nothing = Corpus(model, Labelled([], []))
+        warm_start(model, nothing, None, progress)
+        add_lexicon(model, nothing, progress)
+        model.label_biases.weight.data[:, 1] = END_BIAS
+        model.config.update({"logit_scale": SCALE, "lexical_weight": LEXICAL_WEIGHT})
+        model.config.calibration = {"status": "zero-shot"}
+        record = {
+            "format_version": FORMAT_VERSION,
+            "settings": {"model": "hidec", "encoder": public_name(name), "recipe": "none: made from the labels' names"},
+            "data": {"training_rows": 0, "nodes": len(taxonomy), "nodes_without_examples": len(taxonomy)},
+            "best_epoch": 0,
+            "scores": None,
+            "card": asdict(card),
+        }
+        save_checkpoint(model, record, workspace)
+    progress.say(f"Saved in {workspace.output}. Its scores are not calibrated: `hidec calibrate` fits them to rows.")
+    return model
