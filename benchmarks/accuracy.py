@@ -27,7 +27,9 @@ def measure(command: list[str]) -> tuple[float, float]:
 def run(data: Path, recipe: str, model: Path, flags: list[str]) -> str:
     files = [data / "train.jsonl.gz", "--validation", data / "validation.jsonl.gz"]
     files += ["--taxonomy", next(data.glob("taxonomy.*")), "--output", model]
-    minutes, gib = measure([*HIDEC, "train", *map(str, files), "--recipe", recipe, "--overwrite", *flags])
+    minutes, gib = measure(
+        [*HIDEC, "train", *map(str, files), *["--recipe", recipe] * bool(recipe), "--overwrite", *flags]
+    )
     evaluate = [*HIDEC, "evaluate", str(model), str(data / "test.jsonl.gz"), "--json"]
     scores = json.loads(subprocess.run(evaluate, check=True, stdout=subprocess.PIPE).stdout)
     figures = [scores["micro_f1"], scores["macro_f1"], scores["exact_match"], minutes, gib]

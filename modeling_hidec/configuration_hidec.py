@@ -22,8 +22,9 @@ class HiDecConfig(EncoderClassifierConfig):
             likeliest. Set `threshold` to 0 with it to get the paper's answers.
         lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
         lexical_size: Its vocabulary, its number of weights, and the rows that they were fitted to.
-        lexical_weight: The factor on its scores. Calibration fits it.
-        child_bias: Added to every child's logit in prediction. Calibration fits it.
+        lexical_weight: The factor on its linear scores. Calibration fits this and the next two.
+        name_weight: The factor on its matches of names.
+        child_bias: Added to every child's logit in prediction.
     """
 
     model_type = "hidec"
@@ -42,6 +43,7 @@ class HiDecConfig(EncoderClassifierConfig):
     lexical_tokens: int = 0
     lexical_size: list[int] | None = None
     lexical_weight: float = 0.0
+    name_weight: float = 0.0
     child_bias: float = 0.0
 
     @property

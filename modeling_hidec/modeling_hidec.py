@@ -17,7 +17,7 @@ from .decisions import Rule
 from .encoder_classifier import EncoderClassifier
 from .hierarchy_decoder import Grid, HierarchyDecoder
 from .lexical_channel import LexicalChannel
-from .lexicon import Bag, Lexicon
+from .lexicon import Bag, Lexicon, Words
 from .node_sets import PADDING, NodeSets
 from .paths import Paths
 from .search import Level, Search, blended
@@ -70,6 +70,9 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             return text
         rows = (input_ids.where(text.mask, PADDING) if lexical_ids is None else lexical_ids).cpu().numpy()
         return text._replace(bag=Bag.of([ids[ids != PADDING] for ids in rows], self.lexical.arrays().rarities))
+
+    def words(self, text: Text) -> Words | None:
+        return Words(self.lexical.arrays(), self.taxonomy, text.bag) if self.lexical and text.bag else None
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.label_embeddings.weight.device)
@@ -130,10 +133,10 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         config, labels = self.config, NodeSets(len(nodes), np.arange(len(nodes)), nodes)
         child_logits, end_logits, asked, targets = self.teacher_forced(text, labels)
         logits = torch.cat([config.logit_scale * child_logits + config.child_bias, config.logit_scale * end_logits])
-        if self.lexical is not None and text.bag is not None and text.bag_values is not None:
-            terms = self.lexical.arrays().terms(text.bag, targets.rows, asked, targets.owners, targets.children)
-            places, items, weights = map(self.tensor, (*terms[:2], terms[2].astype(np.float32)))
-            logits = logits.index_add(0, places, config.lexical_weight * weights * text.bag_values[items])
+        if (words := self.words(text)) and text.bag_values is not None:
+            for factor, terms in ((config.lexical_weight, words.linear_terms), (config.name_weight, words.name_terms)):
+                places, items, weights = map(self.tensor, terms(targets.rows, asked, targets.owners, targets.children))
+                logits = logits.index_add(0, places, factor * weights.float() * text.bag_values[items])
         if config.single_path:
             owners = self.tensor(np.concatenate([targets.owners, np.arange(len(asked))]))
             logits = logits - group_logsumexp(logits, owners, len(asked))[owners]
@@ -141,17 +144,12 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         return (right if config.single_path else functional.logsigmoid(right)).sum()
 
     def choices(self, text: Text, labels: NodeSets) -> Choices:
-        """The features are those that `logit_scale`, `lexical_weight` and `child_bias` multiply."""
+        """The features are those that `logit_scale`, `lexical_weight`, `name_weight` and `child_bias` multiply."""
         child_logits, end_logits, nodes, targets = self.teacher_forced(text, labels)
         groups, shares = self._outcomes(targets)
-        words = np.zeros(len(groups))
-        if self.lexical is not None and text.bag is not None:
-            words += self.lexical.arrays().scores(text.bag, targets.rows, nodes, targets.owners, targets.children)
-        logits, is_child = (
-            torch.cat([child_logits, end_logits]).cpu().numpy(),
-            np.arange(len(groups)) < len(child_logits),
-        )
-        return Choices(np.column_stack([logits, words, is_child]), groups, shares)
+        logits, words = torch.cat([child_logits, end_logits]).cpu().numpy(), self.words(text)
+        lexical = words.scores(targets.rows, nodes, targets.owners, targets.children) if words else [0 * logits] * 2
+        return Choices(np.column_stack([logits, *lexical, np.arange(len(groups)) < len(child_logits)]), groups, shares)
 
     def _outcomes(self, targets: Targets) -> tuple[Ints, Floats]:
         """For the children and then each `[END]`: the node asked, and the right probability."""
@@ -169,7 +167,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             queries = self.queries(states_of(level, inner), pooled.index_select(0, self.tensor(level.rows[inner])))
             return self.score_children(queries, level.nodes[inner], owners, children).cpu().numpy()
 
-        step = blended(network, config, None if self.lexical is None else self.lexical.arrays(), text.bag)
+        step = blended(network, config, self.words(text))
         return Search(self.taxonomy, config, rule, len(text.states), step).run()
 
     def head_attentions(self, text: Text, labels: NodeSets) -> dict[str, Any]:

@@ -11,6 +11,7 @@ from constrained_generation.taxonomy import Taxonomy
 
 PADDING = -100
 """Fills the unused places of a `[rows, width]` array of nodes."""
+NODE_MASK = 0xFFFFFFFF
 
 
 def pair_keys(rows: Ints, nodes: Ints) -> Ints:
@@ -26,7 +27,7 @@ class NodeSets:
         self.size = size
         self.keys = keys[np.diff(keys, prepend=-1) > 0]
         self.rows = self.keys >> 32
-        self.nodes = self.keys & 0xFFFFFFFF
+        self.nodes = self.keys & NODE_MASK
 
     @classmethod
     def from_lists(cls, lists: Sequence[Sequence[int]]) -> Self:

@@ -10,7 +10,7 @@ from constrained_generation.arrays import Bools, Floats, Ints, offsets_of, ranks
 from constrained_generation.taxonomy import Taxonomy
 
 from .decisions import Rule
-from .lexicon import Bag, Lexicon
+from .lexicon import Words
 from .node_sets import pair_keys
 from .paths import Paths
 
@@ -46,15 +46,15 @@ def sigmoid(logits: Floats) -> Floats:
     return np.exp(-np.logaddexp(0.0, -logits))
 
 
-def blended(network: Step, config: Any, lexicon: Lexicon | None, bag: Bag | None) -> Step:
+def blended(network: Step, config: Any, words: Words | None) -> Step:
     """The network's logits and the lexical channel's, with the weights that calibration gave them."""
 
     def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
         logits = config.logit_scale * network(level, inner, owners, children).astype(np.float64)
         logits[: len(children)] += config.child_bias
-        if lexicon is not None and bag is not None:
-            words = lexicon.scores(bag, level.rows[inner], level.nodes[inner], owners, children)
-            logits += config.lexical_weight * words
+        if words is not None:
+            linear, names = words.scores(level.rows[inner], level.nodes[inner], owners, children)
+            logits += config.lexical_weight * linear + config.name_weight * names
         return logits
 
     return step

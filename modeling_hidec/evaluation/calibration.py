@@ -24,10 +24,10 @@ from ..training.validation import best_threshold, score_corpus
 from .metrics import score
 from .ranking import outcomes
 
-WEIGHTS = ("logit_scale", "lexical_weight", "child_bias")
-PLAIN, WITH_WORDS, SPREAD = (1.0, 0.0, 0.0), (0.6, 2.0, 0.0), (0.3, 1.0, 1.0)
-"""The weights without any data, and how far data is expected to move them."""
-LEAST_WEIGHTS = (0.05, 0.1, -np.inf)
+WEIGHTS = {"logit_scale": (0.3, 0.05), "lexical_weight": (1, 0.1), "name_weight": (5, 0), "child_bias": (1, -np.inf)}
+"""How far data is expected to move each, and its least value."""
+PLAIN, WITH_WORDS = (1.0, 0.0, 0.0, 0.0), (0.6, 1.5, 2.0, 0.0)
+"""Their values without any data."""
 MOST_CANDIDATES = 2_000_000
 KNOTS = expit(np.linspace(-7, 7, 29))
 FLOOR = 0.005
@@ -37,7 +37,9 @@ def reset_calibration(model: HierarchicalClassifier) -> None:
     """The weights that a model has until validation data fits them."""
     is_hidec = isinstance(model, HiDecForHierarchicalClassification)
     values = WITH_WORDS if is_hidec and model.lexical is not None else PLAIN
-    model.config.update(dict(zip(WEIGHTS[: 3 if is_hidec else 1], values, strict=False)) | {"calibration": None})
+    model.config.update(
+        dict(zip(WEIGHTS if is_hidec else ["logit_scale"], values, strict=False)) | {"calibration": None}
+    )
 
 
 def fit_calibration(corpus: Corpus, promising: Bools, tune: bool) -> dict[str, Any]:
@@ -50,8 +52,9 @@ def fit_calibration(corpus: Corpus, promising: Bools, tune: bool) -> dict[str, A
     is_hidec = isinstance(model, HiDecForHierarchicalClassification)
     if (is_hidec or config.decides_one_path) and not getattr(config, "paper_rule", False):
         choices = _gather_choices(corpus, (~promising).nonzero()[0])
-        names = WEIGHTS[: choices.features.shape[1]]
-        fitted = fit_weights(choices, np.array([getattr(config, name) for name in names]), config.decides_one_path)
+        names = list(WEIGHTS)[: choices.features.shape[1]]
+        prior = [(getattr(config, name), *WEIGHTS[name]) for name in names]
+        fitted = fit_weights(choices, prior, config.decides_one_path)
         config.update(dict(zip(names, fitted.round(4).tolist(), strict=True)))
 
     paths, gold = score_corpus(corpus, FLOOR), NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
@@ -66,10 +69,13 @@ def fit_calibration(corpus: Corpus, promising: Bools, tune: bool) -> dict[str, A
     return score(taxonomy, gold, model.rule().node_sets(paths, taxonomy))
 
 
-def fit_weights(choices: Choices, prior: Floats, exclusive: bool) -> Floats:
-    """The likeliest weights of the features: under a softmax per group if `exclusive`, or else under sigmoids."""
+def fit_weights(choices: Choices, priors: list[tuple[float, float, float]], exclusive: bool) -> Floats:
+    """The likeliest weights of the features: under a softmax per group if `exclusive`, or else under sigmoids.
+
+    A weight's prior is its expected value, its spread and its least value.
+    """
     features, groups, shares = choices.features.astype(np.float64), choices.groups, choices.shares
-    spread, count = np.array(SPREAD[: len(prior)]), groups.max(initial=0) + 1
+    (prior, spread, least), count = np.array(priors).T, groups.max(initial=0) + 1
 
     def cost(weights: Floats) -> tuple[float, Floats]:
         logits, strain = features @ weights, (weights - prior) / spread
@@ -82,7 +88,7 @@ def fit_weights(choices: Choices, prior: Floats, exclusive: bool) -> Floats:
             loss, probabilities = (np.logaddexp(0, logits) - shares * logits).sum(), expit(logits)
         return loss + strain @ strain / 2, (probabilities - shares) @ features + strain / spread
 
-    bounds = [(min(least, start), None) for least, start in zip(LEAST_WEIGHTS, prior, strict=False)]
+    bounds = [(bound, None) for bound in np.minimum(least, prior)]
     return minimize(cost, prior, jac=True, bounds=bounds).x
 
 
@@ -94,7 +100,9 @@ def fit_curve(scores: Floats, truth: Bools) -> list[list[float]]:
         return np.column_stack([np.log(values), -np.log1p(-values), np.ones(len(values))])
 
     choices = Choices(features(scores), np.zeros(0, np.int64), truth.astype(np.float64))
-    fitted = expit(features(KNOTS) @ fit_weights(choices, np.array([1.0, 1.0, 0.0]), exclusive=False))
+    fitted = expit(
+        features(KNOTS) @ fit_weights(choices, [(1, 0.5, 0.1), (1, 0.5, 0.1), (0, 1, -np.inf)], exclusive=False)
+    )
     return [[0.0, *KNOTS.tolist(), 1.0], [0.0, *fitted.tolist(), 1.0]]
 
 

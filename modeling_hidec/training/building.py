@@ -35,17 +35,17 @@ def build(
     """`start` is the checkpoint to continue. One that was never trained only lends its encoder."""
     recipes = [settings.recipe] if settings.recipe else ["full"] + ["fast"] * ("fast" in settings.recipes)
     plans = [make_plan(settings, recipe, len(inputs.train.texts)) for recipe in recipes]
-    longest = max(plan.max_tokens for plan in plans)
+    longest = max(plan.predict_tokens for plan in plans)
     if start is not None and is_trained(start):
         model = _continued(start, settings, inputs)
-        plans = [replace(plan, warm_start=False, max_tokens=model.config.max_tokens) for plan in plans]
+        own = settings.max_tokens or model.config.max_tokens
+        plans = [replace(plan, warm_start=False, predict_tokens=own) for plan in plans]
     else:
         model = _new_model(settings, recipes[0], inputs, start, longest, progress)
     if isinstance(model, EncoderClassifier) and (settings.max_tokens or 0) > model.config.max_tokens:
         model.config.window_tokens = min(WINDOW_TOKENS, model.config.window_tokens or model.config.max_tokens)
         model.config.max_tokens = longest
-    plans = [replace(plan, max_tokens=settings.max_tokens or plan.max_tokens) for plan in plans]
-    plans = [replace(plan, max_tokens=min(plan.max_tokens, model.config.max_tokens)) for plan in plans]
+    plans = [plan.reading_at_most(model.config.max_tokens) for plan in plans]
 
     workload = Workload.of(model, inputs, model.config.max_tokens)
     plan = choose_plan(settings, plans, workload, device.type == "cpu")

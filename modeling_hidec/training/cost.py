@@ -69,7 +69,7 @@ def choose_plan(settings: Settings, plans: list[Plan], workload: Workload, on_cp
     lighter = [replace(first, frozen_share=share) for share in FROZEN_SHARES if settings.frozen_share is None]
     fast = others[0]
     if settings.max_tokens is None and workload.seconds(fast) > 2 * BUDGET_SECONDS:
-        fast = replace(fast, max_tokens=min(fast.max_tokens, SHORT_TOKENS))
+        fast = fast.reading_at_most(SHORT_TOKENS)
     return next((plan for plan in [*longer, first, *lighter] if workload.seconds(plan) <= BUDGET_SECONDS), fast)
 
 

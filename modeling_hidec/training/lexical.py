@@ -9,11 +9,11 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from constrained_generation.arrays import Bools, Floats, Ints, offsets_of
+from constrained_generation.arrays import Bools, Floats, Ints, offsets_of, ranks
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
-from ..lexicon import CONSTANT, FEATURE_BITS, MOST_NODES, MOST_TOKENS, UNIT, Bag, Lexicon, Tokens, to_units
+from ..lexicon import CONSTANT, FEATURE_BITS, MOST_TOKENS, NAMES, UNIT, Bag, Lexicon, Tokens, to_units
 from ..modeling_hidec import HiDecForHierarchicalClassification
 from ..node_sets import NodeSets
 from ..progress import Progress
@@ -25,7 +25,8 @@ LEAST_WEIGHT, MOST_WEIGHTS = 0.02, 3_000_000
 """Beyond this many weights, those that touch the training rows least are dropped."""
 MOST_TOKENS_AT_ONCE = 10_000_000
 """A parent with more tokens below it is fitted to a sample of its rows, which bounds the memory."""
-NAME_TOKENS = 128
+NAME_TOKENS, MOST_NAMES_PER_FEATURE = 128, 64
+LEAST_NAME_SHARE = 0.2
 
 Weights = tuple[Ints, Ints, Floats, Floats]
 """Keys, children, weights, and how much each matters."""
@@ -40,13 +41,19 @@ def add_lexicon(
     """Fit the channel to `corpus` and to the names. `before` is an earlier one with its rows, to average with."""
     texts, labels = with_names(model, corpus)
     rarities = before[0].rarities if before else rarities_of(model, texts)
-    parts = fit_weights(model.taxonomy, texts, labels, rarities, progress)
+    keys, children, weights, use = _most_useful(fit_weights(model.taxonomy, texts, labels, rarities, progress))
     rows = len(corpus) + (before[1] if before else 0)
-    if before:
-        share = len(corpus) / rows
-        scaled = ((keys, children, share * weights, share * use) for keys, children, weights, use in parts)
-        parts = iter([_most_useful(scaled), as_weights(before[0], 1 - share)])
-    model.set_lexicon(join_weights(rarities, parts), rows)
+    share = len(corpus) / rows if before else 1
+    parts = [(keys, children, share * weights, use), *([linear_weights(before[0], 1 - share)] if before else [])]
+    model.set_lexicon(join_weights(rarities, [_most_useful(parts), name_index(texts[len(corpus) :], rarities)]), rows)
+
+
+def name_index(names: Sequence[Tokens], rarities: Ints) -> Weights:
+    """A feature that many names share stays only in those where it weighs most, which bounds a text's work."""
+    bag = Bag.of(names, rarities)
+    nodes = np.repeat(np.arange(len(names), dtype=np.int32), np.diff(bag.offsets))
+    kept = (bag.features != CONSTANT) & (ranks(bag.features, bag.values) < MOST_NAMES_PER_FEATURE)
+    return (NAMES << FEATURE_BITS) | bag.features[kept], nodes[kept], bag.values[kept], bag.values[kept]
 
 
 def with_names(model: HiDecForHierarchicalClassification, corpus: Corpus) -> tuple[list[Tokens], NodeSets]:
@@ -64,12 +71,14 @@ def spell(taxonomy: Taxonomy, node: int) -> str:
 
 
 def rarities_of(model: HiDecForHierarchicalClassification, texts: Sequence[Tokens]) -> Ints:
-    if len(model.tokenizer) > MOST_TOKENS or len(model.taxonomy) > MOST_NODES:
+    """From a token's share of the rows or of the names, which are the last of `texts`, whichever is larger."""
+    if len(model.tokenizer) > MOST_TOKENS or len(model.taxonomy) >= NAMES:
         raise HidecError("The vocabulary or taxonomy is too large for the lexical channel: --config lexical_tokens=0.")
-    counts = np.zeros(len(model.tokenizer))
-    for ids in texts:
-        counts[ids] += 1
-    rarities = 1 + np.log((1 + len(texts)) / (1 + counts))
+    rates, rows = np.full((2, len(model.tokenizer)), 0.0), len(texts) - len(model.taxonomy)
+    for own, part in zip(rates, (texts[:rows], texts[rows:]), strict=True):
+        for ids in part:
+            own[ids] += 1 / max(len(part), 100)
+    rarities = 1 - np.log(np.maximum(rates.max(0), 1 / max(len(texts), 100)).clip(max=1))
     rarities[model.tokenizer.all_special_ids + model.tokenize([""])[0]] = 0
     return to_units(rarities)
 
@@ -82,37 +91,41 @@ def fit_weights(
     progress: Progress,
     wanted: tuple[Bools, Bools] | None = None,
 ) -> Iterator[Weights]:
-    """`wanted` limits the work to some nodes as children, and some nodes' `[END]`."""
+    """The last of `texts` are the nodes' names. `wanted` limits the work to some nodes as children, and some nodes' `[END]`."""
     as_child, as_end = wanted or (np.ones(taxonomy.root + 1, bool),) * 2
     gold, lengths = labels.with_ancestors(taxonomy), np.array([len(ids) for ids in texts])
     members = np.append(gold.rows[np.argsort(gold.nodes, kind="stable")], np.arange(labels.size))
     starts = offsets_of(np.append(np.bincount(gold.nodes, minlength=taxonomy.root), labels.size))
+    is_name = np.arange(len(texts)) >= len(texts) - len(taxonomy)
+    sizes = np.where(is_name, _name_share(lengths[is_name], lengths[~is_name]), 1.0)
     parents = np.unique(taxonomy.parents_of(as_child[:-1].nonzero()[0])[1])
     with progress.bar("Fitting words", int(np.diff(starts)[parents].sum()), "row") as bar:
         for parent in parents.tolist():
             everyone = members[starts[parent] : starts[parent + 1]]
             rows = _sample(everyone, lengths)
-            features, matrix, reach = _matrix([texts[row] for row in rows], rarities)
+            features, matrix, reach = _matrix([texts[row] for row in rows], sizes[rows], rarities)
             stops = np.ones(len(rows), bool)
             for child in [*taxonomy.children_of(np.array([parent]))[1].tolist(), parent]:
                 truth = stops if child == parent else np.isin(rows, members[starts[child] : starts[child + 1]])
                 stops = stops & ~truth
                 if (as_end if child == parent else as_child)[child]:
-                    weights = _svm(matrix, truth)
+                    weights = _svm(matrix, truth, sizes[rows] ** -2)
                     kept = (np.abs(weights) >= LEAST_WEIGHT).nonzero()[0]
                     keys, weights = (parent << FEATURE_BITS) | features[kept], weights[kept]
                     yield keys, np.full(len(kept), child, np.int32), weights, np.abs(weights) * reach[kept]
             bar.update(len(everyone))
 
 
-def as_weights(lexicon: Lexicon, factor: float = 1.0) -> Weights:
-    weights = factor * lexicon.weights / UNIT
-    return lexicon.keys, lexicon.targets, weights, 2 * np.abs(weights)
+def linear_weights(lexicon: Lexicon, factor: float = 1.0) -> Weights:
+    """All but the index of names."""
+    end = lexicon.keys.searchsorted(NAMES << FEATURE_BITS)
+    weights = factor * lexicon.weights[:end] / UNIT
+    return lexicon.keys[:end], lexicon.targets[:end], weights, 2 * np.abs(weights)
 
 
-def join_weights(rarities: Ints, parts: Iterable[Weights], most: int | None = MOST_WEIGHTS) -> Lexicon:
+def join_weights(rarities: Ints, parts: Iterable[Weights]) -> Lexicon:
     """Weights in the same place add up."""
-    keys, children, weights, _ = _most_useful(parts, most)
+    keys, children, weights, _ = map(np.concatenate, zip(*parts, strict=True))
     order = np.lexsort((children, keys))
     keys, children = keys[order], children[order]
     firsts = ((np.diff(keys, prepend=-1) != 0) | (np.diff(children, prepend=-1) != 0)).nonzero()[0]
@@ -120,11 +133,11 @@ def join_weights(rarities: Ints, parts: Iterable[Weights], most: int | None = MO
     return Lexicon(rarities, keys[firsts], children[firsts].astype(np.int32), to_units(sums))
 
 
-def _most_useful(parts: Iterable[Weights], most: int | None = MOST_WEIGHTS) -> Weights:
+def _most_useful(parts: Iterable[Weights]) -> Weights:
     def pruned(held: list[Weights]) -> Weights:
         keys, children, weights, use = map(np.concatenate, zip(*held, strict=True))
         use[keys & CONSTANT == CONSTANT] = np.inf
-        kept = np.argpartition(-use, most)[:most] if most and len(use) > most else slice(None)
+        kept = np.argpartition(-use, MOST_WEIGHTS)[:MOST_WEIGHTS] if len(use) > MOST_WEIGHTS else slice(None)
         return keys[kept], children[kept], weights[kept], use[kept]
 
     held: list[Weights] = [(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))]
@@ -132,9 +145,14 @@ def _most_useful(parts: Iterable[Weights], most: int | None = MOST_WEIGHTS) -> W
     for part in parts:
         held.append(part)
         size += len(part[0])
-        if most and size > most:
+        if size > MOST_WEIGHTS:
             held, size = [pruned(held)], 0
     return pruned(held)
+
+
+def _name_share(names: Ints, texts: Ints) -> float:
+    """The length of a name's vector. In a long text a name is a small part, and that part must be enough to find it."""
+    return float(np.clip(np.sqrt(np.median(names) / np.median(texts)), LEAST_NAME_SHARE, 1)) if len(texts) else 1.0
 
 
 def _sample(rows: Ints, lengths: Ints) -> Ints:
@@ -144,17 +162,18 @@ def _sample(rows: Ints, lengths: Ints) -> Ints:
     return np.sort(shuffled[lengths[shuffled].cumsum() <= MOST_TOKENS_AT_ONCE])
 
 
-def _matrix(texts: list[Tokens], rarities: Ints) -> tuple[Ints, csr_matrix, Floats]:
+def _matrix(texts: list[Tokens], sizes: Floats, rarities: Ints) -> tuple[Ints, csr_matrix, Floats]:
     """The features in use, of which `CONSTANT` is the last; the rows over these; and the root of each one's rows."""
     bags = [Bag.of(texts[start : start + 2048], rarities) for start in range(0, len(texts), 2048)]
     features = np.unique(np.concatenate([np.unique(bag.features) for bag in bags]))
     columns = np.concatenate([features.searchsorted(bag.features).astype(np.int32) for bag in bags])
-    values = np.concatenate([np.where(bag.features == CONSTANT, INTERCEPT, bag.values) for bag in bags])
     offsets = offsets_of(np.concatenate([np.diff(bag.offsets) for bag in bags])).astype(np.int32)
+    values = np.concatenate([bag.values for bag in bags]) * np.repeat(sizes, np.diff(offsets))
+    values[offsets[1:] - 1] = INTERCEPT
     return features, csr_matrix((values, columns, offsets), (len(texts), len(features))), np.sqrt(np.bincount(columns))
 
 
-def _svm(matrix: csr_matrix, truth: Bools) -> Floats:
+def _svm(matrix: csr_matrix, truth: Bools, importance: Floats) -> Floats:
     weights = np.zeros(matrix.shape[1])
     if truth.all() or not truth.any():
         weights[-1] = 1 if truth.any() else -1
@@ -162,6 +181,6 @@ def _svm(matrix: csr_matrix, truth: Bools) -> Floats:
     svm = LinearSVC(C=COST, dual=True, fit_intercept=False, tol=0.1, max_iter=50, random_state=0)
     with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        weights += svm.fit(matrix, truth).coef_[0]
+        weights += svm.fit(matrix, truth, importance).coef_[0]
     weights[-1] *= INTERCEPT
     return weights

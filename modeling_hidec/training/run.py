@@ -165,6 +165,9 @@ def _train(
     if isinstance(model, HiDecForHierarchicalClassification) and (model.config.lexical_tokens or old_words):
         add_lexicon(model, corpora["training"], progress, old_words)
     reset_calibration(model)
+    if plan.predict_tokens > plan.max_tokens:
+        model.config.max_tokens = plan.predict_tokens
+        corpora["validation"] = Corpus(model, inputs.validation)
     scores = fit_calibration(corpora["validation"], promising, tune) if len(promising) else None
     if scores:
         progress.say(f"The finished model: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")

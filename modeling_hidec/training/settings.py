@@ -92,6 +92,8 @@ class Plan:
     weight_decay: float = 0.01
     label_epsilon: float = 1e-8
     """Adam's epsilon in the label tables. If large, a faint gradient no longer moves a rare label a full step."""
+    predict_tokens: int = 0
+    """If more than `max_tokens`, the finished model reads this many. Reading them in training would cost much more."""
     frozen_share: float = 0.0
     """Above 0, the embeddings and this share of the layers are not trained, and the encoder has no dropout."""
     patience: int = 3
@@ -111,10 +113,13 @@ class Plan:
     def step_rows(self) -> int:
         return self.batch_size * self.gradient_accumulation
 
+    def reading_at_most(self, tokens: int) -> "Plan":
+        return replace(self, max_tokens=min(self.max_tokens, tokens), predict_tokens=min(self.predict_tokens, tokens))
+
 
 RECIPES = {
     "fast": Plan("fast", 6, 256, 64, 0.0, 1e-3, 5e-3, label_epsilon=1e-3),
-    "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3, epochs_if_quick=6),
+    "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3, epochs_if_quick=6, predict_tokens=256),
     "paper": Plan("paper", 100, 512, 64, 5e-5, 5e-5, 5e-5, weight_decay=0.0, patience=10, warm_start=False),
 }
 BIGRU_RECIPES = {
@@ -134,6 +139,7 @@ def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
     given = {name: getattr(settings, name, None) for name in Plan.__dataclass_fields__}
     plan = settings.recipes[recipe]
     plan = replace(plan, **{name: value for name, value in given.items() if value is not None})
+    plan = replace(plan, predict_tokens=settings.max_tokens or max(plan.max_tokens, plan.predict_tokens))
     if settings.epochs is None:
         plan = replace(plan, epochs=max(plan.epochs, min(MOST_EPOCHS, LEAST_STEPS // math.ceil(rows / plan.step_rows))))
     if settings.patience is None:

@@ -24,7 +24,6 @@ NAME_TOKENS = 64
 NAME_WEIGHT = 2.0
 """A label's name counts as much as this many training texts."""
 MOST_TEXT_SHARE = 0.7
-BELOW = 1.0
 
 
 def describe(taxonomy: Taxonomy, node: int) -> str:
@@ -60,7 +59,7 @@ def name_vectors(
 def warm_start(model: EncoderClassifier, corpus: Corpus, accelerator: Accelerator | None, progress: Progress) -> None:
     """Set the label vectors. The processes share the encoding."""
     taxonomy = model.taxonomy
-    names = _with_names_below(taxonomy, name_vectors(model, range(len(taxonomy)), accelerator, progress))
+    names = name_vectors(model, range(len(taxonomy)), accelerator, progress)
     sums = torch.zeros_like(names)
     for rows, vectors in embeddings(corpus, "Warm start", accelerator, progress):
         gold = NodeSets.from_lists([corpus.labels[row] for row in rows]).with_ancestors(taxonomy)
@@ -69,6 +68,7 @@ def warm_start(model: EncoderClassifier, corpus: Corpus, accelerator: Accelerato
 
     gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
     counts = torch.as_tensor(np.bincount(gold.nodes, minlength=len(taxonomy)), device=model.device)[:, None]
+    names += (counts == 0) * _names_below(taxonomy, names)
     share = MOST_TEXT_SHARE * counts / (counts + NAME_WEIGHT)
     vectors = normalize((1 - share) * normalize(names, dim=-1) + share * normalize(sums, dim=-1), dim=-1)
 
@@ -80,10 +80,10 @@ def warm_start(model: EncoderClassifier, corpus: Corpus, accelerator: Accelerato
         model.label_embeddings.weight[[taxonomy.root, taxonomy.root + END]] = 0
 
 
-def _with_names_below(taxonomy: Taxonomy, names: Tensor) -> Tensor:
-    """A heading such as "Other services" says little, so half of an inner node's vector is the names below it."""
+def _names_below(taxonomy: Taxonomy, names: Tensor) -> Tensor:
+    """A heading such as "Other services" says little, so the names below it stand in for its missing examples."""
     below = names.new_zeros(len(names) + 1, names.shape[1])
     for layer in reversed(taxonomy.layers):
         nodes, parents = (torch.tensor(x, device=names.device) for x in (layer, taxonomy.first_parents[layer]))
         below.index_add_(0, parents, names[nodes] + below[nodes])
-    return names + BELOW * normalize(below[:-1], dim=-1)
+    return normalize(below[:-1], dim=-1)
