@@ -23,13 +23,17 @@ class Beam(NamedTuple):
     """The stepper's row that holds the start of `tokens`."""
 
 
-Steer = Callable[[list[Beam], Ints, Ints, Floats], Floats]
-"""(beams, each candidate's beam, its token, its log-probability) -> the log-probabilities to use; -inf forbids."""
+Scoring = Callable[[list[Beam], Ints, Ints, Floats], Floats]
+"""(beams, each candidate's beam, its token, its logit) -> its log-probability. -inf forbids it."""
+
+
+def normalised(beams: list[Beam], owners: Ints, tokens: Ints, logits: Floats) -> Floats:
+    return logits - group_logsumexp(torch.from_numpy(logits), torch.from_numpy(owners), len(beams)).numpy()[owners]
 
 
 @torch.no_grad()
 def beam_search(
-    grammar: Grammar, stepper: Stepper, size: int, width: int, logit_scale: float = 1.0, steer: Steer | None = None
+    grammar: Grammar, stepper: Stepper, size: int, width: int, scoring: Scoring = normalised
 ) -> list[list[Beam]]:
     """The best finished sequences of each of `size` texts, at most `width` and best first.
 
@@ -48,20 +52,16 @@ def beam_search(
         beams = [beam._replace(row=row) for row, beam in enumerate(beams)]
         choosing = [beam for beam in beams if len(beam.tokens) == nearest]
         beams = [beam for beam in beams if len(beam.tokens) > nearest]
-        beams += _expand(grammar, stepper, choosing, width, logit_scale, steer)
+        beams += _expand(grammar, stepper, choosing, width, scoring)
         fed = nearest
     return finished
 
 
-def _expand(
-    grammar: Grammar, stepper: Stepper, beams: list[Beam], width: int, logit_scale: float, steer: Steer | None
-) -> list[Beam]:
+def _expand(grammar: Grammar, stepper: Stepper, beams: list[Beam], width: int, scoring: Scoring) -> list[Beam]:
     owners, tokens = grammar.allowed([beam.state for beam in beams])
-    logits = logit_scale * stepper.logits(np.array([beam.row for beam in beams])[owners], tokens).cpu().double()
-    steps = (logits - group_logsumexp(logits, torch.from_numpy(owners), len(beams))[owners]).numpy()
-    steps = steps if steer is None else steer(beams, owners, tokens, steps)
-    scores = np.array([beam.log_probability for beam in beams])[owners] + steps
-    best = (ranks(np.array([beam.text for beam in beams])[owners], scores) < width) & (steer is None or steps > -np.inf)
+    logits = stepper.logits(np.array([beam.row for beam in beams])[owners], tokens).cpu().double().numpy()
+    scores = np.array([beam.log_probability for beam in beams])[owners] + scoring(beams, owners, tokens, logits)
+    best = (ranks(np.array([beam.text for beam in beams])[owners], scores) < width) & (scores != -np.inf)
     grown = []
     for owner, token, score in zip(owners[best].tolist(), tokens[best].tolist(), scores[best].tolist(), strict=True):
         beam = beams[owner]

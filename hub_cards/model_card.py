@@ -122,13 +122,20 @@ def _settings(training: Mapping[str, Any]) -> str:
     return f"## Training\n\n{table(['Setting', 'Value'], rows.items())}"
 
 
+def _calibration(calibration: Mapping[str, Any]) -> str:
+    if calibration.get("status") == "fitted":
+        return f"Its scores were calibrated on {calibration['rows']:,} rows, and hold only for texts like those."
+    causes = {"zero-shot": ": it was made from the labels' names alone", "stale": ": it has changed since they were"}
+    return f"Its scores are not calibrated{causes.get(calibration.get('status', ''), ' probabilities')}."
+
+
 def _limits(facts: Mapping[str, Any]) -> str:
     training = facts["training"]
     unseen = training.get("data", {}).get("nodes_without_examples")
     limits = [
-        f"It reads only the first {facts['config']['max_tokens']} tokens of a text.",
+        f"Its encoder reads only the first {facts['config']['max_tokens']} tokens of a text.",
         "It knows only this taxonomy, and may give a confident answer to a text that fits nowhere in it.",
-        "Its scores are not calibrated probabilities.",
+        _calibration(facts["config"].get("calibration") or {}),
         "The validation rows also chose the epoch and the threshold, so new data may score lower."
         if training.get("scores")
         else "No validation scores are recorded for these weights.",

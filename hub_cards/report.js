@@ -108,6 +108,49 @@ function mistake(row) {
   );
 }
 
+function shape(tag, attributes, ...children) {
+  const made = document.createElementNS("http://www.w3.org/2000/svg", tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  made.append(...children);
+  return made;
+}
+
+// An axis is [title, least, most]. A point is [x, y, what hovering over it shows].
+function plot(xAxis, yAxis, points, withDiagonal = false) {
+  const share = ([, least, most], value) => (value - least) / (most - least);
+  const x = (value) => 44 + 204 * share(xAxis, value);
+  const y = (value) => 188 - 180 * share(yAxis, value);
+  const ticks = ([, least, most]) => [0, 1, 2, 3, 4].map((step) => +(least + ((most - least) * step) / 4).toFixed(2));
+  return shape(
+    "svg",
+    { viewBox: "0 0 262 226", role: "img", "aria-label": `${yAxis[0]} against ${xAxis[0]}` },
+    ...ticks(xAxis).map((tick) => shape("text", { x: x(tick), y: 202 }, tick)),
+    ...ticks(yAxis).map((tick) => shape("text", { x: 30, y: y(tick) + 4 }, tick)),
+    ...ticks(yAxis).map((tick) => shape("path", { d: `M44 ${y(tick)}H248` })),
+    shape("path", { d: withDiagonal ? "M44 188L248 8" : "", class: "ideal" }),
+    shape("text", { x: 146, y: 220 }, xAxis[0]),
+    shape("text", { transform: "translate(10 98) rotate(-90)" }, yAxis[0]),
+    shape("polyline", { points: points.map((point) => `${x(point[0])},${y(point[1])}`).join(" ") }),
+    ...points.map((point) => shape("circle", { cx: x(point[0]), cy: y(point[1]), r: 3 }, shape("title", {}, point[2]))),
+  );
+}
+
+function drawPlots() {
+  byId("calibration").textContent =
+    `Calibration error ${data.calibration_error.toFixed(3)}, over the nodes scored 0.05 or more.` +
+    (data.calibrated ? "" : " This model is not calibrated.");
+  const bins = data.reliability.map((bin) => [bin.score, bin.right, `${count(bin.nodes)} nodes`]);
+  byId("reliability").append(plot(["Score", 0, 1], ["Share that is right", 0, 1], bins, true));
+  const lowest = Math.min(80, ...data.trade_off.map((step) => step.answer_precision));
+  const precision = ["Precision", Math.floor(lowest / 20) * 20, 100];
+  const deepest = Math.ceil(Math.max(1, ...data.trade_off.map((step) => step.mean_depth)));
+  const curve = (key) => data.trade_off.map((step) => [step[key], step.answer_precision, `Score ${step.min_score}`]);
+  byId("trade-off").append(
+    plot(["Rows answered", 0, 100], precision, curve("coverage")),
+    plot(["Mean depth", 0, deepest], precision, curve("mean_depth")),
+  );
+}
+
 byId("summary").textContent = `${count(data.rows)} rows, ${count(nodes.names.length)} nodes. Scores are in percent.`;
 byId("headline").append(
   ...data.headline.map(([title, value]) => element("div", {}, element("b", {}, value.toFixed(1)), title)),
@@ -134,4 +177,5 @@ fillTable(
 );
 fillPaged(byId("tree"), childrenOf(nodes.names.length), branch);
 setUpSearch();
+drawPlots();
 byId("mistakes").append(...(data.mistakes.length ? data.mistakes.map(mistake) : ["None"]));

@@ -6,6 +6,7 @@ import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -22,11 +23,13 @@ from .batching import shortened
 from .configuration_base import HierarchicalConfig
 from .decisions import Answer, Rule
 from .explanations import add_explanations
-from .lexicon import Tokens
+from .lexical_channel import LexicalChannel
+from .lexicon import Bag, Lexicon, Tokens
 from .node_sets import PADDING, NodeSets, pad_rows
 from .paths import Paths
 from .predictor import Predictor
 from .tensors import Choices, Text, pad
+from .words import Words
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 PUSH_OPTIONS = ("push_to_hub", "repo_id", "token", "private", "commit_message", "create_pr")
@@ -125,6 +128,35 @@ class HierarchicalClassifier(Predictor, PreTrainedModel):
         marks = self.call_tokenizer("a", self.config.read_tokens, return_special_tokens_mask=True)
         return [*marks["special_tokens_mask"][::-1], 0].index(0)
 
+    @property
+    def lexicon(self) -> Lexicon | None:
+        channel = getattr(self, "lexical", None)
+        return None if channel is None else channel.arrays()
+
+    def set_lexicon(self, lexicon: Lexicon | None, rows: int = 0) -> None:
+        """Give the lexical channel these weights, which were fitted to this many rows."""
+        self.lexical = None if lexicon is None else LexicalChannel.of(lexicon).to(self.device)
+        self.config.lexical_size = None if lexicon is None else [len(lexicon.rarities), len(lexicon.keys), rows]
+
+    def bag_of(self, input_ids: Tensor, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> Bag | None:
+        if (lexicon := self.lexicon) is None:
+            return None
+        rows = (input_ids.where(attention_mask.bool(), PADDING) if lexical_ids is None else lexical_ids).cpu().numpy()
+        return Bag.of([ids[ids != PADDING] for ids in rows], lexicon.rarities)
+
+    def words(self, text: Text) -> Words:
+        return Words(self.taxonomy, self.lexicon, text.bag)
+
+    def word_logits(self, text: Text, rows: Ints, nodes: Ints) -> Tensor:
+        """`Words.logits`, with a gradient towards the text's `bag_values`."""
+        words, tensor = self.words(text), partial(torch.as_tensor, device=text.states.device)
+        logits = tensor(words.logits(self.config, rows, nodes).astype(np.float32))
+        if text.bag is not None and text.bag_values is not None:
+            places, items, weights = words.terms(self.config, rows, nodes)
+            change = (text.bag_values - text.bag_values.detach())[tensor(items)]
+            logits = logits.index_add(0, tensor(places), tensor(weights.astype(np.float32)) * change)
+        return logits
+
     def expire_calibration(self) -> None:
         if self.config.calibration is not None:
             self.config.calibration = {**self.config.calibration, "status": "stale"}
@@ -132,7 +164,7 @@ class HierarchicalClassifier(Predictor, PreTrainedModel):
     def prepare(self, texts: Iterable[str], labels: Iterable[Iterable[Label]]) -> dict[str, list[list[int]]]:
         """Training features for `Dataset.map(batched=True)`. Each text has a list of ids, names or paths."""
         rows = [[row] if isinstance(row, str) else row or [] for row in labels]
-        nodes = NodeSets.from_lists([[self._lookup.find(label) for label in row if len(label)] for row in rows])
+        nodes = NodeSets.from_lists([[self.lookup.find(label) for label in row if len(label)] for row in rows])
         return {"input_ids": self.tokenize(texts), "labels": nodes.deepest(self.taxonomy).to_lists()}
 
     def collate(self, features: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:

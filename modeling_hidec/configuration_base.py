@@ -30,6 +30,11 @@ class HierarchicalConfig(PreTrainedConfig):
         beam_size: How many paths the search keeps per text and level. By default 4, or 16 on multi-path data.
         max_tokens: The encoder reads this many tokens of a text.
         logit_scale: The factor on the network's logits in prediction. Calibration fits it.
+        lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
+        lexical_size: Its vocabulary, its number of weights, and the rows that they were fitted to.
+        lexical_weight: The factor on its linear scores. Calibration fits this and the next two.
+        name_weight: The factor on its matches of names.
+        child_bias: Added to every child's logit in prediction.
         calibration: Its `status`, which is `fitted`, `zero-shot` or `stale`, and what else it fitted.
     """
 
@@ -43,6 +48,11 @@ class HierarchicalConfig(PreTrainedConfig):
     beam_size: int | None = None
     max_tokens: int = 256
     logit_scale: float = 1.0
+    lexical_tokens: int = 0
+    lexical_size: list[int] | None = None
+    lexical_weight: float = 0.0
+    name_weight: float = 0.0
+    child_bias: float = 0.0
     calibration: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -68,7 +78,12 @@ class HierarchicalConfig(PreTrainedConfig):
     @property
     def read_tokens(self) -> int:
         """How many tokens of a text reach any part of the model."""
-        return self.max_tokens
+        return max(self.max_tokens, self.lexical_tokens * self.reads_words)
+
+    @property
+    def reads_words(self) -> bool:
+        """Whether training gives the model a lexical channel."""
+        return False
 
     @property
     def implies_ancestors(self) -> bool:

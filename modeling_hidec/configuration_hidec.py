@@ -20,11 +20,6 @@ class HiDecConfig(EncoderClassifierConfig):
         label_bias: Give each node a bias as a child and one for its `[END]`.
         paper_rule: Follow only the children whose conditional probability reaches 0.5, or on single-path data the
             likeliest. Set `threshold` to 0 with it to get the paper's answers.
-        lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
-        lexical_size: Its vocabulary, its number of weights, and the rows that they were fitted to.
-        lexical_weight: The factor on its linear scores. Calibration fits this and the next two.
-        name_weight: The factor on its matches of names.
-        child_bias: Added to every child's logit in prediction.
     """
 
     model_type = "hidec"
@@ -40,12 +35,7 @@ class HiDecConfig(EncoderClassifierConfig):
     level_embedding: bool = True
     label_bias: bool = True
     paper_rule: bool = False
-    lexical_tokens: int = 0
-    lexical_size: list[int] | None = None
-    lexical_weight: float = 0.0
-    name_weight: float = 0.0
-    child_bias: float = 0.0
 
     @property
-    def read_tokens(self) -> int:
-        return max(self.max_tokens, self.lexical_tokens)
+    def reads_words(self) -> bool:
+        return self.lexical_tokens > 0

@@ -55,3 +55,7 @@ class Seq2TreeConfig(HierarchicalConfig, T5Config):
     @property
     def decides_one_path(self) -> bool:
         return self.single_path and self.constrained and not self.paper_rule
+
+    @property
+    def reads_words(self) -> bool:
+        return self.lexical_tokens > 0 and self.decides_one_path

@@ -118,7 +118,7 @@ class EncoderClassifier(HierarchicalClassifier):
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         if encoder_states is None:
             encoder_states = self.run_encoder(input_ids, mask)
-        return Text(encoder_states.to(self.dtype), mask.bool())
+        return Text(encoder_states.to(self.dtype), mask.bool(), self.bag_of(input_ids, mask, lexical_ids))
 
     def run_encoder(self, input_ids: Tensor, mask: Tensor) -> Tensor:
         """Each window begins with the text's first token, such as `[CLS]`. A result never depends on the padding."""

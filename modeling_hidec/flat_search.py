@@ -22,7 +22,7 @@ def flat_paths(taxonomy: Taxonomy, config: Any, rule: Rule, logits: Floats, may_
     logits = config.logit_scale * np.pad(logits.T.astype(np.float64), ((0, 1), (0, 0)))
     below_start = np.ones(logits.shape, bool)
     if rule.scope is not None:
-        below_start = taxonomy.root == np.broadcast_to(rule.scope.starts, logits.shape)
+        below_start = np.tile(rule.scope.starts == taxonomy.root, (len(logits), 1))
         below_start[rule.scope.starts, np.arange(logits.shape[1])] = True
         for layer in taxonomy.layers:
             below_start[layer] |= below_start[taxonomy.first_parents[layer]]

@@ -130,6 +130,14 @@ class HierarchyDecoder(nn.Module):
     def __init__(self, config: HiDecConfig) -> None:
         super().__init__()
         self.layers = nn.ModuleList(DecoderLayer(config) for _ in range(config.decoder_layers))
+        self.memory_shape = (
+            config.decoder_layers,
+            3,
+            2,
+            config.decoder_heads,
+            config.hidden_size // config.decoder_heads,
+        )
+        """What `step` keeps of a node: per layer and token, a key and a value."""
 
     def forward(
         self, x: Tensor, rows: Ints, visible: Tensor, wanted: Ints, text: Text
@@ -162,7 +170,7 @@ class HierarchyDecoder(nn.Module):
 
         Args:
             x: `[paths, 3, hidden]`, the embedded `(`, node and `)`.
-            past: `[paths, ancestors, layers, 3, 2, heads, head size]`.
+            past: `[paths, ancestors, *memory_shape]`.
             rows: Sorts the paths by their text.
 
         Returns:

@@ -19,6 +19,11 @@ class LexicalChannel(nn.Module):
         self._copied: tuple[list[torch.Tensor], Lexicon] | None = None
 
     @classmethod
+    def empty(cls, size: list[int] | None) -> Self | None:
+        """For a config's `lexical_size`, to load weights into."""
+        return cls(*size[:2]) if size else None
+
+    @classmethod
     def of(cls, lexicon: Lexicon) -> Self:
         channel = cls(len(lexicon.rarities), len(lexicon.keys))
         channel.load_state_dict({name: torch.tensor(array) for name, array in lexicon._asdict().items()})

@@ -1,14 +1,11 @@
-"""HiDEC's lexical channel: sparse linear scores over a text's tokens and token pairs. Only numpy is needed."""
+"""The lexical channel's data: texts as tokens and token pairs, and sparse weights for them. Only numpy is needed."""
 
 from collections.abc import Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, offsets_of, ranks, spans
-from constrained_generation.taxonomy import Taxonomy
-
-from .node_sets import NODE_MASK, pair_keys
+from constrained_generation.arrays import Floats, Ints, offsets_of, spans
 
 FEATURE_BITS = 39
 """A weight's key is its parent's number above this many bits of its feature's."""
@@ -21,8 +18,6 @@ CONSTANT = 2**FEATURE_BITS - 1
 UNIT = 2**16
 """Weights and rarities are stored as whole multiples of 1 / UNIT, which no change of a model's dtype rounds."""
 PAIR_WEIGHT = 0.4
-MOST_NAMES = 64
-"""So many of the names that fit a text count for their ancestors."""
 
 Tokens = Sequence[int] | np.ndarray
 
@@ -110,68 +105,3 @@ class Lexicon(NamedTuple):
             self.targets[entries].astype(np.int64),
             self.weights[entries] / UNIT,
         )
-
-
-Terms = tuple[Ints, Ints, Floats]
-"""For each term of some sums: the sum's position, the position in the bag, and the weight."""
-
-
-class Words:
-    """The lexical channel's two scores for a batch of texts.
-
-    A child's first score is its linear classifier's. The second is the cosine between the text and the name that
-    fits it best, at the child or anywhere below, so that a label without examples can be found from the top.
-
-    The methods take the text of each of `nodes`, and the result of `taxonomy.children_of(nodes)`. Their scores are
-    those of the children, and then of `[END]` under each node.
-    """
-
-    def __init__(self, lexicon: Lexicon, taxonomy: Taxonomy, bag: Bag) -> None:
-        self.lexicon, self.bag = lexicon, bag
-        everyone = np.arange(len(bag.offsets) - 1)
-        rows, self._items, named, self._weights = lexicon.look_up(bag, everyone, np.full(len(everyone), NAMES))
-        self._named, self._groups = np.unique(pair_keys(rows, named), return_inverse=True)
-        self._cosines = np.append(np.bincount(self._groups, self._weights * bag.values[self._items]), 0)
-        sources = (ranks(self._named >> 32, self._cosines[:-1]) < MOST_NAMES).nonzero()[0]
-        keys = self._named[sources]
-        found = [(keys, sources)]
-        while len(keys):
-            owners, parents = taxonomy.parents_of(keys & NODE_MASK)
-            keys, sources = self._best(keys[owners] & ~NODE_MASK | parents, sources[owners])
-            found.append((keys, sources))
-        self._below = self._best(*map(np.concatenate, zip(*found, strict=True)))
-        """(Row, node) keys, and for each the place in `_named` of the best name at the node or below it."""
-
-    def scores(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> tuple[Floats, Floats]:
-        places, items, weights = self.linear_terms(rows, nodes, owners, children)
-        linear = np.bincount(places, weights * self.bag.values[items], len(children) + len(nodes))
-        return linear, self._cosines[self._best_names(rows, nodes, owners, children)]
-
-    def linear_terms(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Terms:
-        asked, items, child, weights = self.lexicon.look_up(self.bag, rows, nodes)
-        places = pair_keys(owners, children).searchsorted(pair_keys(asked, child))
-        return np.where(child == nodes[asked], len(children) + asked, places), items, weights
-
-    def name_terms(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Terms:
-        names, order = self._best_names(rows, nodes, owners, children), np.argsort(self._groups)
-        places, terms = spans(*(self._groups[order].searchsorted(names, side) for side in ("left", "right")))
-        return places, self._items[order[terms]], self._weights[order[terms]]
-
-    def _best_names(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Ints:
-        """Places in `_named`, or -1. `[END]` has the node's own name."""
-        keys, sources = self._below
-        own = _find(self._named, pair_keys(rows, nodes))
-        return np.concatenate([np.append(sources, -1)[_find(keys, pair_keys(rows[owners], children))], own])
-
-    def _best(self, keys: Ints, sources: Ints) -> tuple[Ints, Ints]:
-        """Each key once and in order, with the best of its sources."""
-        order = np.lexsort((-self._cosines[sources], keys))
-        keys, first = keys[order], np.ones(len(keys), bool)
-        first[1:] = keys[1:] != keys[:-1]
-        return keys[first], sources[order[first]]
-
-
-def _find(known: Ints, keys: Ints) -> Ints:
-    """Each key's position among the sorted `known`, or -1."""
-    places = known.searchsorted(keys)
-    return np.where(known.take(places, mode="clip") == keys, places, -1) if len(known) else places - 1

@@ -9,6 +9,7 @@ from constrained_generation.errors import HidecError
 from .auto import MODELS
 from .classifier import HierarchicalClassifier
 from .hardware import best_device
+from .opening import is_export
 
 
 def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> HierarchicalClassifier:
@@ -16,6 +17,8 @@ def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> Hiera
     source = os.fspath(checkpoint)
     if not os.path.isdir(source) and (os.path.exists(source) or source.startswith((".", "/")) or "/" not in source):
         raise HidecError(f"There is no model folder {source}. Give the output of a training, or a Hub id (owner/name).")
+    if is_export(source):
+        raise HidecError(f"{source} is an ONNX export, which only predicts. Give the checkpoint that it was made from.")
     classes = {model.config_class.model_type: model for model in MODELS.values()}
     try:
         kind = PreTrainedConfig.get_config_dict(source)[0].get("model_type")

@@ -17,10 +17,9 @@ from .decisions import Rule
 from .encoder_classifier import EncoderClassifier
 from .hierarchy_decoder import Grid, HierarchyDecoder
 from .lexical_channel import LexicalChannel
-from .lexicon import Bag, Lexicon, Words
-from .node_sets import PADDING, NodeSets
+from .node_sets import NodeSets
 from .paths import Paths
-from .search import Level, Search, blended
+from .search import Level, Search
 from .subhierarchy import MARKERS, SubHierarchy, Targets, label_terms, own_tokens, roots, spell, to_sequence, unfold
 from .tensors import Choices, Text, pair_products
 
@@ -43,7 +42,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         self.embedding_dropout = nn.Dropout(config.embedding_dropout)
         self.decoder = HierarchyDecoder(config)
         self.decoder_output = nn.Linear(size, size) if config.pooled_text else None
-        self.lexical = LexicalChannel(*config.lexical_size[:2]) if config.lexical_size else None
+        self.lexical = LexicalChannel.empty(config.lexical_size)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -52,27 +51,6 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
                 nn.init.zeros_(parameter)
         else:
             super()._init_weights(module)
-
-    def set_lexicon(self, lexicon: Lexicon | None, rows: int = 0) -> None:
-        """Give the lexical channel these weights, which were fitted to this many rows."""
-        self.lexical = None if lexicon is None else LexicalChannel.of(lexicon).to(self.device)
-        self.config.lexical_size = None if lexicon is None else [len(lexicon.rarities), len(lexicon.keys), rows]
-
-    def encode(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        encoder_states: Tensor | None = None,
-        lexical_ids: Tensor | None = None,
-    ) -> Text:
-        text = super().encode(input_ids, attention_mask, encoder_states)
-        if self.lexical is None:
-            return text
-        rows = (input_ids.where(text.mask, PADDING) if lexical_ids is None else lexical_ids).cpu().numpy()
-        return text._replace(bag=Bag.of([ids[ids != PADDING] for ids in rows], self.lexical.arrays().rarities))
-
-    def words(self, text: Text) -> Words | None:
-        return Words(self.lexical.arrays(), self.taxonomy, text.bag) if self.lexical and text.bag else None
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.label_embeddings.weight.device)
@@ -132,11 +110,9 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
         config, labels = self.config, NodeSets(len(nodes), np.arange(len(nodes)), nodes)
         child_logits, end_logits, asked, targets = self.teacher_forced(text, labels)
-        logits = torch.cat([config.logit_scale * child_logits + config.child_bias, config.logit_scale * end_logits])
-        if (words := self.words(text)) and text.bag_values is not None:
-            for factor, terms in ((config.lexical_weight, words.linear_terms), (config.name_weight, words.name_terms)):
-                places, items, weights = map(self.tensor, terms(targets.rows, asked, targets.owners, targets.children))
-                logits = logits.index_add(0, places, factor * weights.float() * text.bag_values[items])
+        logits = config.logit_scale * torch.cat([child_logits, end_logits]) + self.word_logits(
+            text, targets.rows, asked
+        )
         if config.single_path:
             owners = self.tensor(np.concatenate([targets.owners, np.arange(len(asked))]))
             logits = logits - group_logsumexp(logits, owners, len(asked))[owners]
@@ -144,12 +120,12 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         return (right if config.single_path else functional.logsigmoid(right)).sum()
 
     def choices(self, text: Text, labels: NodeSets) -> Choices:
-        """The features are those that `logit_scale`, `lexical_weight`, `name_weight` and `child_bias` multiply."""
         child_logits, end_logits, nodes, targets = self.teacher_forced(text, labels)
-        groups, shares = self._outcomes(targets)
-        logits, words = torch.cat([child_logits, end_logits]).cpu().numpy(), self.words(text)
-        lexical = words.scores(targets.rows, nodes, targets.owners, targets.children) if words else [0 * logits] * 2
-        return Choices(np.column_stack([logits, *lexical, np.arange(len(groups)) < len(child_logits)]), groups, shares)
+        logits, (groups, shares) = torch.cat([child_logits, end_logits]).cpu().numpy(), self._outcomes(targets)
+        features = np.column_stack([logits, self.words(text).features(targets.rows, nodes)])
+        return Choices(
+            features, groups, shares, (targets.rows[groups], nodes[groups], np.append(targets.children, nodes))
+        )
 
     def _outcomes(self, targets: Targets) -> tuple[Ints, Floats]:
         """For the children and then each `[END]`: the node asked, and the right probability."""
@@ -167,8 +143,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             queries = self.queries(states_of(level, inner), pooled.index_select(0, self.tensor(level.rows[inner])))
             return self.score_children(queries, level.nodes[inner], owners, children).cpu().numpy()
 
-        step = blended(network, config, self.words(text))
-        return Search(self.taxonomy, config, rule, len(text.states), step).run()
+        return Search(self.taxonomy, config, rule, len(text.states), network, self.words(text)).run()
 
     def head_attentions(self, text: Text, labels: NodeSets) -> dict[str, Any]:
         tree = unfold(self.taxonomy, labels, one_route=self.config.single_path)[0].with_ends(self.taxonomy)
@@ -188,9 +163,7 @@ class IncrementalDecoding:
     """The states of the paths to expand. A path is computed once, from its ancestors' keys and values."""
 
     def __init__(self, model: HiDecForHierarchicalClassification, text: Text) -> None:
-        config, self.model, self.text = model.config, model, text
-        heads = config.decoder_heads
-        self.memory = text.states.new_empty(0, config.decoder_layers, 3, 2, heads, config.hidden_size // heads)
+        self.model, self.text, self.memory = model, text, text.states.new_empty(0, *model.decoder.memory_shape)
 
     def __call__(self, level: Level, inner: Ints) -> Tensor:
         model, ancestors = self.model, level.ancestors[inner]

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -35,13 +35,35 @@ from constrained_generation.taxonomy import Taxonomy
 from .classifier import ClassifierOutput, HierarchicalClassifier
 from .configuration_seq2tree import Seq2TreeConfig
 from .decisions import Rule
+from .lexical_channel import LexicalChannel
 from .node_sets import NodeSets
 from .paths import Paths
-from .sequence_search import sequence_paths
+from .sequence_search import places_among_children, sequence_paths
 from .tensors import Choices, Text, pad, pair_products
+from .words import Words
 
 SPECIAL_TOKENS = {"pad_token_id": ROOT_TOKEN, "decoder_start_token_id": ROOT_TOKEN, "eos_token_id": EOS_TOKEN}
 NAME_TOKENS = 64
+
+
+class Steps(NamedTuple):
+    """The steps of some sequences at which more than one token is allowed."""
+
+    rows: Ints
+    nodes: Ints
+    """On a single path, the node that each step stands at."""
+    owners: Ints
+    """The step of each allowed token."""
+    tokens: Ints
+    logits: Tensor
+    is_right: Bools
+
+
+def _cross_entropy(steps: Steps, smoothing: float) -> Tensor:
+    logits, owners = steps.logits, steps.owners
+    shares = (1 - smoothing) * steps.is_right + smoothing / np.bincount(owners)[owners]
+    totals = group_logsumexp(logits, torch.as_tensor(owners, device=logits.device), len(steps.rows))
+    return totals.sum() - (logits * logits.new_tensor(shares)).sum()
 
 
 class OutputLayer(nn.Embedding):
@@ -68,6 +90,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         super().__init__(config)
         self.set_input_embeddings(nn.Embedding(config.text_vocab_size, config.d_model))
         self.lm_head = OutputLayer(config.vocab_size, config.d_model)
+        self.lexical = LexicalChannel.empty(config.lexical_size)
         self.post_init()
 
     @classmethod
@@ -124,7 +147,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
     @functools.wraps(T5ForConditionalGeneration.forward, assigned=())  # `generate` and `Trainer` read the signature.
     def forward(self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Any) -> Any:
         """With decoder inputs, T5's own forward pass. Otherwise as the other model types: `labels` holds nodes."""
-        labels = inputs.pop("labels", None)
+        labels, lexical_ids = inputs.pop("labels", None), inputs.pop("lexical_ids", None)
         if labels is None and any(
             inputs.get(name) is not None for name in ("decoder_input_ids", "decoder_inputs_embeds")
         ):
@@ -134,43 +157,54 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         fields: dict[str, Any] = {}
         if labels is None or not self.training:
-            fields = self.answer_fields(self.score_paths(input_ids=input_ids, attention_mask=mask))
+            fields = self.answer_fields(
+                self.score_paths(input_ids=input_ids, attention_mask=mask, lexical_ids=lexical_ids)
+            )
         else:
             self.expire_calibration()
         if labels is not None:
             fields["loss"] = self.head_loss(self.encode(input_ids, mask), self.node_sets(labels)) / len(input_ids)
         return ClassifierOutput(**fields)
 
-    def encode(self, input_ids: Tensor, attention_mask: Tensor) -> Text:
-        return Text(self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0], attention_mask.bool())
+    def encode(self, input_ids: Tensor, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> Text:
+        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
+        return Text(states, attention_mask.bool(), self.bag_of(input_ids, attention_mask, lexical_ids))
 
     def head_loss(self, text: Text, labels: NodeSets) -> Tensor:
         """Equations 3 and 4, summed over the rows."""
-        return self._cross_entropy(text, self._targets(labels), self.config.label_smoothing)
+        return _cross_entropy(self._teacher_forced(text, self._targets(labels)), self.config.label_smoothing)
 
     def summed_log_scores(self, text: Text, nodes: Ints) -> Tensor:
         """Of the sequences that begin with each node's route."""
         routes = [[FIRST_LABEL + step for step in self.taxonomy.route(node)] for node in nodes.tolist()]
-        return -self._cross_entropy(text, routes, smoothing=0.0)
+        steps = self._teacher_forced(text, routes)
+        if self.config.decides_one_path:
+            places = places_among_children(self.taxonomy, steps.nodes, steps.owners, steps.tokens)
+            words = self.word_logits(text, steps.rows, steps.nodes)[places]
+            steps = steps._replace(logits=self.config.logit_scale * steps.logits + words)
+        return -_cross_entropy(steps, smoothing=0.0)
 
     def choices(self, text: Text, labels: NodeSets) -> Choices:
-        logits, owners, is_right = self._teacher_forced(text, self._targets(labels))
-        return Choices(logits.cpu().numpy()[:, None], owners, is_right.astype(np.float32))
+        """Only single-path calibration asks."""
+        steps = self._teacher_forced(text, self._targets(labels))
+        places = places_among_children(self.taxonomy, steps.nodes, steps.owners, steps.tokens)
+        features = np.column_stack(
+            [steps.logits.cpu().numpy(), self.words(text).features(steps.rows, steps.nodes)[places]]
+        )
+        parents = steps.nodes[steps.owners]
+        links = (
+            steps.rows[steps.owners],
+            parents,
+            np.where(steps.tokens < FIRST_LABEL, parents, steps.tokens - FIRST_LABEL),
+        )
+        return Choices(features, steps.owners, steps.is_right.astype(np.float32), links)
 
     def _targets(self, labels: NodeSets) -> list[list[int]]:
         write = linearize if self.config.linearized else list_flat
         most = 1 if self.config.decides_one_path else None  # That vocabulary cannot write a stray row's second path.
         return [write(self.taxonomy, nodes[:most]) for nodes in labels.deepest(self.taxonomy).to_lists()]
 
-    def _cross_entropy(self, text: Text, sequences: list[list[int]], smoothing: float) -> Tensor:
-        """Summed over the steps."""
-        logits, owners, is_right = self._teacher_forced(text, sequences)
-        shares = (1 - smoothing) * is_right + smoothing / np.bincount(owners)[owners]
-        totals = group_logsumexp(logits, torch.as_tensor(owners, device=logits.device), int(owners[-1]) + 1)
-        return totals.sum() - (logits * logits.new_tensor(shares)).sum()
-
-    def _teacher_forced(self, text: Text, sequences: list[list[int]]) -> tuple[Tensor, Ints, Bools]:
-        """Each allowed token's logit, its step, and whether it is right. A step without a choice is left out."""
+    def _teacher_forced(self, text: Text, sequences: list[list[int]]) -> Steps:
         grammar = self.grammar(for_targets=True)
         fed, places, states, targets = [], [], [], []
         for row, tokens in enumerate(sequences):
@@ -188,15 +222,19 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         queries = hidden[tuple(zip(*places, strict=True))].float()
         queries = queries * (self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1)
         owners, allowed = grammar.allowed(states)
-        return pair_products(queries, self.lm_head.rows, owners, allowed), owners, allowed == np.array(targets)[owners]
+        logits = pair_products(queries, self.lm_head.rows, owners, allowed)
+        last = np.array([sequences[row][at - 1] - FIRST_LABEL if at else self.taxonomy.root for row, at in places])
+        return Steps(np.array(places)[:, 0], last, owners, allowed, logits, allowed == np.array(targets)[owners])
 
     @torch.no_grad()
-    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
+    def score_paths(self, rule: Rule | None = None, **inputs: Any) -> Paths:
         stepper = Stepper(self, inputs["input_ids"], inputs["attention_mask"])
-        return sequence_paths(self.config, rule or self.rule(), self.grammar(), stepper, len(inputs["input_ids"]))
+        words = Words(self.taxonomy, self.lexicon, self.bag_of(**inputs))
+        return sequence_paths(self.config, rule or self.rule(), self.grammar(), stepper, words)
 
     def generate(self, *args: Any, logits_processor: Any = None, **kwargs: Any) -> Any:
         """T5's `generate`, over the dynamic vocabulary and long enough to finish, unless the config turns that off."""
+        kwargs.pop("lexical_ids", None)
         processors = LogitsProcessorList(logits_processor or [])
         if self.config.constrained:
             processors.append(GrammarLogitsProcessor(self.grammar(), renormalize=True, prompt_length=1))

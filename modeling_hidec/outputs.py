@@ -34,10 +34,13 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
 
 
 @contextmanager
-def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
-    """An empty folder beside `path` to fill. It takes that name, which must be free, only if the block succeeds."""
+def new_folder(path: str | os.PathLike[str], replace: bool = False) -> Iterator[Path]:
+    """An empty folder beside `path` to fill. It takes that name only if the block succeeds.
+
+    The name must be free, unless its folder is to be replaced.
+    """
     target = Path(path).resolve()
-    if target.exists():
+    if target.exists() and not replace:
         raise HidecError(f"{path} already exists. Remove it, or choose another output.")
     draft = target.with_name(f".{target.name}.{os.getpid()}.partial")
     try:
@@ -46,6 +49,10 @@ def new_folder(path: str | os.PathLike[str]) -> Iterator[Path]:
         raise HidecError(f"Cannot write {path}: {error.strerror}.") from error
     try:
         yield draft
+        if replace:
+            replaced = target.rename(draft.with_suffix(".replaced"))
         draft.rename(target)
+        if replace:
+            shutil.rmtree(replaced)
     finally:
         shutil.rmtree(draft, ignore_errors=True)

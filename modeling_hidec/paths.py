@@ -31,7 +31,7 @@ class Paths(NamedTuple):
         """Only the paths of some texts, which keep their numbers."""
         kept = keep[self.rows]
         parents = np.where(self.parents < 0, -1, (kept.cumsum() - 1)[self.parents])
-        return Paths(self.size, *(x[kept] for x in (self.rows, self.nodes, parents, self.scores, self.endings)))
+        return Paths(self.size, self.rows[kept], self.nodes[kept], parents[kept], self.scores[kept], self.endings[kept])
 
     def depths(self, positions: Ints | slice = slice(None)) -> Ints:
         above = self.parents[positions]

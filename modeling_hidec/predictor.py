@@ -32,6 +32,7 @@ class Predictor:
     """A subclass gives `config` and the two methods that are not implemented."""
 
     config: Any
+    name_or_path: str
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         """At least one per text."""
@@ -57,7 +58,7 @@ class Predictor:
         return (self.config.calibration or {}).get("status") == "fitted"
 
     @cached_property
-    def _lookup(self) -> Lookup:
+    def lookup(self) -> Lookup:
         return Lookup(self.taxonomy)
 
     def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
@@ -126,7 +127,7 @@ class Predictor:
         rows = [_checked(number, row) for number, row in enumerate(texts)]
         limits, scope = {"start": start, "allow": allow, "block": block}, None
         if rows and (any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())):
-            scope = Scope.of(self._lookup, limits, rows)
+            scope = Scope.of(self.lookup, limits, rows)
         rule = self.decision_rule(top_k, leaves_only, threshold, max_depth, precision, min_score, scope)
         if top_k is None:
             rule = replace(rule, floor=NEGLIGIBLE * (scope is None) if rule.single_path else rule.least_raw_score)

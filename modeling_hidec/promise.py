@@ -14,6 +14,9 @@ import numpy as np
 from constrained_generation.errors import HidecError
 
 CONFIDENCE = 0.95
+STARTS = (2.0, 0.5, 0.1)
+"""A sequence starts at the score whose distance from 1 is each of these times that of the precision."""
+RISK = (1 - CONFIDENCE) / len(STARTS)
 LEAST_ROWS = 120
 """From this many validation rows on, a third is set aside for the promise."""
 SCORES = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
@@ -26,15 +29,15 @@ the `wrong` ones."""
 def least_score(evidence: Evidence, precision: float, single_path: bool) -> float | None:
     """The lowest score that keeps the promise, if one does.
 
-    A sequence that began at the top would fail for want of answers. So two share the risk: one begins where
-    calibrated scores make the promise safe, and one higher up. Neither start depends on the rows.
+    A sequence that began at the top would fail for want of answers. So several share the risk, and begin
+    around the score at which calibrated scores make the promise safe. No start depends on the rows.
     """
-    risk, passed = (1 - CONFIDENCE) / 2, []
+    passed = []
     tests = [*zip(*(evidence[key] for key in ("scores", "answered", "loss", "answers", "wrong")), strict=True)]
-    for start in (precision - (1 - precision) * single_path, (1 + precision) / 2):
+    for start in (1 - (1 - precision) * factor + 1e-9 for factor in STARTS):
         for score, answered, loss, answers, wrong in (test for test in tests if test[0] <= max(start, tests[-1][0])):
             chance = _binomial_tail(math.ceil(loss - 1e-6), answered, 1 - precision)
-            if chance * (1 if single_path else math.e) > risk or wrong > (1 - precision) * answers:  # Bentkus's e.
+            if chance * (1 if single_path else math.e) > RISK or wrong > (1 - precision) * answers:  # Bentkus's e.
                 break
             passed.append(score)
     return min(passed, default=None)
@@ -63,7 +66,7 @@ def promised_score(calibration: Mapping[str, Any] | None, precision: float, sing
     )
 
 
-def describe_promise(calibration: Mapping[str, Any], single_path: bool) -> str:
+def describe_promise(calibration: Any, single_path: bool) -> str:
     fitted, evidence = f"{calibration['rows']:,} rows fitted the calibration", calibration["evidence"]
     if not evidence:
         return f"{fitted}. None were set aside to promise a precision, as there are fewer than {LEAST_ROWS} in all."
@@ -72,7 +75,7 @@ def describe_promise(calibration: Mapping[str, Any], single_path: bool) -> str:
 
 
 def rows_needed(precision: float, single_path: bool) -> int:
-    return math.ceil(math.log((1 - CONFIDENCE) / 2 / (1 if single_path else math.e)) / math.log(precision))
+    return math.ceil(math.log(RISK / (1 if single_path else math.e)) / math.log(precision))
 
 
 @lru_cache(maxsize=4096)

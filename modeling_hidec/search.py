@@ -10,9 +10,9 @@ from constrained_generation.arrays import Bools, Floats, Ints, offsets_of, ranks
 from constrained_generation.taxonomy import Taxonomy
 
 from .decisions import Rule
-from .lexicon import Words
 from .node_sets import pair_keys
 from .paths import Paths
+from .words import Words
 
 NEGLIGIBLE = 1e-3
 """The `floor` of a single path, where only the answer is wanted."""
@@ -38,26 +38,12 @@ class Level(NamedTuple):
 
 
 Step = Callable[[Level, Ints, Ints, Ints], Floats]
-"""(level, the positions to expand, each candidate's parent among these, the candidates) -> the logits of the
-candidates, and then of `[END]` under each expanded path."""
+"""(level, the positions to expand, each candidate's parent among these, the candidates) -> the network's logits
+of the candidates, and then of `[END]` under each expanded path."""
 
 
 def sigmoid(logits: Floats) -> Floats:
     return np.exp(-np.logaddexp(0.0, -logits))
-
-
-def blended(network: Step, config: Any, words: Words | None) -> Step:
-    """The network's logits and the lexical channel's, with the weights that calibration gave them."""
-
-    def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
-        logits = config.logit_scale * network(level, inner, owners, children).astype(np.float64)
-        logits[: len(children)] += config.child_bias
-        if words is not None:
-            linear, names = words.scores(level.rows[inner], level.nodes[inner], owners, children)
-            logits += config.lexical_weight * linear + config.name_weight * names
-        return logits
-
-    return step
 
 
 class Search:
@@ -71,8 +57,9 @@ class Search:
     data the likeliest. That, and a decoder without the hierarchy mask, allow only the one sweep.
     """
 
-    def __init__(self, taxonomy: Taxonomy, config: Any, rule: Rule, size: int, step: Step) -> None:
+    def __init__(self, taxonomy: Taxonomy, config: Any, rule: Rule, size: int, step: Step, words: Words) -> None:
         self.taxonomy, self.rule, self.size, self.step = taxonomy, rule, size, step
+        self.config, self.words = config, words
         self.paper_rule, self.width = config.paper_rule, max(config.beam, rule.top_k or 0)
         self.exact = rule.top_k is not None and config.hierarchy_mask and not config.paper_rule
         rows, yes, roots = np.arange(size), np.ones(size, bool), np.full(size, taxonomy.root)
@@ -119,7 +106,8 @@ class Search:
     def _expand(self, depth: int, inner: Ints) -> None:
         level, rule, scope = self.levels[depth], self.rule, self.rule.scope
         owners, children = self.taxonomy.children_of(level.nodes[inner])
-        logits = self.step(level, inner, owners, children)
+        logits = self.config.logit_scale * self.step(level, inner, owners, children).astype(np.float64)
+        logits += self.words.logits(self.config, level.rows[inner], level.nodes[inner])
         decide = _softmax if rule.single_path else _sigmoids
         go, stop, goes, stops = decide(owners, logits[: len(children)], logits[len(children) :])
         level.endings[inner] = level.scores[inner] * (stop * stops if self.paper_rule and rule.single_path else stop)
@@ -152,7 +140,7 @@ class Search:
             rows[keep], children[keep], sources[keep], accepted[keep], ancestors, scores, scores * is_last, ~is_last
         )
         if depth + 1 < len(self.levels):
-            self.levels[depth + 1] = Level(*map(np.concatenate, zip(self.levels[depth + 1], new, strict=True)))
+            self.levels[depth + 1] = Level._make(map(np.concatenate, zip(self.levels[depth + 1], new, strict=True)))
         else:
             self.levels.append(new)
 
@@ -170,7 +158,8 @@ class Search:
         fit = endings > self.bars[rows]
         if self.rule.scope is not None:
             fit &= self.rule.scope.answerable(rows, nodes)
-        rows, nodes, endings = map(np.concatenate, zip(self.best, (rows[fit], nodes[fit], endings[fit]), strict=True))
+        rows, nodes = np.append(self.best[0], rows[fit]), np.append(self.best[1], nodes[fit])
+        endings = np.append(self.best[2], endings[fit])
         once = (ranks(pair_keys(rows, nodes), endings) == 0).nonzero()[0]
         places, count = ranks(rows[once], endings[once]), self.rule.top_k or 1
         kept, last = once[places < count], once[places == count - 1]

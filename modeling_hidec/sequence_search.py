@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from constrained_generation.arrays import Floats, Ints
-from constrained_generation.beam_search import Beam, beam_search
+from constrained_generation.beam_search import Beam, beam_search, normalised
 from constrained_generation.grammar import Grammar
 from constrained_generation.label_grammars import FIRST_LABEL
 from constrained_generation.stepping import Stepper
@@ -15,16 +15,16 @@ from constrained_generation.taxonomy import Taxonomy
 
 from .configuration_seq2tree import Seq2TreeConfig
 from .decisions import Rule
+from .node_sets import pair_keys
 from .paths import Paths, along_fixed_routes
+from .words import Words
 
 
-def sequence_paths(config: Seq2TreeConfig, rule: Rule, grammar: Grammar, stepper: Stepper, size: int) -> Paths:
+def sequence_paths(config: Seq2TreeConfig, rule: Rule, grammar: Grammar, stepper: Stepper, words: Words) -> Paths:
     """A node's score is the probability of the beams that hold it; on multi-path data, their share of all."""
     taxonomy, width = config.taxonomy, max(config.beam, 0 if rule.top_k is None else rule.top_k + 1)
-    is_limited = rule.scope is not None or rule.max_depth is not None or rule.leaves_only
-    steer = partial(_steer, taxonomy, rule) if is_limited else None
-    masses: dict[tuple[int, int], list[float]] = defaultdict(lambda: [0.0, 0.0])  # Score, ending.
-    for row, beams in enumerate(beam_search(grammar, stepper, size, width, config.logit_scale, steer)):
+    size, masses = len(stepper.mask), defaultdict[tuple[int, int], list[float]](lambda: [0.0, 0.0])  # Score, ending.
+    for row, beams in enumerate(beam_search(grammar, stepper, size, width, partial(_score, config, rule, words))):
         beams = beams[:1] if config.paper_rule else beams
         is_share = not (rule.single_path or config.paper_rule)
         total = np.logaddexp.reduce([beam.log_probability for beam in beams]) if is_share else 0.0
@@ -38,18 +38,32 @@ def sequence_paths(config: Seq2TreeConfig, rule: Rule, grammar: Grammar, stepper
     return along_fixed_routes(taxonomy, size, *np.array(list(masses)).T, *np.array(list(masses.values())).T)
 
 
-def _steer(taxonomy: Taxonomy, rule: Rule, beams: list[Beam], owners: Ints, tokens: Ints, steps: Floats) -> Floats:
-    """Force the known start. A single path is also kept from what cannot be an answer, which would waste the beam."""
-    scope, rows = rule.scope, np.array([beam.text for beam in beams])[owners]
+def places_among_children(taxonomy: Taxonomy, nodes: Ints, owners: Ints, tokens: Ints) -> Ints:
+    """Where `Words` scores the tokens that a single path allows at `nodes`. Closing is `[END]`."""
+    children = pair_keys(*taxonomy.children_of(nodes))
+    places = children.searchsorted(pair_keys(owners, np.maximum(tokens - FIRST_LABEL, 0)))
+    return np.where(tokens < FIRST_LABEL, len(children) + owners, places)
+
+
+def _score(
+    config: Seq2TreeConfig, rule: Rule, words: Words, beams: list[Beam], owners: Ints, tokens: Ints, logits: Floats
+) -> Floats:
+    """A known start is forced. A single path is kept from what cannot be an answer, which would waste the beam."""
+    taxonomy, scope, rows = config.taxonomy, rule.scope, np.array([beam.text for beam in beams])
     if rule.single_path:
-        here = np.array([beam.tokens[-1] - FIRST_LABEL if beam.tokens else taxonomy.root for beam in beams])[owners]
-        closes, is_cut = tokens < FIRST_LABEL, taxonomy.levels[here] == rule.max_depth
-        steps = np.where(is_cut, np.where(closes, 0, -np.inf), steps)
-        is_open = ~(closes & ~is_cut & rule.leaves_only)
+        nodes = np.array([beam.tokens[-1] - FIRST_LABEL if beam.tokens else taxonomy.root for beam in beams])
+        places = places_among_children(taxonomy, nodes, owners, tokens)
+        steps = normalised(
+            beams, owners, tokens, config.logit_scale * logits + words.logits(config, rows, nodes)[places]
+        )
+        closes, is_cut = tokens < FIRST_LABEL, taxonomy.levels[nodes[owners]] == rule.max_depth
+        is_open = np.where(is_cut, closes, ~(closes & rule.leaves_only))
         if scope is not None:
-            below = np.maximum(tokens - FIRST_LABEL, 0)
-            is_open &= np.where(closes, scope.answerable(rows, here), scope.passable(rows, below))
-        steps = np.where(is_open, steps, -np.inf)
+            may_go = scope.passable(rows[owners], np.maximum(tokens - FIRST_LABEL, 0))
+            is_open &= np.where(closes, scope.answerable(rows, nodes)[owners], may_go)
+        steps = np.where(is_open, steps * ~is_cut, -np.inf)
+    else:
+        steps = normalised(beams, owners, tokens, logits)
     if scope is not None:
         coming = [taxonomy.route(scope.starts[beam.text])[len(beam.tokens) :] for beam in beams]
         forced = np.array([FIRST_LABEL + route[0] if route else -1 for route in coming])[owners]

@@ -69,7 +69,7 @@ class TokenSequence(NamedTuple):
 
 def own_tokens(taxonomy: Taxonomy, nodes: Ints) -> Ints:
     """`[nodes, 3]`: `(`, the node and `)`."""
-    return nodes[:, None] * [0, 1, 0] + [taxonomy.root + OPEN, 0, taxonomy.root + CLOSE]
+    return np.array([[taxonomy.root + OPEN, node, taxonomy.root + CLOSE] for node in nodes.tolist()])
 
 
 def label_terms(

@@ -35,6 +35,8 @@ class Choices(NamedTuple):
     groups: Ints
     shares: Floats
     """The right probability of each."""
+    links: tuple[Ints, Ints, Ints] | None = None
+    """Where the lexical channel scores each: its row, the parent and the child, which for `[END]` is the parent."""
 
 
 def pad(rows: Sequence[Tokens], fill: int) -> Tensor:

@@ -7,6 +7,7 @@ from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import FlatForHierarchicalClassification, HiDecConfig
 from modeling_hidec.decisions import Rule
 from modeling_hidec.search import Search
+from modeling_hidec.words import Words
 
 SHOP = Taxonomy.from_paths(["Gift cards", "Toys > Dolls", "Toys > Kites"])
 
@@ -25,7 +26,7 @@ def decide(taxonomy, conditionals, single_path, threshold=0.5, **options):
         return logits(edges + [f"{parent}/" for parent in parents])
 
     rule = Rule(single_path, threshold, **options)
-    paths = Search(taxonomy, HiDecConfig(beam_size=4), rule, 1, step).run()
+    paths = Search(taxonomy, HiDecConfig(beam_size=4), rule, 1, step, Words(taxonomy, None, None)).run()
     answers = rule.choose(paths, taxonomy).answers(taxonomy)[0]
     return [(answer["label"], round(answer["score"], 4)) for answer in answers]
 

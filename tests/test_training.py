@@ -13,6 +13,7 @@ from modeling_hidec import evaluate, train
 from modeling_hidec.training import accelerator, cost, loop
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.language import language_hint
 from modeling_hidec.training.optimizer import LazyAdamW, clip_gradients
 from modeling_hidec.training.split import hold_out
 
@@ -42,7 +43,7 @@ def test_end_starts_from_how_often_rows_stop(fit):
     rows = [{"text": "billing", "label": "A" if n % 4 == 0 else "A > B"} for n in range(80)] + [
         {"text": "a", "label": "C"}
     ]
-    model, _ = fit(rows, epochs=0)
+    model, _ = fit(rows, epochs=0, config={"lexical_tokens": 0})
     assert {a["id"]: a["score"] for a in model.predict(["billing"], top_k=3)[0]}["A"] == pytest.approx(0.25, abs=0.05)
 
 
@@ -78,6 +79,28 @@ def test_full_takes_more_epochs_when_they_are_cheap(budget, epochs, fit, monkeyp
     assert fit(ticket_rows(40), recipe="full", epochs=None, batch_size=1)[1]["settings"]["epochs"] == epochs
 
 
+def test_a_tight_budget_freezes_the_lowest_layers_before_it_freezes_all(fit, encoder, monkeypatch):
+    monkeypatch.setattr(cost.Workload, "seconds", lambda self, plan: 0 if plan.frozen_share > 0.5 else 1e9)
+    model, record = fit(ticket_rows(9))
+    if record["device"] == "cpu":
+        assert (record["settings"]["recipe"], record["settings"]["frozen_share"]) == ("full", pytest.approx(2 / 3))
+        before, after = load_file(f"{encoder}/model.safetensors"), model.encoder.state_dict()
+        assert {name.split(".")[0] for name in after if not torch.equal(before[name], after[name])} == {"encoder"}
+
+
+@pytest.mark.parametrize(
+    ("texts", "names", "hint"),
+    [
+        (["The parcel is not here", "A café in Düsseldorf that my friend runs for the money"], ["Toys and games"], ""),
+        (["Das Paket ist nicht da"], ["Toys"], "The texts"),
+        (["我的包裹没有到"], ["Toys"], "The texts"),
+        (["The parcel is late"], ["Spiele und Puppen"], "The labels"),
+    ],
+)
+def test_other_languages_get_a_hint(texts, names, hint):
+    assert language_hint(texts, Taxonomy.from_paths(names))[: len(hint) or None] == hint
+
+
 @pytest.mark.parametrize(
     ("strays", "override", "single"), [(2, None, True), (3, None, False), (0, False, False), (9, True, True)]
 )
@@ -89,6 +112,10 @@ def test_single_path_data_is_detected_unless_overridden(strays, override, single
 @pytest.mark.parametrize("recipe", ["fast", "full"])
 def test_recorded_scores_are_those_of_the_saved_model_at_its_best_threshold(recipe, fit, tmp_path):
     validation = ticket_rows(60, 1, True)
+    validation += [
+        {**row, "text": f"{row['text']} {other['text'].split()[0]}"}
+        for row, other in zip(validation[1:], validation, strict=False)
+    ]
     model, record = fit(ticket_rows(120, 0, True), validation=validation, recipe=recipe)
     best = evaluate(tmp_path / "out", validation, quiet=True)["micro_f1"]
     assert record["scores"]["micro_f1"] == pytest.approx(best)

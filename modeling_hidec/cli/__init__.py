@@ -11,13 +11,17 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 
-from . import dataset, evaluate, metric, predict, push, taxonomy, train
+from . import calibrate, dataset, evaluate, export, init, metric, predict, push, taxonomy, train, update
 
 COMMANDS = {
     "train": train,
     "predict": predict,
     "evaluate": evaluate,
     "taxonomy": taxonomy,
+    "calibrate": calibrate,
+    "init": init,
+    "update": update,
+    "export": export,
     "push": push,
     "dataset": dataset,
     "metric": metric,

@@ -1,5 +1,4 @@
-"""Flags that several commands share, and flags made from collections.abc import Sequence
-from dataclasses of options."""
+"""Flags that several commands share, and flags made from dataclasses of options."""
 
 import argparse
 import json
@@ -7,6 +6,9 @@ from collections.abc import Sequence
 from dataclasses import fields
 from types import UnionType
 from typing import Any, get_args, get_origin
+
+from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
 
 from ..options import flag_of
 
@@ -34,6 +36,17 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id; its own code is never run")
     parser.add_argument("--leaves-only", action="store_true", help="never answer with an inner node")
     parser.add_argument("--threshold", type=float, metavar="P", help="the least score of a multi-path answer")
+    parser.add_argument(
+        "--precision", type=float, metavar="P", help="stop at a parent, or abstain, to keep this share of answers right"
+    )
+    parser.add_argument("--min-score", type=float, metavar="P", help="stop at the deepest node with this score")
+    parser.add_argument("--max-depth", type=int, metavar="N", help="answer no deeper than this level")
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def add_output_arguments(parser: argparse.ArgumentParser, help: str, required: bool = True) -> None:
+    parser.add_argument("--output", metavar="DIR", required=required, help=help)
+    parser.add_argument("--overwrite", action="store_true", help="replace what an earlier run saved there")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
@@ -63,3 +76,14 @@ class _SetItem(argparse.Action):
         except json.JSONDecodeError:
             parser.error(f"{flag} takes NAME=VALUE with a number, true or false, not {item!r}")
         setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | {name.replace("-", "_"): value})
+
+
+def read_taxonomy(file: str, language: str | None) -> Taxonomy:
+    try:
+        return Taxonomy.from_file(file, language=language)
+    except HidecError as error:
+        if " --" not in str(error).replace(" --language", ""):
+            raise
+        raise HidecError(
+            f"{error} Do so in `hidec taxonomy {file} --output taxonomy.json`, and use the file that it saves."
+        ) from error

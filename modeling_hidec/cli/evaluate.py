@@ -19,6 +19,14 @@ TITLES = {
     "hierarchical_recall": "Hierarchical recall",
     "hierarchical_f1": "Hierarchical F1",
     "exact_match": "Exact match",
+    "precision_at_1": "Precision@1",
+    "precision_at_3": "Precision@3",
+    "precision_at_5": "Precision@5",
+    "r_precision": "R-precision",
+    "hierarchical_auprc": "Hierarchical AUPRC",
+    "answer_precision": "Right answers",
+    "coverage": "Rows answered",
+    "mean_depth": "Mean depth",
 }
 
 
@@ -42,6 +50,7 @@ def run(as_json: bool, **arguments: Any) -> None:
     print(f"{'Rows':<24}{scores['rows']:>8,}")
     for name, title in TITLES.items():
         print(f"{title:<24}{scores[name]:>8.2f}")
+    print(f"{'Calibration error':<24}{scores['calibration_error']:>8.3f}")
     print(f"\n{'Precision':>9}{'Recall':>8}{'F1':>8}{'Support':>9}")
     for row in scores["per_level"] + scores.get("per_label", []):
         title = f"level {row['level']}" if "level" in row else join_path(row["path"])

@@ -4,12 +4,11 @@ import argparse
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.taxonomy import Taxonomy
 
 from ..data.options import ReadOptions
 from ..publishing.options import CardOptions, HubOptions
 from ..training.settings import RunOptions, Settings
-from .arguments import add_options, quieten_libraries
+from .arguments import add_options, quieten_libraries, read_taxonomy
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -28,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(taxonomy: str | None, language: str | None, **arguments: Any) -> None:
     if language and not taxonomy:
         raise HidecError("--language chooses among the names in a taxonomy file. Give --taxonomy too.")
-    arguments["taxonomy"] = _read_taxonomy(taxonomy, language) if taxonomy else None
+    arguments["taxonomy"] = read_taxonomy(taxonomy, language) if taxonomy else None
 
     import torch.distributed
 
@@ -38,14 +37,3 @@ def run(taxonomy: str | None, language: str | None, **arguments: Any) -> None:
     train(**arguments)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()
-
-
-def _read_taxonomy(file: str, language: str | None) -> Taxonomy:
-    try:
-        return Taxonomy.from_file(file, language=language)
-    except HidecError as error:
-        if " --" not in str(error).replace(" --language", ""):
-            raise
-        raise HidecError(
-            f"{error} Do so in `hidec taxonomy {file} --output taxonomy.json`, and train with the file that it saves."
-        ) from error

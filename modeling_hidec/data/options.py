@@ -31,6 +31,13 @@ class ReadOptions(TextOptions):
     skip_unknown: bool = option(False, "skip the rows with a label that the taxonomy does not settle, and count them")
 
 
+@dataclass(frozen=True)
+class LimitColumns:
+    start_column: str | None = option(None, "a column with each row's known node")
+    allow_column: str | None = option(None, "a column with each row's allowed subtrees: a list, or separated by |")
+    block_column: str | None = option(None, "a column with each row's blocked subtrees")
+
+
 def named_columns(options: TextOptions) -> list[str]:
     """Every text that the options may mean as a column's name."""
     given = [each for each in (options.text_column, getattr(options, "label_column", None)) if each]

@@ -31,6 +31,8 @@ class JsonLinesWriter:
         }
         if self._has_codes:
             line["codes"] = [answer.get("code") for answer in answers]
+        if any("calibrated" in answer for answer in answers):
+            line["calibrated"] = False
         if self._explain:
             line["explanations"] = [answer["explanation"] for answer in answers]
         print(json.dumps(line, ensure_ascii=False), file=self._file)

@@ -9,14 +9,14 @@ from constrained_generation.arrays import ranks, spans
 from constrained_generation.path_text import join_path
 from constrained_generation.taxonomy import Taxonomy
 
-from ..classifier import HierarchicalClassifier
 from ..data.examples import Examples
 from ..decisions import Choice, Rule
-from ..explanations import add_explanations
 from ..node_sets import NodeSets, pair_keys
 from ..paths import Paths
+from ..predictor import Predictor
+from .answers import answer_scores
 from .metrics import Counts
-from .ranking import answer_scores, reliability
+from .ranking import reliability
 
 HEADLINE = {
     "micro_f1": "Micro-F1",
@@ -31,7 +31,7 @@ MOST_CONFUSIONS, MOST_MISTAKES, SHOWN_CHARACTERS = 15, 25, 1500
 
 
 def analyse(
-    model: HierarchicalClassifier,
+    model: Predictor,
     examples: Examples,
     labels: NodeSets,
     paths: Paths,
@@ -102,7 +102,7 @@ def _nodes(taxonomy: Taxonomy, counts: Counts) -> dict[str, Any]:
 
 
 def _mistakes(
-    model: HierarchicalClassifier, examples: Examples, labels: NodeSets, gold: NodeSets, choice: Choice
+    model: Predictor, examples: Examples, labels: NodeSets, gold: NodeSets, choice: Choice
 ) -> list[dict[str, Any]]:
     """Each row's most confident wrong answer, for the rows where that is highest."""
     wrong = (~gold.contains(choice.rows, choice.nodes)).nonzero()[0]
@@ -110,7 +110,7 @@ def _mistakes(
     wrong = wrong[np.argsort(-choice.scores[wrong], kind="stable")[:MOST_MISTAKES]]
     shown = Choice(choice.paths, choice.positions[wrong], choice.scores[wrong])
     answers, mistakes = shown.answers(model.taxonomy), []
-    add_explanations(model, examples.texts, answers, shown.routes())
+    model.add_explanations(examples.texts, answers, shown.routes())
     for row in shown.rows.tolist():
         text, steps = examples.texts[row], answers[row][0]["explanation"]
         end = max([SHOWN_CHARACTERS, *(word["end"] for step in steps for word in step["words"])])

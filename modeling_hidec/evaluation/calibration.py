@@ -21,8 +21,8 @@ from ..promise import SCORES
 from ..tensors import Choices
 from ..training.corpus import Corpus
 from ..training.validation import best_threshold, score_corpus
+from .answers import outcomes
 from .metrics import score
-from .ranking import outcomes
 
 WEIGHTS = {"logit_scale": (0.3, 0.05), "lexical_weight": (1, 0.1), "name_weight": (5, 0), "child_bias": (1, -np.inf)}
 """How far data is expected to move each, and its least value."""
@@ -35,11 +35,8 @@ FLOOR = 0.005
 
 def reset_calibration(model: HierarchicalClassifier) -> None:
     """The weights that a model has until validation data fits them."""
-    is_hidec = isinstance(model, HiDecForHierarchicalClassification)
-    values = WITH_WORDS if is_hidec and model.lexical is not None else PLAIN
-    model.config.update(
-        dict(zip(WEIGHTS if is_hidec else ["logit_scale"], values, strict=False)) | {"calibration": None}
-    )
+    model.config.update(dict(zip(WEIGHTS, PLAIN if model.lexicon is None else WITH_WORDS, strict=True)))
+    model.config.calibration = None
 
 
 def fit_calibration(corpus: Corpus, promising: Bools, tune: bool) -> dict[str, Any]:
@@ -49,8 +46,8 @@ def fit_calibration(corpus: Corpus, promising: Bools, tune: bool) -> dict[str, A
     """
     model, config, taxonomy = corpus.model, corpus.model.config, corpus.model.taxonomy
     reset_calibration(model)
-    is_hidec = isinstance(model, HiDecForHierarchicalClassification)
-    if (is_hidec or config.decides_one_path) and not getattr(config, "paper_rule", False):
+    has_choices = config.decides_one_path or isinstance(model, HiDecForHierarchicalClassification)
+    if has_choices and not getattr(config, "paper_rule", False):
         choices = _gather_choices(corpus, (~promising).nonzero()[0])
         names = list(WEIGHTS)[: choices.features.shape[1]]
         prior = [(getattr(config, name), *WEIGHTS[name]) for name in names]
@@ -127,8 +124,9 @@ def _gather_choices(corpus: Corpus, rows: Ints) -> Choices:
             own = rows[batches[index]]
             labels = NodeSets.from_lists([corpus.labels[row] for row in own])
             choices = model.choices(model.encode(**corpus.batch(own, with_labels=False)), labels)
-            parts.append(choices._replace(groups=choices.groups + size))
+            parts.append((choices.features, choices.groups + size, choices.shares))
             size += len(choices.groups)
             if size > MOST_CANDIDATES:
                 break
-    return Choices(*map(np.concatenate, zip(*parts, strict=True)))
+    features, groups, shares = map(np.concatenate, zip(*parts, strict=True))
+    return Choices(features, groups, shares)

@@ -29,7 +29,7 @@ class HierarchicalF1(evaluate.Metric):
         )
 
     def _compute(
-        self, predictions: list[list[str]], references: list[list[str]], taxonomy: Any = None, **options: bool
+        self, predictions: list[list[str]], references: list[list[str]], taxonomy: Any = None, **options: Any
     ) -> dict[str, Any]:
         if taxonomy is None:
             taxonomy = sorted({label for rows in (references, predictions) for row in rows for label in row})

@@ -1,16 +1,17 @@
 """F1 and its hierarchical kin, counted over (row, node) pairs. Only numpy is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Floats, Ints, ranks
 from constrained_generation.errors import HidecError
 from constrained_generation.lookup import Label, Lookup
 from constrained_generation.taxonomy import Taxonomy
 
-from ..node_sets import NodeSets
+from ..node_sets import NodeSets, pair_keys
+from .ranking import ranking_scores
 
 
 class Counts(NamedTuple):
@@ -56,6 +57,7 @@ def hierarchical_metrics(
     *,
     add_ancestors: bool = True,
     per_label: bool = False,
+    scores: Sequence[Mapping[str, float]] | None = None,
 ) -> dict[str, Any]:
     """Scores in percent. Each row is a list of labels, and a label is an id, a name or a path.
 
@@ -63,6 +65,8 @@ def hierarchical_metrics(
         add_ancestors: A predicted label implies its ancestors, as a reference always does. Turn it off to score a
             flat classifier's raw decisions; only then do the path-constrained scores differ from the plain ones.
         per_label: Also list each label that is in the references or the predictions.
+        scores: For each row, the probabilities of its likeliest labels. These add the metrics of rankings, for which
+            an ancestor has at least the probability of any label below it.
     """
     if len(references) != len(predictions) or not len(references):
         raise HidecError(f"Expected as many predictions as references, got {len(predictions)} and {len(references)}.")
@@ -73,7 +77,18 @@ def hierarchical_metrics(
         )
         for rows in (references, predictions)
     )
-    return score(taxonomy, gold, predicted.with_ancestors(taxonomy) if add_ancestors else predicted, per_label)
+    result = score(taxonomy, gold, predicted.with_ancestors(taxonomy) if add_ancestors else predicted, per_label)
+    if scores is None:
+        return result
+    if len(scores) != len(references):
+        raise HidecError(f"Expected scores for each of the {len(references)} rows, got {len(scores)}.")
+    rows = np.repeat(np.arange(len(scores)), [len(own) for own in scores])
+    nodes = np.array([lookup.find(label) for own in scores for label in own], np.int64)
+    values = np.array([value for own in scores for value in own.values()], np.float64)
+    above = NodeSets(len(rows), np.arange(len(rows)), nodes).with_ancestors(taxonomy)
+    best = ranks(pair_keys(rows[above.rows], above.nodes), values[above.rows]) == 0
+    raised = rows[above.rows[best]], above.nodes[best], values[above.rows[best]]
+    return result | ranking_scores(gold.deepest(taxonomy), gold.with_ancestors(taxonomy), (rows, nodes, values), raised)
 
 
 def score(taxonomy: Taxonomy, labels: NodeSets, predicted: NodeSets, per_label: bool = False) -> dict[str, Any]:

@@ -6,7 +6,6 @@ import numpy as np
 
 from constrained_generation.arrays import Floats, Ints, ranks
 
-from ..decisions import Choice
 from ..node_sets import NodeSets
 
 PRECISION_AT = (1, 3, 5)
@@ -26,7 +25,7 @@ def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Sco
     """
     counts = labels.counts()
 
-    def mean(rows: Ints, amounts: Floats, wholes: Ints | int) -> float:
+    def mean(rows: Ints, amounts: np.ndarray, wholes: Ints | int) -> float:
         shares = np.bincount(rows, amounts, labels.size) / np.maximum(wholes, 1)
         return 100 * float(shares[counts > 0].mean()) if counts.any() else 0.0
 
@@ -52,27 +51,10 @@ def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Sco
 
 def reliability(gold: NodeSets, scored: Scored) -> list[dict[str, Any]]:
     """Per tenth of the score's range: its nodes, their mean score, and the share of them that is right."""
-    rows, nodes, scores = (column[scored[2] >= LEAST_CALIBRATED] for column in scored)
+    counted = scored[2] >= LEAST_CALIBRATED
+    rows, nodes, scores = scored[0][counted], scored[1][counted], scored[2][counted]
     bins = np.minimum((scores * BINS).astype(np.int64), BINS - 1)
     sums = zip(
         *(np.bincount(bins, amounts).tolist() for amounts in (None, scores, gold.contains(rows, nodes))), strict=True
     )
     return [{"nodes": count, "score": total / count, "right": right / count} for count, total, right in sums if count]
-
-
-def outcomes(choice: Choice, gold: NodeSets) -> tuple[Ints, Ints, Ints]:
-    """Per row its answers, the wrong ones among them, and their summed depth. `gold` includes the ancestors."""
-    amounts = None, ~gold.contains(choice.rows, choice.nodes), choice.paths.depths(choice.positions)
-    answers, wrong, depths = (np.bincount(choice.rows, own, gold.size).astype(np.int64) for own in amounts)
-    return answers, wrong, depths
-
-
-def answer_scores(choice: Choice, gold: NodeSets) -> dict[str, float]:
-    """The precision as it is promised, the share of rows with an answer, and the answers' mean depth."""
-    answers, wrong, depths = outcomes(choice, gold)
-    right = 1 - wrong[answers > 0] / answers[answers > 0]
-    return {
-        "answer_precision": 100 * float(right.mean()) if len(right) else 0.0,
-        "coverage": 100 * len(right) / gold.size,
-        "mean_depth": float(depths.sum() / max(1, answers.sum())),
-    }

@@ -8,24 +8,24 @@ import numpy as np
 
 from hub_cards.report import report_page
 
-from ..classifier import HierarchicalClassifier
 from ..data.examples import read_examples, with_taxonomy
 from ..data.options import ReadOptions
 from ..data.tables import Source
 from ..decisions import Rule
-from ..loading import load
+from ..opening import open_model
 from ..options import take
 from ..outputs import replacing
 from ..paths import Paths, join_batches
-from ..predictor import WINDOW
+from ..predictor import WINDOW, Predictor
 from ..progress import Progress
 from .analysis import analyse
+from .answers import answer_scores
 from .metrics import score
-from .ranking import answer_scores, ranking_scores
+from .ranking import ranking_scores
 
 
 def evaluate(
-    model: HierarchicalClassifier | str | os.PathLike[str],
+    model: Predictor | str | os.PathLike[str],
     data: Source,
     *,
     leaves_only: bool = False,
@@ -45,7 +45,7 @@ def evaluate(
     """
     reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
     with replacing(report) if report else nullcontext() as page:
-        classifier = load(model) if isinstance(model, str | os.PathLike) else model
+        classifier = open_model(model) if isinstance(model, str | os.PathLike) else model
         taxonomy = classifier.taxonomy
         rule = classifier.decision_rule(None, leaves_only, threshold, max_depth, precision, min_score)
         _, [examples] = with_taxonomy([read_examples(data, reading, "test", taxonomy)], taxonomy, progress)
@@ -62,7 +62,7 @@ def evaluate(
     return scores
 
 
-def _score_texts(model: HierarchicalClassifier, texts: list[str], rule: Rule, progress: Progress) -> Paths:
+def _score_texts(model: Predictor, texts: list[str], rule: Rule, progress: Progress) -> Paths:
     scored = []
     with progress.bar("Evaluating", len(texts), "text") as bar:
         for start in range(0, len(texts), WINDOW):

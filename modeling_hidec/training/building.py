@@ -19,11 +19,11 @@ from ..encoder_classifier import EncoderClassifier
 from ..loading import first_line
 from ..node_sets import NodeSets, pair_keys
 from ..progress import Progress
+from .bigru_words import build_bigru
 from .cost import Workload, choose_plan, duration
 from .inputs import Inputs
 from .language import language_hint
 from .settings import BIGRU, DEFAULT_ENCODER, DEFAULT_T5, Plan, Settings, make_plan, recipe_config
-from .words import build_bigru
 
 OWN_FLAGS = {"single_path": "--single-path", "max_tokens": "--max-tokens", "encoder_config": "--encoder"}
 WINDOW_TOKENS = 256

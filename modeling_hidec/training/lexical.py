@@ -13,8 +13,8 @@ from constrained_generation.arrays import Bools, Floats, Ints, offsets_of, ranks
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
+from ..classifier import HierarchicalClassifier
 from ..lexicon import CONSTANT, FEATURE_BITS, MOST_TOKENS, NAMES, UNIT, Bag, Lexicon, Tokens, to_units
-from ..modeling_hidec import HiDecForHierarchicalClassification
 from ..node_sets import NodeSets
 from ..progress import Progress
 from .corpus import Corpus
@@ -33,7 +33,7 @@ Weights = tuple[Ints, Ints, Floats, Floats]
 
 
 def add_lexicon(
-    model: HiDecForHierarchicalClassification,
+    model: HierarchicalClassifier,
     corpus: Corpus,
     progress: Progress,
     before: tuple[Lexicon, int] | None = None,
@@ -56,7 +56,7 @@ def name_index(names: Sequence[Tokens], rarities: Ints) -> Weights:
     return (NAMES << FEATURE_BITS) | bag.features[kept], nodes[kept], bag.values[kept], bag.values[kept]
 
 
-def with_names(model: HiDecForHierarchicalClassification, corpus: Corpus) -> tuple[list[Tokens], NodeSets]:
+def with_names(model: HierarchicalClassifier, corpus: Corpus) -> tuple[list[Tokens], NodeSets]:
     """The corpus's rows, and one more for each node."""
     taxonomy = model.taxonomy
     texts = [spell(taxonomy, node) for node in range(len(taxonomy))]
@@ -70,7 +70,7 @@ def spell(taxonomy: Taxonomy, node: int) -> str:
     return ". ".join(filter(None, [taxonomy.names[node], *taxonomy.synonyms[node], taxonomy.descriptions[node]]))
 
 
-def rarities_of(model: HiDecForHierarchicalClassification, texts: Sequence[Tokens]) -> Ints:
+def rarities_of(model: HierarchicalClassifier, texts: Sequence[Tokens]) -> Ints:
     """From a token's share of the rows or of the names, which are the last of `texts`, whichever is larger."""
     if len(model.tokenizer) > MOST_TOKENS or len(model.taxonomy) >= NAMES:
         raise HidecError("The vocabulary or taxonomy is too large for the lexical channel: --config lexical_tokens=0.")
@@ -91,7 +91,7 @@ def fit_weights(
     progress: Progress,
     wanted: tuple[Bools, Bools] | None = None,
 ) -> Iterator[Weights]:
-    """The last of `texts` are the nodes' names. `wanted` limits the work to some nodes as children, and some nodes' `[END]`."""
+    """The last of `texts` are the nodes' names. `wanted` picks some nodes as children, and some nodes' `[END]`."""
     as_child, as_end = wanted or (np.ones(taxonomy.root + 1, bool),) * 2
     gold, lengths = labels.with_ancestors(taxonomy), np.array([len(ids) for ids in texts])
     members = np.append(gold.rows[np.argsort(gold.nodes, kind="stable")], np.arange(labels.size))

@@ -24,7 +24,6 @@ from ..evaluation.calibration import fit_calibration, reset_calibration
 from ..lexicon import Lexicon
 from ..loading import load
 from ..modeling_flat import FlatForHierarchicalClassification
-from ..modeling_hidec import HiDecForHierarchicalClassification
 from ..options import take
 from ..progress import Progress
 from ..promise import describe_promise
@@ -162,7 +161,7 @@ def _train(
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
         tracker.finish()
 
-    if isinstance(model, HiDecForHierarchicalClassification) and (model.config.lexical_tokens or old_words):
+    if model.config.reads_words:
         add_lexicon(model, corpora["training"], progress, old_words)
     reset_calibration(model)
     if plan.predict_tokens > plan.max_tokens:
@@ -178,10 +177,8 @@ def _train(
 
 def _take_lexicon(model: HierarchicalClassifier) -> tuple[Lexicon, int] | None:
     """The network trains alone, and with no calibration. Returns a continued model's lexicon and its rows."""
-    taken = None
-    if isinstance(model, HiDecForHierarchicalClassification) and model.lexical is not None:
-        taken = model.lexical.arrays(), (model.config.lexical_size or [0])[-1]
-        model.set_lexicon(None)
+    taken = None if model.lexicon is None else (model.lexicon, (model.config.lexical_size or [0])[-1])
+    model.set_lexicon(None)
     reset_calibration(model)
     return taken
 

@@ -161,6 +161,6 @@ def recipe_config(settings: Settings, recipe: str) -> dict[str, Any]:
             config |= {"label_bias": warm, "embedding_dropout": 0.5, "residual": False}
             config |= {"feed_forward_ratio": 2 if settings.encoder == BIGRU else 4}
             config |= {"paper_rule": True, "threshold": 0.0, "beam_size": 256}
-    if recipe != "paper" and settings.model == "hidec":
+    if recipe != "paper" and settings.model != "flat":
         config["lexical_tokens"] = LEXICAL_TOKENS
     return config | (settings.config or {})

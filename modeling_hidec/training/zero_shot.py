@@ -24,7 +24,7 @@ from .settings import DEFAULT_ENCODER, LEXICAL_TOKENS
 from .warm_start import warm_start
 from .workspace import Workspace
 
-SCALE, LEXICAL_WEIGHT = 1.0, 2.0
+WEIGHTS = {"logit_scale": 1.0, "lexical_weight": 1.0, "name_weight": 3.0}
 END_BIAS = -10.0
 """Names cannot tell how often texts stop at an inner node, so answers are leaves."""
 
@@ -53,7 +53,7 @@ def init(
         warm_start(model, nothing, None, progress)
         add_lexicon(model, nothing, progress)
         model.label_biases.weight.data[:, 1] = END_BIAS
-        model.config.update({"logit_scale": SCALE, "lexical_weight": LEXICAL_WEIGHT})
+        model.config.update(WEIGHTS)
         model.config.calibration = {"status": "zero-shot"}
         record = {
             "format_version": FORMAT_VERSION,

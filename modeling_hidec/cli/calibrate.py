@@ -1,0 +1,21 @@
+"""Fit a model's probabilities, threshold and promised precision to labelled texts that it was not trained on."""
+
+import argparse
+from typing import Any
+
+from ..data.options import ReadOptions
+from .arguments import add_options, add_output_arguments, quieten_libraries
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
+    parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
+    add_output_arguments(parser, "a folder for the calibrated model (default: change MODEL)", required=False)
+    add_options(parser, "reading (all detected by default)", ReadOptions)
+
+
+def run(**arguments: Any) -> None:
+    from ..evaluation.recalibration import calibrate
+
+    quieten_libraries()
+    calibrate(**arguments)

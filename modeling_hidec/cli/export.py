@@ -1,0 +1,19 @@
+"""Write a HiDEC or flat model as ONNX, which `hidec predict` runs without torch."""
+
+import argparse
+from typing import Any
+
+from .arguments import add_output_arguments, quieten_libraries
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
+    add_output_arguments(parser, "the export's folder")
+    parser.add_argument("--int8", action="store_true", help="quantise the encoder: faster, and a little less accurate")
+
+
+def run(**arguments: Any) -> None:
+    from ..export.writing import export_onnx
+
+    quieten_libraries()
+    export_onnx(**arguments)

@@ -1,0 +1,25 @@
+"""Make a classifier from a taxonomy's names and descriptions, without any training data."""
+
+import argparse
+from typing import Any
+
+from ..publishing.options import CardOptions
+from ..training.settings import DEFAULT_ENCODER
+from .arguments import add_options, add_output_arguments, quieten_libraries, read_taxonomy
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("taxonomy", metavar="TAXONOMY", help="a taxonomy file")
+    add_output_arguments(parser, "the checkpoint's folder")
+    parser.add_argument("--encoder", metavar="NAME", help=f"a Hub name or a folder (default: {DEFAULT_ENCODER})")
+    parser.add_argument("--language", metavar="NAME", help="of the taxonomy's names, where it has several")
+    add_options(parser, "the card", CardOptions)
+
+
+def run(taxonomy: str, language: str | None, **arguments: Any) -> None:
+    labels = read_taxonomy(taxonomy, language)
+
+    from ..training.zero_shot import init
+
+    quieten_libraries()
+    init(labels, **arguments)

@@ -1,0 +1,35 @@
+"""Move a model to a new edition of its taxonomy without training it again, and print what changed."""
+
+import argparse
+import json
+from typing import Any
+
+from ..data.options import ReadOptions
+from .arguments import add_options, add_output_arguments, quieten_libraries, read_taxonomy
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
+    parser.add_argument("--taxonomy", metavar="NEW", required=True, help="the new edition")
+    add_output_arguments(parser, "the new checkpoint's folder")
+    parser.add_argument("--mapping", metavar="FILE", help="a table with the columns old and new, or a JSON object")
+    parser.add_argument("--examples", metavar="FILE", help="texts and labels, for the new nodes to start from")
+    parser.add_argument("--language", metavar="NAME", help="of the taxonomy's names, where it has several")
+    parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+    add_options(parser, "reading the examples (all detected by default)", ReadOptions)
+
+
+def run(taxonomy: str, language: str | None, as_json: bool, **arguments: Any) -> None:
+    edition = read_taxonomy(taxonomy, language)
+
+    from ..updating.run import update
+
+    quieten_libraries()
+    changes = update(taxonomy=edition, **arguments)[1]
+    if as_json:
+        print(json.dumps(changes, ensure_ascii=False))
+        return
+    print(", ".join(f"{len(nodes):,} {kind}" for kind, nodes in changes.items()))
+    for kind, nodes in changes.items():
+        for node in nodes:
+            print(f"{kind:<9}{' -> '.join(node[key] for key in ('old', 'new') if key in node)}")

@@ -1,0 +1,1 @@
+"""ONNX: `writing` needs torch, and `runtime` does not."""

@@ -1,0 +1,106 @@
+"""Runs an exported model with onnxruntime and tokenizers. The search and the decisions are the checkpoint's own."""
+
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from constrained_generation.arrays import Floats, Ints
+from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
+
+from ..batching import grid_of, padded, shortened, windows
+from ..decisions import Rule
+from ..flat_search import flat_paths
+from ..lexicon import Bag, Lexicon, Tokens
+from ..opening import EXPORT_FILE
+from ..paths import Paths
+from ..predictor import Predictor
+from ..search import Level, Search, Step
+from ..subhierarchy import label_terms, own_tokens
+from ..words import Words
+from .extra import require
+
+FORMAT_VERSION = 1
+ENCODER_FILE, HEAD_FILE, TABLES_FILE = "encoder.onnx", "head.onnx", "tables.safetensors"
+PAIRS_AT_ONCE = 2048
+
+
+class OnnxClassifier(Predictor):
+    """A folder from `hidec export`. Its `predict` is a checkpoint's, without explanations.
+
+    Args:
+        threads: How many onnxruntime uses. By default `OMP_NUM_THREADS`, or else one per core.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], threads: int | None = None) -> None:
+        runtime, folder = require("onnxruntime"), Path(folder)
+        self.name_or_path = os.fspath(folder)
+        options, from_outside = runtime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
+        options.intra_op_num_threads = threads or (int(from_outside) if from_outside.isdecimal() else 0)
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # Or two idle sessions slow each other.
+        try:
+            settings = json.loads((folder / EXPORT_FILE).read_text("utf-8"))
+            if settings["format_version"] != FORMAT_VERSION:
+                raise HidecError(f"The export has format version {settings['format_version']!r}. Upgrade hidec.")
+            taxonomy = Taxonomy.from_dict(json.loads((folder / "taxonomy.json").read_text("utf-8")))
+            self.config = SimpleNamespace(**settings, taxonomy=taxonomy)
+            self._tokenizer = Tokenizer.from_file(os.fspath(folder / "tokenizer.json"))
+            self._tables = load_file(folder / TABLES_FILE)
+            self._encoder, self._head = (
+                runtime.InferenceSession(folder / name, options, providers=["CPUExecutionProvider"])
+                for name in (ENCODER_FILE, HEAD_FILE)
+            )
+        except HidecError:
+            raise
+        except Exception as error:  # Each library has its own exceptions for a damaged file.
+            raise HidecError(f"Cannot load the export {folder}: {error!s:.300}. Run `hidec export` again.") from error
+        self._lexicon = Lexicon(*(self._tables[name] for name in Lexicon._fields)) if "keys" in self._tables else None
+
+    def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
+        rows = (encoding.ids or [self.config.pad_id] for encoding in self._tokenizer.encode_batch_fast(texts))
+        return [list(shortened(ids, most, self.config.closing_tokens)) for ids in rows]
+
+    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+        config = self.config
+        ids = padded([shortened(own, config.max_tokens, config.closing_tokens) for own in tokens], -1)
+        ids, mask = np.where(ids < 0, config.pad_id, ids), (ids >= 0).astype(np.int64)
+        parts = [
+            _run(self._encoder, input_ids=ids[:, places], attention_mask=mask[:, places])[0][:, skipped:]
+            for places, skipped in windows(ids.shape[1], config.window_tokens)
+        ]
+        text = {"states": parts[0] if len(parts) == 1 else np.concatenate(parts, 1), "mask": mask}
+        if config.scores_every_node:
+            return flat_paths(self.taxonomy, config, rule, _run(self._head, **text)[0], self._tables["may_end"])
+        words = Words(self.taxonomy, self._lexicon, self._lexicon and Bag.of(tokens, self._lexicon.rarities))
+        return Search(self.taxonomy, config, rule, len(tokens), self._decoding(text), words).run()
+
+    def _decoding(self, text: dict[str, np.ndarray]) -> Step:
+        """The graph is one step of the decoder. Label vectors stay outside it, so its size never depends on them."""
+        config, tables, labels = self.config, self._tables, self._tables["label_embeddings"]
+        memory = np.empty((0, *config.memory_shape), np.float32)
+
+        def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
+            nonlocal memory
+            rows, nodes, ancestors = level.rows[inner], level.nodes[inner], level.ancestors[inner]
+            x = labels[own_tokens(self.taxonomy, nodes)] + tables["level_embeddings"][ancestors.shape[1]]
+            slots, places = grid_of(rows, len(text["mask"]))
+            queries, own = _run(self._head, x=x, past=memory[ancestors], rows=rows, slots=slots, places=places, **text)
+            memory = np.concatenate([memory, own])
+            asked, sums, vectors = label_terms(self.taxonomy, config.pooled_text, nodes, owners, children)
+            pieces = (slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(asked), PAIRS_AT_ONCE))
+            products = np.concatenate([np.vecdot(queries[asked[at]], labels[vectors[at]]) for at in pieces])
+            biases = tables["label_biases"]
+            return np.bincount(sums, products) + np.concatenate([biases[children, 0], biases[nodes, 1]])
+
+        return step
+
+
+def _run(session: Any, **inputs: np.ndarray) -> list[np.ndarray]:
+    return session.run(None, {name: np.ascontiguousarray(value) for name, value in inputs.items()})

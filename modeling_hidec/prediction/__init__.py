@@ -1,0 +1,1 @@
+"""Classifies a whole table: streamed, resumable, and shared among processes."""

@@ -1,0 +1,1 @@
+"""Moves a model to a new edition of its taxonomy."""

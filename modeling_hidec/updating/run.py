@@ -1,0 +1,75 @@
+"""One call from a checkpoint and a new edition of its taxonomy to a new checkpoint."""
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
+
+from ..classifier import HierarchicalClassifier
+from ..data.examples import read_examples, with_taxonomy
+from ..data.options import ReadOptions
+from ..data.tables import Source
+from ..loading import load
+from ..options import take
+from ..progress import Progress
+from ..training.building import is_trained
+from ..training.corpus import Corpus
+from ..training.inputs import Labelled
+from ..training.saving import record_of, save_checkpoint
+from ..training.workspace import Workspace
+from .matching import Changes, match_nodes, read_mapping
+from .teaching import clear_routes, fit_new_vectors, lessons, update_lexicon
+from .transfer import transfer
+
+
+def update(
+    model: HierarchicalClassifier | str | os.PathLike[str],
+    taxonomy: Taxonomy | str | os.PathLike[str],
+    output: str | os.PathLike[str],
+    *,
+    mapping: Mapping[str, str] | str | os.PathLike[str] | None = None,
+    examples: Source | None = None,
+    overwrite: bool = False,
+    quiet: bool = False,
+    **options: Any,
+) -> tuple[HierarchicalClassifier, Changes]:
+    """Save a model for `taxonomy` in `output`. Returns it, and the `added`, `renamed`, `moved` and `retired` nodes.
+
+    Args:
+        mapping: Old labels and what they are now, where ids or paths do not tell. Or a file of these.
+        examples: Texts and labels of the new edition, for its new nodes to start from.
+        options: How to read the examples.
+    """
+    reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
+    with Workspace(output, overwrite) as workspace:
+        edition = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
+        pairs, given = read_mapping(mapping), Labelled([], [])
+        if examples is not None:
+            _, [rows] = with_taxonomy([read_examples(examples, reading, "train", edition)], edition, progress)
+            given = Labelled(rows.texts, rows.resolve(edition).to_lists())
+        old = load(model) if isinstance(model, str | os.PathLike) else model
+        match = match_nodes(old.taxonomy, edition, pairs)
+        if match.added[:-1].all():
+            raise HidecError("No node of the new edition matches an old one. Give a --mapping, or train a new model.")
+        if given.texts and not (match.added | match.moved).any():
+            raise HidecError("The examples are for new or moved nodes, and there are none. Use `train --start-from`.")
+
+        new, changes = transfer(old, match, progress), match.changes()
+        corpus = Corpus(new, lessons(match, given))
+        if match.added.any():
+            fit_new_vectors(new, match, corpus, progress)
+        if old.lexicon is not None:
+            update_lexicon(new, old.lexicon, (old.config.lexical_size or [0])[-1], match, Corpus(new, given), progress)
+            clear_routes(new, match, corpus)
+
+        record = record_of(old)
+        if any(changes.values()) and is_trained(old):
+            new.config.calibration = {**(old.config.calibration or {}), "status": "stale"}
+            progress.say("The calibration is now stale. `hidec calibrate` fits it to rows of the new edition.")
+        if any(changes.values()) and record:
+            record |= {"scores": None, "data": record["data"] | {"nodes": len(edition), "nodes_without_examples": None}}
+        save_checkpoint(new, record, workspace)
+    progress.say(f"Saved in {workspace.output}.")
+    return new, changes

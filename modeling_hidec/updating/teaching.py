@@ -1,0 +1,131 @@
+"""Teaches a model its new nodes from their names and any examples. No surviving node's vector changes."""
+
+import numpy as np
+import torch
+from scipy.optimize import minimize
+from torch import nn
+
+from constrained_generation.arrays import Floats, ranks
+
+from ..classifier import HierarchicalClassifier
+from ..evaluation.calibration import WEIGHTS
+from ..lexicon import CONSTANT, FEATURE_BITS, UNIT, Bag, Lexicon
+from ..node_sets import NodeSets
+from ..progress import Progress
+from ..tensors import Choices
+from ..training.corpus import Corpus
+from ..training.inputs import Labelled
+from ..training.lexical import Weights, fit_weights, join_weights, linear_weights, name_index, spell, with_names
+from .matching import Match
+from .transfer import VECTORS, tables_of
+
+MOST_RIVALS, STIFFNESS, MOST_PASSES = 32, 1.0, 25
+MARGIN, MOST_LIFT = 2.0, 8.0
+"""A new node's own texts should win each step to it by this many logits, and are lifted by at most so many."""
+
+
+def lessons(match: Match, examples: Labelled) -> Labelled:
+    """The examples, the names of the nodes that changed, and as their rivals the nearest names and a few others."""
+    taxonomy = match.new
+    changed = (match.added | match.moved | match.renamed).nonzero()[0]
+    parents = np.unique(taxonomy.parents_of(changed)[1])
+    nodes = [changed, parents[(parents != taxonomy.root) & match.old.is_leaf[match.sources[parents]]]]
+    nodes.append(np.arange(0, len(taxonomy), 1 + len(taxonomy) // (4 * MOST_RIVALS)))
+    owners, below = taxonomy.children_of(parents)
+    for _ in range(2):  # The siblings, and their children.
+        near = ranks(owners) < MOST_RIVALS
+        nodes.append(below[near])
+        inner, below = taxonomy.children_of(below[near])
+        owners = owners[near][inner]
+    named = np.unique(np.concatenate(nodes))
+    named = named[taxonomy.is_leaf[named] | ~match.added[named] & match.old.is_leaf[match.sources[named]]].tolist()
+    return Labelled([*examples.texts, *(spell(taxonomy, n) for n in named)], [*examples.labels, *([n] for n in named)])
+
+
+def fit_new_vectors(model: HierarchicalClassifier, match: Match, corpus: Corpus, progress: Progress) -> None:
+    """Move the added nodes' vectors as little as it takes for the network to tell the lessons apart."""
+    added, tables = torch.as_tensor(match.added.nonzero()[0], device=model.device), tables_of(model, VECTORS)
+    weights = [(model.get_parameter(name), first + added) for name, first in tables.items()]
+    starts = torch.stack([table.detach()[rows] for table, rows in weights])
+    sizes = starts.norm(dim=-1).mean(1).clamp(min=1e-3)[:, None, None]
+    with model.inference():
+        batches = [(model.encode(**batch), rows) for rows, batch in corpus.share(None)]
+
+    @torch.no_grad()
+    def move(shifts: Floats) -> None:
+        for (table, rows), vectors in zip(
+            weights, starts + sizes * starts.new_tensor(shifts).view_as(starts), strict=True
+        ):
+            table[rows] = vectors
+
+    def cost(shifts: Floats) -> tuple[float, Floats]:
+        move(shifts)
+        total, slopes = STIFFNESS * float(shifts @ shifts), torch.zeros_like(starts)
+        for text, rows in batches:
+            loss = model.head_loss(text, NodeSets.from_lists([corpus.labels[row] for row in rows]))
+            gradients = torch.autograd.grad(loss, [table for table, _ in weights])
+            slopes += torch.stack(
+                [own.index_select(0, at).to_dense() for own, (_, at) in zip(gradients, weights, strict=True)]
+            )
+            total += loss.item()
+        bar.update()
+        return total, (sizes * slopes).flatten().cpu().double().numpy() + 2 * STIFFNESS * shifts
+
+    lookups = [module for name, module in model.named_modules() if name in model.label_tables]
+    _set_sparse(lookups, True)
+    with progress.bar("Fitting new labels", MOST_PASSES, "pass") as bar, torch.enable_grad():
+        move(minimize(cost, np.zeros(starts.numel()), jac=True, method="L-BFGS-B", options={"maxfun": MOST_PASSES}).x)
+    _set_sparse(lookups, False)
+
+
+def update_lexicon(
+    model: HierarchicalClassifier, old: Lexicon, rows: int, match: Match, examples: Corpus, progress: Progress
+) -> None:
+    """Keep the weights of the surviving links, fit those of the new ones, and index the new edition's names."""
+    taxonomy, changed = match.new, match.added | match.moved
+    keys, children, weights, use = linear_weights(old)
+    parents, children = match.targets[keys >> FEATURE_BITS], match.targets[children]
+    kept = (parents >= 0) & (children >= 0) & ((parents == children) | ~match.moved[children])
+    keys = (parents[kept] << FEATURE_BITS) | (keys[kept] & CONSTANT)
+    texts, labels = with_names(model, examples)
+    wanted = changed, match.added | match.old.is_leaf[match.sources]
+    parts = [(keys, children[kept], weights[kept], use[kept]), name_index(texts[len(examples) :], old.rarities)]
+    parts += fit_weights(taxonomy, texts, labels, old.rarities, progress, wanted)
+    model.set_lexicon(join_weights(old.rarities, parts), rows)
+
+
+def clear_routes(model: HierarchicalClassifier, match: Match, corpus: Corpus) -> None:
+    """A new node's ancestors have never seen its words. Where its lessons would turn off early, those words gain."""
+    assert model.lexicon is not None and model.config.lexical_size is not None
+    lexicon, taxonomy, changed = model.lexicon, match.new, match.added | match.moved | match.renamed
+    gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
+    own = corpus.where(np.bincount(gold.rows, changed[gold.nodes], gold.size) > 0)
+    parts: list[Weights] = [(lexicon.keys, lexicon.targets, lexicon.weights / UNIT, np.zeros(len(lexicon.keys)))]
+    for rows, batch in own.share(None):
+        with model.inference():
+            text = model.encode(**batch)
+            choices = model.choices(text, NodeSets.from_lists([own.labels[row] for row in rows]))
+        assert text.bag is not None
+        parts.append(_lift(model, text.bag, choices))
+    model.set_lexicon(join_weights(lexicon.rarities, parts), model.config.lexical_size[-1])
+
+
+def _lift(model: HierarchicalClassifier, bag: Bag, choices: Choices) -> Weights:
+    assert choices.links is not None
+    config, (rows, parents, children) = model.config, choices.links
+    logits = choices.features @ [getattr(config, name) for name in WEIGHTS]
+    rivals = np.full(choices.groups.max() + 1, -np.inf if config.decides_one_path else 0.0)
+    if config.decides_one_path:
+        np.maximum.at(rivals, choices.groups[choices.shares == 0], logits[choices.shares == 0])
+    lifts = np.minimum(MARGIN + rivals[choices.groups] - logits, MOST_LIFT) / config.lexical_weight
+    short = ((choices.shares > 0) & (lifts > 0) & (parents != children)).nonzero()[0]
+    part = bag.take(rows[short])
+    steps, is_word = np.repeat(short, np.diff(part.offsets)), part.features != CONSTANT
+    keys, weights = (parents[steps] << FEATURE_BITS) | part.features, lifts[steps] * part.values
+    once = is_word & (ranks(np.unique(np.stack([keys, children[steps]]), axis=1, return_inverse=True)[1], weights) == 0)
+    return keys[once], children[steps][once], weights[once], weights[once]
+
+
+def _set_sparse(tables: list[nn.Embedding], sparse: bool) -> None:
+    for table in tables:
+        table.sparse = sparse

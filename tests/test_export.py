@@ -1,0 +1,86 @@
+"""ONNX against PyTorch, at batch sizes and lengths unlike the export's sample."""
+
+import json
+import shutil
+
+import pytest
+from support import (
+    CHECKOUT,
+    TOPICS,
+    assert_same_answers,
+    random_model,
+    random_taxonomy,
+    random_texts,
+    run_python,
+    ticket_rows,
+)
+
+from constrained_generation import HidecError
+from modeling_hidec import OnnxClassifier, calibrate, evaluate, export_onnx, load
+from modeling_hidec.cli import main
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some texts have more")]
+TEXTS = [*random_texts(0, 37), "kites " * 300, ""]
+
+
+@pytest.fixture(scope="module")
+def exported(trained, tmp_path_factory):
+    model = calibrate(load(trained()), ticket_rows(300, 3), quiet=True)
+    return model, export_onnx(model, tmp_path_factory.mktemp("export") / "onnx", quiet=True)
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"batch_size": 1}, {"top_k": 3}, {"precision": 0.9}, {"block": "Toys"}, {"max_depth": 1}]
+)
+def test_the_same_answers_with_every_option(options, exported):
+    assert_same_answers(*(model.predict(TEXTS, **options) for model in exported), 1e-4)
+
+
+def test_a_graph_with_two_layers_several_paths_and_windows(tmp_path):
+    settings = {
+        "decoder_layers": 2,
+        "level_embedding": False,
+        "label_bias": False,
+        "window_tokens": 6,
+        "max_tokens": 20,
+    }
+    model = random_model(random_taxonomy(3, True, 30), **settings)
+    assert_same_answers(export_onnx(model, tmp_path / "onnx").predict(TEXTS), model.predict(TEXTS), 1e-4)
+
+
+def test_a_flat_model_in_int8_from_the_command(trained, tmp_path):
+    assert main(["export", str(trained("flat", True)), "--output", str(tmp_path / "onnx"), "--int8"]) == 0
+    assert b"MatMulInteger" in (tmp_path / "onnx" / "encoder.onnx").read_bytes()
+    models = OnnxClassifier(tmp_path / "onnx"), load(trained("flat", True))
+    assert_same_answers(*(model.predict(TOPICS.values()) for model in models), 0.05)
+    assert evaluate(tmp_path / "onnx", ticket_rows(60, 2, True), quiet=True)["micro_f1"] > 90
+
+
+def test_predicting_imports_neither_torch_nor_transformers(exported):
+    program = f"""
+import sys
+from modeling_hidec.cli import main
+main(["predict", {exported[1].name_or_path!r}, "--text", "kites wind"])
+assert not {{"torch", "transformers"}} & sys.modules.keys()
+"""
+    assert json.loads(run_python("-c", program))["ids"] == ["Toys > Kites"]
+
+
+def test_the_files_name_no_local_path(exported):
+    for name in ("encoder.onnx", "head.onnx", "export.json"):
+        with open(f"{exported[1].name_or_path}/{name}", "rb") as file:
+            content = file.read()
+        assert str(CHECKOUT).encode() not in content and b"site-packages" not in content
+
+
+def test_mistakes_are_explained(exported, trained, tmp_path):
+    with pytest.raises(HidecError, match="Only HiDEC and flat"):
+        export_onnx(trained("seq2tree"), tmp_path / "onnx")
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(HidecError, match="already exists"):
+        export_onnx(trained(), trained(), overwrite=True)
+    with pytest.raises(HidecError, match="Explanations need"):
+        exported[1].predict(["kites"], explain=True)
+    (shutil.copytree(exported[1].name_or_path, tmp_path / "cut") / "head.onnx").write_bytes(b"\x08")
+    with pytest.raises(HidecError, match="Cannot load the export"):
+        OnnxClassifier(tmp_path / "cut")
