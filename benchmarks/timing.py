@@ -1,10 +1,12 @@
 """What the speed benchmarks share."""
 
 import ctypes
+import os
 import platform
 import statistics
+import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -27,3 +29,12 @@ def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[
     """Each contender returns its own time. They take turns, after one round that is not counted."""
     times = [[run() for run in contenders.values()] for _ in range(rounds + 1)][1:]
     return {name: statistics.median(own) for name, own in zip(contenders, zip(*times, strict=True), strict=True)}
+
+
+def measure(command: Sequence[object]) -> tuple[float, float]:
+    """The minutes and the peak GiB of a process."""
+    start, arguments = time.monotonic(), [str(part) for part in command]
+    _, status, usage = os.wait4(os.posix_spawn(arguments[0], arguments, os.environ), 0)
+    if status:
+        raise SystemExit(f"Failed: {' '.join(arguments)}")
+    return (time.monotonic() - start) / 60, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)

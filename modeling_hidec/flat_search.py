@@ -19,7 +19,7 @@ MOST_NODES = 4096
 
 def flat_paths(taxonomy: Taxonomy, config: Any, rule: Rule, logits: Floats, may_end: Bools) -> Paths:
     """`logits` is `[rows, nodes]`. The arrays in this module are `[nodes + 1, rows]`."""
-    logits = config.logit_scale * np.pad(logits.T.astype(np.float64), ((0, 1), (0, 0)))
+    logits = np.pad(config.logit_scale * logits.T.astype(np.float64) + config.child_bias, ((0, 1), (0, 0)))
     below_start = np.ones(logits.shape, bool)
     if rule.scope is not None:
         below_start = np.tile(rule.scope.starts == taxonomy.root, (len(logits), 1))

@@ -69,6 +69,8 @@ class FlatForHierarchicalClassification(EncoderClassifier):
         ranked = np.argsort(np.where(gold, -np.inf, np.where(may_end, -sums, np.inf)), axis=1)[
             :, : min(RIVALS, may_end.sum())
         ]
+        depths = self.taxonomy.levels[ranked][gold.any(1)]
         sums, gold = (np.take_along_axis(x, ranked, 1)[gold.any(1)] for x in (sums, gold))
         groups = np.repeat(np.arange(len(sums)), sums.shape[1])
-        return Choices(sums.reshape(-1, 1), groups, (gold / gold.sum(1, keepdims=True)).ravel())
+        features = np.column_stack([sums.ravel(), np.zeros((sums.size, 2)), depths.ravel()])
+        return Choices(features, groups, (gold / gold.sum(1, keepdims=True)).ravel())

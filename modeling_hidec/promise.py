@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
 
 CONFIDENCE = 0.95
@@ -24,6 +25,13 @@ SCORES = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
 Evidence = Mapping[str, Any]
 """`rows`, and one list each, with an item per `scores`: `answered` rows, their summed `loss`, all their `answers` and
 the `wrong` ones."""
+
+
+def evidence_of(answers: Ints, wrong: Ints) -> dict[str, Any]:
+    """Both are `[SCORES, rows]`: how many answers a row gets at that least score, and how many of them are wrong."""
+    loss = np.ceil(1e4 * (wrong / np.maximum(answers, 1)).sum(1) - 1e-6) / 1e4 + 0.0
+    sums = {"answered": (answers > 0).sum(1), "loss": loss, "answers": answers.sum(1), "wrong": wrong.sum(1)}
+    return {"rows": answers.shape[1], "scores": list(SCORES)} | {key: own.tolist() for key, own in sums.items()}
 
 
 def least_score(evidence: Evidence, precision: float, single_path: bool) -> float | None:

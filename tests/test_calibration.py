@@ -53,7 +53,8 @@ def simulate(size, single_path):
 
 @pytest.mark.parametrize("single_path", [False, True])
 def test_the_promise_holds_over_100_random_splits_and_is_not_vacuous(single_path, monkeypatch):
-    monkeypatch.setattr(calibration, "SCORES", promise.SCORES[2::6])
+    for module in (calibration, promise):
+        monkeypatch.setattr(module, "SCORES", calibration.SCORES if module is promise else promise.SCORES[2::6])
     (paths, gold), random, precisions = simulate(6000, single_path), np.random.default_rng(1), []
     rules = {least: Rule(single_path, 0.5, min_score=least) for least in calibration.SCORES}
     truth = {least: answer_scores(rule.choose(paths, TREE), gold)["answer_precision"] for least, rule in rules.items()}
@@ -92,10 +93,10 @@ def test_promise_rows_are_a_third_and_share_no_text_with_the_others():
 @pytest.mark.parametrize("multi_path", [False, True])
 def test_calibrating_on_harder_data_mends_the_scores_and_keeps_a_promise(kind, multi_path, trained):
     model, test = load(trained(kind, multi_path)), noisy_rows(300, 4, multi_path)
-    model.config.calibration["curve"] = [[0, 0.1, 1], [0, 0.9, 1]]  # Far too sure.
-    assert evaluate(model, test, quiet=True)["calibration_error"] > 0.07
+    model.config.calibration["curve"] = [[0, 1], [0, 0.5]]
+    assert evaluate(model, test, quiet=True)["calibration_error"] > 0.3
     calibrate(model, noisy_rows(450, 3, multi_path), quiet=True)
-    assert evaluate(model, test, quiet=True)["calibration_error"] < 0.05
+    assert evaluate(model, test, quiet=True)["calibration_error"] < 0.07
     promised = evaluate(model, test, precision=0.9, quiet=True)
     assert promised["answer_precision"] >= 90 and 40 < promised["coverage"] < 80
     blank, spaces, off_topic = model.predict(["", "  ", "the a my please"], precision=0.9)

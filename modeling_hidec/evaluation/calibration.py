@@ -1,6 +1,5 @@
 """Fits a trained model's probabilities and threshold to held-out rows, and gathers the evidence for its promise."""
 
-import math
 from dataclasses import replace
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..decisions import Rule
 from ..modeling_hidec import HiDecForHierarchicalClassification
 from ..node_sets import NodeSets
 from ..paths import Paths
-from ..promise import SCORES
+from ..promise import SCORES, evidence_of
 from ..tensors import Choices
 from ..training.corpus import Corpus
 from ..training.validation import best_threshold, score_corpus
@@ -49,10 +48,9 @@ def fit_calibration(corpus: Corpus, promising: Bools, tune: bool) -> dict[str, A
     has_choices = config.decides_one_path or isinstance(model, HiDecForHierarchicalClassification)
     if has_choices and not getattr(config, "paper_rule", False):
         choices = _gather_choices(corpus, (~promising).nonzero()[0])
-        names = list(WEIGHTS)[: choices.features.shape[1]]
-        prior = [(getattr(config, name), *WEIGHTS[name]) for name in names]
+        prior = [(getattr(config, name), *WEIGHTS[name]) for name in WEIGHTS]
         fitted = fit_weights(choices, prior, config.decides_one_path)
-        config.update(dict(zip(names, fitted.round(4).tolist(), strict=True)))
+        config.update(dict(zip(WEIGHTS, fitted.round(4).tolist(), strict=True)))
 
     paths, gold = score_corpus(corpus, FLOOR), NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
     config.calibration = {"status": "fitted", "rows": int((~promising).sum()), "curve": None, "evidence": None}
@@ -105,15 +103,9 @@ def fit_curve(scores: Floats, truth: Bools) -> list[list[float]]:
 
 def gather_evidence(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, counted: Bools) -> dict[str, Any]:
     """How the `counted` rows fare at each least score. `gold` includes the ancestors."""
-    evidence: dict[str, Any] = {"scores": list(SCORES), "answered": [], "loss": [], "answers": [], "wrong": []}
     paths = paths.of_rows(counted)
-    for least in SCORES:
-        answers, wrong, _ = outcomes(replace(rule, min_score=least).choose(paths, taxonomy), gold)
-        loss = math.ceil(1e4 * (wrong / np.maximum(answers, 1)).sum() - 1e-6) / 1e4
-        totals = {"answered": int((answers > 0).sum()), "answers": int(answers.sum()), "wrong": int(wrong.sum())}
-        for key, value in (totals | {"loss": loss}).items():
-            evidence[key].append(value)
-    return evidence | {"rows": int(counted.sum())}
+    found = np.array([outcomes(replace(rule, min_score=least).choose(paths, taxonomy), gold)[:2] for least in SCORES])
+    return evidence_of(found[:, 0, counted], found[:, 1, counted])
 
 
 def _gather_choices(corpus: Corpus, rows: Ints) -> Choices:

@@ -70,7 +70,7 @@ def transfer(old: HierarchicalClassifier, match: Match, progress: Progress) -> H
 def _start_new_nodes(model: HierarchicalClassifier, match: Match, progress: Progress) -> None:
     """A new node differs from its peers as its name differs from theirs, by a factor measured on the old nodes.
 
-    Its peers are its surviving siblings, or failing those its nearest surviving ancestor, or any surviving nodes.
+    Its peers are its surviving siblings. Failing those they are its parent, or if that is new, the parent's peers.
     """
     taxonomy, weights = match.new, model.state_dict()
     added, kept = match.added.nonzero()[0], (~match.added[:-1]).nonzero()[0]
@@ -79,10 +79,12 @@ def _start_new_nodes(model: HierarchicalClassifier, match: Match, progress: Prog
     parents = taxonomy.first_parents[kept]
 
     def peers(node: int) -> Ints:
-        parent = taxonomy.first_parents[node]
-        siblings = kept[parents.searchsorted(parent) : parents.searchsorted(parent, "right")]
-        above = [step for step in taxonomy.route(node) if not match.added[step]]
-        return siblings if len(siblings) else np.array(above[-1:]) if above else kept[:MOST_PEERS]
+        for parent in taxonomy.first_parents[taxonomy.route(node)[::-1]].tolist():
+            if len(siblings := kept[parents.searchsorted(parent) : parents.searchsorted(parent, "right")]):
+                return siblings
+            if parent != taxonomy.root and not match.added[parent]:
+                return np.array([parent])
+        return kept[:MOST_PEERS]
 
     sample = kept[np.isin(parents, np.unique(parents)[:: 1 + len(kept) // SAMPLE_NODES])]
     groups = {node: peers(node) for node in [*added.tolist(), *sample.tolist()]}
