@@ -1,6 +1,6 @@
-"""Hide a tenth of the leaves, add them by name, and compare with retraining: `python benchmarks/new_labels.py SET_FOLDER`.
+"""Hide a tenth of the leaves, and add them by name: `python benchmarks/new_labels.py SET_FOLDER`.
 
-The models are kept, and not trained again. Also scores `init`, which has only the names of all labels.
+This is compared with retraining, and with `init`, which has only names. Trained models are kept for the next run.
 """
 
 import argparse

@@ -48,9 +48,8 @@ def main() -> None:
         answers = {name: [[a["id"] for a in row] for row in own.predict(texts)] for name, own in models.items()}
         for name, own in answers.items():
             same = sum(a == b for a, b in zip(own, answers["PyTorch"], strict=True))
-            print(
-                f"{name}: micro-F1 {hierarchical_metrics(model.taxonomy, labels, own)['micro_f1']:.2f}, {same} as PyTorch"
-            )
+            f1 = hierarchical_metrics(model.taxonomy, labels, own)["micro_f1"]
+            print(f"{name}: micro-F1 {f1:.2f}, {same} of {len(texts)} answers as PyTorch's")
 
 
 if __name__ == "__main__":

@@ -16,8 +16,8 @@ def offsets_of(sizes: Ints) -> Ints:
 def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     """Every position in the ranges `starts[i]:ends[i]`, as (the range's number, the position)."""
     sizes = ends - starts
-    owners = np.repeat(np.arange(len(sizes)), sizes)
-    return owners, np.arange(len(owners)) + (ends - np.cumsum(sizes))[owners]
+    owners = np.arange(len(sizes)).repeat(sizes)
+    return owners, np.arange(len(owners)) + (ends - sizes.cumsum())[owners]
 
 
 def ranks(groups: Ints, scores: Floats | None = None) -> Ints:

@@ -44,7 +44,7 @@ class Predictor:
     def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
         raise HidecError("Explanations need gradients, so they need the checkpoint that this model was exported from.")
 
-    @property
+    @cached_property
     def taxonomy(self) -> Taxonomy:
         return self.config.taxonomy
 

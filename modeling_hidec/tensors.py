@@ -13,7 +13,7 @@ from constrained_generation.arrays import Floats, Ints
 from .batching import padded
 from .lexicon import Bag, Tokens
 
-PAIRS_AT_ONCE = 16_384
+FEW_PAIRS, PAIRS_AT_ONCE = 128, 16_384
 
 
 class Text(NamedTuple):
@@ -45,8 +45,10 @@ def pad(rows: Sequence[Tokens], fill: int) -> Tensor:
 
 def pair_products(queries: Tensor, table: Callable[[Tensor], Tensor], owners: Ints, rows: Ints) -> Tensor:
     """`queries[owner] . table(row)` per pair, in full precision: one matrix product, unless most of it is waste."""
-    distinct, columns = np.unique(rows, return_inverse=True)
     index = partial(torch.as_tensor, device=queries.device)
+    if len(rows) <= FEW_PAIRS:
+        return (queries.index_select(0, index(owners)) * table(index(rows)).float()).sum(-1)
+    distinct, columns = np.unique(rows, return_inverse=True)
     vectors = table(index(distinct)).float()
     with torch.autocast(queries.device.type, enabled=False):
         if len(queries) * len(distinct) <= 128 * len(rows):

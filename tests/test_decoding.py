@@ -142,14 +142,13 @@ def test_scores_do_not_depend_on_batch_or_padding(kind, single_path):
         assert_same_answers(model.predict(texts, **options), model.predict(texts, batch_size=1, **options))
 
 
-def test_both_ways_of_scoring_children_agree():
+def test_all_ways_of_scoring_children_agree():
     model = random_model(Taxonomy.from_paths([[f"a{n}", "b"] for n in range(300)]))
     queries, owners, children = torch.randn(300, 32), np.arange(300), np.arange(300) * 2 + 1
     expected = (queries * model.label_embeddings.weight[children]).sum(1)
-    for count in (10, 300):  # A matrix product, and pair by pair.
-        torch.testing.assert_close(
-            pair_products(queries[:count], model.label_embeddings, owners[:count], children[:count]), expected[:count]
-        )
+    for pairs in (np.arange(10), np.arange(200) % 10, np.arange(300)):  # Few, a matrix product, and pair by pair.
+        found = pair_products(queries[: pairs.max() + 1], model.label_embeddings, owners[pairs], children[pairs])
+        torch.testing.assert_close(found, expected[pairs])
 
 
 def test_a_beam_that_cuts_answers_says_so():

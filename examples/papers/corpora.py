@@ -35,7 +35,7 @@ def read_hiagm(name: str, folder: Path) -> Corpus:
 
 
 def read_eurlex57k(folder: Path) -> Corpus:
-    """A JSON file per act, and EuroVoc's concepts with their parents. Only those in use and their ancestors are kept."""
+    """A JSON file per act, and EuroVoc's concepts with their parents. Those in use are kept, with their ancestors."""
 
     def row(file: Path) -> dict[str, Any]:
         header, recitals, body, concepts = _parse(str(file), file.read_text("utf-8-sig"), *[(key,) for key in fields])
