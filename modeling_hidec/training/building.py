@@ -104,7 +104,7 @@ def _new_model(
 
 def _continued(model: HierarchicalClassifier, settings: Settings, inputs: Inputs) -> HierarchicalClassifier:
     changes = _checked(type(model), settings.config or {})
-    if fixed := changes.keys() - {"threshold", "beam_size", "most_labels", "label_smoothing"}:
+    if fixed := changes.keys() - {"threshold", "beam_size", "most_labels", "label_smoothing", "lexical_tokens"}:
         raise HidecError(f"The config's {min(fixed)} belongs to the checkpoint that training starts from.")
     room = {name: max(value, getattr(model.config, name) or 0) for name, value in _room_for(settings, inputs).items()}
     model.config.update(room | changes)
