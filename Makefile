@@ -12,7 +12,7 @@ demo: $(VENV)/installed
 		--text "The vase came in pieces" --text "The app freezes and then quits" --text "Thanks, bye"
 
 test: $(VENV)/installed-dev $(VENV)/oldest/installed
-	$(BIN)/python -m pytest --oldest-transformers=$(VENV)/oldest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --oldest-transformers=$(VENV)/oldest
 
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .

@@ -122,7 +122,7 @@ class Predictor:
             batch_size: Texts per forward pass. By default as many as suit their length and the device.
             explain: Add an `explanation`: for each node on the path, the words that speak for it, with offsets.
         """
-        if isinstance(texts, str | Mapping):
+        if isinstance(texts, str) or (isinstance(texts, Mapping) and "text" in texts):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
         rows = [_checked(number, row) for number, row in enumerate(texts)]
         limits, scope = {"start": start, "allow": allow, "block": block}, None

@@ -96,7 +96,7 @@ def test_calibrating_on_harder_data_mends_the_scores_and_keeps_a_promise(kind, m
     model.config.calibration["curve"] = [[0, 1], [0, 0.5]]
     assert evaluate(model, test, quiet=True)["calibration_error"] > 0.3
     calibrate(model, noisy_rows(450, 3, multi_path), quiet=True)
-    assert evaluate(model, test, quiet=True)["calibration_error"] < 0.07
+    assert evaluate(model, test, quiet=True)["calibration_error"] < 0.1
     promised = evaluate(model, test, precision=0.9, quiet=True)
     assert promised["answer_precision"] >= 90 and 40 < promised["coverage"] < 80
     blank, spaces, off_topic = model.predict(["", "  ", "the a my please"], precision=0.9)

@@ -1,12 +1,12 @@
 import pytest
 import torch
-from modeling_hidec.training.words import build_bigru
 from support import QUICK, WORDS, assert_same_answers, random_texts, ticket_rows, tiny_tokenizer
 from transformers import AutoConfig, AutoModel
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification, evaluate, load, train
 from modeling_hidec.progress import Progress
+from modeling_hidec.training.bigru_words import build_bigru
 
 SIZES = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
 SPECIAL = {"pad_token_id": 0, "bos_token_id": 2, "eos_token_id": 2}

@@ -57,7 +57,13 @@ def test_two_processes_write_what_one_does(trained, tmp_path):
     rows = ticket_rows(2500)
     command = [trained(), write_rows(tmp_path / "rows.jsonl", rows), "--output"]
     examples = CHECKOUT / "examples"
-    launch_two_processes("--config_file", examples / "accelerate" / "multi_gpu.yaml", examples / "predict.py", *command, tmp_path / "two.jsonl")
+    launch_two_processes(
+        "--config_file",
+        examples / "accelerate" / "multi_gpu.yaml",
+        examples / "predict.py",
+        *command,
+        tmp_path / "two.jsonl",
+    )
     assert main(["predict", *map(str, command), str(tmp_path / "one.jsonl")]) == 0
     assert (tmp_path / "two.jsonl").read_bytes() == (tmp_path / "one.jsonl").read_bytes()
     labels = [json.loads(line)["labels"] for line in (tmp_path / "two.jsonl").read_text().splitlines()]

@@ -10,6 +10,9 @@ from filelock import FileLock, Timeout
 
 from constrained_generation.errors import HidecError
 
+LITTLE = 2**20
+"""Bytes: some thousands of answers."""
+
 
 class Journal:
     """A file of entries, each a line with a window's digest and size, and then its output."""
@@ -31,12 +34,12 @@ class Journal:
             raise HidecError(f"Cannot write {self.output}, which needs {self.folder}: {error.strerror}.") from error
         return self
 
-    def __exit__(self, *details: object) -> None:
-        """Without work to resume, nothing stays behind."""
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        """Without work to resume, nothing stays behind. After a user's mistake, a little work is not worth it."""
         self._stack.close()
         self._lock_path.unlink(missing_ok=True)
         with suppress(OSError):
-            if self._path.exists() and not self._path.stat().st_size:
+            if self._path.exists() and self._path.stat().st_size <= LITTLE * isinstance(error, HidecError):
                 self._path.unlink()
             self.folder.rmdir()
 

@@ -34,7 +34,7 @@ class Corpus:
         for start in range(0, len(data.texts), CHUNK):
             texts = data.texts[start : start + CHUNK]
             rows = model.tokenize(texts, max_tokens)
-            self.cut_texts += 0 if max_tokens else self._count_cut(texts, rows, limit)
+            self.cut_texts += self._count_cut(texts, rows, limit)
             chunks.append(np.concatenate(rows, dtype=np.int32))
             lengths += [len(ids) for ids in rows]
         self.tokens = np.concatenate(chunks)
@@ -84,11 +84,10 @@ class Corpus:
 
     def _count_cut(self, texts: list[str], rows: list[list[int]], limit: int) -> int:
         """A text with more words than the limit is cut. Others that reach the limit are tokenised again to see."""
-        if self.model.config.read_tokens > limit:
-            return sum(len(ids) > limit for ids in rows)
-        full = [text for text, ids in zip(texts, rows, strict=True) if len(ids) >= limit]
+        full = [text for text, ids in zip(texts, rows, strict=True) if len(ids) == limit]
         unsure = [text for text in full if len(text.split(maxsplit=limit)) <= limit]
-        return len(full) - sum(len(ids) <= limit for ids in self.model.tokenize(unsure, limit + 1))
+        whole = sum(len(ids) <= limit for ids in self.model.tokenize(unsure, limit + 1))
+        return sum(len(ids) >= limit for ids in rows) - whole
 
     def _read_states(self, cache: Path, rows: Ints) -> Tensor:
         """Plain reads, because the pages of a memory map would count as the process's memory."""
