@@ -24,8 +24,10 @@ def main() -> None:
     parser.add_argument("--keep-in", type=Path, default=Path("out"))
     arguments = parser.parse_args()
     folder, whole = arguments.keep_in, Taxonomy.from_file(taxonomy_of(arguments.data))
-    leaves = whole.is_leaf.nonzero()[0]
-    hidden = [tuple(whole.path(leaf)) for leaf in np.random.default_rng(0).permutation(leaves)[: len(leaves) // 10]]
+    leaves = whole.is_leaf.nonzero()[0].tolist()
+    hidden = [
+        tuple(whole.path(leaf)) for leaf in np.random.default_rng(0).permutation(leaves).tolist()[: len(leaves) // 10]
+    ]
     known = [whole.path(leaf) for leaf in leaves if tuple(whole.path(leaf)) not in hidden]
 
     def rows(split: str, without: list[tuple[str, ...]]) -> list[dict[str, Any]]:

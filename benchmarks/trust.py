@@ -26,7 +26,7 @@ SPLITS = 100
 
 def main() -> None:
     model, (texts, rows) = load(sys.argv[1]), read_split(Path(sys.argv[2]), "test")
-    precision, taxonomy, rule = float([*sys.argv, 0.9][3]), model.taxonomy, model.rule()
+    precision, taxonomy, rule = float([*sys.argv, "0.9"][3]), model.taxonomy, model.rule()
     features = model.prepare(texts, rows)
     labels = NodeSets.from_lists(features["labels"])
     gold = labels.with_ancestors(taxonomy)

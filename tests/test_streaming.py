@@ -59,7 +59,7 @@ def test_two_processes_write_what_one_does(trained, tmp_path):
     examples = CHECKOUT / "examples"
     launch_two_processes(
         "--config_file",
-        examples / "accelerate" / "multi_gpu.yaml",
+        examples / "launch" / "multi_gpu.yaml",
         examples / "predict.py",
         *command,
         tmp_path / "two.jsonl",

@@ -1,6 +1,6 @@
-"""What can be checked of the papers without their corpora: `python benchmarks/papers.py [SET_FOLDER --under NAME]`.
+"""What can be checked of the papers without their corpora: `python benchmarks/paper_checks.py [SET_FOLDER]`.
 
-It counts HiDEC's parameters. With a set, it also runs both papers' ablations on the rows under one top-level node.
+It counts HiDEC's parameters. With a set, it also runs both papers' ablations on the rows `--under` one top-level node.
 """
 
 import argparse
