@@ -18,7 +18,7 @@ from transformers import AutoTokenizer
 
 from constrained_generation import Taxonomy, TaxonomyLogitsProcessor
 
-ROWS, ROUNDS = 128, 5
+ROWS, ROUNDS, SLOW_TO_COMPILE = 128, 5, 20_000
 
 
 def per_step(peer: peers.Peer, ids: Tensor, scores: Tensor) -> float:
@@ -41,14 +41,14 @@ def compare(taxonomy: Taxonomy, tokenizer: Any) -> dict[str, float]:
     texts = [f"Label {' > '.join(path)}{tokenizer.eos_token}" for path in paths]
     ids, scores = tokenizer(texts, padding=True, return_tensors="pt")["input_ids"], torch.randn(ROWS, len(tokenizer))
     ours = TaxonomyLogitsProcessor(taxonomy, tokenizer)
+    these = Taxonomy.from_paths(paths)  # An easier task, for a peer that would take minutes to compile the whole.
     contenders: dict[str, peers.Peer] = {
         "hidec": lambda: ours,
         "floor": floor(ours, ids, scores),
         "prefix processor": peers.prefix_processor(taxonomy, tokenizer, ROWS),
-        "xgrammar": peers.with_xgrammar(taxonomy, tokenizer, ROWS),
+        "xgrammar": peers.with_xgrammar(taxonomy if len(taxonomy) < SLOW_TO_COMPILE else these, tokenizer, ROWS),
         "llguidance": peers.with_llguidance(taxonomy, tokenizer, ROWS),
-        # Its index takes time for every character x token, so it gets the easier task of just these paths.
-        "outlines-core": peers.with_outlines(Taxonomy.from_paths(paths), tokenizer, ROWS),
+        "outlines-core": peers.with_outlines(these, tokenizer, ROWS),
     }
     return medians({name: partial(per_step, peer, ids, scores) for name, peer in contenders.items()}, ROUNDS)
 

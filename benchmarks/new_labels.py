@@ -13,7 +13,7 @@ from data_sets import read_split, taxonomy_of
 from constrained_generation import Taxonomy
 from modeling_hidec import evaluate, init, load, train, update
 
-SINGLE_LEAVES = 5
+SINGLE_LEAVES = 4
 
 
 def main() -> None:

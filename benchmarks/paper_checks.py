@@ -19,6 +19,7 @@ from modeling_hidec.bigru import BiGruConfig
 from modeling_hidec.training.settings import Settings, recipe_config
 
 CORPORA = {"RCV1-v2": (103, 4), "NYT": (166, 8), "EURLEX57K": (4271, 6)}
+TWO_LAYERS = {"decoder_layers": 2, "feed_forward_ratio": 2}
 QUICKER = dict.fromkeys(["learning_rate", "decoder_learning_rate", "label_learning_rate"], 1e-3) | {"batch_size": 32}
 HIDEC = {"encoder": "bigru", "recipe": "paper", "epochs": 20, **QUICKER}
 SEQ2TREE = {"model": "seq2tree", "encoder": "google-t5/t5-small", "recipe": "full", "epochs": 4, "single_path": False}
@@ -50,8 +51,8 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", default="", help="hidec or seq2tree")
     arguments = parser.parse_args()
-    for name, (bigru, layers) in {"BiGRU": (True, 1), "BERT": (False, 1), "BERT, two layers": (False, 2)}.items():
-        counts = (millions_of_parameters(*sizes, bigru, decoder_layers=layers) for sizes in CORPORA.values())
+    for name, changes in {"BiGRU": {}, "BERT": {}, "BERT, two layers": TWO_LAYERS}.items():
+        counts = (millions_of_parameters(*sizes, name == "BiGRU", **changes) for sizes in CORPORA.values())
         print(f"| {name} |", *(f"{count:.1f} |" for count in counts), flush=True)
     if arguments.data is None:
         return

@@ -20,6 +20,8 @@ from .matching import Match
 from .transfer import VECTORS, tables_of
 
 MOST_RIVALS, STIFFNESS, MOST_PASSES = 32, 1.0, 25
+BOOST = 1.5
+"""Logits for a new link, whose classifier knows few words and would lose to its siblings' on its own texts."""
 MARGIN, MOST_LIFT = 2.0, 8.0
 """A new node's own texts should win each step to it by this many logits, and are lifted by at most so many."""
 
@@ -91,6 +93,9 @@ def update_lexicon(
     wanted = changed, match.added | match.old.is_leaf[match.sources]
     parts = [(keys, children[kept], weights[kept], use[kept]), name_index(texts[len(examples) :], old.rarities)]
     parts += fit_weights(taxonomy, texts, labels, old.rarities, progress, wanted)
+    owners, above = taxonomy.parents_of(nodes := changed.nonzero()[0])
+    boosts = np.full(len(above), BOOST / model.config.lexical_weight)
+    parts.append(((above << FEATURE_BITS) | CONSTANT, nodes[owners], boosts, boosts))
     model.set_lexicon(join_weights(old.rarities, parts), rows)
 
 
