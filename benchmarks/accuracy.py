@@ -3,6 +3,9 @@
 DATA has a folder per set, with `train`, `validation` and `test` as `.jsonl.gz` and a `taxonomy.*` file. Each finished
 run is added to `results.jsonl` and never repeated, so the benchmark can be run in parts. Time and memory are those of
 the training process. A peer's time includes its tuning.
+
+PECOS needs an older numpy, and so a folder of its own:
+`pip install --no-deps --target out/pecos libpecos "numpy<2" "scipy<1.14" "scikit-learn<1.6"`.
 """
 
 import argparse
@@ -45,10 +48,9 @@ def run_ours(data: Path, system: str, seed: int, folder: Path, flags: list[str])
     return {"answers": answers, "minutes": minutes, "gib": gib, "speed": len(answers) / took, "mb": size / 1e6}
 
 
-def run_peer(data: Path, system: str, folder: Path) -> dict[str, Any]:
-    minutes, gib = measure(
-        [sys.executable, Path(__file__).with_name("accuracy_peers.py"), system, data, f"{folder}.json"]
-    )
+def run_peer(data: Path, system: str, folder: Path, pecos: str) -> dict[str, Any]:
+    command = [sys.executable, Path(__file__).with_name("accuracy_peers.py"), system, data, f"{folder}.json"]
+    minutes, gib = measure(command, **({"PYTHONPATH": pecos} if system == "pecos" else {}))
     return json.loads(Path(f"{folder}.json").read_text("utf-8")) | {"minutes": minutes, "gib": gib}
 
 
@@ -79,6 +81,7 @@ def main() -> None:
     parser.add_argument("--systems", default="hidec,flat,hiclass,pecos,svm", help=f"of {', '.join(OURS + PEERS)}")
     parser.add_argument("--seeds", type=int, default=3, help=f"for our models, on sets of under {SMALL_ROWS:,} rows")
     parser.add_argument("--keep-in", type=Path, default=Path("out"), help="the folder for the models and results")
+    parser.add_argument("--pecos", default="out/pecos", help="the folder in which PECOS is installed")
     arguments, flags = parser.parse_known_args()
     arguments.keep_in.mkdir(parents=True, exist_ok=True)
     record = arguments.keep_in / "results.jsonl"
@@ -103,7 +106,7 @@ def main() -> None:
                 found = (
                     run_ours(data, system, seed, folder, own_flags)
                     if system in OURS
-                    else run_peer(data, system, folder)
+                    else run_peer(data, system, folder, arguments.pecos)
                 )
                 scores = hierarchical_metrics(taxonomy, read_split(data, "test")[1], found.pop("answers"))
                 with record.open("a") as file:

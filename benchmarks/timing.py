@@ -31,10 +31,10 @@ def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[
     return {name: statistics.median(own) for name, own in zip(contenders, zip(*times, strict=True), strict=True)}
 
 
-def measure(command: Sequence[object]) -> tuple[float, float]:
+def measure(command: Sequence[object], **variables: str) -> tuple[float, float]:
     """The minutes and the peak GiB of a process."""
     start, arguments = time.monotonic(), [str(part) for part in command]
-    _, status, usage = os.wait4(os.posix_spawn(arguments[0], arguments, os.environ), 0)
+    _, status, usage = os.wait4(os.posix_spawn(arguments[0], arguments, os.environ | variables), 0)
     if status:
         raise SystemExit(f"Failed: {' '.join(arguments)}")
     return (time.monotonic() - start) / 60, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
