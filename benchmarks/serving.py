@@ -25,20 +25,19 @@ def main() -> None:
     arguments = parser.parse_args()
     keep_allocator_warm()
     model, (texts, labels) = load(arguments.model, "cpu"), read_split(arguments.data, "test")
-    if "latency" in arguments.parts:
-        classify, times = pipeline("hierarchical-classification", model=model, device="cpu"), []
-        for text in (" ".join(text.split()[:12]) for text in texts[:40]):
-            bare = partial(torch.no_grad()(model.encoder), **model.tokenizer(text, return_tensors="pt"))
-            times.append(
-                medians({"bare": partial(seconds, bare), "ours": partial(seconds, partial(classify, text))}, 3)
-            )
-        bare_ms, our_ms = (1000 * statistics.median(own[key] for own in times) for key in ("bare", "ours"))
-        print(f"One short text: {our_ms:.1f} ms, {our_ms / bare_ms:.2f}x the encoder's {bare_ms:.1f}", flush=True)
-    if arguments.parts == ["latency"]:
-        return
     with tempfile.TemporaryDirectory() as scratch:
         exports = {name: export_onnx(model, f"{scratch}/{name}", int8=name == "int8") for name in ("fp32", "int8")}
     models = {"PyTorch": model, **exports}
+    if "latency" in arguments.parts:
+        classify, times = pipeline("hierarchical-classification", model=model, device="cpu"), []
+        for text in (" ".join(text.split()[:12]) for text in texts[:40]):
+            calls = {"encoder": partial(torch.no_grad()(model.encoder), **model.tokenizer(text, return_tensors="pt"))}
+            calls |= {"pipeline": partial(classify, text)} | {
+                k: partial(own.predict, [text]) for k, own in exports.items()
+            }
+            times.append(medians({name: partial(seconds, call) for name, call in calls.items()}, 2))
+        each = {name: 1000 * statistics.median(own[name] for own in times) for name in times[0]}
+        print(*(f"One text, {name}: {ms:.1f} ms, {ms / each['encoder']:.2f}x" for name, ms in each.items()), sep="\n")
     if "throughput" in arguments.parts:
         took = medians({name: partial(seconds, partial(own.predict, texts[:64])) for name, own in models.items()}, 2)
         print(

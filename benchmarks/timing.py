@@ -3,10 +3,14 @@
 import ctypes
 import os
 import platform
+import resource
 import statistics
+import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 
 M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
 
@@ -32,9 +36,14 @@ def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[
 
 
 def measure(command: Sequence[object], **variables: str) -> tuple[float, float]:
-    """The minutes and the peak GiB of a process."""
-    start, arguments = time.monotonic(), [str(part) for part in command]
-    _, status, usage = os.wait4(os.posix_spawn(arguments[0], arguments, os.environ | variables), 0)
-    if status:
-        raise SystemExit(f"Failed: {' '.join(arguments)}")
-    return (time.monotonic() - start) / 60, usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+    """The minutes and the peak GiB of a process. A small one starts it, as a child inherits its parent's peak."""
+    with tempfile.NamedTemporaryFile("r") as report:
+        starter = [sys.executable, __file__, report.name, *map(str, command)]
+        subprocess.run(starter, env=os.environ | variables, check=True)
+        took, peak = map(float, report.read().split())
+    return took / 60, peak / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+if __name__ == "__main__":
+    elapsed = seconds(lambda: subprocess.run(sys.argv[2:], check=True))
+    Path(sys.argv[1]).write_text(f"{elapsed} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}")

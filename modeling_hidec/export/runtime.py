@@ -29,7 +29,7 @@ from .extra import require
 
 FORMAT_VERSION = 1
 ENCODER_FILE, HEAD_FILE, TABLES_FILE = "encoder.onnx", "head.onnx", "tables.safetensors"
-PAIRS_AT_ONCE = 2048
+TOKENS_AT_ONCE, PAIRS_AT_ONCE = 1024, 2048
 
 
 class OnnxClassifier(Predictor):
@@ -72,7 +72,7 @@ class OnnxClassifier(Predictor):
         ids = padded([shortened(own, config.max_tokens, config.closing_tokens) for own in tokens], -1)
         ids, mask = np.where(ids < 0, config.pad_id, ids), (ids >= 0).astype(np.int64)
         parts = [
-            _run(self._encoder, input_ids=ids[:, places], attention_mask=mask[:, places])[0][:, skipped:]
+            self._encode(ids[:, places], mask[:, places])[:, skipped:]
             for places, skipped in windows(ids.shape[1], config.window_tokens)
         ]
         text = {"states": parts[0] if len(parts) == 1 else np.concatenate(parts, 1), "mask": mask}
@@ -80,6 +80,12 @@ class OnnxClassifier(Predictor):
             return flat_paths(self.taxonomy, config, rule, _run(self._head, **text)[0], self._tables["may_end"])
         words = Words(self.taxonomy, self._lexicon, self._lexicon and Bag.of(tokens, self._lexicon.rarities))
         return Search(self.taxonomy, config, rule, len(tokens), self._decoding(text), words).run()
+
+    def _encode(self, ids: Ints, mask: Ints) -> Floats:
+        """A few rows at a time, so that their attention stays in the processor's cache."""
+        count = max(1, TOKENS_AT_ONCE // ids.shape[1])
+        pieces = (slice(start, start + count) for start in range(0, len(ids), count))
+        return np.concatenate([_run(self._encoder, input_ids=ids[at], attention_mask=mask[at])[0] for at in pieces])
 
     def _decoding(self, text: dict[str, np.ndarray]) -> Step:
         """The graph is one step of the decoder. Label vectors stay outside it, so its size never depends on them."""

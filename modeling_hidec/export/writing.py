@@ -54,6 +54,7 @@ def export_onnx(
             (load(model, "cpu") if isinstance(model, str | os.PathLike) else copy.deepcopy(model).cpu()).float().eval()
         )
         _check(own)
+        own.encoder.set_attn_implementation("eager")  # The other kinds export with slow guards against NaN.
         Progress(quiet).say("Exporting the encoder and the head.")
         try:
             with _quiet_exporter():
