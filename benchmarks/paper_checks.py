@@ -44,6 +44,10 @@ def millions_of_parameters(labels: int, depth: int, bigru: bool, **changes: Any)
         return sum(p.numel() for p in HiDecForHierarchicalClassification(config).parameters()) / 1e6
 
 
+def cell(scores: list[float]) -> str:
+    return f"{statistics.mean(scores):.1f}" + (f" ± {statistics.stdev(scores):.1f} |" if len(scores) > 1 else " |")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, nargs="?")
@@ -83,7 +87,7 @@ def main() -> None:
             columns = ([run[key] for run in runs] for key in METRICS)
             print(
                 f"| {name} |",
-                *(f"{statistics.mean(x):.1f} ± {statistics.pstdev(x):.1f} |" for x in columns),
+                *map(cell, columns),
                 flush=True,
             )
 

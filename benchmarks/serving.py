@@ -39,7 +39,7 @@ def main() -> None:
         each = {name: 1000 * statistics.median(own[name] for own in times) for name in times[0]}
         print(*(f"One text, {name}: {ms:.1f} ms, {ms / each['encoder']:.2f}x" for name, ms in each.items()), sep="\n")
     if "throughput" in arguments.parts:
-        took = medians({name: partial(seconds, partial(own.predict, texts[:64])) for name, own in models.items()}, 2)
+        took = medians({name: partial(seconds, partial(own.predict, texts[:64])) for name, own in models.items()}, 3)
         print(
             *(f"{name}: {64 / own:.1f} texts/s, {took['PyTorch'] / own:.2f}x" for name, own in took.items()), sep="\n"
         )

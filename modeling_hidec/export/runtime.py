@@ -29,7 +29,7 @@ from .extra import require
 
 FORMAT_VERSION = 1
 ENCODER_FILE, HEAD_FILE, TABLES_FILE = "encoder.onnx", "head.onnx", "tables.safetensors"
-TOKENS_AT_ONCE, PAIRS_AT_ONCE = 1024, 2048
+TOKENS_AT_ONCE, PAIRS_AT_ONCE = 512, 2048
 
 
 class OnnxClassifier(Predictor):
