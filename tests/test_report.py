@@ -59,6 +59,8 @@ def test_the_report_shows_scores_the_tree_and_a_mislabelled_row(trained, show, t
     page = show(tmp_path / "r.html")
     expect(page.locator("#headline b").first).to_have_text(f"{evaluate(trained(), rows, quiet=True)['micro_f1']:.1f}")
     expect(page.locator("#levels tr")).to_have_count(3)
+    expect(page.locator("#reliability circle").last).to_contain_text("nodes")
+    expect(page.locator("#trade-off svg").last.locator("circle").first).to_have_text("Score 0.05")
     expect(page.locator("#confusions")).to_contain_text("DollsKitesToys1")
     expect(page.locator("#tree")).not_to_contain_text("Kites")
     page.locator("#tree summary", has_text="Toys").click()
