@@ -7,6 +7,11 @@ def pytest_addoption(parser):
     parser.addoption("--oldest-transformers", help="a folder in which the oldest supported transformers is installed")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Packed bytes hold the time, and the test processes must agree on every test's name."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def encoder(tmp_path_factory):
     """The folder of a tiny BERT that knows the words of `support.ticket_rows`."""
