@@ -91,12 +91,16 @@ class TextAttention(Attention):
     query and the output, and the text itself is never projected.
     """
 
+    def folded_queries(self, x: Tensor) -> Tensor:
+        """`[tokens, ..., hidden]` -> `[tokens, ... x heads, hidden]`, to multiply with the text's own states."""
+        key = self.key.weight.view(self.heads, self.head_size, -1)
+        folded = self.queries(x).reshape(-1, self.heads, self.head_size).transpose(0, 1) @ key
+        return folded.transpose(0, 1).reshape(x.shape[0], -1, key.shape[-1])
+
     def forward(self, x: Tensor, grid: Grid, text: Text) -> tuple[Tensor, Tensor]:
         """`x` is `[tokens, ..., hidden]`. Also returns the weights, `[rows, width x ... x heads, length]`."""
         size = self.heads * self.head_size
-        key, value = (layer.weight.view(self.heads, self.head_size, size) for layer in (self.key, self.value))
-        folded = self.queries(x).reshape(-1, self.heads, self.head_size).transpose(0, 1) @ key
-        queries = grid.pad(folded.transpose(0, 1).reshape(x.shape[0], -1, size))
+        queries, value = grid.pad(self.folded_queries(x)), self.value.weight.view(self.heads, self.head_size, size)
         weights = masked_softmax(queries.flatten(1, 2) @ text.states.transpose(1, 2), text.mask[:, None])
         read = grid.unpad((weights @ text.states).view(queries.shape)).view(-1, self.heads, size)
         return self.output((read.transpose(0, 1) @ value.transpose(1, 2)).transpose(0, 1).reshape(x.shape)), weights

@@ -19,7 +19,8 @@ from .hierarchy_decoder import Grid, HierarchyDecoder
 from .lexical_channel import LexicalChannel
 from .node_sets import NodeSets
 from .paths import Paths
-from .search import Level, Search
+from .search import Level, Search, Step
+from .single_text import single_text_step, suits
 from .subhierarchy import MARKERS, SubHierarchy, Targets, label_terms, own_tokens, roots, spell, to_sequence, unfold
 from .tensors import Choices, Text, pair_products
 
@@ -136,6 +137,10 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
     def head_paths(self, text: Text, rule: Rule, plain: bool = False) -> Paths:
         """Algorithm 1 with a beam. `plain` decodes the whole sequence again at each level, as the paper does."""
+        step = single_text_step(self, text) if suits(self, text) and not plain else self._batch_step(text, plain)
+        return Search(self.taxonomy, self.config, rule, len(text.states), step, self.words(text)).run()
+
+    def _batch_step(self, text: Text, plain: bool) -> Step:
         config, pooled = self.config, self.pool(text)
         states_of = (IncrementalDecoding if config.hierarchy_mask and not plain else PlainDecoding)(self, text)
 
@@ -143,7 +148,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             queries = self.queries(states_of(level, inner), pooled.index_select(0, self.tensor(level.rows[inner])))
             return self.score_children(queries, level.nodes[inner], owners, children).cpu().numpy()
 
-        return Search(self.taxonomy, config, rule, len(text.states), network, self.words(text)).run()
+        return network
 
     def head_attentions(self, text: Text, labels: NodeSets) -> dict[str, Any]:
         tree = unfold(self.taxonomy, labels, one_route=self.config.single_path)[0].with_ends(self.taxonomy)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Ints, ranks
+from constrained_generation.arrays import Bools, Floats, Ints, ranks
 from constrained_generation.taxonomy import Taxonomy
 
 from .node_sets import NodeSets, pad_rows, pair_keys
@@ -14,6 +14,7 @@ OPEN, CLOSE, END = 1, 2, 3
 MARKERS = ("[ROOT]", "(", ")", "[END]")
 MAX_ROUTES = 4
 """In a graph, training follows at most this many routes of one length to a node; their number can explode."""
+PAIRS_AT_ONCE = 2048
 
 
 class SubHierarchy(NamedTuple):
@@ -83,6 +84,24 @@ def label_terms(
     terms = [(owners, np.arange(len(children)), children), (own, len(children) + own, 0 * own + taxonomy.root + END)]
     queries, logits, tokens = zip(*terms, *[(own, len(children) + own, nodes)] * pooled_text, strict=True)
     return np.concatenate(queries), np.concatenate(logits), np.concatenate(tokens)
+
+
+def label_logits(
+    taxonomy: Taxonomy,
+    pooled_text: bool,
+    labels: Floats,
+    biases: Floats | None,
+    queries: Floats,
+    nodes: Ints,
+    owners: Ints,
+    children: Ints,
+) -> Floats:
+    """The model's `score_children`, for its two label tables as arrays."""
+    asked, sums, vectors = label_terms(taxonomy, pooled_text, nodes, owners, children)
+    pieces = (slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(asked), PAIRS_AT_ONCE))
+    products = [np.einsum("ij,ij->i", queries[asked[at]], labels[vectors[at]]) for at in pieces]
+    logits = np.bincount(sums, np.concatenate(products))
+    return logits if biases is None else logits + np.concatenate([biases[children, 0], biases[nodes, 1]])
 
 
 def roots(taxonomy: Taxonomy, size: int) -> SubHierarchy:

@@ -23,13 +23,13 @@ from ..opening import EXPORT_FILE
 from ..paths import Paths
 from ..predictor import Predictor
 from ..search import Level, Search, Step
-from ..subhierarchy import label_terms, own_tokens
+from ..subhierarchy import label_logits, own_tokens
 from ..words import Words
 from .extra import require
 
 FORMAT_VERSION = 1
 ENCODER_FILE, HEAD_FILE, TABLES_FILE = "encoder.onnx", "head.onnx", "tables.safetensors"
-TOKENS_AT_ONCE, PAIRS_AT_ONCE = 512, 2048
+TOKENS_AT_ONCE = 512
 
 
 class OnnxClassifier(Predictor):
@@ -99,11 +99,8 @@ class OnnxClassifier(Predictor):
             slots, places = grid_of(rows, len(text["mask"]))
             queries, own = _run(self._head, x=x, past=memory[ancestors], rows=rows, slots=slots, places=places, **text)
             memory = np.concatenate([memory, own])
-            asked, sums, vectors = label_terms(self.taxonomy, config.pooled_text, nodes, owners, children)
-            pieces = (slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(asked), PAIRS_AT_ONCE))
-            products = np.concatenate([np.vecdot(queries[asked[at]], labels[vectors[at]]) for at in pieces])
             biases = tables["label_biases"]
-            return np.bincount(sums, products) + np.concatenate([biases[children, 0], biases[nodes, 1]])
+            return label_logits(self.taxonomy, config.pooled_text, labels, biases, queries, nodes, owners, children)
 
         return step
 
