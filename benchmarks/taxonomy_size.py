@@ -23,13 +23,15 @@ from constrained_generation import Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification, load
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
-from modeling_hidec.lexicon import FEATURE_BITS, Bag, to_units
+from modeling_hidec.lexicon import FEATURE_BITS, LABELS, Bag, to_units
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
-from modeling_hidec.training.lexical import MOST_WEIGHTS, join_weights, name_index
+from modeling_hidec.training.label_regression import bounded
+from modeling_hidec.training.lexical import MOST_WEIGHTS, name_index
 from modeling_hidec.training.loop import Loop
 from modeling_hidec.training.settings import DEFAULT_ENCODER, RECIPES
+from modeling_hidec.training.word_weights import join_weights
 
 BATCH, TOKENS, ROUNDS = 32, 128, 5
 READ = "import sys; from constrained_generation import Taxonomy; Taxonomy.from_file(sys.argv[1])"
@@ -51,7 +53,8 @@ def add_random_lexicon(model: Any, texts: list[str]) -> None:
     weights = random.normal(0, 0.1, MOST_WEIGHTS)
     linear = (taxonomy.first_parents[nodes] << FEATURE_BITS) | features, nodes, weights, weights
     names = [ids for at in range(0, len(taxonomy), 8192) for ids in model.tokenize(taxonomy.names[at : at + 8192])]
-    model.set_lexicon(join_weights(rarities, [linear, name_index(names, rarities)]))
+    regression = bounded([((LABELS << FEATURE_BITS) | features, nodes, weights, np.abs(weights))])
+    model.set_lexicon(join_weights(rarities, [linear, regression, name_index(names, partial(Bag.of, rarities=rarities))]))
     model.config.update({"lexical_weight": 1.0, "name_weight": 1.0})
 
 

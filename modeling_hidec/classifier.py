@@ -142,17 +142,17 @@ class HierarchicalClassifier(Predictor, PreTrainedModel):
         if (lexicon := self.lexicon) is None:
             return None
         rows = (input_ids.where(attention_mask.bool(), PADDING) if lexical_ids is None else lexical_ids).cpu().numpy()
-        return Bag.of([ids[ids != PADDING] for ids in rows], lexicon.rarities)
+        return Bag.of([ids[ids != PADDING] for ids in rows], lexicon.rarities, self.config.lexical_fading)
 
     def words(self, text: Text) -> Words:
-        return Words(self.taxonomy, self.lexicon, text.bag)
+        return Words(self.taxonomy, self.config, self.lexicon, text.bag)
 
     def word_logits(self, text: Text, rows: Ints, nodes: Ints) -> Tensor:
         """`Words.logits`, with a gradient towards the text's `bag_values`."""
         words, tensor = self.words(text), partial(torch.as_tensor, device=text.states.device)
-        logits = tensor(words.logits(self.config, rows, nodes).astype(np.float32))
+        logits = tensor(words.logits(rows, nodes).astype(np.float32))
         if text.bag is not None and text.bag_values is not None:
-            places, items, weights = words.terms(self.config, rows, nodes)
+            places, items, weights = words.terms(rows, nodes)
             change = (text.bag_values - text.bag_values.detach())[tensor(items)]
             logits = logits.index_add(0, tensor(places), tensor(weights.astype(np.float32)) * change)
         return logits

@@ -15,8 +15,8 @@ from constrained_generation.taxonomy import Taxonomy
 from .bigru import BiGruConfig
 from .remote_code import ENTRY_MODULE, TASK, checkpoint_code
 
-FORMAT_VERSION = 2
-"""Version 1 lacks the settings of calibration, windows and the lexical channel, whose defaults turn them off."""
+FORMAT_VERSION = 3
+"""An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""
 TAXONOMY_FILE = "taxonomy.json"
 
 
@@ -32,8 +32,11 @@ class HierarchicalConfig(PreTrainedConfig):
         logit_scale: The factor on the network's logits in prediction. Calibration fits it.
         lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
         lexical_size: Its vocabulary, its number of weights, and the rows that they were fitted to.
-        lexical_weight: The factor on its linear scores. Calibration fits this and the next two.
-        name_weight: The factor on its matches of names.
+        lexical_fading: How much less a word counts that first occurs late in a text. With 0, no less.
+        lexical_matches: So many of the labels that match a text best count for their ancestors.
+        lexical_weight: The factor on its linear scores. Calibration fits this and the next three.
+        name_weight: The factor on the best match at or below a child.
+        parent_weight: The factor on the best match at or below the child's parent.
         child_bias: Added to every child's logit in prediction.
         calibration: Its `status`, which is `fitted`, `zero-shot` or `stale`, and what else it fitted.
     """
@@ -50,8 +53,11 @@ class HierarchicalConfig(PreTrainedConfig):
     logit_scale: float = 1.0
     lexical_tokens: int = 0
     lexical_size: list[int] | None = None
+    lexical_fading: float = 0.0
+    lexical_matches: int = 64
     lexical_weight: float = 0.0
     name_weight: float = 0.0
+    parent_weight: float = 0.0
     child_bias: float = 0.0
     calibration: dict[str, Any] | None = None
 

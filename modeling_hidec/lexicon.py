@@ -11,13 +11,13 @@ FEATURE_BITS = 39
 """A weight's key is its parent's number above this many bits of its feature's."""
 MOST_TOKENS = 741_000
 """A larger vocabulary would not fit in a key."""
-NAMES = 2**24 - 1
-"""The last parent that does."""
+LABELS, NAMES = 2**24 - 2, 2**24 - 1
+"""The last two parents that do."""
 CONSTANT = 2**FEATURE_BITS - 1
 """The feature that every text has, with the value 1."""
 UNIT = 2**16
 """Weights and rarities are stored as whole multiples of 1 / UNIT, which no change of a model's dtype rounds."""
-PAIR_WEIGHT = 0.4
+PAIR_WEIGHT, LEAD_TOKENS = 0.4, 64
 
 Tokens = Sequence[int] | np.ndarray
 
@@ -35,17 +35,23 @@ class Bag(NamedTuple):
     values: Floats
 
     @classmethod
-    def of(cls, texts: Sequence[Tokens], rarities: Ints) -> Self:
-        """`rarities` has each token's inverse document frequency. A token with 0 counts only in pairs."""
+    def of(cls, texts: Sequence[Tokens], rarities: Ints, fading: float = 0.0) -> Self:
+        """`rarities` has each token's inverse document frequency. A token with 0 counts only in pairs.
+
+        A feature that first occurs at token `n` is divided by `(1 + n / LEAD_TOKENS) ** fading`.
+        """
         size, vocabulary = len(texts), len(rarities)
         constants = (np.arange(size) << FEATURE_BITS) | CONSTANT
-        keys, counts = np.unique(np.append(_occurrences(texts, vocabulary)[0], constants), return_counts=True)
+        keys, seconds = _occurrences(texts, vocabulary)
+        places = np.concatenate([np.arange(len(ids)) for ids in texts])
+        keys, firsts, counts = np.unique(np.append(keys, constants), return_index=True, return_counts=True)
+        places = np.concatenate([places, places[seconds], np.zeros(size, np.int64)])[firsts]
         rows, features = keys >> FEATURE_BITS, keys & CONSTANT
         is_constant = features == CONSTANT
         first, last = np.divmod(np.where(is_constant, 0, features), vocabulary)
         weights = rarities[last].astype(np.float64)
         weights = np.where(first > 0, PAIR_WEIGHT * (weights + rarities[first - 1]) / 2, weights)
-        values = (1 + np.log(counts)) * weights * ~is_constant
+        values = (1 + np.log(counts)) * weights * ~is_constant / (1 + places / LEAD_TOKENS) ** fading
         values = values / np.sqrt(np.bincount(rows, values**2, size) + 1e-12)[rows] + is_constant
         used = values > 0
         return cls(offsets_of(np.bincount(rows[used], minlength=size)), features[used], values[used])
@@ -83,7 +89,8 @@ def _occurrences(texts: Sequence[Tokens], vocabulary: int) -> tuple[Ints, Ints]:
 class Lexicon(NamedTuple):
     """A weight per (parent, feature, child), sorted by the first two.
 
-    A parent's `[END]` is the parent itself. Under the parent `NAMES` is an index of the labels' own TF-IDF vectors.
+    A parent's `[END]` is the parent itself. Under the parent `NAMES` is an index of the labels' own TF-IDF vectors,
+    and under `LABELS` are their regressions.
     """
 
     rarities: Ints

@@ -72,5 +72,5 @@ class FlatForHierarchicalClassification(EncoderClassifier):
         depths = self.taxonomy.levels[ranked][gold.any(1)]
         sums, gold = (np.take_along_axis(x, ranked, 1)[gold.any(1)] for x in (sums, gold))
         groups = np.repeat(np.arange(len(sums)), sums.shape[1])
-        features = np.column_stack([sums.ravel(), np.zeros((sums.size, 2)), depths.ravel()])
+        features = np.column_stack([sums.ravel(), np.zeros((sums.size, 2)), depths.ravel(), np.zeros(sums.size)])
         return Choices(features, groups, (gold / gold.sum(1, keepdims=True)).ravel())

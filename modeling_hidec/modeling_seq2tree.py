@@ -229,7 +229,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
     @torch.no_grad()
     def score_paths(self, rule: Rule | None = None, **inputs: Any) -> Paths:
         stepper = Stepper(self, inputs["input_ids"], inputs["attention_mask"])
-        words = Words(self.taxonomy, self.lexicon, self.bag_of(**inputs))
+        words = Words(self.taxonomy, self.config, self.lexicon, self.bag_of(**inputs))
         return sequence_paths(self.config, rule or self.rule(), self.grammar(), stepper, words)
 
     def generate(self, *args: Any, logits_processor: Any = None, **kwargs: Any) -> Any:

@@ -107,7 +107,7 @@ class Search:
         level, rule, scope = self.levels[depth], self.rule, self.rule.scope
         owners, children = self.taxonomy.children_of(level.nodes[inner])
         logits = self.config.logit_scale * self.step(level, inner, owners, children).astype(np.float64)
-        logits += self.words.logits(self.config, level.rows[inner], level.nodes[inner])
+        logits += self.words.logits(level.rows[inner], level.nodes[inner])
         decide = _softmax if rule.single_path else _sigmoids
         go, stop, goes, stops = decide(owners, logits[: len(children)], logits[len(children) :])
         level.endings[inner] = level.scores[inner] * (stop * stops if self.paper_rule and rule.single_path else stop)

@@ -31,7 +31,7 @@ class Choices(NamedTuple):
     """Candidates, in groups that exclude each other on single-path data. A logit is linear in its features."""
 
     features: Floats
-    """`[candidates, 4]`: the network's logit, and the three of `Words.features`."""
+    """`[candidates, 5]`: the network's logit, and the four of `Words.features`."""
     groups: Ints
     shares: Floats
     """The right probability of each."""

@@ -7,11 +7,11 @@ import numpy as np
 from constrained_generation.arrays import Floats, Ints, ranks, spans
 from constrained_generation.taxonomy import Taxonomy
 
-from .lexicon import NAMES, Bag, Lexicon
+from .lexicon import LABELS, NAMES, Bag, Lexicon
 from .node_sets import NODE_MASK, pair_keys
 
-MOST_NAMES = 64
-"""So many of the names that fit a text count for their ancestors."""
+FACTORS = ("lexical_weight", "name_weight", "child_bias", "parent_weight")
+"""The config's factor on each of the features."""
 
 Terms = tuple[Ints, Ints, Floats]
 """For each term of some sums: the sum's position, the position in the bag, and the weight."""
@@ -20,24 +20,28 @@ Terms = tuple[Ints, Ints, Floats]
 class Words:
     """The channel's scores for a batch of texts. Without a lexicon they are 0.
 
-    A child's first score is its linear classifier's. The second is the cosine between the text and the name that
-    fits it best, at the child or anywhere below, so that a label without examples can be found from the top.
+    A child's first score is its linear classifier's. The second is the best match at the child or anywhere below, so
+    that a rare label can be found from the top. A label's match is the cosine between its name and the text, plus
+    its regression on the text, and at least 0. Only a text's `lexical_matches` best count for their ancestors.
 
     The methods take some nodes with the row of each. They score the children of these nodes, in the order of
     `taxonomy.children_of`, and then `[END]` under each node.
     """
 
-    def __init__(self, taxonomy: Taxonomy, lexicon: Lexicon | None, bag: Bag | None) -> None:
+    def __init__(self, taxonomy: Taxonomy, config: Any, lexicon: Lexicon | None, bag: Bag | None) -> None:
         self.taxonomy, self.is_empty = taxonomy, lexicon is None or bag is None
+        self.factors = np.array([getattr(config, name) for name in FACTORS])
         if lexicon is None or bag is None:
             return
-        self.lexicon, self.bag = lexicon, bag
-        everyone = np.arange(len(bag.offsets) - 1)
-        rows, self._items, named, self._weights = lexicon.look_up(bag, everyone, np.full(len(everyone), NAMES))
-        self._named, self._groups = np.unique(pair_keys(rows, named), return_inverse=True)
-        self._cosines = np.append(np.bincount(self._groups, self._weights * bag.values[self._items]), 0)
-        sources = (ranks(self._named >> 32, self._cosines[:-1]) < MOST_NAMES).nonzero()[0]
-        keys = self._named[sources]
+        self.lexicon, self.bag, size = lexicon, bag, len(bag.offsets) - 1
+        asked, self._items, self._nodes, self._weights = lexicon.look_up(
+            bag, np.arange(2 * size) // 2, np.tile([LABELS, NAMES], size)
+        )
+        self._rows = asked >> 1
+        self._matched, matches = self._sum_up(size, self._weights * bag.values[self._items])
+        self._matches = np.append(matches, 0)
+        sources = (ranks(self._matched >> 32, matches) < config.lexical_matches).nonzero()[0]
+        keys = self._matched[sources]
         found = [(keys, sources)]
         while len(keys):
             owners, parents = taxonomy.parents_of(keys & NODE_MASK)
@@ -46,42 +50,59 @@ class Words:
         self._below, sources = self._best(*map(np.concatenate, zip(*found, strict=True)))
         self._best_below = np.append(sources, -1)
 
-    def logits(self, config: Any, rows: Ints, nodes: Ints) -> Floats:
-        return self.features(rows, nodes) @ [config.lexical_weight, config.name_weight, config.child_bias]
+    def logits(self, rows: Ints, nodes: Ints) -> Floats:
+        return self.features(rows, nodes) @ self.factors
 
     def features(self, rows: Ints, nodes: Ints) -> Floats:
-        """`[candidates, 3]`: the two scores, and 1 for a child."""
+        """`[candidates, 4]`: the two scores; and for a child 1, and its parent's second score."""
         owners, children = self.taxonomy.children_of(nodes)
-        features = np.zeros((len(children) + len(nodes), 3))
+        features = np.zeros((len(children) + len(nodes), len(FACTORS)))
         features[: len(children), 2] = 1
         if not self.is_empty:
             places, items, weights = self._linear_terms(rows, nodes, owners, children)
             features[:, 0] = np.bincount(places, weights * self.bag.values[items], len(features))
-            features[:, 1] = self._cosines[self._best_names(rows, nodes, owners, children)]
+            own, parents = self._best_matches(rows, nodes, owners, children)
+            features[:, 1], features[: len(children), 3] = self._matches[own], self._matches[parents]
         return features
 
-    def terms(self, config: Any, rows: Ints, nodes: Ints) -> Terms:
+    def terms(self, rows: Ints, nodes: Ints) -> Terms:
         """The part of `logits` that depends on the bag."""
         asked = rows, nodes, *self.taxonomy.children_of(nodes)
         places, items, weights = self._linear_terms(*asked)
-        order, names = np.argsort(self._groups), self._best_names(*asked)
-        named, terms = spans(self._groups[order].searchsorted(names), self._groups[order].searchsorted(names, "right"))
-        weights = np.append(config.lexical_weight * weights, config.name_weight * self._weights[order[terms]])
-        return np.append(places, named), np.append(items, self._items[order[terms]]), weights
+        parts = [(places, items, self.factors[0] * weights)]
+        order = np.argsort(keys := pair_keys(self._rows, self._nodes))
+        for factor, best in zip(self.factors[[1, 3]], self._best_matches(*asked), strict=True):
+            wanted = np.append(self._matched, -1)[best]
+            places, terms = spans(keys[order].searchsorted(wanted), keys[order].searchsorted(wanted, "right"))
+            parts.append((places, self._items[order[terms]], factor * self._weights[order[terms]]))
+        places, items, weights = map(np.concatenate, zip(*parts, strict=True))
+        return places, items, weights
+
+    def _sum_up(self, size: int, amounts: Floats) -> tuple[Ints, Floats]:
+        """The (row, node) keys whose terms add up to more than 0, in order, and these sums."""
+        width = self.taxonomy.root
+        if size * width <= 8 * len(amounts):  # A table that small is quicker than a sort.
+            sums = np.bincount(self._rows * width + self._nodes, amounts)
+            cells = (sums > 0).nonzero()[0]
+            return pair_keys(*np.divmod(cells, width)), sums[cells]
+        keys, groups = np.unique(pair_keys(self._rows, self._nodes), return_inverse=True)
+        sums = np.bincount(groups, amounts, len(keys)).astype(np.float64)
+        return keys[sums > 0], sums[sums > 0]
 
     def _linear_terms(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Terms:
         asked, items, child, weights = self.lexicon.look_up(self.bag, rows, nodes)
         places = pair_keys(owners, children).searchsorted(pair_keys(asked, child))
         return np.where(child == nodes[asked], len(children) + asked, places), items, weights
 
-    def _best_names(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Ints:
-        """Places in `_named`, or -1. `[END]` has the node's own name."""
-        below = self._best_below[_find(self._below, pair_keys(rows[owners], children))]
-        return np.concatenate([below, _find(self._named, pair_keys(rows, nodes))])
+    def _best_matches(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> tuple[Ints, Ints]:
+        """Places in `_matched`, or -1: for the candidates, where `[END]` has the node's own, and for children's parents."""
+        keys = pair_keys(rows, nodes)
+        below = self._best_below[_find(self._below, np.concatenate([pair_keys(rows[owners], children), keys]))]
+        return np.concatenate([below[: len(children)], _find(self._matched, keys)]), below[len(children) :][owners]
 
     def _best(self, keys: Ints, sources: Ints) -> tuple[Ints, Ints]:
-        """Each (row, node) key once and in order, with the best of its sources, which are places in `_named`."""
-        order = np.lexsort((-self._cosines[sources], keys))
+        """Each (row, node) key once and in order, with the best of its sources, which are places in `_matched`."""
+        order = np.lexsort((-self._matches[sources], keys))
         keys, first = keys[order], np.ones(len(keys), bool)
         first[1:] = keys[1:] != keys[:-1]
         return keys[first], sources[order[first]]

@@ -26,7 +26,8 @@ def decide(taxonomy, conditionals, single_path, threshold=0.5, **options):
         return logits(edges + [f"{parent}/" for parent in parents])
 
     rule = Rule(single_path, threshold, **options)
-    paths = Search(taxonomy, HiDecConfig(beam_size=4), rule, 1, step, Words(taxonomy, None, None)).run()
+    config = HiDecConfig(beam_size=4)
+    paths = Search(taxonomy, config, rule, 1, step, Words(taxonomy, config, None, None)).run()
     answers = rule.choose(paths, taxonomy).answers(taxonomy)[0]
     return [(answer["label"], round(answer["score"], 4)) for answer in answers]
 

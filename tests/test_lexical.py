@@ -1,11 +1,13 @@
 """The lexical channel against dictionaries, and reading beyond the encoder's first tokens."""
 
 from collections import Counter
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pytest
 import torch
+from sklearn.linear_model import Ridge
 from support import (
     QUICK,
     WORDS,
@@ -17,21 +19,29 @@ from support import (
     ticket_rows,
 )
 
+from constrained_generation import Taxonomy
 from modeling_hidec import load, train
-from modeling_hidec.lexicon import CONSTANT, FEATURE_BITS, NAMES, PAIR_WEIGHT, UNIT, Bag
+from modeling_hidec.lexicon import CONSTANT, FEATURE_BITS, LABELS, LEAD_TOKENS, NAMES, PAIR_WEIGHT, UNIT, Bag
 from modeling_hidec.progress import Progress
-from modeling_hidec.training import lexical
+from modeling_hidec.training import label_regression, lexical
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.word_weights import weights_of
 from modeling_hidec.words import Words
 
 
-def plain_bag(ids, rarities):
-    size = len(rarities)
+def plain_bag(ids, rarities, fading):
+    size, firsts = len(rarities), {}
     weights = {a: rarities[a] for a in ids}
     weights |= {(a + 1) * size + b: PAIR_WEIGHT * (rarities[a] + rarities[b]) / 2 for a, b in pairwise(ids)}
     counts = Counter([*ids, *((a + 1) * size + b for a, b in pairwise(ids))])
-    values = {feature: (1 + np.log(count)) * weights[feature] for feature, count in counts.items() if weights[feature]}
+    for place, (a, b) in reversed([*enumerate(pairwise([-1, *ids]))]):
+        firsts[b] = firsts[(a + 1) * size + b] = place
+    values = {
+        feature: (1 + np.log(count)) * weights[feature] / (1 + firsts[feature] / LEAD_TOKENS) ** fading
+        for feature, count in counts.items()
+        if weights[feature]
+    }
     return {feature: value / np.linalg.norm([*values.values()]) for feature, value in values.items()} | {CONSTANT: 1}
 
 
@@ -56,32 +66,71 @@ def test_scores_equal_sums_over_dictionaries(seed):
     def product(bag, parent, child):
         return sum(value * weights.get(((parent << FEATURE_BITS) | f, child), 0) for f, value in bag.items())
 
-    def best_name(bag, node):
-        return max([product(bag, NAMES, node), *(best_name(bag, n) for n in taxonomy.children_of(np.array([node]))[1])])
+    def match(bag, node):
+        return max(0, product(bag, NAMES, node) + product(bag, LABELS, node))
 
-    words = Words(taxonomy, lexicon, Bag.of(tokens, lexicon.rarities))
+    def best(bag, node):
+        return max([match(bag, node), *(best(bag, child) for child in taxonomy.children_of(np.array([node]))[1])])
+
+    words = Words(taxonomy, model.config, lexicon, Bag.of(tokens, lexicon.rarities, seed / 2))
     for row, ids in enumerate(tokens):
-        bag = plain_bag(ids, lexicon.rarities)
+        bag = plain_bag(ids, lexicon.rarities, seed / 2)
         for node in (~taxonomy.is_leaf).nonzero()[0].tolist():
             children = taxonomy.children_of(np.array([node]))[1].tolist()
-            expected = [[product(bag, node, child), best_name(bag, child), 1] for child in children]
-            expected.append([product(bag, node, node), product(bag, NAMES, node), 0])
+            expected = [[product(bag, node, child), best(bag, child), 1, best(bag, node)] for child in children]
+            expected.append([product(bag, node, node), match(bag, node), 0, 0])
             np.testing.assert_allclose(words.features(np.array([row]), np.array([node])), expected, atol=1e-6)
 
 
 def test_terms_add_up_to_the_logits():
     model, rows = with_words(0), np.arange(5)
-    model.config.update({"lexical_weight": 1.5, "name_weight": 3.0})
+    model.config.update({"lexical_weight": 1.5, "name_weight": 3.0, "parent_weight": -1.0})
     bag, nodes = Bag.of(model.tokenize(random_texts(5)), model.lexicon.rarities), np.full(5, model.taxonomy.root)
-    words = Words(model.taxonomy, model.lexicon, bag)
-    (places, items, weights), logits = words.terms(model.config, rows, nodes), words.logits(model.config, rows, nodes)
+    words = Words(model.taxonomy, model.config, model.lexicon, bag)
+    (places, items, weights), logits = words.terms(rows, nodes), words.logits(rows, nodes)
     np.testing.assert_allclose(np.bincount(places, weights * bag.values[items], len(logits)), logits)
 
 
 def test_the_number_of_weights_is_capped(monkeypatch):
     whole = with_words(0).lexicon
     monkeypatch.setattr(lexical, "MOST_WEIGHTS", 100)
-    assert len(lexical.linear_weights(with_words(0).lexicon)[0]) == 100 < len(lexical.linear_weights(whole)[0])
+    monkeypatch.setattr(label_regression, "MOST_WEIGHTS", 100)
+    for part in (lexical.PARENTS, lexical.REGRESSION):
+        assert len(weights_of(with_words(0).lexicon, part)[0]) == 100 < len(weights_of(whole, part)[0])
+
+
+@pytest.mark.parametrize("blocks", [1, 2])
+def test_the_regression_is_the_mean_of_its_blocks_ridge_solutions(blocks, monkeypatch):
+    for name, value in {"BLOCK_ROWS": 40 // blocks, "LEAST_USE": 0, "CELLS_AT_ONCE": 1000}.items():
+        monkeypatch.setattr(label_regression, name, value)
+    model, random = with_words(0), np.random.default_rng(1)
+    texts, targets = model.tokenize(random_texts(3, 40)), random.random((40, 9)) < 0.2
+    bags = [plain_bag(ids, model.lexicon.rarities, 0) for ids in texts]
+    features = sorted(set().union(*bags) - {CONSTANT})
+    matrix = np.array([[bag.get(feature, 0) for feature in features] for bag in bags])
+    expected = sum(
+        Ridge(label_regression.PENALTY, fit_intercept=False).fit(matrix[rows], targets[rows]).coef_.T / blocks
+        for rows in np.split(np.random.default_rng(0).permutation(40), blocks)
+    )
+    labels, bag_of = [row.nonzero()[0].tolist() for row in targets], partial(Bag.of, rarities=model.lexicon.rarities)
+    keys, nodes, weights, _ = label_regression.bounded(label_regression.fit_regression(texts, labels, bag_of, Progress(True)))
+    found = np.zeros_like(expected)
+    found[np.searchsorted(features, keys & CONSTANT), nodes] = weights
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+def test_few_matches_in_a_large_taxonomy_are_summed_as_many_in_a_small_one():
+    model = with_words(1)
+    small, bag = model.taxonomy, Bag.of(model.tokenize(random_texts(4)), model.lexicon.rarities)
+    large = Taxonomy.from_dict(
+        {"format_version": 1}
+        | {key: [*getattr(small, key), *map("extra {}".format, range(50_000))] for key in ("ids", "names")}
+        | {"parents": small.to_dict()["parents"] + [[]] * 50_000}
+    )
+    nodes = (~small.is_leaf[:-1]).nonzero()[0]
+    found = [Words(own, model.config, model.lexicon, bag).features(nodes % 3, nodes) for own in (small, large)]
+    assert found[0][:, 1].any()
+    np.testing.assert_allclose(*found)
 
 
 @pytest.mark.parametrize("kind", ["hidec", "seq2tree"])

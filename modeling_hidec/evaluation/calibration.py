@@ -20,12 +20,13 @@ from ..promise import SCORES, evidence_of
 from ..tensors import Choices
 from ..training.corpus import Corpus
 from ..training.validation import best_threshold, score_corpus
+from ..words import FACTORS
 from .answers import outcomes
 from .metrics import score
 
-WEIGHTS = {"logit_scale": (0.3, 0.05), "lexical_weight": (1, 0.1), "name_weight": (5, 0), "child_bias": (1, -np.inf)}
+WEIGHTS = dict(zip(("logit_scale", *FACTORS), [(0.3, 0.05), (1, 0.1), (5, 0), (1, -np.inf), (3, -np.inf)], strict=True))
 """How far data is expected to move each, and its least value."""
-PLAIN, WITH_WORDS = (1.0, 0.0, 0.0, 0.0), (0.6, 1.5, 2.0, 0.0)
+PLAIN, WITH_WORDS = (1.0, 0.0, 0.0, 0.0, 0.0), (0.6, 1.0, 3.0, 0.0, 0.0)
 """Their values without any data."""
 MOST_CANDIDATES = 2_000_000
 KNOTS = expit(np.linspace(-7, 7, 29))

@@ -27,7 +27,9 @@ from ..subhierarchy import label_logits, own_tokens
 from ..words import Words
 from .extra import require
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+VERSION_1 = {"lexical_fading": 0.0, "lexical_matches": 64, "parent_weight": 0.0}
+"""The settings that it lacks."""
 ENCODER_FILE, HEAD_FILE, TABLES_FILE = "encoder.onnx", "head.onnx", "tables.safetensors"
 TOKENS_AT_ONCE = 512
 
@@ -47,10 +49,10 @@ class OnnxClassifier(Predictor):
         options.add_session_config_entry("session.force_spinning_stop", "1")  # Or two idle sessions slow each other.
         try:
             settings = json.loads((folder / EXPORT_FILE).read_text("utf-8"))
-            if settings["format_version"] != FORMAT_VERSION:
+            if settings["format_version"] not in range(1, FORMAT_VERSION + 1):
                 raise HidecError(f"The export has format version {settings['format_version']!r}. Upgrade hidec.")
             taxonomy = Taxonomy.from_dict(json.loads((folder / "taxonomy.json").read_text("utf-8")))
-            self.config = SimpleNamespace(**settings, taxonomy=taxonomy)
+            self.config = SimpleNamespace(**VERSION_1 | settings, taxonomy=taxonomy)
             self._tokenizer = Tokenizer.from_file(os.fspath(folder / "tokenizer.json"))
             self._tables = load_file(folder / TABLES_FILE)
             self._encoder, self._head = (
@@ -78,7 +80,8 @@ class OnnxClassifier(Predictor):
         text = {"states": parts[0] if len(parts) == 1 else np.concatenate(parts, 1), "mask": mask}
         if config.scores_every_node:
             return flat_paths(self.taxonomy, config, rule, _run(self._head, **text)[0], self._tables["may_end"])
-        words = Words(self.taxonomy, self._lexicon, self._lexicon and Bag.of(tokens, self._lexicon.rarities))
+        bag = self._lexicon and Bag.of(tokens, self._lexicon.rarities, config.lexical_fading)
+        words = Words(self.taxonomy, config, self._lexicon, bag)
         return Search(self.taxonomy, config, rule, len(tokens), self._decoding(text), words).run()
 
     def _encode(self, ids: Ints, mask: Ints) -> Floats:

@@ -28,13 +28,14 @@ from ..opening import EXPORT_FILE, is_export
 from ..outputs import new_folder
 from ..progress import Progress
 from ..tensors import Text
+from ..words import FACTORS
 from .extra import require
 from .runtime import ENCODER_FILE, FORMAT_VERSION, HEAD_FILE, TABLES_FILE, OnnxClassifier
 
 SETTINGS = (
     *("threshold", "calibration", "beam", "decides_one_path", "implies_ancestors", "scores_every_node"),
     *("max_tokens", "read_tokens", "window_tokens", "pooled_text", "paper_rule", "hierarchy_mask", "ancestor_repair"),
-    *("logit_scale", "lexical_weight", "name_weight", "child_bias"),
+    *("logit_scale", "lexical_fading", "lexical_matches", *FACTORS),
 )
 
 

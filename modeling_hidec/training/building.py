@@ -122,12 +122,12 @@ def _checked(kind: Any, config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _room_for(settings: Settings, inputs: Inputs) -> dict[str, int]:
-    """The search must hold the largest row's labels."""
+    """The search must hold the largest row's labels, and the lexical channel their rivals too."""
     gold = NodeSets.from_lists(inputs.train.labels).with_ancestors(inputs.taxonomy)
     if settings.model == "seq2tree":
         return {"most_labels": max(inputs.taxonomy.depth, 2 * int(gold.counts().max()))}
     widths = np.unique(pair_keys(gold.rows, inputs.taxonomy.levels[gold.nodes]), return_counts=True)[1]
-    return {} if inputs.single_path else {"beam_size": max(16, int(widths.max()))}
+    return {} if inputs.single_path else {"beam_size": max(16, int(widths.max())), "lexical_matches": 256}
 
 
 def _freeze(encoder: nn.Module, plan: Plan) -> None:

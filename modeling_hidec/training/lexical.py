@@ -1,7 +1,8 @@
-"""Fits the lexical channel: under each parent, one linear SVM per child, on the rows and label names below it."""
+"""Fits the lexical channel. Under each parent it has one linear SVM per child, on the rows and label names below it."""
 
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -14,11 +15,13 @@ from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
 from ..classifier import HierarchicalClassifier
-from ..lexicon import CONSTANT, FEATURE_BITS, MOST_TOKENS, NAMES, UNIT, Bag, Lexicon, Tokens, to_units
+from ..lexicon import CONSTANT, FEATURE_BITS, LABELS, MOST_TOKENS, NAMES, Bag, Lexicon, Tokens, to_units
 from ..node_sets import NodeSets
 from ..progress import Progress
 from .corpus import Corpus
 from .inputs import Labelled
+from .label_regression import bounded, fit_regression
+from .word_weights import BagOf, Weights, join_weights, matrix_of, most_useful, weights_of
 
 COST, INTERCEPT = 3.0, 0.5
 LEAST_WEIGHT, MOST_WEIGHTS = 0.02, 3_000_000
@@ -27,9 +30,7 @@ MOST_TOKENS_AT_ONCE = 10_000_000
 """A parent with more tokens below it is fitted to a sample of its rows, which bounds the memory."""
 NAME_TOKENS, MOST_NAMES_PER_FEATURE = 128, 64
 LEAST_NAME_SHARE = 0.2
-
-Weights = tuple[Ints, Ints, Floats, Floats]
-"""Keys, children, weights, and how much each matters."""
+PARENTS, REGRESSION = range(LABELS), range(LABELS, NAMES)
 
 
 def add_lexicon(
@@ -41,16 +42,23 @@ def add_lexicon(
     """Fit the channel to `corpus` and to the names. `before` is an earlier one with its rows, to average with."""
     texts, labels = with_names(model, corpus)
     rarities = before[0].rarities if before else rarities_of(model, texts)
-    keys, children, weights, use = _most_useful(fit_weights(model.taxonomy, texts, labels, rarities, progress))
+    bag_of = partial(Bag.of, rarities=rarities, fading=model.config.lexical_fading)
     rows = len(corpus) + (before[1] if before else 0)
     share = len(corpus) / rows if before else 1
-    parts = [(keys, children, share * weights, use), *([linear_weights(before[0], 1 - share)] if before else [])]
-    model.set_lexicon(join_weights(rarities, [_most_useful(parts), name_index(texts[len(corpus) :], rarities)]), rows)
+
+    def blended(new: Weights, parents: range) -> list[Weights]:
+        keys, children, weights, use = new
+        return [(keys, children, share * weights, use), *([weights_of(before[0], parents, 1 - share)] if before else [])]
+
+    linear = most_useful(fit_weights(model.taxonomy, texts, labels, bag_of, progress), MOST_WEIGHTS)
+    regression = bounded(fit_regression(texts[: len(corpus)], corpus.labels, bag_of, progress))
+    parts = [most_useful(blended(linear, PARENTS), MOST_WEIGHTS), bounded(blended(regression, REGRESSION))]
+    model.set_lexicon(join_weights(rarities, [*parts, name_index(texts[len(corpus) :], bag_of)]), rows)
 
 
-def name_index(names: Sequence[Tokens], rarities: Ints) -> Weights:
+def name_index(names: Sequence[Tokens], bag_of: BagOf) -> Weights:
     """A feature that many names share stays only in those where it weighs most, which bounds a text's work."""
-    bag = Bag.of(names, rarities)
+    bag = bag_of(names)
     nodes = np.repeat(np.arange(len(names), dtype=np.int32), np.diff(bag.offsets))
     kept = (bag.features != CONSTANT) & (ranks(bag.features, bag.values) < MOST_NAMES_PER_FEATURE)
     return (NAMES << FEATURE_BITS) | bag.features[kept], nodes[kept], bag.values[kept], bag.values[kept]
@@ -72,7 +80,7 @@ def spell(taxonomy: Taxonomy, node: int) -> str:
 
 def rarities_of(model: HierarchicalClassifier, texts: Sequence[Tokens]) -> Ints:
     """From a token's share of the rows or of the names, which are the last of `texts`, whichever is larger."""
-    if len(model.tokenizer) > MOST_TOKENS or len(model.taxonomy) >= NAMES:
+    if len(model.tokenizer) > MOST_TOKENS or len(model.taxonomy) >= LABELS:
         raise HidecError("The vocabulary or taxonomy is too large for the lexical channel: --config lexical_tokens=0.")
     rates, rows = np.full((2, len(model.tokenizer)), 0.0), len(texts) - len(model.taxonomy)
     for own, part in zip(rates, (texts[:rows], texts[rows:]), strict=True):
@@ -87,7 +95,7 @@ def fit_weights(
     taxonomy: Taxonomy,
     texts: Sequence[Tokens],
     labels: NodeSets,
-    rarities: Ints,
+    bag_of: BagOf,
     progress: Progress,
     wanted: tuple[Bools, Bools] | None = None,
 ) -> Iterator[Weights]:
@@ -103,7 +111,9 @@ def fit_weights(
         for parent in parents.tolist():
             everyone = members[starts[parent] : starts[parent + 1]]
             rows = _sample(everyone, lengths)
-            features, matrix, reach = _matrix([texts[row] for row in rows], sizes[rows], rarities)
+            features, matrix, reach = matrix_of([texts[row] for row in rows], bag_of)
+            matrix.data *= np.repeat(sizes[rows], np.diff(matrix.indptr))
+            matrix.data[matrix.indptr[1:] - 1] = INTERCEPT
             stops = np.ones(len(rows), bool)
             for child in [*taxonomy.children_of(np.array([parent]))[1].tolist(), parent]:
                 truth = stops if child == parent else np.isin(rows, members[starts[child] : starts[child + 1]])
@@ -116,40 +126,6 @@ def fit_weights(
             bar.update(len(everyone))
 
 
-def linear_weights(lexicon: Lexicon, factor: float = 1.0) -> Weights:
-    """All but the index of names."""
-    end = lexicon.keys.searchsorted(NAMES << FEATURE_BITS)
-    weights = factor * lexicon.weights[:end] / UNIT
-    return lexicon.keys[:end], lexicon.targets[:end], weights, 2 * np.abs(weights)
-
-
-def join_weights(rarities: Ints, parts: Iterable[Weights]) -> Lexicon:
-    """Weights in the same place add up."""
-    keys, children, weights, _ = map(np.concatenate, zip(*parts, strict=True))
-    order = np.lexsort((children, keys))
-    keys, children = keys[order], children[order]
-    firsts = ((np.diff(keys, prepend=-1) != 0) | (np.diff(children, prepend=-1) != 0)).nonzero()[0]
-    sums = np.add.reduceat(weights[order], firsts) if len(firsts) else weights
-    return Lexicon(rarities, keys[firsts], children[firsts].astype(np.int32), to_units(sums))
-
-
-def _most_useful(parts: Iterable[Weights]) -> Weights:
-    def pruned(held: list[Weights]) -> Weights:
-        keys, children, weights, use = map(np.concatenate, zip(*held, strict=True))
-        use[keys & CONSTANT == CONSTANT] = np.inf
-        kept = np.argpartition(-use, MOST_WEIGHTS)[:MOST_WEIGHTS] if len(use) > MOST_WEIGHTS else slice(None)
-        return keys[kept], children[kept], weights[kept], use[kept]
-
-    held: list[Weights] = [(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))]
-    size = 0
-    for part in parts:
-        held.append(part)
-        size += len(part[0])
-        if size > MOST_WEIGHTS:
-            held, size = [pruned(held)], 0
-    return pruned(held)
-
-
 def _name_share(names: Ints, texts: Ints) -> float:
     """The length of a name's vector. In a long text a name is a small part, and that part must be enough to find it."""
     return float(np.clip(np.sqrt(np.median(names) / np.median(texts)), LEAST_NAME_SHARE, 1)) if len(texts) else 1.0
@@ -160,17 +136,6 @@ def _sample(rows: Ints, lengths: Ints) -> Ints:
         return rows
     shuffled = np.random.default_rng(0).permutation(rows)
     return np.sort(shuffled[lengths[shuffled].cumsum() <= MOST_TOKENS_AT_ONCE])
-
-
-def _matrix(texts: list[Tokens], sizes: Floats, rarities: Ints) -> tuple[Ints, csr_matrix, Floats]:
-    """The features in use, of which `CONSTANT` is the last; the rows over these; and the root of each one's rows."""
-    bags = [Bag.of(texts[start : start + 2048], rarities) for start in range(0, len(texts), 2048)]
-    features = np.unique(np.concatenate([np.unique(bag.features) for bag in bags]))
-    columns = np.concatenate([features.searchsorted(bag.features).astype(np.int32) for bag in bags])
-    offsets = offsets_of(np.concatenate([np.diff(bag.offsets) for bag in bags])).astype(np.int32)
-    values = np.concatenate([bag.values for bag in bags]) * np.repeat(sizes, np.diff(offsets))
-    values[offsets[1:] - 1] = INTERCEPT
-    return features, csr_matrix((values, columns, offsets), (len(texts), len(features))), np.sqrt(np.bincount(columns))
 
 
 def _svm(matrix: csr_matrix, truth: Bools, importance: Floats) -> Floats:

@@ -11,7 +11,7 @@ from ..options import check_values, option
 BIGRU = "bigru"
 DEFAULT_ENCODER, PAPER_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"
 DEFAULT_T5, PAPER_T5 = "google-t5/t5-small", "google-t5/t5-base"
-LEXICAL_TOKENS = 2048
+LEXICAL_TOKENS, LEXICAL_FADING = 2048, 0.4
 LEAST_STEPS, MOST_EPOCHS = 150, 30
 """Small data gets more epochs than its recipe's, to reach this many steps."""
 
@@ -162,5 +162,5 @@ def recipe_config(settings: Settings, recipe: str) -> dict[str, Any]:
             config |= {"feed_forward_ratio": 2 if settings.encoder == BIGRU else 4}
             config |= {"paper_rule": True, "threshold": 0.0, "beam_size": 256}
     if recipe != "paper" and settings.model != "flat":
-        config["lexical_tokens"] = LEXICAL_TOKENS
+        config |= {"lexical_tokens": LEXICAL_TOKENS, "lexical_fading": LEXICAL_FADING}
     return config | (settings.config or {})

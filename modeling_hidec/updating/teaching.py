@@ -1,5 +1,7 @@
 """Teaches a model its new nodes from their names and any examples. No surviving node's vector changes."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from scipy.optimize import minimize
@@ -15,7 +17,8 @@ from ..progress import Progress
 from ..tensors import Choices
 from ..training.corpus import Corpus
 from ..training.inputs import Labelled
-from ..training.lexical import Weights, fit_weights, join_weights, linear_weights, name_index, spell, with_names
+from ..training.lexical import PARENTS, REGRESSION, fit_weights, name_index, spell, with_names
+from ..training.word_weights import Weights, join_weights, weights_of
 from .matching import Match
 from .transfer import VECTORS, tables_of
 
@@ -85,14 +88,18 @@ def update_lexicon(
 ) -> None:
     """Keep the weights of the surviving links, fit those of the new ones, and index the new edition's names."""
     taxonomy, changed = match.new, match.added | match.moved
-    keys, children, weights, use = linear_weights(old)
+    keys, children, weights, use = weights_of(old, PARENTS)
     parents, children = match.targets[keys >> FEATURE_BITS], match.targets[children]
     kept = (parents >= 0) & (children >= 0) & ((parents == children) | ~match.moved[children])
     keys = (parents[kept] << FEATURE_BITS) | (keys[kept] & CONSTANT)
     texts, labels = with_names(model, examples)
     wanted = changed, match.added | match.old.is_leaf[match.sources]
-    parts = [(keys, children[kept], weights[kept], use[kept]), name_index(texts[len(examples) :], old.rarities)]
-    parts += fit_weights(taxonomy, texts, labels, old.rarities, progress, wanted)
+    bag_of = partial(Bag.of, rarities=old.rarities, fading=model.config.lexical_fading)
+    parts = [(keys, children[kept], weights[kept], use[kept]), name_index(texts[len(examples) :], bag_of)]
+    parts += fit_weights(taxonomy, texts, labels, bag_of, progress, wanted)
+    keys, nodes, weights, use = weights_of(old, REGRESSION)
+    kept = match.targets[nodes] >= 0
+    parts.append((keys[kept], match.targets[nodes[kept]], weights[kept], use[kept]))
     owners, above = taxonomy.parents_of(nodes := changed.nonzero()[0])
     boosts = np.full(len(above), BOOST / model.config.lexical_weight)
     parts.append(((above << FEATURE_BITS) | CONSTANT, nodes[owners], boosts, boosts))
