@@ -54,7 +54,9 @@ def add_random_lexicon(model: Any, texts: list[str]) -> None:
     linear = (taxonomy.first_parents[nodes] << FEATURE_BITS) | features, nodes, weights, weights
     names = [ids for at in range(0, len(taxonomy), 8192) for ids in model.tokenize(taxonomy.names[at : at + 8192])]
     regression = bounded([((LABELS << FEATURE_BITS) | features, nodes, weights, np.abs(weights))])
-    model.set_lexicon(join_weights(rarities, [linear, regression, name_index(names, partial(Bag.of, rarities=rarities))]))
+    model.set_lexicon(
+        join_weights(rarities, [linear, regression, name_index(names, partial(Bag.of, rarities=rarities))])
+    )
     model.config.update({"lexical_weight": 1.0, "name_weight": 1.0})
 
 

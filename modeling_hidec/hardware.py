@@ -1,11 +1,18 @@
 """What this machine can do."""
 
+import os
+
 import torch
 
 
 def best_device(cpu: bool = False) -> torch.device:
     accelerator = torch.accelerator.current_accelerator() if not cpu and torch.accelerator.is_available() else None
     return accelerator or torch.device("cpu")
+
+
+def launched_device() -> torch.device:
+    """The best one, unless `accelerate launch` was told to use the CPU."""
+    return best_device(cpu=os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("true", "1"))
 
 
 def native_precisions(device: torch.device) -> list[str]:

@@ -9,13 +9,18 @@ from pathlib import Path
 from constrained_generation.errors import HidecError
 
 
+def is_plain_file(path: str | os.PathLike[str]) -> bool:
+    """Whether writing to `path` gives a file. A device or a pipe must not be replaced, and a folder is an error."""
+    if os.path.isdir(path):
+        raise HidecError(f"Cannot write {path}: it is a folder. Give a file's name.")
+    return os.path.isfile(path) or not os.path.exists(path)
+
+
 @contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """An empty file beside `path` to fill. It takes that name only if the block succeeds."""
     target = Path(path)
-    if target.is_dir():
-        raise HidecError(f"Cannot write {path}: it is a folder. Give a file's name.")
-    if target.exists() and not target.is_file():  # A device or a pipe must not be replaced.
+    if not is_plain_file(path):
         yield target
         return
     target = target.resolve()

@@ -53,9 +53,7 @@ def _score(
     if rule.single_path:
         nodes = np.array([beam.tokens[-1] - FIRST_LABEL if beam.tokens else taxonomy.root for beam in beams])
         places = places_among_children(taxonomy, nodes, owners, tokens)
-        steps = normalised(
-            beams, owners, tokens, config.logit_scale * logits + words.logits(rows, nodes)[places]
-        )
+        steps = normalised(beams, owners, tokens, config.logit_scale * logits + words.logits(rows, nodes)[places])
         closes, is_cut = tokens < FIRST_LABEL, taxonomy.levels[nodes[owners]] == rule.max_depth
         is_open = np.where(is_cut, closes, ~(closes & rule.leaves_only))
         if scope is not None:

@@ -50,7 +50,9 @@ def single_text_step(model: Any, text: Text) -> Step:
 
     def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
         nodes, ancestors = level.nodes[inner], level.ancestors[inner].tolist()
-        new = [(*(routes[above[-1]] if above else ()), node) for above, node in zip(ancestors, nodes.tolist(), strict=True)]
+        new = [
+            (*(routes[above[-1]] if above else ()), node) for above, node in zip(ancestors, nodes.tolist(), strict=True)
+        ]
         routes.extend(new)
         before = np.array([known[route] for route in new])
         scores = before[:, 1:] @ keys
@@ -98,9 +100,15 @@ def _signature(model: Any) -> list[tuple[int, int, bytes]]:
     """It changes with the weights. Fused optimizers do not count their writes, so it holds some values too."""
     layer = model.decoder.layers[0]
     parts = (*_tables(model), *layer.hierarchy_attention.children(), *layer.text_attention.children())
-    weights = [weight for part in parts if part is not None for weight in part._parameters.values() if weight is not None]
+    weights = [
+        weight for part in parts if part is not None for weight in part._parameters.values() if weight is not None
+    ]
     return [
-        (weight.data_ptr(), 0 if weight.is_inference() else weight._version, weight.numpy(force=True).flat[:8].tobytes())
+        (
+            weight.data_ptr(),
+            0 if weight.is_inference() else weight._version,
+            weight.numpy(force=True).flat[:8].tobytes(),
+        )
         for weight in weights
     ]
 

@@ -95,7 +95,7 @@ class Words:
         return np.where(child == nodes[asked], len(children) + asked, places), items, weights
 
     def _best_matches(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> tuple[Ints, Ints]:
-        """Places in `_matched`, or -1: for the candidates, where `[END]` has the node's own, and for children's parents."""
+        """Places in `_matched`, or -1: of the candidates, and of each child's parent. `[END]` has the node's own."""
         keys = pair_keys(rows, nodes)
         below = self._best_below[_find(self._below, np.concatenate([pair_keys(rows[owners], children), keys]))]
         return np.concatenate([below[: len(children)], _find(self._matched, keys)]), below[len(children) :][owners]

@@ -97,7 +97,9 @@ def test_a_damaged_checkpoint_gets_one_message(capsys, trained, tmp_path, name, 
 
 def test_texts_cut_at_the_limit_are_counted():
     texts = ["a a", "a a a", "a,a,", "a a a a a a"]  # With the first token: 3, 4, 5 and 7 tokens.
-    assert Corpus(random_model(Taxonomy.from_paths(["A"])), Labelled(texts, [[0]] * 4), 4).cut_texts == 2
+    for reach in (0, 99):
+        model = random_model(Taxonomy.from_paths(["A"]), max_tokens=4, lexical_tokens=reach)
+        assert Corpus(model, Labelled(texts, [[0]] * 4)).count_cut(texts) == 2
 
 
 def test_taxonomies_and_early_mistakes_need_no_torch(tmp_path):

@@ -113,7 +113,9 @@ def test_the_regression_is_the_mean_of_its_blocks_ridge_solutions(blocks, monkey
         for rows in np.split(np.random.default_rng(0).permutation(40), blocks)
     )
     labels, bag_of = [row.nonzero()[0].tolist() for row in targets], partial(Bag.of, rarities=model.lexicon.rarities)
-    keys, nodes, weights, _ = label_regression.bounded(label_regression.fit_regression(texts, labels, bag_of, Progress(True)))
+    keys, nodes, weights, _ = label_regression.bounded(
+        label_regression.fit_regression(texts, labels, bag_of, Progress(True))
+    )
     found = np.zeros_like(expected)
     found[np.searchsorted(features, keys & CONSTANT), nodes] = weights
     np.testing.assert_allclose(found, expected, atol=1e-4)

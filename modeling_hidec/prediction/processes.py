@@ -21,10 +21,8 @@ def launched() -> Iterator[Processes]:
         return
     from accelerate import PartialState
 
-    from ..hardware import best_device
+    from ..hardware import launched_device
 
-    state = PartialState(
-        cpu=best_device(os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("true", "1")).type == "cpu"
-    )
+    state = PartialState(cpu=launched_device().type == "cpu")
     yield Processes(state.process_index, state.num_processes, str(state.device), state.wait_for_everyone)
     state.destroy_process_group()

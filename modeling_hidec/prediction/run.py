@@ -2,7 +2,6 @@
 
 import hashlib
 import io
-import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -17,7 +16,7 @@ from ..data.predictions import JsonLinesWriter, TableWriter
 from ..data.rows import Record, Table
 from ..data.tables import Source, open_table
 from ..opening import EXPORT_FILE
-from ..outputs import replacing
+from ..outputs import is_plain_file, replacing
 from ..predictor import WINDOW, Predictor
 from ..progress import Progress
 from .journal import Journal
@@ -41,11 +40,9 @@ def predict_table(
     suffix = Path(output or "").suffix.lower()
     if suffix in (".xlsx", ".xls", ".parquet", ".gz"):
         raise HidecError(f"Cannot write a {suffix} file. End --output in .csv, .tsv or .jsonl.")
-    if output and os.path.isdir(output):
-        raise HidecError(f"Cannot write {output}: it is a folder. Give a file's name.")
+    is_file = output is not None and is_plain_file(output)
     with ExitStack() as stack:
         processes = stack.enter_context(launched())
-        is_file = output is not None and (os.path.isfile(output) or not os.path.exists(output))
         if processes.total > 1 and (not is_file or source == "-"):
             raise HidecError("Several processes need a file to read, and a file as --output.")
         journal = stack.enter_context(Journal(output, processes.own)) if output and is_file else None

@@ -9,14 +9,14 @@ from accelerate.tracking import get_available_trackers
 
 from constrained_generation.errors import HidecError
 
-from ..hardware import best_device, native_precisions
+from ..hardware import launched_device, native_precisions
 
 
 def choose_precision(asked: str | None) -> str:
     """`accelerate launch` says "no" whenever it was told nothing, so only its other values count as a request."""
     launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
     asked = asked or (None if launched == "no" else launched)
-    device = best_device(cpu=os.environ.get("ACCELERATE_USE_CPU", "").lower() in ("true", "1"))
+    device = launched_device()
     native = [*native_precisions(device), "no"]
     if asked not in (None, *native):
         raise HidecError(

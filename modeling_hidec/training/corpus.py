@@ -27,14 +27,10 @@ class Corpus:
     def __init__(self, model: HierarchicalClassifier, data: Labelled, max_tokens: int | None = None) -> None:
         self.model, self.labels = model, data.labels
         self.cache: Path | None = None
-        self.cut_texts = 0
-        """How many texts are longer than the encoder reads."""
         limit = max_tokens or model.config.max_tokens
         chunks, lengths = [np.empty(0, np.int32)], []
         for start in range(0, len(data.texts), CHUNK):
-            texts = data.texts[start : start + CHUNK]
-            rows = model.tokenize(texts, max_tokens)
-            self.cut_texts += self._count_cut(texts, rows, limit)
+            rows = model.tokenize(data.texts[start : start + CHUNK], max_tokens)
             chunks.append(np.concatenate(rows, dtype=np.int32))
             lengths += [len(ids) for ids in rows]
         self.tokens = np.concatenate(chunks)
@@ -82,12 +78,14 @@ class Corpus:
             steps += np.split(group, range(step_rows, len(group), step_rows))
         return [steps[index] for index in random.permutation(len(steps))]
 
-    def _count_cut(self, texts: list[str], rows: list[list[int]], limit: int) -> int:
-        """A text with more words than the limit is cut. Others that reach the limit are tokenised again to see."""
-        full = [text for text, ids in zip(texts, rows, strict=True) if len(ids) == limit]
-        unsure = [text for text in full if len(text.split(maxsplit=limit)) <= limit]
-        whole = sum(len(ids) <= limit for ids in self.model.tokenize(unsure, limit + 1))
-        return sum(len(ids) >= limit for ids in rows) - whole
+    def count_cut(self, texts: list[str]) -> int:
+        """How many of its texts are longer than the encoder reads. Those of just that length are tokenised again."""
+        limit, lengths = self.model.config.max_tokens, self._ends - self._starts
+        unsure = list(compress(texts, lengths == limit))
+        chunks = (
+            self.model.tokenize(unsure[start : start + CHUNK], limit + 1) for start in range(0, len(unsure), CHUNK)
+        )
+        return int((lengths > limit).sum()) + sum(len(ids) > limit for rows in chunks for ids in rows)
 
     def _read_states(self, cache: Path, rows: Ints) -> Tensor:
         """Plain reads, because the pages of a memory map would count as the process's memory."""

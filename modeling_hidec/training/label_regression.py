@@ -24,7 +24,9 @@ LEAST_USE, MOST_WEIGHTS, MOST_PER_FEATURE = 0.01, 1_500_000, 128
 CELLS_AT_ONCE = 2**24
 
 
-def fit_regression(texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, progress: Progress) -> Iterator[Weights]:
+def fit_regression(
+    texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, progress: Progress
+) -> Iterator[Weights]:
     """One part per block. They add up to the mean."""
     rows = np.random.default_rng(0).permutation(len(texts))[: BLOCK_ROWS * MOST_BLOCKS]
     blocks = np.array_split(rows, math.ceil(len(rows) / BLOCK_ROWS)) if len(rows) else []

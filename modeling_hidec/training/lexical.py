@@ -48,7 +48,10 @@ def add_lexicon(
 
     def blended(new: Weights, parents: range) -> list[Weights]:
         keys, children, weights, use = new
-        return [(keys, children, share * weights, use), *([weights_of(before[0], parents, 1 - share)] if before else [])]
+        return [
+            (keys, children, share * weights, use),
+            *([weights_of(before[0], parents, 1 - share)] if before else []),
+        ]
 
     linear = most_useful(fit_weights(model.taxonomy, texts, labels, bag_of, progress), MOST_WEIGHTS)
     regression = bounded(fit_regression(texts[: len(corpus)], corpus.labels, bag_of, progress))

@@ -24,7 +24,8 @@ def validate(corpus: Corpus, accelerator: Accelerator, tune: bool) -> tuple[dict
     """The scores, and the threshold that gives them. All processes share the work and get the same result."""
     model, taxonomy = corpus.model, corpus.model.taxonomy
     threshold = model.config.threshold
-    paths = score_corpus(corpus, min(THRESHOLDS) if tune else threshold, accelerator)
+    with accelerator.autocast():
+        paths = score_corpus(corpus, min(THRESHOLDS) if tune else threshold, accelerator)
     gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
     if tune and not model.config.decides_one_path:
         threshold = best_threshold(model, paths, gold, np.ones(len(corpus), bool))

@@ -1,4 +1,4 @@
-"""What the lexical channel's two fits share: texts as a sparse matrix, and lists of weights that can be cut and joined."""
+"""What the lexical channel's two fits share: texts as a sparse matrix, and lists of weights to cut and join."""
 
 from collections.abc import Callable, Iterable, Sequence
 

@@ -1,0 +1,156 @@
+"""The stages of a training: the start, the network, the lexical channel and the calibration."""
+
+import hashlib
+import json
+import os
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from accelerate import Accelerator
+from accelerate.utils import broadcast
+
+from ..classifier import HierarchicalClassifier
+from ..encoder_classifier import EncoderClassifier
+from ..evaluation.calibration import fit_calibration, reset_calibration
+from ..lexicon import Lexicon
+from ..modeling_flat import FlatForHierarchicalClassification
+from ..progress import Progress
+from ..promise import describe_promise
+from .building import build
+from .corpus import Corpus
+from .encoding_cache import cache_states
+from .inputs import Inputs
+from .lexical import add_lexicon
+from .loop import Loop
+from .priors import fit_biases, mark_endings
+from .saving import FORMAT_VERSION, public_name, record_of
+from .settings import Plan, RunOptions, Settings
+from .split import promise_rows
+from .warm_start import warm_start
+from .workspace import Workspace
+
+
+def fit(
+    inputs: Inputs,
+    settings: Settings,
+    start: HierarchicalClassifier | None,
+    run: RunOptions,
+    workspace: Workspace,
+    accelerator: Accelerator,
+    progress: Progress,
+) -> tuple[HierarchicalClassifier, dict[str, Any]]:
+    """The trained model, and what `training.json` records of it."""
+    model, plan = build(settings, inputs, start, accelerator.device, progress)
+    is_new = model is not start or model.config.single_path != inputs.single_path
+    model.config.single_path = inputs.single_path
+    old_words = _take_lexicon(model)
+    corpora = {"training": Corpus(model, inputs.train), "validation": Corpus(model, inputs.validation)}
+    cut, reach = corpora["training"].count_cut(inputs.train.texts), model.config.read_tokens
+    progress.say(
+        f"{cut:,} of the {len(inputs.train.texts):,} training texts are cut at "
+        f"{plan.max_tokens:,} tokens (--max-tokens)."
+        + f" The lexical channel reads up to {reach:,}."
+        * (reach > plan.max_tokens)
+    )
+    facts = _facts(inputs, settings, start, plan, accelerator)
+    if accelerator.is_main_process:
+        workspace.begin(_fingerprint(model, corpora, [facts, asdict(settings)]))
+    accelerator.wait_for_everyone()
+    state = workspace.load_state()
+    if plan.frozen:
+        with accelerator.autocast():
+            for name, corpus in corpora.items():
+                cache_states(corpus, workspace.folder / f"{name}.states", accelerator, progress)
+    if state is None:
+        _initialise(model, corpora["training"], plan, is_new, accelerator, progress)
+
+    is_papers = plan.recipe == "paper" or getattr(model.config, "paper_rule", False)
+    tune = not is_papers and "threshold" not in (settings.config or {})
+    promising = promise_rows(inputs.validation.texts, plan.seed)
+    loop = Loop(corpora["training"], corpora["validation"].where(~promising), plan, accelerator, progress, tune)
+    if state is not None:
+        loop.restore(state)
+    accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
+    record = loop.run(workspace, run.save_every)
+    model.requires_grad_(True)
+    for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
+        tracker.finish()
+
+    if model.config.reads_words:
+        add_lexicon(model, corpora["training"], progress, old_words)
+        reset_calibration(model)
+    if plan.predict_tokens > plan.max_tokens:
+        model.config.max_tokens = plan.predict_tokens
+        corpora["validation"] = Corpus(model, inputs.validation)
+    scores = fit_calibration(corpora["validation"], promising, tune) if len(promising) else None
+    if scores:
+        progress.say(f"The finished model: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
+        progress.say(describe_promise(model.config.calibration, model.config.decides_one_path))
+    facts |= {"best_epoch": record.best["epoch"] if record.best else plan.epochs, "threshold": model.config.threshold}
+    return model, facts | {"scores": scores, "history": record.history}
+
+
+def _take_lexicon(model: HierarchicalClassifier) -> tuple[Lexicon, int] | None:
+    """The network trains alone, and with no calibration. Returns a continued model's lexicon and its rows."""
+    taken = None if model.lexicon is None else (model.lexicon, (model.config.lexical_size or [0])[-1])
+    model.set_lexicon(None)
+    reset_calibration(model)
+    return taken
+
+
+def _initialise(
+    model: HierarchicalClassifier,
+    corpus: Corpus,
+    plan: Plan,
+    is_new: bool,
+    accelerator: Accelerator,
+    progress: Progress,
+) -> None:
+    if isinstance(model, FlatForHierarchicalClassification):
+        mark_endings(model, corpus.labels, keep=not is_new)
+    if isinstance(model, EncoderClassifier) and is_new:
+        if plan.warm_start:
+            with accelerator.autocast():
+                warm_start(model, corpus, accelerator, progress)
+        if plan.warm_start or plan.recipe != "paper":
+            fit_biases(model, corpus, plan.seed)
+    broadcast(list(model.state_dict().values()))  # The wrapper would skip the label tables.
+
+
+def _facts(
+    inputs: Inputs, settings: Settings, start: HierarchicalClassifier | None, plan: Plan, accelerator: Accelerator
+) -> dict[str, Any]:
+    """What `training.json` knows before the first step. It may be published, so it names no local folder."""
+    encoder = record_of(start).get("settings", {}).get("encoder", "") if start else public_name(settings.encoder_name)
+    return {
+        "format_version": FORMAT_VERSION,
+        "processes": accelerator.num_processes,
+        "device": accelerator.device.type,
+        "settings": {
+            "model": settings.model,
+            "encoder": encoder,
+            "start_from": settings.start_from and public_name(os.fspath(settings.start_from)),
+            **{name: value for name, value in asdict(plan).items() if name != "epochs_if_quick"},
+            "single_path": inputs.single_path,
+            "mixed_precision": accelerator.mixed_precision,
+            "word_vectors": settings.word_vectors and Path(settings.word_vectors).name,
+            "config": settings.config or {},
+        },
+        "data": {
+            "training_rows": len(inputs.train.texts),
+            "validation_rows": len(inputs.validation.texts),
+            "nodes": len(inputs.taxonomy),
+            "nodes_without_examples": inputs.nodes_without_examples,
+        },
+    }
+
+
+def _fingerprint(model: HierarchicalClassifier, corpora: dict[str, Corpus], settings: Any) -> str:
+    """Equal for two runs only if they would give the same weights."""
+    digest = hashlib.sha256(json.dumps([settings, model.taxonomy.to_dict()], default=str).encode())
+    digest.update(json.dumps([p.detach().flatten()[:64].tolist() for p in model.parameters()]).encode())
+    for corpus in corpora.values():
+        for part in (corpus.tokens.tobytes(), corpus.lengths.tobytes(), json.dumps(corpus.labels).encode()):
+            digest.update(part)
+    return digest.hexdigest()
