@@ -52,7 +52,7 @@ def build(
     reason = "as asked" if settings.recipe else "the default here"
     if (plan.recipe, plan.frozen_share) != (plans[0].recipe, plans[0].frozen_share):
         reason = f"since tuning the whole encoder would take {duration(workload.seconds(plans[0]))}"
-    if plan.recipe != plans[0].recipe and model is not start:
+    if plan.frozen and model is not start:  # Now that the encoder's width is known.
         window = model.config.window_tokens
         model = _new_model(settings, plan.recipe, inputs, model, plan.max_tokens, progress)
         model.config.window_tokens = window
@@ -92,7 +92,7 @@ def _new_model(
 ) -> HierarchicalClassifier:
     torch.manual_seed(settings.seed)
     kind = MODELS[settings.model]
-    config = _checked(kind, recipe_config(settings, recipe))
+    config = _checked(kind, recipe_config(settings, recipe, lender.config.hidden_size if lender else 1))
     config = _room_for(settings, inputs) | config | {"single_path": inputs.single_path, "max_tokens": max_tokens}
     if lender is not None:
         return kind.from_encoder(lender.encoder, inputs.taxonomy, lender.tokenizer, **config)

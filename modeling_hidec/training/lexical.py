@@ -23,7 +23,8 @@ from .inputs import Labelled
 from .label_regression import bounded, fit_regression
 from .word_weights import BagOf, Weights, join_weights, matrix_of, most_useful, weights_of
 
-COST, INTERCEPT = 3.0, 0.5
+SINGLE_PATH_COST, MULTI_PATH_COST, INTERCEPT = 3.0, 1.0, 0.5
+"""Rows with several labels often lack some that would fit, so they are fitted less closely."""
 LEAST_WEIGHT, MOST_WEIGHTS = 0.02, 3_000_000
 """Beyond this many weights, those that touch the training rows least are dropped."""
 MOST_TOKENS_AT_ONCE = 10_000_000
@@ -53,7 +54,7 @@ def add_lexicon(
             *([weights_of(before[0], parents, 1 - share)] if before else []),
         ]
 
-    linear = most_useful(fit_weights(model.taxonomy, texts, labels, bag_of, progress), MOST_WEIGHTS)
+    linear = most_useful(fit_weights(model, texts, labels, bag_of, progress), MOST_WEIGHTS)
     regression = bounded(fit_regression(texts[: len(corpus)], corpus.labels, bag_of, progress))
     parts = [most_useful(blended(linear, PARENTS), MOST_WEIGHTS), bounded(blended(regression, REGRESSION))]
     model.set_lexicon(join_weights(rarities, [*parts, name_index(texts[len(corpus) :], bag_of)]), rows)
@@ -95,7 +96,7 @@ def rarities_of(model: HierarchicalClassifier, texts: Sequence[Tokens]) -> Ints:
 
 
 def fit_weights(
-    taxonomy: Taxonomy,
+    model: HierarchicalClassifier,
     texts: Sequence[Tokens],
     labels: NodeSets,
     bag_of: BagOf,
@@ -103,6 +104,7 @@ def fit_weights(
     wanted: tuple[Bools, Bools] | None = None,
 ) -> Iterator[Weights]:
     """The last of `texts` are the nodes' names. `wanted` picks some nodes as children, and some nodes' `[END]`."""
+    taxonomy, cost = model.taxonomy, SINGLE_PATH_COST if model.config.single_path else MULTI_PATH_COST
     as_child, as_end = wanted or (np.ones(taxonomy.root + 1, bool),) * 2
     gold, lengths = labels.with_ancestors(taxonomy), np.array([len(ids) for ids in texts])
     members = np.append(gold.rows[np.argsort(gold.nodes, kind="stable")], np.arange(labels.size))
@@ -122,7 +124,7 @@ def fit_weights(
                 truth = stops if child == parent else np.isin(rows, members[starts[child] : starts[child + 1]])
                 stops = stops & ~truth
                 if (as_end if child == parent else as_child)[child]:
-                    weights = _svm(matrix, truth, sizes[rows] ** -2)
+                    weights = _svm(matrix, truth, cost * sizes[rows] ** -2)
                     kept = (np.abs(weights) >= LEAST_WEIGHT).nonzero()[0]
                     keys, weights = (parent << FEATURE_BITS) | features[kept], weights[kept]
                     yield keys, np.full(len(kept), child, np.int32), weights, np.abs(weights) * reach[kept]
@@ -141,14 +143,14 @@ def _sample(rows: Ints, lengths: Ints) -> Ints:
     return np.sort(shuffled[lengths[shuffled].cumsum() <= MOST_TOKENS_AT_ONCE])
 
 
-def _svm(matrix: csr_matrix, truth: Bools, importance: Floats) -> Floats:
+def _svm(matrix: csr_matrix, truth: Bools, costs: Floats) -> Floats:
     weights = np.zeros(matrix.shape[1])
     if truth.all() or not truth.any():
         weights[-1] = 1 if truth.any() else -1
         return weights
-    svm = LinearSVC(C=COST, dual=True, fit_intercept=False, tol=0.1, max_iter=50, random_state=0)
+    svm = LinearSVC(dual=True, fit_intercept=False, tol=0.1, max_iter=50, random_state=0)
     with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        weights += svm.fit(matrix, truth, importance).coef_[0]
+        weights += svm.fit(matrix, truth, costs).coef_[0]
     weights[-1] *= INTERCEPT
     return weights

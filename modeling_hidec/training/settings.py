@@ -118,7 +118,7 @@ class Plan:
 
 
 RECIPES = {
-    "fast": Plan("fast", 6, 256, 64, 0.0, 1e-3, 5e-3, label_epsilon=1e-3),
+    "fast": Plan("fast", 6, 256, 64, 0.0, 2e-3, 5e-3, label_epsilon=1e-3),
     "full": Plan("full", 4, 128, 32, 1e-4, 1e-3, 1e-3, epochs_if_quick=6, predict_tokens=256),
     "paper": Plan("paper", 100, 512, 64, 5e-5, 5e-5, 5e-5, weight_decay=0.0, patience=10, warm_start=False),
 }
@@ -147,11 +147,16 @@ def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
     return plan
 
 
-def recipe_config(settings: Settings, recipe: str) -> dict[str, Any]:
-    """The model config's values that differ from its defaults: the recipe's, then the user's."""
+def recipe_config(settings: Settings, recipe: str, width: int = 1) -> dict[str, Any]:
+    """What differs from the config's defaults: the recipe's values, then the user's. `width` is the encoder's."""
     config: dict[str, Any] = {}
     if recipe == "fast" and settings.model == "hidec":  # Under a frozen encoder, the decoder has more to learn.
-        config = {"residual": True, "decoder_dropout": 0.0, "embedding_dropout": 0.0}
+        config = {
+            "residual": True,
+            "embedding_dropout": 0.0,
+            "decoder_heads": math.gcd(8, width),
+            "feed_forward_ratio": 4,
+        }
     elif recipe == "paper" and settings.model == "seq2tree":
         config = {"paper_rule": True, "threshold": 0.0}
     elif recipe == "paper":

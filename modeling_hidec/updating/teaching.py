@@ -96,7 +96,7 @@ def update_lexicon(
     wanted = changed, match.added | match.old.is_leaf[match.sources]
     bag_of = partial(Bag.of, rarities=old.rarities, fading=model.config.lexical_fading)
     parts = [(keys, children[kept], weights[kept], use[kept]), name_index(texts[len(examples) :], bag_of)]
-    parts += fit_weights(taxonomy, texts, labels, bag_of, progress, wanted)
+    parts += fit_weights(model, texts, labels, bag_of, progress, wanted)
     keys, nodes, weights, use = weights_of(old, REGRESSION)
     kept = match.targets[nodes] >= 0
     parts.append((keys[kept], match.targets[nodes[kept]], weights[kept], use[kept]))
