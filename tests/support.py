@@ -5,6 +5,7 @@ import os
 import socket
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -122,10 +123,18 @@ def run_python(*arguments, cwd=None, **variables):
     return result.stdout
 
 
-def launch_two_processes(*arguments, **variables):
+def launch_two_processes(*arguments, machines=1, **variables):
+    """Each of the `machines` is a launcher of its own, on this one's loopback."""
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]
     launch = ["-m", "accelerate.commands.launch", "--multi_gpu", "--num_processes", 2, "--main_process_port", port]
     loopback = "lo0" if sys.platform == "darwin" else "lo"
-    return run_python(*launch, *arguments, GLOO_SOCKET_IFNAME=loopback, ACCELERATE_USE_CPU="true", **variables)
+    variables |= {"GLOO_SOCKET_IFNAME": loopback, "ACCELERATE_USE_CPU": "true"}
+
+    def start(rank):
+        place = ["--machine_rank", rank, "--main_process_ip", "127.0.0.1"] * (machines > 1)
+        return run_python(*launch, *place, *arguments, **variables)
+
+    with ThreadPoolExecutor(machines) as pool:
+        return "".join(pool.map(start, range(machines)))

@@ -66,7 +66,7 @@ def test_a_checkpoint_is_safetensors_json_and_code_and_names_no_local_path(kind,
     assert {file.suffix for file in files} == {".safetensors", ".json", ".py", ".md", ".txt"}
     assert not [file.name for file in files if str(tmp_path_factory.getbasetemp()).encode() in file.read_bytes()]
     for name in ("config.json", "taxonomy.json", "training.json"):
-        assert json.loads((trained(kind) / name).read_text())["format_version"] == (2 if name == "config.json" else 1)
+        assert json.loads((trained(kind) / name).read_text())["format_version"] == (3 if name == "config.json" else 1)
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -107,7 +107,7 @@ def drop_a_weight(folder):
 
 def set_version(folder):
     config = json.loads((folder / "config.json").read_text())
-    (folder / "config.json").write_text(json.dumps(config | {"format_version": 3}))
+    (folder / "config.json").write_text(json.dumps(config | {"format_version": 99}))
 
 
 @pytest.mark.parametrize(

@@ -84,3 +84,13 @@ def test_mistakes_are_explained(exported, trained, tmp_path):
     (shutil.copytree(exported[1].name_or_path, tmp_path / "cut") / "head.onnx").write_bytes(b"\x08")
     with pytest.raises(HidecError, match="Cannot load the export"):
         OnnxClassifier(tmp_path / "cut")
+
+
+def test_an_export_of_format_1_answers_as_it_did(tmp_path):
+    checkpoint, file = CHECKOUT / "tests/released/format-2/hidec", tmp_path / "onnx" / "export.json"
+    export_onnx(checkpoint, file.parent, quiet=True)
+    newer = ("lexical_fading", "lexical_matches", "parent_weight")
+    settings = {name: value for name, value in json.loads(file.read_text()).items() if name not in newer}
+    file.write_text(json.dumps(settings | {"format_version": 1}))
+    expected = json.loads((checkpoint / "expected.json").read_text())
+    assert_same_answers(OnnxClassifier(file.parent).predict(expected), expected.values(), 1e-4)

@@ -38,18 +38,19 @@ def test_validation_counts_every_row_once(name, runs):
     assert two["scores"] == one["scores"]
 
 
-def test_training_in_bfloat16(encoder, tmp_path):
+def test_training_in_bfloat16(encoder, t5, tmp_path):
     """In a process of its own, since Accelerate keeps one precision per process. Any CPU can emulate it."""
     program = f"""
 from support import ticket_rows
 from modeling_hidec import train
 from modeling_hidec.training import accelerator
 accelerator.native_precisions = lambda device: ["bf16"]
-for model, recipe in (("hidec", "fast"), ("flat", "full"), ("hidec", "full")):
+for model, recipe in (("hidec", "fast"), ("flat", "full"), ("hidec", "full"), ("seq2tree", "full")):
     output = {str(tmp_path)!r} + "/" + model + recipe
-    train(ticket_rows(120), output, encoder={encoder!r}, model=model, recipe=recipe, epochs=2)
+    encoder = {t5!r} if model == "seq2tree" else {encoder!r}
+    train(ticket_rows(120), output, encoder=encoder, model=model, recipe=recipe, epochs=2)
 """
     run_python("-c", program, cwd=CHECKOUT / "tests")
     records = [json.loads(file.read_text()) for file in tmp_path.glob("*/training.json")]
-    assert [record["settings"]["mixed_precision"] for record in records] == ["bf16"] * 3
+    assert [record["settings"]["mixed_precision"] for record in records] == ["bf16"] * 4
     assert all(record["history"][2]["loss"] < record["history"][1]["loss"] for record in records)

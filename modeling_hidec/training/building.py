@@ -47,7 +47,7 @@ def build(
         model.config.max_tokens = longest
     plans = [plan.reading_at_most(model.config.max_tokens) for plan in plans]
 
-    workload = Workload.of(model, inputs, model.config.max_tokens)
+    workload = Workload.of(model, inputs)
     plan = choose_plan(settings, plans, workload, device.type == "cpu")
     reason = "as asked" if settings.recipe else "the default here"
     if (plan.recipe, plan.frozen_share) != (plans[0].recipe, plans[0].frozen_share):

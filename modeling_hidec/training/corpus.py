@@ -1,7 +1,8 @@
 """Tokenised rows, and the batches that the loop makes of them."""
 
 import copy
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
 
@@ -19,6 +20,12 @@ from .inputs import Labelled
 CHUNK = 2048
 GROUPED_STEPS = 50
 """Rows are sorted by length within runs of this many steps: enough to save padding, too few to fix the order."""
+LEAD_SHARE = 0.25
+"""Of an excerpt, this much is the text's beginning."""
+
+
+def names_per_epoch(names: int, texts: int) -> int:
+    return min(names, texts // 2)
 
 
 class Corpus:
@@ -52,10 +59,20 @@ class Corpus:
         part.offsets, part._starts, part._ends = self.offsets[:-1][keep], self._starts[keep], self._ends[keep]
         return part
 
-    def batch(self, rows: Ints, with_labels: bool = True) -> dict[str, Tensor]:
-        """The arguments of the model's `forward`, on its device."""
+    def excerpt(self, number: int, reach: int, seed: Sequence[int]) -> np.ndarray:
+        """The row's beginning, and then a random stretch of its first `reach` tokens, likelier an early one."""
+        tokens, most = self.row(number), self.model.config.max_tokens
+        lead, spare = math.ceil(most * LEAD_SHARE), max(0, min(len(tokens), reach) - most)
+        skipped = int((spare + 1) * np.random.default_rng([*seed, number]).random() ** 2)
+        return np.concatenate([tokens[:lead], tokens[lead + skipped :]])
+
+    def batch(
+        self, rows: Ints, with_labels: bool = True, read: Callable[[int], np.ndarray] | None = None
+    ) -> dict[str, Tensor]:
+        """The arguments of the model's `forward`, on its device. `read` gives a row's tokens, in place of `row`."""
         features = [
-            {"input_ids": self.row(row)} | ({"labels": self.labels[row]} if with_labels else {}) for row in rows
+            {"input_ids": (read or self.row)(row)} | ({"labels": self.labels[row]} if with_labels else {})
+            for row in rows
         ]
         batch = self.model.collate(features)
         if self.cache is not None:
@@ -68,10 +85,15 @@ class Corpus:
         for rows in batches[accelerator.process_index :: accelerator.num_processes] if accelerator else batches:
             yield rows, self.batch(rows, with_labels=False)
 
-    def steps(self, step_rows: int, seed: int, epoch: int) -> list[Ints]:
-        """An epoch's rows, one array per optimizer step. They depend on nothing but the arguments."""
+    def steps(self, step_rows: int, seed: int, epoch: int, names: int = 0) -> list[Ints]:
+        """An epoch's rows, one array per optimizer step. They depend on nothing but the arguments.
+
+        The last `names` rows are labels' names, of which an epoch has a sample.
+        """
         random = np.random.default_rng([seed, epoch])
-        order, steps = random.permutation(len(self)), []
+        order, steps, texts = random.permutation(len(self)), [], len(self) - names
+        left_out = texts + random.permutation(names)[names_per_epoch(names, texts) :]
+        order = order[~np.isin(order, left_out)]
         for start in range(0, len(order), step_rows * GROUPED_STEPS):
             group = order[start : start + step_rows * GROUPED_STEPS]
             group = group[np.argsort(self.lengths[group], kind="stable")]

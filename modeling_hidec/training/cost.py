@@ -9,6 +9,7 @@ from torch import nn
 from ..classifier import HierarchicalClassifier
 from ..modeling_seq2tree import Seq2TreeForHierarchicalClassification
 from ..node_sets import NodeSets
+from .corpus import names_per_epoch
 from .inputs import Inputs
 from .settings import Plan, Settings
 from .warm_start import describe
@@ -17,6 +18,8 @@ SMALL_CPU_FLOPS = 1e11
 """What two ordinary cores sustain in a forward pass. A constant, so that every CPU chooses the same recipe."""
 NODE_SECONDS = 4.5e-4
 """What a training step spends in the head, per node of a row's labels."""
+WORD_SECONDS = 2e-7
+"""What fitting the lexical channel spends per token, for each child of each node of a row's labels."""
 BUDGET_SECONDS = 15 * 60
 FROZEN_SHARES, SHORT_TOKENS = (1 / 3, 2 / 3), 128
 SAMPLE_ROWS = 2000
@@ -30,33 +33,49 @@ class Workload:
     validation_rows: int
     label_nodes: int
     name_tokens: float
+    """Of all nodes."""
+    name_rows: int
+    """In an epoch that trains on names."""
+    nodes: int
     token_seconds: float
     decodes_tokens: bool
+    lexical_seconds: float
 
     @classmethod
-    def of(cls, model: HierarchicalClassifier, inputs: Inputs, max_tokens: int) -> Self:
-        texts, taxonomy = inputs.train.texts, inputs.taxonomy
-        lengths = [len(ids) for ids in model.tokenize(texts[:: 1 + len(texts) // SAMPLE_ROWS], max_tokens)]
+    def of(cls, model: HierarchicalClassifier, inputs: Inputs) -> Self:
+        texts, taxonomy, max_tokens = inputs.train.texts, inputs.taxonomy, model.config.max_tokens
+        lengths = [len(ids) for ids in model.tokenize(texts[:: 1 + len(texts) // SAMPLE_ROWS])]
         names = [describe(taxonomy, node) for node in range(0, len(taxonomy), 1 + len(taxonomy) // SAMPLE_ROWS)]
         layers = [module for module in model.encoder.modules() if not isinstance(module, nn.Embedding)]
+        nodes = NodeSets.from_lists(inputs.train.labels).with_ancestors(taxonomy).nodes
+        children = np.bincount(taxonomy.parents_of(np.arange(len(taxonomy)))[1], minlength=taxonomy.root + 1)
+        choices = children[nodes].sum() + children[taxonomy.root] * len(texts)
         return cls(
             np.array(lengths),
             len(texts),
             len(inputs.validation.texts),
-            len(NodeSets.from_lists(inputs.train.labels).with_ancestors(taxonomy).nodes),
+            len(nodes),
             len(taxonomy) * float(np.mean([len(ids) for ids in model.tokenize(names, min(64, max_tokens))])),
+            names_per_epoch(int(taxonomy.is_leaf.sum()), len(texts)) * inputs.single_path,
+            len(taxonomy),
             2 * sum(p.numel() for layer in layers for p in layer.parameters(False)) / SMALL_CPU_FLOPS,
             isinstance(model, Seq2TreeForHierarchicalClassification),
+            float(WORD_SECONDS * choices * np.mean(lengths)) * model.config.reads_words,
         )
 
     def seconds(self, plan: Plan) -> float:
         """A rough time on two cores. Backward passes and dropout are counted in forward passes."""
         per_epoch = 0 if plan.frozen else 1 + 1.5 * (1 - plan.frozen_share) if plan.frozen_share else 3.3
         passes = self.rows * (plan.warm_start + plan.epochs * per_epoch)
-        passes += self.validation_rows * (1 if plan.frozen else plan.epochs + 1)
+        passes += self.validation_rows * (1 if plan.frozen else 2 / 3 * (plan.epochs + 1))
         tokens = passes * np.minimum(self.lengths, plan.max_tokens).mean() + self.name_tokens * plan.warm_start
+        if not plan.frozen:  # Calibration reads two thirds of the rows, and then all.
+            tokens += 5 / 3 * self.validation_rows * np.minimum(self.lengths, plan.predict_tokens).mean()
         tokens += self.decodes_tokens * self.label_nodes * plan.epochs * 2 * per_epoch
-        return float(tokens * self.token_seconds + NODE_SECONDS * self.label_nodes * plan.epochs)
+        names = self.name_rows * plan.trains_on_names
+        tokens += names * self.name_tokens / self.nodes * plan.epochs * per_epoch
+        head_seconds = NODE_SECONDS * self.label_nodes * (1 + names / self.rows) * plan.epochs
+        return float(tokens * self.token_seconds + head_seconds + self.lexical_seconds)
 
 
 def choose_plan(settings: Settings, plans: list[Plan], workload: Workload, on_cpu: bool) -> Plan:

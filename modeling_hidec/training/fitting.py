@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 
@@ -20,8 +21,8 @@ from ..promise import describe_promise
 from .building import build
 from .corpus import Corpus
 from .encoding_cache import cache_states
-from .inputs import Inputs
-from .lexical import add_lexicon
+from .inputs import Inputs, Labelled
+from .lexical import add_lexicon, spell
 from .loop import Loop
 from .priors import fit_biases, mark_endings
 from .saving import FORMAT_VERSION, public_name, record_of
@@ -45,8 +46,12 @@ def fit(
     is_new = model is not start or model.config.single_path != inputs.single_path
     model.config.single_path = inputs.single_path
     old_words = _take_lexicon(model)
-    corpora = {"training": Corpus(model, inputs.train), "validation": Corpus(model, inputs.validation)}
-    cut, reach = corpora["training"].count_cut(inputs.train.texts), model.config.read_tokens
+    leaves = model.taxonomy.is_leaf.nonzero()[0].tolist() if plan.trains_on_names and inputs.single_path else []
+    texts, labels = [spell(model.taxonomy, leaf) for leaf in leaves], [[leaf] for leaf in leaves]
+    lessons = Corpus(model, Labelled(inputs.train.texts + texts, inputs.train.labels + labels))
+    training = lessons.where(np.arange(len(lessons)) < len(inputs.train.texts)) if leaves else lessons
+    corpora = {"training": training, "validation": Corpus(model, inputs.validation)}
+    cut, reach = training.count_cut(inputs.train.texts), model.config.read_tokens
     progress.say(
         f"{cut:,} of the {len(inputs.train.texts):,} training texts are cut at "
         f"{plan.max_tokens:,} tokens (--max-tokens)."
@@ -63,12 +68,12 @@ def fit(
             for name, corpus in corpora.items():
                 cache_states(corpus, workspace.folder / f"{name}.states", accelerator, progress)
     if state is None:
-        _initialise(model, corpora["training"], plan, is_new, accelerator, progress)
+        _initialise(model, training, plan, is_new, accelerator, progress)
 
     is_papers = plan.recipe == "paper" or getattr(model.config, "paper_rule", False)
     tune = not is_papers and "threshold" not in (settings.config or {})
     promising = promise_rows(inputs.validation.texts, plan.seed)
-    loop = Loop(corpora["training"], corpora["validation"].where(~promising), plan, accelerator, progress, tune)
+    loop = Loop(lessons, corpora["validation"].where(~promising), plan, accelerator, progress, tune, len(leaves))
     if state is not None:
         loop.restore(state)
     accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
@@ -78,7 +83,7 @@ def fit(
         tracker.finish()
 
     if model.config.reads_words:
-        add_lexicon(model, corpora["training"], progress, old_words)
+        add_lexicon(model, training, progress, old_words)
         reset_calibration(model)
     if plan.predict_tokens > plan.max_tokens:
         model.config.max_tokens = plan.predict_tokens

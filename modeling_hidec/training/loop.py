@@ -4,6 +4,7 @@ import math
 import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
 
 from ..progress import Progress
-from .corpus import Corpus
+from .corpus import Corpus, names_per_epoch
 from .optimizer import average_sparse_gradients, build_optimizer, clip_gradients, make_label_tables_sparse
 from .settings import Plan
 from .validation import validate
@@ -41,13 +42,22 @@ class Loop:
     """Each step's rows and random numbers follow from the seed and the step's number, so a resume is exact."""
 
     def __init__(
-        self, train: Corpus, validation: Corpus, plan: Plan, accelerator: Accelerator, progress: Progress, tune: bool
+        self,
+        train: Corpus,
+        validation: Corpus,
+        plan: Plan,
+        accelerator: Accelerator,
+        progress: Progress,
+        tune: bool,
+        names: int = 0,
     ) -> None:
+        """The last `names` rows of `train` are labels' names."""
         self.train, self.validation, self.model = train, validation, train.model
         self.plan, self.accelerator, self.progress, self.tune = plan, accelerator, progress, tune
         self.sparse_tables = [] if plan.recipe == "paper" else make_label_tables_sparse(self.model)
         self.wrapped, self.optimizer = accelerator.prepare(self.model, build_optimizer(self.model, plan))
-        self.steps_per_epoch = math.ceil(len(train) / plan.step_rows)
+        self.names, self.epoch_rows = names, len(train) - names + names_per_epoch(names, len(train) - names)
+        self.steps_per_epoch = math.ceil(self.epoch_rows / plan.step_rows)
         self.total_steps = self.steps_per_epoch * plan.epochs
         self.record = Record()
 
@@ -71,7 +81,7 @@ class Loop:
         with self.progress.bar("Training", self.total_steps, "step", record.step) as bar:
             while record.step < self.total_steps and not self._has_stalled():
                 epoch, done = divmod(record.step, self.steps_per_epoch)
-                for rows in self.train.steps(plan.step_rows, plan.seed, epoch)[done:]:
+                for rows in self.train.steps(plan.step_rows, plan.seed, epoch, self.names)[done:]:
                     self._step(rows)
                     bar.update()
                     if record.step % self.steps_per_epoch == 0:
@@ -94,10 +104,12 @@ class Loop:
         accelerator, processes = self.accelerator, self.accelerator.num_processes
         passes = np.array_split(rows, math.ceil(len(rows) / self.plan.batch_size))
         total = torch.zeros((), device=accelerator.device)
+        excerpt = partial(self.train.excerpt, reach=self.plan.excerpt_reach, seed=[self.plan.seed, self.record.step])
         for number, shared in enumerate(passes, 1):
             own = shared[accelerator.process_index :: processes]
             with accelerator.no_sync(self.wrapped) if number < len(passes) else nullcontext():
-                batch = self.train.batch(own if len(own) else shared[:1])  # An idle process joins in with weight 0.
+                taken = own if len(own) else shared[:1]  # An idle process joins in with weight 0.
+                batch = self.train.batch(taken, read=excerpt)
                 loss = self.wrapped(**batch)["loss"] * (len(own) / len(rows))
                 accelerator.backward(loss * processes)
             total += loss.detach()
@@ -123,7 +135,7 @@ class Loop:
         self.optimizer.step()
         self.optimizer.zero_grad()
         record.step += 1
-        record.epoch_loss += loss * len(rows) / len(self.train)
+        record.epoch_loss += loss * len(rows) / self.epoch_rows
         if record.step % LOG_EVERY == 0:
             accelerator.log({"train/loss": loss, "train/schedule": factor}, step=record.step)
 

@@ -110,6 +110,16 @@ class Plan:
         return self.recipe == "fast"
 
     @property
+    def trains_on_names(self) -> bool:
+        """Whether on single-path data the leaves' names are training rows too."""
+        return self.recipe == "full" and self.warm_start
+
+    @property
+    def excerpt_reach(self) -> int:
+        """Training that reads less than the finished model takes its excerpts from this many tokens."""
+        return 2 * self.predict_tokens if self.predict_tokens > self.max_tokens and not self.frozen else 0
+
+    @property
     def step_rows(self) -> int:
         return self.batch_size * self.gradient_accumulation
 
