@@ -100,7 +100,7 @@ def label_logits(
     asked, sums, vectors = label_terms(taxonomy, pooled_text, nodes, owners, children)
     pieces = (slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(asked), PAIRS_AT_ONCE))
     products = [np.einsum("ij,ij->i", queries[asked[at]], labels[vectors[at]]) for at in pieces]
-    logits = np.bincount(sums, np.concatenate(products))
+    logits = np.bincount(sums, np.concatenate(products)).astype(np.float64, copy=False)
     return logits if biases is None else logits + np.concatenate([biases[children, 0], biases[nodes, 1]])
 
 

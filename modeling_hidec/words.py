@@ -82,7 +82,7 @@ class Words:
         """The (row, node) keys whose terms add up to more than 0, in order, and these sums."""
         width = self.taxonomy.root
         if size * width <= 8 * len(amounts):  # A table that small is quicker than a sort.
-            sums = np.bincount(self._rows * width + self._nodes, amounts)
+            sums = np.bincount(self._rows * width + self._nodes, amounts).astype(np.float64, copy=False)
             cells = (sums > 0).nonzero()[0]
             return pair_keys(*np.divmod(cells, width)), sums[cells]
         keys, groups = np.unique(pair_keys(self._rows, self._nodes), return_inverse=True)

@@ -146,7 +146,9 @@ def test_accumulation_gives_the_steps_of_one_large_batch(fit):
 def test_a_step_touches_only_the_label_vectors_in_its_batch(fit):
     taxonomy = Taxonomy.from_paths(["A > B", "A > C", "D > E"])
     rows = [{"text": "kites", "label": "B"}, {"text": "dolls", "label": "C"}]
-    before, after = (fit(rows, f"{n}", taxonomy=taxonomy, epochs=n)[0].label_embeddings.weight for n in (0, 3))
+    before, after = (
+        fit(rows, f"{n}", taxonomy=taxonomy, epochs=n, recipe="fast")[0].label_embeddings.weight for n in (0, 3)
+    )
     assert (before != after).any(1)[:5].tolist() == [True, True, True, True, False]
 
 
