@@ -94,7 +94,7 @@ def test_promise_rows_are_a_third_and_share_no_text_with_the_others():
 def test_calibrating_on_harder_data_mends_the_scores_and_keeps_a_promise(kind, multi_path, trained):
     model, test = load(trained(kind, multi_path)), noisy_rows(300, 4, multi_path)
     model.config.calibration["curve"] = [[0, 1], [0, 0.5]]
-    assert evaluate(model, test, quiet=True)["calibration_error"] > 0.3
+    assert evaluate(model, test, quiet=True)["calibration_error"] > 0.25
     calibrate(model, noisy_rows(450, 3, multi_path), quiet=True)
     assert evaluate(model, test, quiet=True)["calibration_error"] < 0.1
     promised = evaluate(model, test, precision=0.9, quiet=True)

@@ -11,7 +11,7 @@ from support import CHECKOUT, QUICK, environment, ticket_rows, write_rows
 
 from constrained_generation import HidecError
 from modeling_hidec import load, train
-from modeling_hidec.training import loop, run, workspace
+from modeling_hidec.training import fitting, loop, workspace
 from modeling_hidec.training.corpus import Corpus
 
 ROWS = ticket_rows(120, 0, multi_path=True)
@@ -41,7 +41,7 @@ def contents(folder):
 def test_a_run_resumes_to_the_same_checkpoint_from_every_stage(recipe, encoder, tmp_path):
     options = {"encoder": encoder, "recipe": recipe, "epochs": 3, "batch_size": 32, "save_every": 0, **QUICK}
     train(ROWS, tmp_path / "whole", **options)
-    stages = [(Corpus, "batch", 2), (run, "fit_biases", 1), (loop.Loop, "_step", 3), (loop, "validate", 3)]
+    stages = [(Corpus, "batch", 2), (fitting, "fit_biases", 1), (loop.Loop, "_step", 3), (loop, "validate", 3)]
     stages += [(workspace.torch, "save", 6), (loop.Loop, "_step", 9), (workspace.Workspace, "deliver", 1)]
     for number, stage in enumerate(stages):
         output = tmp_path / str(number)
