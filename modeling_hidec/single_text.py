@@ -37,9 +37,11 @@ def single_text_step(model: Any, text: Text) -> Step:
     if known is None or not known.is_current(model):
         known = _KNOWN[model] = PathStates(model)
     config, layer, taxonomy = model.config, model.decoder.layers[0], model.taxonomy
-    attention, states = layer.text_attention, text.states[0, text.mask[0]]
-    values = attention.split(attention.value(states)).transpose(0, 1).numpy()
-    keys, pooled = states.numpy().T, model.pool(text).numpy()
+    attention, real = layer.text_attention, text.mask.numpy()
+    values = attention.value(text.states).numpy()[real].reshape(-1, attention.heads, attention.head_size).swapaxes(0, 1)
+    keys = text.states.detach().numpy()[real].T
+    pooled = keys.sum(1)
+    pooled /= max(np.sqrt(pooled @ pooled), 1e-12)
     norm, wide, _, narrow = layer.feed_forward
     attended, normed, widened, narrowed = map(_in_numpy, (attention.output, norm, wide, narrow))
     projected = None if model.decoder_output is None else _in_numpy(model.decoder_output)

@@ -1,5 +1,6 @@
 """Scores the model in training on the validation rows, and tunes its threshold."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -24,7 +25,8 @@ def validate(corpus: Corpus, accelerator: Accelerator, tune: bool) -> tuple[dict
     """The scores, and the threshold that gives them. All processes share the work and get the same result."""
     model, taxonomy = corpus.model, corpus.model.taxonomy
     threshold = model.config.threshold
-    with accelerator.autocast():
+    with accelerator.autocast(), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Some texts have more")  # Calibration says so, if the finished model has too.
         paths = score_corpus(corpus, min(THRESHOLDS) if tune else threshold, accelerator)
     gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
     if tune and not model.config.decides_one_path:
