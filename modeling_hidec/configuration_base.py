@@ -87,6 +87,10 @@ class HierarchicalConfig(PreTrainedConfig):
         return max(self.max_tokens, self.lexical_tokens * self.reads_words)
 
     @property
+    def lexical_rows(self) -> int:
+        return self.lexical_size[-1] if self.lexical_size else 0
+
+    @property
     def reads_words(self) -> bool:
         """Whether training gives the model a lexical channel."""
         return False

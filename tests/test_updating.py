@@ -10,6 +10,8 @@ from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, init, load, train, update
 from modeling_hidec.auto import MODELS
 from modeling_hidec.cli import main
+from modeling_hidec.training.lexical import REGRESSION
+from modeling_hidec.training.word_weights import weights_of
 from modeling_hidec.updating.matching import match_nodes, read_mapping
 from modeling_hidec.updating.transfer import VECTORS, tables_of
 
@@ -123,6 +125,17 @@ def test_a_new_leaf_gets_its_texts_at_once_and_leaves_the_others(kind, without_k
     others = [row["text"] for row in rows if ["Toys", "Kites"] not in row["labels"]]
     before, after = ([[answer["id"] for answer in row] for row in model.predict(others)] for model in (old, new))
     assert sum(a != b for a, b in zip(before, after, strict=True)) <= 3
+
+
+def test_a_new_leaf_gets_a_regression_and_the_others_keep_theirs(trained, tmp_path):
+    def regressions(model):
+        keys, nodes, weights, _ = weights_of(model.lexicon, REGRESSION)
+        return {(model.taxonomy.ids[node], *rest) for node, *rest in zip(nodes, keys, weights, strict=True)}
+
+    old = load(trained())
+    new, _ = update(old, Taxonomy.from_paths(["Toys > wind", *LABELS]), tmp_path / "new", quiet=True)
+    assert regressions(old) < regressions(new)
+    assert {id_ for id_, *_ in regressions(new) - regressions(old)} == {"Toys > wind"}
 
 
 def test_nodes_match_by_id_whatever_their_names_and_places():

@@ -98,7 +98,7 @@ def fit(
 
 def _take_lexicon(model: HierarchicalClassifier) -> tuple[Lexicon, int] | None:
     """The network trains alone, and with no calibration. Returns a continued model's lexicon and its rows."""
-    taken = None if model.lexicon is None else (model.lexicon, (model.config.lexical_size or [0])[-1])
+    taken = None if model.lexicon is None else (model.lexicon, model.config.lexical_rows)
     model.set_lexicon(None)
     reset_calibration(model)
     return taken

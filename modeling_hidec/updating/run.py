@@ -61,7 +61,7 @@ def update(
         if match.added.any():
             fit_new_vectors(new, match, corpus, progress)
         if old.lexicon is not None:
-            update_lexicon(new, old.lexicon, (old.config.lexical_size or [0])[-1], match, Corpus(new, given), progress)
+            update_lexicon(new, old.lexicon, old.config.lexical_rows, match, corpus, len(given.texts), progress)
             clear_routes(new, match, corpus)
 
         record = record_of(old)

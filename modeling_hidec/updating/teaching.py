@@ -17,6 +17,7 @@ from ..progress import Progress
 from ..tensors import Choices
 from ..training.corpus import Corpus
 from ..training.inputs import Labelled
+from ..training.label_regression import bounded, fit_regression
 from ..training.lexical import PARENTS, REGRESSION, fit_weights, name_index, spell, with_names
 from ..training.word_weights import Weights, join_weights, weights_of
 from .matching import Match
@@ -84,22 +85,33 @@ def fit_new_vectors(model: HierarchicalClassifier, match: Match, corpus: Corpus,
 
 
 def update_lexicon(
-    model: HierarchicalClassifier, old: Lexicon, rows: int, match: Match, examples: Corpus, progress: Progress
+    model: HierarchicalClassifier,
+    old: Lexicon,
+    rows: int,
+    match: Match,
+    corpus: Corpus,
+    given: int,
+    progress: Progress,
 ) -> None:
-    """Keep the weights of the surviving links, fit those of the new ones, and index the new edition's names."""
+    """Keep the weights of the surviving links, fit those of the new ones, and index the new edition's names.
+
+    `corpus` has the lessons, of which the first `given` are the examples.
+    """
     taxonomy, changed = match.new, match.added | match.moved
     keys, children, weights, use = weights_of(old, PARENTS)
     parents, children = match.targets[keys >> FEATURE_BITS], match.targets[children]
     kept = (parents >= 0) & (children >= 0) & ((parents == children) | ~match.moved[children])
     keys = (parents[kept] << FEATURE_BITS) | (keys[kept] & CONSTANT)
-    texts, labels = with_names(model, examples)
+    texts, labels = with_names(model, corpus.where(np.arange(len(corpus)) < given))
     wanted = changed, match.added | match.old.is_leaf[match.sources]
     bag_of = partial(Bag.of, rarities=old.rarities, fading=model.config.lexical_fading)
-    parts = [(keys, children[kept], weights[kept], use[kept]), name_index(texts[len(examples) :], bag_of)]
+    parts = [(keys, children[kept], weights[kept], use[kept]), name_index(texts[given:], bag_of)]
     parts += fit_weights(model, texts, labels, bag_of, progress, wanted)
     keys, nodes, weights, use = weights_of(old, REGRESSION)
     kept = match.targets[nodes] >= 0
     parts.append((keys[kept], match.targets[nodes[kept]], weights[kept], use[kept]))
+    own_labels = [[node for node in row if match.added[node]] for row in corpus.labels]
+    parts.append(bounded(fit_regression([*map(corpus.row, range(len(corpus)))], own_labels, bag_of, progress)))
     owners, above = taxonomy.parents_of(nodes := changed.nonzero()[0])
     boosts = np.full(len(above), BOOST / model.config.lexical_weight)
     parts.append(((above << FEATURE_BITS) | CONSTANT, nodes[owners], boosts, boosts))
@@ -108,7 +120,7 @@ def update_lexicon(
 
 def clear_routes(model: HierarchicalClassifier, match: Match, corpus: Corpus) -> None:
     """A new node's ancestors have never seen its words. Where its lessons would turn off early, those words gain."""
-    assert model.lexicon is not None and model.config.lexical_size is not None
+    assert model.lexicon is not None
     lexicon, taxonomy, changed = model.lexicon, match.new, match.added | match.moved | match.renamed
     gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
     own = corpus.where(np.bincount(gold.rows, changed[gold.nodes], gold.size) > 0)
@@ -119,7 +131,7 @@ def clear_routes(model: HierarchicalClassifier, match: Match, corpus: Corpus) ->
             choices = model.choices(text, NodeSets.from_lists([own.labels[row] for row in rows]))
         assert text.bag is not None
         parts.append(_lift(model, text.bag, choices))
-    model.set_lexicon(join_weights(lexicon.rarities, parts), model.config.lexical_size[-1])
+    model.set_lexicon(join_weights(lexicon.rarities, parts), model.config.lexical_rows)
 
 
 def _lift(model: HierarchicalClassifier, bag: Bag, choices: Choices) -> Weights:
