@@ -99,16 +99,20 @@ class Lexicon(NamedTuple):
     """The children."""
     weights: Ints
 
-    def look_up(self, bag: Bag, rows: Ints, parents: Ints) -> tuple[Ints, Ints, Ints, Floats]:
-        """Each weight that a text's features have under a parent: (position in `rows`, in `bag`, child, weight)."""
+    def ranges(self, bag: Bag, rows: Ints, parents: Ints) -> tuple[Ints, Ints, Ints, Ints]:
+        """A text's features that have weights under a parent: (position in `rows`, in `bag`, their start, end)."""
         asked, items = spans(bag.offsets[rows], bag.offsets[rows + 1])
         keys = (parents[asked] << FEATURE_BITS) | bag.features[items]
-        starts = self.keys.searchsorted(keys)
-        known = (self.keys.take(starts, mode="clip") == keys).nonzero()[0] if len(self.keys) else starts[:0]
-        found, entries = spans(starts[known], self.keys.searchsorted(keys[known], "right"))
-        return (
-            asked[known[found]],
-            items[known[found]],
-            self.targets[entries].astype(np.int64),
-            self.weights[entries] / UNIT,
-        )
+        order = keys.argsort(kind="stable")  # Searches in order find most of their way in the processor's cache.
+        starts, ends = np.zeros((2, len(keys)), np.int64)
+        starts[order] = self.keys.searchsorted(keys[order])
+        is_known = self.keys.take(starts, mode="clip") == keys if len(self.keys) else ends > 0
+        order, known = order[is_known[order]], is_known.nonzero()[0]
+        ends[order] = self.keys.searchsorted(keys[order], "right")
+        return asked[known], items[known], starts[known], ends[known]
+
+    def look_up(self, bag: Bag, rows: Ints, parents: Ints) -> tuple[Ints, Ints, Ints, Floats]:
+        """Each weight in the `ranges`: (position in `rows`, in `bag`, child, weight)."""
+        asked, items, starts, ends = self.ranges(bag, rows, parents)
+        found, entries = spans(starts, ends)
+        return asked[found], items[found], self.targets[entries].astype(np.int64), self.weights[entries] / UNIT

@@ -174,7 +174,8 @@ class IncrementalDecoding:
         model, ancestors = self.model, level.ancestors[inner]
         x = model.embed(own_tokens(model.taxonomy, level.nodes[inner]), np.array([ancestors.shape[1]]))
         rows = Grid.of(level.rows[inner], len(self.text.states), x.device)
-        states, memory = model.decoder.step(x, self.memory[model.tensor(ancestors)], rows, self.text)
+        past = self.memory.index_select(0, model.tensor(ancestors.ravel()))
+        states, memory = model.decoder.step(x, past.view(*ancestors.shape, *past.shape[1:]), rows, self.text)
         self.memory = torch.cat([self.memory, memory])
         return states
 

@@ -1,13 +1,15 @@
 """What the lexical channel adds to a network's logits. Only numpy is needed."""
 
+from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, ranks, spans
+from constrained_generation.arrays import Bools, Floats, Ints, spans
 from constrained_generation.taxonomy import Taxonomy
 
-from .lexicon import LABELS, NAMES, Bag, Lexicon
+from .lexicon import LABELS, NAMES, UNIT, Bag, Lexicon
 from .node_sets import NODE_MASK, pair_keys
 
 FACTORS = ("lexical_weight", "name_weight", "child_bias", "parent_weight")
@@ -34,13 +36,13 @@ class Words:
         if lexicon is None or bag is None:
             return
         self.lexicon, self.bag, size = lexicon, bag, len(bag.offsets) - 1
-        asked, self._items, self._nodes, self._weights = lexicon.look_up(
-            bag, np.arange(2 * size) // 2, np.tile([LABELS, NAMES], size)
-        )
-        self._rows = asked >> 1
-        self._matched, matches = self._sum_up(size, self._weights * bag.values[self._items])
-        self._matches = np.append(matches, 0)
-        sources = (ranks(self._matched >> 32, matches) < config.lexical_matches).nonzero()[0]
+        self._match_queries = np.arange(2 * size) // 2, np.array([LABELS, NAMES] * size)
+        by_row = [
+            ((row << 32) | nodes, matches, _among_best(matches, config.lexical_matches))
+            for row, (nodes, matches) in enumerate(self._all_matches())
+        ]
+        self._matched, matches, is_best = map(np.concatenate, zip(*by_row, strict=True))
+        self._matches, sources = np.append(matches, 0), is_best.nonzero()[0]
         keys = self._matched[sources]
         found = [(keys, sources)]
         while len(keys):
@@ -70,24 +72,30 @@ class Words:
         asked = rows, nodes, *self.taxonomy.children_of(nodes)
         places, items, weights = self._linear_terms(*asked)
         parts = [(places, items, self.factors[0] * weights)]
-        order = np.argsort(keys := pair_keys(self._rows, self._nodes))
+        queries, items, matched, weights = self.lexicon.look_up(self.bag, *self._match_queries)
+        order = np.argsort(keys := pair_keys(queries // 2, matched))
         for factor, best in zip(self.factors[[1, 3]], self._best_matches(*asked), strict=True):
             wanted = np.append(self._matched, -1)[best]
             places, terms = spans(keys[order].searchsorted(wanted), keys[order].searchsorted(wanted, "right"))
-            parts.append((places, self._items[order[terms]], factor * self._weights[order[terms]]))
+            parts.append((places, items[order[terms]], factor * weights[order[terms]]))
         places, items, weights = map(np.concatenate, zip(*parts, strict=True))
         return places, items, weights
 
-    def _sum_up(self, size: int, amounts: Floats) -> tuple[Ints, Floats]:
-        """The (row, node) keys whose terms add up to more than 0, in order, and these sums."""
-        width = self.taxonomy.root
-        if size * width <= 8 * len(amounts):  # A table that small is quicker than a sort.
-            sums = np.bincount(self._rows * width + self._nodes, amounts).astype(np.float64, copy=False)
-            cells = (sums > 0).nonzero()[0]
-            return pair_keys(*np.divmod(cells, width)), sums[cells]
-        keys, groups = np.unique(pair_keys(self._rows, self._nodes), return_inverse=True)
-        sums = np.bincount(groups, amounts, len(keys)).astype(np.float64)
-        return keys[sums > 0], sums[sums > 0]
+    def _all_matches(self) -> Iterator[tuple[Ints, Floats]]:
+        """Each text's nodes with a match above 0, in order, and these matches.
+
+        One text's terms fit in the processor's cache, and a batch's do not.
+        """
+        lexicon, (rows, parents) = self.lexicon, self._match_queries
+        asked, items, starts, ends = lexicon.ranges(self.bag, rows, parents)
+        values, counts = self.bag.values[items] / UNIT, ends - starts
+        for first, last in pairwise(asked.searchsorted(np.arange(0, len(rows) + 1, 2)).tolist()):
+            sizes = counts[first:last]
+            entries = (ends[first:last] - sizes.cumsum()).repeat(sizes)
+            entries += np.arange(len(entries))
+            amounts = values[first:last].repeat(sizes)
+            amounts *= lexicon.weights.take(entries)
+            yield _positive_sums(lexicon.targets.take(entries), amounts, self.taxonomy.root)
 
     def _linear_terms(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Terms:
         asked, items, child, weights = self.lexicon.look_up(self.bag, rows, nodes)
@@ -106,6 +114,31 @@ class Words:
         keys, first = keys[order], np.ones(len(keys), bool)
         first[1:] = keys[1:] != keys[:-1]
         return keys[first], sources[order[first]]
+
+
+def _positive_sums(nodes: Ints, amounts: Floats, width: int) -> tuple[Ints, Floats]:
+    """The nodes whose amounts add up to more than 0, in order, and these sums."""
+    if width <= 8 * len(nodes):  # A table that small is quicker than a sort.
+        sums = np.bincount(nodes, amounts)
+        kept = (sums > 0).nonzero()[0]
+        return kept, sums[kept]
+    packed = np.sort(pair_keys(nodes, np.arange(len(nodes))))  # Quicker than `argsort`.
+    nodes, sums = packed >> 32, amounts.take(packed & NODE_MASK)
+    repeats = 1 + (nodes[1:] == nodes[:-1]).nonzero()[0]  # Most nodes occur once.
+    np.add.at(sums, nodes.searchsorted(nodes[repeats]), sums[repeats])
+    sums[repeats] = 0
+    kept = (sums > 0).nonzero()[0]
+    return nodes[kept], sums[kept]
+
+
+def _among_best(scores: Floats, count: int) -> Bools:
+    """Of equal scores, the first are taken."""
+    if not 0 < count < len(scores):
+        return np.full(len(scores), count > 0)
+    bar = np.partition(scores, -count)[-count]
+    taken = scores > bar
+    taken[(scores == bar).nonzero()[0][: count - np.count_nonzero(taken)]] = True
+    return taken
 
 
 def _find(known: Ints, keys: Ints) -> Ints:

@@ -135,6 +135,23 @@ def test_few_matches_in_a_large_taxonomy_are_summed_as_many_in_a_small_one():
     np.testing.assert_allclose(*found)
 
 
+@pytest.mark.parametrize("count", [0, 1, 3, 1000])
+def test_only_the_best_matches_count_for_their_ancestors(count):
+    model = with_words(2)
+    taxonomy, bag = model.taxonomy, Bag.of(model.tokenize(random_texts(4, 1)), model.lexicon.rarities)
+    nodes = np.arange(len(taxonomy))
+    own = Words(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes)[-len(nodes) :, 1]
+    assert np.count_nonzero(own) > 3
+    below = np.zeros(taxonomy.root + 1)
+    for best in np.argsort(-own, kind="stable")[:count]:
+        node = best
+        while node != taxonomy.root:
+            below[node], node = max(below[node], own[best]), taxonomy.first_parents[node]
+    model.config.lexical_matches = count
+    found = Words(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes)[: -len(nodes), 1]
+    np.testing.assert_allclose(found, below[taxonomy.children_of(nodes)[1]])
+
+
 @pytest.mark.parametrize("kind", ["hidec", "seq2tree"])
 def test_words_beyond_the_encoders_reach_decide_and_explain(kind, encoder, t5, tmp_path):
     rows = [{**row, "text": "the a my " + row["text"]} for row in ticket_rows(180)]
