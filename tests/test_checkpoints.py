@@ -114,7 +114,7 @@ def set_version(folder):
     ("damage", "message"),
     [
         (drop_a_weight, "lacks label_embeddings"),
-        (set_version, "format version 3"),
+        (set_version, "format version 99"),
         (lambda folder: (folder / "model.safetensors").write_bytes(b"cut"), "Cannot load"),
         (lambda folder: (folder / "taxonomy.json").write_text("{"), "taxonomy.json"),
         (lambda folder: (folder / "taxonomy.json").unlink(), "taxonomy.json"),

@@ -153,7 +153,7 @@ def test_training_checks_its_access_first_and_keeps_the_model_if_the_push_fails(
     hub.repos["model", "me/model"] = {"main": {}}
     with monkeypatch.context() as patch, pytest.raises(HidecError, match="may not write"):
         patch.setenv("HF_TOKEN", READ_TOKEN)
-        patch.setattr(run, "build", None)
+        patch.setattr(run, "fit", None)
         train(ticket_rows(12), tmp_path / "out", **options | {"revision": None})
 
     hub.fault = ("/commit/", 500)

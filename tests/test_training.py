@@ -247,10 +247,10 @@ from modeling_hidec import train
 def peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 before = peak()
-rows = [dict(text="kites", label=f"a{{n % 100}} > b{{n % 10_000}}") for n in range(100_000)]
+rows = [dict(text="kites", label=f"a{{n % 20}} > b{{n % 400}} > c{{n % 10_000}}") for n in range(100_000)]
 model = train(rows, "out", validation=rows[:9], encoder={encoder!r}, recipe="fast", epochs=1, batch_size=1024)
 print(len(model.taxonomy), peak() - before)
 """
     nodes, growth = map(int, run_python("-c", program, cwd=tmp_path).split())
-    assert nodes == 10_100
-    assert growth < 800e6  # One byte per row and label would be 1,010 MB.
+    assert nodes == 10_420
+    assert growth < 800e6  # One byte per row and label would be 1,042 MB.
