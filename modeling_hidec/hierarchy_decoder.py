@@ -173,7 +173,7 @@ class HierarchyDecoder(nn.Module):
         """Decode one more node of each path, given its ancestors' keys and values.
 
         Args:
-            x: `[paths, 3, hidden]`, the embedded `(`, node and `)`.
+            x: `[paths, 3, hidden]`, the embedded `(`, node and `)`, all at one level.
             past: `[paths, ancestors, *memory_shape]`.
             rows: Sorts the paths by their text.
 
@@ -183,7 +183,12 @@ class HierarchyDecoder(nn.Module):
         memories = []
         for number, layer in enumerate(self.layers):
             assert isinstance(layer, DecoderLayer)
-            memories.append(layer.hierarchy_attention.memory(x))
+            remember = layer.hierarchy_attention.memory
+            if number:
+                memories.append(remember(x))
+            else:  # So far all paths have the same brackets.
+                shared = remember(x[:1]).expand(x.shape[0], -1, -1, -1, -1)
+                memories.append(torch.cat([shared[:, :1], remember(x[:, 1:2]), shared[:, 2:]], 1))
             memory = torch.cat([past[:, :, number], memories[-1][:, None]], 1).flatten(1, 2)
             x = layer(x[:, 1:2] if number == len(self.layers) - 1 else x, None, memory, None, rows, text)[0]
         return x[:, 0], torch.stack(memories, 1)
