@@ -26,6 +26,8 @@ from .transfer import VECTORS, tables_of
 MOST_RIVALS, STIFFNESS, MOST_PASSES = 32, 1.0, 25
 BOOST = 1.5
 """Logits for a new link, whose classifier knows few words and would lose to its siblings' on its own texts."""
+LEAST_LESSONS = 6
+"""A new node with fewer lessons has its regression scaled up to as many, or its better known rivals' would drown it."""
 MARGIN, MOST_LIFT = 2.0, 8.0
 """A new node's own texts should win each step to it by this many logits, and are lifted by at most so many."""
 
@@ -111,7 +113,11 @@ def update_lexicon(
     kept = match.targets[nodes] >= 0
     parts.append((keys[kept], match.targets[nodes[kept]], weights[kept], use[kept]))
     own_labels = [[node for node in row if match.added[node]] for row in corpus.labels]
-    parts.append(bounded(fit_regression([*map(corpus.row, range(len(corpus)))], own_labels, bag_of, progress)))
+    keys, nodes, weights, use = bounded(
+        fit_regression([*map(corpus.row, range(len(corpus)))], own_labels, bag_of, progress)
+    )
+    counts = np.bincount(NodeSets.from_lists(own_labels).nodes, minlength=taxonomy.root)
+    parts.append((keys, nodes, weights * np.maximum(1, LEAST_LESSONS / counts[nodes]), use))
     owners, above = taxonomy.parents_of(nodes := changed.nonzero()[0])
     boosts = np.full(len(above), BOOST / model.config.lexical_weight)
     parts.append(((above << FEATURE_BITS) | CONSTANT, nodes[owners], boosts, boosts))
