@@ -119,7 +119,7 @@ class Words:
 def _positive_sums(nodes: Ints, amounts: Floats, width: int) -> tuple[Ints, Floats]:
     """The nodes whose amounts add up to more than 0, in order, and these sums."""
     if width <= 8 * len(nodes):  # A table that small is quicker than a sort.
-        sums = np.bincount(nodes, amounts)
+        sums: Floats = np.bincount(nodes, amounts).astype(np.float64, copy=False)
         kept = (sums > 0).nonzero()[0]
         return kept, sums[kept]
     packed = np.sort(pair_keys(nodes, np.arange(len(nodes))))  # Quicker than `argsort`.
