@@ -8,6 +8,7 @@ import argparse
 import re
 import sys
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -68,6 +69,11 @@ def training_step(model: Any, texts: list[str]) -> float:
     return medians({"step": partial(seconds, partial(loop._step, np.arange(BATCH)))}, 2)["step"]
 
 
+def ratio(work: Callable[[], object], reference: Callable[[], object]) -> float:
+    """Timed one after the other, since a shared machine's speed drifts within a round."""
+    return seconds(work) / seconds(reference)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("texts")
@@ -81,7 +87,7 @@ def main() -> None:
     texts = tokenizer.batch_decode([ids for ids in rows["input_ids"] if len(ids) == TOKENS], skip_special_tokens=True)
     words, batch = sorted(set(re.findall("[a-z]{4,}", " ".join(texts)))), texts[:BATCH]
     inputs = tokenizer(batch, padding=True, truncation=True, max_length=TOKENS, return_tensors="pt")
-    contenders = {"encoder": partial(seconds, torch.no_grad()(lambda: encoder(**inputs)))}
+    bare, contenders = torch.no_grad()(lambda: encoder(**inputs)), {}
     print("| Taxonomy | Nodes | Read, s | Read, GiB | Build, s | Save, s | Load, s | Training step, s |")
     with tempfile.TemporaryDirectory() as scratch:
         trees = [write_tree(size, words, Path(scratch, f"tree of {size}.txt")) for size in arguments.sizes]
@@ -99,13 +105,13 @@ def main() -> None:
                 times.append(training_step(made[0], batch))
             classify = pipeline("hierarchical-classification", model=made[-1], batch_size=BATCH, device="cpu")
             contenders[str(file.relative_to(scratch) if file in trees else file)] = partial(
-                seconds, partial(classify, batch)
+                ratio, partial(classify, batch), bare
             )
             print(
                 f"| {file.stem} | {len(taxonomy):,} |", *(f"{x:.2f} |" for x in (60 * minutes, gib, *times)), flush=True
             )
-        took = medians(contenders, ROUNDS)
-    print(*(f"{name}: {own:.3f} s, {own / took['encoder']:.2f}x the encoder" for name, own in took.items()), sep="\n")
+        ratios = medians(contenders, ROUNDS)
+    print(*(f"{name}: {own:.2f}x the encoder" for name, own in ratios.items()), sep="\n")
 
 
 if __name__ == "__main__":
