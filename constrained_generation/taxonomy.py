@@ -236,11 +236,12 @@ class Taxonomy:
             raise HidecError("A taxonomy needs at least one node.")
         if not len(self.ids) == len(self.names) == len(self.descriptions) == parent_lists:
             raise HidecError("A taxonomy needs as many names, descriptions and lists of parents as ids.")
-        if not all(isinstance(text, str) for text in self.descriptions):
+        if not _are_texts(self.descriptions):
             raise HidecError("Descriptions must be text.")
-        for text in chain(self.ids, self.names):
-            if not isinstance(text, str) or not text.strip():
-                raise HidecError(f"Ids and names must be text and not empty, but one is {text!r}.")
+        for texts in (self.ids, self.names):
+            if not (_are_texts(texts) and all(map(str.strip, texts))):
+                wrong = next(text for text in texts if not isinstance(text, str) or not text.strip())
+                raise HidecError(f"Ids and names must be text and not empty, but one is {wrong!r}.")
         if len(set(self.ids)) < len(self.ids):
             raise HidecError(f"Ids must be unique, but {Counter(self.ids).most_common(1)[0][0]!r} repeats.")
 
@@ -306,11 +307,15 @@ def _from_package(module: str) -> Any:
         raise HidecError("This form of taxonomy file needs the hidec package; install it.") from error
 
 
+def _are_texts(values: Iterable[object]) -> bool:
+    return all(issubclass(kind, str) for kind in set(map(type, values)))
+
+
 def _text_lists(lists: Sequence[Sequence[str]] | None, size: int) -> tuple[tuple[str, ...], ...]:
     if lists is None:
         return ((),) * size
     has_bare_text = any(isinstance(texts, str) for texts in lists)
-    if len(lists) != size or has_bare_text or not all(isinstance(text, str) for text in chain.from_iterable(lists)):
+    if len(lists) != size or has_bare_text or not _are_texts(chain.from_iterable(lists)):
         raise HidecError("Codes and synonyms must each be one list of texts per node.")
     return tuple(map(tuple, lists))
 

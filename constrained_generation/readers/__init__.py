@@ -106,7 +106,8 @@ def _read_plain(text: str, known: Known, name: str, options: TaxonomyOptions) ->
     delimiter = options.delimiter or detect_delimiter(spread)
     layout = layout or detect_layout(spread, delimiter, name)
     has_headings = layout == "outline" and any(line.startswith("##") and HEADING.match(line) for _, line in lines)
-    lines = [line for line in lines if not is_comment(line[1]) or (has_headings and HEADING.match(line[1]))]
+    if "#" in text:
+        lines = [line for line in lines if not is_comment(line[1]) or (has_headings and HEADING.match(line[1]))]
     if layout != "cells" and _may_be_title(lines):
         warn(f"Line {lines[0][0]} ({lines[0][1]!r:.60}) is read as a node. If it is a title, put `# ` before it.")
     if layout == "outline":

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from ..errors import HidecError
 from ..path_text import SEPARATOR, join_path
 from ..taxonomy import Taxonomy, warn_of_twins
-from .limits import MAX_NODES, check_limit
+from .limits import MAX_NESTING, MAX_NODES, check_limit
 from .messages import quoted, some, warn
 
 TOP = -1
@@ -54,6 +54,16 @@ class Nodes:
         if self.names[node] != name:
             raise HidecError(f"{id_!r} is the name of one node and the id of another. Give every node an id.")
         return node
+
+    def below_known_path(self, text: str) -> int | None:
+        """The node of a written path, if that is a known id and one plain name more. It spares splitting the path."""
+        above, _, name = text.rpartition(SEPARATOR)
+        parent = self.numbers.get(above)
+        if parent is None or not name or ">" in name or name.strip() != name:
+            return None
+        if len(text) > MAX_NESTING and text.count(SEPARATOR) >= MAX_NESTING:
+            return None
+        return self.child(parent, name) if text in self.numbers else self._new(text, name, (parent,))
 
     def path(self, names: Sequence[str]) -> int:
         node = TOP
@@ -108,7 +118,7 @@ class Nodes:
         )
         if self._has_own_ids:
             warn_of_twins(taxonomy)
-        elif len(set(map(str.casefold, ids))) < len(ids):
+        elif _differ_in_case(names) and _differ_in_case(ids):  # Names are shorter, and rule most files out.
             counts = Counter(map(str.casefold, ids))
             warn(
                 f"Nodes that differ only in case stay distinct: {quoted([x for x in ids if counts[x.casefold()] > 1])}."
@@ -123,3 +133,8 @@ class Nodes:
         self.names.append(name)
         self.parents.append(parents)
         return node
+
+
+def _differ_in_case(texts: Iterable[str]) -> bool:
+    distinct = set(texts)
+    return len(set(map(str.casefold, distinct))) < len(distinct)

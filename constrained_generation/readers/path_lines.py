@@ -46,14 +46,15 @@ def add_written_paths(
     links = []
     try:
         for at, text in enumerate(texts):
+            if ids is None and separator == SEPARATOR and (known := nodes.below_known_path(text)) is not None:
+                found.append(known)  # As most lines are.
+                continue
             if separator != SEPARATOR or text.count(">") != text.count(SEPARATOR) or "  " in text or "\t" in text:
                 text = join_path(split(text))
             if len(text) > MAX_NESTING:
                 check_limit(text.count(SEPARATOR) + 1, MAX_NESTING, "the number of names in the path")
             above, _, name = text.rpartition(SEPARATOR)
-            if ids is None and above and above in nodes.numbers and ">" not in name:  # As most lines are.
-                found.append(nodes.child(nodes.numbers[above], name))
-            elif ids is None:
+            if ids is None:
                 found.append(nodes.path(split_path(text)))
             elif not name or text[0] == " " or " >  > " in text:
                 raise HidecError(EMPTY_NAME)

@@ -163,7 +163,8 @@ def lines_of(text: TextIO, first_line: int) -> Iterator[str]:
 
 def whole_text(text: TextIO) -> str:
     """All the text, with one kind of line end."""
-    return _read_whole(text).replace("\r\n", "\n").replace("\r", "\n")
+    whole = _read_whole(text)
+    return whole.replace("\r\n", "\n").replace("\r", "\n") if "\r" in whole else whole
 
 
 def _read_whole(stream: Any) -> Any:
