@@ -32,6 +32,8 @@ VERSION_1 = {"lexical_fading": 0.0, "lexical_matches": 64, "parent_weight": 0.0}
 """The settings that it lacks."""
 ENCODER_FILE, HEAD_FILE, TABLES_FILE = "encoder.onnx", "head.onnx", "tables.safetensors"
 TOKENS_AT_ONCE = 512
+SLOWER = ("SkipLayerNormFusion",)
+"""On a CPU, this fused operator takes twice as long as its two parts."""
 
 
 class OnnxClassifier(Predictor):
@@ -56,7 +58,7 @@ class OnnxClassifier(Predictor):
             self._tokenizer = Tokenizer.from_file(os.fspath(folder / "tokenizer.json"))
             self._tables = load_file(folder / TABLES_FILE)
             self._encoder, self._head = (
-                runtime.InferenceSession(folder / name, options, providers=["CPUExecutionProvider"])
+                runtime.InferenceSession(folder / name, options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER)
                 for name in (ENCODER_FILE, HEAD_FILE)
             )
         except HidecError:
