@@ -21,10 +21,17 @@ class Grid(NamedTuple):
 
     slots: Tensor
     places: Tensor
+    copies: Tensor | None = None
+    """If equal tokens are given only once: which of them each packed token is."""
 
     @classmethod
-    def of(cls, owners: Ints, groups: int, device: torch.device) -> Self:
-        return cls(*(torch.as_tensor(array, device=device) for array in grid_of(owners, groups)))
+    def of(cls, owners: Ints, groups: int, device: torch.device, copies: Ints | None = None) -> Self:
+        slots, places = grid_of(owners, groups)
+        arrays = (slots, places) if copies is None else (copies[slots], places, copies)
+        return cls(*(torch.as_tensor(array, device=device) for array in arrays))
+
+    def copied(self, given: Tensor) -> Tensor:
+        return given if self.copies is None else given.index_select(0, self.copies)
 
     def pad(self, packed: Tensor) -> Tensor:
         """`[tokens, ...]` -> `[groups, width, ...]`"""
@@ -103,7 +110,8 @@ class TextAttention(Attention):
         queries, value = grid.pad(self.folded_queries(x)), self.value.weight.view(self.heads, self.head_size, size)
         weights = masked_softmax(queries.flatten(1, 2) @ text.states.transpose(1, 2), text.mask[:, None])
         read = grid.unpad((weights @ text.states).view(queries.shape)).view(-1, self.heads, size)
-        return self.output((read.transpose(0, 1) @ value.transpose(1, 2)).transpose(0, 1).reshape(x.shape)), weights
+        read = (read.transpose(0, 1) @ value.transpose(1, 2)).transpose(0, 1)
+        return self.output(read.reshape(-1, *x.shape[1:])), weights
 
 
 class DecoderLayer(nn.Module):
@@ -123,7 +131,7 @@ class DecoderLayer(nn.Module):
         update, hierarchy_weights = self.hierarchy_attention(x, groups, memory, visible)
         x = self.merge(x, update)
         update, text_weights = self.text_attention(x, rows, text)
-        x = self.merge(x, update)
+        x = self.merge(rows.copied(x), update)
         return self.merge(x, self.feed_forward(x)), hierarchy_weights, text_weights
 
     def merge(self, x: Tensor, update: Tensor) -> Tensor:
@@ -175,7 +183,7 @@ class HierarchyDecoder(nn.Module):
         Args:
             x: `[paths, 3, hidden]`, the embedded `(`, node and `)`, all at one level.
             past: `[paths, ancestors, *memory_shape]`.
-            rows: Sorts the paths by their text.
+            rows: Sorts the paths by their text. In a decoder of one layer, it may give a path to several texts.
 
         Returns:
             The nodes' states as `[paths, hidden]`, and their own part of the next `past`, without its second axis.

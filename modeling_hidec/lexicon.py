@@ -1,7 +1,6 @@
 """The lexical channel's data: texts as tokens and token pairs, and sparse weights for them. Only numpy is needed."""
 
 from collections.abc import Sequence
-from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -106,21 +105,11 @@ class Lexicon(NamedTuple):
         keys = (parents[asked] << FEATURE_BITS) | bag.features[items]
         order = keys.argsort(kind="stable")  # Searches in order find most of their way in the processor's cache.
         starts, ends = np.zeros((2, len(keys)), np.int64)
-        starts[order] = self._starts(keys[order], parents)
+        starts[order] = self.keys.searchsorted(keys[order])
         is_known = self.keys.take(starts, mode="clip") == keys if len(self.keys) else ends > 0
         order, known = order[is_known[order]], is_known.nonzero()[0]
         ends[order] = self.keys.searchsorted(keys[order], "right")
         return asked[known], items[known], starts[known], ends[known]
-
-    def _starts(self, keys: Ints, parents: Ints) -> Ints:
-        """`self.keys.searchsorted(keys)` for sorted keys under these parents. Each is sought among its parent's."""
-        lowest = np.array(sorted(set(parents.tolist())), np.int64) << FEATURE_BITS
-        firsts, starts = self.keys.searchsorted(lowest).tolist(), np.empty(len(keys), np.int64)
-        lasts = self.keys.searchsorted(lowest | CONSTANT, "right").tolist()
-        bounds = pairwise([*keys.searchsorted(lowest).tolist(), len(keys)])
-        for first, last, (start, end) in zip(firsts, lasts, bounds, strict=True):
-            np.add(self.keys[first:last].searchsorted(keys[start:end]), first, out=starts[start:end])
-        return starts
 
     def look_up(self, bag: Bag, rows: Ints, parents: Ints) -> tuple[Ints, Ints, Ints, Floats]:
         """Each weight in the `ranges`: (position in `rows`, in `bag`, child, weight)."""

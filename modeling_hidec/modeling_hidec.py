@@ -17,7 +17,7 @@ from .decisions import Rule
 from .encoder_classifier import EncoderClassifier
 from .hierarchy_decoder import Grid, HierarchyDecoder
 from .lexical_channel import LexicalChannel
-from .node_sets import NodeSets
+from .node_sets import NodeSets, pair_keys
 from .paths import Paths
 from .search import Level, Search, Step
 from .single_text import single_text_step, suits
@@ -165,15 +165,25 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
 
 class IncrementalDecoding:
-    """The states of the paths to expand. A path is computed once, from its ancestors' keys and values."""
+    """The states of the paths to expand. A path is computed once, from its ancestors' keys and values.
+
+    In a decoder of one layer these do not depend on the text, so the texts that follow one path share that work.
+    """
 
     def __init__(self, model: HiDecForHierarchicalClassification, text: Text) -> None:
         self.model, self.text, self.memory = model, text, text.states.new_empty(0, *model.decoder.memory_shape)
+        self.places = np.empty(0, np.int64)
+        """Of each expanded path in `memory`."""
 
     def __call__(self, level: Level, inner: Ints) -> Tensor:
-        model, ancestors = self.model, level.ancestors[inner]
-        x = model.embed(own_tokens(model.taxonomy, level.nodes[inner]), np.array([ancestors.shape[1]]))
-        rows = Grid.of(level.rows[inner], len(self.text.states), x.device)
+        model, nodes, ancestors = self.model, level.nodes[inner], self.places[level.ancestors[inner]]
+        keys = pair_keys(ancestors[:, -1], nodes) if ancestors.size else nodes
+        is_shared = model.config.decoder_layers == 1
+        keys = keys if is_shared else np.arange(len(nodes))
+        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
+        self.places, ancestors = np.append(self.places, len(self.memory) + copies), ancestors[firsts]
+        x = model.embed(own_tokens(model.taxonomy, nodes[firsts]), np.array([ancestors.shape[1]]))
+        rows = Grid.of(level.rows[inner], len(self.text.states), x.device, copies if is_shared else None)
         past = self.memory.index_select(0, model.tensor(ancestors.ravel()))
         states, memory = model.decoder.step(x, past.view(*ancestors.shape, *past.shape[1:]), rows, self.text)
         self.memory = torch.cat([self.memory, memory])
