@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+from unittest import mock
 
 import pytest
 import yaml
@@ -16,6 +17,7 @@ from test_data_files import SHOP, read
 from test_taxonomy_files import FORMS as TAXONOMY_FORMS
 
 from constrained_generation import HidecError, Taxonomy
+from constrained_generation.readers.nodes import Nodes
 from constrained_generation.readers.text import clean
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -139,3 +141,22 @@ def test_any_taxonomy_file_gives_a_taxonomy_or_our_error(tmp_path, content):
 def test_any_data_file_gives_rows_or_our_error(tmp_path, content, taxonomy):
     with contextlib.suppress(HidecError):
         assert len(read(write(tmp_path, content), taxonomy)) > 0
+
+
+@seeded
+@given(st.lists(st.tuples(st.integers(0), st.sampled_from([" > ", " >  ", "  > ", " >\t", ">"]), WORDS), max_size=12))
+def test_the_shortcut_for_known_paths_changes_nothing(tmp_path, steps):
+    lines = ["top", "top > a"]
+    for above, separator, name in steps:
+        lines.append(lines[above % len(lines)] + separator + name)
+    file = write(tmp_path, "\n".join(lines))
+    with mock.patch.object(Nodes, "below_known_path", return_value=None):
+        plain = Taxonomy.from_file(file, form="paths")
+    assert Taxonomy.from_file(file, form="paths") == plain
+
+
+def test_a_path_that_grows_line_by_line_meets_the_depth_limit(tmp_path):
+    lines = [" > ".join("a" * depth) for depth in range(1, 502)]
+    assert Taxonomy.from_file(write(tmp_path, "\n".join(lines[:-1]))).depth == 500
+    with pytest.raises(HidecError, match="line 501: the number of names"):
+        Taxonomy.from_file(write(tmp_path, "\n".join(lines)))
