@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.language import language_hint
 from modeling_hidec.training.optimizer import LazyAdamW, clip_gradients
+from modeling_hidec.training.settings import Settings, make_plan
 from modeling_hidec.training.split import hold_out
 
 
@@ -86,6 +88,23 @@ def test_a_tight_budget_freezes_the_lowest_layers_before_it_freezes_all(fit, enc
         assert (record["settings"]["recipe"], record["settings"]["frozen_share"]) == ("full", pytest.approx(2 / 3))
         before, after = load_file(f"{encoder}/model.safetensors"), model.encoder.state_dict()
         assert {name.split(".")[0] for name in after if not torch.equal(before[name], after[name])} == {"encoder"}
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ({}, (1 / 3, 5, 2e-4)),
+        ({"learning_rate": 1e-4}, (1 / 3, 5, 1e-4)),
+        ({"epochs": 2}, (0, 2, 1e-4)),
+        ({"frozen_share": 0.5}, (0.5, 6, 2e-4)),
+    ],
+)
+def test_what_frozen_layers_save_goes_into_epochs_at_a_higher_rate(given, expected):
+    settings = Settings(**given)
+    workload = SimpleNamespace(seconds=lambda plan: 250 * plan.epochs * (1 - plan.frozen_share))
+    plans = [make_plan(settings, recipe, 10_000) for recipe in ("full", "fast")]
+    plan = cost.choose_plan(settings, plans, workload, on_cpu=True)
+    assert (plan.frozen_share, plan.epochs, plan.learning_rate) == expected
 
 
 @pytest.mark.parametrize(

@@ -81,15 +81,17 @@ class Workload:
 def choose_plan(settings: Settings, plans: list[Plan], workload: Workload, on_cpu: bool) -> Plan:
     """`plans` is the recipe that was asked for, or `full` and then `fast`."""
     first, *others = plans
-    epochs = range(first.epochs_if_quick, first.epochs, -1) if settings.epochs is None else []
-    longer = [replace(first, epochs=count) for count in epochs]
-    if not on_cpu or not others:
-        return next((plan for plan in longer if workload.seconds(plan) <= BUDGET_SECONDS), first)
-    lighter = [replace(first, frozen_share=share) for share in FROZEN_SHARES if settings.frozen_share is None]
-    fast = others[0]
-    if settings.max_tokens is None and workload.seconds(fast) > 2 * BUDGET_SECONDS:
-        fast = fast.reading_at_most(SHORT_TOKENS)
-    return next((plan for plan in [*longer, first, *lighter] if workload.seconds(plan) <= BUDGET_SECONDS), fast)
+    shares, last_resort = [first.frozen_share], first
+    if on_cpu and others:
+        shares += FROZEN_SHARES if settings.frozen_share is None else ()
+        last_resort = others[0]
+        if settings.max_tokens is None and workload.seconds(last_resort) > 2 * BUDGET_SECONDS:
+            last_resort = last_resort.reading_at_most(SHORT_TOKENS)
+    most = max(first.epochs, first.epochs_if_quick) if settings.epochs is None else first.epochs
+    epochs = range(most, first.epochs - 1, -1)
+    variants = [first.sparing(share, settings) for share in shares]
+    candidates = (replace(variant, epochs=count) for variant in variants for count in epochs)
+    return next((plan for plan in candidates if workload.seconds(plan) <= BUDGET_SECONDS), last_resort)
 
 
 def duration(seconds: float) -> str:

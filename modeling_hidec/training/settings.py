@@ -123,6 +123,12 @@ class Plan:
     def step_rows(self) -> int:
         return self.batch_size * self.gradient_accumulation
 
+    def sparing(self, share: float, settings: Settings) -> "Plan":
+        """With this `frozen_share`. Under `full`, the pretrained layers that are left to learn do so twice as fast."""
+        is_open = self.recipe == "full" and settings.learning_rate is None and settings.recipes is RECIPES
+        rate = 2 * RECIPES["full"].learning_rate if share and is_open else self.learning_rate
+        return replace(self, frozen_share=share, learning_rate=rate)
+
     def reading_at_most(self, tokens: int) -> "Plan":
         return replace(self, max_tokens=min(self.max_tokens, tokens), predict_tokens=min(self.predict_tokens, tokens))
 
@@ -150,6 +156,7 @@ def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
     plan = settings.recipes[recipe]
     plan = replace(plan, **{name: value for name, value in given.items() if value is not None})
     plan = replace(plan, predict_tokens=settings.max_tokens or max(plan.max_tokens, plan.predict_tokens))
+    plan = plan.sparing(plan.frozen_share, settings)
     if settings.epochs is None:
         plan = replace(plan, epochs=max(plan.epochs, min(MOST_EPOCHS, LEAST_STEPS // math.ceil(rows / plan.step_rows))))
     if settings.patience is None:
