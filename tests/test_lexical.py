@@ -7,7 +7,9 @@ from itertools import pairwise
 import numpy as np
 import pytest
 import torch
+from scipy.sparse import csr_matrix
 from sklearn.linear_model import Ridge
+from sklearn.svm import LinearSVC
 from support import (
     QUICK,
     WORDS,
@@ -26,6 +28,7 @@ from modeling_hidec.progress import Progress
 from modeling_hidec.training import label_regression, lexical
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.word_svm import LongTextSvms
 from modeling_hidec.training.word_weights import weights_of
 from modeling_hidec.words import Words
 
@@ -119,6 +122,29 @@ def test_the_regression_is_the_mean_of_its_blocks_ridge_solutions(blocks, monkey
     found = np.zeros_like(expected)
     found[np.searchsorted(features, keys & CONSTANT), nodes] = weights
     np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_weights_for_long_texts_score_as_an_svm_on_stretched_words(seed):
+    random, is_name = np.random.default_rng(seed), np.arange(50) >= 45
+    words, truth = random.random((50, 20)) * (random.random((50, 20)) < 0.3), random.random(50) < 0.3
+    sizes = np.where(is_name, 0.2, 1.0)
+    weights = LongTextSvms(csr_matrix(np.column_stack([words, np.ones(50)])), sizes, 1.0, is_name).fit(truth)
+
+    rows, rate = words * sizes[:, None], truth.mean()
+    with_label, without = ((words[part] > 0).sum(0) for part in (truth, ~truth))
+    stretches = 0.3 + np.abs(np.log((with_label + 2 * rate) / (without + 2 * (1 - rate)) * (1 - rate) / rate))
+    stretches *= np.linalg.norm(rows) / np.linalg.norm(rows * stretches)
+    svm = LinearSVC(C=0.5, dual=True, intercept_scaling=0.5, tol=0.1, max_iter=50, random_state=0)
+    margins = svm.fit(rows * stretches, truth, 1 / sizes).decision_function(words * stretches)
+    gain = 1 + 2 / np.sqrt(truth[:45].sum() + 3)
+    np.testing.assert_allclose(words @ weights[:-1] + weights[-1], gain * (margins + 1) - 1, atol=1e-6)
+
+
+@pytest.mark.parametrize(("truth", "sign"), [(True, 1), (False, -1)])
+def test_long_texts_that_all_agree_give_only_a_bias(truth, sign):
+    weights = LongTextSvms(csr_matrix(np.ones((4, 3))), np.ones(4), 1.0, np.zeros(4, bool)).fit(np.full(4, truth))
+    assert np.sign(weights).tolist() == [0, 0, sign]
 
 
 def test_few_matches_in_a_large_taxonomy_are_summed_as_many_in_a_small_one():

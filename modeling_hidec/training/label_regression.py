@@ -20,7 +20,7 @@ from .word_weights import BagOf, Weights, added_up, matrix_of, most_useful
 PENALTY = 0.5
 BLOCK_ROWS, MOST_BLOCKS = 3000, 8
 """The exact solution needs a matrix of rows x rows, so those of random blocks of rows are averaged."""
-LEAST_USE, MOST_WEIGHTS, MOST_PER_FEATURE = 0.01, 1_500_000, 128
+LEAST_USE, MOST_WEIGHTS, MOST_PER_FEATURE = 0.01, 1_500_000, 32
 CELLS_AT_ONCE = 2**24
 
 

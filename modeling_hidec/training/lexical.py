@@ -1,16 +1,11 @@
 """Fits the lexical channel. Under each parent it has one linear SVM per child, on the rows and label names below it."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from scipy.sparse import csr_matrix
-from sklearn import config_context
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.svm import LinearSVC
 
-from constrained_generation.arrays import Bools, Floats, Ints, offsets_of, ranks
+from constrained_generation.arrays import Bools, Ints, offsets_of, ranks
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
@@ -21,9 +16,10 @@ from ..progress import Progress
 from .corpus import Corpus
 from .inputs import Labelled
 from .label_regression import bounded, fit_regression
+from .word_svm import LongTextSvms, Svms
 from .word_weights import BagOf, Weights, join_weights, matrix_of, most_useful, weights_of
 
-SINGLE_PATH_COST, MULTI_PATH_COST, INTERCEPT = 3.0, 1.0, 0.5
+SINGLE_PATH_COST, MULTI_PATH_COST = 3.0, 1.0
 """Rows with several labels often lack some that would fit, so they are fitted less closely."""
 LEAST_WEIGHT, MOST_WEIGHTS = 0.02, 3_000_000
 """Beyond this many weights, those that touch the training rows least are dropped."""
@@ -31,6 +27,8 @@ MOST_TOKENS_AT_ONCE = 10_000_000
 """A parent with more tokens below it is fitted to a sample of its rows, which bounds the memory."""
 NAME_TOKENS, MOST_NAMES_PER_FEATURE = 128, 64
 LEAST_NAME_SHARE = 0.2
+LONG_TOKENS = 32
+"""Data in which most texts have this many gets `LongTextSvms`."""
 PARENTS, REGRESSION = range(LABELS), range(LABELS, NAMES)
 
 
@@ -111,20 +109,21 @@ def fit_weights(
     starts = offsets_of(np.append(np.bincount(gold.nodes, minlength=taxonomy.root), labels.size))
     is_name = np.arange(len(texts)) >= len(texts) - len(taxonomy)
     sizes = np.where(is_name, _name_share(lengths[is_name], lengths[~is_name]), 1.0)
+    are_long = 2 * int((lengths[~is_name] >= LONG_TOKENS).sum()) > int((~is_name).sum())
     parents = np.unique(taxonomy.parents_of(as_child[:-1].nonzero()[0])[1])
     with progress.bar("Fitting words", int(np.diff(starts)[parents].sum()), "row") as bar:
         for parent in parents.tolist():
             everyone = members[starts[parent] : starts[parent + 1]]
             rows = _sample(everyone, lengths)
             features, matrix, reach = matrix_of([texts[row] for row in rows], bag_of)
-            matrix.data *= np.repeat(sizes[rows], np.diff(matrix.indptr))
-            matrix.data[matrix.indptr[1:] - 1] = INTERCEPT
+            given = matrix, sizes[rows], cost
+            svms = LongTextSvms(*given, is_name[rows]) if are_long else Svms(*given)
             stops = np.ones(len(rows), bool)
             for child in [*taxonomy.children_of(np.array([parent]))[1].tolist(), parent]:
                 truth = stops if child == parent else np.isin(rows, members[starts[child] : starts[child + 1]])
                 stops = stops & ~truth
                 if (as_end if child == parent else as_child)[child]:
-                    weights = _svm(matrix, truth, cost * sizes[rows] ** -2)
+                    weights = svms.fit(truth)
                     kept = (np.abs(weights) >= LEAST_WEIGHT).nonzero()[0]
                     keys, weights = (parent << FEATURE_BITS) | features[kept], weights[kept]
                     yield keys, np.full(len(kept), child, np.int32), weights, np.abs(weights) * reach[kept]
@@ -141,16 +140,3 @@ def _sample(rows: Ints, lengths: Ints) -> Ints:
         return rows
     shuffled = np.random.default_rng(0).permutation(rows)
     return np.sort(shuffled[lengths[shuffled].cumsum() <= MOST_TOKENS_AT_ONCE])
-
-
-def _svm(matrix: csr_matrix, truth: Bools, costs: Floats) -> Floats:
-    weights = np.zeros(matrix.shape[1])
-    if truth.all() or not truth.any():
-        weights[-1] = 1 if truth.any() else -1
-        return weights
-    svm = LinearSVC(dual=True, fit_intercept=False, tol=0.1, max_iter=50, random_state=0)
-    with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        weights += svm.fit(matrix, truth, costs).coef_[0]
-    weights[-1] *= INTERCEPT
-    return weights
