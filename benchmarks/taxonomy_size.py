@@ -34,7 +34,7 @@ from modeling_hidec.training.loop import Loop
 from modeling_hidec.training.settings import DEFAULT_ENCODER, RECIPES
 from modeling_hidec.training.word_weights import join_weights
 
-BATCH, TOKENS, ROUNDS = 32, 128, 5
+BATCH, TOKENS, ROUNDS = 32, 128, 9
 READ = "import sys; from constrained_generation import Taxonomy; Taxonomy.from_file(sys.argv[1])"
 
 

@@ -195,8 +195,9 @@ class HierarchyDecoder(nn.Module):
             if number:
                 memories.append(remember(x))
             else:  # So far all paths have the same brackets.
-                shared = remember(x[:1]).expand(x.shape[0], -1, -1, -1, -1)
-                memories.append(torch.cat([shared[:, :1], remember(x[:, 1:2]), shared[:, 2:]], 1))
+                known = remember(torch.cat([x[0, ::2], x[:, 1]]))
+                own = known[2:]
+                memories.append(torch.stack([known[0].expand_as(own), own, known[1].expand_as(own)], 1))
             memory = torch.cat([past[:, :, number], memories[-1][:, None]], 1).flatten(1, 2)
             x = layer(x[:, 1:2] if number == len(self.layers) - 1 else x, None, memory, None, rows, text)[0]
         return x[:, 0], torch.stack(memories, 1)

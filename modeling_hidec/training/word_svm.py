@@ -48,7 +48,7 @@ class LongTextSvms(Svms):
         return weights
 
     def _stretches(self, truth: Bools) -> Floats:
-        """A word is cheaper to use the more it shifts the label's log-odds (Wang and Manning 2012).
+        """A word is cheaper to use the more it shifts the label's log-odds, as naive Bayes counts them.
 
         The rows keep their mean square length, so the costs keep their meaning.
         """
