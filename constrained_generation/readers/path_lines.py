@@ -53,15 +53,16 @@ def add_written_paths(
                 text = join_path(split(text))
             if len(text) > MAX_NESTING:
                 check_limit(text.count(SEPARATOR) + 1, MAX_NESTING, "the number of names in the path")
-            above, _, name = text.rpartition(SEPARATOR)
             if ids is None:
-                found.append(nodes.path(split_path(text)))
-            elif not name or text[0] == " " or " >  > " in text:
+                known = nodes.below_known_path(text)  # Now that it is written our way.
+                found.append(nodes.path(split_path(text)) if known is None else known)
+                continue
+            above, _, name = text.rpartition(SEPARATOR)
+            if not name or text[0] == " " or " >  > " in text:
                 raise HidecError(EMPTY_NAME)
-            else:
-                found.append(nodes.add(ids[at] or text, split_path(name)[0] if ">" in name else name))
-                by_path.setdefault(text, found[-1])
-                links.append(above)
+            found.append(nodes.add(ids[at] or text, split_path(name)[0] if ">" in name else name))
+            by_path.setdefault(text, found[-1])
+            links.append(above)
         for above, node in zip(links, found, strict=False):
             while above not in by_path:  # An ancestor without a line of its own has its path as its id.
                 by_path[above] = nodes.add(above, split_path(above)[-1])
