@@ -61,12 +61,13 @@ def add_random_lexicon(model: Any, texts: list[str]) -> None:
     model.config.update({"lexical_weight": 1.0, "name_weight": 1.0})
 
 
-def training_step(model: Any, texts: list[str]) -> float:
+def training_step(model: Any, texts: list[str]) -> Callable[[], None]:
+    model.set_lexicon(None)
     labels = np.random.default_rng(0).choice(model.taxonomy.is_leaf.nonzero()[0], (BATCH, 1)).tolist()
     corpus = Corpus(model, Labelled(texts, labels))
     loop = Loop(corpus, corpus, RECIPES["full"], Accelerator(), Progress(True), False)
     model.train()
-    return medians({"step": partial(seconds, partial(loop._step, np.arange(BATCH)))}, 2)["step"]
+    return partial(loop._step, np.arange(BATCH))
 
 
 def ratio(work: Callable[[], object], reference: Callable[[], object]) -> float:
@@ -87,8 +88,8 @@ def main() -> None:
     texts = tokenizer.batch_decode([ids for ids in rows["input_ids"] if len(ids) == TOKENS], skip_special_tokens=True)
     words, batch = sorted(set(re.findall("[a-z]{4,}", " ".join(texts)))), texts[:BATCH]
     inputs = tokenizer(batch, padding=True, truncation=True, max_length=TOKENS, return_tensors="pt")
-    bare, contenders = torch.no_grad()(lambda: encoder(**inputs)), {}
-    print("| Taxonomy | Nodes | Read, s | Read, GiB | Build, s | Save, s | Load, s | Training step, s |")
+    bare, contenders, steps = torch.no_grad()(lambda: encoder(**inputs)), {}, {}
+    print("| Taxonomy | Nodes | Read, s | Read, GiB | Build, s | Save, s | Load, s |")
     with tempfile.TemporaryDirectory() as scratch:
         trees = [write_tree(size, words, Path(scratch, f"tree of {size}.txt")) for size in arguments.sizes]
         for number, file in enumerate([*trees, *arguments.taxonomies]):
@@ -100,9 +101,7 @@ def main() -> None:
             times.append(seconds(partial(made[0].save_pretrained, f"{scratch}/{number}")))
             times.append(seconds(lambda: made.append(load(f"{scratch}/{number}", "cpu"))))  # noqa: B023
             if len(taxonomy) in arguments.steps_at:
-                made.insert(0, load(f"{scratch}/{number}", "cpu"))
-                made[0].set_lexicon(None)
-                times.append(training_step(made[0], batch))
+                steps[len(taxonomy)] = training_step(load(f"{scratch}/{number}", "cpu"), batch)
             classify = pipeline("hierarchical-classification", model=made[-1], batch_size=BATCH, device="cpu")
             contenders[str(file.relative_to(scratch) if file in trees else file)] = partial(
                 ratio, partial(classify, batch), bare
@@ -112,6 +111,9 @@ def main() -> None:
             )
         ratios = medians(contenders, ROUNDS)
     print(*(f"{name}: {own:.2f}x the encoder" for name, own in ratios.items()), sep="\n")
+    for size in sorted(steps)[1:]:
+        own = medians({"step": partial(ratio, steps[size], steps[min(steps)])}, ROUNDS)["step"]
+        print(f"A training step at {size:,} nodes: {own:.2f}x that at {min(steps):,}")
 
 
 if __name__ == "__main__":
