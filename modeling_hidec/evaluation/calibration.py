@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import torch
 from scipy.optimize import minimize
 from scipy.special import expit
 
@@ -28,6 +29,8 @@ WEIGHTS = dict(zip(("logit_scale", *FACTORS), [(0.3, 0.05), (1, 0.1), (5, 0), (1
 """How far data is expected to move each, and its least value."""
 PLAIN, WITH_WORDS = (1.0, 0.0, 0.0, 0.0, 0.0), (0.6, 1.0, 3.0, 0.0, 0.0)
 """Their values without any data."""
+RARITY = (0.0, 3.0, 0.0)
+"""The prior of the bonus for rare labels. It is never a penalty, since rows that training holds out lack the rarest."""
 MOST_CANDIDATES = 2_000_000
 KNOTS = expit(np.linspace(-7, 7, 29))
 FLOOR = 0.005
@@ -39,19 +42,19 @@ def reset_calibration(model: HierarchicalClassifier) -> None:
     model.config.calibration = None
 
 
-def fit_calibration(corpus: Corpus, promising: Bools, tune: bool) -> dict[str, Any]:
+def fit_calibration(
+    corpus: Corpus, promising: Bools, tune: bool, taught: list[list[int]] | None = None
+) -> dict[str, Any]:
     """Calibrate the corpus's model, and return its scores on all the rows.
 
     The `promising` rows fit nothing: they only test the finished model. `tune` also chooses the threshold.
+    With `taught`, the training rows' labels, HiDEC's biases also make up for how few rows a label had.
     """
     model, config, taxonomy = corpus.model, corpus.model.config, corpus.model.taxonomy
     reset_calibration(model)
     has_choices = config.decides_one_path or isinstance(model, HiDecForHierarchicalClassification)
     if has_choices and not getattr(config, "paper_rule", False):
-        choices = _gather_choices(corpus, (~promising).nonzero()[0])
-        prior = [(getattr(config, name), *WEIGHTS[name]) for name in WEIGHTS]
-        fitted = fit_weights(choices, prior, config.decides_one_path)
-        config.update(dict(zip(WEIGHTS, fitted.round(4).tolist(), strict=True)))
+        _weigh(corpus, (~promising).nonzero()[0], taught)
 
     paths, gold = score_corpus(corpus, FLOOR), NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
     config.calibration = {"status": "fitted", "rows": int((~promising).sum()), "curve": None, "evidence": None}
@@ -109,7 +112,24 @@ def gather_evidence(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets
     return evidence_of(found[:, 0, counted], found[:, 1, counted])
 
 
-def _gather_choices(corpus: Corpus, rows: Ints) -> Choices:
+def _weigh(corpus: Corpus, rows: Ints, taught: list[list[int]] | None) -> None:
+    """Set the `WEIGHTS`. A label with `n` rows also gets a bonus in proportion to `1 / sqrt(1 + n)`, in its bias."""
+    model, config, rarities = corpus.model, corpus.model.config, None
+    priors = [(getattr(config, name), *WEIGHTS[name]) for name in WEIGHTS]
+    if taught is not None and getattr(model, "label_biases", None) is not None:
+        nodes = NodeSets.from_lists(taught).with_ancestors(model.taxonomy).nodes
+        rarities = (1 + np.bincount(nodes, minlength=model.taxonomy.root + 1)) ** -0.5
+        priors.append(RARITY)
+    fitted = fit_weights(_gather_choices(corpus, rows, rarities), priors, config.decides_one_path).round(4).tolist()
+    config.update(dict(zip(WEIGHTS, fitted, strict=False)))
+    if rarities is not None:
+        biases = model.get_parameter("label_biases.weight")
+        with torch.no_grad():
+            biases[:, 0] += biases.new_tensor(fitted[-1] / config.logit_scale * rarities)
+
+
+def _gather_choices(corpus: Corpus, rows: Ints, rarities: Floats | None) -> Choices:
+    """With `rarities`, a child's own is one more feature."""
     model, parts, size = corpus.model, [], 0
     batches = sorted_batches(corpus.lengths[rows], model.on_cpu, most_rows=min(64, model.most_rows(model.rule())))
     with model.inference():
@@ -117,7 +137,11 @@ def _gather_choices(corpus: Corpus, rows: Ints) -> Choices:
             own = rows[batches[index]]
             labels = NodeSets.from_lists([corpus.labels[row] for row in own])
             choices = model.choices(model.encode(**corpus.batch(own, with_labels=False)), labels)
-            parts.append((choices.features, choices.groups + size, choices.shares))
+            features = choices.features
+            if rarities is not None and choices.links is not None:
+                _, parents, children = choices.links
+                features = np.column_stack([features, rarities[children] * (children != parents)])
+            parts.append((features, choices.groups + size, choices.shares))
             size += len(choices.groups)
             if size > MOST_CANDIDATES:
                 break

@@ -88,7 +88,7 @@ def fit(
     if plan.predict_tokens > plan.max_tokens:
         model.config.max_tokens = plan.predict_tokens
         corpora["validation"] = Corpus(model, inputs.validation)
-    scores = fit_calibration(corpora["validation"], promising, tune) if len(promising) else None
+    scores = fit_calibration(corpora["validation"], promising, tune, training.labels) if len(promising) else None
     if scores:
         progress.say(f"The finished model: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
         progress.say(describe_promise(model.config.calibration, model.config.decides_one_path))
