@@ -144,6 +144,17 @@ def test_a_doubtful_reading_is_reported(tmp_path, content, doubt):
     assert doubt in read_taxonomy(write(tmp_path, content))[1]
 
 
+def test_padding_with_nuls_is_not_part_of_a_name(tmp_path):
+    content = "Food > Tea\nFood > Café\0\0\nToys > Kites\0\n\0"
+    assert paths_of(read_taxonomy(write(tmp_path, content))[0]) == [
+        "Food",
+        "Food/Café",
+        "Food/Tea",
+        "Toys",
+        "Toys/Kites",
+    ]
+
+
 def test_an_accent_far_into_the_file_still_decides_the_encoding(tmp_path):
     content = "".join(f"Top > Node {n}\n" for n in range(9000)) + "Top > Müsli\n"
     assert read_taxonomy(write(tmp_path, content.encode("cp1252")))[0].names[-1] == "Müsli"

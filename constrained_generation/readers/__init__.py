@@ -146,8 +146,8 @@ def _uncommented_rows(text: str, dialect: Dialect) -> Iterator[Row]:
 
 
 def _lines(text: str) -> list[Line]:
-    """The lines that are not blank, with their indentation."""
-    lines = text.split("\n")
+    """The lines that are not blank, with their indentation and without the NULs that pad fixed-width exports."""
+    lines = [line.strip("\0") for line in text.split("\n")]
     longest = max(lines, key=len)
     check_limit(len(longest), MAX_CELL, f"line {lines.index(longest) + 1}: its length")
     return [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
