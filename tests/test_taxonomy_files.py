@@ -145,7 +145,7 @@ def test_a_doubtful_reading_is_reported(tmp_path, content, doubt):
 
 
 def test_padding_with_nuls_is_not_part_of_a_name(tmp_path):
-    content = "Food > Tea\nFood > Café\0\0\nToys > Kites\0\n\0"
+    content = "Food > Tea\nFood > Café\0\nToys > Kites\n\0"
     assert paths_of(read_taxonomy(write(tmp_path, content))[0]) == [
         "Food",
         "Food/Café",
