@@ -23,6 +23,8 @@ class Table:
     is_delimited: bool = False
     from_spreadsheet: bool = False
     """Saved by a program that needs a byte-order mark to read UTF-8."""
+    has_title: bool = False
+    """Rows above the header were dropped as a title."""
     class_columns: list[str] = field(default_factory=list)
     """The columns that were `ClassLabel` features."""
 
