@@ -12,6 +12,7 @@ from input_files import SAVINGS, paths_of, write, write_workbook
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec.data.examples import infer_taxonomy, read_examples, read_texts, spell_out
 from modeling_hidec.data.options import ReadOptions, TextOptions
+from modeling_hidec.data.tables import open_table
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -216,6 +217,80 @@ def test_texts_come_from_lines_or_tables_in_a_file_or_a_pipe(tmp_path, monkeypat
     file = write(tmp_path, content, "texts.txt")
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
     assert list(read_texts(file, TextOptions())) == list(read_texts("-", TextOptions())) == texts
+
+
+def texts_of(file):
+    return list(read_texts(file, TextOptions()))
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\r\r\n"])
+@pytest.mark.parametrize(
+    ("content", "texts"),
+    [
+        ('text\na\n""\nb\n""\n', ["a", "", "b", ""]),
+        ("\ntext\n\na\n  \n\nb\n\n \n", ["", "a", "", "", "b"]),
+        ("text\n" + "\n" * 300 + "a\n", [""] * 300 + ["a"]),
+        ('id,text,note\n1,a,\n,,\n\n""\n2,b,\n,,\n\n', ["a", "", "", "b", ""]),
+        ("id\ttext\n1\ta\n\t\n\n2\tb\n", ["a", "", "b"]),
+        ("Tickets,\n,\nid,text\n,\n1,a\n", ["", "a"]),
+        ('{"text": "a"}\n\n{"text": ""}\n{"text": "b"}\n\n', ["a", "", "b"]),
+        ("one\n\nthree\n", ["one", "", "three"]),
+    ],
+    ids=["quoted", "blank lines", "many blank lines", "csv", "tsv", "title", "json lines", "lines"],
+)
+def test_each_record_to_classify_is_a_row_even_if_empty(tmp_path, content, texts, end):
+    assert texts_of(write(tmp_path, content.replace("\n", end))) == texts
+
+
+def test_an_empty_sheet_row_is_a_row_to_classify_before_a_filled_one(tmp_path):
+    sheet = [["text", "label"], ["a", "Men"], [], [" "], ["b", "Men"], [], [" "]]
+    file = write_workbook(tmp_path / "a.xlsx", Tickets=sheet)
+    assert texts_of(file) == ["a", "", "", "b"]
+    assert [text for text, _ in read(file)] == ["a", "b"]
+
+
+def test_empty_records_are_no_labelled_rows(tmp_path):
+    assert read(write(tmp_path, 'text,label\n,\n""\na,Men\n,\n')) == [("a", ["Men"])]
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r\r\n"])
+@pytest.mark.parametrize("before", [0, 300])
+@pytest.mark.parametrize("header", [[], ["text"]])
+def test_a_lone_carriage_return_is_part_of_the_text(tmp_path, header, before, end):
+    texts = ["plain"] * before + ["red\rgreen\rblue", "last"]
+    file = write(tmp_path, end.join([*header, *texts]) + end)
+    assert texts_of(file) == ["plain"] * before + ["red\ngreen\nblue", "last"]
+
+
+def test_line_ends_that_differ_within_a_file_shift_nothing_in_silence(tmp_path):
+    assert texts_of(write(tmp_path, 'id,text\r1,"two\nlines"\r2,b\r')) == ["two\nlines", "b"]
+    assert texts_of(write(tmp_path, 'id,text\n1,"two\rlines"\n2,b\n')) == ["two\nlines", "b"]
+    with pytest.raises(HidecError, match="line 2: a cell holds a carriage return"):
+        texts_of(write(tmp_path, "id,text\n1,two\rlines,here\n2,b\n"))
+    with pytest.warns(UserWarning, match="line 301 ends in a line feed"):
+        assert len(texts_of(write(tmp_path, "a\r" * 300 + "b\nc\n"))) == 302
+
+
+@pytest.mark.parametrize(("above", "has_title"), [("", False), ("\n,\n", False), ("Tickets of May,\n,\n", True)])
+def test_a_table_knows_whether_a_title_was_dropped(tmp_path, above, has_title):
+    with open_table(write(tmp_path, above + "id,text\n1,a\n2,b\n"), TextOptions(), "test") as table:
+        assert table.has_title == has_title
+
+
+@pytest.mark.parametrize("number", [1, 2, 3])
+@pytest.mark.parametrize("pattern", ['{{"text": "{}"}}\n', "{}\n"])
+def test_a_line_over_the_limit_is_refused_by_the_limit(tmp_path, pattern, number):
+    texts = ["short", "short", "short"]
+    texts[number - 1] = "a" * (2**24 + 9)
+    with pytest.raises(HidecError, match=f"line {number}: its length is over the limit of 16,777,216"):
+        texts_of(write(tmp_path, "".join(map(pattern.format, texts))))
+
+
+@pytest.mark.parametrize("pattern", ["{}", '{{"data": {}}}\n\n'])
+def test_a_json_document_on_one_line_may_be_longer_than_a_line(tmp_path, pattern):
+    texts = ["a" * 2**22] * 5
+    rows = json.dumps([{"text": text} for text in texts])
+    assert texts_of(write(tmp_path, pattern.format(rows))) == texts
 
 
 @pytest.mark.parametrize(("header", "line"), [("id,text\n", "1,{}\n"), ("", '{{"text": "{}"}}\n'), ("", "{}\n")])

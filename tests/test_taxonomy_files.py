@@ -12,7 +12,8 @@ from openpyxl.cell.rich_text import CellRichText, TextBlock
 from openpyxl.cell.text import InlineFont
 
 from constrained_generation import HidecError, Taxonomy
-from constrained_generation.readers import excel, text
+from constrained_generation.path_text import PATH_LINES_MARK
+from constrained_generation.readers import counting, excel, nodes, text
 from modeling_hidec.cli import main
 
 PATHS = ["Food", "Food/Café", "Food/Café/Beans, raw", "Food/Tea", "Toys"]
@@ -305,6 +306,44 @@ def test_a_file_is_not_unpacked_beyond_the_limit(tmp_path, monkeypatch):
     monkeypatch.setattr(text, "MAX_BYTES", 1000)
     with pytest.raises(HidecError, match="size in bytes is over the limit"):
         Taxonomy.from_file(write(tmp_path, gzip.compress(b"A\n" * 999)))
+
+
+@pytest.mark.parametrize(
+    ("header", "line"),
+    [
+        ("", "Goods > Item {0}"),
+        (PATH_LINES_MARK + "\n", "Goods > Item {0}"),
+        ("", "{0} - Goods > Item {0}"),
+        ("Goods\n", "  Item {0}"),
+        ("", "Goods\tItem {0}"),
+        ("parent,child\n", "Goods,Item {0}"),
+        ("Our goods,,\nname,id,parent\n", '"Item, large",{0},'),
+        ("Level 1;Level 2\n", "Goods;Item {0}"),
+    ],
+)
+def test_too_many_nodes_are_refused_before_any_is_built(tmp_path, monkeypatch, header, line):
+    monkeypatch.setattr(counting, "MAX_NODES", 300)
+    monkeypatch.setattr(counting, "_BLOCK", 100)
+    monkeypatch.setattr(nodes.Nodes, "__init__", lambda self: pytest.fail("Nodes were built."))
+    file = write(tmp_path, header + "\n".join(map(line.format, range(301))))
+    with pytest.raises(HidecError, match="the number of nodes is over the limit of 300"):
+        read_taxonomy(file)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "".join(f"# Note {n}\n\nItem {n % 300}\n" for n in range(900)),
+        "".join(f"Shelf {n % 30}\tItem {n // 30}\n" for n in range(900)),
+        "Goods,\nid,name\n" + "".join(f"x{n % 300},Item {n % 300}\n" for n in range(900)),
+        "id,name,description\n" + "".join(f'x{n},Item {n},"One {n}\nTwo {n}\nThree {n}"\n' for n in range(300)),
+    ],
+    ids=["comments and repeats", "many edges", "repeated rows", "line breaks in cells"],
+)
+def test_more_lines_than_the_limit_of_nodes_may_be_read(tmp_path, monkeypatch, content):
+    monkeypatch.setattr(counting, "MAX_NODES", 300)
+    taxonomy, _ = read_taxonomy(write(tmp_path, content))
+    assert len(taxonomy) <= 300
 
 
 def test_a_missing_extra_gives_the_install_command(tmp_path, monkeypatch):

@@ -13,10 +13,11 @@ from typing import Any
 from ..errors import HidecError
 from ..path_text import PATH_LINES_MARK
 from ..taxonomy import Taxonomy
+from .counting import check_line_count, check_row_count, has_many_lines
 from .detection import detect_delimiter, detect_layout, detect_syntax, has_header, is_comment
 from .documents import is_json_object, parse_json, parse_yaml
 from .excel import is_workbook, workbook_rows
-from .grid import SAMPLE_ROWS, Dialect, Known, Row, detect_dialect, split_header
+from .grid import SAMPLE_ROWS, Dialect, Known, Row, detect_dialect, header_position, split_header
 from .headerless import read_headerless
 from .headers import key_of
 from .limits import MAX_CELL, check_limit
@@ -52,6 +53,8 @@ def read_taxonomy(path: str | os.PathLike[str], **given: Any) -> Taxonomy:
         if not text.strip():
             raise HidecError("the file is empty. Check that it was saved or copied whole.")
         if text.startswith(PATH_LINES_MARK + "\n"):
+            if has_many_lines(text):
+                check_line_count(text)
             return Taxonomy.from_paths(line for line in text.split("\n")[1:] if line.strip())
         head = normalise(text[: text.rfind("\n", CHUNK // 2, CHUNK) + 1 or CHUNK])
         form = options.form or detect_syntax(head, file.name)
@@ -99,9 +102,14 @@ def _read_plain(text: str, known: Known, name: str, options: TaxonomyOptions) ->
     dialect = detect_dialect(head, known, options.delimiter)
     sample = list(dialect.rows(head, strict=False))
     if sample and _expects_header(sample, known, options):
+        start = header_position(sample, known)
+        if has_many_lines(text) and sample[start + 1 :] and not options.columns:
+            check_row_count(text, dialect, sample[start + 1 :], header=sample[start][1])
         return _read_headed(dialect.rows(_with_ends(text)), known, name, "line", options)
-    lines = _lines(text)
     layout = options.form or ("cells" if options.delimiter else "paths" if options.path_separator else None)
+    if has_many_lines(text):
+        _check_headerless_count(text, layout, known, name, options)
+    lines = _lines(text)
     spread = [line for _, line in chain(lines[:SAMPLE_ROWS], lines[SAMPLE_ROWS :: 1 + len(lines) // SAMPLE_ROWS])]
     delimiter = options.delimiter or detect_delimiter(spread)
     layout = layout or detect_layout(spread, delimiter, name)
@@ -121,6 +129,19 @@ def _read_plain(text: str, known: Known, name: str, options: TaxonomyOptions) ->
     return read_headerless(list(_uncommented_rows(text, dialect)), "line", options)
 
 
+def _check_headerless_count(text: str, layout: str | None, known: Known, name: str, options: TaxonomyOptions) -> None:
+    """The layout is judged from the first lines, since listing all would already take a gigabyte."""
+    head = [line for _, line in _lines(text[:CHUNK]) if not is_comment(line)]
+    if not head:
+        return
+    delimiter = options.delimiter or detect_delimiter(head)
+    if (layout or detect_layout(head, delimiter, name)) in ("paths", "outline", "numbered"):
+        check_line_count(text)
+    else:
+        dialect = detect_dialect(head, known, delimiter)
+        check_row_count(text, dialect, list(dialect.rows(head, strict=False)), header=None)
+
+
 def _may_be_title(lines: list[Line]) -> bool:
     """A blank line sets it apart, and the next line is no child of it."""
     if len(lines) < 3 or lines[1][0] == lines[0][0] + 1 or lines[2][0] != lines[1][0] + 1:
@@ -134,7 +155,8 @@ def _expects_header(sample: list[Row], known: Known, options: TaxonomyOptions) -
 
 
 def _read_headed(rows: Iterator[Row], known: Known, name: str, unit: str, options: TaxonomyOptions) -> Taxonomy:
-    return read_table(*split_header(rows, known, name, unit), unit, options)
+    grid = split_header(rows, known, name, unit)
+    return read_table(grid.columns, grid.rows, unit, options)
 
 
 def _with_ends(text: str) -> Iterator[str]:

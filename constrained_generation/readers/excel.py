@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any, BinaryIO
 
 from ..errors import HidecError
-from .grid import TITLE_ROWS, Known, Row, count_known
+from .grid import TITLE_ROWS, Known, Row, count_known, is_empty
 from .limits import MAX_BYTES, check_limit
 from .messages import import_extra, quoted, warn
 from .text import File
@@ -26,19 +26,26 @@ def is_workbook(file: File) -> bool:
     return file.head.startswith((_ZIP, _OLE))
 
 
-def workbook_rows(file: File, sheet: str | None, known: Known) -> Iterator[Row]:
-    """The rows of the named sheet, or else of the one whose top rows name the most known columns."""
+def workbook_rows(file: File, sheet: str | None, known: Known, keep_empty: bool = False) -> Iterator[Row]:
+    """The rows of the named sheet, or else of the one whose top rows name the most known columns.
+
+    With `keep_empty`, an empty row is given too, without cells.
+    """
     try:
         sheets = (_xlsx_sheets if file.head.startswith(_ZIP) else _xls_sheets)(file.seekable())
-        yield from _rows(sheets[_choose(sheets, sheet, known, file.name)]())
+        yield from _rows(sheets[_choose(sheets, sheet, known, file.name)](), keep_empty)
     except HidecError:
         raise
     except Exception as error:  # The libraries have no common class for a damaged file.
         raise HidecError(f"this is not a whole Excel workbook ({error!r:.120}). Save it again as .xlsx.") from error
 
 
-def _rows(cells: Iterable[list[str]]) -> Iterator[Row]:
-    return ((number, row) for number, row in enumerate(cells, 1) if "".join(row).strip())
+def _rows(sheet: Iterable[list[str]], keep_empty: bool = False) -> Iterator[Row]:
+    for number, cells in enumerate(sheet, 1):
+        if not is_empty(cells):
+            yield number, cells
+        elif keep_empty:
+            yield number, []
 
 
 def _choose(sheets: Sheets, wanted: str | None, known: Known, source: str) -> str:

@@ -5,7 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, dropwhile, islice
+from typing import NamedTuple
 
 from ..errors import HidecError
 from .limits import MAX_CELL
@@ -30,8 +31,8 @@ class Dialect:
     delimiter: str
     quoting: bool = True
 
-    def rows(self, lines: Iterable[str], strict: bool = True) -> Iterator[Row]:
-        """The rows that are not empty."""
+    def rows(self, lines: Iterable[str], strict: bool = True, keep_empty: bool = False) -> Iterator[Row]:
+        """The rows that are not empty, or with `keep_empty` all. A blank line is then a row without cells."""
         csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
         source, taken, again = iter(lines), list[str](), list[str]()
 
@@ -50,7 +51,11 @@ class Dialect:
             )
             try:
                 for cells in reader:
-                    if "".join(cells).strip() and not (start == 1 and _EXCEL_HINT.fullmatch(taken[0])):
+                    if is_empty(cells):
+                        if keep_empty:
+                            is_blank_line = len(cells) < 2 and not taken[0].strip()
+                            yield start, [] if is_blank_line else cells
+                    elif not (start == 1 and _EXCEL_HINT.fullmatch(taken[0])):
                         width = len(cells)
                         yield start, cells
                     start += len(taken)
@@ -60,6 +65,11 @@ class Dialect:
                 # With tabs, a line that has its cells as it stands was written without quoting.
                 is_cut = "end of data" in str(error) and not taken[-1].endswith(("\n", "\r"))
                 if self.delimiter != "\t" or is_cut or taken[0].count("\t") + 1 != width:
+                    if "new-line character" in str(error):
+                        raise HidecError(
+                            f"line {start}: a cell holds a carriage return, but other lines end in a line feed. "
+                            "Remove it, or put quotes around the cell."
+                        ) from error
                     raise HidecError(
                         f"line {start}: cannot split the row into cells ({error}). Check its quotes, and that it is "
                         "whole."
@@ -68,6 +78,19 @@ class Dialect:
                 start += 1
                 again += reversed(taken[1:])
                 taken.clear()
+
+
+class Grid(NamedTuple):
+    columns: list[str]
+    """Distinct names. A column without a name is called by its position."""
+    rows: Iterator[Row]
+    """Those below the header."""
+    has_title: bool
+    """Rows above the header were dropped."""
+
+
+def is_empty(cells: Sequence[str]) -> bool:
+    return not "".join(cells).strip()
 
 
 def detect_dialect(sample: Sequence[str], known: Known, delimiter: str | None = None) -> Dialect:
@@ -121,12 +144,14 @@ def header_position(rows: Sequence[Row], known: Known) -> int:
     return best
 
 
-def split_header(rows: Iterator[Row], known: Known, source: str, unit: str) -> tuple[list[str], Iterator[Row]]:
-    """(Distinct column names, the rows below them). A column without a name is called by its position."""
+def split_header(rows: Iterator[Row], known: Known, source: str, unit: str) -> Grid:
+    """Empty rows play no part in the search for the header. Those below it are passed on."""
+    rows = dropwhile(lambda row: is_empty(row[1]), rows)
     sample = list(islice(rows, SAMPLE_ROWS))
     if not sample:
         raise HidecError("the file is empty. Check that it was saved or copied whole.")
-    start = header_position(sample, known)
+    filled = [row for row in sample if not is_empty(row[1])]
+    start = sample.index(filled[header_position(filled, known)])
     if start:
         warn(f"{source}: the header is {unit} {sample[start][0]}. What stands above it is taken as a title.")
     names = [clean(cell) for cell in sample[start][1]]
@@ -141,7 +166,7 @@ def split_header(rows: Iterator[Row], known: Known, source: str, unit: str) -> t
         while name in columns:
             name += f" (column {position})"
         columns[name] = None
-    return list(columns), _no_wider(chain(below, rows), len(columns), unit)
+    return Grid(list(columns), _no_wider(chain(below, rows), len(columns), unit), has_title=start > 0)
 
 
 def _no_wider(rows: Iterable[Row], width: int, unit: str) -> Iterator[Row]:

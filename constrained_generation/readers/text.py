@@ -8,9 +8,10 @@ import re
 import sys
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, BinaryIO, TextIO
 
 from ..errors import HidecError
@@ -154,11 +155,32 @@ def open_text(path: str | os.PathLike[str], encoding: str | None = None) -> Iter
         yield file.text(encoding)
 
 
-def lines_of(text: TextIO, first_line: int) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: text.readline(MAX_CELL + 1), ""), first_line):
+def lines_of(text: TextIO, head: Iterable[str] = ()) -> Iterator[str]:
+    """The lines in `head`, which were already read, and then the others. LF, CRLF and CR all end a line."""
+    rest = iter(lambda: text.readline(MAX_CELL + 1), "")
+    for number, line in enumerate(chain(head, rest), 1):
         if len(line) > MAX_CELL:
             check_limit(len(line), MAX_CELL, f"line {number}: its length")
         yield line
+
+
+def join_at_carriage_returns(lines: Iterable[str]) -> Iterator[str]:
+    """The lines of a file in which only LF ends a line, so that a lone CR is part of the text."""
+    number = 1
+    pieces: list[str] = []
+    length = 0
+    for piece in lines:
+        pieces.append(piece)
+        length += len(piece)
+        if length > MAX_CELL:
+            check_limit(length, MAX_CELL, f"line {number}: its length")
+        if piece.endswith("\n"):
+            yield "".join(pieces)
+            number += 1
+            pieces.clear()
+            length = 0
+    if pieces:
+        yield "".join(pieces)
 
 
 def whole_text(text: TextIO) -> str:

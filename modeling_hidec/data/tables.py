@@ -8,16 +8,32 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any, TextIO
 
 from constrained_generation.errors import HidecError
 from constrained_generation.readers.documents import is_json_object, parse_json
 from constrained_generation.readers.excel import is_workbook, workbook_rows
-from constrained_generation.readers.grid import Dialect, Known, Row, detect_dialect, header_position, split_header
+from constrained_generation.readers.grid import (
+    Dialect,
+    Known,
+    Row,
+    detect_dialect,
+    header_position,
+    is_empty,
+    split_header,
+)
 from constrained_generation.readers.headers import key_of, level_groups
-from constrained_generation.readers.limits import MAX_CELL
-from constrained_generation.readers.text import STANDARD_INPUT, File, lines_of, open_file, whole_text
+from constrained_generation.readers.limits import MAX_BYTES, MAX_CELL, check_limit
+from constrained_generation.readers.messages import warn
+from constrained_generation.readers.text import (
+    STANDARD_INPUT,
+    File,
+    join_at_carriage_returns,
+    lines_of,
+    open_file,
+    whole_text,
+)
 
 from .columns import is_column_name
 from .data_sets import ParquetRows, is_data_set, split_table
@@ -29,11 +45,16 @@ Source = str | os.PathLike[str] | Iterable[Any]
 """A file, `-` for standard input, a folder, a Hub data set's name, a `Dataset`, a DataFrame, columns or rows."""
 
 _JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{"\]]|\[\s*("|$)|$))')
+_FIRST_LINE_FEED = re.compile(r"[^\r\n]*\r*\n")
+"""A table whose first line ends in LF. Later lines do not tell, as a quoted cell may hold any line end."""
 
 
 @contextmanager
 def open_table(source: Source, options: TextOptions, split: str) -> Iterator[Table]:
-    """`split` is read from a data set that has several, unless the options name another."""
+    """`split` is read from a data set that has several, unless the options name another.
+
+    A file's empty records are rows with blank cells, unless `options` are `ReadOptions`, which are for labelled rows.
+    """
     if is_data_set(source):
         yield split_table(source, options, options.split or split)
     elif not isinstance(source, str | os.PathLike):
@@ -65,8 +86,11 @@ def _file_table(file: File, options: TextOptions) -> Table:
     def known(cell: str) -> bool:
         return is_column_name(cell) or (key_of(cell) or cell) in named
 
+    is_labelled = isinstance(options, ReadOptions)
+    keep_empty = not is_labelled  # Each row to classify gets an answer, or later answers would shift.
     if is_workbook(file):
-        return _grid_table(file.name, workbook_rows(file, options.sheet, known), known, "row", from_spreadsheet=True)
+        rows = workbook_rows(file, options.sheet, known, keep_empty)
+        return _grid_table(file.name, rows, known, "row", from_spreadsheet=True)
     if file.head.startswith(b"PAR1") and b"\0" in file.head:
         return object_table(ParquetRows(file), file.name)
     text = file.text(options.encoding)
@@ -76,18 +100,40 @@ def _file_table(file: File, options: TextOptions) -> Table:
         raise HidecError("the file is empty. Check that it was saved or copied whole.")
     is_json = _JSON_START.match(first) or re.search(r"\.(jsonl?|ndjson)(\.gz)?$", file.name, re.IGNORECASE)
     if options.format == "json" or (options.format is None and is_json):
-        if is_json_object(first) and (_next_line(text, head) or _inner_rows(parse_json(first)) is None):
-            return Table.of(file.name, _json_lines(file.name, chain(head, lines_of(text, len(head) + 1))))
-        return _json_document(file.name, "".join(head) + whole_text(text))
-    lines = chain(head, lines_of(text, len(head) + 1))
+        return _json_table(file.name, text, head)
+    lines = lines_of(text, head)
     head = list(islice(lines, SAMPLE_ROWS))
-    dialect, lines = detect_dialect(head, known, options.delimiter), chain(head, lines)
-    is_table = options.format or options.delimiter or isinstance(options, ReadOptions)  # Labels need a column.
+    lines = chain(head, lines)
+    dialect = detect_dialect(head, known, options.delimiter)
+    is_table = options.format or options.delimiter or is_labelled  # Labels need a column.
     if options.format == "lines" or not (is_table or _is_table(file, head, dialect, known)):
-        texts = ((f"{file.name}, line {n}", {"text": line.rstrip("\r\n")}) for n, line in enumerate(lines, 1))
-        return Table.of(file.name, texts)
-    facts = {"is_delimited": True, "from_spreadsheet": text.encoding != "utf-8"}
-    return _grid_table(file.name, dialect.rows(lines), known, "line", **facts)
+        return Table.of(file.name, _text_lines(file.name, lines, head))
+    if not is_labelled and _FIRST_LINE_FEED.match("".join(head).lstrip()):
+        lines = join_at_carriage_returns(lines)
+    rows = dialect.rows(lines, keep_empty=keep_empty)
+    return _grid_table(file.name, rows, known, "line", is_delimited=True, from_spreadsheet=text.encoding != "utf-8")
+
+
+def _text_lines(name: str, lines: Iterator[str], head: list[str]) -> Iterator[Record]:
+    """One text a line. A lone CR ends a line only if no line in `head`, the first of `lines`, ends in LF."""
+    if any(line.endswith("\n") for line in head):
+        lines = join_at_carriage_returns(lines)
+    else:
+        lines = _warn_of_line_feed(name, lines)
+    for number, line in enumerate(lines, 1):
+        yield f"{name}, line {number}", {"text": line.rstrip("\r\n")}
+
+
+def _warn_of_line_feed(name: str, lines: Iterator[str]) -> Iterator[str]:
+    for number, line in enumerate(lines, 1):
+        yield line
+        if line.endswith("\n"):
+            warn(
+                f"{name}: line {number} ends in a line feed, and those above it in a carriage return. Both are read "
+                "as line ends. If the carriage returns belong to a text, give JSON lines or CSV."
+            )
+            break
+    yield from lines
 
 
 def _next_line(text: TextIO, head: list[str]) -> str:
@@ -112,26 +158,58 @@ def _is_table(file: File, head: list[str], dialect: Dialect, known: Known) -> bo
     return sum(map(known, header)) > 1 or (is_even and (is_named or (dialect.delimiter == "\t" and len(rows) > 1)))
 
 
-def _grid_table(name: str, rows: Iterator[Row], known: Known, unit: str, **facts: bool) -> Table:
-    columns, below = split_header(rows, known, name, unit)
-    least = len(columns) if facts.get("is_delimited") else 0
+def _grid_table(
+    name: str, rows: Iterator[Row], known: Known, unit: str, is_delimited: bool = False, from_spreadsheet: bool = False
+) -> Table:
+    columns, below, has_title = split_header(rows, known, name, unit)
+    if is_delimited and len(columns) > 1:
+        below = (row for row in below if row[1])  # An empty record would have delimiters, unlike a blank line.
+    least = len(columns) if is_delimited else 0
     deeper = {column for levels in level_groups(columns) for column in levels[1:]}
     while least > 1 and (columns[least - 1] in deeper or columns[least - 1].startswith("(column")):
         least -= 1  # People leave out the delimiters of blank levels at the end of a row.
 
     def records() -> Iterator[Record]:
-        for number, cells in below:
-            if len(cells) < least:
+        for number, cells in _without_blank_end(below):
+            if len(cells) < least and not is_empty(cells):
                 raise HidecError(
                     f"{unit} {number}: the row has {len(cells)} of the header's {len(columns)} cells. Check its quotes "
                     "and line breaks, and that the file is whole."
                 )
-            yield (
-                f"{name}, {unit} {number}",
-                dict(zip(columns, cells + [""] * (len(columns) - len(cells)), strict=True)),
-            )
+            yield f"{name}, {unit} {number}", dict(zip_longest(columns, cells, fillvalue=""))
 
-    return Table.of(name, records(), columns, **facts)
+    return Table.of(
+        name, records(), columns, is_delimited=is_delimited, from_spreadsheet=from_spreadsheet, has_title=has_title
+    )
+
+
+def _without_blank_end(rows: Iterable[Row]) -> Iterator[Row]:
+    """Rows without cells count only before a later row."""
+    blanks = 0
+    for number, cells in rows:
+        if not cells:
+            blanks += 1
+            continue
+        for blank in range(number - blanks, number):
+            yield blank, []
+        blanks = 0
+        yield number, cells
+
+
+def _json_table(name: str, text: TextIO, head: list[str]) -> Table:
+    """JSON lines or one document. `head` was already read, and ends with the first line that is not blank."""
+    is_long = len(head[-1]) > MAX_CELL
+    if is_long and not head[-1].endswith(("\n", "\r")):  # A document on one line may be longer than a row.
+        head[-1] += text.readline(MAX_BYTES)
+        check_limit(len(head[-1]), MAX_BYTES, "its size in bytes")
+    first = head[-1]
+    if _next_line(text, head):
+        is_lines = is_json_object(first)
+    else:
+        is_lines = not is_long and is_json_object(first) and _inner_rows(parse_json(first)) is None
+    if is_lines:
+        return Table.of(name, _json_lines(name, lines_of(text, head)))
+    return _json_document(name, "".join(head) + whole_text(text))
 
 
 def _json_lines(name: str, lines: Iterable[str]) -> Iterator[Record]:

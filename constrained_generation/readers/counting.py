@@ -1,0 +1,77 @@
+"""Refuses a taxonomy with too many nodes before any is built, which would take gigabytes.
+
+Distinct lines of paths, or distinct cells of one column, cannot be the same node. Their number is a lower bound, so
+`Nodes` still checks the files that pass.
+"""
+
+import csv
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+
+import numpy as np
+
+from .grid import Dialect, Row
+from .headers import level_of
+from .limits import MAX_CELL, MAX_NODES, check_limit
+from .roles import role_of
+
+_BLOCK = 2**20
+"""Characters that are split into lines at once."""
+_NODE_ROLES = ("id", "child", "path", "name")
+
+
+def has_many_lines(text: str) -> bool:
+    """Only such a text is worth counting."""
+    return len(text) > MAX_NODES and text.count("\n") >= MAX_NODES
+
+
+def check_line_count(text: str) -> None:
+    """For a form with one node a line."""
+    _check_distinct(line.strip() for line in _stream_lines(text) if not line.startswith("#"))
+
+
+def check_row_count(text: str, dialect: Dialect, sample: Sequence[Row], header: Sequence[str] | None) -> None:
+    """For a table. Of the columns that name nodes, the one that varies most in the `sample` of its rows is counted."""
+    if header is None:
+        columns = list(range(max((len(cells) for _, cells in sample), default=0)))
+    else:
+        columns = [at for at, name in enumerate(header) if role_of(name) in _NODE_ROLES or level_of(name) is not None]
+    if not columns:
+        return
+    column = max(columns, key=lambda at: len({cells[at] for _, cells in sample if at < len(cells)}))
+    lines = _stream_lines(text)
+    if header is None:
+        lines = (line for line in lines if not line.startswith("#"))
+    else:
+        lines = islice(lines, sample[0][0] - 1, None)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
+    quoting = csv.QUOTE_MINIMAL if dialect.quoting else csv.QUOTE_NONE
+    rows = csv.reader(lines, delimiter=dialect.delimiter, quoting=quoting, skipinitialspace=True)
+    try:
+        _check_distinct(cells[column].strip() for cells in rows if column < len(cells))
+    except csv.Error:
+        return  # The table's reader names the line.
+
+
+def _check_distinct(texts: Iterator[str]) -> None:
+    """Only hashes are kept, and the count ends soon after the limit."""
+    hashes = map(hash, filter(None, texts))
+    seen = np.empty(0, np.int64)
+    while len(more := np.fromiter(islice(hashes, MAX_NODES + 1 - len(seen) + MAX_NODES // 10), np.int64)):
+        seen = np.concatenate([seen, more])
+        seen.sort()
+        seen = seen[np.append(True, seen[1:] != seen[:-1])]
+        check_limit(len(seen), MAX_NODES, "the number of nodes")
+
+
+def _stream_lines(text: str) -> Iterator[str]:
+    return chain.from_iterable(block.split("\n") for block in _blocks(text))
+
+
+def _blocks(text: str) -> Iterator[str]:
+    """The text in parts, cut at line ends."""
+    start = 0
+    while (end := text.find("\n", start + _BLOCK)) >= 0:
+        yield text[start:end]
+        start = end + 1
+    yield text[start:]
