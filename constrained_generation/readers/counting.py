@@ -5,6 +5,7 @@ Distinct lines of paths, or distinct cells of one column, cannot be the same nod
 """
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
@@ -15,8 +16,9 @@ from .headers import level_of
 from .limits import MAX_CELL, MAX_NODES, check_limit
 from .roles import role_of
 
-_BLOCK = 2**20
+_BLOCK = 2**15
 """Characters that are split into lines at once."""
+_COMMENT = re.compile(r"^#.*", re.MULTILINE)
 _NODE_ROLES = ("id", "child", "path", "name")
 
 
@@ -27,7 +29,7 @@ def has_many_lines(text: str) -> bool:
 
 def check_line_count(text: str) -> None:
     """For a form with one node a line."""
-    _check_distinct(line.strip() for line in _stream_lines(text) if not line.startswith("#"))
+    _check_distinct(_stream_lines(text))
 
 
 def check_row_count(text: str, dialect: Dialect, sample: Sequence[Row], header: Sequence[str] | None) -> None:
@@ -39,25 +41,29 @@ def check_row_count(text: str, dialect: Dialect, sample: Sequence[Row], header: 
     if not columns:
         return
     column = max(columns, key=lambda at: len({cells[at] for _, cells in sample if at < len(cells)}))
-    lines = _stream_lines(text)
-    if header is None:
-        lines = (line for line in lines if not line.startswith("#"))
-    else:
-        lines = islice(lines, sample[0][0] - 1, None)
+    lines = islice(_stream_lines(text), sample[0][0] - 1, None)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL))
-    quoting = csv.QUOTE_MINIMAL if dialect.quoting else csv.QUOTE_NONE
-    rows = csv.reader(lines, delimiter=dialect.delimiter, quoting=quoting, skipinitialspace=True)
+    rows = csv.reader(
+        lines,
+        delimiter=dialect.delimiter,
+        quoting=csv.QUOTE_MINIMAL if dialect.quoting else csv.QUOTE_NONE,
+        skipinitialspace=True,
+    )
     try:
-        _check_distinct(cells[column].strip() for cells in rows if column < len(cells))
+        _check_distinct(cells[column] for cells in rows if column < len(cells))
     except csv.Error:
         return  # The table's reader names the line.
 
 
 def _check_distinct(texts: Iterator[str]) -> None:
     """Only hashes are kept, and the count ends soon after the limit."""
-    hashes = map(hash, filter(None, texts))
+    hashes = map(hash, filter(None, map(str.strip, texts)))
     seen = np.empty(0, np.int64)
-    while len(more := np.fromiter(islice(hashes, MAX_NODES + 1 - len(seen) + MAX_NODES // 10), np.int64)):
+    while True:
+        wanted = max(MAX_NODES + 1 - len(seen), MAX_NODES // 10)  # Not too few, as each round sorts all again.
+        more = np.fromiter(islice(hashes, wanted), np.int64)
+        if not len(more):
+            return
         seen = np.concatenate([seen, more])
         seen.sort()
         seen = seen[np.append(True, seen[1:] != seen[:-1])]
@@ -65,7 +71,9 @@ def _check_distinct(texts: Iterator[str]) -> None:
 
 
 def _stream_lines(text: str) -> Iterator[str]:
-    return chain.from_iterable(block.split("\n") for block in _blocks(text))
+    """The lines, with those blank that may be comments."""
+    blocks = (_COMMENT.sub("", block) if "#" in block else block for block in _blocks(text))
+    return chain.from_iterable(block.split("\n") for block in blocks)
 
 
 def _blocks(text: str) -> Iterator[str]:
