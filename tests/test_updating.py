@@ -157,6 +157,73 @@ def test_without_ids_nodes_match_by_path_and_follow_a_mapped_parent():
     assert not ids_of(match_nodes(old, with_ids, []).changes())
 
 
+def sources_of(old, new, mapping):
+    """The old id of each node that has one, by its new id."""
+    sources = match_nodes(old, new, read_mapping(mapping)).sources[:-1]
+    return {id_: old.ids[source] for id_, source in zip(new.ids, sources, strict=True) if source >= 0}
+
+
+def flat(**names):
+    return Taxonomy(list(names), list(names.values()), [[] for _ in names])
+
+
+@pytest.mark.parametrize("mapping", [{"c": "b"}, {"c": "b", "b": "b"}, {"b": "b", "c": "b"}])
+@pytest.mark.parametrize("name", ["Boots", "Footwear"])
+def test_a_merge_keeps_the_node_that_lives_on(mapping, name):
+    with pytest.warns(UserWarning, match=f"merge of 'Clogs' into '{name}'"):
+        sources = sources_of(flat(a="Aprons", b="Boots", c="Clogs"), flat(a="Aprons", b=name), mapping)
+    assert sources == {"a": "a", "b": "b"}
+
+
+def test_a_merge_keeps_the_weights_of_the_node_that_lives_on(trained, tmp_path):
+    old = load(trained())
+    edition = Taxonomy.from_paths([label for label in LABELS if label != "Toys > Dolls"])
+    (tmp_path / "map.csv").write_text("old,new\n,\nDolls,Kites\n,\n")
+    with pytest.warns(UserWarning, match="merge of 'Toys > Dolls' into 'Toys > Kites'"):
+        new, changes = update(old, edition, tmp_path / "new", mapping=tmp_path / "map.csv", quiet=True)
+    assert ids_of(changes) == {"retired": ["Toys > Dolls"]}
+    assert all(map(torch.equal, vectors(old, "Toys > Kites"), vectors(new, "Toys > Kites")))
+    assert new.predict([TOPICS["Toys > Kites"]])[0][0]["id"] == "Toys > Kites"
+
+
+def test_without_ids_the_children_of_a_merged_node_follow_it():
+    old = Taxonomy.from_paths(["A > x > p", "A > y", "B > x > q", "B > z"])
+    new = Taxonomy.from_paths(["B > x > p", "B > x > q", "B > y", "B > z"])
+    with pytest.warns(UserWarning, match="merge of 'A' into 'B'"):
+        changes = match_nodes(old, new, read_mapping({"A": "B"})).changes()
+    assert ids_of(changes) == {"moved": ["B > x > p", "B > y"], "retired": ["A", "A > x"]}
+
+
+@pytest.mark.filterwarnings("error")
+def test_swaps_chains_and_new_numbers_are_no_merges():
+    old = flat(a="Aprons", b="Boots")
+    assert sources_of(old, old, {"a": "b", "b": "a"}) == {"a": "b", "b": "a"}
+    assert sources_of(old, flat(b="Bibs", c="Clogs"), {"a": "b", "b": "c"}) == {"b": "a", "c": "b"}
+    assert sources_of(old, flat(a="Boots"), {"b": "a"}) == {"a": "b"}
+    old = Taxonomy.from_paths(["A > x", "B > x"])
+    new = Taxonomy.from_paths(["B > x", "C > x"])
+    sources = sources_of(old, new, {"A": "B", "B": "C", "A > x": "B > x"})
+    assert sources == {"B": "A", "B > x": "A > x", "C": "B", "C > x": "B > x"}
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16])
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_checkpoint_in_half_precision_is_updated_in_full(kind, dtype, trained, tmp_path):
+    load(trained(kind)).to(dtype).save_pretrained(tmp_path / "half")
+    old = load(tmp_path / "half")
+    config = old.config.to_dict()
+    weights = {name: value.clone() for name, value in old.state_dict().items()}
+    updated, _ = update(old, Taxonomy.from_paths(EDITION), tmp_path / "new", mapping=MAPPING, quiet=True)
+    assert old.dtype == dtype and old.config.to_dict() == config
+    torch.testing.assert_close(old.state_dict(), weights, rtol=0, atol=0)
+
+    new = load(tmp_path / "new")
+    assert {weight.dtype for weight in new.parameters()} == {torch.float32}
+    torch.testing.assert_close(new.state_dict(), updated.state_dict(), rtol=0, atol=0)
+    assert torch.equal(vectors(old, "Toys > Dolls")[0].float(), vectors(new, "Toys > Puppets")[0])
+    assert new.predict([TOPICS["Toys > Dolls"]])[0][0]["id"] == "Toys > Puppets"
+
+
 @pytest.mark.parametrize(
     ("name", "text"),
     [

@@ -12,7 +12,7 @@ from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.lookup import Lookup
 from constrained_generation.path_text import SEPARATOR, join_path
-from constrained_generation.readers.messages import naming
+from constrained_generation.readers.messages import naming, some, warn
 from constrained_generation.readers.text import open_text
 from constrained_generation.taxonomy import Taxonomy
 
@@ -25,6 +25,8 @@ Changes = dict[str, list[dict[str, str]]]
 """The `added`, `renamed`, `moved` and `retired` nodes, each with its `id` and its `old` path, its `new` one or both."""
 Pairs = list[tuple[str, str, str]]
 """(where it stands, an old label, a new label)"""
+
+_MAPPED_ONCE = "a node can be mapped once. In a split, or a merge into a new node, name the one that lives on."
 
 
 @dataclass(frozen=True)
@@ -75,32 +77,113 @@ class Match:
 
 
 def match_nodes(old: Taxonomy, new: Taxonomy, mapping: Pairs) -> Match:
-    """By the mapping, then by id. Where an edition has no ids, a node also matches its parent's child of that name."""
-    sources, taken = np.append(np.full(len(new), -1), old.root), np.zeros(old.root + 1, bool)
+    """By the mapping, then by id. Where an edition has no ids, a node also matches its parent's child of that name.
 
-    def link(source: int | None, node: int) -> None:
-        if source is not None and sources[node] < 0 and not taken[source]:
-            sources[node], taken[source] = source, True
+    A mapping onto a node that lives on is a merge: that node keeps its match, and the mapped one is retired.
+    """
+    matcher = _Matcher(old, new, mapping)
+    old_has_ids = _has_ids(old)
+    new_has_ids = _has_ids(new)
+    by_path = not (old_has_ids and new_has_ids)
+    if old_has_ids == new_has_ids:  # The id "1" is not the node that has no id and is named "1".
+        matcher.link_by_id(ids_are_paths=by_path)
+    if by_path:
+        matcher.link_by_path()
+    else:
+        matcher.link_mapped(list(matcher.mapped))
+    if matcher.merges:
+        warn(
+            f"The mapping is a merge of {some(matcher.merges)}. The node that lives on keeps its own weights, and the "
+            "other is retired. To teach it the other's texts, use `hidec train --start-from`."
+        )
+    return Match(old, new, matcher.sources)
 
-    lookups = Lookup(old), Lookup(new)
-    for place, *labels in mapping:
-        with naming(place):
-            source, node = (lookup.find(label) for lookup, label in zip(lookups, labels, strict=True))
-            link(source, node)
-            if sources[node] != source:
-                raise HidecError("a node can be mapped once. In a merge or a split, name the one that lives on.")
-    by_path = not (_has_ids(old) and _has_ids(new))
-    numbers = {id_: node for node, id_ in enumerate(old.ids)}
-    nodes, parents = old.parents_of(np.arange(len(old) * by_path))
-    children = {(parent, old.names[node]): node for node, parent in zip(nodes.tolist(), parents.tolist(), strict=True)}
-    by_id = _has_ids(old) == _has_ids(new)  # The id "1" is not the node that has no id and is named "1".
-    for node, id_ in enumerate(new.ids if by_id else ()):
-        link(numbers.get(id_), node)
-    for layer in new.layers if by_path else ():
-        owners, parents = new.parents_of(layer)
-        for node, parent in zip(layer[owners].tolist(), parents.tolist(), strict=True):
-            link(children.get((sources[parent], new.names[node])), node)
-    return Match(old, new, sources)
+
+class _Matcher:
+    """A `source` is a node of the old edition, and a `node` one of the new."""
+
+    def __init__(self, old: Taxonomy, new: Taxonomy, mapping: Pairs) -> None:
+        self.old = old
+        self.new = new
+        self.sources: Ints = np.append(np.full(len(new), -1), old.root)
+        self.taken = np.zeros(old.root + 1, bool)
+        self.targets: dict[int, int] = {}
+        """The node that each source in the mapping is mapped onto."""
+        self.mapped: dict[int, dict[int, str]] = {}
+        """The other way round: a node's sources, each with its place in the mapping."""
+        self.absorbed: dict[int, list[int]] = {}
+        """The sources that were merged into a node. Their children may stand below it now."""
+        self.merges: list[str] = []
+        old_lookup = Lookup(old)
+        new_lookup = Lookup(new)
+        for place, old_label, new_label in mapping:
+            with naming(place):
+                source = old_lookup.find(old_label)
+                node = new_lookup.find(new_label)
+                if self.targets.setdefault(source, node) != node:
+                    raise HidecError(_MAPPED_ONCE)
+            self.mapped.setdefault(node, {}).setdefault(source, place)
+
+    def link_by_id(self, ids_are_paths: bool) -> None:
+        numbers = {id_: source for source, id_ in enumerate(self.old.ids)}
+        for node, id_ in enumerate(self.new.ids):
+            if ids_are_paths and node in self.mapped and SEPARATOR in id_:
+                continue  # The old node at this path may have left with a mapped parent. `link_by_path` tells.
+            if id_ in numbers:
+                self._link(numbers[id_], node)
+
+    def link_by_path(self) -> None:
+        """From the top down, so that a subtree follows its mapped or merged parent."""
+        sources, parents = self.old.parents_of(np.arange(len(self.old)))
+        links = zip(sources.tolist(), parents.tolist(), strict=True)
+        children = {(parent, self.old.names[source]): source for source, parent in links}
+        for layer in self.new.layers:
+            owners, parents = self.new.parents_of(layer)
+            steps = list(zip(layer[owners].tolist(), parents.tolist(), strict=True))
+            for node, parent in steps:
+                if (source := children.get((self.sources[parent], self.new.names[node]))) is not None:
+                    self._link(source, node)
+            for node, parent in steps:  # Second, as the children of a node that lives on go first.
+                for absorbed in self.absorbed.get(parent, ()):
+                    if (source := children.get((absorbed, self.new.names[node]))) is not None:
+                        self._link(source, node)
+                        if not self.taken[source] and source not in self.targets:
+                            self.absorbed.setdefault(node, []).append(source)
+            self.link_mapped([node for node in layer.tolist() if node in self.mapped])
+
+    def link_mapped(self, nodes: list[int]) -> None:
+        """A node that found no match of its own gets its mapped source. Into any other, the sources are merged."""
+        for node in nodes:
+            mapped = self.mapped[node]
+            if self.sources[node] < 0:
+                first, *others = mapped
+                if others:
+                    with naming(mapped[others[0]]):
+                        raise HidecError(_MAPPED_ONCE)
+                self.sources[node] = first
+                self.taken[first] = True
+            for source in mapped:
+                if source != self.sources[node]:
+                    self.absorbed.setdefault(node, []).append(source)
+                    self.merges.append(f"{join_path(self.old.path(source))!r} into {join_path(self.new.path(node))!r}")
+
+    def _link(self, source: int, node: int) -> None:
+        """Match the two, unless either has a match or the mapping says otherwise."""
+        if self.sources[node] >= 0 or self.taken[source] or self.targets.get(source, node) != node:
+            return
+        if node in self.mapped and self._is_renumbered(source, node):
+            return
+        self.sources[node] = source
+        self.taken[source] = True
+
+    def _is_renumbered(self, source: int, node: int) -> bool:
+        """Whether `node` only took over the id of `source`: its name or its path is that of its one mapped source."""
+        if len(self.mapped[node]) > 1:
+            return False
+        [mapped] = self.mapped[node]
+        if self.old.names[mapped] == self.new.names[node] != self.old.names[source]:
+            return True
+        return self.old.path(mapped) == self.new.path(node) != self.old.path(source)
 
 
 def read_mapping(mapping: Mapping[str, str] | str | os.PathLike[str] | None) -> Pairs:
@@ -119,6 +202,7 @@ def read_mapping(mapping: Mapping[str, str] | str | os.PathLike[str] | None) -> 
         if not all(columns):
             raise HidecError(f"{table.name}: a mapping needs a header with the columns old and new.")
         pairs = [(place, *(row.get(column) for column in columns)) for place, row in table.records()]
+    pairs = [(place, old, new) for place, old, new in pairs if not (is_blank(old) and is_blank(new))]
     for place, old, new in pairs:
         if is_blank(old) or is_blank(new):
             raise HidecError(f"{place}: give both labels. Added and retired nodes need no row.")

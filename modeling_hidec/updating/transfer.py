@@ -36,9 +36,13 @@ def tables_of(model: HierarchicalClassifier, kinds: dict[str, int]) -> dict[str,
 
 @torch.no_grad()
 def transfer(old: HierarchicalClassifier, match: Match, progress: Progress) -> HierarchicalClassifier:
-    """The lexical channel is left out."""
+    """The lexical channel is left out. The model is in float32, as half precision is too coarse to fit new vectors."""
     config = copy.deepcopy(old.config)
-    config._taxonomy, config.lexical_size = match.new, None
+    config._taxonomy = match.new
+    config.lexical_size = None
+    config.dtype = torch.float32
+    if isinstance(old, EncoderClassifier):
+        config.encoder_config.dtype = torch.float32
     if hasattr(config, "most_labels"):
         config.most_labels = max(config.most_labels, match.new.depth)
     weights = {name: value for name, value in old.state_dict().items() if not name.startswith("lexical.")}
