@@ -55,6 +55,24 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
     return stamp(str(ModelCard(f"---\n{_metadata(facts, name).to_yaml()}\n---\n\n{text}")))
 
 
+def what_weights_reveal(config: Mapping[str, Any]) -> str:
+    """What anyone who has a checkpoint can learn about its training texts. Empty if there were none."""
+    if (config.get("calibration") or {}).get("status") == "zero-shot":
+        return ""
+    general = "Its weights can reveal whether a given text was among its training rows."
+    if not config.get("lexical_size"):
+        return general
+    if config.get("lexical_pair_texts", 1) < 2:
+        return (
+            f"{general} They store the words and word pairs of even a single training text, so whole rows, names and "
+            "numbers can be read back. A model trained anew with this release stores no such pair."
+        )
+    return (
+        f"{general} They list the words of the training texts with their labels, and the word pairs that two or more "
+        "texts share. A name, a number or a phrase that stands in several rows can be read back."
+    )
+
+
 def _metadata(facts: Mapping[str, Any], name: str) -> ModelCardData:
     scores, encoder = facts["training"].get("scores"), facts["training"].get("settings", {}).get("encoder", "")
     results = [

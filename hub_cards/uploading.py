@@ -46,7 +46,7 @@ class Destination:
             api, kind = HfApi(token=token), self.repo_type
             sdk = "static" if kind == "space" else None
             url = api.create_repo(self.repo_id, private=self.private, repo_type=kind, space_sdk=sdk, exist_ok=True)
-            if self.private and not api.repo_info(url.repo_id, repo_type=kind).private:
+            if self.private and not self.is_private(url.repo_id):
                 raise UploadError(
                     f"{url.repo_id} exists and is public. Make it private on the Hub, or choose a new name."
                 )
@@ -56,14 +56,24 @@ class Destination:
             api.preupload_lfs_files(url.repo_id, probe, repo_type=kind, revision=self.revision, create_pr=create_pr)
             return url.repo_id
 
-    def upload(
-        self, files: Mapping[str, Path], card: Callable[[str], str], replace_card: bool = False, **commit: Any
-    ) -> str:
-        """Commit `files` by their names, with the card that `card` gives for the full id. Returns the commit's URL.
+    def is_private(self, repo_id: str) -> bool:
+        with self._explained():
+            return bool(HfApi(token=self.token).repo_info(repo_id, repo_type=self.repo_type).private)
 
+    def upload(
+        self,
+        repo_id: str,
+        files: Mapping[str, Path],
+        card: Callable[[str], str],
+        replace_card: bool = False,
+        **commit: Any,
+    ) -> str:
+        """Commit `files` by their names, with the card that `card` gives. Returns the commit's URL.
+
+        `repo_id` is the full id that `prepare` returned.
         A card that was edited on the Hub stays, unless `replace_card`. `commit` goes to `HfApi.create_commit`.
         """
-        repo_id, api = self.prepare(bool(commit.get("create_pr"))), HfApi(token=self.token)
+        api = HfApi(token=self.token)
         text = card(repo_id)
         where: dict[str, Any] = {"repo_type": self.repo_type, "revision": self.revision}
         with self._explained():

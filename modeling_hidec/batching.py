@@ -1,6 +1,7 @@
 """Cuts rows into batches of similar length, so that little of the work is padding. Only numpy is needed."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Sized
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,11 +11,42 @@ from .lexicon import Tokens
 
 TOKENS_PER_BATCH = 4096
 """Inference batches hold about this many tokens on a CPU, where larger ones fall out of the cache."""
+CHARACTERS_PER_TOKEN = 8
+"""More than in most texts, so that one try usually finds enough tokens."""
+TEXTS_AT_ONCE = 256
+
+Encoded = TypeVar("Encoded", bound=Sized)
 
 
 def valid_unicode(text: str) -> str:
     """Tokenizers refuse lone surrogates. Each becomes a question mark, so offsets stay the same."""
     return text.encode("utf-8", "replace").decode()
+
+
+def encode_beginnings(
+    encode: Callable[[list[str]], Sequence[Encoded]], texts: Sequence[str], most: int
+) -> list[Encoded]:
+    """What `encode` gives for each text, without the cost of the part behind its limit of `most` tokens.
+
+    A tokenizer works through a whole text before it truncates. So it gets a beginning, and a longer one if that
+    held too few tokens.
+    """
+    found: dict[int, Encoded] = {}
+    for start in range(0, len(texts), TEXTS_AT_ONCE):
+        waiting = list(range(len(texts))[start : start + TEXTS_AT_ONCE])
+        length = CHARACTERS_PER_TOKEN * most
+        while waiting:
+            beginnings = [valid_unicode(_beginning(texts[row], length)) for row in waiting]
+            found.update(zip(waiting, encode(beginnings), strict=True))
+            waiting = [row for row in waiting if len(found[row]) < most and len(texts[row]) > length]
+            length *= 4
+    return [found[row] for row in range(len(texts))]
+
+
+def _beginning(text: str, length: int) -> str:
+    """It ends at the next space if one is near, so its last word keeps its tokens."""
+    space = text.find(" ", length, 2 * length)
+    return text[:space].rstrip() if space >= 0 else text[: 2 * length]
 
 
 def sorted_batches(lengths: Ints, on_cpu: bool, batch_size: int | None = None, most_rows: int = 256) -> list[Ints]:

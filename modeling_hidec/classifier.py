@@ -3,23 +3,25 @@
 import importlib
 import os
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor
-from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
-from transformers.utils import ModelOutput, cached_file
+from transformers import PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import ModelOutput
 
 from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.lookup import Label
 
-from .batching import shortened
+from .batching import encode_beginnings, shortened, valid_unicode
+from .checkpoint_io import SavedCheckpoint, add_digests, usual_modes
 from .configuration_base import HierarchicalConfig
 from .decisions import Answer, Rule
 from .explanations import add_explanations
@@ -31,7 +33,6 @@ from .predictor import Predictor
 from .tensors import Choices, Text, pad
 from .words import Words
 
-HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 PUSH_OPTIONS = ("push_to_hub", "repo_id", "token", "private", "commit_message", "create_pr")
 _TOKENIZING = threading.Lock()
 """A tokenizer keeps its limit as state, and fails if a thread changes it during another's call."""
@@ -87,6 +88,11 @@ class HierarchicalClassifier(Predictor, PreTrainedModel):
     def on_cpu(self) -> bool:
         return self.device.type == "cpu"
 
+    @property
+    def is_trained(self) -> bool:
+        """False if it was made from the labels' names alone, whether or not it has been calibrated since."""
+        return True
+
     def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
         add_explanations(self, texts, answers, routes)
 
@@ -116,7 +122,13 @@ class HierarchicalClassifier(Predictor, PreTrainedModel):
             return self.tokenizer(texts, truncation=True, max_length=most, **unwanted, **options)
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        return [ids or [self.pad_id] for ids in self.call_tokenizer(texts, most)["input_ids"]]
+        rows = self.encode_beginnings(lambda parts: self.call_tokenizer(parts, most)["input_ids"], texts, most)
+        return [ids or [self.pad_id] for ids in rows]
+
+    def encode_beginnings(self, encode: Callable[[list[str]], Sequence[Any]], texts: list[str], most: int) -> list[Any]:
+        if getattr(self.tokenizer, "truncation_side", None) == "left":  # Such a tokenizer reads a text's end.
+            return list(encode([*map(valid_unicode, texts)]))
+        return encode_beginnings(encode, texts, most)
 
     @property
     def pad_id(self) -> int:
@@ -199,9 +211,10 @@ class HierarchicalClassifier(Predictor, PreTrainedModel):
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: Any, **kwargs: Any) -> Self:
-        """Load the weights with the taxonomy and, if one was saved, the tokenizer."""
+        """Load the weights with the taxonomy and, if one was saved, the tokenizer. They must belong together."""
         source = os.fspath(pretrained_model_name_or_path)
-        hub = {name: kwargs[name] for name in HUB_OPTIONS if kwargs.get(name) is not None}
+        saved = SavedCheckpoint(source, kwargs)
+        hub = saved.hub_options
         config = kwargs.pop("config", None)
         if config is None or isinstance(config, str | os.PathLike):
             overrides = {
@@ -210,22 +223,31 @@ class HierarchicalClassifier(Predictor, PreTrainedModel):
             if "dtype" in overrides:
                 kwargs["dtype"] = overrides.pop("dtype")
             config = cls.config_class.from_pretrained(config or source, **hub, **overrides)
-        config.load_taxonomy(source, **hub)
-        loaded = super().from_pretrained(source, *args, config=config, **kwargs)
-        if cached_file(source, "tokenizer_config.json", _raise_exceptions_for_missing_entries=False, **hub):
-            model = loaded[0] if isinstance(loaded, tuple) else loaded
-            model.tokenizer = AutoTokenizer.from_pretrained(source, config=config, trust_remote_code=False, **hub)
-        return loaded
+        if not config.has_taxonomy:
+            saved.digests.check_taxonomy(config.load_taxonomy(source, **hub))
+        saved.check_weights()
+        wants_report = kwargs.pop("output_loading_info", False)
+        model, report = super().from_pretrained(source, *args, config=config, output_loading_info=True, **kwargs | hub)
+        saved.check_loading(config, report)
+        model.tokenizer = saved.load_tokenizer(config)
+        model.folder = saved.folder
+        return (model, report) if wants_report else model  # type: ignore[return-value]
 
     def save_pretrained(
         self, save_directory: str | os.PathLike[str], is_main_process: bool = True, *args: Any, **kwargs: Any
     ) -> None:
         """Save a checkpoint that is whole: weights, config, taxonomy, tokenizer and code."""
-        if is_main_process and self.tokenizer is not None:
-            self.tokenizer.save_pretrained(save_directory)
+        folder = Path(save_directory)
         pushing = {name: kwargs.pop(name) for name in PUSH_OPTIONS if name in kwargs}
-        super().save_pretrained(os.fspath(save_directory), is_main_process, *args, **kwargs)
-        if pushing.pop("push_to_hub", False) and is_main_process:  # The stock upload would miss the tokenizer.
+        if not is_main_process:
+            super().save_pretrained(os.fspath(folder), is_main_process, *args, **kwargs)
+            return
+        if self.tokenizer is not None:
+            self.tokenizer.save_pretrained(folder)
+        with usual_modes(folder):
+            super().save_pretrained(os.fspath(folder), is_main_process, *args, **kwargs)
+        add_digests(folder, self.taxonomy, self.tokenizer)
+        if pushing.pop("push_to_hub", False):  # The stock upload would miss the tokenizer.
             self.push_to_hub(pushing.pop("repo_id", os.path.basename(os.path.abspath(save_directory))), **pushing)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:

@@ -13,9 +13,10 @@ from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
 from .bigru import BiGruConfig
-from .remote_code import ENTRY_MODULE, TASK, checkpoint_code
+from .remote_code import ENTRY_MODULE, TASK, write_checkpoint_code
+from .setting_checks import check_settings
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 """An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""
 TAXONOMY_FILE = "taxonomy.json"
 
@@ -29,11 +30,13 @@ class HierarchicalConfig(PreTrainedConfig):
         threshold: The least score of an answer on multi-path data.
         beam_size: How many paths the search keeps per text and level. By default 4, or 16 on multi-path data.
         max_tokens: The encoder reads this many tokens of a text.
+        text_columns: The columns that training read its texts from. Prediction reads the same ones.
         logit_scale: The factor on the network's logits in prediction. Calibration fits it.
         lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
         lexical_size: Its vocabulary, its number of weights, and the rows that they were fitted to.
         lexical_fading: How much less a word counts that first occurs late in a text. With 0, no less.
         lexical_matches: So many of the labels that match a text best count for their ancestors.
+        lexical_pair_texts: At least this many training texts held each token pair that it stores.
         lexical_weight: The factor on its linear scores. Calibration fits this and the next three.
         name_weight: The factor on the best match at or below a child.
         parent_weight: The factor on the best match at or below the child's parent.
@@ -50,11 +53,13 @@ class HierarchicalConfig(PreTrainedConfig):
     threshold: float = 0.5
     beam_size: int | None = None
     max_tokens: int = 256
+    text_columns: list[str] | None = None
     logit_scale: float = 1.0
     lexical_tokens: int = 0
     lexical_size: list[int] | None = None
     lexical_fading: float = 0.0
     lexical_matches: int = 64
+    lexical_pair_texts: int = 1
     lexical_weight: float = 0.0
     name_weight: float = 0.0
     parent_weight: float = 0.0
@@ -68,6 +73,8 @@ class HierarchicalConfig(PreTrainedConfig):
                 f"{FORMAT_VERSION}. Upgrade hidec."
             )
         self.format_version = FORMAT_VERSION
+        check_settings(vars(self), "the config")
+        kwargs.pop("digests", None)  # They describe one folder's files, and saving makes new ones.
         self._taxonomy: Taxonomy | None = kwargs.pop("taxonomy", None)
         super().__post_init__(**kwargs)
 
@@ -105,6 +112,10 @@ class HierarchicalConfig(PreTrainedConfig):
         return self.single_path and self.implies_ancestors
 
     @property
+    def has_taxonomy(self) -> bool:
+        return self._taxonomy is not None
+
+    @property
     def taxonomy(self) -> Taxonomy:
         return self.load_taxonomy(self.name_or_path)
 
@@ -132,8 +143,7 @@ class HierarchicalConfig(PreTrainedConfig):
         folder = Path(save_directory)
         folder.mkdir(parents=True, exist_ok=True)
         self.taxonomy.save(folder / TAXONOMY_FILE)
-        for name, source in checkpoint_code().items():
-            (folder / name).write_text(source, "utf-8")
+        write_checkpoint_code(folder)
         classes = {"AutoConfig": type(self).__name__, **self.auto_classes}
         self.auto_map = {auto: f"{ENTRY_MODULE}.{name}" for auto, name in classes.items()}
         pipeline = f"{ENTRY_MODULE}.HierarchicalClassificationPipeline"

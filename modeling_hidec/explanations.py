@@ -15,7 +15,7 @@ import torch
 from constrained_generation.arrays import Floats, Ints
 from constrained_generation.errors import HidecError
 
-from .batching import sorted_batches, valid_unicode
+from .batching import sorted_batches
 from .decisions import Answer, Step, Word
 from .tensors import Text
 
@@ -68,12 +68,13 @@ def _relevance(model: Any, tokens: list[list[int]], rows: Ints, nodes: Ints) -> 
 
 def _words(model: Any, text: str) -> list[tuple[int, int, list[int]]]:
     """(start, end, tokens) of each word that the model reads."""
-    encoding = model.call_tokenizer(valid_unicode(text), model.config.read_tokens, return_offsets_mapping=True)
+    most = model.config.read_tokens
+    [encoding] = model.encode_beginnings(lambda parts: model.call_tokenizer(parts, most).encodings, [text], most)
     members: dict[int, list[int]] = {}
-    for token, word in enumerate(encoding.word_ids()):
+    for token, word in enumerate(encoding.word_ids):
         if word is not None:
             members.setdefault(word, []).append(token)
-    offsets = encoding["offset_mapping"]
+    offsets = encoding.offsets
     cores = [(_CORE.search(text, offsets[own[0]][0], offsets[own[-1]][1]), own) for own in members.values()]
     return [(*core.span(), own) for core, own in cores if core]
 

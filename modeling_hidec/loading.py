@@ -24,14 +24,14 @@ def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> Hiera
         kind = PreTrainedConfig.get_config_dict(source)[0].get("model_type")
         if kind not in classes:
             raise HidecError(f"{source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
-        model, report = classes[kind].from_pretrained(source, output_loading_info=True)
+        model = classes[kind].from_pretrained(source)
     except HidecError:
         raise
     except Exception as error:  # A damaged file fails in any way at all; tokenizers raises a bare Exception.
         remedy = "Restore it from a copy" if os.path.isdir(source) else "Check its name and your access to it"
         raise HidecError(f"Cannot load the model {source}: {first_line(error).rstrip('.')}. {remedy}.") from error
-    if lacking := sorted(report["missing_keys"]) or ([] if model.tokenizer is not None else ["a tokenizer"]):
-        raise HidecError(f"The checkpoint {source} is damaged: it lacks {lacking[0]}. Restore it from a copy.")
+    if model.tokenizer is None:
+        raise HidecError(f"The checkpoint {source} is damaged: it lacks a tokenizer. Restore it from a copy.")
     return model.to(device or best_device())
 
 

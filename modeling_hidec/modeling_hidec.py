@@ -53,6 +53,12 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         else:
             super()._init_weights(module)
 
+    @property
+    def is_trained(self) -> bool:
+        """The decoder's output layer starts at zero, and any gradient step moves it."""
+        has_no_rows = self.lexicon is not None and self.config.lexical_rows == 0
+        return not has_no_rows or self.decoder_output is None or bool(self.decoder_output.weight.any())
+
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.label_embeddings.weight.device)
 

@@ -2,9 +2,8 @@
 
 import os
 
+from .own_files import EXPORT_FILE
 from .predictor import Predictor
-
-EXPORT_FILE = "export.json"
 
 
 def is_export(source: str | os.PathLike[str]) -> bool:

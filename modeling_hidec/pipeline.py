@@ -1,7 +1,8 @@
 """The `hierarchical-classification` pipeline."""
 
 import inspect
-from collections.abc import Iterable, Iterator, Mapping
+import os
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
@@ -10,7 +11,8 @@ from transformers import Pipeline
 from constrained_generation.errors import HidecError
 
 from .decisions import Answer
-from .predictor import WINDOW, Predictor, Row
+from .input_rows import Row, input_rows, is_one_text
+from .predictor import WINDOW, Predictor
 
 OPTIONS = frozenset(inspect.signature(Predictor.predict).parameters) - {"self", "texts", "batch_size"}
 
@@ -18,7 +20,7 @@ OPTIONS = frozenset(inspect.signature(Predictor.predict).parameters) - {"self", 
 class HierarchicalClassificationPipeline(Pipeline):
     """Per text, the answers best first: `[{"id": ..., "label": "A > B", "path": ["A", "B"], "score": 0.93}]`.
 
-    One text gives its answers, a collection of texts a list of those, and an iterator an iterator. The options
+    One text gives its answers, a collection or a table a list of those, and an iterator an iterator. The options
     are those of the model's `predict`, and may be given here or with each call.
     """
 
@@ -33,15 +35,15 @@ class HierarchicalClassificationPipeline(Pipeline):
             model.tokenizer = tokenizer
         super().__init__(model, model.tokenizer, **kwargs)
 
-    def __call__(self, inputs: Row | Iterable[Row], batch_size: int | None = None, **kwargs: Any) -> Any:
+    def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
         if unknown := kwargs.keys() - OPTIONS:
             raise HidecError(f"The pipeline has no option {min(unknown)!r}. It takes {', '.join(sorted(OPTIONS))}.")
-        if not isinstance(inputs, Iterable) or (isinstance(inputs, Mapping) and "text" not in inputs):
+        if not isinstance(inputs, Iterable | os.PathLike):
             raise HidecError(f"Expected a text or a list of texts, but got {inputs!r:.60}.")
         options = {**self._forward_params, **kwargs, "batch_size": batch_size or self._batch_size}
-        if isinstance(inputs, str | Mapping):
+        if is_one_text(inputs):
             return self._forward([inputs], **options)[0]
-        answers = self._stream(iter(inputs), options)
+        answers = self._stream(input_rows(inputs, self.model.config.text_columns), options)
         return answers if isinstance(inputs, Iterator) else list(answers)
 
     def _stream(self, texts: Iterator[Row], options: dict[str, Any]) -> Iterator[list[Answer]]:

@@ -1,9 +1,10 @@
 """Texts in, answers out: what the PyTorch models and the ONNX class share. Only numpy is needed."""
 
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,16 +13,15 @@ from constrained_generation.errors import HidecError
 from constrained_generation.lookup import Label, Lookup
 from constrained_generation.taxonomy import Taxonomy
 
-from .batching import sorted_batches, valid_unicode
+from .batching import sorted_batches
 from .decisions import Answer, Rule
+from .input_rows import Row, input_rows, is_one_text
 from .lexicon import Tokens
 from .paths import Paths, join_batches
 from .promise import promised_score
-from .scope import LIMITS, Scope
+from .scope import Scope
 from .search import NEGLIGIBLE
 
-Row = str | Mapping[str, Any]
-"""A text, or `{"text": ...}` with its own `allow`, `block` or `start`."""
 WINDOW = 1024
 """This many texts are tokenised, sorted by length and scored at a time."""
 MOST_CELLS = 2**22
@@ -33,6 +33,8 @@ class Predictor:
 
     config: Any
     name_or_path: str
+    folder: Path | None = None
+    """Where its files are, if it came from any. For a Hub model this is the cached copy of one commit."""
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         """At least one per text."""
@@ -109,7 +111,7 @@ class Predictor:
         """Each text's answers, best first, as `{"id", "label", "path", "score"}`. An empty list means no label.
 
         Args:
-            texts: Texts, or dicts with a `text` and its own `start`, `allow` or `block`.
+            texts: Texts, rows, a DataFrame or a `Dataset`. A row may have its own `start`, `allow` or `block`.
             top_k: List this many of the likeliest labels instead of deciding.
             leaves_only: Never answer with an inner node.
             threshold: On multi-path data, the least score of an answer, in place of the tuned one.
@@ -122,9 +124,9 @@ class Predictor:
             batch_size: Texts per forward pass. By default as many as suit their length and the device.
             explain: Add an `explanation`: for each node on the path, the words that speak for it, with offsets.
         """
-        if isinstance(texts, str) or (isinstance(texts, Mapping) and "text" in texts):
+        if is_one_text(texts):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
-        rows = [_checked(number, row) for number, row in enumerate(texts)]
+        rows = list(input_rows(texts, self.config.text_columns))
         limits, scope = {"start": start, "allow": allow, "block": block}, None
         if rows and (any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())):
             scope = Scope.of(self.lookup, limits, rows)
@@ -171,16 +173,4 @@ class Predictor:
         for number, text in enumerate(texts):
             if not isinstance(text, str):
                 raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
-        return self.token_ids([*map(valid_unicode, texts)], max_tokens or self.config.read_tokens) if texts else []
-
-
-def _checked(number: int, row: Row) -> Mapping[str, Any]:
-    if isinstance(row, str):
-        return {"text": row}
-    if not isinstance(row, Mapping) or not isinstance(row.get("text"), str):
-        raise HidecError(f"Expected texts, but item {number} is {row!r:.60}.")
-    if unknown := row.keys() - {"text", *LIMITS}:
-        raise HidecError(
-            f"Item {number} has the key {min(unknown)!r}. Beside its text it may have {', '.join(LIMITS)}."
-        )
-    return row
+        return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []

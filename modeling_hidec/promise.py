@@ -19,7 +19,8 @@ STARTS = (2.0, 0.5, 0.1)
 """A sequence starts at the score whose distance from 1 is each of these times that of the precision."""
 RISK = (1 - CONFIDENCE) / len(STARTS)
 LEAST_ROWS = 120
-"""From this many validation rows on, a third is set aside for the promise."""
+ONE_ROW_IN = 3
+"""From `LEAST_ROWS` distinct validation rows on, one in this many is set aside for the promise."""
 SCORES = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
 
 Evidence = Mapping[str, Any]
@@ -69,17 +70,20 @@ def promised_score(calibration: Mapping[str, Any] | None, precision: float, sing
     needed = rows_needed(precision, single_path)
     cause = "is too small" if not evidence or evidence["rows"] < needed else "is too small, or has too many mistakes,"
     raise HidecError(
-        f"The validation data {cause} to promise a precision of {precision}, which takes {needed:,} rows set aside "
-        f"even without a mistake. {describe_promise(calibration, single_path)} {remedy.format('more ')}"
+        f"The validation data {cause} to promise a precision of {precision}, which takes at least "
+        f"{max(LEAST_ROWS, ONE_ROW_IN * needed):,} distinct validation rows even without a mistake. "
+        f"{describe_promise(calibration, single_path)} {remedy.format('more ')}"
     )
 
 
 def describe_promise(calibration: Any, single_path: bool) -> str:
-    fitted, evidence = f"{calibration['rows']:,} rows fitted the calibration", calibration["evidence"]
+    evidence = calibration["evidence"]
     if not evidence:
-        return f"{fitted}. None were set aside to promise a precision, as there are fewer than {LEAST_ROWS} in all."
+        rows = calibration["rows"]
+        return f"The model is calibrated on {rows:,} rows. Any promised precision takes {LEAST_ROWS} distinct ones."
     best = next((level for level in SCORES if least_score(evidence, level, single_path) is not None), None)
-    return f"{fitted}, and {evidence['rows']:,} others promise {f'a precision up to {best}' if best else 'nothing'}."
+    promise = f"a precision up to {best}" if best else "no precision"
+    return f"The model's {calibration['rows'] + evidence['rows']:,} validation rows promise {promise}."
 
 
 def rows_needed(precision: float, single_path: bool) -> int:

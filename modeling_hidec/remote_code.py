@@ -9,6 +9,8 @@ from constrained_generation.taxonomy import Taxonomy
 ENTRY_MODULE = "hidec_entry"
 TASK = "hierarchical-classification"
 REQUIREMENTS = "transformers>=5.17,<6\n"
+ENDPOINT_FILES = ("handler.py", "requirements.txt")
+"""Inference Endpoints looks for these. Users adapt them, so they are written only where there are none."""
 
 _OUTER_IMPORT = re.compile(r"^(\s*from )(?:constrained_generation|\.)(\.\w+ import)", re.MULTILINE)
 _FLAT_IMPORT = re.compile(r"^\s*from \.(\w+) import", re.MULTILINE)
@@ -28,7 +30,22 @@ def flat_sources(entry: str, *other_homes: Path) -> dict[str, str]:
     return sources
 
 
-def checkpoint_code() -> dict[str, str]:
-    """By file name. Inference Endpoints looks for `handler.py` and `requirements.txt`."""
-    files = {f"{name}.py": source for name, source in flat_sources(ENTRY_MODULE).items()}
-    return files | {"handler.py": files["endpoint_handler.py"], "requirements.txt": REQUIREMENTS}
+def saved_code(folder: Path, entry: str) -> set[str]:
+    """The names of the files in `folder` that the module `entry` imports, directly or not, and its own."""
+    names: set[str] = set()
+    waiting = [entry]
+    while waiting:
+        file = folder / f"{waiting.pop()}.py"
+        if file.name not in names and file.is_file():
+            names.add(file.name)
+            waiting += _FLAT_IMPORT.findall(file.read_text("utf-8", "replace"))
+    return names
+
+
+def write_checkpoint_code(folder: Path) -> None:
+    sources = flat_sources(ENTRY_MODULE)
+    for name, source in sources.items():
+        (folder / f"{name}.py").write_text(source, "utf-8")
+    for name, text in zip(ENDPOINT_FILES, (sources["endpoint_handler"], REQUIREMENTS), strict=True):
+        if not (folder / name).exists():
+            (folder / name).write_text(text, "utf-8")

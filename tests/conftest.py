@@ -49,6 +49,8 @@ def trained(encoder, t5, tmp_path_factory):
     def checkpoint(model="hidec", multi_path=False):
         output = tmp_path_factory.mktemp("trained") / model
         rows, validation = ticket_rows(180, 0, multi_path), ticket_rows(60, 1, multi_path)
+        seen = {row["text"] for row in rows}
+        validation = [row for row in validation if row["text"] not in seen]
         options = {"encoder": t5 if model == "seq2tree" else encoder, "model": model, "recipe": "full"}
         train(rows, output, validation=validation, **options, **TINY_RATES, **QUICK)
         return output

@@ -45,6 +45,14 @@ def ticket_rows(count, seed=0, multi_path=False):
     return rows
 
 
+def distinct_rows(count, seed=0, multi_path=False):
+    """No text is a copy of another, whatever their seeds: each ends with its own number, spelled in filler words."""
+    rows = ticket_rows(count, seed, multi_path)
+    for number, row in enumerate(rows, 1000 * seed):
+        row["text"] += "".join(f" {FILLER[int(digit)]}" for digit in f"{number:05o}")
+    return rows
+
+
 def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path

@@ -23,7 +23,7 @@ from modeling_hidec.paths import along_fixed_routes
 from modeling_hidec.tensors import Choices
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
-from modeling_hidec.training.split import promise_rows
+from modeling_hidec.training.split import ValidationRoles
 
 TREE = Taxonomy.from_paths([[a, b] for a in "abc" for b in "xy"])
 
@@ -84,13 +84,6 @@ def test_fitting_recovers_a_temperature_and_a_curve():
     assert (np.diff(fitted) > 0).all()
 
 
-def test_promise_rows_are_a_third_and_share_no_text_with_the_others():
-    texts = np.array([f"text {n // 2}" for n in range(300)])
-    chosen = promise_rows(texts.tolist(), 0)
-    assert chosen.sum() == 100 and not set(texts[chosen]) & set(texts[~chosen])
-    assert not promise_rows(texts[:119].tolist(), 0).any()
-
-
 @pytest.mark.parametrize("kind", MODELS)
 @pytest.mark.parametrize("multi_path", [False, True])
 def test_calibrating_on_harder_data_mends_the_scores_and_keeps_a_promise(kind, multi_path, trained):
@@ -118,7 +111,9 @@ def test_a_rare_label_gets_a_bonus_if_validation_wants_it_and_never_a_penalty(mu
         biases[kites, 0] += shift
         before, corpus = biases.clone(), Corpus(model, Labelled([row["text"] for row in rows], labels))
         taught = 20 * [own for own in labels if kites not in own] if with_bonus else None
-        scores = fit_calibration(corpus, np.zeros(len(rows), bool), True, taught)
+        scores = fit_calibration(
+            corpus, ValidationRoles(np.ones(len(rows), bool), np.zeros(len(rows), bool)), True, taught
+        )
         return scores["macro_f1"], (biases - before)[kites, 0].item(), (biases - before)[:, 0].median().item()
 
     rows = ticket_rows(120, 2, multi_path)
@@ -144,7 +139,7 @@ def test_the_command_calibrates_in_place_and_keeps_other_files(trained, tmp_path
     assert main([*predict, "0.9"]) == 0
     assert json.loads(capsys.readouterr().out)["ids"] == ["Toys > Kites"]
     assert main([*predict, "0.999"]) == 2
-    assert "takes 4,093 rows" in capsys.readouterr().err
+    assert "takes at least 12,279 distinct validation rows" in capsys.readouterr().err
     assert (folder / "notes.txt").read_text() == "mine" and "calibrated on" in (folder / "README.md").read_text()
     assert {path.name for path in tmp_path.iterdir()} == {"model", "rows.jsonl"}
 

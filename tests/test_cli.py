@@ -36,11 +36,12 @@ def test_train_predict_and_evaluate(hidec, encoder, tmp_path):
 def test_predict_prints_one_line_per_text(hidec, trained):
     first, second = hidec("predict", trained(), "--text", "kites wind", "--text", "hello bye").out.splitlines()
     assert json.loads(first) == {
+        "row": 0,
         "labels": [["Toys", "Kites"]],
         "ids": ["Toys > Kites"],
         "scores": [pytest.approx(1, abs=0.2)],
     }
-    assert json.loads(second) == {"labels": [], "ids": [], "scores": []}
+    assert json.loads(second) == {"row": 1, "labels": [], "ids": [], "scores": []}
 
 
 @pytest.mark.parametrize("flags", [["--text-column", "a,c"], ["--text-column", "a", "--text-column", "c"]])

@@ -82,8 +82,33 @@ def test_mistakes_are_explained(exported, trained, tmp_path):
     with pytest.raises(HidecError, match="Explanations need"):
         exported[1].predict(["kites"], explain=True)
     (shutil.copytree(exported[1].name_or_path, tmp_path / "cut") / "head.onnx").write_bytes(b"\x08")
-    with pytest.raises(HidecError, match="Cannot load the export"):
+    with pytest.raises(HidecError, match=r"head\.onnx is not the file"):
         OnnxClassifier(tmp_path / "cut")
+
+
+def test_overwriting_keeps_the_users_files_and_all_files_follow_the_umask(exported, trained, tmp_path):
+    folder = shutil.copytree(exported[1].name_or_path, tmp_path / "onnx")
+    (folder / "notes.txt").write_text("mine")
+    export_onnx(trained("flat"), folder, overwrite=True, quiet=True)
+    assert (folder / "notes.txt").read_text() == "mine"
+    assert OnnxClassifier(folder).config.scores_every_node
+    assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("tables.safetensors", lambda data: data[:-400] + bytes(400), "tables.safetensors is not"),
+        ("taxonomy.json", lambda data: data.replace(b"Dolls", b"Balls"), "hidec update"),
+        ("tokenizer.json", lambda data: data.replace(b'"kites"', b'"bikes"'), "tokenizer.json is not"),
+        ("export.json", lambda data: data.replace(b'"threshold": 0.5', b'"threshold": "0.5"'), "threshold should be"),
+    ],
+)
+def test_a_damaged_export_is_refused(name, change, message, exported, tmp_path):
+    file = shutil.copytree(exported[1].name_or_path, tmp_path / "onnx") / name
+    file.write_bytes(change(file.read_bytes()))
+    with pytest.raises(HidecError, match=message):
+        OnnxClassifier(file.parent)
 
 
 def test_an_export_of_format_1_answers_as_it_did(tmp_path):

@@ -54,7 +54,8 @@ def with_words(seed, graph=False):
     parents = taxonomy.to_dict()["parents"]
     model = random_model(type(taxonomy)(taxonomy.ids, taxonomy.names, parents, descriptions), seed, lexical_tokens=99)
     labels = np.random.default_rng(seed).integers(len(taxonomy), size=(60, 2)).tolist()
-    lexical.add_lexicon(model, Corpus(model, Labelled(random_texts(seed + 1, 60), labels)), Progress(True))
+    corpus = Corpus(model, Labelled(random_texts(seed + 1, 60), labels))
+    lexical.add_lexicon(model, corpus, corpus.distinct_rows(np.arange(60)), Progress(True))
     return model
 
 

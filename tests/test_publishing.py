@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from unittest.mock import Mock
 
 import evaluate
 import pytest
@@ -25,6 +26,7 @@ from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import hierarchical_metrics, load, push, train
 from modeling_hidec.auto import MODELS
 from modeling_hidec.cli import main
+from modeling_hidec.prediction import run as prediction_run
 from modeling_hidec.training import run
 
 TEXTS = list(TOPICS.values())
@@ -83,11 +85,43 @@ def test_pushed_models_load_by_id_without_the_package_and_with_an_empty_cache(hu
 
 def test_state_caches_and_the_users_own_files_stay_at_home(hub, checkpoint):
     expected = set(contents(checkpoint))
-    for name in ("optimizer.pt", "training_args.bin", "trainer_state.json", "customers.csv", "notes.py"):
+    for name in ("optimizer.pt", "training_args.bin", "tokenizer-notes.txt", "customers.csv", "notes.py", "vocab.ttl"):
         (checkpoint / name).write_text("private")
     assert "/me/model/commit/" in push(checkpoint, "model")
     assert set(hub.files("me/model")) == expected
     assert hub.files("me/model")["model.safetensors"] == (checkpoint / "model.safetensors").read_bytes()
+
+
+def test_a_public_push_says_what_the_weights_reveal(hub, checkpoint, tmp_path, capsys):
+    assert main(["push", str(checkpoint), "me/secret", "--private"]) == 0
+    assert main(["push", str(checkpoint), "me/secret"]) == 0
+    assert "read back" not in capsys.readouterr().err
+    assert main(["push", str(checkpoint), "me/open"]) == 0
+    assert "stands in several rows can be read back" in capsys.readouterr().err
+    load(CHECKOUT / "tests/released/format-3/hidec").save_pretrained(tmp_path / "old")
+    assert main(["push", str(tmp_path / "old"), "me/old"]) == 0
+    assert "even a single training text" in capsys.readouterr().err
+
+
+def test_a_damaged_checkpoint_is_not_pushed(hub, checkpoint):
+    (checkpoint / "model.safetensors").write_bytes(b"cut")
+    with pytest.raises(HidecError, match="damaged"):
+        push(checkpoint, "me/model")
+    assert not hub.commits
+
+
+def test_a_resumed_prediction_never_mixes_two_revisions(hub, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(prediction_run, "WINDOW", 10)
+    command = ["predict", "me/model", str(write_rows(tmp_path / "rows.jsonl", ticket_rows(30))), "--output"]
+    push(trained("hidec"), "me/model", private=True)
+    with monkeypatch.context() as patch:
+        patch.setattr(prediction_run, "replacing", Mock(side_effect=KeyboardInterrupt))
+        assert main([*command, str(tmp_path / "resumed.jsonl")]) == 130
+    push(trained("flat"), "me/model", private=True)
+    assert main([*command, str(tmp_path / "resumed.jsonl")]) == 0
+    assert main(["predict", str(trained("flat")), *command[2:], str(tmp_path / "new.jsonl")]) == 0
+    assert (tmp_path / "resumed.jsonl").read_text() == (tmp_path / "new.jsonl").read_text()
 
 
 def test_an_edited_card_survives(hub, checkpoint):

@@ -6,12 +6,13 @@ import pytest
 import torch
 from datasets import Dataset
 from safetensors.torch import load_file
-from support import QUICK, random_model, run_python, ticket_rows, write_rows
+from support import QUICK, distinct_rows, random_model, run_python, ticket_rows, write_rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, train
 from modeling_hidec.training import accelerator, cost, loop
+from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.language import language_hint
@@ -199,7 +200,7 @@ def test_batches_hold_every_row_once_and_group_lengths():
 def test_the_split_keeps_rare_labels_in_training_and_copies_together():
     labels = [[n] for n in range(100)] + [[100]] * 200
     texts = [str(n) for n in range(100)] + [f"copy {n // 2}" for n in range(200)]
-    held = hold_out(texts, labels, 0)
+    held = hold_out(copy_groups(texts), labels, 0)
     assert held.sum() == 30 and not held[:100].any()
     assert (held[100::2] == held[101::2]).all()
 
@@ -214,7 +215,7 @@ def test_tiny_data_trains_without_validation(count, fit):
 def test_a_data_set_is_read_with_its_own_validation_split(fit, tmp_path):
     (tmp_path / "set").mkdir()
     for split, count in (("train", 30), ("validation", 12), ("test", 7)):
-        write_rows(tmp_path / "set" / f"{split}.jsonl", ticket_rows(count))
+        write_rows(tmp_path / "set" / f"{split}.jsonl", distinct_rows(count, seed=count))
     model, record = fit(str(tmp_path / "set"))
     assert (record["data"]["training_rows"], record["data"]["validation_rows"]) == (30, 12)
     assert evaluate(model, tmp_path / "set", quiet=True)["rows"] == 7

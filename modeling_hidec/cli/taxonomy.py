@@ -10,7 +10,7 @@ from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.summary import counts, tree_lines
 from constrained_generation.taxonomy import Taxonomy
 
-from ..outputs import replacing
+from ..outputs import check_output, replacing
 from .arguments import add_options
 
 TITLES = {"nodes": "Nodes", "top_level": "At the top level", "multi_parent": "With several parents", "depth": "Depth"}
@@ -29,6 +29,8 @@ def run(file: str, as_json: bool, depth: int, output: str | None, **options: Any
         raise HidecError(f"--depth must be 0 or more, not {depth}.")
     if output and not output.lower().endswith((".json", ".txt")):
         raise HidecError(f"Cannot tell what to write to {output}. End it in .json, or in .txt for path lines.")
+    if output:
+        check_output(output, file)
     with ExitStack() as stack:
         draft = stack.enter_context(replacing(output)) if output else None
         taxonomy = Taxonomy.from_file(file, **options)

@@ -1,14 +1,16 @@
 """Chooses the columns that hold the texts and the labels."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import permutations
-from typing import Any
+from typing import Any, TypeVar
 
 from constrained_generation.errors import HidecError
 from constrained_generation.readers.headers import find_columns, key_of, level_groups, level_of, words_of
 from constrained_generation.readers.messages import naming, quoted
 from constrained_generation.readers.text import clean
 
+from ..input_rows import cell_text, present_columns
 from .label_matching import Matcher
 from .options import ReadOptions, TextOptions
 from .rows import Table
@@ -26,10 +28,19 @@ _OTHER_LABELS = {
 }
 _ROW_NUMBERS = {"id", "index", "idx", "row", "no", "nr", "unnamed0", "column1"}
 
+Options = TypeVar("Options", bound=TextOptions)
+
 
 def is_column_name(cell: str) -> bool:
     key = key_of(cell)
     return key in (*_HEADINGS, *_TEXTS, *_BODIES, *_LABELS, "id") or key in _OTHER_LABELS or level_of(cell) is not None
+
+
+def like_training(options: Options, table: Table, trained_columns: Sequence[str] | None) -> Options:
+    """Unless the user names the text columns, they are those of a model's training that the table has."""
+    if options.text_column:
+        return options
+    return replace(options, text_column=present_columns(trained_columns, table.columns, table.name) or None)
 
 
 def text_columns(table: Table, options: TextOptions, taken: Sequence[str] = ()) -> list[str]:
@@ -106,16 +117,14 @@ def text_of(place: str, row: Mapping[str, Any], columns: Sequence[str], verbatim
     """The cells joined by line breaks, and tidied unless `verbatim`. A list of tokens is joined by spaces."""
     if not any(column in row for column in columns):
         raise HidecError(
-            f"{place}: there is no {columns[0]!r}, only {quoted(list(row))}. Add it, or give --text-column."
+            f"{place}: there is no {columns[0]!r}, only {quoted(list(row)) or 'an empty row'}. Add it, or give --text-column."
         )
     parts = []
     for column in columns:
         cell = row.get(column)
-        if isinstance(cell, list) and all(isinstance(token, str) for token in cell):
-            cell = " ".join(cell)
-        if not isinstance(cell, str | int | float | None):
+        text = cell_text(cell)
+        if text is None:
             raise HidecError(f"{place}: {column!r} should hold a text, but holds {cell!r:.60}. See --text-column.")
-        text = "" if cell is None else str(cell)
         parts.append(text if verbatim else clean(text).replace("\r\n", "\n").replace("\r", "\n"))
     return "\n".join(filter(None, parts))
 

@@ -9,6 +9,7 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.readers.text import File
 
+from ..input_rows import has_splits
 from .objects import object_table
 from .options import TextOptions
 from .rows import Table
@@ -20,7 +21,7 @@ _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 def is_data_set(source: Any) -> bool:
     """Whether `source` is a folder, a Hub name or a `DatasetDict`, which may have several splits."""
     if not isinstance(source, str | os.PathLike):
-        return isinstance(source, Mapping) and any(hasattr(split, "features") for split in source.values())
+        return has_splits(source)
     path = os.fspath(source)
     is_name = _HUB_NAME.fullmatch(path) and not _FILE_NAME.search(path) and not os.path.exists(path)
     return os.path.isdir(path) or bool(is_name)

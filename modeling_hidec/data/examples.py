@@ -1,9 +1,10 @@
 """Texts and their labels, from any source."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress, islice
+from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.lookup import Label, fold
@@ -14,10 +15,11 @@ from constrained_generation.taxonomy import Taxonomy
 
 from ..node_sets import NodeSets
 from ..progress import Progress
-from .columns import label_columns, text_columns, text_of
+from .columns import label_columns, like_training, text_columns, text_of
 from .label_cells import labels_of
 from .label_inference import infer_paths
 from .label_matching import Matcher, Matches
+from .objects import object_table
 from .options import ReadOptions, TextOptions
 from .tables import Source, open_table
 
@@ -31,6 +33,7 @@ class Examples:
     options: ReadOptions = field(default_factory=ReadOptions)
     notes: list[str] = field(default_factory=list)
     """What was detected, to tell the user."""
+    text_columns: list[str] = field(default_factory=list)
 
     def resolve(self, taxonomy: Taxonomy) -> NodeSets:
         """Each row's nodes, without those that another of them implies."""
@@ -84,12 +87,19 @@ def _is_settled(matches: Matches) -> bool:
     return all(len(nodes) == 1 for _, nodes in matches)
 
 
-def read_examples(source: Source, options: ReadOptions, split: str, taxonomy: Taxonomy | None = None) -> Examples:
-    """A `taxonomy` helps to find a column of labels whose name says nothing."""
-    examples = Examples([], [], [], options)
+def read_examples(
+    source: Source,
+    options: ReadOptions,
+    split: str,
+    taxonomy: Taxonomy | None = None,
+    trained_columns: Sequence[str] | None = None,
+) -> Examples:
+    """A `taxonomy` helps to find a column of labels whose name says nothing. `trained_columns` are a model's texts."""
     with open_table(source, options, split) as table:
-        for_labels = label_columns(table, options, Matcher(taxonomy, options) if taxonomy else None)
-        for_texts = text_columns(table, options, for_labels)
+        chosen = like_training(options, table, trained_columns)
+        for_labels = label_columns(table, chosen, Matcher(taxonomy, options) if taxonomy else None)
+        for_texts = text_columns(table, chosen, for_labels)
+        examples = Examples([], [], [], options, text_columns=for_texts)
         for place, row in table.records():
             examples.texts.append(text_of(place, row, for_texts))
             examples.labels.append(labels_of(place, row, for_labels))
@@ -105,11 +115,18 @@ def read_examples(source: Source, options: ReadOptions, split: str, taxonomy: Ta
     return examples
 
 
-def read_texts(source: Source, options: TextOptions) -> Iterator[str]:
+def read_texts(
+    source: Source, options: TextOptions | None = None, trained_columns: Sequence[str] | None = None
+) -> Iterator[str]:
     """The texts alone, streamed."""
+    options = options or TextOptions()
     with open_table(source, options, "test") as table:
-        columns = text_columns(table, options)
+        columns = text_columns(table, like_training(options, table, trained_columns))
         yield from (text_of(place, row, columns) for place, row in table.records())
+
+
+def detect_text_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
+    return text_columns(object_table(rows), TextOptions())
 
 
 def with_taxonomy(

@@ -23,8 +23,9 @@ class JsonLinesWriter:
     def __init__(self, file: TextIO, taxonomy: Taxonomy, explain: bool) -> None:
         self._file, self._has_codes, self._explain = file, any(taxonomy.codes), explain
 
-    def write(self, record: Record, answers: list[Answer]) -> None:
+    def write(self, number: int, record: Record, answers: list[Answer]) -> None:
         line: dict[str, Any] = {
+            "row": number,
             "labels": [answer["path"] for answer in answers],
             "ids": [answer["id"] for answer in answers],
             "scores": [round(answer["score"], 6) for answer in answers],
@@ -57,7 +58,7 @@ class TableWriter:
         header = [re.sub(r" ?\(column \d+\)$", "", column) for column in table.columns]
         self._writer.writerow([self._kept(name) for name in header] + added)
 
-    def write(self, record: Record, answers: list[Answer]) -> None:
+    def write(self, number: int, record: Record, answers: list[Answer]) -> None:
         place, row = record
         if extra := [column for column in row if column not in self._known]:
             raise HidecError(

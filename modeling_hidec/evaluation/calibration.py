@@ -20,6 +20,7 @@ from ..paths import Paths
 from ..promise import SCORES, evidence_of
 from ..tensors import Choices
 from ..training.corpus import Corpus
+from ..training.split import ValidationRoles
 from ..training.validation import best_threshold, score_corpus
 from ..words import FACTORS
 from .answers import outcomes
@@ -43,28 +44,28 @@ def reset_calibration(model: HierarchicalClassifier) -> None:
 
 
 def fit_calibration(
-    corpus: Corpus, promising: Bools, tune: bool, taught: list[list[int]] | None = None
+    corpus: Corpus, roles: ValidationRoles, tune: bool, taught: list[list[int]] | None = None
 ) -> dict[str, Any]:
     """Calibrate the corpus's model, and return its scores on all the rows.
 
-    The `promising` rows fit nothing: they only test the finished model. `tune` also chooses the threshold.
+    `tune` also chooses the threshold.
     With `taught`, the training rows' labels, HiDEC's biases also make up for how few rows a label had.
     """
     model, config, taxonomy = corpus.model, corpus.model.config, corpus.model.taxonomy
     reset_calibration(model)
     has_choices = config.decides_one_path or isinstance(model, HiDecForHierarchicalClassification)
     if has_choices and not getattr(config, "paper_rule", False):
-        _weigh(corpus, (~promising).nonzero()[0], taught)
+        _weigh(corpus, roles.fits.nonzero()[0], taught)
 
     paths, gold = score_corpus(corpus, FLOOR), NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
-    config.calibration = {"status": "fitted", "rows": int((~promising).sum()), "curve": None, "evidence": None}
+    config.calibration = {"status": "fitted", "rows": int(roles.fits.sum()), "curve": None, "evidence": None}
     if not config.decides_one_path:
         rows, nodes, scores = paths.scored_nodes(2 * FLOOR)
-        config.calibration["curve"] = fit_curve(scores[~promising[rows]], gold.contains(rows, nodes)[~promising[rows]])
+        config.calibration["curve"] = fit_curve(scores[roles.fits[rows]], gold.contains(rows, nodes)[roles.fits[rows]])
         if tune:
-            config.threshold = best_threshold(model, paths, gold, ~promising)
-    if promising.any():
-        config.calibration["evidence"] = gather_evidence(taxonomy, model.rule(), paths, gold, promising)
+            config.threshold = best_threshold(model, paths, gold, roles.fits)
+    if roles.tests.any():
+        config.calibration["evidence"] = gather_evidence(taxonomy, model.rule(), paths, gold, roles.tests)
     return score(taxonomy, gold, model.rule().node_sets(paths, taxonomy))
 
 

@@ -1,6 +1,8 @@
 """Calibrates a saved model again, on other data."""
 
+import math
 import os
+import warnings
 from typing import Any
 
 from constrained_generation.errors import HidecError
@@ -13,12 +15,16 @@ from ..loading import load
 from ..options import take
 from ..progress import Progress
 from ..promise import describe_promise
+from ..training.copies import copy_groups
 from ..training.corpus import Corpus
 from ..training.inputs import Labelled
 from ..training.saving import record_of, save_checkpoint
-from ..training.split import LEAST, promise_rows
+from ..training.split import LEAST, assign_roles
 from ..training.workspace import Workspace
 from .calibration import fit_calibration
+
+LEAST_SUSPECT_GAIN = 3.0
+"""Points of micro-F1 above the recorded validation."""
 
 
 def calibrate(
@@ -37,27 +43,51 @@ def calibrate(
     """
     reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
     if not isinstance(model, str | os.PathLike) and output is None:
-        _fit(model, data, reading, progress)
+        _fit(model, data, reading, record_of(model), progress)
         return model
     classifier = load(model) if isinstance(model, str | os.PathLike) else model
     in_place = output is None
     if in_place and not os.path.isdir(classifier.name_or_path):
         raise HidecError(f"{model} is on the Hub, and cannot be changed in place. Give --output.")
     with Workspace(output or classifier.name_or_path, overwrite or in_place) as workspace:
-        scores, record = _fit(classifier, data, reading, progress), record_of(classifier)
-        record |= {"scores": scores, "threshold": classifier.config.threshold} if record else {}
-        save_checkpoint(classifier, record, workspace, keep_files=in_place)
+        record = record_of(classifier)
+        scores = _fit(classifier, data, reading, record, progress)
+        if record:
+            record |= {"scores": scores, "threshold": classifier.config.threshold}
+        save_checkpoint(classifier, record, workspace)
     progress.say(f"Saved in {workspace.output}.")
     return classifier
 
 
-def _fit(model: HierarchicalClassifier, data: Source, reading: ReadOptions, progress: Progress) -> dict[str, Any]:
+def _fit(
+    model: HierarchicalClassifier, data: Source, reading: ReadOptions, record: dict[str, Any], progress: Progress
+) -> dict[str, Any]:
+    """Returns the scores to record."""
     taxonomy = model.taxonomy
-    _, [examples] = with_taxonomy([read_examples(data, reading, "validation", taxonomy)], taxonomy, progress)
+    examples = read_examples(data, reading, "validation", taxonomy, model.config.text_columns)
+    _, [examples] = with_taxonomy([examples], taxonomy, progress)
     if len(examples.texts) < LEAST:
         raise HidecError(f"Calibration needs at least {LEAST} rows, and there are {len(examples.texts)}.")
     corpus = Corpus(model, Labelled(examples.texts, examples.resolve(taxonomy).to_lists()))
     tune = not getattr(model.config, "paper_rule", False)
-    scores = fit_calibration(corpus, promise_rows(examples.texts, 0), tune)
+    roles = assign_roles(examples.texts, copy_groups(examples.texts, model.tokenize), seed=0)
+    scores = fit_calibration(corpus, roles, tune)
     progress.say(describe_promise(model.config.calibration, model.config.decides_one_path))
+    recorded = record.get("scores")
+    if recorded and _is_far_above(scores, recorded):
+        warnings.warn(
+            f"These rows score a micro-F1 of {scores['micro_f1']:.1f}, far above the {recorded['micro_f1']:.1f} of the "
+            "model's validation. If it was trained on them, its scores are now too sure and no promised precision "
+            "holds. Calibrate again on rows that it has not seen.",
+            stacklevel=3,
+        )
+        return recorded
     return scores
+
+
+def _is_far_above(scores: dict[str, Any], recorded: dict[str, Any]) -> bool:
+    """By over two standard errors, with each micro-F1 taken as the share of its rows that are right."""
+    rows = scores["rows"] + recorded["rows"]
+    pooled = (scores["micro_f1"] * scores["rows"] + recorded["micro_f1"] * recorded["rows"]) / rows
+    variance = pooled * max(0, 100 - pooled) * (1 / scores["rows"] + 1 / recorded["rows"])
+    return scores["micro_f1"] - recorded["micro_f1"] > max(LEAST_SUSPECT_GAIN, 2 * math.sqrt(variance))

@@ -14,7 +14,7 @@ from ..data.tables import Source
 from ..decisions import Rule
 from ..opening import open_model
 from ..options import take
-from ..outputs import replacing
+from ..outputs import check_output, replacing
 from ..paths import Paths, join_batches
 from ..predictor import WINDOW, Predictor
 from ..progress import Progress
@@ -44,11 +44,14 @@ def evaluate(
     `options` say how to read the data.
     """
     reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
+    if report:
+        check_output(report, data)
     with replacing(report) if report else nullcontext() as page:
         classifier = open_model(model) if isinstance(model, str | os.PathLike) else model
         taxonomy = classifier.taxonomy
         rule = classifier.decision_rule(None, leaves_only, threshold, max_depth, precision, min_score)
-        _, [examples] = with_taxonomy([read_examples(data, reading, "test", taxonomy)], taxonomy, progress)
+        examples = read_examples(data, reading, "test", taxonomy, classifier.config.text_columns)
+        _, [examples] = with_taxonomy([examples], taxonomy, progress)
         labels = examples.resolve(taxonomy)
         paths = _score_texts(classifier, examples.texts, rule, progress)
         gold, calibrated = labels.with_ancestors(taxonomy), rule.calibrated(paths)

@@ -15,21 +15,23 @@ from constrained_generation.arrays import Floats, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
-from ..batching import grid_of, padded, shortened, windows
+from ..batching import encode_beginnings, grid_of, padded, shortened, windows
 from ..decisions import Rule
+from ..digests import SavedDigests
 from ..flat_search import flat_paths
 from ..lexicon import Bag, Lexicon, Tokens
-from ..opening import EXPORT_FILE
+from ..own_files import EXPORT_FILE
 from ..paths import Paths
 from ..predictor import Predictor
 from ..search import Level, Search, Step
+from ..setting_checks import check_settings
 from ..subhierarchy import label_logits, own_tokens
 from ..words import Words
 from .extra import require
 
-FORMAT_VERSION = 2
-VERSION_1 = {"lexical_fading": 0.0, "lexical_matches": 64, "parent_weight": 0.0}
-"""The settings that it lacks."""
+FORMAT_VERSION = 3
+DEFAULTS = {"lexical_fading": 0.0, "lexical_matches": 64, "parent_weight": 0.0, "text_columns": None}
+"""For the settings that older versions lack."""
 ENCODER_FILE, HEAD_FILE, TABLES_FILE = "encoder.onnx", "head.onnx", "tables.safetensors"
 TOKENS_AT_ONCE = 512
 SLOWER = ("SkipLayerNormFusion",)
@@ -46,6 +48,7 @@ class OnnxClassifier(Predictor):
     def __init__(self, folder: str | os.PathLike[str], threads: int | None = None) -> None:
         runtime, folder = require("onnxruntime"), Path(folder)
         self.name_or_path = os.fspath(folder)
+        self.folder = folder
         options, from_outside = runtime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
         options.intra_op_num_threads = threads or (int(from_outside) if from_outside.isdecimal() else 0)
         options.add_session_config_entry("session.force_spinning_stop", "1")  # Or two idle sessions slow each other.
@@ -53,9 +56,14 @@ class OnnxClassifier(Predictor):
             settings = json.loads((folder / EXPORT_FILE).read_text("utf-8"))
             if settings["format_version"] not in range(1, FORMAT_VERSION + 1):
                 raise HidecError(f"The export has format version {settings['format_version']!r}. Upgrade hidec.")
+            check_settings(settings, os.fspath(folder / EXPORT_FILE))
+            digests = SavedDigests(self.name_or_path, settings)
+            digests.check_files(folder)
             taxonomy = Taxonomy.from_dict(json.loads((folder / "taxonomy.json").read_text("utf-8")))
-            self.config = SimpleNamespace(**VERSION_1 | settings, taxonomy=taxonomy)
+            digests.check_taxonomy(taxonomy)
+            self.config = SimpleNamespace(**DEFAULTS | settings, taxonomy=taxonomy)
             self._tokenizer = Tokenizer.from_file(os.fspath(folder / "tokenizer.json"))
+            digests.check_vocabulary(self._tokenizer.get_vocab())
             self._tables = load_file(folder / TABLES_FILE)
             self._encoder, self._head = (
                 runtime.InferenceSession(folder / name, options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER)
@@ -68,7 +76,8 @@ class OnnxClassifier(Predictor):
         self._lexicon = Lexicon(*(self._tables[name] for name in Lexicon._fields)) if "keys" in self._tables else None
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        rows = (encoding.ids or [self.config.pad_id] for encoding in self._tokenizer.encode_batch_fast(texts))
+        encodings = encode_beginnings(self._tokenizer.encode_batch_fast, texts, self.config.read_tokens)
+        rows = (encoding.ids or [self.config.pad_id] for encoding in encodings)
         return [list(shortened(ids, most, self.config.closing_tokens)) for ids in rows]
 
     def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 from torch import Tensor, nn
 
 from constrained_generation.errors import HidecError
@@ -20,12 +20,13 @@ from constrained_generation.errors import HidecError
 from ..bigru import BiGruModel
 from ..classifier import HierarchicalClassifier
 from ..configuration_base import TAXONOMY_FILE
+from ..digests import digests_of
 from ..encoder_classifier import EncoderClassifier
 from ..hierarchy_decoder import Grid
 from ..loading import first_line, load
 from ..modeling_hidec import HiDecForHierarchicalClassification
-from ..opening import EXPORT_FILE, is_export
-from ..outputs import new_folder
+from ..output_folder import EXPORT, OutputFolder
+from ..own_files import EXPORT_FILE
 from ..progress import Progress
 from ..tensors import Text
 from ..words import FACTORS
@@ -35,7 +36,7 @@ from .runtime import ENCODER_FILE, FORMAT_VERSION, HEAD_FILE, TABLES_FILE, OnnxC
 SETTINGS = (
     *("threshold", "calibration", "beam", "decides_one_path", "implies_ancestors", "scores_every_node"),
     *("max_tokens", "read_tokens", "window_tokens", "pooled_text", "paper_rule", "hierarchy_mask", "ancestor_repair"),
-    *("logit_scale", "lexical_fading", "lexical_matches", *FACTORS),
+    *("logit_scale", "lexical_fading", "lexical_matches", "text_columns", *FACTORS),
 )
 
 
@@ -50,7 +51,7 @@ def export_onnx(
     """Write the folder `output`, and return it opened. `int8` quantises the encoder's matrices."""
     for module in ("onnx", "onnxscript", "onnxruntime"):
         require(module)
-    with new_folder(output, replace=overwrite and is_export(output)) as folder:
+    with OutputFolder(output, EXPORT, overwrite) as target, target.writing() as folder:
         own = (
             (load(model, "cpu") if isinstance(model, str | os.PathLike) else copy.deepcopy(model).cpu()).float().eval()
         )
@@ -177,7 +178,8 @@ def _write_data(model: Any, folder: Path, int8: bool) -> None:
             tables[name] = np.zeros(absent[name], np.float32) if table is None else table.weight.detach().numpy()
     else:
         tables["may_end"] = model.may_end.numpy()
-    save_file(tables, folder / TABLES_FILE)
+    (folder / TABLES_FILE).write_bytes(save(tables))  # `save_file` would make it private.
+    settings["digests"] = digests_of(folder.iterdir(), taxonomy, model.tokenizer.backend_tokenizer.get_vocab())
     taxonomy.save(folder / TAXONOMY_FILE)
     model.call_tokenizer("a", config.read_tokens)  # This sets the truncation, and turns the padding off.
     model.tokenizer.backend_tokenizer.save(os.fspath(folder / "tokenizer.json"))

@@ -24,7 +24,7 @@ class Journal:
 
     def __enter__(self) -> Self:
         try:
-            self.folder.mkdir(exist_ok=True)
+            self.folder.mkdir(0o700, exist_ok=True)  # The output may be private.
             self._stack.enter_context(FileLock(self._lock_path, timeout=0))
             self._path.touch()
             self._file = self._stack.enter_context(self._path.open("r+b"))

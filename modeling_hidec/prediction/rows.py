@@ -6,15 +6,19 @@ from constrained_generation.errors import HidecError
 from constrained_generation.readers.headers import find_columns
 from constrained_generation.readers.messages import naming
 
-from ..data.columns import text_columns, text_of
+from ..data.columns import like_training, text_columns, text_of
 from ..data.options import LimitColumns, TextOptions
 from ..data.rows import Record, Table, is_blank
-from ..predictor import Predictor, Row
+from ..input_rows import Row
+from ..predictor import Predictor
 from ..scope import LIMITS
 
 
 class RowReader:
-    def __init__(self, table: Table, reading: TextOptions, limits: LimitColumns, verbatim: bool) -> None:
+    def __init__(
+        self, model: Predictor, table: Table, reading: TextOptions, limits: LimitColumns, verbatim: bool
+    ) -> None:
+        reading = like_training(reading, table, model.config.text_columns)
         named = {name: getattr(limits, f"{name}_column") for name in LIMITS}
         with naming(table.name):
             self.limits = {

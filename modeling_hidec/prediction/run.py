@@ -5,9 +5,8 @@ import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
-from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
 
@@ -15,8 +14,8 @@ from ..data.options import LimitColumns, TextOptions
 from ..data.predictions import JsonLinesWriter, TableWriter
 from ..data.rows import Record, Table
 from ..data.tables import Source, open_table
-from ..opening import EXPORT_FILE
-from ..outputs import is_plain_file, replacing
+from ..outputs import check_output, explaining_full_disk, is_plain_file, replacing
+from ..own_files import checkpoint_files, export_files
 from ..predictor import WINDOW, Predictor
 from ..progress import Progress
 from .journal import Journal
@@ -24,7 +23,13 @@ from .processes import Processes, launched
 from .rows import RowReader
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
-SETTINGS_FILES = ("config.json", "taxonomy.json", "tokenizer.json", EXPORT_FILE)
+WINDOW_CHARACTERS = 2**23
+"""A window of long documents ends early, so that memory does not grow with their length."""
+
+
+class Window(NamedTuple):
+    first_row: int
+    records: list[Record]
 
 
 def predict_table(
@@ -45,19 +50,25 @@ def predict_table(
         processes = stack.enter_context(launched())
         if processes.total > 1 and (not is_file or source == "-"):
             raise HidecError("Several processes need a file to read, and a file as --output.")
-        journal = stack.enter_context(Journal(output, processes.own)) if output and is_file else None
         table = stack.enter_context(open_table(source, reading, "test"))
-        reader, progress = RowReader(table, reading, limits, options["explain"]), Progress(quiet or processes.own > 0)
-        if len(table.columns) > 1:
-            progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
+        journal = None
+        if output and is_file:
+            is_kept_whole = suffix in DELIMITERS and table.is_delimited and not table.has_title
+            check_output(output, None if is_kept_whole else source)
+            journal = stack.enter_context(Journal(output, processes.own))
 
         model = open_model(processes.device)
+        reader = RowReader(model, table, reading, limits, options["explain"])
+        progress = Progress(quiet or processes.own > 0)
+        if len(table.columns) > 1:
+            progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
         if model.config.calibration and not model.is_calibrated:
             progress.say("This model's scores are not calibrated. `hidec calibrate` fits them to labelled rows.")
         job = _Job(model, table, reader, DELIMITERS.get(suffix), options)
         windows = _windows(table, Progress(progress.quiet or (not output and sys.stdout.isatty())))
         if journal is not None:
-            _write_file(job, windows, journal, processes, progress)
+            with explaining_full_disk(journal.output):
+                _write_file(job, windows, journal, processes, progress)
             return
         file = (
             stack.enter_context(open(output, "w", encoding="utf-8", errors="replace", newline=""))
@@ -65,8 +76,8 @@ def predict_table(
             else sys.stdout
         )
         file.write(job.header)
-        for records in windows:
-            file.write(job.answer(records))
+        for window in windows:
+            file.write(job.answer(window))
             file.flush()
 
 
@@ -80,17 +91,19 @@ class _Job:
             if delimiter
             else JsonLinesWriter(self._text, model.taxonomy, options["explain"])
         )
-        self.header, self._fingerprint = self._drain(), _fingerprint(model.name_or_path, model.config)
+        self.header, self._fingerprint = self._drain(), _fingerprint(model.folder)
 
-    def answer(self, records: list[Record]) -> str:
-        rows = [self.reader.read(self.model, record) for record in records]
-        for record, answers in zip(records, self.model.predict(rows, **self.options), strict=True):
-            self._writer.write(record, answers)
+    def answer(self, window: Window) -> str:
+        rows = [self.reader.read(self.model, record) for record in window.records]
+        answers = self.model.predict(rows, **self.options)
+        for number, (record, own) in enumerate(zip(window.records, answers, strict=True), window.first_row):
+            self._writer.write(number, record, own)
         return self._drain()
 
-    def digest(self, records: list[Record]) -> str:
+    def digest(self, window: Window) -> str:
         """Equal only where the output would be."""
-        facts = self._fingerprint, self.options, vars(self.reader), self.header, [row for _, row in records]
+        rows = [row for _, row in window.records]
+        facts = self._fingerprint, self.options, vars(self.reader), self.header, window.first_row, rows
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
     def _drain(self) -> str:
@@ -100,35 +113,41 @@ class _Job:
         return text
 
 
-def _fingerprint(source: str, config: Any) -> object:
-    """It changes with the model's files: by their sizes and times, or on the Hub by their commit."""
-    files = sorted(
-        file
-        for file in Path(source).glob("*")
-        if file.suffix in (".safetensors", ".onnx") or file.name in SETTINGS_FILES
-    )
-    return getattr(config, "_commit_hash", None), [(f.name, f.stat().st_size, f.stat().st_mtime_ns) for f in files]
+def _fingerprint(folder: Path | None) -> object:
+    """It changes with the sizes and times of the model's files. A Hub model's folder is named after its commit."""
+    assert folder is not None
+    files = [folder / name for name in sorted(checkpoint_files(folder) | export_files(folder))]
+    return folder.resolve().name, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
 
 
-def _windows(table: Table, progress: Progress) -> Iterator[list[Record]]:
-    records = table.records()
+def _windows(table: Table, progress: Progress) -> Iterator[Window]:
+    window = Window(0, [])
+    characters = 0
     with progress.bar("Predicting", None, "text") as bar:
-        while window := list(islice(records, WINDOW)):
+        for number, record in enumerate(table.records()):
+            window.records.append(record)
+            characters += sum(len(cell) for cell in record[1].values() if isinstance(cell, str))
+            if len(window.records) == WINDOW or characters >= WINDOW_CHARACTERS:
+                yield window
+                bar.update(len(window.records))
+                window = Window(number + 1, [])
+                characters = 0
+        if window.records:
             yield window
-            bar.update(len(window))
 
 
 def _write_file(
-    job: _Job, windows: Iterator[list[Record]], journal: Journal, processes: Processes, progress: Progress
+    job: _Job, windows: Iterator[Window], journal: Journal, processes: Processes, progress: Progress
 ) -> None:
-    digests, kept = [], 0
-    for number, records in enumerate(windows):
-        digests.append(job.digest(records))
+    digests = []
+    kept = 0
+    for number, window in enumerate(windows):
+        digests.append(job.digest(window))
         if number % processes.total == processes.own:
             if journal.skip(digests[-1]):
-                kept += len(records)
+                kept += len(window.records)
             else:
-                journal.add(digests[-1], job.answer(records).encode("utf-8", "replace"))
+                journal.add(digests[-1], job.answer(window).encode("utf-8", "replace"))
     progress.say(f"Resumed: {kept:,} rows were already answered." if kept else "")
     processes.wait()
     if processes.own == 0:

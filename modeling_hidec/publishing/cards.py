@@ -13,22 +13,43 @@ from constrained_generation.taxonomy import Taxonomy
 from hub_cards.dataset_card import dataset_card
 from hub_cards.model_card import model_card
 
+from ..own_files import RECORD_FILE
 from .options import CardOptions
 
-RECORD_FILE, DATA_FILE = "training.json", "rows.json"
+DATA_FILE = "rows.json"
+RECORD_VERSION = 1
+"""Of that file and of `training.json`."""
 
 
 def checkpoint_card(folder: Path, repo_id: str | None = None, given: CardOptions = CardOptions()) -> str:  # noqa: B008
     config = read_json(folder / "config.json")
-    training = read_json(folder / RECORD_FILE) if (folder / RECORD_FILE).exists() else {}
+    training = read_record(folder)
     facts = {"model": config["model_type"].removeprefix("hidec-"), "config": config, "training": training}
     facts["dataset"] = training.get("data", {}).get("hub_name")
     return model_card(facts | _shared_facts(folder, training.get("card", {}), given), repo_id)
 
 
 def data_set_card(folder: Path, repo_id: str | None = None, given: CardOptions = CardOptions()) -> str:  # noqa: B008
-    record = read_json(folder / DATA_FILE)
+    record = _read_versioned(folder / DATA_FILE)
     return dataset_card({"splits": record["splits"]} | _shared_facts(folder, record["card"], given), repo_id)
+
+
+def read_record(folder: Path) -> dict[str, Any]:
+    """A checkpoint's `training.json`, which is empty if there is none."""
+    file = folder / RECORD_FILE
+    return _read_versioned(file) if file.exists() else {}
+
+
+def _read_versioned(file: Path) -> dict[str, Any]:
+    record = read_json(file)
+    version = record.get("format_version") if isinstance(record, dict) else None
+    if version is None:
+        raise HidecError(f"{file} has no format version, so hidec did not write it. Move it away.")
+    if version != RECORD_VERSION:
+        raise HidecError(
+            f"{file} has format version {version!r}, and this release reads {RECORD_VERSION}. Upgrade hidec."
+        )
+    return record
 
 
 def read_json(file: Path) -> dict[str, Any]:

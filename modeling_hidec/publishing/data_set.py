@@ -15,9 +15,9 @@ from ..data.examples import read_examples, with_taxonomy
 from ..data.options import ReadOptions
 from ..data.tables import Source
 from ..options import take
-from ..outputs import new_folder
+from ..output_folder import OutputFolder
 from ..progress import Progress
-from .cards import DATA_FILE, data_set_card
+from .cards import DATA_FILE, RECORD_VERSION, data_set_card
 from .options import CardOptions
 
 TEXTS = pyarrow.list_(pyarrow.string())
@@ -36,7 +36,7 @@ def export_dataset(
     """Write each split as Parquet, with the taxonomy and a card. `options` are the flags of `hidec dataset`."""
     card, reading = take(CardOptions, options), take(ReadOptions, options, last=True)
     sources = {name: s for name, s in {"train": data, "validation": validation, "test": test}.items() if s is not None}
-    with new_folder(output) as folder:
+    with OutputFolder(output) as target, target.writing() as folder:
         given = Taxonomy.from_file(taxonomy) if isinstance(taxonomy, str | os.PathLike) else taxonomy
         parts = [read_examples(source, reading, name, given) for name, source in sources.items()]
         tree, parts = with_taxonomy(parts, given, Progress())
@@ -47,6 +47,6 @@ def export_dataset(
             parquet.write_table(pyarrow.table([part.texts, ids, paths], schema=SCHEMA), folder / f"{name}.parquet")
             splits[name] = {"rows": len(rows), "labels": sum(map(len, rows)), "unlabelled": rows.count([])}
         tree.save(folder / "taxonomy.json")
-        record = {"format_version": 1, "splits": splits, "card": asdict(card)}
+        record = {"format_version": RECORD_VERSION, "splits": splits, "card": asdict(card)}
         (folder / DATA_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
         (folder / CARD).write_text(data_set_card(folder), "utf-8", "replace")

@@ -6,7 +6,7 @@ from pathlib import Path
 from hub_cards.metric_card import metric_card
 from hub_cards.uploading import CARD
 
-from ..outputs import new_folder
+from ..output_folder import OutputFolder
 from ..remote_code import flat_sources
 
 SCRIPT = "metric_script"
@@ -16,7 +16,7 @@ def export_metric(output: str | os.PathLike[str]) -> None:
     """`evaluate` runs the script that is named like the folder, and fetches only the files that it imports itself."""
     sources = flat_sources(SCRIPT, Path(__file__).parents[1] / "evaluation")
     imports = "".join(f"from .{name} import __doc__ as _\n" for name in sources if name != SCRIPT)
-    with new_folder(output) as folder:
+    with OutputFolder(output) as target, target.writing() as folder:
         for name, source in sources.items():
             (folder / f"{name}.py").write_text(source + f"\n\n{imports}" * (name == SCRIPT), "utf-8")
         (folder / CARD).write_text(metric_card(), "utf-8")

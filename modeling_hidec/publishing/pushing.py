@@ -12,23 +12,22 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from constrained_generation.taxonomy import Taxonomy
 from hub_cards.authorship import is_edited
 from hub_cards.metric_card import metric_card
+from hub_cards.model_card import what_weights_reveal
 from hub_cards.uploading import CARD, Destination, UploadError
 
+from ..digests import SavedDigests
 from ..options import take
-from ..remote_code import ENTRY_MODULE, flat_sources
-from .cards import DATA_FILE, RECORD_FILE, checkpoint_card, data_set_card
+from ..own_files import CONFIG_FILE, RECORD_FILE, checkpoint_files
+from ..remote_code import ENDPOINT_FILES, ENTRY_MODULE, flat_sources
+from .cards import DATA_FILE, checkpoint_card, data_set_card, read_json
 from .metric import metric_files
 from .options import CardOptions, HubOptions
 
 WEIGHTS = "model.safetensors"
-CHECKPOINT_FILES = (
-    *("config.json", "generation_config.json", "taxonomy.json", RECORD_FILE, "model*.safetensors*", "LICENSE*"),
-    *("tokenizer*", "special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.jinja"),
-    *("handler.py", "requirements.txt"),
-)
-"""Besides the code, only these leave the machine: no optimizer state, cache or file of the user's own."""
+SLOW_TOKENIZER_FILES = ("special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.codes")
 
 
 def push(folder: str | os.PathLike[str], repo_id: str, *, token: str | None = None, **options: Any) -> str:
@@ -49,10 +48,13 @@ def push_folder(
         if given != CardOptions():
             warnings.warn(f"{folder / CARD} is edited, so add the licence and language to it yourself.", stacklevel=3)
         card = lambda _: local  # noqa: E731
+    destination = Destination(repo_id, kind, hub.private or None, hub.revision, token)
     with _as_hidec_error():
-        return Destination(repo_id, kind, hub.private or None, hub.revision, token).upload(
-            files, card, hub.replace_card, **commit
-        )
+        full_id = destination.prepare(bool(commit.get("create_pr")))
+        revealed = what_weights_reveal(read_json(folder / CONFIG_FILE)) if kind == "model" else ""
+        if revealed and not destination.is_private(full_id):
+            warnings.warn(f"{full_id} is public. {revealed} For private texts, push with --private.", stacklevel=3)
+        return destination.upload(full_id, files, card, hub.replace_card, **commit)
 
 
 def check_access(repo_id: str, hub: HubOptions) -> None:
@@ -92,13 +94,22 @@ def _contents(folder: Path, repo_id: str, given: CardOptions) -> tuple[str, dict
         return "space", files, metric_card
     if (folder / DATA_FILE).exists():
         data_set_card(folder)
-        return "dataset", matching("*.parquet", "taxonomy.json", DATA_FILE), partial(data_set_card, folder, given=given)
+        splits = [f"{split}.parquet" for split in read_json(folder / DATA_FILE)["splits"]]
+        return "dataset", matching(*splits, "taxonomy.json", DATA_FILE), partial(data_set_card, folder, given=given)
     code = [f"{name}.py" for name in flat_sources(ENTRY_MODULE, folder)]
     for needed in ("config.json", "taxonomy.json", "model*.safetensors", "tokenizer_config.json", *code):
         if not matching(needed):
             raise HidecError(f"{folder} is not a whole checkpoint: it lacks {needed}. Give the output of a training.")
     checkpoint_card(folder)
-    return "model", matching(*CHECKPOINT_FILES, *code), partial(checkpoint_card, folder, given=given)
+    digests = SavedDigests(os.fspath(folder), read_json(folder / CONFIG_FILE))
+    digests.check_files(folder)
+    digests.check_taxonomy(Taxonomy.from_dict(read_json(folder / "taxonomy.json")))
+    names = [*sorted(checkpoint_files(folder)), *ENDPOINT_FILES, "LICENSE*"]  # No other file of the user's leaves.
+    if "tokenizer.json" not in names:
+        if not matching(*SLOW_TOKENIZER_FILES):
+            digests.refuse("it lacks tokenizer.json")
+        names += SLOW_TOKENIZER_FILES
+    return "model", matching(*names), partial(checkpoint_card, folder, given=given)
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
 from ..auto import MODELS
+from ..batching import CHARACTERS_PER_TOKEN
 from ..classifier import HierarchicalClassifier
 from ..configuration_base import TAXONOMY_FILE
 from ..encoder_classifier import EncoderClassifier
@@ -23,7 +24,7 @@ from .bigru_words import build_bigru
 from .cost import Workload, choose_plan, duration
 from .inputs import Inputs
 from .language import language_hint
-from .settings import BIGRU, DEFAULT_ENCODER, DEFAULT_T5, Plan, Settings, make_plan, recipe_config
+from .settings import BIGRU, DEFAULT_ENCODER, DEFAULT_T5, LEXICAL_TOKENS, Plan, Settings, make_plan, recipe_config
 
 OWN_FLAGS = {"single_path": "--single-path", "max_tokens": "--max-tokens", "encoder_config": "--encoder"}
 WINDOW_TOKENS = 256
@@ -36,7 +37,7 @@ def build(
     recipes = [settings.recipe] if settings.recipe else ["full"] + ["fast"] * ("fast" in settings.recipes)
     plans = [make_plan(settings, recipe, len(inputs.train.texts)) for recipe in recipes]
     longest = max(plan.predict_tokens for plan in plans)
-    if start is not None and is_trained(start):
+    if start is not None and start.is_trained:
         model = _continued(start, settings, inputs)
         own = settings.max_tokens or model.config.max_tokens
         plans = [replace(plan, warm_start=False, predict_tokens=own) for plan in plans]
@@ -67,10 +68,6 @@ def build(
     return model.to(device), plan
 
 
-def is_trained(model: HierarchicalClassifier) -> bool:
-    return (model.config.calibration or {}).get("status") != "zero-shot"
-
-
 def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> HierarchicalClassifier:
     if Path(encoder, TAXONOMY_FILE).exists():
         raise HidecError(f"{encoder} is a hidec checkpoint, not an encoder. To continue it, give it as --start-from.")
@@ -91,15 +88,17 @@ def _new_model(
     progress: Progress,
 ) -> HierarchicalClassifier:
     torch.manual_seed(settings.seed)
-    kind = MODELS[settings.model]
+    kind = MODELS[settings.model_type]
     config = _checked(kind, recipe_config(settings, recipe, lender.config.hidden_size if lender else 1))
     config = _room_for(settings, inputs) | config | {"single_path": inputs.single_path, "max_tokens": max_tokens}
     if lender is not None:
         return kind.from_encoder(lender.encoder, inputs.taxonomy, lender.tokenizer, **config)
     if settings.encoder == BIGRU:
-        encoder, tokenizer = build_bigru(inputs.train.texts, settings.word_vectors, progress)
+        length = 2 * CHARACTERS_PER_TOKEN * max(max_tokens, LEXICAL_TOKENS)
+        read = (text[:length] for text in inputs.train.texts)
+        encoder, tokenizer = build_bigru(read, settings.word_vectors, progress)
         return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **config)
-    return from_encoder(settings.model, settings.encoder_name, inputs.taxonomy, **config)
+    return from_encoder(settings.model_type, settings.encoder_name, inputs.taxonomy, **config)
 
 
 def _continued(model: HierarchicalClassifier, settings: Settings, inputs: Inputs) -> HierarchicalClassifier:

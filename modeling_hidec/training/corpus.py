@@ -15,6 +15,7 @@ from constrained_generation.arrays import Bools, Ints, offsets_of
 
 from ..batching import sorted_batches
 from ..classifier import HierarchicalClassifier
+from .copies import is_first_copy
 from .inputs import Labelled
 
 CHUNK = 2048
@@ -51,6 +52,10 @@ class Corpus:
 
     def row(self, number: int) -> np.ndarray:
         return self.tokens[self._starts[number] : self._ends[number]]
+
+    def distinct_rows(self, groups: Ints) -> list[np.ndarray]:
+        """The tokens of one row from each group of copies."""
+        return [self.row(number) for number in is_first_copy(groups).nonzero()[0].tolist()]
 
     def where(self, keep: Bools) -> "Corpus":
         """Some of the rows, with the same tokens and cache behind them."""

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +19,17 @@ from ..lexicon import Lexicon
 from ..modeling_flat import FlatForHierarchicalClassification
 from ..progress import Progress
 from ..promise import describe_promise
+from ..publishing.cards import RECORD_VERSION
 from .building import build
 from .corpus import Corpus
 from .encoding_cache import cache_states
-from .inputs import Inputs, Labelled
+from .inputs import Inputs, Labelled, describe_inputs, separate_copies
 from .lexical import add_lexicon, spell
 from .loop import Loop
 from .priors import fit_biases, mark_endings
-from .saving import FORMAT_VERSION, public_name, record_of
+from .saving import public_name, record_of
 from .settings import Plan, RunOptions, Settings
-from .split import promise_rows
+from .split import assign_roles
 from .warm_start import warm_start
 from .workspace import Workspace
 
@@ -45,6 +47,10 @@ def fit(
     model, plan = build(settings, inputs, start, accelerator.device, progress)
     is_new = model is not start or model.config.single_path != inputs.single_path
     model.config.single_path = inputs.single_path
+    model.config.text_columns = inputs.text_columns
+    tokenize = partial(model.tokenize, max_tokens=max(model.config.read_tokens, plan.predict_tokens))
+    inputs, training_groups, validation_groups = separate_copies(inputs, tokenize, plan.seed)
+    describe_inputs(inputs, progress)
     old_words = _take_lexicon(model)
     leaves = model.taxonomy.is_leaf.nonzero()[0].tolist() if plan.trains_on_names and inputs.single_path else []
     texts, labels = [spell(model.taxonomy, leaf) for leaf in leaves], [[leaf] for leaf in leaves]
@@ -72,8 +78,8 @@ def fit(
 
     is_papers = plan.recipe == "paper" or getattr(model.config, "paper_rule", False)
     tune = not is_papers and "threshold" not in (settings.config or {})
-    promising = promise_rows(inputs.validation.texts, plan.seed)
-    loop = Loop(lessons, corpora["validation"].where(~promising), plan, accelerator, progress, tune, len(leaves))
+    roles = assign_roles(inputs.validation.texts, validation_groups, plan.seed)
+    loop = Loop(lessons, corpora["validation"].where(roles.fits), plan, accelerator, progress, tune, len(leaves))
     if state is not None:
         loop.restore(state)
     accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
@@ -83,12 +89,12 @@ def fit(
         tracker.finish()
 
     if model.config.reads_words:
-        add_lexicon(model, training, progress, old_words)
+        add_lexicon(model, training, training.distinct_rows(training_groups), progress, old_words)
         reset_calibration(model)
     if plan.predict_tokens > plan.max_tokens:
         model.config.max_tokens = plan.predict_tokens
         corpora["validation"] = Corpus(model, inputs.validation)
-    scores = fit_calibration(corpora["validation"], promising, tune, training.labels) if len(promising) else None
+    scores = fit_calibration(corpora["validation"], roles, tune, training.labels) if roles.fits.any() else None
     if scores:
         progress.say(f"The finished model: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
         progress.say(describe_promise(model.config.calibration, model.config.decides_one_path))
@@ -129,11 +135,11 @@ def _facts(
     """What `training.json` knows before the first step. It may be published, so it names no local folder."""
     encoder = record_of(start).get("settings", {}).get("encoder", "") if start else public_name(settings.encoder_name)
     return {
-        "format_version": FORMAT_VERSION,
+        "format_version": RECORD_VERSION,
         "processes": accelerator.num_processes,
         "device": accelerator.device.type,
         "settings": {
-            "model": settings.model,
+            "model": settings.model_type,
             "encoder": encoder,
             "start_from": settings.start_from and public_name(os.fspath(settings.start_from)),
             **{name: value for name, value in asdict(plan).items() if name != "epochs_if_quick"},

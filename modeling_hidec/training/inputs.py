@@ -1,11 +1,13 @@
 """Reads and checks all of a training's data before any long work."""
 
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
 
-from constrained_generation.arrays import Bools
+from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.taxonomy import Taxonomy
 
@@ -15,6 +17,7 @@ from ..data.options import ReadOptions
 from ..data.tables import Source
 from ..node_sets import NodeSets
 from ..progress import Progress
+from .copies import Tokenize, copy_groups
 from .settings import Settings
 from .split import hold_out
 
@@ -36,8 +39,15 @@ class Inputs:
     train: Labelled
     validation: Labelled
     """Empty if the data is too small to spare any rows."""
+    is_held_out: bool
+    """Whether the validation rows were taken from the training table."""
     single_path: bool
-    nodes_without_examples: int
+    text_columns: list[str]
+
+    @property
+    def nodes_without_examples(self) -> int:
+        nodes = NodeSets.from_lists(self.train.labels).with_ancestors(self.taxonomy).nodes
+        return len(self.taxonomy) - len(np.unique(nodes))
 
 
 def read_inputs(
@@ -46,40 +56,69 @@ def read_inputs(
     taxonomy: Taxonomy | None,
     options: ReadOptions,
     settings: Settings,
+    trained_columns: Sequence[str] | None,
     progress: Progress,
 ) -> Inputs:
-    taxonomy, parts = with_taxonomy(_read_parts(data, validation, options, taxonomy), taxonomy, progress)
+    """The split is a first one. `separate_copies` settles it, once the model's tokenizer is known."""
+    parts = _read_parts(data, validation, options, taxonomy, trained_columns)
+    taxonomy, parts = with_taxonomy(parts, taxonomy, progress)
     train, *others = (Labelled(part.texts, part.resolve(taxonomy).to_lists()) for part in parts)
     if not any(train.labels):
         raise HidecError("No training row has a label, so there is nothing to learn.")
     share = float(np.mean([len(nodes) <= 1 for nodes in train.labels]))
     single_path = share >= SINGLE_PATH_SHARE if settings.single_path is None else settings.single_path
-    if others:
-        held_out = others[0]
-    else:
-        held = hold_out(train.texts, train.labels, settings.seed)
-        train, held_out = train.where(~held), train.where(held)
-
-    unseen = len(taxonomy) - len(np.unique(NodeSets.from_lists(train.labels).with_ancestors(taxonomy).nodes))
     progress.say(
-        f"{len(train.texts):,} training rows and {len(held_out.texts):,} {'' if others else 'held-out '}validation "
-        f"rows; {len(taxonomy):,} nodes, {taxonomy.depth} deep; treated as {'single' if single_path else 'multi'}-path "
+        f"{len(taxonomy):,} nodes, {taxonomy.depth} deep; treated as {'single' if single_path else 'multi'}-path "
         f"({share:.1%} of the rows have at most one label)."
     )
-    if unseen:
-        progress.say(f"{unseen:,} of the {len(taxonomy):,} nodes have no training example. They are kept.")
-    if not held_out.texts:
+    if others:
+        return Inputs(taxonomy, train, others[0], False, single_path, parts[0].text_columns)
+    held = hold_out(copy_groups(train.texts), train.labels, settings.seed)
+    return Inputs(taxonomy, train.where(~held), train.where(held), True, single_path, parts[0].text_columns)
+
+
+def separate_copies(inputs: Inputs, tokenize: Tokenize, seed: int) -> tuple[Inputs, Ints, Ints]:
+    """Inputs in which no validation row is a copy of a training row, and the groups of copies on either side."""
+    rows = Labelled(inputs.train.texts + inputs.validation.texts, inputs.train.labels + inputs.validation.labels)
+    groups = copy_groups(rows.texts, tokenize)
+    trains = np.arange(len(groups)) < len(inputs.train.texts)
+    validates = groups >= len(inputs.train.texts)  # A group is numbered by its first row.
+    copies = int((~trains & ~validates).sum())
+    if copies and inputs.is_held_out:
+        validates = hold_out(groups, rows.labels, seed)
+        trains = ~validates
+    elif copies:
+        warnings.warn(
+            f"{copies:,} of the {len(inputs.validation.texts):,} validation rows are also training rows, or near "
+            "copies of some. They are left out of the scores, the calibration and the promised precision.",
+            stacklevel=2,
+        )
+    separated = replace(inputs, train=rows.where(trains), validation=rows.where(validates))
+    return separated, groups[trains], groups[validates]
+
+
+def describe_inputs(inputs: Inputs, progress: Progress) -> None:
+    kind = "held-out validation" if inputs.is_held_out else "validation"
+    progress.say(f"{len(inputs.train.texts):,} training rows and {len(inputs.validation.texts):,} {kind} rows.")
+    if unseen := inputs.nodes_without_examples:
+        progress.say(f"{unseen:,} of the {len(inputs.taxonomy):,} nodes have no training example. They are kept.")
+    if not inputs.validation.texts:
         progress.say("Too few rows can be spared for validation: the last epoch is kept, and nothing is tuned.")
-    return Inputs(taxonomy, train, held_out, single_path, unseen)
 
 
 def _read_parts(
-    data: Source, validation: Source | None, options: ReadOptions, taxonomy: Taxonomy | None
+    data: Source,
+    validation: Source | None,
+    options: ReadOptions,
+    taxonomy: Taxonomy | None,
+    trained_columns: Sequence[str] | None,
 ) -> list[Examples]:
-    parts = [read_examples(data, options, "train", taxonomy)]
+    parts = [read_examples(data, options, "train", taxonomy, trained_columns)]
     own_split = validation is None and is_data_set(data) and options.split != "validation"
     if own_split and "validation" in load_splits(data, options):
         validation = data
     if validation is not None:
-        parts.append(read_examples(validation, replace(options, split=None), "validation", taxonomy))
+        parts.append(
+            read_examples(validation, replace(options, split=None), "validation", taxonomy, parts[0].text_columns)
+        )
     return parts

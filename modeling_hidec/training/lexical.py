@@ -16,6 +16,7 @@ from ..progress import Progress
 from .corpus import Corpus
 from .inputs import Labelled
 from .label_regression import bounded, fit_regression
+from .private_pairs import LEAST_TEXTS, without_private_pairs
 from .word_svm import LongTextSvms, Svms
 from .word_weights import BagOf, Weights, join_weights, matrix_of, most_useful, weights_of
 
@@ -35,10 +36,16 @@ PARENTS, REGRESSION = range(LABELS), range(LABELS, NAMES)
 def add_lexicon(
     model: HierarchicalClassifier,
     corpus: Corpus,
+    distinct: Sequence[Tokens],
     progress: Progress,
     before: tuple[Lexicon, int] | None = None,
 ) -> None:
-    """Fit the channel to `corpus` and to the names. `before` is an earlier one with its rows, to average with."""
+    """Fit the channel to `corpus` and to the names.
+
+    Args:
+        distinct: The corpus's texts without their copies. Only token pairs that several of them share are stored.
+        before: An earlier lexicon with its number of rows, to average with.
+    """
     texts, labels = with_names(model, corpus)
     rarities = before[0].rarities if before else rarities_of(model, texts)
     bag_of = partial(Bag.of, rarities=rarities, fading=model.config.lexical_fading)
@@ -55,7 +62,10 @@ def add_lexicon(
     linear = most_useful(fit_weights(model, texts, labels, bag_of, progress), MOST_WEIGHTS)
     regression = bounded(fit_regression(texts[: len(corpus)], corpus.labels, bag_of, progress))
     parts = [most_useful(blended(linear, PARENTS), MOST_WEIGHTS), bounded(blended(regression, REGRESSION))]
-    model.set_lexicon(join_weights(rarities, [*parts, name_index(texts[len(corpus) :], bag_of)]), rows)
+    lexicon = join_weights(rarities, [*parts, name_index(texts[len(corpus) :], bag_of)])
+    model.set_lexicon(without_private_pairs(lexicon, distinct, before[0] if before else None), rows)
+    if not before:
+        model.config.lexical_pair_texts = LEAST_TEXTS
 
 
 def name_index(names: Sequence[Tokens], bag_of: BagOf) -> Weights:

@@ -15,11 +15,11 @@ from ..data.options import ReadOptions
 from ..data.tables import Source
 from ..loading import load
 from ..options import take
+from ..outputs import explaining_full_disk
 from ..progress import Progress
 from ..publishing.options import CardOptions, HubOptions
 from ..publishing.pushing import check_access, push_folder
 from .accelerator import make_accelerator
-from .building import is_trained
 from .fitting import fit
 from .inputs import read_inputs
 from .saving import save_checkpoint
@@ -57,10 +57,12 @@ def train(
             workspace.claim()
         given = Taxonomy.from_file(taxonomy) if isinstance(taxonomy, str | os.PathLike) else taxonomy
         start, settings, given = _starting_point(settings, given)
-        inputs = read_inputs(data, validation, given, reading, settings, progress)
+        trained_columns = start.config.text_columns if start else None
+        inputs = read_inputs(data, validation, given, reading, settings, trained_columns, progress)
         if repo_id:
             check_access(repo_id, hub)
-        model, facts = fit(inputs, settings, start, run, workspace, accelerator, progress)
+        with explaining_full_disk(workspace.folder):
+            model, facts = fit(inputs, settings, start, run, workspace, accelerator, progress)
         facts["data"]["hub_name"], facts["card"] = hub_name(data), asdict(card)
         if accelerator.is_main_process:
             save_checkpoint(model, facts, workspace)
@@ -69,6 +71,7 @@ def train(
     finally:
         workspace.release()
     model.name_or_path = os.fspath(workspace.output)
+    model.folder = workspace.output
     if repo_id:
         try:
             progress.say(f"Pushed: {push_folder(workspace.output, repo_id, hub, card)}")
@@ -88,9 +91,9 @@ def _starting_point(
     kind = next(name for name, model in MODELS.items() if isinstance(start, model))
     if settings.encoder:
         raise HidecError("--start-from brings its own encoder. Leave out --encoder.")
-    if settings.model == "seq2tree" != kind or (is_trained(start) and settings.model not in ("hidec", kind)):
+    if settings.model == "seq2tree" != kind or (start.is_trained and settings.model not in (None, kind)):
         raise HidecError(f"{source} is a {kind} model, and cannot be continued as {settings.model}.")
-    if not is_trained(start):
+    if not start.is_trained:
         return start, settings, taxonomy or start.taxonomy
     if taxonomy is not None and taxonomy != start.taxonomy:
         raise HidecError(f"{source} has another taxonomy. Leave out --taxonomy, or run `hidec update` first.")

@@ -1,7 +1,6 @@
 """Writes a model with its record and its card, whole or not at all."""
 
 import json
-import shutil
 from pathlib import Path
 from typing import Any
 
@@ -9,32 +8,31 @@ from hub_cards.authorship import is_edited
 from hub_cards.uploading import CARD
 
 from ..classifier import HierarchicalClassifier
-from ..publishing.cards import RECORD_FILE, checkpoint_card, read_json
+from ..own_files import RECORD_FILE
+from ..publishing.cards import checkpoint_card, read_record
+from ..remote_code import ENDPOINT_FILES
 from .workspace import Workspace
 
-FORMAT_VERSION = 1
 
-
-def save_checkpoint(
-    model: HierarchicalClassifier, record: dict[str, Any], workspace: Workspace, keep_files: bool = False
-) -> None:
-    """With `keep_files`, whatever else the output holds stays in it."""
-    staged, old_card = workspace.stage(), workspace.output / CARD
-    if keep_files:
-        shutil.copytree(workspace.output, staged, symlinks=False, dirs_exist_ok=True)
-    model.save_pretrained(staged)
-    if record:
-        (staged / RECORD_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
-    kept = old_card.read_text("utf-8", "replace") if old_card.exists() else None
-    (staged / CARD).write_text(kept if kept and is_edited(kept) else checkpoint_card(staged), "utf-8", "replace")
-    workspace.deliver(staged)
+def save_checkpoint(model: HierarchicalClassifier, record: dict[str, Any], workspace: Workspace) -> None:
+    """An edited card stays as it is, and so do the endpoint's files."""
+    card = workspace.output / CARD
+    with workspace.writing() as draft:
+        model.save_pretrained(draft)
+        if record:
+            (draft / RECORD_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+        if not (card.exists() and is_edited(card.read_text("utf-8", "replace"))):
+            (draft / CARD).write_text(checkpoint_card(draft), "utf-8", "replace")
+        for name in ENDPOINT_FILES:
+            if (workspace.output / name).exists():
+                (draft / name).unlink()
     model.name_or_path = str(workspace.output)
+    model.folder = workspace.output
 
 
 def record_of(model: HierarchicalClassifier) -> dict[str, Any]:
-    """What training recorded in the folder that the model came from, if anything."""
-    file = Path(model.name_or_path, RECORD_FILE)
-    return read_json(file) if model.name_or_path and file.is_file() else {}
+    """What training recorded in the checkpoint that the model came from, if anything."""
+    return read_record(model.folder) if model.folder else {}
 
 
 def public_name(source: str) -> str:

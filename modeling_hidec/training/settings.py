@@ -20,7 +20,7 @@ LEAST_STEPS, MOST_EPOCHS = 150, 30
 class Settings:
     """`None` leaves a value to the recipe or the data."""
 
-    model: str = option("hidec", "the model type", ("hidec", "seq2tree", "flat"))
+    model: str | None = option(None, "the model type (default: hidec)", ("hidec", "seq2tree", "flat"))
     encoder: str | None = option(
         None, f"a Hub name, a folder, or '{BIGRU}' (default: {DEFAULT_ENCODER}, or {DEFAULT_T5})"
     )
@@ -53,6 +53,10 @@ class Settings:
             raise HidecError("The fast recipe freezes the encoder, but the BiGRU starts untrained. Use full or paper.")
         if self.model == "seq2tree" and (self.recipe == "fast" or self.encoder == BIGRU or self.warm_start):
             raise HidecError("Seq2Tree always fine-tunes a T5, so it has no fast recipe, BiGRU or warm start.")
+
+    @property
+    def model_type(self) -> str:
+        return self.model or "hidec"
 
     @property
     def encoder_name(self) -> str:
@@ -167,7 +171,7 @@ def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
 def recipe_config(settings: Settings, recipe: str, width: int = 1) -> dict[str, Any]:
     """What differs from the config's defaults: the recipe's values, then the user's. `width` is the encoder's."""
     config: dict[str, Any] = {}
-    if recipe == "fast" and settings.model == "hidec":  # Under a frozen encoder, the decoder has more to learn.
+    if recipe == "fast" and settings.model_type == "hidec":  # Under a frozen encoder, the decoder has more to learn.
         config = {
             "residual": True,
             "embedding_dropout": 0.0,
@@ -179,7 +183,7 @@ def recipe_config(settings: Settings, recipe: str, width: int = 1) -> dict[str, 
     elif recipe == "paper":
         warm = bool(settings.warm_start)
         config = {} if warm else {"pooled_text": False, "scale": 1.0}
-        if settings.model == "hidec":
+        if settings.model_type == "hidec":
             config |= {"label_bias": warm, "embedding_dropout": 0.5, "residual": False}
             config |= {"feed_forward_ratio": 2 if settings.encoder == BIGRU else 4}
             config |= {"paper_rule": True, "threshold": 0.0, "beam_size": 256}

@@ -1,28 +1,42 @@
 """Holds out validation rows when the user gives none, and sets some of them aside for the promise."""
 
 from collections import Counter, defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Bools
+from constrained_generation.arrays import Bools, Ints
 
-from ..promise import LEAST_ROWS
+from ..promise import LEAST_ROWS, ONE_ROW_IN
+from .copies import is_first_copy
 
-SHARE, LEAST, MOST = 0.1, 10, 5000
+SHARE = 0.1
+LEAST = 10
+MOST = 5000
 
 
-def hold_out(texts: list[str], labels: list[list[int]], seed: int) -> Bools:
+class ValidationRoles(NamedTuple):
+    """What each validation row is used for. Further copies of a row that tests have neither role."""
+
+    fits: Bools
+    """The row chooses the epoch and fits the calibration."""
+    tests: Bools
+    """The row is evidence for the promised precision."""
+
+
+def hold_out(groups: Ints, labels: list[list[int]], seed: int) -> Bools:
     """Which rows to validate on: a tenth, or none if fewer than `LEAST` can be spared.
 
-    No label loses its last training row, and the rows with one text stay on one side.
+    No label loses its last training row, and the copies in one of the `groups` stay on one side.
     """
-    groups = defaultdict(list)
-    for row, text in enumerate(texts):
-        groups[text].append(row)
+    members = defaultdict(list)
+    for row, group in enumerate(groups.tolist()):
+        members[group].append(row)
+    candidates = list(members.values())
     outcomes = [nodes or [-1] for nodes in labels]  # "No label" needs an example too.
     left = Counter(node for nodes in outcomes for node in nodes)
-    held, room = np.zeros(len(texts), bool), min(MOST, int(len(texts) * SHARE))
-    candidates = list(groups.values())
+    held = np.zeros(len(groups), bool)
+    room = min(MOST, int(len(groups) * SHARE))
     for index in np.random.default_rng(seed).permutation(len(candidates)):
         rows = candidates[index]
         taken = Counter(node for row in rows for node in outcomes[row])
@@ -30,14 +44,17 @@ def hold_out(texts: list[str], labels: list[list[int]], seed: int) -> Bools:
             held[rows] = True
             left.subtract(taken)
             room -= len(rows)
-    return held if held.sum() >= LEAST else np.zeros(len(texts), bool)
+    return held if held.sum() >= LEAST else np.zeros(len(groups), bool)
 
 
-def promise_rows(texts: list[str], seed: int) -> Bools:
-    """Which validation rows to keep from all tuning: a third, or none of few. The rows with one text stay together.
+def assign_roles(texts: list[str], groups: Ints, seed: int) -> ValidationRoles:
+    """Keep a third of the distinct rows from all tuning, or none if they are few.
 
-    A blank text is never answered under a promise, so it is no evidence.
+    Copies are no independent evidence, so one of them tests. A blank text is never answered under a promise.
     """
-    numbers = {text: number for number, text in enumerate(dict.fromkeys(texts))}
-    chosen = np.random.default_rng(seed).permutation(len(numbers)) < len(numbers) // 3 * (len(texts) >= LEAST_ROWS)
-    return np.array([chosen[numbers[text]] and bool(text.strip()) for text in texts], bool)
+    distinct, numbers = np.unique(groups, return_inverse=True)
+    count = len(distinct) // ONE_ROW_IN if len(distinct) >= LEAST_ROWS else 0
+    is_chosen = np.random.default_rng(seed).permutation(len(distinct)) < count
+    has_text = np.array([bool(text.strip()) for text in texts], bool)
+    is_set_aside = is_chosen[numbers] & has_text
+    return ValidationRoles(fits=~is_set_aside, tests=is_set_aside & is_first_copy(groups))

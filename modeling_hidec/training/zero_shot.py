@@ -13,13 +13,14 @@ from ..hardware import best_device
 from ..modeling_hidec import HiDecForHierarchicalClassification
 from ..options import take
 from ..progress import Progress
+from ..publishing.cards import RECORD_VERSION
 from ..publishing.options import CardOptions
 from .building import from_encoder
 from .corpus import Corpus
 from .inputs import Labelled
 from .language import language_hint
 from .lexical import add_lexicon
-from .saving import FORMAT_VERSION, public_name, save_checkpoint
+from .saving import public_name, save_checkpoint
 from .settings import DEFAULT_ENCODER, LEXICAL_TOKENS
 from .warm_start import warm_start
 from .workspace import Workspace
@@ -51,12 +52,12 @@ def init(
         progress.say("" if encoder else language_hint([], taxonomy))
         nothing = Corpus(model, Labelled([], []))
         warm_start(model, nothing, None, progress)
-        add_lexicon(model, nothing, progress)
+        add_lexicon(model, nothing, [], progress)
         model.label_biases.weight.data[:, 1] = END_BIAS
         model.config.update(WEIGHTS)
         model.config.calibration = {"status": "zero-shot"}
         record = {
-            "format_version": FORMAT_VERSION,
+            "format_version": RECORD_VERSION,
             "settings": {"model": "hidec", "encoder": public_name(name), "recipe": "none: made from the labels' names"},
             "data": {"training_rows": 0, "nodes": len(taxonomy), "nodes_without_examples": len(taxonomy)},
             "best_epoch": 0,

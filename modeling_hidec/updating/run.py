@@ -14,9 +14,10 @@ from ..data.tables import Source
 from ..loading import load
 from ..options import take
 from ..progress import Progress
-from ..training.building import is_trained
+from ..training.copies import copy_groups
 from ..training.corpus import Corpus
 from ..training.inputs import Labelled
+from ..training.private_pairs import without_private_pairs
 from ..training.saving import record_of, save_checkpoint
 from ..training.workspace import Workspace
 from .matching import Changes, match_nodes, read_mapping
@@ -46,10 +47,12 @@ def update(
     with Workspace(output, overwrite) as workspace:
         edition = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
         pairs, given = read_mapping(mapping), Labelled([], [])
-        if examples is not None:
-            _, [rows] = with_taxonomy([read_examples(examples, reading, "train", edition)], edition, progress)
-            given = Labelled(rows.texts, rows.resolve(edition).to_lists())
         old = load(model) if isinstance(model, str | os.PathLike) else model
+        record = record_of(old)
+        if examples is not None:
+            rows = read_examples(examples, reading, "train", edition, old.config.text_columns)
+            _, [rows] = with_taxonomy([rows], edition, progress)
+            given = Labelled(rows.texts, rows.resolve(edition).to_lists())
         match = match_nodes(old.taxonomy, edition, pairs)
         if match.added[:-1].all():
             raise HidecError("No node of the new edition matches an old one. Give a --mapping, or train a new model.")
@@ -63,9 +66,11 @@ def update(
         if old.lexicon is not None:
             update_lexicon(new, old.lexicon, old.config.lexical_rows, match, corpus, len(given.texts), progress)
             clear_routes(new, match, corpus)
+            assert new.lexicon is not None
+            distinct = corpus.distinct_rows(copy_groups(given.texts, new.tokenize))
+            new.set_lexicon(without_private_pairs(new.lexicon, distinct, old.lexicon), old.config.lexical_rows)
 
-        record = record_of(old)
-        if any(changes.values()) and is_trained(old):
+        if any(changes.values()) and (old.is_trained or old.is_calibrated):
             new.config.calibration = {**(old.config.calibration or {}), "status": "stale"}
             progress.say("The calibration is now stale. `hidec calibrate` fits it to rows of the new edition.")
         if any(changes.values()) and record:

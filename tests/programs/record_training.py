@@ -7,7 +7,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from support import QUICK, ticket_rows
+from support import QUICK, distinct_rows, ticket_rows
 
 from modeling_hidec import train
 from modeling_hidec.training import loop
@@ -38,7 +38,7 @@ def record(folder):
 
         loop.Loop.accumulate_gradients = recording
         try:
-            data = {"data": ticket_rows(33, 0, True), "validation": ticket_rows(601, 1, True)}
+            data = {"data": ticket_rows(33, 0, True), "validation": distinct_rows(601, 1, True)}
             encoder = str(folder.parent / ("t5" if name == "seq2tree" else "bert"))
             model = train(**data, output=folder / name, encoder=encoder, epochs=1, **options, **QUICK)
         finally:
