@@ -17,6 +17,7 @@ test: $(VENV)/installed-dev $(VENV)/oldest/installed
 lint: $(VENV)/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
+	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
 
 $(VENV)/installed: setup.cfg constraints.txt

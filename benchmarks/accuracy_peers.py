@@ -20,9 +20,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 from constrained_generation import Taxonomy
-from constrained_generation.lookup import Lookup
+from constrained_generation.labels.lookup import Lookup
+from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.evaluation.metrics import score
-from modeling_hidec.node_sets import NodeSets
 
 NGRAMS, COSTS, CANDIDATES = ((1, 1), (1, 2)), (1.0, 4.0), 100
 

@@ -11,9 +11,9 @@ from itertools import islice
 import numpy as np
 
 from modeling_hidec import load
-from modeling_hidec.classifier import HierarchicalClassifier
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
+from modeling_hidec.models.classifier import HierarchicalClassifier
 
 
 def without(text: str, spans: list[tuple[int, int]]) -> str:

@@ -15,7 +15,7 @@ from transformers import BertConfig
 
 from constrained_generation import Taxonomy
 from modeling_hidec import HiDecConfig, HiDecForHierarchicalClassification, evaluate, train
-from modeling_hidec.bigru import BiGruConfig
+from modeling_hidec.models.encoders.bigru import BiGruConfig
 from modeling_hidec.training.settings import Settings, recipe_config
 
 CORPORA = {"RCV1-v2": (103, 4), "NYT": (166, 8), "EURLEX57K": (4271, 6)}

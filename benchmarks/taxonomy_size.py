@@ -24,15 +24,15 @@ from constrained_generation import Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification, load
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
-from modeling_hidec.lexicon import FEATURE_BITS, LABELS, Bag, to_units
+from modeling_hidec.evidence.fitting.regression import bounded
+from modeling_hidec.evidence.fitting.weights import join_weights
+from modeling_hidec.evidence.lexicon import FEATURE_BITS, LABELS, Bag, to_units
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
-from modeling_hidec.training.label_regression import bounded
-from modeling_hidec.training.lexical import MOST_WEIGHTS, name_index
+from modeling_hidec.training.lexicon_fit import MOST_WEIGHTS, name_index
 from modeling_hidec.training.loop import Loop
 from modeling_hidec.training.settings import DEFAULT_ENCODER, RECIPES
-from modeling_hidec.training.word_weights import join_weights
 
 BATCH, TOKENS, ROUNDS = 32, 128, 9
 READ = "import sys; from constrained_generation import Taxonomy; Taxonomy.from_file(sys.argv[1])"

@@ -13,13 +13,13 @@ from pathlib import Path
 import numpy as np
 from data_sets import read_split
 
+from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import load
 from modeling_hidec.evaluation.answers import answer_scores, outcomes
-from modeling_hidec.evaluation.calibration import FLOOR
 from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.evaluation.ranking import ranking_scores
-from modeling_hidec.node_sets import NodeSets
-from modeling_hidec.promise import SCORES, evidence_of, least_score
+from modeling_hidec.inference.promise import SCORES, evidence_of, least_score
+from modeling_hidec.training.calibration import FLOOR
 
 SPLITS = 100
 

@@ -2,20 +2,20 @@
 
 from typing import TYPE_CHECKING
 
-from .errors import HidecError
-from .lazy import lazy_getattr
-from .taxonomy import Taxonomy
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.lazy import lazy_getattr
 
 if TYPE_CHECKING:
-    from .classification import classify
-    from .processors import TaxonomyLogitsProcessor, prefix_allowed_tokens_fn
+    from constrained_generation.generation.classification import classify
+    from constrained_generation.generation.processors import TaxonomyLogitsProcessor, prefix_allowed_tokens_fn
 
 __all__ = ["HidecError", "Taxonomy", "TaxonomyLogitsProcessor", "classify", "prefix_allowed_tokens_fn"]
 __getattr__ = lazy_getattr(
     __name__,
     {
-        "TaxonomyLogitsProcessor": ".processors",
-        "classify": ".classification",
-        "prefix_allowed_tokens_fn": ".processors",
+        "TaxonomyLogitsProcessor": ".generation.processors",
+        "classify": ".generation.classification",
+        "prefix_allowed_tokens_fn": ".generation.processors",
     },
 )

@@ -1,4 +1,6 @@
-"""Ragged data in flat numpy arrays."""
+"""Helpers for numpy, mostly for ragged data in flat arrays."""
+
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -6,6 +8,11 @@ from numpy.typing import NDArray
 Ints = NDArray[np.int64]
 Floats = NDArray[np.floating]
 Bools = NDArray[np.bool_]
+Tokens = Sequence[int] | np.ndarray
+
+
+def sigmoid(logits: Floats) -> Floats:
+    return np.exp(-np.logaddexp(0.0, -logits))
 
 
 def offsets_of(sizes: Ints) -> Ints:

@@ -6,8 +6,8 @@ from typing import Any
 
 from huggingface_hub import DatasetCard, DatasetCardData
 
-from .authorship import stamp
-from .markdown import plain, table, taxonomy_section
+from hub_cards.authorship import stamp
+from hub_cards.markdown import plain, table, taxonomy_section
 
 SIZES = ["n<1K", "1K<n<10K", "10K<n<100K", "100K<n<1M", "1M<n<10M", "10M<n<100M"]
 

@@ -4,7 +4,7 @@ import json
 
 from huggingface_hub import SpaceCard, SpaceCardData
 
-from .authorship import stamp
+from hub_cards.authorship import stamp
 
 
 def metric_card(repo_id: str | None = None) -> str:

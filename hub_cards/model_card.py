@@ -6,8 +6,8 @@ from typing import Any
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
 
-from .authorship import stamp
-from .markdown import plain, table, taxonomy_section
+from hub_cards.authorship import stamp
+from hub_cards.markdown import plain, table, taxonomy_section
 
 METRICS = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1", "exact_match": "Exact match"}
 HIDEC = """@inproceedings{im2023hidec,

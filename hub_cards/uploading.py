@@ -12,7 +12,7 @@ from huggingface_hub import CommitOperationAdd, HfApi, get_token
 from huggingface_hub.errors import RemoteEntryNotFoundError
 from huggingface_hub.utils import validate_repo_id
 
-from .authorship import is_edited
+from hub_cards.authorship import is_edited
 
 CARD = "README.md"
 LOG_IN = "Run `hf auth login`, or set HF_TOKEN, with a token that may write."

@@ -5,37 +5,39 @@ from typing import TYPE_CHECKING
 from constrained_generation.lazy import lazy_getattr
 
 if TYPE_CHECKING:
-    from .auto import FlatConfig as FlatConfig
-    from .auto import FlatForHierarchicalClassification as FlatForHierarchicalClassification
-    from .auto import HiDecConfig as HiDecConfig
-    from .auto import HiDecForHierarchicalClassification as HiDecForHierarchicalClassification
-    from .auto import Seq2TreeConfig as Seq2TreeConfig
-    from .auto import Seq2TreeForHierarchicalClassification as Seq2TreeForHierarchicalClassification
-    from .evaluation.metrics import hierarchical_metrics as hierarchical_metrics
-    from .evaluation.recalibration import calibrate as calibrate
-    from .evaluation.run import evaluate as evaluate
-    from .export.runtime import OnnxClassifier as OnnxClassifier
-    from .export.writing import export_onnx as export_onnx
-    from .loading import load as load
-    from .publishing.pushing import push as push
-    from .training.run import train as train
-    from .training.zero_shot import init as init
-    from .updating.run import update as update
+    from modeling_hidec.checkpoint.auto import FlatConfig as FlatConfig
+    from modeling_hidec.checkpoint.auto import FlatForHierarchicalClassification as FlatForHierarchicalClassification
+    from modeling_hidec.checkpoint.auto import HiDecConfig as HiDecConfig
+    from modeling_hidec.checkpoint.auto import HiDecForHierarchicalClassification as HiDecForHierarchicalClassification
+    from modeling_hidec.checkpoint.auto import Seq2TreeConfig as Seq2TreeConfig
+    from modeling_hidec.checkpoint.auto import (
+        Seq2TreeForHierarchicalClassification as Seq2TreeForHierarchicalClassification,
+    )
+    from modeling_hidec.checkpoint.loading import load as load
+    from modeling_hidec.evaluation.metrics import hierarchical_metrics as hierarchical_metrics
+    from modeling_hidec.evaluation.run import evaluate as evaluate
+    from modeling_hidec.export.runtime import OnnxClassifier as OnnxClassifier
+    from modeling_hidec.export.writing import export_onnx as export_onnx
+    from modeling_hidec.publishing.pushing import push as push
+    from modeling_hidec.training.recalibration import calibrate as calibrate
+    from modeling_hidec.training.run import train as train
+    from modeling_hidec.training.zero_shot import init as init
+    from modeling_hidec.updating.run import update as update
 
 _MODULES = {
-    "FlatConfig": ".auto",
-    "FlatForHierarchicalClassification": ".auto",
-    "HiDecConfig": ".auto",
-    "HiDecForHierarchicalClassification": ".auto",
-    "Seq2TreeConfig": ".auto",
-    "Seq2TreeForHierarchicalClassification": ".auto",
+    "FlatConfig": ".checkpoint.auto",
+    "FlatForHierarchicalClassification": ".checkpoint.auto",
+    "HiDecConfig": ".checkpoint.auto",
+    "HiDecForHierarchicalClassification": ".checkpoint.auto",
+    "Seq2TreeConfig": ".checkpoint.auto",
+    "Seq2TreeForHierarchicalClassification": ".checkpoint.auto",
     "OnnxClassifier": ".export.runtime",
-    "calibrate": ".evaluation.recalibration",
+    "calibrate": ".training.recalibration",
     "evaluate": ".evaluation.run",
     "export_onnx": ".export.writing",
     "hierarchical_metrics": ".evaluation.metrics",
     "init": ".training.zero_shot",
-    "load": ".loading",
+    "load": ".checkpoint.loading",
     "push": ".publishing.pushing",
     "train": ".training.run",
     "update": ".updating.run",

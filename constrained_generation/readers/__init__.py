@@ -10,27 +10,41 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
-from ..errors import HidecError
-from ..path_text import PATH_LINES_MARK
-from ..taxonomy import Taxonomy
-from .counting import check_line_count, check_row_count, has_many_lines
-from .detection import detect_delimiter, detect_layout, detect_syntax, has_header, is_comment
-from .documents import is_json_object, parse_json, parse_yaml
-from .excel import is_workbook, workbook_rows
-from .grid import SAMPLE_ROWS, Dialect, Known, Row, detect_dialect, header_position, split_header
-from .headerless import read_headerless
-from .headers import key_of
-from .limits import MAX_CELL, check_limit
-from .messages import warn
-from .nested import read_nested
-from .obo import read_obo
-from .options import TaxonomyOptions
-from .outline import HEADING, NUMBERED, read_outline
-from .path_lines import Line, read_path_lines
-from .roles import is_column_name
-from .skos import read_skos
-from .table import read_table
-from .text import CHUNK, normalise, open_file, whole_text
+from constrained_generation.errors import HidecError
+from constrained_generation.files.documents import is_json_object, parse_json, parse_yaml
+from constrained_generation.files.excel import is_workbook, workbook_rows
+from constrained_generation.files.grid import (
+    SAMPLE_ROWS,
+    Dialect,
+    Known,
+    Row,
+    detect_dialect,
+    header_position,
+    split_header,
+)
+from constrained_generation.files.headers import key_of
+from constrained_generation.files.limits import MAX_CELL, check_limit
+from constrained_generation.files.messages import warn
+from constrained_generation.files.text import CHUNK, normalise, open_file, whole_text
+from constrained_generation.labels.path_text import PATH_LINES_MARK
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.counting import check_line_count, check_row_count, has_many_lines
+from constrained_generation.readers.detection import (
+    detect_delimiter,
+    detect_layout,
+    detect_syntax,
+    has_header,
+    is_comment,
+)
+from constrained_generation.readers.headerless import read_headerless
+from constrained_generation.readers.nested import read_nested
+from constrained_generation.readers.obo import read_obo
+from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.outline import HEADING, NUMBERED, read_outline
+from constrained_generation.readers.path_lines import Line, read_path_lines
+from constrained_generation.readers.roles import is_column_name
+from constrained_generation.readers.skos import read_skos
+from constrained_generation.readers.table import read_table
 
 _FENCE = re.compile(r"\A\s*```\w*\n(.*)\n```\s*\Z", re.DOTALL)
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Collection, Iterable
 
-from .messages import quoted, warn
+from constrained_generation.files.messages import quoted, warn
 
 _RANGE = re.compile(r"([A-Z]?\d[\dA-Z]*) ?[-–] ?([A-Z]?\d[\dA-Z]*)")
 _BREAK = re.compile(r"[.\-_/:]")

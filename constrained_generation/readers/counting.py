@@ -11,10 +11,10 @@ from itertools import chain, islice
 
 import numpy as np
 
-from .grid import Dialect, Row
-from .headers import level_of
-from .limits import MAX_CELL, MAX_NODES, check_limit
-from .roles import role_of
+from constrained_generation.files.grid import Dialect, Row
+from constrained_generation.files.headers import level_of
+from constrained_generation.files.limits import MAX_CELL, MAX_NODES, check_limit
+from constrained_generation.readers.roles import role_of
 
 _BLOCK = 2**15
 """Characters that are split into lines at once."""

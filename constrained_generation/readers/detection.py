@@ -3,13 +3,13 @@
 import re
 from collections.abc import Sequence
 
-from ..path_text import SEPARATOR
-from .grid import Known, Row, count_known, header_position
-from .headers import key_of
-from .outline import BULLET, HEADING, NUMBERED
-from .roles import is_plain_column_name
-from .separators import detect_separator
-from .skos import XML_START
+from constrained_generation.files.grid import Known, Row, count_known, header_position
+from constrained_generation.files.headers import key_of
+from constrained_generation.labels.path_text import SEPARATOR
+from constrained_generation.readers.outline import BULLET, HEADING, NUMBERED
+from constrained_generation.readers.roles import is_plain_column_name
+from constrained_generation.readers.separators import detect_separator
+from constrained_generation.readers.skos import XML_START
 
 _JSON = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
 _TURTLE = re.compile(r"\s*(@prefix\s|@base\s|(PREFIX|BASE)\s.*<|<\w+:[^\s>]*>(\s+(a\s|<|\w*:)|\s*$))", re.IGNORECASE)

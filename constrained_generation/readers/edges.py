@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Sequence
 
-from ..taxonomy import Taxonomy
-from .nodes import Nodes
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.nodes import Nodes
 
 
 def read_edges(rows: Iterable[Sequence[str]]) -> Taxonomy:

@@ -5,15 +5,15 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from ..errors import HidecError
-from ..path_text import SEPARATOR
-from ..taxonomy import Taxonomy
-from .edges import read_edges
-from .grid import Row
-from .messages import quoted, warn
-from .options import TaxonomyOptions
-from .table import read_table
-from .text import clean
+from constrained_generation.errors import HidecError
+from constrained_generation.files.grid import Row
+from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.text import clean
+from constrained_generation.labels.path_text import SEPARATOR
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.edges import read_edges
+from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.table import read_table
 
 _CODE = re.compile(r"\D{0,3}\d[\w.\-–]*")
 

@@ -3,18 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..errors import HidecError
-from ..taxonomy import Taxonomy
-from .edges import read_edges
-from .headers import key_of, level_groups
-from .limits import MAX_NESTING, check_limit
-from .messages import naming, quoted, warn
-from .nodes import TOP, Nodes
-from .options import TaxonomyOptions
-from .path_lines import add_paths, add_written_paths
-from .roles import is_plain_column_name, role_of
-from .table import NO_PARENT, read_table, split_items
-from .text import clean
+from constrained_generation.errors import HidecError
+from constrained_generation.files.headers import key_of, level_groups
+from constrained_generation.files.limits import MAX_NESTING, check_limit
+from constrained_generation.files.messages import naming, quoted, warn
+from constrained_generation.files.text import clean
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.edges import read_edges
+from constrained_generation.readers.nodes import TOP, Nodes
+from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.path_lines import add_paths, add_written_paths
+from constrained_generation.readers.roles import is_plain_column_name, role_of
+from constrained_generation.readers.table import NO_PARENT, read_table, split_items
 
 _LISTS = {"categories", "nodes", "items", "terms", "concepts", "labels", "classes", "topics", "child", "subs"}
 _WRAPPERS = _LISTS | {"taxonomy", "data", "tree", "hierarchy", "verticals", "records", "results"}

@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from ..errors import HidecError
-from ..path_text import SEPARATOR, join_path
-from ..taxonomy import Taxonomy, warn_of_twins
-from .limits import MAX_NESTING, MAX_NODES, check_limit
-from .messages import quoted, some, warn
+from constrained_generation.errors import HidecError
+from constrained_generation.files.limits import MAX_NESTING, MAX_NODES, check_limit
+from constrained_generation.files.messages import quoted, some, warn
+from constrained_generation.labels.path_text import SEPARATOR, join_path
+from constrained_generation.labels.taxonomy import Taxonomy, warn_of_twins
 
 TOP = -1
 """In place of a top-level node's parent."""

@@ -4,11 +4,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
-from ..errors import HidecError
-from ..taxonomy import Taxonomy
-from .messages import naming, some, warn
-from .nodes import Nodes
-from .path_lines import Line
+from constrained_generation.errors import HidecError
+from constrained_generation.files.messages import naming, some, warn
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.nodes import Nodes
+from constrained_generation.readers.path_lines import Line
 
 _QUOTED = re.compile(r'"((?:[^"\\]|\\.)*)"')
 _TRAILER = re.compile(r"\s(?:!.*|\{\w[^\s=]*=.*\}(?:\s+!.*)?)$")

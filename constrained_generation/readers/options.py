@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from ..errors import HidecError
+from constrained_generation.errors import HidecError
 
 FORMS = ("paths", "outline", "edges", "levels", "table", "json", "yaml", "skos", "obo")
 

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
-from ..errors import HidecError
-from ..taxonomy import Taxonomy
-from .limits import MAX_NESTING, check_limit
-from .nodes import TOP, Nodes
-from .path_lines import Line
+from constrained_generation.errors import HidecError
+from constrained_generation.files.limits import MAX_NESTING, check_limit
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.nodes import TOP, Nodes
+from constrained_generation.readers.path_lines import Line
 
 BULLET = re.compile(r"\s*[-*+•◦▪–] +")
 HEADING = re.compile(r"(#{1,6}) +")

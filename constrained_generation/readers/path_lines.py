@@ -3,12 +3,12 @@
 import re
 from collections.abc import Callable, Sequence
 
-from ..errors import HidecError
-from ..path_text import SEPARATOR, join_path, split_path
-from ..taxonomy import Taxonomy
-from .limits import MAX_NESTING, check_limit
-from .nodes import EMPTY_NAME, TOP, Nodes
-from .separators import path_splitter
+from constrained_generation.errors import HidecError
+from constrained_generation.files.limits import MAX_NESTING, check_limit
+from constrained_generation.labels.path_text import SEPARATOR, join_path, split_path
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.nodes import EMPTY_NAME, TOP, Nodes
+from constrained_generation.readers.separators import path_splitter
 
 Line = tuple[int, str]
 """(Its number, its text)"""

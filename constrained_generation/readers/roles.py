@@ -2,7 +2,7 @@
 
 from functools import lru_cache
 
-from .headers import level_of, words_of
+from constrained_generation.files.headers import level_of, words_of
 
 _WORDS = {
     "parent": "parent parents parentid parentcode pid broader superclass supercategory oberbegriff oberkategorie padre",

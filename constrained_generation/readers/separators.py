@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-from ..path_text import SEPARATOR, split_path
-from .limits import MAX_NESTING
-from .messages import quoted, warn
+from constrained_generation.files.limits import MAX_NESTING
+from constrained_generation.files.messages import quoted, warn
+from constrained_generation.labels.path_text import SEPARATOR, split_path
 
 PATH_SEPARATORS = ("->", "=>", ">>", ">", "→", "»", "›", "::", " / ", "|", "/", "\\", " - ", ":")
 NO_SEPARATOR = "none"

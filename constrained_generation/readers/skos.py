@@ -6,12 +6,13 @@ from contextlib import suppress
 from typing import Any
 from xml.parsers import expat
 
-from ..errors import HidecError
-from ..taxonomy import Taxonomy
-from .limits import MAX_ENTITY, check_limit
-from .messages import import_extra, some, warn
-from .nodes import Nodes
-from .text import clean
+from constrained_generation.errors import HidecError
+from constrained_generation.extras import import_extra
+from constrained_generation.files.limits import MAX_ENTITY, check_limit
+from constrained_generation.files.messages import some, warn
+from constrained_generation.files.text import clean
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.nodes import Nodes
 
 XML_START = re.compile(r"\s*<(\?xml|!DOCTYPE|!--|[\w.-]+(:[\w.-]+)?\s+[\w:]+\s*=|\w+:RDF)")
 _BASE = "https://base.invalid/"

@@ -5,19 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 
-from ..errors import HidecError
-from ..path_text import SEPARATOR
-from ..taxonomy import Taxonomy
-from .codes import parents_by_code
-from .grid import SAMPLE_ROWS, Row
-from .headers import find_columns, holds_ids, level_groups, words_of
-from .messages import quoted, some, warn
-from .nodes import TOP, Nodes
-from .options import TaxonomyOptions
-from .outline import parents_by_indent
-from .path_lines import add_paths, add_written_paths
-from .roles import role_of
-from .text import clean
+from constrained_generation.errors import HidecError
+from constrained_generation.files.grid import SAMPLE_ROWS, Row
+from constrained_generation.files.headers import find_columns, holds_ids, level_groups, words_of
+from constrained_generation.files.messages import quoted, some, warn
+from constrained_generation.files.text import clean
+from constrained_generation.labels.path_text import SEPARATOR
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers.codes import parents_by_code
+from constrained_generation.readers.nodes import TOP, Nodes
+from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.outline import parents_by_indent
+from constrained_generation.readers.path_lines import add_paths, add_written_paths
+from constrained_generation.readers.roles import role_of
 
 NO_PARENT = frozenset({"", "0", "-1", "-", "null", "none", "nil", "nan", "na", "n/a", "\\n", "root"})
 """What stands in a top-level node's parent cell, unless a node has this id."""

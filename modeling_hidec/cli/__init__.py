@@ -10,8 +10,19 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from constrained_generation.errors import HidecError
-
-from . import calibrate, dataset, evaluate, export, init, metric, predict, push, taxonomy, train, update
+from modeling_hidec.cli import (
+    calibrate,
+    dataset,
+    evaluate,
+    export,
+    init,
+    metric,
+    predict,
+    push,
+    taxonomy,
+    train,
+    update,
+)
 
 COMMANDS = {
     "train": train,

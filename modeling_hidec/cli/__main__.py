@@ -1,5 +1,5 @@
 """`python -m modeling_hidec.cli`, and so `accelerate launch -m modeling_hidec.cli`."""
 
-from . import main
+from modeling_hidec.cli import main
 
 raise SystemExit(main())

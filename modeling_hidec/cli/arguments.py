@@ -8,9 +8,8 @@ from types import UnionType
 from typing import Any, get_args, get_origin
 
 from constrained_generation.errors import HidecError
-from constrained_generation.taxonomy import Taxonomy
-
-from ..options import flag_of
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.options import flag_of
 
 
 def add_options(parser: argparse.ArgumentParser, title: str, options: Any) -> None:

@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from ..data.options import ReadOptions
-from .arguments import add_options, add_output_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_options, add_output_arguments, quieten_libraries
+from modeling_hidec.data.options import ReadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -15,7 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from ..evaluation.recalibration import calibrate
+    from modeling_hidec.training.recalibration import calibrate
 
     quieten_libraries()
     calibrate(**arguments)

@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
-from ..data.options import ReadOptions
-from ..publishing.options import CardOptions
-from .arguments import add_options
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.cli.arguments import add_options
+from modeling_hidec.data.options import ReadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,6 +19,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from ..publishing.data_set import export_dataset
+    from modeling_hidec.publishing.data_set import export_dataset
 
     export_dataset(**arguments)

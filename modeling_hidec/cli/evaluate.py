@@ -4,10 +4,9 @@ import argparse
 import json
 from typing import Any
 
-from constrained_generation.path_text import join_path
-
-from ..data.options import ReadOptions
-from .arguments import add_model_arguments, add_options, quieten_libraries
+from constrained_generation.labels.path_text import join_path
+from modeling_hidec.cli.arguments import add_model_arguments, add_options, quieten_libraries
+from modeling_hidec.data.options import ReadOptions
 
 TITLES = {
     "micro_f1": "Micro-F1",
@@ -40,7 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(as_json: bool, **arguments: Any) -> None:
-    from ..evaluation.run import evaluate
+    from modeling_hidec.evaluation.run import evaluate
 
     quieten_libraries()
     scores = evaluate(**arguments)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from .arguments import add_output_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from ..export.writing import export_onnx
+    from modeling_hidec.export.writing import export_onnx
 
     quieten_libraries()
     export_onnx(**arguments)

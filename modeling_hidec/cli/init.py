@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
-from ..publishing.options import CardOptions
-from ..training.settings import DEFAULT_ENCODER
-from .arguments import add_options, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.cli.arguments import add_options, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.training.settings import DEFAULT_ENCODER
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(taxonomy: str, language: str | None, **arguments: Any) -> None:
     labels = read_taxonomy(taxonomy, language)
 
-    from ..training.zero_shot import init
+    from modeling_hidec.training.zero_shot import init
 
     quieten_libraries()
     init(labels, **arguments)

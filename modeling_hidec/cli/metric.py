@@ -8,6 +8,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(output: str) -> None:
-    from ..publishing.metric import export_metric
+    from modeling_hidec.publishing.metric import export_metric
 
     export_metric(output)

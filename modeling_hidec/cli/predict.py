@@ -6,10 +6,9 @@ from functools import partial
 from typing import Any
 
 from constrained_generation.errors import HidecError
-
-from ..data.options import LimitColumns, TextOptions
-from ..options import take
-from .arguments import add_model_arguments, add_options, quieten_libraries
+from constrained_generation.options import take
+from modeling_hidec.cli.arguments import add_model_arguments, add_options, quieten_libraries
+from modeling_hidec.data.options import LimitColumns, TextOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, data: str | None, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
-    from ..prediction.run import predict_table
+    from modeling_hidec.prediction.run import predict_table
 
     reading, limits = take(TextOptions, options), take(LimitColumns, options)
     if not text and not data and sys.stdin.isatty():
@@ -41,7 +40,8 @@ def run(model: str, data: str | None, text: list[str] | None, output: str | None
 
 
 def _open(model: str, device: str | None) -> Any:
-    from ..opening import is_export, open_model
+    from modeling_hidec.outputs.own_files import is_export
+    from modeling_hidec.prediction.opening import open_model
 
     if not is_export(model):
         quieten_libraries()

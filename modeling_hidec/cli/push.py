@@ -3,8 +3,9 @@
 import argparse
 from typing import Any
 
-from ..publishing.options import CardOptions, HubOptions
-from .arguments import add_options
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.cli.arguments import add_options
+from modeling_hidec.publishing.options import HubOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from ..publishing.pushing import push
+    from modeling_hidec.publishing.pushing import push
 
     print(push(**arguments))

@@ -6,12 +6,11 @@ from contextlib import ExitStack
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from constrained_generation.labels.summary import counts, tree_lines
+from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.summary import counts, tree_lines
-from constrained_generation.taxonomy import Taxonomy
-
-from ..outputs import check_output, replacing
-from .arguments import add_options
+from modeling_hidec.cli.arguments import add_options
+from modeling_hidec.outputs.files import check_output, replacing
 
 TITLES = {"nodes": "Nodes", "top_level": "At the top level", "multi_parent": "With several parents", "depth": "Depth"}
 

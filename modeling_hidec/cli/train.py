@@ -4,11 +4,11 @@ import argparse
 from typing import Any
 
 from constrained_generation.errors import HidecError
-
-from ..data.options import ReadOptions
-from ..publishing.options import CardOptions, HubOptions
-from ..training.settings import RunOptions, Settings
-from .arguments import add_options, quieten_libraries, read_taxonomy
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.cli.arguments import add_options, quieten_libraries, read_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.publishing.options import HubOptions
+from modeling_hidec.training.settings import RunOptions, Settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,7 +31,7 @@ def run(taxonomy: str | None, language: str | None, **arguments: Any) -> None:
 
     import torch.distributed
 
-    from ..training.run import train
+    from modeling_hidec.training.run import train
 
     quieten_libraries()
     train(**arguments)

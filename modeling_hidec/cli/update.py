@@ -4,8 +4,8 @@ import argparse
 import json
 from typing import Any
 
-from ..data.options import ReadOptions
-from .arguments import add_options, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.arguments import add_options, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.data.options import ReadOptions
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(taxonomy: str, language: str | None, as_json: bool, **arguments: Any) -> None:
     edition = read_taxonomy(taxonomy, language)
 
-    from ..updating.run import update
+    from modeling_hidec.updating.run import update
 
     quieten_libraries()
     changes = update(taxonomy=edition, **arguments)[1]

@@ -6,14 +6,13 @@ from itertools import permutations
 from typing import Any, TypeVar
 
 from constrained_generation.errors import HidecError
-from constrained_generation.readers.headers import find_columns, key_of, level_groups, level_of, words_of
-from constrained_generation.readers.messages import naming, quoted
-from constrained_generation.readers.text import clean
-
-from ..input_rows import cell_text, present_columns
-from .label_matching import Matcher
-from .options import ReadOptions, TextOptions
-from .rows import Table
+from constrained_generation.files.headers import find_columns, key_of, level_groups, level_of, words_of
+from constrained_generation.files.messages import naming, quoted
+from constrained_generation.files.text import clean
+from modeling_hidec.data.label_matching import Matcher
+from modeling_hidec.data.options import ReadOptions, TextOptions
+from modeling_hidec.data.rows import Table
+from modeling_hidec.inference.input_rows import cell_text, present_columns
 
 _HEADINGS = ["title", "subject", "headline", "productname", "producttitle", "itemname", "titel", "betreff", "titre"]
 _TEXTS = ["text", "texts", "token", "tokens", "doctoken"]
@@ -116,9 +115,8 @@ def _by_content(table: Table, free: list[str], matcher: Matcher | None) -> list[
 def text_of(place: str, row: Mapping[str, Any], columns: Sequence[str], verbatim: bool = False) -> str:
     """The cells joined by line breaks, and tidied unless `verbatim`. A list of tokens is joined by spaces."""
     if not any(column in row for column in columns):
-        raise HidecError(
-            f"{place}: there is no {columns[0]!r}, only {quoted(list(row)) or 'an empty row'}. Add it, or give --text-column."
-        )
+        found = quoted(list(row)) or "an empty row"
+        raise HidecError(f"{place}: there is no {columns[0]!r}, only {found}. Add it, or give --text-column.")
     parts = []
     for column in columns:
         cell = row.get(column)

@@ -7,12 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.readers.text import File
-
-from ..input_rows import has_splits
-from .objects import object_table
-from .options import TextOptions
-from .rows import Table
+from constrained_generation.files.text import File
+from modeling_hidec.data.objects import object_table
+from modeling_hidec.data.options import TextOptions
+from modeling_hidec.data.rows import Table
+from modeling_hidec.inference.input_rows import has_splits
 
 _FILE_NAME = re.compile(r"\.(jsonl|ndjson|json|csv|tsv|parquet|txt|xlsx?|gz)$", re.IGNORECASE)
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")

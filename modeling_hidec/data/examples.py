@@ -7,21 +7,20 @@ from itertools import compress, islice
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.lookup import Label, fold
-from constrained_generation.path_text import join_path
-from constrained_generation.readers.limits import MAX_NESTING, check_limit
-from constrained_generation.readers.messages import naming, quoted, some, warn
-from constrained_generation.taxonomy import Taxonomy
-
-from ..node_sets import NodeSets
-from ..progress import Progress
-from .columns import label_columns, like_training, text_columns, text_of
-from .label_cells import labels_of
-from .label_inference import infer_paths
-from .label_matching import Matcher, Matches
-from .objects import object_table
-from .options import ReadOptions, TextOptions
-from .tables import Source, open_table
+from constrained_generation.files.limits import MAX_NESTING, check_limit
+from constrained_generation.files.messages import naming, quoted, some, warn
+from constrained_generation.labels.lookup import Label, fold
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.path_text import join_path
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.columns import label_columns, like_training, text_columns, text_of
+from modeling_hidec.data.label_cells import labels_of
+from modeling_hidec.data.label_inference import infer_paths
+from modeling_hidec.data.label_matching import Matcher, Matches
+from modeling_hidec.data.objects import object_table
+from modeling_hidec.data.options import ReadOptions, TextOptions
+from modeling_hidec.data.tables import Source, open_table
+from modeling_hidec.progress import Progress
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.lookup import Label
-from constrained_generation.readers.messages import quoted
-from constrained_generation.readers.text import clean
+from constrained_generation.files.messages import quoted
+from constrained_generation.files.text import clean
+from constrained_generation.labels.lookup import Label
 
 LABEL_SEPARATORS = ("\n", "|", ";", ",")
 _WRITTEN_LIST = re.compile(r"""\[\s*(\[?\s*["'].*["']\s*,?\s*\]?|[\d\s,.]*)\s*\]""", re.DOTALL)

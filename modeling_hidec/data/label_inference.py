@@ -4,13 +4,12 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from constrained_generation.errors import HidecError
-from constrained_generation.lookup import Label
-from constrained_generation.path_text import SEPARATOR
+from constrained_generation.labels.lookup import Label
+from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.separators import NO_SEPARATOR, detect_separator, path_splitter, split_at
-
-from .label_cells import split_labels
-from .label_matching import name_list
-from .options import ReadOptions
+from modeling_hidec.data.label_cells import split_labels
+from modeling_hidec.data.label_matching import name_list
+from modeling_hidec.data.options import ReadOptions
 
 Path = tuple[str, ...]
 

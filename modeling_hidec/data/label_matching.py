@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from constrained_generation.errors import HidecError
-from constrained_generation.lookup import Label, Lookup
+from constrained_generation.labels.lookup import Label, Lookup
+from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.separators import PATH_SEPARATORS, split_at
-from constrained_generation.taxonomy import Taxonomy
-
-from .label_cells import LABEL_SEPARATORS, labels_in, split_labels
-from .options import ReadOptions
+from modeling_hidec.data.label_cells import LABEL_SEPARATORS, labels_in, split_labels
+from modeling_hidec.data.options import ReadOptions
 
 _MOST_PIECES = 8
 

@@ -4,9 +4,8 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from constrained_generation.errors import HidecError
-
-from ..input_rows import plain_cell, table_rows
-from .rows import Record, Table
+from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.inference.input_rows import plain_cell, table_rows
 
 
 def object_table(source: Any, name: str | None = None, unit: str = "row") -> Table:

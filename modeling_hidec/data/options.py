@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..options import check_values, option
+from constrained_generation.options import check_values, option
 
 
 @dataclass(frozen=True)

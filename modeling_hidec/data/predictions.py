@@ -7,12 +7,11 @@ from collections.abc import Mapping
 from typing import Any, TextIO
 
 from constrained_generation.errors import HidecError
-from constrained_generation.readers.headers import holds_ids, level_groups
-from constrained_generation.readers.messages import quoted
-from constrained_generation.taxonomy import Taxonomy
-
-from ..decisions import Answer
-from .rows import Record, Table
+from constrained_generation.files.headers import holds_ids, level_groups
+from constrained_generation.files.messages import quoted
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.inference.decisions import Answer
 
 BETWEEN_ANSWERS = " | "
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")

@@ -12,9 +12,9 @@ from itertools import chain, islice, zip_longest
 from typing import Any, TextIO
 
 from constrained_generation.errors import HidecError
-from constrained_generation.readers.documents import is_json_object, parse_json
-from constrained_generation.readers.excel import is_workbook, workbook_rows
-from constrained_generation.readers.grid import (
+from constrained_generation.files.documents import is_json_object, parse_json
+from constrained_generation.files.excel import is_workbook, workbook_rows
+from constrained_generation.files.grid import (
     Dialect,
     Known,
     Row,
@@ -23,10 +23,10 @@ from constrained_generation.readers.grid import (
     is_empty,
     split_header,
 )
-from constrained_generation.readers.headers import key_of, level_groups
-from constrained_generation.readers.limits import MAX_BYTES, MAX_CELL, check_limit
-from constrained_generation.readers.messages import warn
-from constrained_generation.readers.text import (
+from constrained_generation.files.headers import key_of, level_groups
+from constrained_generation.files.limits import MAX_BYTES, MAX_CELL, check_limit
+from constrained_generation.files.messages import warn
+from constrained_generation.files.text import (
     STANDARD_INPUT,
     File,
     join_at_carriage_returns,
@@ -34,12 +34,11 @@ from constrained_generation.readers.text import (
     open_file,
     whole_text,
 )
-
-from .columns import is_column_name
-from .data_sets import ParquetRows, is_data_set, split_table
-from .objects import object_table
-from .options import ReadOptions, TextOptions, named_columns
-from .rows import SAMPLE_ROWS, Record, Table
+from modeling_hidec.data.columns import is_column_name
+from modeling_hidec.data.data_sets import ParquetRows, is_data_set, split_table
+from modeling_hidec.data.objects import object_table
+from modeling_hidec.data.options import ReadOptions, TextOptions, named_columns
+from modeling_hidec.data.rows import SAMPLE_ROWS, Record, Table
 
 Source = str | os.PathLike[str] | Iterable[Any]
 """A file, `-` for standard input, a folder, a Hub data set's name, a `Dataset`, a DataFrame, columns or rows."""

@@ -6,17 +6,16 @@ from typing import Any
 import numpy as np
 
 from constrained_generation.arrays import ranks, spans
-from constrained_generation.path_text import join_path
-from constrained_generation.taxonomy import Taxonomy
-
-from ..data.examples import Examples
-from ..decisions import Choice, Rule
-from ..node_sets import NodeSets, pair_keys
-from ..paths import Paths
-from ..predictor import Predictor
-from .answers import answer_scores
-from .metrics import Counts
-from .ranking import reliability
+from constrained_generation.labels.node_sets import NodeSets, pair_keys
+from constrained_generation.labels.path_text import join_path
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.examples import Examples
+from modeling_hidec.evaluation.answers import answer_scores
+from modeling_hidec.evaluation.metrics import Counts
+from modeling_hidec.evaluation.ranking import reliability
+from modeling_hidec.inference.decisions import Choice, Rule
+from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.predictor import Predictor
 
 HEADLINE = {
     "micro_f1": "Micro-F1",

@@ -3,9 +3,8 @@
 import numpy as np
 
 from constrained_generation.arrays import Ints
-
-from ..decisions import Choice
-from ..node_sets import NodeSets
+from constrained_generation.labels.node_sets import NodeSets
+from modeling_hidec.inference.decisions import Choice
 
 
 def outcomes(choice: Choice, gold: NodeSets) -> tuple[Ints, Ints, Ints]:

@@ -5,9 +5,8 @@ from typing import Any
 import datasets
 import evaluate
 
-from constrained_generation.taxonomy import Taxonomy
-
-from .metrics import hierarchical_metrics
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evaluation.metrics import hierarchical_metrics
 
 INPUTS = """
 Args:

@@ -7,11 +7,10 @@ import numpy as np
 
 from constrained_generation.arrays import Floats, Ints, ranks
 from constrained_generation.errors import HidecError
-from constrained_generation.lookup import Label, Lookup
-from constrained_generation.taxonomy import Taxonomy
-
-from ..node_sets import NodeSets, pair_keys
-from .ranking import ranking_scores
+from constrained_generation.labels.lookup import Label, Lookup
+from constrained_generation.labels.node_sets import NodeSets, pair_keys
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evaluation.ranking import ranking_scores
 
 
 class Counts(NamedTuple):

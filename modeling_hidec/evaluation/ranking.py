@@ -5,8 +5,7 @@ from typing import Any
 import numpy as np
 
 from constrained_generation.arrays import Floats, Ints, ranks
-
-from ..node_sets import NodeSets
+from constrained_generation.labels.node_sets import NodeSets
 
 PRECISION_AT = (1, 3, 5)
 LEAST_CALIBRATED, BINS = 0.05, 10

@@ -6,22 +6,21 @@ from typing import Any
 
 import numpy as np
 
+from constrained_generation.options import take
 from hub_cards.report import report_page
-
-from ..data.examples import read_examples, with_taxonomy
-from ..data.options import ReadOptions
-from ..data.tables import Source
-from ..decisions import Rule
-from ..opening import open_model
-from ..options import take
-from ..outputs import check_output, replacing
-from ..paths import Paths, join_batches
-from ..predictor import WINDOW, Predictor
-from ..progress import Progress
-from .analysis import analyse
-from .answers import answer_scores
-from .metrics import score
-from .ranking import ranking_scores
+from modeling_hidec.data.examples import read_examples, with_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.tables import Source
+from modeling_hidec.evaluation.analysis import analyse
+from modeling_hidec.evaluation.answers import answer_scores
+from modeling_hidec.evaluation.metrics import score
+from modeling_hidec.evaluation.ranking import ranking_scores
+from modeling_hidec.inference.decisions import Rule
+from modeling_hidec.inference.paths import Paths, join_batches
+from modeling_hidec.inference.predictor import WINDOW, Predictor
+from modeling_hidec.outputs.files import check_output, replacing
+from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.progress import Progress
 
 
 def evaluate(

@@ -11,23 +11,22 @@ import numpy as np
 from safetensors.numpy import load_file
 from tokenizers import Tokenizer
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
-from constrained_generation.taxonomy import Taxonomy
-
-from ..batching import encode_beginnings, grid_of, padded, shortened, windows
-from ..decisions import Rule
-from ..digests import SavedDigests
-from ..flat_search import flat_paths
-from ..lexicon import Bag, Lexicon, Tokens
-from ..own_files import EXPORT_FILE
-from ..paths import Paths
-from ..predictor import Predictor
-from ..search import Level, Search, Step
-from ..setting_checks import check_settings
-from ..subhierarchy import label_logits, own_tokens
-from ..words import Words
-from .extra import require
+from constrained_generation.extras import import_extra
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.lexicon import Bag, Lexicon
+from modeling_hidec.evidence.scorer import LexicalScorer
+from modeling_hidec.inference.batching import encode_beginnings, grid_of, padded, shortened, windows
+from modeling_hidec.inference.decisions import Rule
+from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.models.flat.search import flat_paths
+from modeling_hidec.models.hidec.search import Level, Search, Step
+from modeling_hidec.models.hidec.subhierarchy import label_logits, own_tokens
+from modeling_hidec.models.storage.digests import SavedDigests
+from modeling_hidec.models.storage.setting_checks import check_settings
+from modeling_hidec.outputs.own_files import EXPORT_FILE
 
 FORMAT_VERSION = 3
 DEFAULTS = {"lexical_fading": 0.0, "lexical_matches": 64, "parent_weight": 0.0, "text_columns": None}
@@ -46,7 +45,7 @@ class OnnxClassifier(Predictor):
     """
 
     def __init__(self, folder: str | os.PathLike[str], threads: int | None = None) -> None:
-        runtime, folder = require("onnxruntime"), Path(folder)
+        runtime, folder = import_extra("onnxruntime", "onnx"), Path(folder)
         self.name_or_path = os.fspath(folder)
         self.folder = folder
         options, from_outside = runtime.SessionOptions(), os.environ.get("OMP_NUM_THREADS", "")
@@ -92,7 +91,7 @@ class OnnxClassifier(Predictor):
         if config.scores_every_node:
             return flat_paths(self.taxonomy, config, rule, _run(self._head, **text)[0], self._tables["may_end"])
         bag = self._lexicon and Bag.of(tokens, self._lexicon.rarities, config.lexical_fading)
-        words = Words(self.taxonomy, config, self._lexicon, bag)
+        words = LexicalScorer(self.taxonomy, config, self._lexicon, bag)
         return Search(self.taxonomy, config, rule, len(tokens), self._decoding(text), words).run()
 
     def _encode(self, ids: Ints, mask: Ints) -> Floats:

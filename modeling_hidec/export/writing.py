@@ -16,22 +16,21 @@ from safetensors.numpy import save
 from torch import Tensor, nn
 
 from constrained_generation.errors import HidecError
-
-from ..bigru import BiGruModel
-from ..classifier import HierarchicalClassifier
-from ..configuration_base import TAXONOMY_FILE
-from ..digests import digests_of
-from ..encoder_classifier import EncoderClassifier
-from ..hierarchy_decoder import Grid
-from ..loading import first_line, load
-from ..modeling_hidec import HiDecForHierarchicalClassification
-from ..output_folder import EXPORT, OutputFolder
-from ..own_files import EXPORT_FILE
-from ..progress import Progress
-from ..tensors import Text
-from ..words import FACTORS
-from .extra import require
-from .runtime import ENCODER_FILE, FORMAT_VERSION, HEAD_FILE, TABLES_FILE, OnnxClassifier
+from constrained_generation.extras import import_extra
+from modeling_hidec.checkpoint.loading import first_line, load
+from modeling_hidec.evidence.scorer import FACTORS
+from modeling_hidec.export.runtime import ENCODER_FILE, FORMAT_VERSION, HEAD_FILE, TABLES_FILE, OnnxClassifier
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.configuration import TAXONOMY_FILE
+from modeling_hidec.models.encoders.bigru import BiGruModel
+from modeling_hidec.models.encoders.classifier import EncoderClassifier
+from modeling_hidec.models.hidec.decoder import Grid
+from modeling_hidec.models.hidec.model import HiDecForHierarchicalClassification
+from modeling_hidec.models.storage.digests import digests_of
+from modeling_hidec.models.tensors import EncodedBatch
+from modeling_hidec.outputs.folders import EXPORT, OutputFolder
+from modeling_hidec.outputs.own_files import EXPORT_FILE
+from modeling_hidec.progress import Progress
 
 SETTINGS = (
     *("threshold", "calibration", "beam", "decides_one_path", "implies_ancestors", "scores_every_node"),
@@ -50,7 +49,7 @@ def export_onnx(
 ) -> OnnxClassifier:
     """Write the folder `output`, and return it opened. `int8` quantises the encoder's matrices."""
     for module in ("onnx", "onnxscript", "onnxruntime"):
-        require(module)
+        import_extra(module, "onnx")
     with OutputFolder(output, EXPORT, overwrite) as target, target.writing() as folder:
         own = (
             (load(model, "cpu") if isinstance(model, str | os.PathLike) else copy.deepcopy(model).cpu()).float().eval()
@@ -89,7 +88,7 @@ class _FlatHead(nn.Module):
         self.model = model
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        return self.model.logits(Text(states, mask.bool()))
+        return self.model.logits(EncodedBatch(states, mask.bool()))
 
 
 class _DecoderStep(nn.Module):
@@ -100,7 +99,7 @@ class _DecoderStep(nn.Module):
     def forward(
         self, states: Tensor, mask: Tensor, x: Tensor, past: Tensor, rows: Tensor, slots: Tensor, places: Tensor
     ) -> tuple[Tensor, Tensor]:
-        text = Text(states, mask.bool())
+        text = EncodedBatch(states, mask.bool())
         decoded, memory = self.model.decoder.step(x, past, Grid(slots, places), text)
         return self.model.queries(decoded, self.model.pool(text).index_select(0, rows)), memory
 
@@ -158,10 +157,10 @@ def _write_graph(
 
 def _quantise(file: Path) -> None:
     """Weights get 7 bits, because 8 can overflow on a processor without VNNI."""
-    graph = require("onnx").load(file)
+    graph = import_extra("onnx", "onnx").load(file)
     del graph.graph.value_info[:]  # The quantiser infers the shapes itself, and stumbles over the exporter's.
     options = {"op_types_to_quantize": ["MatMul"], "per_channel": True, "reduce_range": True}
-    require("onnxruntime.quantization").quantize_dynamic(graph, file, **options)
+    import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(graph, file, **options)
 
 
 def _write_data(model: Any, folder: Path, int8: bool) -> None:

@@ -21,7 +21,7 @@ def launched() -> Iterator[Processes]:
         return
     from accelerate import PartialState
 
-    from ..hardware import launched_device
+    from modeling_hidec.hardware import launched_device
 
     state = PartialState(cpu=launched_device().type == "cpu")
     yield Processes(state.process_index, state.num_processes, str(state.device), state.wait_for_everyone)

@@ -3,15 +3,14 @@
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.readers.headers import find_columns
-from constrained_generation.readers.messages import naming
-
-from ..data.columns import like_training, text_columns, text_of
-from ..data.options import LimitColumns, TextOptions
-from ..data.rows import Record, Table, is_blank
-from ..input_rows import Row
-from ..predictor import Predictor
-from ..scope import LIMITS
+from constrained_generation.files.headers import find_columns
+from constrained_generation.files.messages import naming
+from modeling_hidec.data.columns import like_training, text_columns, text_of
+from modeling_hidec.data.options import LimitColumns, TextOptions
+from modeling_hidec.data.rows import Record, Table, is_blank
+from modeling_hidec.inference.input_rows import Row
+from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.inference.scope import LIMITS
 
 
 class RowReader:

@@ -9,18 +9,17 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
-
-from ..data.options import LimitColumns, TextOptions
-from ..data.predictions import JsonLinesWriter, TableWriter
-from ..data.rows import Record, Table
-from ..data.tables import Source, open_table
-from ..outputs import check_output, explaining_full_disk, is_plain_file, replacing
-from ..own_files import checkpoint_files, export_files
-from ..predictor import WINDOW, Predictor
-from ..progress import Progress
-from .journal import Journal
-from .processes import Processes, launched
-from .rows import RowReader
+from modeling_hidec.data.options import LimitColumns, TextOptions
+from modeling_hidec.data.predictions import JsonLinesWriter, TableWriter
+from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.data.tables import Source, open_table
+from modeling_hidec.inference.predictor import WINDOW, Predictor
+from modeling_hidec.outputs.files import check_output, explaining_full_disk, is_plain_file, replacing
+from modeling_hidec.outputs.own_files import checkpoint_files, export_files
+from modeling_hidec.prediction.journal import Journal
+from modeling_hidec.prediction.processes import Processes, launched
+from modeling_hidec.prediction.rows import RowReader
+from modeling_hidec.progress import Progress
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 WINDOW_CHARACTERS = 2**23

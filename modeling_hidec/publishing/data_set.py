@@ -8,17 +8,16 @@ from typing import Any
 import pyarrow
 from pyarrow import parquet
 
-from constrained_generation.taxonomy import Taxonomy
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.options import take
 from hub_cards.uploading import CARD
-
-from ..data.examples import read_examples, with_taxonomy
-from ..data.options import ReadOptions
-from ..data.tables import Source
-from ..options import take
-from ..output_folder import OutputFolder
-from ..progress import Progress
-from .cards import DATA_FILE, RECORD_VERSION, data_set_card
-from .options import CardOptions
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.checkpoint.records import DATA_FILE, RECORD_VERSION, data_set_card
+from modeling_hidec.data.examples import read_examples, with_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.tables import Source
+from modeling_hidec.outputs.folders import OutputFolder
+from modeling_hidec.progress import Progress
 
 TEXTS = pyarrow.list_(pyarrow.string())
 SCHEMA = pyarrow.schema({"text": pyarrow.string(), "labels": TEXTS, "paths": pyarrow.list_(TEXTS)})

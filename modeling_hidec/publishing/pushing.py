@@ -12,19 +12,19 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.taxonomy import Taxonomy
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.options import take
 from hub_cards.authorship import is_edited
 from hub_cards.metric_card import metric_card
 from hub_cards.model_card import what_weights_reveal
 from hub_cards.uploading import CARD, Destination, UploadError
-
-from ..digests import SavedDigests
-from ..options import take
-from ..own_files import CONFIG_FILE, RECORD_FILE, checkpoint_files
-from ..remote_code import ENDPOINT_FILES, ENTRY_MODULE, flat_sources
-from .cards import DATA_FILE, checkpoint_card, data_set_card, read_json
-from .metric import metric_files
-from .options import CardOptions, HubOptions
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.checkpoint.records import DATA_FILE, checkpoint_card, data_set_card, read_json
+from modeling_hidec.models.storage.digests import SavedDigests
+from modeling_hidec.models.storage.remote_code import ENDPOINT_FILES, ENTRY_MODULE, saved_sources
+from modeling_hidec.outputs.own_files import CONFIG_FILE, RECORD_FILE, checkpoint_files
+from modeling_hidec.publishing.metric import metric_files
+from modeling_hidec.publishing.options import HubOptions
 
 WEIGHTS = "model.safetensors"
 SLOW_TOKENIZER_FILES = ("special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.codes")
@@ -96,7 +96,7 @@ def _contents(folder: Path, repo_id: str, given: CardOptions) -> tuple[str, dict
         data_set_card(folder)
         splits = [f"{split}.parquet" for split in read_json(folder / DATA_FILE)["splits"]]
         return "dataset", matching(*splits, "taxonomy.json", DATA_FILE), partial(data_set_card, folder, given=given)
-    code = [f"{name}.py" for name in flat_sources(ENTRY_MODULE, folder)]
+    code = [f"{name}.py" for name in saved_sources(folder, ENTRY_MODULE)]
     for needed in ("config.json", "taxonomy.json", "model*.safetensors", "tokenizer_config.json", *code):
         if not matching(needed):
             raise HidecError(f"{folder} is not a whole checkpoint: it lacks {needed}. Give the output of a training.")

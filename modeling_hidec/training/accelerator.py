@@ -8,8 +8,7 @@ from accelerate.state import AcceleratorState, is_initialized
 from accelerate.tracking import get_available_trackers
 
 from constrained_generation.errors import HidecError
-
-from ..hardware import launched_device, native_precisions
+from modeling_hidec.hardware import launched_device, native_precisions
 
 
 def choose_precision(asked: str | None) -> str:

@@ -7,11 +7,10 @@ from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers, pr
 from transformers import PreTrainedTokenizerFast
 
 from constrained_generation.errors import HidecError
-from constrained_generation.readers.text import open_text
-
-from ..batching import valid_unicode
-from ..bigru import BiGruConfig, BiGruModel
-from ..progress import Progress
+from constrained_generation.files.text import open_text
+from modeling_hidec.inference.batching import valid_unicode
+from modeling_hidec.models.encoders.bigru import BiGruConfig, BiGruModel
+from modeling_hidec.progress import Progress
 
 MOST_WORDS, LEAST_COUNT = 60_000, 2
 PAD, UNKNOWN, START = "[PAD]", "[UNK]", "[START]"

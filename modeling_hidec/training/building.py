@@ -10,21 +10,29 @@ from safetensors import SafetensorError
 from torch import nn
 
 from constrained_generation.errors import HidecError
-from constrained_generation.taxonomy import Taxonomy
-
-from ..auto import MODELS
-from ..batching import CHARACTERS_PER_TOKEN
-from ..classifier import HierarchicalClassifier
-from ..configuration_base import TAXONOMY_FILE
-from ..encoder_classifier import EncoderClassifier
-from ..loading import first_line
-from ..node_sets import NodeSets, pair_keys
-from ..progress import Progress
-from .bigru_words import build_bigru
-from .cost import Workload, choose_plan, duration
-from .inputs import Inputs
-from .language import language_hint
-from .settings import BIGRU, DEFAULT_ENCODER, DEFAULT_T5, LEXICAL_TOKENS, Plan, Settings, make_plan, recipe_config
+from constrained_generation.labels.node_sets import NodeSets, pair_keys
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.checkpoint.loading import first_line
+from modeling_hidec.inference.batching import CHARACTERS_PER_TOKEN
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.configuration import TAXONOMY_FILE
+from modeling_hidec.models.encoders.classifier import EncoderClassifier
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.bigru_words import build_bigru
+from modeling_hidec.training.cost import Workload, choose_plan, duration
+from modeling_hidec.training.inputs import Inputs
+from modeling_hidec.training.language import language_hint
+from modeling_hidec.training.settings import (
+    BIGRU,
+    DEFAULT_ENCODER,
+    DEFAULT_T5,
+    LEXICAL_TOKENS,
+    Plan,
+    Settings,
+    make_plan,
+    recipe_config,
+)
 
 OWN_FLAGS = {"single_path": "--single-path", "max_tokens": "--max-tokens", "encoder_config": "--encoder"}
 WINDOW_TOKENS = 256

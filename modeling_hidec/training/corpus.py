@@ -12,11 +12,10 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from constrained_generation.arrays import Bools, Ints, offsets_of
-
-from ..batching import sorted_batches
-from ..classifier import HierarchicalClassifier
-from .copies import is_first_copy
-from .inputs import Labelled
+from modeling_hidec.inference.batching import sorted_batches
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.training.copies import is_first_copy
+from modeling_hidec.training.inputs import Labelled
 
 CHUNK = 2048
 GROUPED_STEPS = 50

@@ -6,13 +6,13 @@ from typing import Self
 import numpy as np
 from torch import nn
 
-from ..classifier import HierarchicalClassifier
-from ..modeling_seq2tree import Seq2TreeForHierarchicalClassification
-from ..node_sets import NodeSets
-from .corpus import names_per_epoch
-from .inputs import Inputs
-from .settings import Plan, Settings
-from .warm_start import describe
+from constrained_generation.labels.node_sets import NodeSets
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.seq2tree.model import Seq2TreeForHierarchicalClassification
+from modeling_hidec.training.corpus import names_per_epoch
+from modeling_hidec.training.inputs import Inputs
+from modeling_hidec.training.settings import Plan, Settings
+from modeling_hidec.training.warm_start import describe
 
 SMALL_CPU_FLOPS = 1e11
 """What two ordinary cores sustain in a forward pass. A constant, so that every CPU chooses the same recipe."""

@@ -7,10 +7,9 @@ import torch
 from accelerate import Accelerator
 
 from constrained_generation.errors import HidecError
-
-from ..digests import file_digest
-from ..progress import Progress
-from .corpus import Corpus
+from modeling_hidec.models.storage.digests import file_digest
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.corpus import Corpus
 
 HALF_MAX = torch.finfo(torch.float16).max
 

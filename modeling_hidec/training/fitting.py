@@ -12,26 +12,26 @@ import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 
-from ..classifier import HierarchicalClassifier
-from ..encoder_classifier import EncoderClassifier
-from ..evaluation.calibration import fit_calibration, reset_calibration
-from ..lexicon import Lexicon
-from ..modeling_flat import FlatForHierarchicalClassification
-from ..progress import Progress
-from ..promise import describe_promise
-from ..publishing.cards import RECORD_VERSION
-from .building import build
-from .corpus import Corpus
-from .encoding_cache import cache_states
-from .inputs import Inputs, Labelled, describe_inputs, separate_copies
-from .lexical import add_lexicon, spell
-from .loop import Loop
-from .priors import fit_biases, mark_endings
-from .saving import public_name, record_of
-from .settings import Plan, RunOptions, Settings
-from .split import assign_roles
-from .warm_start import warm_start
-from .workspace import Workspace
+from modeling_hidec.checkpoint.records import RECORD_VERSION
+from modeling_hidec.checkpoint.saving import public_name, record_of
+from modeling_hidec.evidence.lexicon import Lexicon
+from modeling_hidec.inference.promise import describe_promise
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.encoders.classifier import EncoderClassifier
+from modeling_hidec.models.flat.model import FlatForHierarchicalClassification
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.building import build
+from modeling_hidec.training.calibration import fit_calibration, reset_calibration
+from modeling_hidec.training.corpus import Corpus
+from modeling_hidec.training.encoding_cache import cache_states
+from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
+from modeling_hidec.training.lexicon_fit import add_lexicon, spell
+from modeling_hidec.training.loop import Loop
+from modeling_hidec.training.priors import fit_biases, mark_endings
+from modeling_hidec.training.settings import Plan, RunOptions, Settings
+from modeling_hidec.training.split import assign_roles
+from modeling_hidec.training.warm_start import warm_start
+from modeling_hidec.training.workspace import Workspace
 
 
 def fit(

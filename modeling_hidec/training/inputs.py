@@ -9,17 +9,16 @@ import numpy as np
 
 from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
-from constrained_generation.taxonomy import Taxonomy
-
-from ..data.data_sets import is_data_set, load_splits
-from ..data.examples import Examples, read_examples, with_taxonomy
-from ..data.options import ReadOptions
-from ..data.tables import Source
-from ..node_sets import NodeSets
-from ..progress import Progress
-from .copies import Tokenize, copy_groups
-from .settings import Settings
-from .split import hold_out
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.data_sets import is_data_set, load_splits
+from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.tables import Source
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.copies import Tokenize, copy_groups
+from modeling_hidec.training.settings import Settings
+from modeling_hidec.training.split import hold_out
 
 SINGLE_PATH_SHARE = 0.99
 

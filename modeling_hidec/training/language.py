@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from constrained_generation.taxonomy import Taxonomy
+from constrained_generation.labels.taxonomy import Taxonomy
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ENGLISH = frozenset(re.findall(r"\w+", "the and of to for with is that my not other or"))

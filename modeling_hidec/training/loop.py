@@ -14,13 +14,17 @@ from torch import Tensor
 
 from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
-
-from ..progress import Progress
-from .corpus import Corpus, names_per_epoch
-from .optimizer import average_sparse_gradients, build_optimizer, clip_gradients, make_label_tables_sparse
-from .settings import Plan
-from .validation import validate
-from .workspace import Workspace
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.corpus import Corpus, names_per_epoch
+from modeling_hidec.training.optimizer import (
+    average_sparse_gradients,
+    build_optimizer,
+    clip_gradients,
+    make_label_tables_sparse,
+)
+from modeling_hidec.training.settings import Plan
+from modeling_hidec.training.validation import validate
+from modeling_hidec.training.workspace import Workspace
 
 LOG_EVERY = 10
 

@@ -7,9 +7,9 @@ import torch
 from accelerate import Accelerator
 from torch import Tensor, nn
 
-from ..classifier import HierarchicalClassifier
-from ..modeling_seq2tree import Seq2TreeForHierarchicalClassification
-from .settings import Plan
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.seq2tree.model import Seq2TreeForHierarchicalClassification
+from modeling_hidec.training.settings import Plan
 
 
 class Pace(NamedTuple):

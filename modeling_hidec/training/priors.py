@@ -3,17 +3,15 @@
 import numpy as np
 import torch
 
-from constrained_generation.arrays import Bools, Floats, Ints
-from constrained_generation.masking import group_logsumexp
-from constrained_generation.taxonomy import Taxonomy
-
-from ..batching import sorted_batches
-from ..encoder_classifier import EncoderClassifier
-from ..modeling_flat import FlatForHierarchicalClassification
-from ..modeling_hidec import HiDecForHierarchicalClassification
-from ..node_sets import NodeSets
-from ..search import sigmoid
-from .corpus import Corpus
+from constrained_generation.arrays import Bools, Floats, Ints, sigmoid
+from constrained_generation.generation.masking import group_logsumexp
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.inference.batching import sorted_batches
+from modeling_hidec.models.encoders.classifier import EncoderClassifier
+from modeling_hidec.models.flat.model import FlatForHierarchicalClassification
+from modeling_hidec.models.hidec.model import HiDecForHierarchicalClassification
+from modeling_hidec.training.corpus import Corpus
 
 MOST_PAIRS = 2_000_000
 """The sample on which logits are measured has at most about this many (row, candidate) pairs."""

@@ -5,26 +5,26 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.taxonomy import Taxonomy
-
-from ..auto import MODELS
-from ..bigru import BiGruModel
-from ..classifier import HierarchicalClassifier
-from ..data.data_sets import hub_name
-from ..data.options import ReadOptions
-from ..data.tables import Source
-from ..loading import load
-from ..options import take
-from ..outputs import explaining_full_disk
-from ..progress import Progress
-from ..publishing.options import CardOptions, HubOptions
-from ..publishing.pushing import check_access, push_folder
-from .accelerator import make_accelerator
-from .fitting import fit
-from .inputs import read_inputs
-from .saving import save_checkpoint
-from .settings import BIGRU, RunOptions, Settings
-from .workspace import Workspace
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.options import take
+from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.checkpoint.loading import load
+from modeling_hidec.checkpoint.saving import save_checkpoint
+from modeling_hidec.data.data_sets import hub_name
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.tables import Source
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.encoders.bigru import BiGruModel
+from modeling_hidec.outputs.files import explaining_full_disk
+from modeling_hidec.progress import Progress
+from modeling_hidec.publishing.options import HubOptions
+from modeling_hidec.publishing.pushing import check_access, push_folder
+from modeling_hidec.training.accelerator import make_accelerator
+from modeling_hidec.training.fitting import fit
+from modeling_hidec.training.inputs import read_inputs
+from modeling_hidec.training.settings import BIGRU, RunOptions, Settings
+from modeling_hidec.training.workspace import Workspace
 
 
 def train(

@@ -5,8 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from constrained_generation.errors import HidecError
-
-from ..options import check_values, option
+from constrained_generation.options import check_values, option
 
 BIGRU = "bigru"
 DEFAULT_ENCODER, PAPER_ENCODER = "sentence-transformers/all-MiniLM-L6-v2", "google-bert/bert-base-uncased"

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from constrained_generation.arrays import Bools, Ints
-
-from ..promise import LEAST_ROWS, ONE_ROW_IN
-from .copies import is_first_copy
+from modeling_hidec.inference.promise import LEAST_ROWS, ONE_ROW_IN
+from modeling_hidec.training.copies import is_first_copy
 
 SHARE = 0.1
 LEAST = 10

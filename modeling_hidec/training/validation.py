@@ -9,13 +9,12 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from constrained_generation.arrays import Bools
-
-from ..classifier import HierarchicalClassifier
-from ..evaluation.metrics import Counts, score
-from ..node_sets import NodeSets
-from ..paths import Paths, join_batches
-from ..search import NEGLIGIBLE
-from .corpus import Corpus
+from constrained_generation.labels.node_sets import NodeSets
+from modeling_hidec.evaluation.metrics import Counts, score
+from modeling_hidec.inference.decisions import NEGLIGIBLE
+from modeling_hidec.inference.paths import Paths, join_batches
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.training.corpus import Corpus
 
 THRESHOLDS = sorted((np.arange(2, 39) / 40).tolist(), key=lambda value: abs(value - 0.5))
 """From 0.05 to 0.95. A tie goes to the one nearest 0.5."""

@@ -9,16 +9,15 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from constrained_generation.arrays import Ints
-from constrained_generation.taxonomy import Taxonomy
-
-from ..encoder_classifier import EncoderClassifier
-from ..modeling_flat import FlatForHierarchicalClassification
-from ..modeling_hidec import HiDecForHierarchicalClassification
-from ..node_sets import NodeSets
-from ..progress import Progress
-from ..subhierarchy import END
-from .corpus import Corpus
-from .inputs import Labelled
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.models.encoders.classifier import EncoderClassifier
+from modeling_hidec.models.flat.model import FlatForHierarchicalClassification
+from modeling_hidec.models.hidec.model import HiDecForHierarchicalClassification
+from modeling_hidec.models.hidec.subhierarchy import END
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.corpus import Corpus
+from modeling_hidec.training.inputs import Labelled
 
 NAME_TOKENS = 64
 NAME_WEIGHT = 2.0

@@ -7,10 +7,9 @@ from typing import Any
 import torch
 
 from constrained_generation.errors import HidecError
-
-from ..output_folder import CHECKPOINT, OutputFolder
-from ..outputs import replacing
-from ..own_files import RECORD_FILE, checkpoint_files
+from modeling_hidec.outputs.files import replacing
+from modeling_hidec.outputs.folders import CHECKPOINT, OutputFolder
+from modeling_hidec.outputs.own_files import RECORD_FILE, checkpoint_files
 
 
 class Workspace(OutputFolder):

@@ -6,24 +6,23 @@ from typing import Any
 
 import torch
 
-from constrained_generation.taxonomy import Taxonomy
-
-from ..classifier import HierarchicalClassifier
-from ..hardware import best_device
-from ..modeling_hidec import HiDecForHierarchicalClassification
-from ..options import take
-from ..progress import Progress
-from ..publishing.cards import RECORD_VERSION
-from ..publishing.options import CardOptions
-from .building import from_encoder
-from .corpus import Corpus
-from .inputs import Labelled
-from .language import language_hint
-from .lexical import add_lexicon
-from .saving import public_name, save_checkpoint
-from .settings import DEFAULT_ENCODER, LEXICAL_TOKENS
-from .warm_start import warm_start
-from .workspace import Workspace
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.options import take
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.checkpoint.records import RECORD_VERSION
+from modeling_hidec.checkpoint.saving import public_name, save_checkpoint
+from modeling_hidec.hardware import best_device
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.hidec.model import HiDecForHierarchicalClassification
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.building import from_encoder
+from modeling_hidec.training.corpus import Corpus
+from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.language import language_hint
+from modeling_hidec.training.lexicon_fit import add_lexicon
+from modeling_hidec.training.settings import DEFAULT_ENCODER, LEXICAL_TOKENS
+from modeling_hidec.training.warm_start import warm_start
+from modeling_hidec.training.workspace import Workspace
 
 WEIGHTS = {"logit_scale": 1.0, "lexical_weight": 1.0, "name_weight": 3.0}
 END_BIAS = -10.0

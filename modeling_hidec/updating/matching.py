@@ -10,16 +10,15 @@ import numpy as np
 
 from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
-from constrained_generation.lookup import Lookup
-from constrained_generation.path_text import SEPARATOR, join_path
-from constrained_generation.readers.messages import naming, some, warn
-from constrained_generation.readers.text import open_text
-from constrained_generation.taxonomy import Taxonomy
-
-from ..data.options import TextOptions
-from ..data.rows import is_blank
-from ..data.tables import open_table
-from ..node_sets import NodeSets
+from constrained_generation.files.messages import naming, some, warn
+from constrained_generation.files.text import open_text
+from constrained_generation.labels.lookup import Lookup
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.path_text import SEPARATOR, join_path
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.options import TextOptions
+from modeling_hidec.data.rows import is_blank
+from modeling_hidec.data.tables import open_table
 
 Changes = dict[str, list[dict[str, str]]]
 """The `added`, `renamed`, `moved` and `retired` nodes, each with its `id` and its `old` path, its `new` one or both."""

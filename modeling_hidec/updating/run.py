@@ -5,24 +5,23 @@ from collections.abc import Mapping
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.taxonomy import Taxonomy
-
-from ..classifier import HierarchicalClassifier
-from ..data.examples import read_examples, with_taxonomy
-from ..data.options import ReadOptions
-from ..data.tables import Source
-from ..loading import load
-from ..options import take
-from ..progress import Progress
-from ..training.copies import copy_groups
-from ..training.corpus import Corpus
-from ..training.inputs import Labelled
-from ..training.private_pairs import without_private_pairs
-from ..training.saving import record_of, save_checkpoint
-from ..training.workspace import Workspace
-from .matching import Changes, match_nodes, read_mapping
-from .teaching import clear_routes, fit_new_vectors, lessons, update_lexicon
-from .transfer import transfer
+from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.options import take
+from modeling_hidec.checkpoint.loading import load
+from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
+from modeling_hidec.data.examples import read_examples, with_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.tables import Source
+from modeling_hidec.evidence.fitting.private_pairs import without_private_pairs
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.copies import copy_groups
+from modeling_hidec.training.corpus import Corpus
+from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.workspace import Workspace
+from modeling_hidec.updating.matching import Changes, match_nodes, read_mapping
+from modeling_hidec.updating.teaching import clear_routes, fit_new_vectors, lessons, update_lexicon
+from modeling_hidec.updating.transfer import transfer
 
 
 def update(

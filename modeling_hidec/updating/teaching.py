@@ -8,20 +8,19 @@ from scipy.optimize import minimize
 from torch import nn
 
 from constrained_generation.arrays import Floats, ranks
-
-from ..classifier import HierarchicalClassifier
-from ..evaluation.calibration import WEIGHTS
-from ..lexicon import CONSTANT, FEATURE_BITS, UNIT, Bag, Lexicon
-from ..node_sets import NodeSets
-from ..progress import Progress
-from ..tensors import Choices
-from ..training.corpus import Corpus
-from ..training.inputs import Labelled
-from ..training.label_regression import bounded, fit_regression
-from ..training.lexical import PARENTS, REGRESSION, fit_weights, name_index, spell, with_names
-from ..training.word_weights import Weights, join_weights, weights_of
-from .matching import Match
-from .transfer import VECTORS, tables_of
+from constrained_generation.labels.node_sets import NodeSets
+from modeling_hidec.evidence.fitting.regression import bounded, fit_regression
+from modeling_hidec.evidence.fitting.weights import Weights, join_weights, weights_of
+from modeling_hidec.evidence.lexicon import CONSTANT, FEATURE_BITS, UNIT, Bag, Lexicon
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.tensors import CalibrationFeatures
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.calibration import WEIGHTS
+from modeling_hidec.training.corpus import Corpus
+from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.lexicon_fit import PARENTS, REGRESSION, fit_weights, name_index, spell, with_names
+from modeling_hidec.updating.matching import Match
+from modeling_hidec.updating.transfer import VECTORS, tables_of
 
 MOST_RIVALS, STIFFNESS, MOST_PASSES = 32, 1.0, 25
 BOOST = 1.5
@@ -140,7 +139,7 @@ def clear_routes(model: HierarchicalClassifier, match: Match, corpus: Corpus) ->
     model.set_lexicon(join_weights(lexicon.rarities, parts), model.config.lexical_rows)
 
 
-def _lift(model: HierarchicalClassifier, bag: Bag, choices: Choices) -> Weights:
+def _lift(model: HierarchicalClassifier, bag: Bag, choices: CalibrationFeatures) -> Weights:
     assert choices.links is not None
     config, (rows, parents, children) = model.config, choices.links
     logits = choices.features @ [getattr(config, name) for name in WEIGHTS]

@@ -8,13 +8,12 @@ import torch
 from torch import Tensor
 
 from constrained_generation.arrays import Ints, ranks
-from constrained_generation.label_grammars import FIRST_LABEL
-
-from ..classifier import HierarchicalClassifier
-from ..encoder_classifier import EncoderClassifier
-from ..progress import Progress
-from ..training.warm_start import name_vectors
-from .matching import Match
+from constrained_generation.grammars.label_grammars import FIRST_LABEL
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.encoders.classifier import EncoderClassifier
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.warm_start import name_vectors
+from modeling_hidec.updating.matching import Match
 
 VECTORS = {
     "label_embeddings.weight": 0,

@@ -1,0 +1,1 @@
+"""From bytes to rows: text, CSV, Excel, JSON and YAML. Nothing here knows of labels."""

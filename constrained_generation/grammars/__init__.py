@@ -1,0 +1,1 @@
+"""Which token may come next. Checkpoints carry what the models import."""

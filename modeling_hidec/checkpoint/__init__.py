@@ -1,0 +1,1 @@
+"""Opens checkpoints with the installed code, and saves them with their record and card."""

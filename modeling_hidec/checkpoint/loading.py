@@ -1,0 +1,39 @@
+"""Opens a checkpoint with the installed code. A checkpoint's own code is never run."""
+
+import os
+
+from transformers import PreTrainedConfig
+
+from constrained_generation.errors import HidecError
+from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.hardware import best_device
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.outputs.own_files import is_export
+
+
+def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> HierarchicalClassifier:
+    """The model in a folder or a Hub repository, on `device`, or by default on an accelerator if there is one."""
+    source = os.fspath(checkpoint)
+    if not os.path.isdir(source) and (os.path.exists(source) or source.startswith((".", "/")) or "/" not in source):
+        raise HidecError(f"There is no model folder {source}. Give the output of a training, or a Hub id (owner/name).")
+    if is_export(source):
+        raise HidecError(f"{source} is an ONNX export, which only predicts. Give the checkpoint that it was made from.")
+    classes = {model.config_class.model_type: model for model in MODELS.values()}
+    try:
+        kind = PreTrainedConfig.get_config_dict(source)[0].get("model_type")
+        if kind not in classes:
+            raise HidecError(f"{source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
+        model = classes[kind].from_pretrained(source)
+    except HidecError:
+        raise
+    except Exception as error:  # A damaged file fails in any way at all; tokenizers raises a bare Exception.
+        remedy = "Restore it from a copy" if os.path.isdir(source) else "Check its name and your access to it"
+        raise HidecError(f"Cannot load the model {source}: {first_line(error).rstrip('.')}. {remedy}.") from error
+    if model.tokenizer is None:
+        raise HidecError(f"The checkpoint {source} is damaged: it lacks a tokenizer. Restore it from a copy.")
+    return model.to(device or best_device())
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message without its pages of advice."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

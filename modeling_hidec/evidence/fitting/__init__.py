@@ -1,0 +1,1 @@
+"""Fits the lexicon's weights, with scipy and scikit-learn."""

@@ -1,0 +1,66 @@
+"""The `hierarchical-classification` pipeline."""
+
+import inspect
+import os
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+from transformers import Pipeline
+
+from constrained_generation.errors import HidecError
+from modeling_hidec.inference.decisions import Answer
+from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
+from modeling_hidec.inference.predictor import WINDOW, Predictor
+
+OPTIONS = frozenset(inspect.signature(Predictor.predict).parameters) - {"self", "texts", "batch_size"}
+
+
+class HierarchicalClassificationPipeline(Pipeline):
+    """Per text, the answers best first: `[{"id": ..., "label": "A > B", "path": ["A", "B"], "score": 0.93}]`.
+
+    One text gives its answers, a collection or a table a list of those, and an iterator an iterator. The options
+    are those of the model's `predict`, and may be given here or with each call.
+    """
+
+    _load_tokenizer = False  # The model brings its own.
+    _load_processor = False
+    _load_image_processor = False
+    _load_video_processor = False
+    _load_feature_extractor = False
+
+    def __init__(self, model: Any, tokenizer: Any = None, **kwargs: Any) -> None:
+        if tokenizer is not None:
+            model.tokenizer = tokenizer
+        super().__init__(model, model.tokenizer, **kwargs)
+
+    def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
+        if unknown := kwargs.keys() - OPTIONS:
+            raise HidecError(f"The pipeline has no option {min(unknown)!r}. It takes {', '.join(sorted(OPTIONS))}.")
+        if not isinstance(inputs, Iterable | os.PathLike):
+            raise HidecError(f"Expected a text or a list of texts, but got {inputs!r:.60}.")
+        options = {**self._forward_params, **kwargs, "batch_size": batch_size or self._batch_size}
+        if is_one_text(inputs):
+            return self._forward([inputs], **options)[0]
+        answers = self._stream(input_rows(inputs, self.model.config.text_columns), options)
+        return answers if isinstance(inputs, Iterator) else list(answers)
+
+    def _stream(self, texts: Iterator[Row], options: dict[str, Any]) -> Iterator[list[Answer]]:
+        while window := list(islice(texts, WINDOW)):
+            yield from self._forward(window, **options)
+
+    def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
+        return {}, {name: value for name, value in kwargs.items() if name in OPTIONS}, {}
+
+    def preprocess(self, texts: list[Row]) -> list[Row]:
+        return texts
+
+    def _forward(self, texts: list[Row], **options: Any) -> list[list[Answer]]:
+        return self.model.predict(texts, **options)
+
+    def postprocess(self, answers: list[list[Answer]]) -> list[list[Answer]]:
+        return answers
+
+    def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
+        """The model's checkpoint already holds the tokenizer and this pipeline's code."""
+        self.model.save_pretrained(save_directory, **kwargs)

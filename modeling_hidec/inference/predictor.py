@@ -1,0 +1,174 @@
+"""Texts in, answers out: what the PyTorch models and the ONNX class share. Only numpy is needed."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from constrained_generation.arrays import Tokens
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.lookup import Label, Lookup
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.inference.batching import sorted_batches
+from modeling_hidec.inference.decisions import NEGLIGIBLE, Answer, Rule
+from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
+from modeling_hidec.inference.paths import Paths, join_batches
+from modeling_hidec.inference.promise import promised_score
+from modeling_hidec.inference.scope import Scope
+
+WINDOW = 1024
+"""This many texts are tokenised, sorted by length and scored at a time."""
+MOST_CELLS = 2**22
+"""A batch of a model that scores every node has at most about this many (row, node) pairs."""
+
+
+class Predictor:
+    """A subclass gives `config` and the two methods that are not implemented."""
+
+    config: Any
+    name_or_path: str
+    folder: Path | None = None
+    """Where its files are, if it came from any. For a Hub model this is the cached copy of one commit."""
+
+    def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
+        """At least one per text."""
+        raise NotImplementedError
+
+    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+        raise NotImplementedError
+
+    def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
+        raise HidecError("Explanations need gradients, so they need the checkpoint that this model was exported from.")
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        return self.config.taxonomy
+
+    @property
+    def on_cpu(self) -> bool:
+        return True
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the scores were fitted to validation data since the model last changed."""
+        return (self.config.calibration or {}).get("status") == "fitted"
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.taxonomy)
+
+    def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
+        """How this model's scores become answers."""
+        config = self.config
+        threshold = config.threshold if threshold is None else threshold
+        curve = (config.calibration or {}).get("curve")
+        return Rule(config.decides_one_path, threshold, config.implies_ancestors, top_k, leaves_only, curve=curve)
+
+    def decision_rule(
+        self,
+        top_k: int | None = None,
+        leaves_only: bool = False,
+        threshold: float | None = None,
+        max_depth: int | None = None,
+        precision: float | None = None,
+        min_score: float | None = None,
+        scope: Scope | None = None,
+    ) -> Rule:
+        """`rule` with all of `predict`'s options."""
+        rule = self.rule(top_k, leaves_only, threshold)
+        if precision is not None:
+            if threshold is not None or min_score is not None:
+                raise HidecError("The precision chooses the least score itself. Leave out threshold and min_score.")
+            min_score = promised_score(self.config.calibration, precision, rule.single_path)
+            if leaves_only or max_depth is not None or scope is not None:
+                warnings.warn(
+                    "The precision was promised without limits on the answers, and may not hold.", stacklevel=3
+                )
+        return replace(rule, max_depth=max_depth, min_score=min_score, scope=scope)
+
+    def predict(
+        self,
+        texts: Iterable[Row],
+        *,
+        top_k: int | None = None,
+        leaves_only: bool = False,
+        threshold: float | None = None,
+        precision: float | None = None,
+        min_score: float | None = None,
+        max_depth: int | None = None,
+        start: Label | None = None,
+        allow: str | Sequence[Label] | None = None,
+        block: str | Sequence[Label] | None = None,
+        batch_size: int | None = None,
+        explain: bool = False,
+    ) -> list[list[Answer]]:
+        """Each text's answers, best first, as `{"id", "label", "path", "score"}`. An empty list means no label.
+
+        Args:
+            texts: Texts, rows, a DataFrame or a `Dataset`. A row may have its own `start`, `allow` or `block`.
+            top_k: List this many of the likeliest labels instead of deciding.
+            leaves_only: Never answer with an inner node.
+            threshold: On multi-path data, the least score of an answer, in place of the tuned one.
+            precision: Stop at a parent, or abstain, so that this share of the answers is right.
+            min_score: Stop at the deepest node with this score, or abstain. It promises nothing.
+            max_depth: Answer no deeper than this level.
+            start: A node that the texts are known to belong to. Answers lie in its subtree, and it has the score 1.
+            allow: Answer only from the subtrees of these labels, each an id, a name or a path.
+            block: Never answer from the subtrees of these labels.
+            batch_size: Texts per forward pass. By default as many as suit their length and the device.
+            explain: Add an `explanation`: for each node on the path, the words that speak for it, with offsets.
+        """
+        if is_one_text(texts):
+            raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
+        rows = list(input_rows(texts, self.config.text_columns))
+        limits, scope = {"start": start, "allow": allow, "block": block}, None
+        if rows and (any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())):
+            scope = Scope.of(self.lookup, limits, rows)
+        rule = self.decision_rule(top_k, leaves_only, threshold, max_depth, precision, min_score, scope)
+        if top_k is None:
+            rule = replace(rule, floor=NEGLIGIBLE * (scope is None) if rule.single_path else rule.raw_threshold)
+        answers = []
+        for first in range(0, len(rows), WINDOW):
+            window = [row["text"] for row in rows[first : first + WINDOW]]
+            answers += self._answer(window, rule.for_rows(first + np.arange(len(window))), batch_size, explain)
+        return answers
+
+    def _answer(self, texts: list[str], rule: Rule, batch_size: int | None, explain: bool) -> list[list[Answer]]:
+        choice = rule.choose(self.score_tokens(self.tokenize(texts), batch_size, rule), self.taxonomy)
+        answers = choice.answers(self.taxonomy)
+        if self.config.calibration and not self.is_calibrated:
+            for own in answers:
+                for answer in own:
+                    answer["calibrated"] = False
+        if explain:
+            self.add_explanations(texts, answers, choice.routes())
+        if rule.min_score is not None:  # A model can be sure about nothing at all, from its priors.
+            answers = [own if text.strip() else [] for text, own in zip(texts, answers, strict=True)]
+        return answers
+
+    def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
+        """The paths that `rule` needs of tokenised texts, in their order."""
+        rule = rule or self.rule()
+        lengths = np.minimum([len(ids) for ids in tokens], self.config.max_tokens)
+        batches = sorted_batches(lengths, self.on_cpu, batch_size, self.most_rows(rule))
+        scored = [(rows, self.score_batch([tokens[row] for row in rows], rule.for_rows(rows))) for rows in batches]
+        return join_batches(len(tokens), scored)
+
+    def most_rows(self, rule: Rule) -> int:
+        """The largest batch whose search stays small."""
+        most = 256 if rule.top_k is None else 32
+        return max(1, min(most, MOST_CELLS // len(self.taxonomy))) if self.config.scores_every_node else most
+
+    def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
+        """Token ids, at least one per text and at most `max_tokens`. By default as many as the model reads."""
+        if isinstance(texts, str):
+            raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
+        texts = list(texts)
+        for number, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
+        return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []

@@ -1,0 +1,187 @@
+"""What every model type's config holds: the taxonomy, the decision settings and the format version."""
+
+import json
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from transformers import AutoConfig, PreTrainedConfig
+from transformers.utils import cached_file
+
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.models.encoders.bigru import BiGruConfig
+from modeling_hidec.models.storage.remote_code import ENTRY_MODULE, TASK, write_checkpoint_code
+from modeling_hidec.models.storage.setting_checks import check_settings
+
+FORMAT_VERSION = 4
+"""An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""
+TAXONOMY_FILE = "taxonomy.json"
+
+
+class HierarchicalConfig(PreTrainedConfig):
+    """Settings that all model types share.
+
+    Args:
+        taxonomy: The labels. Saved beside `config.json`, in a file of its own.
+        single_path: Each text has at most one label, so outcomes exclude each other.
+        threshold: The least score of an answer on multi-path data.
+        beam_size: How many paths the search keeps per text and level. By default 4, or 16 on multi-path data.
+        max_tokens: The encoder reads this many tokens of a text.
+        text_columns: The columns that training read its texts from. Prediction reads the same ones.
+        logit_scale: The factor on the network's logits in prediction. Calibration fits it.
+        lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
+        lexical_size: Its vocabulary, its number of weights, and the rows that they were fitted to.
+        lexical_fading: How much less a word counts that first occurs late in a text. With 0, no less.
+        lexical_matches: So many of the labels that match a text best count for their ancestors.
+        lexical_pair_texts: At least this many training texts held each token pair that it stores.
+        lexical_weight: The factor on its linear scores. Calibration fits this and the next three.
+        name_weight: The factor on the best match at or below a child.
+        parent_weight: The factor on the best match at or below the child's parent.
+        child_bias: Added to every child's logit in prediction.
+        calibration: Its `status`, which is `fitted`, `zero-shot` or `stale`, and what else it fitted.
+    """
+
+    auto_classes: ClassVar[dict[str, str]] = {}
+    """The model class that each Auto class loads."""
+    scores_every_node: ClassVar[bool] = False
+
+    format_version: int = FORMAT_VERSION
+    single_path: bool = False
+    threshold: float = 0.5
+    beam_size: int | None = None
+    max_tokens: int = 256
+    text_columns: list[str] | None = None
+    logit_scale: float = 1.0
+    lexical_tokens: int = 0
+    lexical_size: list[int] | None = None
+    lexical_fading: float = 0.0
+    lexical_matches: int = 64
+    lexical_pair_texts: int = 1
+    lexical_weight: float = 0.0
+    name_weight: float = 0.0
+    parent_weight: float = 0.0
+    child_bias: float = 0.0
+    calibration: dict[str, Any] | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if self.format_version not in range(1, FORMAT_VERSION + 1):
+            raise HidecError(
+                f"The checkpoint has format version {self.format_version!r}, and this release reads up to "
+                f"{FORMAT_VERSION}. Upgrade hidec."
+            )
+        self.format_version = FORMAT_VERSION
+        check_settings(vars(self), "the config")
+        kwargs.pop("digests", None)  # They describe one folder's files, and saving makes new ones.
+        self._taxonomy: Taxonomy | None = kwargs.pop("taxonomy", None)
+        super().__post_init__(**kwargs)
+
+    @classmethod
+    def check_names(cls, settings: Mapping[str, Any]) -> None:
+        """A config would keep a misspelt setting without a word."""
+        if unknown := settings.keys() - cls.__dataclass_fields__.keys():
+            raise HidecError(f"{cls.__name__} has no setting {min(unknown)!r}.")
+
+    @property
+    def beam(self) -> int:
+        return self.beam_size or (4 if self.single_path else 16)
+
+    @property
+    def read_tokens(self) -> int:
+        """How many tokens of a text reach any part of the model."""
+        return max(self.max_tokens, self.lexical_tokens * self.reads_words)
+
+    @property
+    def lexical_rows(self) -> int:
+        return self.lexical_size[-1] if self.lexical_size else 0
+
+    @property
+    def reads_words(self) -> bool:
+        """Whether training gives the model a lexical channel."""
+        return False
+
+    @property
+    def implies_ancestors(self) -> bool:
+        """Whether answers are whole paths."""
+        return True
+
+    @property
+    def decides_one_path(self) -> bool:
+        return self.single_path and self.implies_ancestors
+
+    @property
+    def has_taxonomy(self) -> bool:
+        return self._taxonomy is not None
+
+    @property
+    def taxonomy(self) -> Taxonomy:
+        return self.load_taxonomy(self.name_or_path)
+
+    def load_taxonomy(self, checkpoint: str | os.PathLike[str], **hub_options: Any) -> Taxonomy:
+        """The taxonomy, fetched from a folder or a Hub repository unless the config has it already."""
+        if self._taxonomy is None:
+            if not checkpoint:
+                raise HidecError(f"The config has no taxonomy. Build it as {type(self).__name__}(taxonomy=...).")
+            file = Path(cached_file(checkpoint, TAXONOMY_FILE, **hub_options))
+            try:
+                self._taxonomy = Taxonomy.from_dict(json.loads(file.read_text("utf-8")))
+            except ValueError as error:
+                raise HidecError(f"Cannot read {TAXONOMY_FILE} of {checkpoint}: {error}") from error
+        return self._taxonomy
+
+    def to_dict(self) -> dict[str, Any]:
+        return {key: value for key, value in super().to_dict().items() if key != "_taxonomy"}
+
+    @classmethod
+    def register_for_auto_class(cls, auto_class: Any = None) -> None:
+        """Nothing to do: `save_pretrained` always writes the code, and more of it than the stock save would."""
+
+    def save_pretrained(self, save_directory: str | os.PathLike[str], push_to_hub: bool = False, **kwargs: Any) -> None:
+        """Save the config, the taxonomy and the code that runs the model where this package is not installed."""
+        folder = Path(save_directory)
+        folder.mkdir(parents=True, exist_ok=True)
+        self.taxonomy.save(folder / TAXONOMY_FILE)
+        write_checkpoint_code(folder)
+        classes = {"AutoConfig": type(self).__name__, **self.auto_classes}
+        self.auto_map = {auto: f"{ENTRY_MODULE}.{name}" for auto, name in classes.items()}
+        pipeline = f"{ENTRY_MODULE}.HierarchicalClassificationPipeline"
+        self.custom_pipelines = {TASK: {"impl": pipeline, "pt": ["AutoModel"], "type": "text"}}
+        super().save_pretrained(os.fspath(folder), push_to_hub=push_to_hub, **kwargs)
+
+
+class EncoderClassifierConfig(HierarchicalConfig):
+    """Settings of the models that put a head on a text encoder.
+
+    Args:
+        encoder_config: The config of any `AutoModel` encoder, or of the BiGRU.
+        pooled_text: Score labels against the mean of the text's states, scaled to length 1. The warm start needs it.
+        scale: The factor on the product of text and label vectors.
+        window_tokens: The encoder reads a longer text in windows of at most this size.
+    """
+
+    sub_configs: ClassVar[dict[str, Any]] = {"encoder_config": AutoConfig}
+    has_no_defaults_at_init: ClassVar[bool] = True
+
+    encoder_config: Any = None
+    pooled_text: bool = True
+    scale: float = 20.0
+    window_tokens: int | None = None
+
+    def __post_init__(self, **kwargs: Any) -> None:
+        if isinstance(self.encoder_config, dict):
+            values = dict(self.encoder_config)
+            kind = values.pop("model_type")
+            is_bigru = kind == BiGruConfig.model_type
+            self.encoder_config = BiGruConfig(**values) if is_bigru else AutoConfig.for_model(kind, **values)
+        super().__post_init__(**kwargs)
+
+    @property
+    def hidden_size(self) -> int:
+        return self.encoder_config.hidden_size
+
+    def to_dict(self) -> dict[str, Any]:
+        values = super().to_dict()
+        if values["encoder_config"]:
+            values["encoder_config"].pop("_name_or_path", None)  # It may be a private local path.
+        return values

@@ -1,0 +1,1 @@
+"""The text encoders under HiDEC and the flat model."""

@@ -1,0 +1,19 @@
+"""The module that a checkpoint's `auto_map` and `custom_pipelines` name. It imports all the code they need."""
+
+from modeling_hidec.inference.pipeline import HierarchicalClassificationPipeline
+from modeling_hidec.models.flat.configuration import FlatConfig
+from modeling_hidec.models.flat.model import FlatForHierarchicalClassification
+from modeling_hidec.models.hidec.configuration import HiDecConfig
+from modeling_hidec.models.hidec.model import HiDecForHierarchicalClassification
+from modeling_hidec.models.seq2tree.configuration import Seq2TreeConfig
+from modeling_hidec.models.seq2tree.model import Seq2TreeForHierarchicalClassification
+
+__all__ = [
+    "FlatConfig",
+    "FlatForHierarchicalClassification",
+    "HiDecConfig",
+    "HiDecForHierarchicalClassification",
+    "HierarchicalClassificationPipeline",
+    "Seq2TreeConfig",
+    "Seq2TreeForHierarchicalClassification",
+]

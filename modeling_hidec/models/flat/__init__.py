@@ -1,0 +1,1 @@
+"""The flat baseline of both papers."""

@@ -1,0 +1,59 @@
+import json
+import re
+
+import pytest
+from huggingface_hub import ModelCard
+from support import QUICK, ticket_rows
+
+from modeling_hidec import train
+from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.checkpoint.records import checkpoint_card
+
+
+@pytest.mark.parametrize("kind", MODELS)
+def test_a_card_states_the_recorded_facts_and_nothing_else(kind, trained):
+    card, record = (
+        ModelCard.load(trained(kind) / "README.md"),
+        json.loads((trained(kind) / "training.json").read_text()),
+    )
+    data = card.data
+    assert (data.library_name, data.pipeline_tag, kind in data.tags) == ("transformers", "text-classification", True)
+    assert data.license is data.language is data.base_model is data.datasets is None
+    assert {result.metric_type: result.metric_value for result in data.eval_results} == {
+        key: round(record["scores"][key], 2) for key in ("micro_f1", "macro_f1", "exact_match")
+    }
+    assert "| Toys | Dolls; Kites |" in card.text and "| recipe | full |" in card.text and "@inproceedings" in card.text
+    assert f"| 2 | {record['scores']['per_level'][1]['precision']:.1f} |" in card.text
+    assert not re.search("voucher|puppet", card.content)
+
+
+def test_the_local_cards_snippet_runs(trained, monkeypatch):
+    monkeypatch.chdir(trained())
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (trained() / "README.md").read_text(), re.DOTALL)[1], names)
+    assert len(names["answers"]) == 3
+
+
+def test_what_the_user_gives_is_stated_and_names_stay_text(encoder, tmp_path):
+    rows = [{"text": "kites", "labels": [["<script>x</script>", "a | b [c](http://d) {{e}}\n# f"]]}]
+    train(rows, tmp_path / "out", encoder=encoder, epochs=0, license="mit", text_language="en,de", **QUICK)
+    record = json.loads((tmp_path / "out/training.json").read_text())
+    record["settings"]["encoder"], record["data"]["hub_name"] = "owner/encoder", "owner/rows"
+    (tmp_path / "out/training.json").write_text(json.dumps(record))
+    card = ModelCard(checkpoint_card(tmp_path / "out"))
+    assert (card.data.license, card.data.language) == ("mit", ["en", "de"])
+    assert (card.data.base_model, card.data.datasets) == ("owner/encoder", ["owner/rows"])
+    [line] = [line for line in card.text.splitlines() if "script" in line]
+    assert line.count("|") == 3 and not re.search(r"<|\[|\{|://", line)
+    assert "No validation scores" in card.text
+
+
+def test_an_edited_card_survives_training_again(encoder, tmp_path):
+    options = {"encoder": encoder, "epochs": 0, "overwrite": True, **QUICK}
+    for count in (6, 12):
+        train(ticket_rows(count), tmp_path / "out", **options)
+    card = tmp_path / "out/README.md"
+    assert "| training rows | 12 |" in card.read_text()
+    card.write_text(edited := card.read_text().replace("## Limits", "## Limits that we know of"))
+    train(ticket_rows(6), tmp_path / "out", **options)
+    assert card.read_text() == edited
