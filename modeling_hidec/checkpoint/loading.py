@@ -14,7 +14,8 @@ from modeling_hidec.outputs.own_files import is_export
 def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> HierarchicalClassifier:
     """The model in a folder or a Hub repository, on `device`, or by default on an accelerator if there is one."""
     source = os.fspath(checkpoint)
-    if not os.path.isdir(source) and (os.path.exists(source) or source.startswith((".", "/")) or "/" not in source):
+    may_be_hub_id = "/" in source and not source.startswith((".", "/")) and not os.path.exists(source)
+    if not os.path.isdir(source) and not may_be_hub_id:
         raise HidecError(f"There is no model folder {source}. Give the output of a training, or a Hub id (owner/name).")
     if is_export(source):
         raise HidecError(f"{source} is an ONNX export, which only predicts. Give the checkpoint that it was made from.")

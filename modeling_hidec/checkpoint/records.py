@@ -1,4 +1,4 @@
-"""Gathers a folder's recorded facts for its card."""
+"""Reads the facts that a checkpoint or a data set records, and makes its card of them."""
 
 import json
 from collections.abc import Mapping
@@ -60,10 +60,10 @@ def read_json(file: Path) -> dict[str, Any]:
 
 def _shared_facts(folder: Path, recorded: Mapping[str, str | None], given: CardOptions) -> dict[str, Any]:
     taxonomy = Taxonomy.from_dict(read_json(folder / "taxonomy.json"))
-    top = [
-        (taxonomy.names[node], [taxonomy.names[child] for child in taxonomy.children_of(np.array([node]))[1]])
-        for node in taxonomy.layers[0]
-    ]
+    top = []
+    for node in taxonomy.layers[0]:
+        _, children = taxonomy.children_of(np.array([node]))
+        top.append((taxonomy.names[node], [taxonomy.names[child] for child in children]))
     language = given.text_language or recorded.get("text_language")
     return {
         "taxonomy": {**counts(taxonomy), "top": top},

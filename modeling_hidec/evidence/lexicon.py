@@ -1,6 +1,6 @@
-"""The lexical channel's data: texts as tokens and token pairs, and sparse weights for them. Only numpy is needed."""
+"""The lexical channel's data: texts as TF-IDF vectors of tokens and token pairs, and sparse weights for them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -8,109 +8,182 @@ import numpy as np
 from constrained_generation.arrays import Floats, Ints, Tokens, offsets_of, spans
 
 FEATURE_BITS = 39
-"""A weight's key is its parent's number above this many bits of its feature's."""
+"""A weight's key holds its feature in this many low bits, and its parent node above them."""
 MOST_TOKENS = 741_000
-"""A larger vocabulary would not fit in a key."""
-LABELS, NAMES = 2**24 - 2, 2**24 - 1
-"""The last two parents that do."""
+"""The pairs of a larger vocabulary would not fit in those bits."""
+LABELS = 2**24 - 2
+"""A reserved parent id, under which the labels' regressions are kept."""
+NAMES = 2**24 - 1
+"""A reserved parent id, under which the TF-IDF vectors of the labels' names are kept."""
 CONSTANT = 2**FEATURE_BITS - 1
 """The feature that every text has, with the value 1."""
 UNIT = 2**16
-"""Weights and rarities are stored as whole multiples of 1 / UNIT, which no change of a model's dtype rounds."""
-PAIR_WEIGHT, LEAD_TOKENS = 0.4, 64
+"""Weights and IDFs are stored as whole multiples of 1 / UNIT, which no change of a model's dtype rounds."""
+PAIR_WEIGHT = 0.4
+"""A pair's IDF is this share of the mean of its two tokens'."""
+LEAD_TOKENS = 64
+"""The scale, in tokens, on which late features fade."""
+STORED_NAMES = ("rarities", "keys", "targets", "weights")
+"""What checkpoints and exports call the fields of a `Lexicon`."""
 
 
 def to_units(values: Floats) -> np.ndarray:
     return np.rint(values * UNIT).astype(np.int32)
 
 
+def feature_keys(owners: Ints | int, features: Ints | int) -> Ints:
+    """One sortable integer for each feature under its owner, which is a parent node or a row."""
+    return (np.asarray(owners, np.int64) << FEATURE_BITS) | features
+
+
+def owners_of(keys: Ints) -> Ints:
+    return keys >> FEATURE_BITS
+
+
+def features_of(keys: Ints) -> Ints:
+    return keys & CONSTANT
+
+
 class Bag(NamedTuple):
     """The TF-IDF vectors of some texts, as sparse rows of length 1, each followed by `CONSTANT`."""
 
     offsets: Ints
+    """`[texts + 1]`: where each text's items start."""
     features: Ints
     """Sorted within a row. A token's feature is its id, and a pair's `(first + 1) * vocabulary + second`."""
     values: Floats
 
     @classmethod
-    def of(cls, texts: Sequence[Tokens], rarities: Ints, fading: float = 0.0) -> Self:
-        """`rarities` has each token's inverse document frequency. A token with 0 counts only in pairs.
+    def of(cls, texts: Sequence[Tokens], idf: Ints, fading: float = 0.0) -> Self:
+        """`idf` has each token's inverse document frequency. A token with 0 counts only in pairs.
 
         A feature that first occurs at token `n` is divided by `(1 + n / LEAD_TOKENS) ** fading`.
         """
-        size, vocabulary = len(texts), len(rarities)
-        constants = (np.arange(size) << FEATURE_BITS) | CONSTANT
-        keys, seconds = _occurrences(texts, vocabulary)
-        places = np.concatenate([np.arange(len(ids)) for ids in texts])
-        keys, firsts, counts = np.unique(np.append(keys, constants), return_index=True, return_counts=True)
-        places = np.concatenate([places, places[seconds], np.zeros(size, np.int64)])[firsts]
-        rows, features = keys >> FEATURE_BITS, keys & CONSTANT
+        size = len(texts)
+        keys, pair_ends = _occurrences(texts, len(idf))
+        keys = np.append(keys, feature_keys(np.arange(size), CONSTANT))
+        positions = np.concatenate([np.arange(len(ids)) for ids in texts])
+        positions = np.concatenate([positions, positions[pair_ends], np.zeros(size, np.int64)])
+        keys, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        rows = owners_of(keys)
+        features = features_of(keys)
+
         is_constant = features == CONSTANT
-        first, last = np.divmod(np.where(is_constant, 0, features), vocabulary)
-        weights = rarities[last].astype(np.float64)
-        weights = np.where(first > 0, PAIR_WEIGHT * (weights + rarities[first - 1]) / 2, weights)
-        values = (1 + np.log(counts)) * weights * ~is_constant / (1 + places / LEAD_TOKENS) ** fading
-        values = values / np.sqrt(np.bincount(rows, values**2, size) + 1e-12)[rows] + is_constant
+        first, last = np.divmod(np.where(is_constant, 0, features), len(idf))
+        weights = idf[last].astype(np.float64)
+        weights = np.where(first > 0, PAIR_WEIGHT * (weights + idf[first - 1]) / 2, weights)
+        values = (1 + np.log(counts)) * weights / (1 + positions[firsts] / LEAD_TOKENS) ** fading
+        values[is_constant] = 0
+        values /= np.sqrt(np.bincount(rows, values**2, size) + 1e-12)[rows]
+        values[is_constant] = 1
+
         used = values > 0
         return cls(offsets_of(np.bincount(rows[used], minlength=size)), features[used], values[used])
 
+    @property
+    def size(self) -> int:
+        """The number of texts."""
+        return len(self.offsets) - 1
+
+    def item_rows(self) -> Ints:
+        """The text that each item belongs to."""
+        return np.repeat(np.arange(self.size), np.diff(self.offsets))
+
     def take(self, rows: Ints) -> "Bag":
-        places = spans(self.offsets[rows], self.offsets[rows + 1])[1]
-        return Bag(offsets_of(np.diff(self.offsets)[rows]), self.features[places], self.values[places])
+        _, items = spans(self.offsets[rows], self.offsets[rows + 1])
+        return Bag(offsets_of(np.diff(self.offsets)[rows]), self.features[items], self.values[items])
 
     def spread(self, texts: Sequence[Tokens], vocabulary: int, amounts: Floats) -> Floats:
         """`[texts, longest]`: an amount per item of the bag, shared among the tokens that make up the item."""
-        keys, seconds = _occurrences(texts, vocabulary)
-        own = (np.repeat(np.arange(len(texts)), np.diff(self.offsets)) << FEATURE_BITS) | self.features
-        items = own.searchsorted(keys)  # Never past the end, as a row's last item is the constant.
+        keys, pair_ends = _occurrences(texts, vocabulary)
+        item_keys = feature_keys(self.item_rows(), self.features)
+        items = item_keys.searchsorted(keys)  # Never past the end, as a row's last item is the constant.
         _, groups, repeats = np.unique(keys, return_inverse=True, return_counts=True)
-        shares = np.where(own[items] == keys, amounts[items], 0) / repeats[groups]
+        shares = np.where(item_keys[items] == keys, amounts[items], 0) / repeats[groups]
+
         lengths = np.array([len(ids) for ids in texts])
-        sums, halves = shares[: lengths.sum()], shares[lengths.sum() :] / 2
-        sums[seconds] += halves
-        sums[seconds - 1] += halves
+        by_token = shares[: lengths.sum()]
+        half_by_pair = shares[lengths.sum() :] / 2
+        by_token[pair_ends] += half_by_pair
+        by_token[pair_ends - 1] += half_by_pair
         result = np.zeros((len(texts), lengths.max()))
-        result[np.arange(lengths.max()) < lengths[:, None]] = sums
+        result[np.arange(lengths.max()) < lengths[:, None]] = by_token
         return result
 
 
 def _occurrences(texts: Sequence[Tokens], vocabulary: int) -> tuple[Ints, Ints]:
-    """The row and feature, in one key, of every token and then of every pair; and where each pair's second token is."""
+    """The (row, feature) key of every token and then of every pair, and the position of each pair's second token."""
     tokens = np.concatenate(texts).astype(np.int64)
-    tokens[tokens >= vocabulary] = 0  # Added to the tokenizer after training.
-    rows = np.repeat(np.arange(len(texts)) << FEATURE_BITS, [len(ids) for ids in texts])
-    seconds = 1 + (rows[1:] == rows[:-1]).nonzero()[0]
-    pairs = (tokens[seconds - 1] + 1) * vocabulary + tokens[seconds]
-    return np.concatenate([rows | tokens, rows[seconds] | pairs]), seconds
+    tokens[tokens >= vocabulary] = 0  # These were added to the tokenizer after training.
+    rows = np.repeat(np.arange(len(texts)), [len(ids) for ids in texts])
+    pair_ends = 1 + (rows[1:] == rows[:-1]).nonzero()[0]
+    pairs = (tokens[pair_ends - 1] + 1) * vocabulary + tokens[pair_ends]
+    return np.concatenate([feature_keys(rows, tokens), feature_keys(rows[pair_ends], pairs)]), pair_ends
+
+
+class LexiconShape(NamedTuple):
+    """What a config records of a lexicon."""
+
+    vocabulary: int
+    weights: int
+    rows: int
+    """How many training rows the weights were fitted to."""
+
+
+class Ranges(NamedTuple):
+    """The features of some texts that have weights under a parent. Each array has one item per such feature."""
+
+    queries: Ints
+    """Which of the (text, parent) queries it answers."""
+    items: Ints
+    """Its position in the bag."""
+    starts: Ints
+    """Where its weights start in the lexicon."""
+    ends: Ints
+
+
+class Hits(NamedTuple):
+    """The weights in some `Ranges`, one by one."""
+
+    queries: Ints
+    items: Ints
+    targets: Ints
+    weights: Floats
 
 
 class Lexicon(NamedTuple):
-    """A weight per (parent, feature, child), sorted by the first two.
+    """A weight per (parent, feature, child), sorted by the first two. A parent's `[END]` is the parent itself."""
 
-    A parent's `[END]` is the parent itself. Under the parent `NAMES` is an index of the labels' own TF-IDF vectors,
-    and under `LABELS` are their regressions.
-    """
-
-    rarities: Ints
+    idf: Ints
+    """`[vocabulary]`"""
     keys: Ints
     targets: Ints
     """The children."""
     weights: Ints
 
-    def ranges(self, bag: Bag, rows: Ints, parents: Ints) -> tuple[Ints, Ints, Ints, Ints]:
-        """A text's features that have weights under a parent: (position in `rows`, in `bag`, their start, end)."""
-        asked, items = spans(bag.offsets[rows], bag.offsets[rows + 1])
-        keys = (parents[asked] << FEATURE_BITS) | bag.features[items]
-        order = keys.argsort(kind="stable")  # Searches in order find most of their way in the processor's cache.
-        starts, ends = np.zeros((2, len(keys)), np.int64)
-        starts[order] = self.keys.searchsorted(keys[order])
-        is_known = self.keys.take(starts, mode="clip") == keys if len(self.keys) else ends > 0
-        order, known = order[is_known[order]], is_known.nonzero()[0]
-        ends[order] = self.keys.searchsorted(keys[order], "right")
-        return asked[known], items[known], starts[known], ends[known]
+    def stored(self) -> dict[str, np.ndarray]:
+        return dict(zip(STORED_NAMES, self, strict=True))
 
-    def look_up(self, bag: Bag, rows: Ints, parents: Ints) -> tuple[Ints, Ints, Ints, Floats]:
-        """Each weight in the `ranges`: (position in `rows`, in `bag`, child, weight)."""
-        asked, items, starts, ends = self.ranges(bag, rows, parents)
-        found, entries = spans(starts, ends)
-        return asked[found], items[found], self.targets[entries].astype(np.int64), self.weights[entries] / UNIT
+    @classmethod
+    def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
+        return cls(*(arrays[name] for name in STORED_NAMES))
+
+    def ranges(self, bag: Bag, rows: Ints, parents: Ints) -> Ranges:
+        """Each query is one of the bag's `rows` under one of the `parents`."""
+        queries, items = spans(bag.offsets[rows], bag.offsets[rows + 1])
+        keys = feature_keys(parents[queries], bag.features[items])
+        order = keys.argsort(kind="stable")  # Searches in order find most of their way in the processor's cache.
+        starts = np.zeros(len(keys), np.int64)
+        starts[order] = self.keys.searchsorted(keys[order])
+        is_known = self.keys.take(starts, mode="clip") == keys if len(self.keys) else np.zeros(len(keys), bool)
+        order = order[is_known[order]]
+        ends = np.zeros(len(keys), np.int64)
+        ends[order] = self.keys.searchsorted(keys[order], "right")
+        known = is_known.nonzero()[0]
+        return Ranges(queries[known], items[known], starts[known], ends[known])
+
+    def look_up(self, bag: Bag, rows: Ints, parents: Ints) -> Hits:
+        ranges = self.ranges(bag, rows, parents)
+        found, entries = spans(ranges.starts, ranges.ends)
+        targets = self.targets[entries].astype(np.int64)
+        return Hits(ranges.queries[found], ranges.items[found], targets, self.weights[entries] / UNIT)

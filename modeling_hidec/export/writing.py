@@ -5,10 +5,10 @@ import json
 import logging
 import os
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -18,25 +18,26 @@ from torch import Tensor, nn
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
 from modeling_hidec.checkpoint.loading import first_line, load
-from modeling_hidec.evidence.scorer import FACTORS
-from modeling_hidec.export.runtime import ENCODER_FILE, FORMAT_VERSION, HEAD_FILE, TABLES_FILE, OnnxClassifier
+from modeling_hidec.export.runtime import OnnxClassifier
+from modeling_hidec.export.settings import (
+    ENCODER_FILE,
+    FORMAT_VERSION,
+    HEAD_FILE,
+    TABLES_FILE,
+    TAXONOMY_FILE,
+    TOKENIZER_FILE,
+    ConfigValues,
+)
+from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.models.configuration import TAXONOMY_FILE
-from modeling_hidec.models.encoders.bigru import BiGruModel
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
-from modeling_hidec.models.hidec.decoder import Grid
-from modeling_hidec.models.hidec.model import HiDecForHierarchicalClassification
+from modeling_hidec.models.records import Graph, GraphInput
 from modeling_hidec.models.storage.digests import digests_of
-from modeling_hidec.models.tensors import EncodedBatch
 from modeling_hidec.outputs.folders import EXPORT, OutputFolder
 from modeling_hidec.outputs.own_files import EXPORT_FILE
 from modeling_hidec.progress import Progress
 
-SETTINGS = (
-    *("threshold", "calibration", "beam", "decides_one_path", "implies_ancestors", "scores_every_node"),
-    *("max_tokens", "read_tokens", "window_tokens", "pooled_text", "paper_rule", "hierarchy_mask", "ancestor_repair"),
-    *("logit_scale", "lexical_fading", "lexical_matches", "text_columns", *FACTORS),
-)
+TEXT_AXES = ("texts", "length")
 
 
 def export_onnx(
@@ -50,108 +51,66 @@ def export_onnx(
     """Write the folder `output`, and return it opened. `int8` quantises the encoder's matrices."""
     for module in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(module, "onnx")
+    progress = Progress(quiet)
     with OutputFolder(output, EXPORT, overwrite) as target, target.writing() as folder:
-        own = (
-            (load(model, "cpu") if isinstance(model, str | os.PathLike) else copy.deepcopy(model).cpu()).float().eval()
-        )
-        _check(own)
-        own.encoder.set_attn_implementation("eager")  # The other kinds export with slow guards against NaN.
-        Progress(quiet).say("Exporting the encoder and the head.")
-        try:
-            with _quiet_exporter():
-                _write_graphs(own, folder)
-                if int8:
-                    _quantise(folder / ENCODER_FILE)
-        except torch.onnx.OnnxExporterError as error:
-            raise HidecError(
-                f"PyTorch cannot export this {own.encoder.config.model_type} encoder: {first_line(error)}"
-            ) from error
+        own = _own_copy(model)
+        progress.say("Exporting the encoder and the head.")
+        with _quiet_exporter():
+            _write_graphs(own, folder)
+            if int8:
+                _quantise(folder / ENCODER_FILE)
         _write_data(own, folder, int8)
         if not int8:
             _compare(own, OnnxClassifier(folder))
-    Progress(quiet).say(f"Saved in {output}.")
+    progress.say(f"Saved in {output}.")
     return OnnxClassifier(output)
 
 
-class _Encoder(nn.Module):
-    def __init__(self, model: EncoderClassifier) -> None:
+def _own_copy(model: HierarchicalClassifier | str | os.PathLike[str]) -> EncoderClassifier:
+    own = load(model, "cpu") if isinstance(model, str | os.PathLike) else copy.deepcopy(model).cpu()
+    own.check_exportable()
+    if own.tokenizer is None or not own.tokenizer.is_fast:
+        raise HidecError("The export needs a tokenizer of the tokenizers library, and this model's is not one.")
+    own.encoder.set_attn_implementation("eager")  # The other kinds export with slow guards against NaN.
+    return own.float().eval()
+
+
+class _ExportedEncoder(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
         super().__init__()
-        self.encoder = model.encoder.get_encoder() if model.encoder.config.is_encoder_decoder else model.encoder
+        self.encoder = encoder
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
         return self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
 
 
-class _FlatHead(nn.Module):
-    def __init__(self, model: EncoderClassifier) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        return self.model.logits(EncodedBatch(states, mask.bool()))
-
-
-class _DecoderStep(nn.Module):
-    def __init__(self, model: HiDecForHierarchicalClassification) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(
-        self, states: Tensor, mask: Tensor, x: Tensor, past: Tensor, rows: Tensor, slots: Tensor, places: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        text = EncodedBatch(states, mask.bool())
-        decoded, memory = self.model.decoder.step(x, past, Grid(slots, places), text)
-        return self.model.queries(decoded, self.model.pool(text).index_select(0, rows)), memory
+def _write_graphs(model: EncoderClassifier, folder: Path) -> None:
+    mask = GraphInput(torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]]), TEXT_AXES)
+    ids = GraphInput(torch.ones_like(mask.sample), TEXT_AXES)
+    states = GraphInput(torch.ones(*mask.sample.shape, model.config.hidden_size), TEXT_AXES)
+    encoder = Graph(_ExportedEncoder(model.text_encoder()), {"input_ids": ids, "attention_mask": mask}, ["states"])
+    try:
+        _write_graph(encoder, folder / ENCODER_FILE)
+        _write_graph(model.export_head({"states": states, "mask": mask}), folder / HEAD_FILE)
+    except torch.onnx.OnnxExporterError as error:
+        kind = model.encoder.config.model_type
+        raise HidecError(f"PyTorch cannot export this {kind} encoder: {first_line(error)}") from error
 
 
-def _check(model: HierarchicalClassifier) -> None:
-    if not isinstance(model, EncoderClassifier):
-        raise HidecError("Only HiDEC and flat models can be exported. Seq2Tree's search needs T5's cache in PyTorch.")
-    if isinstance(model.encoder, BiGruModel) or not getattr(model.config, "hierarchy_mask", True):
-        raise HidecError("A model with the BiGRU, or without the hierarchy mask, cannot be exported.")
-    if not getattr(model.tokenizer, "is_fast", False):
-        raise HidecError("The export needs a tokenizer of the tokenizers library, and this model's is not one.")
-
-
-def _write_graphs(model: Any, folder: Path) -> None:
-    """The samples' sizes all differ, so that no two axes are taken for one."""
-    size, text_axes = model.config.hidden_size, ("texts", "length")
-    mask = (torch.arange(4) < torch.tensor([[4], [2]])).long()
-    inputs = {"input_ids": (torch.ones_like(mask), text_axes), "attention_mask": (mask, text_axes)}
-    _write_graph(_Encoder(model), inputs, ["states"], folder / ENCODER_FILE)
-    text = {"states": (torch.ones(2, 4, size), text_axes), "mask": (mask, text_axes)}
-    if not isinstance(model, HiDecForHierarchicalClassification):
-        _write_graph(_FlatHead(model), text, ["logits"], folder / HEAD_FILE)
-        return
-    rows = np.array([0, 0, 0, 0, 0, 1, 1])
-    grid = Grid.of(rows, 2, model.device)
-    paths = {
-        "x": (torch.ones(7, 3, size), ("paths",)),
-        "past": (torch.ones(7, 6, *model.decoder.memory_shape), ("paths", "depth")),
-        "rows": (torch.from_numpy(rows), ("paths",)),
-        "slots": (grid.slots, ("texts", "width")),
-        "places": (grid.places, ("paths",)),
-    }
-    _write_graph(_DecoderStep(model), text | paths, ["queries", "memory"], folder / HEAD_FILE)
-
-
-def _write_graph(
-    module: nn.Module, inputs: Mapping[str, tuple[Tensor, tuple[str, ...]]], outputs: list[str], file: Path
-) -> None:
-    """Each input is a sample, and the names of its leading axes, whose sizes are left open."""
+def _write_graph(graph: Graph, file: Path) -> None:
     program = torch.onnx.export(
-        module.eval(),
-        tuple(sample for sample, _ in inputs.values()),
-        input_names=list(inputs),
-        output_names=outputs,
-        dynamic_shapes=[dict(enumerate(axes)) for _, axes in inputs.values()],
+        graph.module.eval(),
+        tuple(given.sample for given in graph.inputs.values()),
+        input_names=list(graph.inputs),
+        output_names=graph.outputs,
+        dynamic_shapes=[dict(enumerate(given.axes)) for given in graph.inputs.values()],
         dynamo=True,
         verbose=False,
     )
     assert program is not None
     program.model.graph.metadata_props.clear()
     for node in program.model.graph.all_nodes():
-        node.metadata_props.clear()  # These hold stack traces, with this machine's paths.
+        node.metadata_props.clear()  # These hold stack traces, with local paths.
     program.save(file)
 
 
@@ -163,38 +122,42 @@ def _quantise(file: Path) -> None:
     import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(graph, file, **options)
 
 
-def _write_data(model: Any, folder: Path, int8: bool) -> None:
-    config, taxonomy = model.config, model.taxonomy
-    settings = {name: getattr(config, name) for name in SETTINGS if hasattr(config, name)}
-    settings |= {"format_version": FORMAT_VERSION, "int8": int8}
-    settings |= {"pad_id": model.pad_id, "closing_tokens": model.closing_tokens}
-    tables = {} if model.lexicon is None else model.lexicon._asdict()
-    if isinstance(model, HiDecForHierarchicalClassification):
-        settings["memory_shape"] = model.decoder.memory_shape
-        absent = {"level_embeddings": (taxonomy.depth + 2, 1), "label_biases": (taxonomy.root + 1, 2)}
-        for name in ("label_embeddings", *absent):
-            table = getattr(model, name)
-            tables[name] = np.zeros(absent[name], np.float32) if table is None else table.weight.detach().numpy()
-    else:
-        tables["may_end"] = model.may_end.numpy()
+def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:
+    tables = model.export_tables()
+    if model.lexicon is not None:
+        tables |= model.lexicon.stored()
     (folder / TABLES_FILE).write_bytes(save(tables))  # `save_file` would make it private.
-    settings["digests"] = digests_of(folder.iterdir(), taxonomy, model.tokenizer.backend_tokenizer.get_vocab())
-    taxonomy.save(folder / TAXONOMY_FILE)
-    model.call_tokenizer("a", config.read_tokens)  # This sets the truncation, and turns the padding off.
-    model.tokenizer.backend_tokenizer.save(os.fspath(folder / "tokenizer.json"))
+
+    tokenizer = model.tokenizer.backend_tokenizer
+    settings = {field.name: getattr(model.config, field.name) for field in fields(ConfigValues)}
+    settings |= model.calibration.to_settings() | model.export_settings()
+    settings |= {
+        "format_version": FORMAT_VERSION,
+        "int8": int8,
+        "pad_id": model.pad_id,
+        "closing_tokens": model.closing_tokens,
+        "digests": digests_of(folder.iterdir(), model.taxonomy, tokenizer.get_vocab()),
+    }
+    model.taxonomy.save(folder / TAXONOMY_FILE)
+    model.call_tokenizer("a", model.config.read_tokens)  # This sets the truncation, and turns the padding off.
+    tokenizer.save(os.fspath(folder / TOKENIZER_FILE))
     (folder / EXPORT_FILE).write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
 
 
 def _compare(model: HierarchicalClassifier, exported: OnnxClassifier) -> None:
     """An encoder may trace without an error and still keep its sample's shape."""
-    names = model.taxonomy.names
-    texts = [names[0], " ".join(names[:40]), names[-1]]
-    scores = ([answer["score"] for row in own.predict(texts, top_k=1) for answer in row] for own in (model, exported))
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        expected, found = scores
+    expected = _probe_scores(model)
+    found = _probe_scores(exported)
     if len(expected) != len(found) or not np.allclose(expected, found, atol=1e-3):
         raise HidecError("The exported model gives other scores than the checkpoint, so it was not saved.")
+
+
+def _probe_scores(model: Predictor) -> list[float]:
+    names = model.taxonomy.names
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        rows = model.predict([names[0], " ".join(names[:40]), names[-1]], top_k=1)
+    return [answer["score"] for answers in rows for answer in answers]
 
 
 @contextmanager

@@ -30,6 +30,7 @@ class HierarchicalClassificationPipeline(Pipeline):
     _load_feature_extractor = False
 
     def __init__(self, model: Any, tokenizer: Any = None, **kwargs: Any) -> None:
+        self.options = {name: value for name, value in kwargs.items() if name in OPTIONS or name == "batch_size"}
         if tokenizer is not None:
             model.tokenizer = tokenizer
         super().__init__(model, model.tokenizer, **kwargs)
@@ -39,7 +40,9 @@ class HierarchicalClassificationPipeline(Pipeline):
             raise HidecError(f"The pipeline has no option {min(unknown)!r}. It takes {', '.join(sorted(OPTIONS))}.")
         if not isinstance(inputs, Iterable | os.PathLike):
             raise HidecError(f"Expected a text or a list of texts, but got {inputs!r:.60}.")
-        options = {**self._forward_params, **kwargs, "batch_size": batch_size or self._batch_size}
+        options = self.options | kwargs
+        if batch_size:
+            options["batch_size"] = batch_size
         if is_one_text(inputs):
             return self._forward([inputs], **options)[0]
         answers = self._stream(input_rows(inputs, self.model.config.text_columns), options)
@@ -50,7 +53,7 @@ class HierarchicalClassificationPipeline(Pipeline):
             yield from self._forward(window, **options)
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
-        return {}, {name: value for name, value in kwargs.items() if name in OPTIONS}, {}
+        return {}, {}, {}  # `__call__` handles the options itself.
 
     def preprocess(self, texts: list[Row]) -> list[Row]:
         return texts

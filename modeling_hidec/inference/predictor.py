@@ -14,10 +14,11 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.batching import sorted_batches
+from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.decisions import NEGLIGIBLE, Answer, Rule
 from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
 from modeling_hidec.inference.paths import Paths, join_batches
-from modeling_hidec.inference.promise import promised_score
+from modeling_hidec.inference.promise import promised_threshold
 from modeling_hidec.inference.scope import Scope
 
 WINDOW = 1024
@@ -27,7 +28,7 @@ MOST_CELLS = 2**22
 
 
 class Predictor:
-    """A subclass gives `config` and the two methods that are not implemented."""
+    """A subclass gives `config`, `token_ids` and `score_batch`."""
 
     config: Any
     name_or_path: str
@@ -53,9 +54,13 @@ class Predictor:
         return True
 
     @property
+    def calibration(self) -> Calibration:
+        return Calibration.from_settings(self.config)
+
+    @property
     def is_calibrated(self) -> bool:
         """Whether the scores were fitted to validation data since the model last changed."""
-        return (self.config.calibration or {}).get("status") == "fitted"
+        return self.calibration.status == "fitted"
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -63,10 +68,15 @@ class Predictor:
 
     def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
         """How this model's scores become answers."""
-        config = self.config
-        threshold = config.threshold if threshold is None else threshold
-        curve = (config.calibration or {}).get("curve")
-        return Rule(config.decides_one_path, threshold, config.implies_ancestors, top_k, leaves_only, curve=curve)
+        calibration = self.calibration
+        return Rule(
+            single_path=self.config.decides_one_path,
+            threshold=calibration.threshold if threshold is None else threshold,
+            implies_ancestors=self.config.implies_ancestors,
+            top_k=top_k,
+            leaves_only=leaves_only,
+            curve=calibration.curve,
+        )
 
     def decision_rule(
         self,
@@ -82,8 +92,8 @@ class Predictor:
         rule = self.rule(top_k, leaves_only, threshold)
         if precision is not None:
             if threshold is not None or min_score is not None:
-                raise HidecError("The precision chooses the least score itself. Leave out threshold and min_score.")
-            min_score = promised_score(self.config.calibration, precision, rule.single_path)
+                raise HidecError("The precision chooses the threshold itself. Leave out threshold and min_score.")
+            min_score = promised_threshold(self.calibration, precision, rule.single_path)
             if leaves_only or max_depth is not None or scope is not None:
                 warnings.warn(
                     "The precision was promised without limits on the answers, and may not hold.", stacklevel=3
@@ -125,22 +135,23 @@ class Predictor:
         if is_one_text(texts):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
         rows = list(input_rows(texts, self.config.text_columns))
-        limits, scope = {"start": start, "allow": allow, "block": block}, None
-        if rows and (any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())):
-            scope = Scope.of(self.lookup, limits, rows)
+        limits = {"start": start, "allow": allow, "block": block}
+        has_limits = any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())
+        scope = Scope.of(self.lookup, limits, rows) if rows and has_limits else None
         rule = self.decision_rule(top_k, leaves_only, threshold, max_depth, precision, min_score, scope)
-        if top_k is None:
-            rule = replace(rule, floor=NEGLIGIBLE * (scope is None) if rule.single_path else rule.raw_threshold)
+        rule = replace(rule, floor=_floor(rule))
         answers = []
         for first in range(0, len(rows), WINDOW):
             window = [row["text"] for row in rows[first : first + WINDOW]]
-            answers += self._answer(window, rule.for_rows(first + np.arange(len(window))), batch_size, explain)
+            window_rule = rule.for_rows(first + np.arange(len(window)))
+            answers += self._answer(window, window_rule, batch_size, explain)
         return answers
 
     def _answer(self, texts: list[str], rule: Rule, batch_size: int | None, explain: bool) -> list[list[Answer]]:
-        choice = rule.choose(self.score_tokens(self.tokenize(texts), batch_size, rule), self.taxonomy)
+        paths = self.score_tokens(self.tokenize(texts), batch_size, rule)
+        choice = rule.choose(paths, self.taxonomy)
         answers = choice.answers(self.taxonomy)
-        if self.config.calibration and not self.is_calibrated:
+        if self.calibration.marks_answers:
             for own in answers:
                 for answer in own:
                     answer["calibrated"] = False
@@ -154,14 +165,18 @@ class Predictor:
         """The paths that `rule` needs of tokenised texts, in their order."""
         rule = rule or self.rule()
         lengths = np.minimum([len(ids) for ids in tokens], self.config.max_tokens)
-        batches = sorted_batches(lengths, self.on_cpu, batch_size, self.most_rows(rule))
-        scored = [(rows, self.score_batch([tokens[row] for row in rows], rule.for_rows(rows))) for rows in batches]
+        scored = []
+        for rows in sorted_batches(lengths, self.on_cpu, batch_size, self.most_rows(rule)):
+            batch = [tokens[row] for row in rows]
+            scored.append((rows, self.score_batch(batch, rule.for_rows(rows))))
         return join_batches(len(tokens), scored)
 
     def most_rows(self, rule: Rule) -> int:
         """The largest batch whose search stays small."""
         most = 256 if rule.top_k is None else 32
-        return max(1, min(most, MOST_CELLS // len(self.taxonomy))) if self.config.scores_every_node else most
+        if self.config.scores_every_node:
+            most = min(most, MOST_CELLS // len(self.taxonomy))
+        return max(1, most)
 
     def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
         """Token ids, at least one per text and at most `max_tokens`. By default as many as the model reads."""
@@ -172,3 +187,12 @@ class Predictor:
             if not isinstance(text, str):
                 raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
         return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []
+
+
+def _floor(rule: Rule) -> float:
+    """The score below which no path can change the answers."""
+    if rule.top_k is not None:
+        return 0.0
+    if not rule.single_path:
+        return rule.raw_threshold
+    return NEGLIGIBLE if rule.scope is None else 0.0

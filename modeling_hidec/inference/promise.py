@@ -1,93 +1,108 @@
-"""The promised precision: the least score at which answers are right often enough. Only numpy is needed.
+"""The promised precision: the lowest threshold at which answers are right often enough.
 
 This is "Learn then Test" (Angelopoulos et al. 2021). A row that gets answers is one observation, and its loss is the
-share of them that are wrong. Scores are tested from high to low, and the first that fails ends a sequence.
+share of them that are wrong. Thresholds are tested from high to low, and the first that fails ends a sequence.
 """
 
 import math
-from collections.abc import Mapping
 from functools import lru_cache
-from typing import Any
 
 import numpy as np
 
 from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
+from modeling_hidec.inference.calibration import Calibration, PromiseEvidence
 
 CONFIDENCE = 0.95
 STARTS = (2.0, 0.5, 0.1)
-"""A sequence starts at the score whose distance from 1 is each of these times that of the precision."""
+"""A sequence starts at the threshold whose distance from 1 is this many times the precision's."""
 RISK = (1 - CONFIDENCE) / len(STARTS)
+"""The chance that one sequence may be wrong."""
 LEAST_ROWS = 120
 ONE_ROW_IN = 3
 """From `LEAST_ROWS` distinct validation rows on, one in this many is set aside for the promise."""
-SCORES = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
-
-Evidence = Mapping[str, Any]
-"""`rows`, and one list each, with an item per `scores`: `answered` rows, their summed `loss`, all their `answers` and
-the `wrong` ones."""
+THRESHOLDS = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
 
 
-def evidence_of(answers: Ints, wrong: Ints) -> dict[str, Any]:
-    """Both are `[SCORES, rows]`: how many answers a row gets at that least score, and how many of them are wrong."""
-    loss = np.ceil(1e4 * (wrong / np.maximum(answers, 1)).sum(1) - 1e-6) / 1e4 + 0.0
-    sums = {"answered": (answers > 0).sum(1), "loss": loss, "answers": answers.sum(1), "wrong": wrong.sum(1)}
-    return {"rows": answers.shape[1], "scores": list(SCORES)} | {key: own.tolist() for key, own in sums.items()}
-
-
-def least_score(evidence: Evidence, precision: float, single_path: bool) -> float | None:
-    """The lowest score that keeps the promise, if one does.
-
-    A sequence that began at the top would fail for want of answers. So several share the risk, and begin
-    around the score at which calibrated scores make the promise safe. No start depends on the rows.
-    """
-    passed = []
-    tests = [*zip(*(evidence[key] for key in ("scores", "answered", "loss", "answers", "wrong")), strict=True)]
-    for start in (1 - (1 - precision) * factor + 1e-9 for factor in STARTS):
-        for score, answered, loss, answers, wrong in (test for test in tests if test[0] <= max(start, tests[-1][0])):
-            chance = _binomial_tail(math.ceil(loss - 1e-6), answered, 1 - precision)
-            if chance * (1 if single_path else math.e) > RISK or wrong > (1 - precision) * answers:  # Bentkus's e.
-                break
-            passed.append(score)
-    return min(passed, default=None)
-
-
-def promised_score(calibration: Mapping[str, Any] | None, precision: float, single_path: bool) -> float:
-    """`least_score` from a checkpoint's calibration, or an error that says why nothing can be promised."""
-    if not 0 < precision < 1:
-        raise HidecError(f"The precision must be above 0 and below 1, such as 0.9, not {precision}.")
-    remedy = "Run `hidec calibrate` on {}labelled rows that the model has not seen, or use min_score (--min-score)."
-    if not calibration or calibration["status"] != "fitted":
-        state = (
-            "has changed since it was calibrated"
-            if (calibration or {}).get("status") == "stale"
-            else "is not calibrated"
-        )
-        raise HidecError(f"No precision can be promised: the model {state}. {remedy.format('')}")
-    evidence = calibration["evidence"]
-    if evidence and (score := least_score(evidence, precision, single_path)) is not None:
-        return score
-    needed = rows_needed(precision, single_path)
-    cause = "is too small" if not evidence or evidence["rows"] < needed else "is too small, or has too many mistakes,"
-    raise HidecError(
-        f"The validation data {cause} to promise a precision of {precision}, which takes at least "
-        f"{max(LEAST_ROWS, ONE_ROW_IN * needed):,} distinct validation rows even without a mistake. "
-        f"{describe_promise(calibration, single_path)} {remedy.format('more ')}"
+def evidence_of(answers: Ints, wrong: Ints) -> PromiseEvidence:
+    """Both are `[THRESHOLDS, rows]`: how many answers a row gets, and how many of them are wrong."""
+    loss = (wrong / np.maximum(answers, 1)).sum(1)
+    rounded_up = np.ceil(1e4 * loss - 1e-6) / 1e4 + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+    return PromiseEvidence(
+        rows=answers.shape[1],
+        scores=list(THRESHOLDS),
+        answered=(answers > 0).sum(1).tolist(),
+        loss=rounded_up.tolist(),
+        answers=answers.sum(1).tolist(),
+        wrong=wrong.sum(1).tolist(),
     )
 
 
-def describe_promise(calibration: Any, single_path: bool) -> str:
-    evidence = calibration["evidence"]
+def lowest_threshold(evidence: PromiseEvidence, precision: float, single_path: bool) -> float | None:
+    """The lowest one that keeps the promise, if any does.
+
+    A sequence that began at the top would fail for want of answers. So several share the risk, and begin around
+    the threshold at which calibrated scores make the promise safe. No start depends on the rows.
+    """
+    thresholds = evidence["scores"]
+    passed = []
+    for factor in STARTS:
+        start = max(1 - (1 - precision) * factor + 1e-9, thresholds[-1])
+        for index, threshold in enumerate(thresholds):
+            if threshold > start:
+                continue
+            if not _passes(evidence, index, precision, single_path):
+                break
+            passed.append(threshold)
+    return min(passed, default=None)
+
+
+def promised_threshold(calibration: Calibration, precision: float, single_path: bool) -> float:
+    """`lowest_threshold` for a model, or an error that says why nothing can be promised."""
+    if not 0 < precision < 1:
+        raise HidecError(f"The precision must be above 0 and below 1, such as 0.9, not {precision}.")
+    remedy = "labelled rows that the model has not seen, or use min_score (--min-score)."
+    if calibration.status != "fitted":
+        state = "has changed since it was calibrated" if calibration.status == "stale" else "is not calibrated"
+        raise HidecError(f"No precision can be promised: the model {state}. Run `hidec calibrate` on {remedy}")
+
+    evidence = calibration.evidence
+    threshold = lowest_threshold(evidence, precision, single_path) if evidence else None
+    if threshold is not None:
+        return threshold
+    needed = math.ceil(math.log(RISK / _bound_factor(single_path)) / math.log(precision))
+    has_enough_rows = evidence is not None and evidence["rows"] >= needed
+    cause = "is too small, or has too many mistakes," if has_enough_rows else "is too small"
+    raise HidecError(
+        f"The validation data {cause} to promise a precision of {precision}, which takes at least "
+        f"{max(LEAST_ROWS, ONE_ROW_IN * needed):,} distinct validation rows even without a mistake. "
+        f"{describe_promise(calibration, single_path)} Run `hidec calibrate` on more {remedy}"
+    )
+
+
+def describe_promise(calibration: Calibration, single_path: bool) -> str:
+    """For a calibration that was fitted."""
+    evidence = calibration.evidence
+    rows = calibration.rows or 0
     if not evidence:
-        rows = calibration["rows"]
         return f"The model is calibrated on {rows:,} rows. Any promised precision takes {LEAST_ROWS} distinct ones."
-    best = next((level for level in SCORES if least_score(evidence, level, single_path) is not None), None)
+    kept = (level for level in THRESHOLDS if lowest_threshold(evidence, level, single_path) is not None)
+    best = next(kept, None)
     promise = f"a precision up to {best}" if best else "no precision"
-    return f"The model's {calibration['rows'] + evidence['rows']:,} validation rows promise {promise}."
+    return f"The model's {rows + evidence['rows']:,} validation rows promise {promise}."
 
 
-def rows_needed(precision: float, single_path: bool) -> int:
-    return math.ceil(math.log(RISK / (1 if single_path else math.e)) / math.log(precision))
+def _passes(evidence: PromiseEvidence, index: int, precision: float, single_path: bool) -> bool:
+    """Whether so few mistakes would be too unlikely if the precision fell short."""
+    error_rate = 1 - precision
+    mistakes = math.ceil(evidence["loss"][index] - 1e-6)
+    p_value = _bound_factor(single_path) * _binomial_tail(mistakes, evidence["answered"][index], error_rate)
+    return p_value <= RISK and evidence["wrong"][index] <= error_rate * evidence["answers"][index]
+
+
+def _bound_factor(single_path: bool) -> float:
+    """With several answers a row's loss can be a fraction. Bentkus's bound for that is e times the binomial tail."""
+    return 1.0 if single_path else math.e
 
 
 @lru_cache(maxsize=4096)
@@ -96,5 +111,6 @@ def _binomial_tail(events: int, trials: int, rate: float) -> float:
     if events >= trials:
         return 1.0
     counts = np.arange(1, events + 1)
-    steps = np.log((trials - counts + 1) / counts * rate / (1 - rate))
-    return float(np.exp(trials * math.log1p(-rate) + np.concatenate([[0], steps.cumsum()])).sum())
+    log_ratios = np.log((trials - counts + 1) / counts * rate / (1 - rate))
+    log_terms = trials * math.log1p(-rate) + np.concatenate([[0], log_ratios.cumsum()])
+    return float(np.exp(log_terms).sum())

@@ -6,12 +6,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar
 
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import PreTrainedConfig
 from transformers.utils import cached_file
 
 from constrained_generation.errors import HidecError
+from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.models.encoders.bigru import BiGruConfig
+from modeling_hidec.evidence.lexicon import LexiconShape
 from modeling_hidec.models.storage.remote_code import ENTRY_MODULE, TASK, write_checkpoint_code
 from modeling_hidec.models.storage.setting_checks import check_settings
 
@@ -26,13 +27,13 @@ class HierarchicalConfig(PreTrainedConfig):
     Args:
         taxonomy: The labels. Saved beside `config.json`, in a file of its own.
         single_path: Each text has at most one label, so outcomes exclude each other.
-        threshold: The least score of an answer on multi-path data.
+        threshold: The lowest score of an answer on multi-path data.
         beam_size: How many paths the search keeps per text and level. By default 4, or 16 on multi-path data.
         max_tokens: The encoder reads this many tokens of a text.
         text_columns: The columns that training read its texts from. Prediction reads the same ones.
         logit_scale: The factor on the network's logits in prediction. Calibration fits it.
         lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
-        lexical_size: Its vocabulary, its number of weights, and the rows that they were fitted to.
+        lexical_size: The stored form of `lexicon_shape`.
         lexical_fading: How much less a word counts that first occurs late in a text. With 0, no less.
         lexical_matches: So many of the labels that match a text best count for their ancestors.
         lexical_pair_texts: At least this many training texts held each token pair that it stores.
@@ -40,7 +41,7 @@ class HierarchicalConfig(PreTrainedConfig):
         name_weight: The factor on the best match at or below a child.
         parent_weight: The factor on the best match at or below the child's parent.
         child_bias: Added to every child's logit in prediction.
-        calibration: Its `status`, which is `fitted`, `zero-shot` or `stale`, and what else it fitted.
+        calibration: With the threshold and the five weights, the stored form of the model's `calibration`.
     """
 
     auto_classes: ClassVar[dict[str, str]] = {}
@@ -83,18 +84,56 @@ class HierarchicalConfig(PreTrainedConfig):
         if unknown := settings.keys() - cls.__dataclass_fields__.keys():
             raise HidecError(f"{cls.__name__} has no setting {min(unknown)!r}.")
 
+    @classmethod
+    def room_for(cls, taxonomy: Taxonomy, gold: NodeSets, single_path: bool) -> dict[str, int]:
+        """The settings with which the search can find the largest row of `gold`, which includes the ancestors."""
+        raise NotImplementedError
+
     @property
     def beam(self) -> int:
-        return self.beam_size or (4 if self.single_path else 16)
+        default = 4 if self.single_path else 16
+        return self.beam_size or default
 
     @property
     def read_tokens(self) -> int:
         """How many tokens of a text reach any part of the model."""
-        return max(self.max_tokens, self.lexical_tokens * self.reads_words)
+        return self.tokens_read_beside(self.max_tokens)
+
+    def tokens_read_beside(self, encoder_tokens: int) -> int:
+        """`read_tokens`, if the encoder reads this many."""
+        return max(encoder_tokens, self.lexical_tokens) if self.reads_words else encoder_tokens
 
     @property
-    def lexical_rows(self) -> int:
-        return self.lexical_size[-1] if self.lexical_size else 0
+    def lexicon_shape(self) -> LexiconShape | None:
+        return LexiconShape(*self.lexical_size) if self.lexical_size else None
+
+    def describe_lexicon(self, shape: LexiconShape | None, pair_texts: int | None = None) -> None:
+        self.lexical_size = list(shape) if shape else None
+        self.lexical_pair_texts = pair_texts or self.lexical_pair_texts
+
+    def move_to(self, taxonomy: Taxonomy) -> None:
+        """Describe the same network for another taxonomy, before it has a lexicon."""
+        self._taxonomy = taxonomy
+        self.describe_lexicon(None)
+
+    @property
+    def has_bigru(self) -> bool:
+        return False
+
+    @property
+    def follows_paper(self) -> bool:
+        """Whether it decides by its paper's fixed rule, so that nothing is tuned."""
+        return False
+
+    @property
+    def fits_score_weights(self) -> bool:
+        """Whether calibration weighs the network against the lexical channel."""
+        return self.decides_one_path
+
+    @property
+    def fits_rare_label_bonus(self) -> bool:
+        """Whether calibration may also raise the biases of labels with few rows."""
+        return False
 
     @property
     def reads_words(self) -> bool:
@@ -148,40 +187,3 @@ class HierarchicalConfig(PreTrainedConfig):
         pipeline = f"{ENTRY_MODULE}.HierarchicalClassificationPipeline"
         self.custom_pipelines = {TASK: {"impl": pipeline, "pt": ["AutoModel"], "type": "text"}}
         super().save_pretrained(os.fspath(folder), push_to_hub=push_to_hub, **kwargs)
-
-
-class EncoderClassifierConfig(HierarchicalConfig):
-    """Settings of the models that put a head on a text encoder.
-
-    Args:
-        encoder_config: The config of any `AutoModel` encoder, or of the BiGRU.
-        pooled_text: Score labels against the mean of the text's states, scaled to length 1. The warm start needs it.
-        scale: The factor on the product of text and label vectors.
-        window_tokens: The encoder reads a longer text in windows of at most this size.
-    """
-
-    sub_configs: ClassVar[dict[str, Any]] = {"encoder_config": AutoConfig}
-    has_no_defaults_at_init: ClassVar[bool] = True
-
-    encoder_config: Any = None
-    pooled_text: bool = True
-    scale: float = 20.0
-    window_tokens: int | None = None
-
-    def __post_init__(self, **kwargs: Any) -> None:
-        if isinstance(self.encoder_config, dict):
-            values = dict(self.encoder_config)
-            kind = values.pop("model_type")
-            is_bigru = kind == BiGruConfig.model_type
-            self.encoder_config = BiGruConfig(**values) if is_bigru else AutoConfig.for_model(kind, **values)
-        super().__post_init__(**kwargs)
-
-    @property
-    def hidden_size(self) -> int:
-        return self.encoder_config.hidden_size
-
-    def to_dict(self) -> dict[str, Any]:
-        values = super().to_dict()
-        if values["encoder_config"]:
-            values["encoder_config"].pop("_name_or_path", None)  # It may be a private local path.
-        return values

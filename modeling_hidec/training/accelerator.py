@@ -14,7 +14,8 @@ from modeling_hidec.hardware import launched_device, native_precisions
 def choose_precision(asked: str | None) -> str:
     """`accelerate launch` says "no" whenever it was told nothing, so only its other values count as a request."""
     launched = os.environ.get("ACCELERATE_MIXED_PRECISION", "no")
-    asked = asked or (None if launched == "no" else launched)
+    if not asked and launched != "no":
+        asked = launched
     device = launched_device()
     native = [*native_precisions(device), "no"]
     if asked not in (None, *native):

@@ -12,8 +12,11 @@ from modeling_hidec.inference.batching import valid_unicode
 from modeling_hidec.models.encoders.bigru import BiGruConfig, BiGruModel
 from modeling_hidec.progress import Progress
 
-MOST_WORDS, LEAST_COUNT = 60_000, 2
-PAD, UNKNOWN, START = "[PAD]", "[UNK]", "[START]"
+MOST_WORDS = 60_000
+LEAST_COUNT = 2
+PAD = "[PAD]"
+UNKNOWN = "[UNK]"
+START = "[START]"
 STOP_WORDS = (
     "a about after all also am an and any are as at be because been before being both but by can could did do does "
     "each for from had has have he her here him his how i if in into is it its me my of on or our s she should so "
@@ -52,12 +55,14 @@ def _train_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
 
 def _read_vectors(path: str, words: dict[str, int]) -> tuple[int, dict[int, list[float]]]:
     """The vectors' size, and those of `words` by token id."""
-    size, known = 0, {}
+    size = 0
+    known = {}
     with open_text(path) as file:
         for number, line in enumerate(file, 1):
             cells = line.rstrip().split(" ")
-            if not line.strip() or (number == 1 and len(cells) == 2 and line.replace(" ", "").strip().isdigit()):
-                continue  # word2vec and fastText begin with two counts.
+            is_header = number == 1 and len(cells) == 2 and "".join(cells).isdigit()  # As in word2vec and fastText.
+            if is_header or not line.strip():
+                continue
             size = size or len(cells) - 1
             word = " ".join(cells[: len(cells) - size])  # A few of GloVe's words hold spaces.
             try:

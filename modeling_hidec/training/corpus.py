@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import compress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,12 +13,13 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from constrained_generation.arrays import Bools, Ints, offsets_of
+from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.training.copies import is_first_copy
 from modeling_hidec.training.inputs import Labelled
 
-CHUNK = 2048
+ROWS_AT_ONCE = 2048
 GROUPED_STEPS = 50
 """Rows are sorted by length within runs of this many steps: enough to save padding, too few to fix the order."""
 LEAD_SHARE = 0.25
@@ -29,22 +31,39 @@ def names_per_epoch(names: int, texts: int) -> int:
 
 
 class Corpus:
-    """Token ids in one flat array, with each row's labels and, under a frozen encoder, its cached states."""
+    """Token ids in one flat array, with each row's labels and, under a frozen encoder, its cached states.
 
-    def __init__(self, model: HierarchicalClassifier, data: Labelled, max_tokens: int | None = None) -> None:
-        self.model, self.labels = model, data.labels
+    Args:
+        encoder_tokens: How many tokens of a row the encoder gets. By default as many as in prediction.
+        read_tokens: How many are kept. By default as many as the encoder or the lexical channel reads.
+    """
+
+    def __init__(
+        self,
+        model: HierarchicalClassifier,
+        data: Labelled,
+        encoder_tokens: int | None = None,
+        read_tokens: int | None = None,
+    ) -> None:
+        self.model = model
+        self.labels = data.labels
         self.cache: Path | None = None
-        limit = max_tokens or model.config.max_tokens
-        chunks, lengths = [np.empty(0, np.int32)], []
-        for start in range(0, len(data.texts), CHUNK):
-            rows = model.tokenize(data.texts[start : start + CHUNK], max_tokens)
+        self.encoder_tokens = encoder_tokens or model.config.max_tokens
+        self.read_tokens = read_tokens or model.config.tokens_read_beside(self.encoder_tokens)
+
+        chunks = [np.empty(0, np.int32)]
+        lengths = []
+        for rows in self._tokenize(data.texts, self.read_tokens):
             chunks.append(np.concatenate(rows, dtype=np.int32))
             lengths += [len(ids) for ids in rows]
         self.tokens = np.concatenate(chunks)
-        self.lengths = np.minimum(lengths, limit).astype(np.int64)
-        """Of what the encoder reads. The lexical channel may read more."""
-        self.offsets = offsets_of(self.lengths)
-        self._starts, self._ends = (ends := offsets_of(np.array(lengths, np.int64)))[:-1], ends[1:]
+        bounds = offsets_of(np.array(lengths, np.int64))
+        self._starts = bounds[:-1]
+        self._ends = bounds[1:]
+        self.lengths = np.minimum(lengths, self.encoder_tokens).astype(np.int64)
+        """Of what the encoder gets."""
+        self.cache_offsets = offsets_of(self.lengths)[:-1]
+        """Where each row's states start in the cache, in tokens."""
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -52,21 +71,38 @@ class Corpus:
     def row(self, number: int) -> np.ndarray:
         return self.tokens[self._starts[number] : self._ends[number]]
 
+    def rows(self) -> list[np.ndarray]:
+        return [self.row(number) for number in range(len(self))]
+
     def distinct_rows(self, groups: Ints) -> list[np.ndarray]:
         """The tokens of one row from each group of copies."""
         return [self.row(number) for number in is_first_copy(groups).nonzero()[0].tolist()]
 
+    def labels_of(self, rows: Ints) -> NodeSets:
+        return NodeSets.from_lists([self.labels[row] for row in rows])
+
+    def gold(self) -> NodeSets:
+        """All rows' labels with their ancestors."""
+        return NodeSets.from_lists(self.labels).with_ancestors(self.model.taxonomy)
+
     def where(self, keep: Bools) -> "Corpus":
         """Some of the rows, with the same tokens and cache behind them."""
         part = copy.copy(self)
-        part.labels, part.lengths = list(compress(self.labels, keep)), self.lengths[keep]
-        part.offsets, part._starts, part._ends = self.offsets[:-1][keep], self._starts[keep], self._ends[keep]
+        part.labels = list(compress(self.labels, keep))
+        part.lengths = self.lengths[keep]
+        part.cache_offsets = self.cache_offsets[keep]
+        part._starts = self._starts[keep]
+        part._ends = self._ends[keep]
         return part
+
+    def first(self, count: int) -> "Corpus":
+        return self if count == len(self) else self.where(np.arange(len(self)) < count)
 
     def excerpt(self, number: int, reach: int, seed: Sequence[int]) -> np.ndarray:
         """The row's beginning, and then a random stretch of its first `reach` tokens, likelier an early one."""
-        tokens, most = self.row(number), self.model.config.max_tokens
-        lead, spare = math.ceil(most * LEAD_SHARE), max(0, min(len(tokens), reach) - most)
+        tokens = self.row(number)
+        lead = math.ceil(self.encoder_tokens * LEAD_SHARE)
+        spare = max(0, min(len(tokens), reach) - self.encoder_tokens)
         skipped = int((spare + 1) * np.random.default_rng([*seed, number]).random() ** 2)
         return np.concatenate([tokens[:lead], tokens[lead + skipped :]])
 
@@ -74,19 +110,24 @@ class Corpus:
         self, rows: Ints, with_labels: bool = True, read: Callable[[int], np.ndarray] | None = None
     ) -> dict[str, Tensor]:
         """The arguments of the model's `forward`, on its device. `read` gives a row's tokens, in place of `row`."""
-        features = [
-            {"input_ids": (read or self.row)(row)} | ({"labels": self.labels[row]} if with_labels else {})
-            for row in rows
-        ]
-        batch = self.model.collate(features)
+        read = read or self.row
+        features: list[dict[str, Any]] = [{"input_ids": read(row)} for row in rows]
+        if with_labels:
+            for own, row in zip(features, rows, strict=True):
+                own["labels"] = self.labels[row]
+        batch = self.model.collate(features, self.encoder_tokens)
         if self.cache is not None:
             batch["encoder_states"] = self._read_states(self.cache, rows)
-        return {name: value.to(self.model.device) for name, value in batch.items()}
+        device = self.model.device
+        return {name: value.to(device) for name, value in batch.items()}
 
     def share(self, accelerator: Accelerator | None) -> Iterator[tuple[Ints, dict[str, Tensor]]]:
         """This process's inference batches, with their row numbers. Every row goes to exactly one process."""
-        batches = sorted_batches(self.lengths, self.model.on_cpu, most_rows=self.model.most_rows(self.model.rule()))
-        for rows in batches[accelerator.process_index :: accelerator.num_processes] if accelerator else batches:
+        model = self.model
+        batches = sorted_batches(self.lengths, model.on_cpu, most_rows=model.most_rows(model.rule()))
+        if accelerator:
+            batches = batches[accelerator.process_index :: accelerator.num_processes]
+        for rows in batches:
             yield rows, self.batch(rows, with_labels=False)
 
     def steps(self, step_rows: int, seed: int, epoch: int, names: int = 0) -> list[Ints]:
@@ -95,9 +136,11 @@ class Corpus:
         The last `names` rows are labels' names, of which an epoch has a sample.
         """
         random = np.random.default_rng([seed, epoch])
-        order, steps, texts = random.permutation(len(self)), [], len(self) - names
+        order = random.permutation(len(self))
+        texts = len(self) - names
         left_out = texts + random.permutation(names)[names_per_epoch(names, texts) :]
         order = order[~np.isin(order, left_out)]
+        steps = []
         for start in range(0, len(order), step_rows * GROUPED_STEPS):
             group = order[start : start + step_rows * GROUPED_STEPS]
             group = group[np.argsort(self.lengths[group], kind="stable")]
@@ -105,19 +148,24 @@ class Corpus:
         return [steps[index] for index in random.permutation(len(steps))]
 
     def count_cut(self, texts: list[str]) -> int:
-        """How many of its texts are longer than the encoder reads. Those of just that length are tokenised again."""
-        limit, lengths = self.model.config.max_tokens, self._ends - self._starts
-        unsure = list(compress(texts, lengths == limit))
-        chunks = (
-            self.model.tokenize(unsure[start : start + CHUNK], limit + 1) for start in range(0, len(unsure), CHUNK)
-        )
-        return int((lengths > limit).sum()) + sum(len(ids) > limit for rows in chunks for ids in rows)
+        """How many of its texts are longer than the encoder gets. Those of just that length are tokenised again."""
+        limit = self.encoder_tokens
+        lengths = self._ends - self._starts
+        count = int(np.count_nonzero(lengths > limit))
+        for rows in self._tokenize(list(compress(texts, lengths == limit)), limit + 1):
+            count += sum(len(ids) > limit for ids in rows)
+        return count
+
+    def _tokenize(self, texts: list[str], most: int) -> Iterator[list[list[int]]]:
+        for start in range(0, len(texts), ROWS_AT_ONCE):
+            yield self.model.tokenize(texts[start : start + ROWS_AT_ONCE], most)
 
     def _read_states(self, cache: Path, rows: Ints) -> Tensor:
         """Plain reads, because the pages of a memory map would count as the process's memory."""
         states = np.zeros((len(rows), self.lengths[rows].max(), self.model.config.hidden_size), np.float16)
+        token_bytes = states[0, 0].nbytes
         with cache.open("rb") as file:
             for target, row in zip(states, rows, strict=True):
-                file.seek(self.offsets[row] * target[0].nbytes)
+                file.seek(self.cache_offsets[row] * token_bytes)
                 file.readinto(target[: self.lengths[row]])
         return torch.from_numpy(states)

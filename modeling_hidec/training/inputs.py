@@ -61,7 +61,8 @@ def read_inputs(
     """The split is a first one. `separate_copies` settles it, once the model's tokenizer is known."""
     parts = _read_parts(data, validation, options, taxonomy, trained_columns)
     taxonomy, parts = with_taxonomy(parts, taxonomy, progress)
-    train, *others = (Labelled(part.texts, part.resolve(taxonomy).to_lists()) for part in parts)
+    labelled = [Labelled(part.texts, part.resolve(taxonomy).to_lists()) for part in parts]
+    train = labelled[0]
     if not any(train.labels):
         raise HidecError("No training row has a label, so there is nothing to learn.")
     share = float(np.mean([len(nodes) <= 1 for nodes in train.labels]))
@@ -70,10 +71,12 @@ def read_inputs(
         f"{len(taxonomy):,} nodes, {taxonomy.depth} deep; treated as {'single' if single_path else 'multi'}-path "
         f"({share:.1%} of the rows have at most one label)."
     )
-    if others:
-        return Inputs(taxonomy, train, others[0], False, single_path, parts[0].text_columns)
-    held = hold_out(copy_groups(train.texts), train.labels, settings.seed)
-    return Inputs(taxonomy, train.where(~held), train.where(held), True, single_path, parts[0].text_columns)
+    is_held_out = len(labelled) == 1
+    if is_held_out:
+        held = hold_out(copy_groups(train.texts), train.labels, settings.seed)
+        labelled = [train.where(~held), train.where(held)]
+    training_rows, validation_rows = labelled
+    return Inputs(taxonomy, training_rows, validation_rows, is_held_out, single_path, parts[0].text_columns)
 
 
 def separate_copies(inputs: Inputs, tokenize: Tokenize, seed: int) -> tuple[Inputs, Ints, Ints]:

@@ -29,9 +29,9 @@ def language_hint(texts: Sequence[str], taxonomy: Taxonomy) -> str:
 
 def _looks_foreign(texts: Sequence[str]) -> bool:
     """Other languages' small words, or words with letters that English lacks, outnumber its own small words."""
-    words = [
-        word for text in texts[:: 1 + len(texts) // SAMPLE] for word in re.findall(r"[^\W\d]+", text[:500].lower())
-    ]
-    english, other = (sum(word in common for word in words) for common in (ENGLISH, OTHER))
+    sample = texts[:: 1 + len(texts) // SAMPLE]
+    words = [word for text in sample for word in re.findall(r"[^\W\d]+", text[:500].lower())]
+    english = sum(word in ENGLISH for word in words)
+    other = sum(word in OTHER for word in words)
     accented = sum(not word.isascii() for word in words)
     return other > max(english, 0.01 * len(words)) or accented > max(english, 0.1 * len(words))

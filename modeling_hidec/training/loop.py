@@ -20,9 +20,9 @@ from modeling_hidec.training.optimizer import (
     average_sparse_gradients,
     build_optimizer,
     clip_gradients,
-    make_label_tables_sparse,
+    make_lookup_tables_sparse,
 )
-from modeling_hidec.training.settings import Plan
+from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.validation import validate
 from modeling_hidec.training.workspace import Workspace
 
@@ -56,11 +56,18 @@ class Loop:
         names: int = 0,
     ) -> None:
         """The last `names` rows of `train` are labels' names."""
-        self.train, self.validation, self.model = train, validation, train.model
-        self.plan, self.accelerator, self.progress, self.tune = plan, accelerator, progress, tune
-        self.sparse_tables = [] if plan.recipe == "paper" else make_label_tables_sparse(self.model)
+        self.train = train
+        self.validation = validation
+        self.model = train.model
+        self.plan = plan
+        self.accelerator = accelerator
+        self.progress = progress
+        self.tune = tune
+        self.names = names
+        self.sparse_tables = [] if plan.recipe == "paper" else make_lookup_tables_sparse(self.model)
         self.wrapped, self.optimizer = accelerator.prepare(self.model, build_optimizer(self.model, plan))
-        self.names, self.epoch_rows = names, len(train) - names + names_per_epoch(names, len(train) - names)
+        texts = len(train) - names
+        self.epoch_rows = texts + names_per_epoch(names, texts)
         self.steps_per_epoch = math.ceil(self.epoch_rows / plan.step_rows)
         self.total_steps = self.steps_per_epoch * plan.epochs
         self.record = Record()
@@ -74,8 +81,9 @@ class Loop:
         self.progress.say(f"Resuming at step {self.record.step:,} of {self.total_steps:,}.")
 
     def run(self, workspace: Workspace, save_every: float) -> Record:
-        """Train to the end, and leave the model with its best weights and threshold."""
-        record, plan = self.record, self.plan
+        """Train to the end, and leave the model with its best weights."""
+        record = self.record
+        plan = self.plan
         if not record.history:
             self._finish_epoch()
             self._save(workspace)
@@ -95,17 +103,17 @@ class Loop:
                         saved = time.monotonic()
         if record.step < self.total_steps:
             self.progress.say(f"Stopped early: {plan.patience} epochs in a row scored below the best.")
-        if record.best and record.best_weights:
+        if record.best_weights:
             self.model.load_state_dict(record.best_weights, strict=False)
-            self.model.config.threshold = record.best["threshold"]
         for table in self.sparse_tables:
             table.sparse = False
         self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False).eval()
         return record
 
     def accumulate_gradients(self, rows: Ints) -> float:
-        """Give every process the gradient of the mean loss over `rows`, however unevenly they divide. Returns it."""
-        accelerator, processes = self.accelerator, self.accelerator.num_processes
+        """Give every process the gradient of the mean loss over `rows`, however they divide. Returns that loss."""
+        accelerator = self.accelerator
+        processes = accelerator.num_processes
         passes = np.array_split(rows, math.ceil(len(rows) / self.plan.batch_size))
         total = torch.zeros((), device=accelerator.device)
         excerpt = partial(self.train.excerpt, reach=self.plan.excerpt_reach, seed=[self.plan.seed, self.record.step])
@@ -121,11 +129,11 @@ class Loop:
         return accelerator.reduce(total, "sum").item()
 
     def _step(self, rows: Ints) -> None:
-        record, plan, accelerator = self.record, self.plan, self.accelerator
-        entropy = np.random.SeedSequence([plan.seed, record.step, accelerator.process_index])
+        record = self.record
+        accelerator = self.accelerator
+        entropy = np.random.SeedSequence([self.plan.seed, record.step, accelerator.process_index])
         torch.manual_seed(int(entropy.generate_state(1)[0]))
-        warmup = max(1, round(plan.warmup * self.total_steps))
-        factor = min((record.step + 1) / warmup, (self.total_steps - record.step) / max(1, self.total_steps - warmup))
+        factor = self._schedule()
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * factor
 
@@ -135,7 +143,7 @@ class Loop:
                 f"The loss became {loss} at step {record.step + 1}. Try lower rates or --mixed-precision no."
             )
         accelerator.unscale_gradients()
-        clip_gradients(self.model.parameters(), plan.max_gradient_norm)
+        clip_gradients(self.model.parameters(), self.plan.max_gradient_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
         record.step += 1
@@ -143,10 +151,20 @@ class Loop:
         if record.step % LOG_EVERY == 0:
             accelerator.log({"train/loss": loss, "train/schedule": factor}, step=record.step)
 
+    def _schedule(self) -> float:
+        """The share of the peak rates at this step: a linear rise, and then a linear fall."""
+        step = self.record.step
+        warmup = max(1, round(self.plan.warmup * self.total_steps))
+        rising = (step + 1) / warmup
+        falling = (self.total_steps - step) / max(1, self.total_steps - warmup)
+        return min(rising, falling)
+
     def _finish_epoch(self) -> None:
-        record, epoch = self.record, len(self.record.history)
+        record = self.record
+        epoch = len(record.history)
         entry: dict[str, Any] = {"loss": record.epoch_loss} if epoch else {}
-        if len(self.validation) and (epoch or self.plan.warm_start or not self.total_steps):
+        may_be_kept = epoch > 0 or self.plan.warm_start or not self.total_steps
+        if len(self.validation) and may_be_kept:
             scores, threshold = validate(self.validation, self.accelerator, self.tune)
             entry |= {"micro_f1": scores["micro_f1"], "macro_f1": scores["macro_f1"]}
             if record.best is None or scores["micro_f1"] >= record.best["scores"]["micro_f1"]:

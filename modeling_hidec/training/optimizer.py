@@ -1,5 +1,6 @@
 """AdamW, with updates to the label tables that touch only the rows in the batch."""
 
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -8,11 +9,10 @@ from accelerate import Accelerator
 from torch import Tensor, nn
 
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.models.seq2tree.model import Seq2TreeForHierarchicalClassification
-from modeling_hidec.training.settings import Plan
+from modeling_hidec.training.recipes import Plan
 
 
-class Pace(NamedTuple):
+class GroupSettings(NamedTuple):
     lr: float
     weight_decay: float = 0.0
     eps: float = 1e-8
@@ -42,44 +42,56 @@ class LazyAdamW(torch.optim.AdamW):
         if not state:
             state.update(step=torch.tensor(0.0), exp_avg=torch.zeros_like(table), exp_avg_sq=torch.zeros_like(table))
         state["step"] += 1
-        rows, values, (beta1, beta2), step = gradient.indices()[0], gradient.values(), group["betas"], state["step"]
-        mean = state["exp_avg"][rows] = state["exp_avg"][rows].lerp(values, 1 - beta1)
-        square = state["exp_avg_sq"][rows] = state["exp_avg_sq"][rows].lerp(values.square(), 1 - beta2)
-        size = group["lr"] * (1 - beta2**step).sqrt() / (1 - beta1**step)
-        table[rows] -= size * mean / (square.sqrt() + group["eps"])
+        rows = gradient.indices()[0]
+        values = gradient.values()
+        beta1, beta2 = group["betas"]
+        mean = state["exp_avg"][rows].lerp(values, 1 - beta1)
+        square = state["exp_avg_sq"][rows].lerp(values.square(), 1 - beta2)
+        state["exp_avg"][rows] = mean
+        state["exp_avg_sq"][rows] = square
+        step_size = group["lr"] * (1 - beta2 ** state["step"]).sqrt() / (1 - beta1 ** state["step"])
+        table[rows] -= step_size * mean / (square.sqrt() + group["eps"])
 
 
-def make_label_tables_sparse(model: HierarchicalClassifier) -> list[nn.Embedding]:
+def make_lookup_tables_sparse(model: HierarchicalClassifier) -> list[nn.Embedding]:
     """`DistributedDataParallel` must leave these tables alone: NCCL cannot reduce sparse gradients."""
-    tables = {name: module for name, module in model.named_modules() if name in model.label_tables}
-    for table in tables.values():
+    tables = model.lookup_tables()
+    for table in tables:
         table.sparse = True
-    model._ddp_params_and_buffers_to_ignore = [f"{name}.weight" for name in tables]
-    return list(tables.values())
+    weights = {table.weight for table in tables}
+    model._ddp_params_and_buffers_to_ignore = [name for name, weight in model.named_parameters() if weight in weights]
+    return tables
 
 
 def build_optimizer(model: HierarchicalClassifier, plan: Plan) -> LazyAdamW:
-    groups: dict[Pace, list[Tensor]] = {}
-    for name, parameter in model.named_parameters():
+    label_settings = _label_settings(model, plan)
+    in_encoder = set(model.encoder.parameters())
+    groups: dict[GroupSettings, list[Tensor]] = defaultdict(list)
+    for parameter in model.parameters():
         if parameter.requires_grad:
-            groups.setdefault(_pace(model, plan, name, parameter), []).append(parameter)
+            rate = plan.learning_rate if parameter in in_encoder else plan.decoder_learning_rate
+            usual = GroupSettings(rate, plan.weight_decay if parameter.ndim > 1 else 0.0)
+            groups[label_settings.get(parameter, usual)].append(parameter)
     return LazyAdamW(
-        [{"params": group, "peak_lr": pace.lr, **pace._asdict()} for pace, group in groups.items()],
+        [{"params": group, "peak_lr": own.lr, **own._asdict()} for own, group in groups.items()],
         fused=model.device.type in ("cpu", "cuda"),
     )
 
 
-def _pace(model: HierarchicalClassifier, plan: Plan, name: str, parameter: Tensor) -> Pace:
-    is_table = name.removesuffix(".weight") in model.label_tables
-    if is_table or name.startswith("classifier."):
+def _label_settings(model: HierarchicalClassifier, plan: Plan) -> dict[Tensor, GroupSettings]:
+    """For the parameters that have a row per node."""
+    settings = {}
+    for table in model.node_vectors():
         rate = plan.label_learning_rate
-        if name in ("label_biases.weight", "classifier.bias"):  # A bias is not scaled in the logit, as vectors are.
-            rate *= model.config.scale
-        elif isinstance(model, Seq2TreeForHierarchicalClassification) and plan.recipe != "paper":
-            rate *= parameter.detach().square().mean().sqrt().item()  # T5s' tables differ twentyfold in size.
-        return Pace(rate, eps=plan.label_epsilon) if is_table else Pace(rate)
-    rate = plan.learning_rate if name.startswith(("encoder.", "shared.")) else plan.decoder_learning_rate
-    return Pace(rate, plan.weight_decay if parameter.ndim > 1 else 0.0)
+        if model.generates_labels and plan.recipe != "paper":  # T5s' tables differ twentyfold in size.
+            rate *= table.weight.detach().square().mean().sqrt().item()
+        settings[table.weight] = GroupSettings(rate)
+    biases = model.node_biases()
+    if biases is not None:  # The logit scales the vectors, but not the biases.
+        settings[biases] = GroupSettings(plan.label_learning_rate * model.config.scale)
+    for lookup in model.lookup_tables():
+        settings[lookup.weight] = settings[lookup.weight]._replace(eps=plan.label_epsilon)
+    return settings
 
 
 def average_sparse_gradients(tables: Iterable[nn.Embedding], accelerator: Accelerator) -> None:
@@ -88,16 +100,19 @@ def average_sparse_gradients(tables: Iterable[nn.Embedding], accelerator: Accele
         assert table.weight.grad is not None
         gradient = table.weight.grad.coalesce()
         if accelerator.num_processes > 1:
-            parts = accelerator.pad_across_processes([gradient.indices()[0] + 1, gradient.values()])  # Pads with 0.
-            rows, values = accelerator.gather(parts)
-            rows, values = rows[rows > 0] - 1, values[rows > 0] / accelerator.num_processes
+            numbers = gradient.indices()[0] + 1  # Counted from 1, since the padding is 0.
+            numbers, values = accelerator.gather(accelerator.pad_across_processes([numbers, gradient.values()]))
+            is_row = numbers > 0
+            rows = numbers[is_row] - 1
+            values = values[is_row] / accelerator.num_processes
             gradient = torch.sparse_coo_tensor(rows[None], values, gradient.shape, check_invariants=False).coalesce()
         table.weight.grad = gradient
 
 
 def clip_gradients(parameters: Iterable[Tensor], most: float) -> None:
     """`clip_grad_norm_` for dense and sparse gradients together."""
-    gradients = [p.grad._values() if p.grad.is_sparse else p.grad for p in parameters if p.grad is not None]
-    factor = (most / (nn.utils.get_total_norm(gradients) + 1e-6)).clamp(max=1)
-    for gradient in gradients:
-        gradient.mul_(factor)
+    gradients = [parameter.grad for parameter in parameters if parameter.grad is not None]
+    values = [gradient._values() if gradient.is_sparse else gradient for gradient in gradients]
+    factor = (most / (nn.utils.get_total_norm(values) + 1e-6)).clamp(max=1)
+    for own in values:
+        own.mul_(factor)

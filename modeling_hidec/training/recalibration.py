@@ -6,7 +6,7 @@ import warnings
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.options import take
+from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.loading import load
 from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
 from modeling_hidec.data.examples import read_examples, with_taxonomy
@@ -26,6 +26,7 @@ LEAST_SUSPECT_GAIN = 3.0
 """Points of micro-F1 above the recorded validation."""
 
 
+@documents_options(ReadOptions)
 def calibrate(
     model: HierarchicalClassifier | str | os.PathLike[str],
     data: Source,
@@ -38,9 +39,10 @@ def calibrate(
     """Fit a model's probabilities, threshold and promise to labelled rows that it was not trained on, and return it.
 
     A checkpoint's folder is changed in place, unless `output` names another. A loaded model is changed in memory,
-    and saved only to an `output`. `options` say how to read the data.
+    and saved only to an `output`.
     """
-    reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
+    reading = take(ReadOptions, options, last=True)
+    progress = Progress(quiet)
     if not isinstance(model, str | os.PathLike) and output is None:
         _fit(model, data, reading, record_of(model), progress)
         return model
@@ -52,7 +54,7 @@ def calibrate(
         record = record_of(classifier)
         scores = _fit(classifier, data, reading, record, progress)
         if record:
-            record |= {"scores": scores, "threshold": classifier.config.threshold}
+            record |= {"scores": scores, "threshold": classifier.calibration.threshold}
         save_checkpoint(classifier, record, workspace)
     progress.say(f"Saved in {workspace.output}.")
     return classifier
@@ -68,10 +70,10 @@ def _fit(
     if len(examples.texts) < LEAST:
         raise HidecError(f"Calibration needs at least {LEAST} rows, and there are {len(examples.texts)}.")
     corpus = Corpus(model, Labelled(examples.texts, examples.resolve(taxonomy).to_lists()))
-    tune = not getattr(model.config, "paper_rule", False)
+    tune = not model.config.follows_paper
     roles = assign_roles(examples.texts, copy_groups(examples.texts, model.tokenize), seed=0)
     scores = fit_calibration(corpus, roles, tune)
-    progress.say(describe_promise(model.config.calibration, model.config.decides_one_path))
+    progress.say(describe_promise(model.calibration, model.config.decides_one_path))
     recorded = record.get("scores")
     if recorded and _is_far_above(scores, recorded):
         warnings.warn(

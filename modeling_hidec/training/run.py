@@ -6,7 +6,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.options import take
+from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.loading import load
@@ -15,7 +15,6 @@ from modeling_hidec.data.data_sets import hub_name
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.models.encoders.bigru import BiGruModel
 from modeling_hidec.outputs.files import explaining_full_disk
 from modeling_hidec.progress import Progress
 from modeling_hidec.publishing.options import HubOptions
@@ -27,6 +26,7 @@ from modeling_hidec.training.settings import BIGRU, RunOptions, Settings
 from modeling_hidec.training.workspace import Workspace
 
 
+@documents_options(Settings, RunOptions, ReadOptions, HubOptions, CardOptions)
 def train(
     data: Source,
     output: str | os.PathLike[str],
@@ -42,10 +42,12 @@ def train(
         output: The checkpoint's folder. It appears only when it is whole.
         validation: Rows that choose the epoch and the threshold, and calibrate. By default some are held out.
         taxonomy: A `Taxonomy` or its file. By default the tree that the labels spell.
-        options: The flags of `hidec train`, with underscores: `recipe="fast"`, `text_column="title"`.
     """
-    reading, card, hub = take(ReadOptions, options), take(CardOptions, options), take(HubOptions, options)
-    run, settings = take(RunOptions, options), take(Settings, options, last=True)
+    reading = take(ReadOptions, options)
+    card = take(CardOptions, options)
+    hub = take(HubOptions, options)
+    run = take(RunOptions, options)
+    settings = take(Settings, options, last=True)
     if hub != HubOptions() and not run.push_to_hub:
         raise HidecError("--private, --revision and --replace-card are for pushing. Add --push-to-hub owner/name.")
     workspace = Workspace(output, run.overwrite)
@@ -63,7 +65,8 @@ def train(
             check_access(repo_id, hub)
         with explaining_full_disk(workspace.folder):
             model, facts = fit(inputs, settings, start, run, workspace, accelerator, progress)
-        facts["data"]["hub_name"], facts["card"] = hub_name(data), asdict(card)
+        facts["data"]["hub_name"] = hub_name(data)
+        facts["card"] = asdict(card)
         if accelerator.is_main_process:
             save_checkpoint(model, facts, workspace)
         progress.say(f"Saved epoch {facts['best_epoch']} in {workspace.output}.")
@@ -88,15 +91,18 @@ def _starting_point(
         return None, settings, taxonomy
     source = os.fspath(settings.start_from)
     start = load(source, "cpu")
-    kind = next(name for name, model in MODELS.items() if isinstance(start, model))
+    kind = next(name for name, model in MODELS.items() if model.config_class is start.config_class)
     if settings.encoder:
         raise HidecError("--start-from brings its own encoder. Leave out --encoder.")
-    if settings.model == "seq2tree" != kind or (start.is_trained and settings.model not in (None, kind)):
+    possible = (kind,) if start.is_trained else ("hidec", "flat")
+    if settings.model and settings.model not in possible:
         raise HidecError(f"{source} is a {kind} model, and cannot be continued as {settings.model}.")
     if not start.is_trained:
         return start, settings, taxonomy or start.taxonomy
     if taxonomy is not None and taxonomy != start.taxonomy:
         raise HidecError(f"{source} has another taxonomy. Leave out --taxonomy, or run `hidec update` first.")
-    single_path = False if settings.single_path is None and not start.config.single_path else settings.single_path
-    encoder = BIGRU if isinstance(start.encoder, BiGruModel) else None
+    single_path = settings.single_path
+    if single_path is None and not start.config.single_path:
+        single_path = False
+    encoder = BIGRU if start.config.has_bigru else None
     return start, replace(settings, model=kind, single_path=single_path, encoder=encoder), start.taxonomy

@@ -10,10 +10,10 @@ from accelerate.utils import gather_object
 
 from constrained_generation.arrays import Bools
 from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evaluation.metrics import Counts, score
-from modeling_hidec.inference.decisions import NEGLIGIBLE
+from modeling_hidec.inference.decisions import NEGLIGIBLE, Rule
 from modeling_hidec.inference.paths import Paths, join_batches
-from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.training.corpus import Corpus
 
 THRESHOLDS = sorted((np.arange(2, 39) / 40).tolist(), key=lambda value: abs(value - 0.5))
@@ -22,15 +22,15 @@ THRESHOLDS = sorted((np.arange(2, 39) / 40).tolist(), key=lambda value: abs(valu
 
 def validate(corpus: Corpus, accelerator: Accelerator, tune: bool) -> tuple[dict[str, Any], float]:
     """The scores, and the threshold that gives them. All processes share the work and get the same result."""
-    model, taxonomy = corpus.model, corpus.model.taxonomy
-    threshold = model.config.threshold
+    taxonomy = corpus.model.taxonomy
+    rule = corpus.model.rule()
     with accelerator.autocast(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some texts have more")  # Calibration says so, if the finished model has too.
-        paths = score_corpus(corpus, min(THRESHOLDS) if tune else threshold, accelerator)
-    gold = NodeSets.from_lists(corpus.labels).with_ancestors(taxonomy)
-    if tune and not model.config.decides_one_path:
-        threshold = best_threshold(model, paths, gold, np.ones(len(corpus), bool))
-    return score(taxonomy, gold, model.rule(threshold=threshold).node_sets(paths, taxonomy)), threshold
+        warnings.filterwarnings("ignore", "Some texts have more")  # Calibration warns, if it is still so at the end.
+        paths = score_corpus(corpus, min(THRESHOLDS) if tune else rule.threshold, accelerator)
+    gold = corpus.gold()
+    if tune and not rule.single_path:
+        rule = replace(rule, threshold=best_threshold(taxonomy, rule, paths, gold, np.ones(len(corpus), bool)))
+    return score(taxonomy, gold, rule.node_sets(paths, taxonomy)), rule.threshold
 
 
 def score_corpus(corpus: Corpus, floor: float, accelerator: Accelerator | None = None) -> Paths:
@@ -38,15 +38,17 @@ def score_corpus(corpus: Corpus, floor: float, accelerator: Accelerator | None =
     model = corpus.model
     rule = replace(model.rule(), floor=NEGLIGIBLE if model.config.decides_one_path else floor)
     with model.inference():
-        scored = [(rows, model.score_paths(rule, **batch)) for rows, batch in corpus.share(accelerator)]
+        scored = [(rows, model.score_paths(rule, **inputs)) for rows, inputs in corpus.share(accelerator)]
     return join_batches(len(corpus), gather_object(scored) if accelerator else scored)
 
 
-def best_threshold(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, counted: Bools) -> float:
+def best_threshold(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, counted: Bools) -> float:
     """The one with the best micro-F1 on the `counted` rows. `gold` includes the ancestors."""
-    taxonomy, paths, gold = model.taxonomy, paths.of_rows(counted), gold.where(counted[gold.rows])
+    paths = paths.of_rows(counted)
+    gold = gold.where(counted[gold.rows])
 
     def micro_f1(threshold: float) -> float:
-        return Counts.of(len(taxonomy), gold, model.rule(threshold=threshold).node_sets(paths, taxonomy)).micro_f1()
+        predicted = replace(rule, threshold=threshold).node_sets(paths, taxonomy)
+        return Counts.of(len(taxonomy), gold, predicted).micro_f1()
 
     return max(THRESHOLDS, key=micro_f1)

@@ -1,8 +1,5 @@
 """Which node of a new edition each old node is."""
 
-import json
-import os
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,19 +8,14 @@ import numpy as np
 from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import naming, some, warn
-from constrained_generation.files.text import open_text
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import SEPARATOR, join_path
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.data.options import TextOptions
-from modeling_hidec.data.rows import is_blank
-from modeling_hidec.data.tables import open_table
+from modeling_hidec.updating.mapping import MappedLabel
 
 Changes = dict[str, list[dict[str, str]]]
 """The `added`, `renamed`, `moved` and `retired` nodes, each with its `id` and its `old` path, its `new` one or both."""
-Pairs = list[tuple[str, str, str]]
-"""(where it stands, an old label, a new label)"""
 
 _MAPPED_ONCE = "a node can be mapped once. In a split, or a merge into a new node, name the one that lives on."
 
@@ -42,7 +34,7 @@ class Match:
         targets[self.sources[self.sources >= 0]] = (self.sources >= 0).nonzero()[0]
         return targets
 
-    @property
+    @cached_property
     def added(self) -> Bools:
         return self.sources < 0
 
@@ -54,28 +46,45 @@ class Match:
         before = NodeSets(len(kept), owners, self.targets[parents] + 1)
         owners, parents = self.new.parents_of(kept)
         moved = np.zeros(len(self.sources), bool)
-        moved[kept[np.setxor1d(before.keys, NodeSets(len(kept), owners, parents + 1).keys) >> 32]] = True
+        after = NodeSets(len(kept), owners, parents + 1)
+        moved[kept[before.rows[~after.contains(before.rows, before.nodes)]]] = True
+        moved[kept[after.rows[~before.contains(after.rows, after.nodes)]]] = True
         return moved
 
-    @property
+    @cached_property
     def renamed(self) -> Bools:
-        pairs = zip(self.sources.tolist(), self.new.names, strict=False)
-        return np.array([*(source >= 0 and self.old.names[source] != name for source, name in pairs), False])
+        renamed = np.zeros(len(self.sources), bool)
+        for node, source in enumerate(self.sources[:-1].tolist()):
+            renamed[node] = source >= 0 and self.old.names[source] != self.new.names[node]
+        return renamed
+
+    @cached_property
+    def changed(self) -> Bools:
+        return self.added | self.moved | self.renamed
+
+    @cached_property
+    def was_leaf(self) -> Bools:
+        """The surviving nodes that were leaves in the old edition."""
+        return ~self.added & self.old.is_leaf[self.sources]
 
     def changes(self) -> Changes:
-        def entry(source: int, node: int) -> dict[str, str]:
-            paths = {"old": (self.old, source), "new": (self.new, node)}
-            id_ = self.new.ids[node] if node >= 0 else self.old.ids[source]
-            return {"id": id_} | {key: join_path(own.path(at)) for key, (own, at) in paths.items() if at >= 0}
+        changes = {}
+        for kind, marks in {"added": self.added, "renamed": self.renamed, "moved": self.moved}.items():
+            changes[kind] = [self._entry(self.sources[node], node) for node in marks.nonzero()[0].tolist()]
+        changes["retired"] = [self._entry(source, -1) for source in (self.targets < 0).nonzero()[0].tolist()]
+        return changes
 
-        kinds = {"added": self.added, "renamed": self.renamed, "moved": self.moved}
-        changes = {
-            kind: [entry(self.sources[n], n) for n in marks.nonzero()[0].tolist()] for kind, marks in kinds.items()
-        }
-        return changes | {"retired": [entry(source, -1) for source in (self.targets < 0).nonzero()[0].tolist()]}
+    def _entry(self, source: int, node: int) -> dict[str, str]:
+        """Either may be -1."""
+        entry = {"id": self.new.ids[node] if node >= 0 else self.old.ids[source]}
+        if source >= 0:
+            entry["old"] = join_path(self.old.path(source))
+        if node >= 0:
+            entry["new"] = join_path(self.new.path(node))
+        return entry
 
 
-def match_nodes(old: Taxonomy, new: Taxonomy, mapping: Pairs) -> Match:
+def match_nodes(old: Taxonomy, new: Taxonomy, mapping: list[MappedLabel]) -> Match:
     """By the mapping, then by id. Where an edition has no ids, a node also matches its parent's child of that name.
 
     A mapping onto a node that lives on is a merge: that node keeps its match, and the mapped one is retired.
@@ -101,7 +110,7 @@ def match_nodes(old: Taxonomy, new: Taxonomy, mapping: Pairs) -> Match:
 class _Matcher:
     """A `source` is a node of the old edition, and a `node` one of the new."""
 
-    def __init__(self, old: Taxonomy, new: Taxonomy, mapping: Pairs) -> None:
+    def __init__(self, old: Taxonomy, new: Taxonomy, mapping: list[MappedLabel]) -> None:
         self.old = old
         self.new = new
         self.sources: Ints = np.append(np.full(len(new), -1), old.root)
@@ -185,37 +194,10 @@ class _Matcher:
         return self.old.path(mapped) == self.new.path(node) != self.old.path(source)
 
 
-def read_mapping(mapping: Mapping[str, str] | str | os.PathLike[str] | None) -> Pairs:
-    if mapping is None or isinstance(mapping, Mapping):
-        return [("The mapping", old, new) for old, new in (mapping or {}).items()]
-    if os.fspath(mapping).lower().endswith(".json"):
-        with open_text(mapping) as file:
-            try:
-                value = json.load(file)
-            except ValueError as error:
-                raise HidecError(f"expected JSON: {error}.") from error
-        if isinstance(value, dict) and all(isinstance(new, str) for new in value.values()):
-            return [(os.fspath(mapping), old, new) for old, new in value.items()]
-    with open_table(mapping, TextOptions(text_column=["old", "new"], format=_format_of(mapping)), "train") as table:
-        columns = [next((own for own in table.columns if own.strip().lower() == name), "") for name in ("old", "new")]
-        if not all(columns):
-            raise HidecError(f"{table.name}: a mapping needs a header with the columns old and new.")
-        pairs = [(place, *(row.get(column) for column in columns)) for place, row in table.records()]
-    pairs = [(place, old, new) for place, old, new in pairs if not (is_blank(old) and is_blank(new))]
-    for place, old, new in pairs:
-        if is_blank(old) or is_blank(new):
-            raise HidecError(f"{place}: give both labels. Added and retired nodes need no row.")
-    return [(str(place), str(old).strip(), str(new).strip()) for place, old, new in pairs]
-
-
-def _format_of(path: str | os.PathLike[str]) -> str | None:
-    return None if ".json" in os.path.basename(path).lower() else "table"
-
-
 def _has_ids(taxonomy: Taxonomy) -> bool:
     """Without ids in its file, a node's id is its path, or in an edge list its name."""
-    ids, parents = [*taxonomy.ids, ""], taxonomy.first_parents.tolist()
-    return any(
-        id_ not in (name, (ids[parent] and ids[parent] + SEPARATOR) + join_path([name]))
-        for id_, name, parent in zip(taxonomy.ids, taxonomy.names, parents, strict=False)
-    )
+    for id_, name, parent in zip(taxonomy.ids, taxonomy.names, taxonomy.first_parents.tolist(), strict=False):
+        above = "" if parent == taxonomy.root else taxonomy.ids[parent] + SEPARATOR
+        if id_ not in (name, above + join_path([name])):
+            return True
+    return False

@@ -6,24 +6,27 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.options import take
+from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.loading import load
 from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
-from modeling_hidec.evidence.fitting.private_pairs import without_private_pairs
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.lexicon_fit import EarlierLexicon
 from modeling_hidec.training.workspace import Workspace
-from modeling_hidec.updating.matching import Changes, match_nodes, read_mapping
-from modeling_hidec.updating.teaching import clear_routes, fit_new_vectors, lessons, update_lexicon
+from modeling_hidec.updating.mapping import read_mapping
+from modeling_hidec.updating.matching import Changes, match_nodes
+from modeling_hidec.updating.new_lexicon import update_lexicon
+from modeling_hidec.updating.new_vectors import fit_new_vectors, with_name_examples
 from modeling_hidec.updating.transfer import transfer
 
 
+@documents_options(ReadOptions)
 def update(
     model: HierarchicalClassifier | str | os.PathLike[str],
     taxonomy: Taxonomy | str | os.PathLike[str],
@@ -40,12 +43,13 @@ def update(
     Args:
         mapping: Old labels and what they are now, where ids or paths do not tell. Or a file of these.
         examples: Texts and labels of the new edition, for its new nodes to start from.
-        options: How to read the examples.
     """
-    reading, progress = take(ReadOptions, options, last=True), Progress(quiet)
+    reading = take(ReadOptions, options, last=True)
+    progress = Progress(quiet)
     with Workspace(output, overwrite) as workspace:
         edition = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
-        pairs, given = read_mapping(mapping), Labelled([], [])
+        pairs = read_mapping(mapping)
+        given = Labelled([], [])
         old = load(model) if isinstance(model, str | os.PathLike) else model
         record = record_of(old)
         if examples is not None:
@@ -58,19 +62,17 @@ def update(
         if given.texts and not (match.added | match.moved).any():
             raise HidecError("The examples are for new or moved nodes, and there are none. Use `train --start-from`.")
 
-        new, changes = transfer(old, match, progress), match.changes()
-        corpus = Corpus(new, lessons(match, given))
+        new = transfer(old, match, progress)
+        corpus = Corpus(new, with_name_examples(match, given))
         if match.added.any():
             fit_new_vectors(new, match, corpus, progress)
-        if old.lexicon is not None:
-            update_lexicon(new, old.lexicon, old.config.lexical_rows, match, corpus, len(given.texts), progress)
-            clear_routes(new, match, corpus)
-            assert new.lexicon is not None
-            distinct = corpus.distinct_rows(copy_groups(given.texts, new.tokenize))
-            new.set_lexicon(without_private_pairs(new.lexicon, distinct, old.lexicon), old.config.lexical_rows)
+        if old.lexicon and old.config.lexicon_shape:
+            earlier = EarlierLexicon(old.lexicon, old.config.lexicon_shape.rows)
+            update_lexicon(new, earlier, match, corpus, copy_groups(given.texts, new.tokenize), progress)
 
+        changes = match.changes()
         if any(changes.values()) and (old.is_trained or old.is_calibrated):
-            new.config.calibration = {**(old.config.calibration or {}), "status": "stale"}
+            new.set_calibration(old.calibration.expired())
             progress.say("The calibration is now stale. `hidec calibrate` fits it to rows of the new edition.")
         if any(changes.values()) and record:
             record |= {"scores": None, "data": record["data"] | {"nodes": len(edition), "nodes_without_examples": None}}

@@ -12,53 +12,65 @@ from scipy.linalg import cho_factor, cho_solve
 
 from constrained_generation.arrays import Tokens, ranks
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec.evidence.fitting.weights import BagOf, Weights, added_up, matrix_of, most_useful
-from modeling_hidec.evidence.lexicon import FEATURE_BITS, LABELS
+from modeling_hidec.evidence.fitting.weights import BagOf, Weights, added_up, matrix_of, most_important
+from modeling_hidec.evidence.lexicon import LABELS, feature_keys
 from modeling_hidec.progress import Progress
 
 PENALTY = 0.5
-BLOCK_ROWS, MOST_BLOCKS = 3000, 8
-"""The exact solution needs a matrix of rows x rows, so those of random blocks of rows are averaged."""
-LEAST_USE, MOST_WEIGHTS, MOST_PER_FEATURE = 0.01, 1_500_000, 32
+BLOCK_ROWS = 3000
+"""The exact solution needs a matrix of rows x rows, so the solutions for random blocks of rows are averaged."""
+MOST_BLOCKS = 8
+LEAST_IMPORTANCE = 0.01
+MOST_WEIGHTS = 1_500_000
+MOST_PER_FEATURE = 32
 CELLS_AT_ONCE = 2**24
 
 
-def fit_regression(
-    texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, progress: Progress
-) -> Iterator[Weights]:
-    """One part per block. They add up to the mean."""
-    rows = np.random.default_rng(0).permutation(len(texts))[: BLOCK_ROWS * MOST_BLOCKS]
-    blocks = np.array_split(rows, math.ceil(len(rows) / BLOCK_ROWS)) if len(rows) else []
-    with progress.bar("Fitting labels", len(rows), "row") as bar:
-        for block in blocks:
-            gold = NodeSets.from_lists([labels[row] for row in block])
-            parts = _solve([texts[row] for row in block], gold, bag_of)
-            keys, nodes, weights, use = most_useful(parts, 2 * MOST_WEIGHTS // len(blocks))
-            yield keys, nodes, weights / len(blocks), use / len(blocks)
-            bar.update(len(block))
+def fit_regression(texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, progress: Progress) -> Weights:
+    return bounded(_by_block(texts, labels, bag_of, progress))
 
 
 def bounded(parts: Iterable[Weights]) -> Weights:
-    """A feature counts only for the labels where it weighs most, which bounds a text's work."""
-    keys, nodes, weights, use = added_up([most_useful([], 0), *parts])
-    kept = ranks(keys, np.abs(weights)) < MOST_PER_FEATURE
-    return most_useful([(keys[kept], nodes[kept], weights[kept], use[kept])], MOST_WEIGHTS)
+    """The sum of the parts. A feature counts only for the labels where it weighs most, which bounds a text's work."""
+    weights = added_up(parts)
+    is_strong = ranks(weights.keys, np.abs(weights.values)) < MOST_PER_FEATURE
+    return most_important([weights.take(is_strong)], MOST_WEIGHTS)
+
+
+def _by_block(texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, progress: Progress) -> Iterator[Weights]:
+    """One part per block. They add up to the mean."""
+    if not len(texts):
+        return
+    rows = np.random.default_rng(0).permutation(len(texts))[: BLOCK_ROWS * MOST_BLOCKS]
+    count = math.ceil(len(rows) / BLOCK_ROWS)
+    with progress.bar("Fitting labels", len(rows), "row") as bar:
+        for block in np.array_split(rows, count):
+            gold = NodeSets.from_lists([labels[row] for row in block])
+            parts = _solve([texts[row] for row in block], gold, bag_of)
+            weights = most_important(parts, 2 * MOST_WEIGHTS // count)
+            yield weights._replace(values=weights.values / count, importance=weights.importance / count)
+            bar.update(len(block))
 
 
 def _solve(texts: list[Tokens], gold: NodeSets, bag_of: BagOf) -> Iterator[Weights]:
+    """In the dual form, for as many labels at a time as fit in `CELLS_AT_ONCE`."""
     features, matrix, reach = matrix_of(texts, bag_of)
-    matrix, reach = matrix[:, :-1].astype(np.float32), reach[:-1].astype(np.float32)
+    matrix = matrix[:, :-1].astype(np.float32)  # The regression has no intercept.
+    reach = reach[:-1].astype(np.float32)
     by_feature = matrix.T.tocsr()
     kernel = (matrix @ by_feature).toarray()
     kernel[np.diag_indices(len(texts))] += PENALTY
     factor = cho_factor(kernel, overwrite_a=True, check_finite=False)
+
     nodes, columns = np.unique(gold.nodes.astype(np.int32), return_inverse=True)
     width = max(1, CELLS_AT_ONCE // max(matrix.shape))
     for first in range(0, len(nodes), width):
         targets = np.zeros((len(texts), min(width, len(nodes) - first)), np.float32)
         inside = (columns >= first) & (columns < first + width)
         targets[gold.rows[inside], columns[inside] - first] = 1
-        weights = by_feature @ cho_solve(factor, targets, check_finite=False)
-        kept = np.flatnonzero(np.abs(weights) >= (LEAST_USE / reach)[:, None])
-        (used, own), weights = np.divmod(kept, targets.shape[1]), weights.ravel()[kept]
-        yield (LABELS << FEATURE_BITS) | features[used], nodes[first + own], weights, np.abs(weights) * reach[used]
+        solution = by_feature @ cho_solve(factor, targets, check_finite=False)
+        kept = np.flatnonzero(np.abs(solution) >= (LEAST_IMPORTANCE / reach)[:, None])
+        kept_features, kept_labels = np.divmod(kept, targets.shape[1])
+        values = solution.ravel()[kept]
+        keys = feature_keys(LABELS, features[kept_features])
+        yield Weights(keys, nodes[first + kept_labels], values, np.abs(values) * reach[kept_features])

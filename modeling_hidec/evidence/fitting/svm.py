@@ -11,19 +11,22 @@ from sklearn.svm import LinearSVC
 from constrained_generation.arrays import Bools, Floats
 
 INTERCEPT = 0.5
-PSEUDO_ROWS, LEAST_STRETCH = 2.0, 0.3
+PSEUDO_ROWS = 2.0
+"""Smooths the naive Bayes counts."""
+LEAST_STRETCH = 0.3
 
 
 class Svms:
     """Rows to fit one child after another to. `matrix` ends with the constant's column, and is changed in place.
 
-    `sizes` has the length that each row's vector gets. A shortened row costs more, or it would teach little.
+    `norms` has the length that each row's vector gets. A shortened row costs more, or it would teach little.
     """
 
-    def __init__(self, matrix: csr_matrix, sizes: Floats, cost: float) -> None:
-        matrix.data *= np.repeat(sizes, np.diff(matrix.indptr))
+    def __init__(self, matrix: csr_matrix, norms: Floats, cost: float) -> None:
+        matrix.data *= np.repeat(norms, np.diff(matrix.indptr))
         matrix.data[matrix.indptr[1:] - 1] = INTERCEPT
-        self.matrix, self.costs = matrix, cost * sizes**-2
+        self.matrix = matrix
+        self.costs = cost * norms**-2
 
     def fit(self, truth: Bools) -> Floats:
         """A weight per column."""
@@ -33,14 +36,19 @@ class Svms:
 class LongTextSvms(Svms):
     """In a long text most words say nothing of a label, and a name is a poor example of one."""
 
-    def __init__(self, matrix: csr_matrix, sizes: Floats, cost: float, is_name: Bools) -> None:
-        super().__init__(matrix, sizes, cost)
-        self.costs, self.is_name = cost / 2 / sizes, is_name
-        self.counts, self.energies = np.bincount(matrix.indices), np.bincount(matrix.indices, matrix.data**2)[:-1]
+    def __init__(self, matrix: csr_matrix, norms: Floats, cost: float, is_name: Bools) -> None:
+        super().__init__(matrix, norms, cost)
+        self.costs = cost / 2 / norms
+        self.is_name = is_name
+        self.counts = np.bincount(matrix.indices)
+        """The rows that have each column."""
+        self.squares = np.bincount(matrix.indices, matrix.data**2)[:-1]
+        """Each word's sum of squares."""
 
     def fit(self, truth: Bools) -> Floats:
         """A label with few rows stays close to -1 on all new texts, so that distance is scaled up."""
-        matrix, factors = self.matrix, self._stretches(truth)
+        matrix = self.matrix
+        factors = self._stretches(truth)
         stretched = csr_matrix((matrix.data * factors[matrix.indices], matrix.indices, matrix.indptr), matrix.shape)
         gain = 1 + 2 / np.sqrt(np.count_nonzero(truth & ~self.is_name) + 3)
         weights = gain * factors * _solve(stretched, truth, self.costs)
@@ -52,12 +60,14 @@ class LongTextSvms(Svms):
 
         The rows keep their mean square length, so the costs keep their meaning.
         """
-        rate, factors = truth.mean(), np.ones(len(self.counts))
-        if 0 < rate < 1 and len(self.energies):
-            having = np.bincount(self.matrix[truth].indices, minlength=len(self.counts))
-            odds = (having / rate + PSEUDO_ROWS) / ((self.counts - having) / (1 - rate) + PSEUDO_ROWS)
+        rate = truth.mean()
+        factors = np.ones(len(self.counts))
+        if 0 < rate < 1 and len(self.squares):
+            positives = np.bincount(self.matrix[truth].indices, minlength=len(self.counts))
+            negatives = self.counts - positives
+            odds = (positives / rate + PSEUDO_ROWS) / (negatives / (1 - rate) + PSEUDO_ROWS)
             stretches = LEAST_STRETCH + np.abs(np.log(odds[:-1]))
-            factors[:-1] = stretches / np.sqrt(np.average(stretches**2, weights=self.energies))
+            factors[:-1] = stretches / np.sqrt(np.average(stretches**2, weights=self.squares))
         return factors
 
 

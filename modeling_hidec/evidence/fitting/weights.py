@@ -1,63 +1,114 @@
-"""What the lexical channel's two fits share: texts as a sparse matrix, and lists of weights to cut and join."""
+"""What the lexicon's fits share: texts as a sparse matrix, and lists of weights to prune and join."""
 
 from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from constrained_generation.arrays import Floats, Ints, Tokens, offsets_of
-from modeling_hidec.evidence.lexicon import CONSTANT, FEATURE_BITS, UNIT, Bag, Lexicon, to_units
+from constrained_generation.arrays import Bools, Floats, Ints, Tokens, offsets_of
+from modeling_hidec.evidence.lexicon import (
+    CONSTANT,
+    FEATURE_BITS,
+    LABELS,
+    NAMES,
+    UNIT,
+    Bag,
+    Lexicon,
+    features_of,
+    to_units,
+)
 
-Weights = tuple[Ints, Ints, Floats, Floats]
-"""Keys, children, weights, and how much each matters."""
 BagOf = Callable[[Sequence[Tokens]], Bag]
 
+ROWS_AT_ONCE = 2048
+PARENTS = range(LABELS)
+"""The parent ids of the linear classifiers."""
+REGRESSION = range(LABELS, NAMES)
 
-def matrix_of(texts: Sequence[Tokens], bag_of: BagOf) -> tuple[Ints, csr_matrix, Floats]:
-    """The features in use, of which `CONSTANT` is the last; the rows over these; and the root of each one's rows."""
-    bags = [bag_of(texts[start : start + 2048]) for start in range(0, len(texts), 2048)]
+
+class Weights(NamedTuple):
+    """Part of a lexicon, in any order and before rounding."""
+
+    keys: Ints
+    targets: Ints
+    values: Floats
+    importance: Floats
+    """How much each weight touches the training rows. Pruning drops the least important."""
+
+    def take(self, kept: Ints | Bools) -> "Weights":
+        return Weights._make(array[kept] for array in self)
+
+    def scaled(self, factor: Floats | float) -> "Weights":
+        return self._replace(values=factor * self.values)
+
+
+class TextMatrix(NamedTuple):
+    features: Ints
+    """The feature of each column. The last is `CONSTANT`."""
+    rows: csr_matrix
+    reach: Floats
+    """Per column, the square root of the number of rows that have it."""
+
+
+def matrix_of(texts: Sequence[Tokens], bag_of: BagOf) -> TextMatrix:
+    bags = [bag_of(texts[start : start + ROWS_AT_ONCE]) for start in range(0, len(texts), ROWS_AT_ONCE)]
     features = np.unique(np.concatenate([np.unique(bag.features) for bag in bags]))
     columns = np.concatenate([features.searchsorted(bag.features).astype(np.int32) for bag in bags])
     offsets = offsets_of(np.concatenate([np.diff(bag.offsets) for bag in bags])).astype(np.int32)
     values = np.concatenate([bag.values for bag in bags])
-    return features, csr_matrix((values, columns, offsets), (len(texts), len(features))), np.sqrt(np.bincount(columns))
+    rows = csr_matrix((values, columns, offsets), (len(texts), len(features)))
+    return TextMatrix(features, rows, np.sqrt(np.bincount(columns)))
 
 
 def weights_of(lexicon: Lexicon, parents: range, factor: float = 1.0) -> Weights:
-    own = slice(*lexicon.keys.searchsorted([parents.start << FEATURE_BITS, parents.stop << FEATURE_BITS]))
-    weights = factor * lexicon.weights[own] / UNIT
-    return lexicon.keys[own], lexicon.targets[own], weights, 2 * np.abs(weights)
+    """A lexicon's weights under some parent ids, times `factor`."""
+    start, stop = lexicon.keys.searchsorted([parents.start << FEATURE_BITS, parents.stop << FEATURE_BITS])
+    values = factor * lexicon.weights[start:stop] / UNIT
+    return Weights(lexicon.keys[start:stop], lexicon.targets[start:stop], values, 2 * np.abs(values))
 
 
 def added_up(parts: Iterable[Weights]) -> Weights:
-    """Sorted, with one weight for each place."""
-    keys, children, weights, use = map(np.concatenate, zip(*parts, strict=True))
-    order = np.lexsort((children, keys))
-    keys, children = keys[order], children[order]
-    firsts = ((np.diff(keys, prepend=-1) != 0) | (np.diff(children, prepend=-1) != 0)).nonzero()[0]
-    weights, use = (np.add.reduceat(own[order], firsts) if len(firsts) else own for own in (weights, use))
-    return keys[firsts], children[firsts], weights, use
+    """Sorted, with one weight for each key and target."""
+    weights = _joined(parts)
+    weights = weights.take(np.lexsort((weights.targets, weights.keys)))
+    if not len(weights.keys):
+        return weights
+    is_first = (np.diff(weights.keys, prepend=-1) != 0) | (np.diff(weights.targets, prepend=-1) != 0)
+    firsts = is_first.nonzero()[0]
+    return Weights(
+        weights.keys[firsts],
+        weights.targets[firsts],
+        np.add.reduceat(weights.values, firsts),
+        np.add.reduceat(weights.importance, firsts),
+    )
 
 
-def join_weights(rarities: Ints, parts: Iterable[Weights]) -> Lexicon:
-    keys, children, weights, _ = added_up(parts)
-    return Lexicon(rarities, keys, children.astype(np.int32), to_units(weights))
+def join_weights(idf: Ints, parts: Iterable[Weights]) -> Lexicon:
+    weights = added_up(parts)
+    return Lexicon(idf, weights.keys, weights.targets.astype(np.int32), to_units(weights.values))
 
 
-def most_useful(parts: Iterable[Weights], count: int) -> Weights:
-    """At most `count` weights, and never more than twice as many in memory besides one part."""
-
-    def pruned(held: list[Weights]) -> Weights:
-        keys, children, weights, use = map(np.concatenate, zip(*held, strict=True))
-        use[keys & CONSTANT == CONSTANT] = np.inf
-        kept = np.argpartition(-use, count)[:count] if len(use) > count else slice(None)
-        return keys[kept], children[kept], weights[kept], use[kept]
-
-    held: list[Weights] = [(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))]
+def most_important(parts: Iterable[Weights], count: int) -> Weights:
+    """At most `count` weights. Besides one part, never more than twice as many are in memory."""
+    held: list[Weights] = []
     size = 0
     for part in parts:
         held.append(part)
-        size += len(part[0])
+        size += len(part.keys)
         if size > count:
-            held, size = [pruned(held)], 0
-    return pruned(held)
+            held = [_pruned(_joined(held), count)]
+            size = 0
+    return _pruned(_joined(held), count)
+
+
+def _joined(parts: Iterable[Weights]) -> Weights:
+    empty = Weights(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
+    return Weights._make(map(np.concatenate, zip(empty, *parts, strict=True)))
+
+
+def _pruned(weights: Weights, count: int) -> Weights:
+    weights.importance[features_of(weights.keys) == CONSTANT] = np.inf  # Intercepts always stay.
+    if len(weights.keys) <= count:
+        return weights
+    return weights.take(np.argpartition(-weights.importance, count)[:count])

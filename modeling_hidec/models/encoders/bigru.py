@@ -40,6 +40,7 @@ class BiGruModel(PreTrainedModel):
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> BaseModelOutput:
         """Both arguments are `[rows, length]`, padded on the right."""
         lengths = attention_mask.sum(1).cpu()
-        words = pack_padded_sequence(self.dropout(self.words(input_ids)), lengths, True, enforce_sorted=False)
-        states, _ = pad_packed_sequence(self.gru(words)[0], batch_first=True, total_length=input_ids.shape[1])
+        words = self.dropout(self.words(input_ids))
+        packed, _ = self.gru(pack_padded_sequence(words, lengths, batch_first=True, enforce_sorted=False))
+        states, _ = pad_packed_sequence(packed, batch_first=True, total_length=input_ids.shape[1])
         return BaseModelOutput(last_hidden_state=self.join(states))

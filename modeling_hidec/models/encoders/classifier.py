@@ -1,70 +1,56 @@
 """What HiDEC and the flat baseline share: a text encoder under a head."""
 
-import inspect
 import os
+from collections.abc import Sequence
 from typing import Any, Self
 
+import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import (
-    MODEL_FOR_TEXT_ENCODING_MAPPING,
-    AutoConfig,
-    AutoModel,
-    AutoModelForTextEncoding,
-    AutoTokenizer,
-    PreTrainedConfig,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-)
+from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.batching import windows
+from modeling_hidec.inference.batching import sorted_batches, windows
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
-from modeling_hidec.models.classifier import ClassifierOutput, HierarchicalClassifier
-from modeling_hidec.models.configuration import EncoderClassifierConfig
-from modeling_hidec.models.encoders.bigru import BiGruConfig, BiGruModel
-from modeling_hidec.models.tensors import EncodedBatch
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
+from modeling_hidec.models.encoders.loading import build_encoder, load_encoder, longest_input, remove_pooler
+from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, Graph, GraphInput
+from modeling_hidec.models.transformers_private import AnyAttention, attention_of, set_attention, set_own_attention
+
+NAME_TOKENS = 64
+WINDOW_TOKENS = 256
 
 
-def _auto_class(config: PreTrainedConfig) -> Any:
-    """For T5 and its kin, `AutoModel` would build the decoder too."""
-    return AutoModelForTextEncoding if type(config) in MODEL_FOR_TEXT_ENCODING_MAPPING else AutoModel
+def describe(taxonomy: Taxonomy, node: int) -> str:
+    """The text that stands for a node before the encoder: its name, its parent's for context, and its description."""
+    node_and_parent = taxonomy.path(node)[::-1][:2]
+    names = ", ".join(dict.fromkeys(node_and_parent))
+    description = taxonomy.descriptions[node]
+    return f"{names}. {description}" if description else names
 
 
-def _build_encoder(config: PreTrainedConfig | None) -> PreTrainedModel:
-    if config is None:
-        raise HidecError("The config has no encoder_config. Give one, or build the model with from_encoder().")
-    return BiGruModel(config) if isinstance(config, BiGruConfig) else _auto_class(config).from_config(config)
-
-
-def _longest_input(encoder: PreTrainedModel, tokenizer: PreTrainedTokenizerBase | None) -> float:
-    positions = getattr(encoder.config, "max_position_embeddings", None) or float("inf")
-    padding = getattr(getattr(encoder, "embeddings", None), "padding_idx", None)  # RoBERTa's positions follow it.
-    return min(positions - (0 if padding is None else padding + 1), getattr(tokenizer, "model_max_length", positions))
-
-
-class EncoderClassifier(HierarchicalClassifier):
-    """A subclass adds its head with `head_loss` and `head_paths`."""
+class EncoderClassifier(AnyAttention, HierarchicalClassifier):
+    """A subclass adds the head."""
 
     config: EncoderClassifierConfig
     base_model_prefix = "hierarchical"
     supports_gradient_checkpointing = True
-    _supports_sdpa = True
-    _supports_flash_attn = True
 
     def __init__(self, config: EncoderClassifierConfig, encoder: PreTrainedModel | None = None) -> None:
-        asked = config._attn_implementation
+        asked_attention = attention_of(config)
+        is_encoder_given = encoder is not None
         if encoder is None:
-            encoder = _build_encoder(config.encoder_config)
+            encoder = build_encoder(config.encoder_config)
         super().__init__(config)
-        config._attn_implementation_internal = asked or encoder.config._attn_implementation
-        if "add_pooling_layer" in inspect.signature(type(encoder).__init__).parameters:
-            encoder.pooler = None  # It would get no gradient.
+        set_own_attention(config, asked_attention or attention_of(encoder.config))
         config.encoder_config = encoder.config
+        remove_pooler(encoder)
         self.encoder = encoder
+        self._is_encoder_given = is_encoder_given
 
     @classmethod
     def from_encoder(
@@ -79,32 +65,54 @@ class EncoderClassifier(HierarchicalClassifier):
         if isinstance(encoder, str | os.PathLike):
             if tokenizer is None:
                 tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
-            auto = _auto_class(AutoConfig.from_pretrained(encoder, trust_remote_code=False))
-            encoder = auto.from_pretrained(encoder, trust_remote_code=False, dtype=torch.float32)
+            encoder = load_encoder(encoder)
         assert isinstance(encoder, PreTrainedModel)
-        for module in encoder.modules():
-            module._is_hf_initialized = True  # Or the new model's initialisation could overwrite it.
-        attention = encoder.config._attn_implementation
+        attention = attention_of(encoder.config)
         config = cls.config_class(taxonomy=taxonomy, encoder_config=encoder.config, **settings)
-        encoder.config._attn_implementation = attention
-        limited = "window_tokens" if config.window_tokens else "max_tokens"
-        setattr(config, limited, int(min(getattr(config, limited), _longest_input(encoder, tokenizer))))
+        set_attention(encoder.config, attention)  # Nesting it in a new config has reset this.
+        config.limit_passes_to(longest_input(encoder, tokenizer))
         model = cls(config, encoder)
-        for part in model.children():
-            if part is not encoder:
-                part.to(encoder.device, encoder.dtype)
+        for part in model._head_parts():
+            part.to(encoder.device, encoder.dtype)
         model.tokenizer = tokenizer
         return model.eval()
 
-    def head_paths(self, text: EncodedBatch, rule: Rule) -> Paths:
+    # What a head provides
+
+    def head_paths(self, batch: EncodedBatch, rule: Rule) -> Paths:
         raise NotImplementedError
 
-    def head_attentions(self, text: EncodedBatch, labels: NodeSets) -> dict[str, Any]:
+    def head_attentions(self, batch: EncodedBatch, labels: NodeSets) -> dict[str, Any]:
         """The fields of the output that `output_attentions` asks for."""
         raise HidecError(f"{type(self).__name__} has no decoder, and so no attentions to show.")
 
+    def set_node_vectors(self, vectors: Tensor) -> None:
+        """Start from `[nodes, hidden]` vectors of length 1 in the space of `pool`."""
+        raise NotImplementedError
+
+    def bias_samples(self, batch: EncodedBatch, labels: NodeSets) -> list[BiasSample]:
+        """One for each of `bias_counts`."""
+        raise NotImplementedError
+
+    def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
+        """`text_inputs` are the encoder's `states` and their `mask`."""
+        raise NotImplementedError
+
+    def export_tables(self) -> dict[str, np.ndarray]:
+        """The weights that stay outside the graphs."""
+        raise NotImplementedError
+
+    def export_settings(self) -> dict[str, Any]:
+        """Those that only this head has."""
+        raise NotImplementedError
+
+    # The encoder
+
     def get_input_embeddings(self) -> nn.Module:
         return self.encoder.get_input_embeddings()
+
+    def text_encoder(self) -> nn.Module:
+        return self.encoder.get_encoder() if self.encoder.config.is_encoder_decoder else self.encoder
 
     def encode(
         self,
@@ -121,22 +129,43 @@ class EncoderClassifier(HierarchicalClassifier):
 
     def run_encoder(self, input_ids: Tensor, mask: Tensor) -> Tensor:
         """Each window begins with the text's first token, such as `[CLS]`. A result never depends on the padding."""
-        encoder = self.encoder.get_encoder() if self.encoder.config.is_encoder_decoder else self.encoder
-        window, length = self.config.window_tokens, input_ids.shape[1]
-        states = [
-            encoder(input_ids=input_ids[:, places], attention_mask=mask[:, places]).last_hidden_state[:, skipped:]
-            for places, skipped in windows(length, window)
-        ]
-        return torch.cat(states, 1) if len(states) > 1 else states[0]
+        encoder = self.text_encoder()
+        parts = []
+        for columns, repeated in windows(input_ids.shape[1], self.config.window_tokens):
+            output = encoder(input_ids=input_ids[:, columns], attention_mask=mask[:, columns])
+            parts.append(output.last_hidden_state[:, repeated:])
+        return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
-    def mean_state(self, text: EncodedBatch) -> Tensor:
+    def mean_state(self, batch: EncodedBatch) -> Tensor:
         """`[rows, hidden]`: the mean over each text's tokens."""
-        weights = text.mask / text.mask.sum(1, keepdim=True)
-        return torch.einsum("bl,bld->bd", weights.to(text.states.dtype), text.states).float()
+        weights = batch.mask / batch.mask.sum(1, keepdim=True)
+        return torch.einsum("bl,bld->bd", weights.to(batch.states.dtype), batch.states).float()
 
-    def pool(self, text: EncodedBatch) -> Tensor:
-        """`[rows, hidden]`: the text's side of the warm start's similarity."""
-        return nn.functional.normalize(self.mean_state(text), dim=-1)
+    def pool(self, batch: EncodedBatch) -> Tensor:
+        """`[rows, hidden]`: that mean, scaled to length 1."""
+        return nn.functional.normalize(self.mean_state(batch), dim=-1)
+
+    def embed_names(self, nodes: Sequence[int]) -> Tensor:
+        texts = [describe(self.taxonomy, node) for node in nodes]
+        tokens = self.tokenize(texts, min(NAME_TOKENS, self.config.max_tokens))
+        lengths = np.array([len(ids) for ids in tokens], np.int64)
+        vectors = torch.zeros(len(nodes), self.config.hidden_size, device=self.device)
+        with self.inference():
+            for rows in sorted_batches(lengths, self.on_cpu):
+                vectors[rows] = self.pool(self.encode(**self.inputs_of([tokens[row] for row in rows])))
+        return vectors
+
+    def allow_length(self, tokens: int) -> None:
+        config = self.config
+        if tokens > config.max_tokens:
+            window = min(WINDOW_TOKENS, config.window_tokens or config.max_tokens)
+            config.update({"max_tokens": tokens, "window_tokens": window})
+
+    def check_exportable(self) -> None:
+        if self.config.has_bigru:
+            raise HidecError("A model with the BiGRU cannot be exported.")
+
+    # The whole model
 
     def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
         with torch.no_grad():
@@ -162,19 +191,28 @@ class EncoderClassifier(HierarchicalClassifier):
             output_attentions: Return the decoder's attentions over the labels, or without them over the answers.
             lexical_ids: `[rows, length]`, padded with -100: the texts for the lexical channel, if it should read more.
         """
-        text = self.encode(input_ids, attention_mask, encoder_states, lexical_ids)
+        batch = self.encode(input_ids, attention_mask, encoder_states, lexical_ids)
         fields: dict[str, Any] = {}
-        if labels is None or not self.training:
+        if self._wants_answers(labels):
             with torch.no_grad():
-                fields = self.answer_fields(self.head_paths(text, self.rule()))
-        else:
-            self.expire_calibration()
-        node_sets = self.node_sets(fields["nodes"] if labels is None else labels)
+                fields = self._answer_fields(self.head_paths(batch, self.rule()))
+        node_sets = self._node_sets(fields["nodes"] if labels is None else labels)
         if labels is not None:
-            fields["loss"] = self.head_loss(text, node_sets) / len(input_ids)
+            fields["loss"] = self.head_loss(batch, node_sets) / len(input_ids)
         if output_attentions:
-            fields |= self.head_attentions(text, node_sets)
+            fields |= self.head_attentions(batch, node_sets)
         return ClassifierOutput(**fields)
+
+    def init_weights(self) -> None:
+        """An encoder that was passed in keeps its weights."""
+        if not self._is_encoder_given:
+            super().init_weights()
+            return
+        for part in self._head_parts():
+            part.apply(self._init_weights)
+
+    def _head_parts(self) -> list[nn.Module]:
+        return [part for part in self.children() if part is not self.encoder]
 
     def _init_weights(self, module: nn.Module) -> None:
         if isinstance(module, nn.Linear):

@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from modeling_hidec.models.configuration import EncoderClassifierConfig
+from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
 
 
 class FlatConfig(EncoderClassifierConfig):

@@ -1,5 +1,7 @@
 """The flat baseline of both papers: one linear layer over all nodes, each with a sigmoid of its own."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -7,12 +9,21 @@ from transformers import PreTrainedModel
 
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import NodeSets
+from modeling_hidec.evidence.scorer import LexicalFeatures
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.flat.configuration import FlatConfig
 from modeling_hidec.models.flat.search import flat_paths, sum_routes
-from modeling_hidec.models.tensors import CalibrationFeatures, EncodedBatch
+from modeling_hidec.models.records import (
+    BiasCounts,
+    BiasSample,
+    CalibrationFeatures,
+    EncodedBatch,
+    Graph,
+    GraphInput,
+    NodeTable,
+)
 
 RIVALS = 256
 """Calibration weighs this many of a row's likeliest endings."""
@@ -37,39 +48,105 @@ class FlatForHierarchicalClassification(EncoderClassifier):
         if module is self:
             nn.init.ones_(self.may_end)
 
-    def logits(self, text: EncodedBatch) -> Tensor:
+    def logits(self, batch: EncodedBatch) -> Tensor:
         """`[rows, nodes]`"""
-        pooled = (self.pool(text) if self.config.pooled_text else self.mean_state(text)) * self.config.scale
+        pooled = self.pool(batch) if self.config.pooled_text else self.mean_state(batch)
+        pooled = pooled * self.config.scale
         with torch.autocast(pooled.device.type, enabled=False):
             return nn.functional.linear(pooled, self.classifier.weight.float(), self.classifier.bias.float())
 
-    def head_loss(self, text: EncodedBatch, labels: NodeSets) -> Tensor:
-        gold, logits = labels.with_ancestors(self.taxonomy), self.logits(text)
-        return nn.functional.softplus(logits).sum() - logits[gold.rows, gold.nodes].sum()  # Binary cross-entropy.
+    def head_loss(self, batch: EncodedBatch, labels: NodeSets) -> Tensor:
+        """Binary cross-entropy, without a dense table of targets."""
+        gold = labels.with_ancestors(self.taxonomy)
+        logits = self.logits(batch)
+        return nn.functional.softplus(logits).sum() - logits[gold.rows, gold.nodes].sum()
 
-    def summed_log_scores(self, text: EncodedBatch, nodes: Ints) -> Tensor:
-        """A single path's score depends on the whole route; otherwise a node stands alone."""
+    def head_paths(self, batch: EncodedBatch, rule: Rule) -> Paths:
+        logits = self.logits(batch).cpu().numpy()
+        return flat_paths(self.taxonomy, self.config, rule, logits, self.may_end.cpu().numpy())
+
+    def summed_log_scores(self, batch: EncodedBatch, nodes: Ints) -> Tensor:
+        """A single path's score depends on the whole route. Otherwise a node stands alone."""
         chosen = NodeSets(len(nodes), np.arange(len(nodes)), nodes)
-        chosen = chosen.with_ancestors(self.taxonomy, one_route=True) if self.rule().single_path else chosen
-        return nn.functional.logsigmoid(self.logits(text)[chosen.rows, chosen.nodes]).sum()
+        if self.config.decides_one_path:
+            chosen = chosen.with_ancestors(self.taxonomy, one_route=True)
+        return nn.functional.logsigmoid(self.logits(batch)[chosen.rows, chosen.nodes]).sum()
 
-    def head_paths(self, text: EncodedBatch, rule: Rule) -> Paths:
-        logits, may_end = self.logits(text).cpu().numpy(), self.may_end.cpu().numpy()
-        return flat_paths(self.taxonomy, self.config, rule, logits, may_end)
-
-    def choices(self, text: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
-        """Each row chooses among all endings. Only single-path calibration asks."""
-        sums = sum_routes(self.taxonomy, np.pad(self.logits(text).cpu().numpy().T, ((0, 1), (0, 0)))).T
-        gold = np.zeros(sums.shape, bool)
-        gold[labels.rows, labels.nodes] = True
-        gold[:, -1] = labels.counts() == 0
+    def calibration_features(self, batch: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
+        """For single-path data: each row chooses among its right ending and the likeliest others."""
+        with_root = np.pad(self.logits(batch).cpu().numpy().T, ((0, 1), (0, 0)))
+        route_logits = sum_routes(self.taxonomy, with_root).T
         may_end = self.may_end.cpu().numpy()
+        gold = np.zeros(route_logits.shape, bool)
+        gold[labels.rows, labels.nodes] = True
+        gold[:, self.taxonomy.root] = labels.counts() == 0
         gold &= may_end
-        ranked = np.argsort(np.where(gold, -np.inf, np.where(may_end, -sums, np.inf)), axis=1)[
-            :, : min(RIVALS, may_end.sum())
-        ]
-        depths = self.taxonomy.levels[ranked][gold.any(1)]
-        sums, gold = (np.take_along_axis(x, ranked, 1)[gold.any(1)] for x in (sums, gold))
-        groups = np.repeat(np.arange(len(sums)), sums.shape[1])
-        features = np.column_stack([sums.ravel(), np.zeros((sums.size, 2)), depths.ravel(), np.zeros(sums.size)])
-        return CalibrationFeatures(features, groups, (gold / gold.sum(1, keepdims=True)).ravel())
+        usable = gold.any(1)
+        gold = gold[usable]
+        route_logits = route_logits[usable]
+
+        priorities = np.where(may_end, -route_logits, np.inf)
+        priorities[gold] = -np.inf
+        endings = np.argsort(priorities, axis=1)[:, : min(RIVALS, may_end.sum())]
+        gold = np.take_along_axis(gold, endings, 1)
+        logits = np.take_along_axis(route_logits, endings, 1).ravel()
+        zeros = np.zeros(len(logits))
+        steps = self.taxonomy.levels[endings].ravel().astype(float)  # The child bias counts once for each.
+        others = LexicalFeatures(linear=zeros, best_match=zeros, is_child=steps, parent_match=zeros)
+        groups = np.repeat(np.arange(len(endings)), endings.shape[1])
+        targets = gold / gold.sum(1, keepdims=True)
+        return CalibrationFeatures(np.column_stack([logits, *others]), groups, targets.ravel())
+
+    def node_vectors(self) -> list[NodeTable]:
+        return [NodeTable(self.classifier.weight)]
+
+    def node_biases(self) -> Tensor:
+        return self.classifier.bias
+
+    @torch.no_grad()
+    def set_node_vectors(self, vectors: Tensor) -> None:
+        self.classifier.weight.copy_(vectors)
+
+    def bias_counts(self, labels: NodeSets) -> list[BiasCounts]:
+        visits = np.bincount(labels.with_ancestors(self.taxonomy).nodes, minlength=self.taxonomy.root + 1)
+        visits[self.taxonomy.root] = labels.size
+        return [BiasCounts(self.classifier.bias.detach(), visits, np.full_like(visits, labels.size))]
+
+    def bias_samples(self, batch: EncodedBatch, labels: NodeSets) -> list[BiasSample]:
+        logits = self.logits(batch).cpu().numpy()
+        rows, nodes = np.indices(logits.shape).reshape(2, -1)
+        return [BiasSample(nodes, logits.ravel(), labels.with_ancestors(self.taxonomy).contains(rows, nodes))]
+
+    def note_endings(self, labels: list[list[int]], keep_earlier: bool) -> None:
+        """A single path may end at a leaf, or where a training row does."""
+        may_end = self.taxonomy.is_leaf.copy()
+        if keep_earlier:
+            may_end |= self.may_end.cpu().numpy()
+        for nodes in labels:
+            may_end[nodes or self.taxonomy.root] = True
+        self.may_end.copy_(torch.from_numpy(may_end))
+
+    def reset_endings(self, added: Ints, former_leaves: Ints) -> None:
+        self.may_end[added] = False
+        self.may_end[self.taxonomy.is_leaf.nonzero()[0]] = True
+
+    def _per_node_tables(self) -> list[NodeTable]:
+        return [*super()._per_node_tables(), NodeTable(self.may_end)]
+
+    def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
+        return Graph(_ExportedHead(self), text_inputs, ["logits"])
+
+    def export_tables(self) -> dict[str, np.ndarray]:
+        return {"may_end": self.may_end.numpy()}
+
+    def export_settings(self) -> dict[str, Any]:
+        return {"ancestor_repair": self.config.ancestor_repair}
+
+
+class _ExportedHead(nn.Module):
+    def __init__(self, model: FlatForHierarchicalClassification) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        return self.model.logits(EncodedBatch(states, mask.bool()))

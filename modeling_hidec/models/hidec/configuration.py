@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from modeling_hidec.models.configuration import EncoderClassifierConfig
+from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
 
 
 class HiDecConfig(EncoderClassifierConfig):
@@ -35,6 +35,18 @@ class HiDecConfig(EncoderClassifierConfig):
     level_embedding: bool = True
     label_bias: bool = True
     paper_rule: bool = False
+
+    @property
+    def follows_paper(self) -> bool:
+        return self.paper_rule
+
+    @property
+    def fits_score_weights(self) -> bool:
+        return not self.paper_rule
+
+    @property
+    def fits_rare_label_bonus(self) -> bool:
+        return self.label_bias
 
     @property
     def reads_words(self) -> bool:

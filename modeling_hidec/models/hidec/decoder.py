@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from constrained_generation.arrays import Ints
 from modeling_hidec.inference.batching import grid_of
 from modeling_hidec.models.hidec.configuration import HiDecConfig
-from modeling_hidec.models.tensors import EncodedBatch
+from modeling_hidec.models.records import EncodedBatch
 
 
 class Grid(NamedTuple):

@@ -1,6 +1,6 @@
-"""HiDEC: hierarchical text classification as sub-hierarchy sequence generation (Im et al., AAAI 2023)."""
+"""HiDEC: a text encoder under the hierarchy decoder. Equation numbers are the paper's."""
 
-from typing import Any, ClassVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -11,26 +11,62 @@ from transformers import PreTrainedModel
 from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.generation.masking import group_logsumexp
-from constrained_generation.labels.node_sets import NodeSets, pair_keys
+from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.hidec.configuration import HiDecConfig
 from modeling_hidec.models.hidec.decoder import Grid, HierarchyDecoder
-from modeling_hidec.models.hidec.search import Level, Step, search_paths
+from modeling_hidec.models.hidec.decoding import ExportedStep, IncrementalDecoding, PlainDecoding
+from modeling_hidec.models.hidec.search import Level, search_paths
 from modeling_hidec.models.hidec.subhierarchy import (
+    END,
     MARKERS,
     SubHierarchy,
     Targets,
     label_terms,
-    own_tokens,
-    roots,
     spell,
     to_sequence,
     unfold,
 )
-from modeling_hidec.models.lexicon_buffers import LexicalChannel
-from modeling_hidec.models.tensors import CalibrationFeatures, EncodedBatch, pair_products
+from modeling_hidec.models.lexical_channel import LexiconBuffers
+from modeling_hidec.models.products import pair_products
+from modeling_hidec.models.records import (
+    BiasCounts,
+    BiasSample,
+    CalibrationFeatures,
+    EncodedBatch,
+    Graph,
+    GraphInput,
+    Links,
+    NodeTable,
+)
+
+AS_CHILD = 0
+AS_END = 1
+"""The columns of `label_biases`: a node's bias as a child, and that of `[END]` under it."""
+
+
+class TeacherForced(NamedTuple):
+    """The decisions along some labels' paths. The candidates are the children, and then `[END]` under each node."""
+
+    logits: Tensor
+    """`[candidates]`"""
+    nodes: Ints
+    """The nodes at which the decisions are made."""
+    targets: Targets
+
+    @property
+    def groups(self) -> Ints:
+        """Each candidate's position in `nodes`."""
+        return np.concatenate([self.targets.owners, np.arange(len(self.nodes))])
+
+    def probabilities(self, single_path: bool) -> Floats:
+        """The right one for each candidate. Single-path data may hold a few rows with several labels."""
+        gold = np.concatenate([self.targets.is_gold, self.targets.stops])
+        if single_path:
+            return (gold / np.bincount(self.groups, gold)[self.groups]).astype(np.float32)
+        return gold.astype(np.float32)
 
 
 class HiDecForHierarchicalClassification(EncoderClassifier):
@@ -38,20 +74,20 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
     config_class = HiDecConfig
     config: HiDecConfig
-    label_tables: ClassVar[tuple[str, ...]] = ("label_embeddings", "label_biases")
 
     def __init__(self, config: HiDecConfig, encoder: PreTrainedModel | None = None) -> None:
         super().__init__(config, encoder)
-        size, nodes = config.hidden_size, len(config.taxonomy)
+        size = config.hidden_size
+        nodes = len(config.taxonomy)
         if size % config.decoder_heads:
             raise HidecError(f"decoder_heads must divide the encoder's width, {size}, but is {config.decoder_heads}.")
         self.label_embeddings = nn.Embedding(nodes + len(MARKERS), size)
         self.level_embeddings = nn.Embedding(config.taxonomy.depth + 2, size) if config.level_embedding else None
-        self.label_biases = nn.Embedding(nodes + 1, 2) if config.label_bias else None  # As a child; of its [END].
+        self.label_biases = nn.Embedding(nodes + 1, 2) if config.label_bias else None
         self.embedding_dropout = nn.Dropout(config.embedding_dropout)
         self.decoder = HierarchyDecoder(config)
         self.decoder_output = nn.Linear(size, size) if config.pooled_text else None
-        self.lexical = LexicalChannel.empty(config.lexical_size)
+        self.lexical = LexiconBuffers.to_load_into(config.lexicon_shape)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -61,11 +97,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         else:
             super()._init_weights(module)
 
-    @property
-    def is_trained(self) -> bool:
-        """The decoder's output layer starts at zero, and any gradient step moves it."""
-        has_no_rows = self.lexicon is not None and self.config.lexical_rows == 0
-        return not has_no_rows or self.decoder_output is None or bool(self.decoder_output.weight.any())
+    # The network
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.as_tensor(array, device=self.label_embeddings.weight.device)
@@ -77,14 +109,16 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             x = x + self.level_embeddings(self.tensor(levels))
         return self.embedding_dropout(x)
 
-    def decode(self, text: EncodedBatch, tree: SubHierarchy, inner: Ints, accepted: Bools) -> Tensor:
+    def decode(self, batch: EncodedBatch, tree: SubHierarchy, inner: Ints, accepted: Bools) -> Tensor:
         """`[inner, hidden]`: the states of the paths at `inner`, from the whole sub-hierarchy sequence."""
         if self.config.hierarchy_mask:  # No inner node sees a leaf, so leaves need no tokens.
-            sequence = to_sequence(self.taxonomy, tree, included=(~self.taxonomy.is_leaf[tree.nodes]).nonzero()[0])
+            is_inner = ~self.taxonomy.is_leaf[tree.nodes]
+            sequence = to_sequence(self.taxonomy, tree, included=is_inner.nonzero()[0])
         else:
             sequence = to_sequence(self.taxonomy, tree, shown=accepted)
         x = self.embed(sequence.tokens, sequence.levels)
-        return self.decoder(x, sequence.rows, self.tensor(sequence.visible), sequence.anchors[inner], text)[0]
+        states, _ = self.decoder(x, sequence.rows, self.tensor(sequence.visible), sequence.anchors[inner], batch)
+        return states
 
     def queries(self, states: Tensor, pooled: Tensor) -> Tensor:
         """`[nodes, hidden]`, as are the decoder's states and each node's pooled text."""
@@ -97,124 +131,178 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
         `owners` has each child's parent, as a position in `nodes`.
         """
-        terms, places, vectors = label_terms(self.taxonomy, self.config.pooled_text, nodes, owners, children)
-        products = pair_products(queries, self.label_embeddings, terms, vectors)
-        logits = products.new_zeros(len(children) + len(nodes)).index_add_(0, self.tensor(places), products)
-        if self.label_biases is not None:
-            biases = self.label_biases(self.tensor(np.concatenate([children, nodes])))
-            logits = logits + torch.cat([biases[: len(children), 0], biases[len(children) :, 1]])
-        return logits
+        asking, candidates, tokens = label_terms(self.taxonomy, self.config.pooled_text, nodes, owners, children)
+        products = pair_products(queries, self.label_embeddings, asking, tokens)
+        logits = products.new_zeros(len(children) + len(nodes)).index_add_(0, self.tensor(candidates), products)
+        if self.label_biases is None:
+            return logits
+        biases = self.label_biases(self.tensor(np.concatenate([children, nodes])))
+        return logits + torch.cat([biases[: len(children), AS_CHILD], biases[len(children) :, AS_END]])
 
-    def teacher_forced(self, text: EncodedBatch, labels: NodeSets) -> tuple[Tensor, Tensor, Ints, Targets]:
-        """The logits of children and of `[END]` along the labels' paths, the nodes asked, and the right choices."""
+    def teacher_forced(self, batch: EncodedBatch, labels: NodeSets) -> TeacherForced:
         tree, targets = unfold(self.taxonomy, labels, one_route=self.config.single_path)
-        states = self.decode(text, tree, targets.inner, accepted=np.ones(len(tree.rows), bool))
-        queries = self.queries(states, self.pool(text).index_select(0, self.tensor(targets.rows)))
-        nodes, count = tree.nodes[targets.inner], len(targets.children)
-        logits = self.score_children(queries, nodes, targets.owners, targets.children)
-        return logits[:count], logits[count:], nodes, targets
+        states = self.decode(batch, tree, targets.inner, accepted=np.ones(len(tree.rows), bool))
+        queries = self.queries(states, self.pool(batch).index_select(0, self.tensor(targets.rows)))
+        nodes = tree.nodes[targets.inner]
+        return TeacherForced(self.score_children(queries, nodes, targets.owners, targets.children), nodes, targets)
 
-    def head_loss(self, text: EncodedBatch, labels: NodeSets) -> Tensor:
+    def head_loss(self, batch: EncodedBatch, labels: NodeSets) -> Tensor:
         """Equation 10, or on single-path data the cross-entropy of each node's softmax."""
-        child_logits, end_logits, nodes, targets = self.teacher_forced(text, labels)
-        logits, (groups, shares) = torch.cat([child_logits, end_logits]), map(self.tensor, self._outcomes(targets))
+        steps = self.teacher_forced(batch, labels)
+        targets = self.tensor(steps.probabilities(self.config.single_path))
         if not self.config.single_path:
-            return functional.binary_cross_entropy_with_logits(logits, shares, reduction="sum")
-        return group_logsumexp(logits, groups, len(nodes)).sum() - (logits * shares).sum()
+            return functional.binary_cross_entropy_with_logits(steps.logits, targets, reduction="sum")
+        totals = group_logsumexp(steps.logits, self.tensor(steps.groups), len(steps.nodes))
+        return totals.sum() - (steps.logits * targets).sum()
 
-    def summed_log_scores(self, text: EncodedBatch, nodes: Ints) -> Tensor:
-        config, labels = self.config, NodeSets(len(nodes), np.arange(len(nodes)), nodes)
-        child_logits, end_logits, asked, targets = self.teacher_forced(text, labels)
-        logits = config.logit_scale * torch.cat([child_logits, end_logits]) + self.word_logits(
-            text, targets.rows, asked
-        )
-        if config.single_path:
-            owners = self.tensor(np.concatenate([targets.owners, np.arange(len(asked))]))
-            logits = logits - group_logsumexp(logits, owners, len(asked))[owners]
-        right = logits[self.tensor(targets.is_gold.nonzero()[0])]
-        return (right if config.single_path else functional.logsigmoid(right)).sum()
-
-    def choices(self, text: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
-        child_logits, end_logits, nodes, targets = self.teacher_forced(text, labels)
-        logits, (groups, shares) = torch.cat([child_logits, end_logits]).cpu().numpy(), self._outcomes(targets)
-        features = np.column_stack([logits, self.words(text).features(targets.rows, nodes)])
-        return CalibrationFeatures(
-            features, groups, shares, (targets.rows[groups], nodes[groups], np.append(targets.children, nodes))
-        )
-
-    def _outcomes(self, targets: Targets) -> tuple[Ints, Floats]:
-        """For the children and then each `[END]`: the node asked, and the right probability."""
-        groups = np.concatenate([targets.owners, np.arange(len(targets.inner))])
-        gold = np.concatenate([targets.is_gold, targets.stops])
-        shares = gold / np.bincount(groups, gold)[groups] if self.config.single_path else gold  # A row may stray.
-        return groups, shares.astype(np.float32)
-
-    def head_paths(self, text: EncodedBatch, rule: Rule, plain: bool = False) -> Paths:
+    def head_paths(self, batch: EncodedBatch, rule: Rule, plain: bool = False) -> Paths:
         """Algorithm 1 with a beam. `plain` decodes the whole sequence again at each level, as the paper does."""
-        step = self._batch_step(text, plain)
-        return search_paths(self.taxonomy, self.config, rule, len(text.states), step, self.words(text))
+        pooled = self.pool(batch)
+        decoding = IncrementalDecoding if self.config.hierarchy_mask and not plain else PlainDecoding
+        states_of = decoding(self, batch)
 
-    def _batch_step(self, text: EncodedBatch, plain: bool) -> Step:
-        config, pooled = self.config, self.pool(text)
-        states_of = (IncrementalDecoding if config.hierarchy_mask and not plain else PlainDecoding)(self, text)
-
-        def network(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
+        def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
             queries = self.queries(states_of(level, inner), pooled.index_select(0, self.tensor(level.rows[inner])))
             return self.score_children(queries, level.nodes[inner], owners, children).cpu().numpy()
 
-        return network
+        return search_paths(self.taxonomy, self.config, rule, len(pooled), step, self.lexical_scorer(batch.bag))
 
-    def head_attentions(self, text: EncodedBatch, labels: NodeSets) -> dict[str, Any]:
-        tree = unfold(self.taxonomy, labels, one_route=self.config.single_path)[0].with_ends(self.taxonomy)
+    # Explanations and calibration
+
+    def head_attentions(self, batch: EncodedBatch, labels: NodeSets) -> dict[str, Any]:
+        tree, _ = unfold(self.taxonomy, labels, one_route=self.config.single_path)
+        tree = tree.with_ends(self.taxonomy)
         shown = None if self.config.hierarchy_mask else np.ones(len(tree.rows), bool)
         sequence = to_sequence(self.taxonomy, tree, shown)
-        x, everything = self.embed(sequence.tokens, sequence.levels), np.arange(len(sequence.rows))
-        weights = self.decoder(x, sequence.rows, self.tensor(sequence.visible), everything, text)[1]
-        real = self.tensor(np.arange(sequence.visible.shape[1]) < np.bincount(sequence.rows)[:, None])[:, None, :, None]
+        x = self.embed(sequence.tokens, sequence.levels)
+        _, weights = self.decoder(x, sequence.rows, self.tensor(sequence.visible), np.arange(len(x)), batch)
+        is_token = np.arange(sequence.visible.shape[1]) < np.bincount(sequence.rows)[:, None]
+        is_padding = self.tensor(~is_token)[:, None, :, None]
         return {
             "sequences": spell(self.taxonomy, sequence),
-            "attentions": tuple(own * real for own, _ in weights),
-            "cross_attentions": tuple(cross * real for _, cross in weights),
+            "attentions": tuple(own.masked_fill(is_padding, 0) for own, _ in weights),
+            "cross_attentions": tuple(cross.masked_fill(is_padding, 0) for _, cross in weights),
         }
 
+    def summed_log_scores(self, batch: EncodedBatch, nodes: Ints) -> Tensor:
+        steps = self.teacher_forced(batch, NodeSets(len(nodes), np.arange(len(nodes)), nodes))
+        logits = self.config.logit_scale * steps.logits + self.lexical_logits(batch, steps.targets.rows, steps.nodes)
+        taken = self.tensor(steps.targets.is_gold.nonzero()[0])
+        if not self.config.single_path:
+            return functional.logsigmoid(logits[taken]).sum()
+        groups = self.tensor(steps.groups)
+        log_probabilities = logits - group_logsumexp(logits, groups, len(steps.nodes))[groups]
+        return log_probabilities[taken].sum()
 
-class IncrementalDecoding:
-    """The states of the paths to expand. A path is computed once, from its ancestors' keys and values.
+    def calibration_features(self, batch: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
+        steps = self.teacher_forced(batch, labels)
+        rows = steps.targets.rows
+        lexical = self.lexical_scorer(batch.bag).features(rows, steps.nodes)
+        features = np.column_stack([steps.logits.cpu().numpy(), *lexical])
+        links = Links(rows[steps.groups], steps.nodes[steps.groups], np.append(steps.targets.children, steps.nodes))
+        return CalibrationFeatures(features, steps.groups, steps.probabilities(self.config.single_path), links)
 
-    In a decoder of one layer these do not depend on the text, so the texts that follow one path share that work.
-    """
+    # The weights that belong to nodes
 
-    def __init__(self, model: HiDecForHierarchicalClassification, text: EncodedBatch) -> None:
-        self.model, self.text, self.memory = model, text, text.states.new_empty(0, *model.decoder.memory_shape)
-        self.places = np.empty(0, np.int64)
-        """Of each expanded path in `memory`."""
+    @property
+    def is_trained(self) -> bool:
+        """The decoder's output layer starts at zero, and any gradient step moves it."""
+        shape = self.config.lexicon_shape
+        has_only_names = shape is not None and shape.rows == 0
+        return not has_only_names or self.decoder_output is None or bool(self.decoder_output.weight.any())
 
-    def __call__(self, level: Level, inner: Ints) -> Tensor:
-        model, nodes, ancestors = self.model, level.nodes[inner], self.places[level.ancestors[inner]]
-        keys = pair_keys(ancestors[:, -1], nodes) if ancestors.size else nodes
-        is_shared = model.config.decoder_layers == 1
-        keys = keys if is_shared else np.arange(len(nodes))
-        _, firsts, copies = np.unique(keys, return_index=True, return_inverse=True)
-        self.places, ancestors = np.append(self.places, len(self.memory) + copies), ancestors[firsts]
-        x = model.embed(own_tokens(model.taxonomy, nodes[firsts]), np.array([ancestors.shape[1]]))
-        rows = Grid.of(level.rows[inner], len(self.text.states), x.device, copies if is_shared else None)
-        past = self.memory.index_select(0, model.tensor(ancestors.ravel()))
-        states, memory = model.decoder.step(x, past.view(*ancestors.shape, *past.shape[1:]), rows, self.text)
-        self.memory = torch.cat([self.memory, memory])
-        return states
+    def node_vectors(self) -> list[NodeTable]:
+        return [NodeTable(self.label_embeddings.weight)]
 
+    def node_biases(self) -> Tensor | None:
+        return None if self.label_biases is None else self.label_biases.weight
 
-class PlainDecoding:
-    """The same states from the whole sequence so far, in one sweep. Only this way can a node see its siblings."""
+    def lookup_tables(self) -> list[nn.Embedding]:
+        return [table for table in (self.label_embeddings, self.label_biases) if table is not None]
 
-    def __init__(self, model: HiDecForHierarchicalClassification, text: EncodedBatch) -> None:
-        self.model, self.text, self.start = model, text, 0
-        self.tree = roots(model.taxonomy, len(text.states))
-        self.accepted = np.empty(0, bool)
+    @torch.no_grad()
+    def set_node_vectors(self, vectors: Tensor) -> None:
+        root = self.taxonomy.root
+        self.label_embeddings.weight[:root] = vectors
+        self.label_embeddings.weight[[root, root + END]] = 0
 
-    def __call__(self, level: Level, inner: Ints) -> Tensor:
-        if len(self.accepted):
-            self.tree = self.tree.extend(self.start + level.parents, level.nodes)
-        self.start = len(self.accepted)
-        self.accepted = np.concatenate([self.accepted, level.accepted])
-        return self.model.decode(self.text, self.tree, self.start + inner, self.accepted)
+    @torch.no_grad()
+    def set_end_biases(self, nodes: Ints | slice, value: float) -> None:
+        if self.label_biases is not None:
+            self.label_biases.weight[nodes, AS_END] = value
+
+    def bias_counts(self, labels: NodeSets) -> list[BiasCounts]:
+        if self.label_biases is None:
+            return []
+        taxonomy = self.taxonomy
+        visits = np.bincount(labels.with_ancestors(taxonomy).nodes, minlength=taxonomy.root + 1)
+        visits[taxonomy.root] = labels.size
+        stops = np.bincount(labels.nodes, minlength=taxonomy.root + 1)
+        stops[taxonomy.is_leaf] = 0
+        stops[taxonomy.root] = np.count_nonzero(labels.counts() == 0)
+        biases = self.label_biases.weight.detach()
+        return [
+            BiasCounts(biases[:, AS_CHILD], visits, visits[taxonomy.first_parents], not self.config.single_path),
+            BiasCounts(biases[:, AS_END], stops, np.where(taxonomy.is_leaf, 0, visits)),
+        ]
+
+    def bias_samples(self, batch: EncodedBatch, labels: NodeSets) -> list[BiasSample]:
+        logits, nodes, targets = self.teacher_forced(batch, labels)
+        child_logits, end_logits = logits.split([len(targets.children), len(nodes)])
+        if self.config.single_path:  # In a softmax, the odds of [END] are against all the children.
+            end_logits = end_logits - group_logsumexp(child_logits, self.tensor(targets.owners), len(nodes))
+        return [
+            BiasSample(targets.children, child_logits.cpu().numpy(), targets.is_gold),
+            BiasSample(nodes, end_logits.cpu().numpy(), targets.stops),
+        ]
+
+    def reset_endings(self, added: Ints, former_leaves: Ints) -> None:
+        self.set_end_biases(former_leaves, 0)  # These were never trained.
+
+    def _weights_for_depth(self, depth: int) -> dict[str, Tensor]:
+        """New levels start from the deepest trained one."""
+        if self.level_embeddings is None:
+            return {}
+        levels = np.arange(depth + 2)
+        if depth > self.taxonomy.depth:
+            levels = levels.clip(max=self.taxonomy.depth - 1)
+        return {"level_embeddings.weight": self.level_embeddings.weight[levels]}
+
+    # Export
+
+    def check_exportable(self) -> None:
+        super().check_exportable()
+        if not self.config.hierarchy_mask:
+            raise HidecError("A model without the hierarchy mask cannot be exported.")
+
+    def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
+        rows = np.array([0, 0, 0, 0, 0, 1, 1])
+        depth = 6
+        grid = Grid.of(rows, 2, self.device)
+        path_inputs = {
+            "x": GraphInput(torch.ones(len(rows), 3, self.config.hidden_size), ("paths",)),
+            "past": GraphInput(torch.ones(len(rows), depth, *self.decoder.memory_shape), ("paths", "depth")),
+            "rows": GraphInput(torch.from_numpy(rows), ("paths",)),
+            "slots": GraphInput(grid.slots, ("texts", "width")),
+            "places": GraphInput(grid.places, ("paths",)),
+        }
+        return Graph(ExportedStep(self), text_inputs | path_inputs, ["queries", "memory"])
+
+    def export_tables(self) -> dict[str, np.ndarray]:
+        """A table that is switched off is exported as zeros."""
+
+        def array(table: nn.Embedding | None, *shape: int) -> np.ndarray:
+            return np.zeros(shape, np.float32) if table is None else table.weight.detach().numpy()
+
+        return {
+            "label_embeddings": array(self.label_embeddings),
+            "level_embeddings": array(self.level_embeddings, self.taxonomy.depth + 2, 1),
+            "label_biases": array(self.label_biases, self.taxonomy.root + 1, 2),
+        }
+
+    def export_settings(self) -> dict[str, Any]:
+        return {
+            "paper_rule": self.config.paper_rule,
+            "hierarchy_mask": self.config.hierarchy_mask,
+            "memory_shape": self.decoder.memory_shape,
+        }

@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 from transformers import T5Config
 
 from constrained_generation.errors import HidecError
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.models.configuration import HierarchicalConfig
 
 MODEL = "Seq2TreeForHierarchicalClassification"
@@ -42,6 +44,18 @@ class Seq2TreeConfig(HierarchicalConfig, T5Config):
                 "The constraint needs the depth-first sequence. With linearized off, turn constrained off."
             )
         super().__post_init__(**kwargs)
+
+    @classmethod
+    def room_for(cls, taxonomy: Taxonomy, gold: NodeSets, single_path: bool) -> dict[str, int]:
+        return {"most_labels": max(taxonomy.depth, 2 * int(gold.counts().max()))}
+
+    def move_to(self, taxonomy: Taxonomy) -> None:
+        super().move_to(taxonomy)
+        self.most_labels = max(self.most_labels, taxonomy.depth)
+
+    @property
+    def follows_paper(self) -> bool:
+        return self.paper_rule
 
     @property
     def beam(self) -> int:

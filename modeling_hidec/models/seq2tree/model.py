@@ -1,18 +1,17 @@
-"""Seq2Tree: constrained sequence-to-tree generation for hierarchical text classification (Yu et al., SIGIR 2022)."""
+"""Seq2Tree: T5 with a decoder that reads and writes labels. Equation numbers are the paper's."""
 
 import functools
 import os
+from collections.abc import Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import (
-    AutoConfig,
     AutoTokenizer,
     LogitsProcessorList,
     PreTrainedTokenizerBase,
-    T5Config,
     T5ForConditionalGeneration,
 )
 
@@ -32,17 +31,29 @@ from constrained_generation.grammars.label_grammars import (
 )
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
-from modeling_hidec.models.classifier import ClassifierOutput, HierarchicalClassifier
-from modeling_hidec.models.lexicon_buffers import LexicalChannel
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.lexical_channel import LexiconBuffers
+from modeling_hidec.models.products import pair_products
+from modeling_hidec.models.records import CalibrationFeatures, ClassifierOutput, EncodedBatch, Links, NodeTable
 from modeling_hidec.models.seq2tree.configuration import Seq2TreeConfig
+from modeling_hidec.models.seq2tree.from_t5 import NAME_TOKENS, POP_WORD, first_weights, load_t5, settings_of
 from modeling_hidec.models.seq2tree.search import places_among_children, sequence_paths
-from modeling_hidec.models.tensors import CalibrationFeatures, EncodedBatch, pad, pair_products
+from modeling_hidec.models.tokenizing import pad
 
 SPECIAL_TOKENS = {"pad_token_id": ROOT_TOKEN, "decoder_start_token_id": ROOT_TOKEN, "eos_token_id": EOS_TOKEN}
-NAME_TOKENS = 64
+
+
+class _Decision(NamedTuple):
+    """A place in a target sequence at which more than one token is allowed."""
+
+    row: int
+    position: int
+    state: Any
+    """The grammar's."""
+    node: int
+    target: int
 
 
 class Steps(NamedTuple):
@@ -59,10 +70,11 @@ class Steps(NamedTuple):
 
 
 def _cross_entropy(steps: Steps, smoothing: float) -> Tensor:
-    logits, owners = steps.logits, steps.owners
-    shares = (1 - smoothing) * steps.is_right + smoothing / np.bincount(owners)[owners]
-    totals = group_logsumexp(logits, torch.as_tensor(owners, device=logits.device), len(steps.rows))
-    return totals.sum() - (logits * logits.new_tensor(shares)).sum()
+    allowed = np.bincount(steps.owners)[steps.owners]
+    targets = (1 - smoothing) * steps.is_right + smoothing / allowed
+    owners = torch.as_tensor(steps.owners, device=steps.logits.device)
+    totals = group_logsumexp(steps.logits, owners, len(steps.rows))
+    return totals.sum() - (steps.logits * steps.logits.new_tensor(targets)).sum()
 
 
 class OutputLayer(nn.Embedding):
@@ -80,16 +92,15 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
 
     config_class = Seq2TreeConfig
     config: Seq2TreeConfig
-    label_tables: ClassVar[tuple[str, ...]] = ("decoder.embed_tokens", "lm_head")
+    generates_labels: ClassVar[bool] = True
     _tied_weights_keys: ClassVar[dict[str, str]] = {"encoder.embed_tokens.weight": "shared.weight"}
 
     def __init__(self, config: Seq2TreeConfig) -> None:
-        config.vocab_size = FIRST_LABEL + len(config.taxonomy)
-        config.update(SPECIAL_TOKENS)
+        config.update(SPECIAL_TOKENS | {"vocab_size": FIRST_LABEL + len(config.taxonomy)})
         super().__init__(config)
         self.set_input_embeddings(nn.Embedding(config.text_vocab_size, config.d_model))
         self.lm_head = OutputLayer(config.vocab_size, config.d_model)
-        self.lexical = LexicalChannel.empty(config.lexical_size)
+        self.lexical = LexiconBuffers.to_load_into(config.lexicon_shape)
         self.post_init()
 
     @classmethod
@@ -102,31 +113,30 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
     ) -> Self:
         """Start from a T5, given as a name, a folder or a model. Each label starts from its name's tokens."""
         cls.config_class.check_names(settings)
-        source: Any = encoder
+        t5: Any = encoder
         if isinstance(encoder, str | os.PathLike):
-            if (kind := AutoConfig.from_pretrained(encoder, trust_remote_code=False).model_type) != "t5":
-                raise HidecError(f"Seq2Tree starts from a T5, such as google-t5/t5-small, but {encoder} is a {kind}.")
-            tokenizer = (
-                AutoTokenizer.from_pretrained(encoder, trust_remote_code=False) if tokenizer is None else tokenizer
-            )
-            source = T5ForConditionalGeneration.from_pretrained(encoder, dtype=torch.float32)
+            t5 = load_t5(encoder)
+            if tokenizer is None:
+                tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
         if tokenizer is None:
             raise HidecError("Seq2Tree needs the T5's tokenizer, to read the labels' names.")
-        own = T5Config.__annotations__.keys() & vars(source.config).keys() | {"scale_decoder_outputs"}
-        values = {name: getattr(source.config, name) for name in own} | {"text_vocab_size": len(source.shared.weight)}
-        model = cls(cls.config_class(taxonomy=taxonomy, **(values | settings)))
+        model = cls(cls.config_class(taxonomy=taxonomy, **(settings_of(t5) | settings)))
         model.tokenizer = tokenizer
+        words = model.tokenize([POP_WORD, *taxonomy.names], NAME_TOKENS)
+        model.load_state_dict(first_weights(t5, words))
+        return model.to(t5.device, t5.dtype).eval()
 
-        eos, names = source.config.eos_token_id, model.tokenize(["back", *taxonomy.names], NAME_TOKENS)
-        # In the order of the decoder's tokens: the root, the end, POP (which starts from "back") and the labels.
-        pieces = [[source.config.pad_token_id], [eos], *([t for t in name if t != eos] or [eos] for name in names)]
-        padded, weights = pad(pieces, 0), source.state_dict()
-        shares = pad([[1] * len(piece) for piece in pieces], 0) / torch.tensor([[len(piece)] for piece in pieces])
-        for name in ("decoder.embed_tokens.weight", "lm_head.weight"):  # Apart, as flan-T5 does not tie them.
-            table = weights[name].float().cpu()
-            weights[name] = nn.functional.embedding_bag(padded, table, mode="sum", per_sample_weights=shares)
-        model.load_state_dict(weights)
-        return model.to(source.device, source.dtype).eval()
+    def node_vectors(self) -> list[NodeTable]:
+        return [NodeTable(table.weight, FIRST_LABEL) for table in self.lookup_tables()]
+
+    def lookup_tables(self) -> list[nn.Embedding]:
+        return [self.decoder.embed_tokens, self.lm_head]
+
+    def embed_names(self, nodes: Sequence[int]) -> Tensor:
+        """The mean of each name's token embeddings."""
+        names = self.tokenize([self.taxonomy.names[node] for node in nodes], self.config.max_tokens)
+        closing = self.closing_tokens
+        return torch.stack([self.shared.weight[ids[: len(ids) - closing] or ids].mean(0) for ids in names])
 
     def set_input_embeddings(self, embeddings: nn.Embedding) -> None:
         self.shared = embeddings
@@ -146,90 +156,85 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
     @functools.wraps(T5ForConditionalGeneration.forward, assigned=())  # `generate` and `Trainer` read the signature.
     def forward(self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Any) -> Any:
         """With decoder inputs, T5's own forward pass. Otherwise as the other model types: `labels` holds nodes."""
-        labels, lexical_ids = inputs.pop("labels", None), inputs.pop("lexical_ids", None)
-        if labels is None and any(
-            inputs.get(name) is not None for name in ("decoder_input_ids", "decoder_inputs_embeds")
-        ):
+        labels = inputs.pop("labels", None)
+        lexical_ids = inputs.pop("lexical_ids", None)
+        decoder_inputs = (inputs.get("decoder_input_ids"), inputs.get("decoder_inputs_embeds"))
+        if labels is None and any(given is not None for given in decoder_inputs):
             return super().forward(input_ids, attention_mask, **inputs)
         if input_ids is None:
             raise HidecError("Seq2Tree needs input_ids.")
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         fields: dict[str, Any] = {}
-        if labels is None or not self.training:
-            fields = self.answer_fields(
-                self.score_paths(input_ids=input_ids, attention_mask=mask, lexical_ids=lexical_ids)
-            )
-        else:
-            self.expire_calibration()
+        if self._wants_answers(labels):
+            paths = self.score_paths(input_ids=input_ids, attention_mask=mask, lexical_ids=lexical_ids)
+            fields = self._answer_fields(paths)
         if labels is not None:
-            fields["loss"] = self.head_loss(self.encode(input_ids, mask), self.node_sets(labels)) / len(input_ids)
+            fields["loss"] = self.head_loss(self.encode(input_ids, mask), self._node_sets(labels)) / len(input_ids)
         return ClassifierOutput(**fields)
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> EncodedBatch:
         states = self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
         return EncodedBatch(states, attention_mask.bool(), self.bag_of(input_ids, attention_mask, lexical_ids))
 
-    def head_loss(self, text: EncodedBatch, labels: NodeSets) -> Tensor:
+    def head_loss(self, batch: EncodedBatch, labels: NodeSets) -> Tensor:
         """Equations 3 and 4, summed over the rows."""
-        return _cross_entropy(self._teacher_forced(text, self._targets(labels)), self.config.label_smoothing)
+        return _cross_entropy(self._teacher_forced(batch, self._targets(labels)), self.config.label_smoothing)
 
-    def summed_log_scores(self, text: EncodedBatch, nodes: Ints) -> Tensor:
+    def summed_log_scores(self, batch: EncodedBatch, nodes: Ints) -> Tensor:
         """Of the sequences that begin with each node's route."""
         routes = [[FIRST_LABEL + step for step in self.taxonomy.route(node)] for node in nodes.tolist()]
-        steps = self._teacher_forced(text, routes)
+        steps = self._teacher_forced(batch, routes)
         if self.config.decides_one_path:
             places = places_among_children(self.taxonomy, steps.nodes, steps.owners, steps.tokens)
-            words = self.word_logits(text, steps.rows, steps.nodes)[places]
-            steps = steps._replace(logits=self.config.logit_scale * steps.logits + words)
+            lexical = self.lexical_logits(batch, steps.rows, steps.nodes)[places]
+            steps = steps._replace(logits=self.config.logit_scale * steps.logits + lexical)
         return -_cross_entropy(steps, smoothing=0.0)
 
-    def choices(self, text: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
-        """Only single-path calibration asks."""
-        steps = self._teacher_forced(text, self._targets(labels))
+    def calibration_features(self, batch: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
+        """For single-path data."""
+        steps = self._teacher_forced(batch, self._targets(labels))
         places = places_among_children(self.taxonomy, steps.nodes, steps.owners, steps.tokens)
-        features = np.column_stack(
-            [steps.logits.cpu().numpy(), self.words(text).features(steps.rows, steps.nodes)[places]]
-        )
+        lexical = np.column_stack(self.lexical_scorer(batch.bag).features(steps.rows, steps.nodes))
+        features = np.column_stack([steps.logits.cpu().numpy(), lexical[places]])
         parents = steps.nodes[steps.owners]
-        links = (
-            steps.rows[steps.owners],
-            parents,
-            np.where(steps.tokens < FIRST_LABEL, parents, steps.tokens - FIRST_LABEL),
-        )
+        children = np.where(steps.tokens < FIRST_LABEL, parents, steps.tokens - FIRST_LABEL)
+        links = Links(steps.rows[steps.owners], parents, children)
         return CalibrationFeatures(features, steps.owners, steps.is_right.astype(np.float32), links)
 
     def _targets(self, labels: NodeSets) -> list[list[int]]:
         write = linearize if self.config.linearized else list_flat
-        most = 1 if self.config.decides_one_path else None  # That vocabulary cannot write a stray row's second path.
+        # Single-path data may hold a few rows with several labels, of which the grammar can write only one.
+        most = 1 if self.config.decides_one_path else None
         return [write(self.taxonomy, nodes[:most]) for nodes in labels.deepest(self.taxonomy).to_lists()]
 
-    def _teacher_forced(self, text: EncodedBatch, sequences: list[list[int]]) -> Steps:
+    def _teacher_forced(self, batch: EncodedBatch, sequences: list[list[int]]) -> Steps:
         grammar = self.grammar(for_targets=True)
-        fed, places, states, targets = [], [], [], []
+        fed = []
+        decisions = []
         for row, tokens in enumerate(sequences):
             state = grammar.start
             for position, token in enumerate(tokens):
                 if len(grammar.options(state)) > 1:
-                    places.append((row, position))
-                    states.append(state)
-                    targets.append(token)
+                    node = tokens[position - 1] - FIRST_LABEL if position else self.taxonomy.root
+                    decisions.append(_Decision(row, position, state, node, token))
                 state = grammar.step(state, token)
-            fed.append([ROOT_TOKEN, *tokens[: places[-1][1]]])
+            fed.append([ROOT_TOKEN, *tokens[: decisions[-1].position]])
+        rows, positions, states, nodes, targets = zip(*decisions, strict=True)
 
-        context = {"encoder_hidden_states": text.states, "encoder_attention_mask": text.mask}
+        context = {"encoder_hidden_states": batch.states, "encoder_attention_mask": batch.mask}
         hidden = self.decoder(pad(fed, ROOT_TOKEN).to(self.device), **context, use_cache=False)[0]
-        queries = hidden[tuple(zip(*places, strict=True))].float()
-        queries = queries * (self.config.d_model**-0.5 if self.config.scale_decoder_outputs else 1)
-        owners, allowed = grammar.allowed(states)
+        queries = hidden[rows, positions].float()
+        if self.config.scale_decoder_outputs:
+            queries = queries * self.config.d_model**-0.5
+        owners, allowed = grammar.allowed(list(states))
         logits = pair_products(queries, self.lm_head.rows, owners, allowed)
-        last = np.array([sequences[row][at - 1] - FIRST_LABEL if at else self.taxonomy.root for row, at in places])
-        return Steps(np.array(places)[:, 0], last, owners, allowed, logits, allowed == np.array(targets)[owners])
+        return Steps(np.array(rows), np.array(nodes), owners, allowed, logits, allowed == np.array(targets)[owners])
 
     @torch.no_grad()
     def score_paths(self, rule: Rule | None = None, **inputs: Any) -> Paths:
         stepper = Stepper(self, inputs["input_ids"], inputs["attention_mask"])
-        words = LexicalScorer(self.taxonomy, self.config, self.lexicon, self.bag_of(**inputs))
-        return sequence_paths(self.config, rule or self.rule(), self.grammar(), stepper, words)
+        scorer = self.lexical_scorer(self.bag_of(**inputs))
+        return sequence_paths(self.config, rule or self.rule(), self.grammar(), stepper, scorer)
 
     def generate(self, *args: Any, logits_processor: Any = None, **kwargs: Any) -> Any:
         """T5's `generate`, over the dynamic vocabulary and long enough to finish, unless the config turns that off."""
@@ -238,9 +243,11 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         if self.config.constrained:
             processors.append(GrammarLogitsProcessor(self.grammar(), renormalize=True, prompt_length=1))
         given = kwargs.get("generation_config") or self.generation_config
-        if not ({"max_length", "max_new_tokens"} & (kwargs.keys() | given.to_diff_dict().keys())):
+        named = kwargs.keys() | given.to_diff_dict().keys()
+        if not named & {"max_length", "max_new_tokens"}:
             kwargs["max_new_tokens"] = 2 * self.config.most_labels + 1
-        if (kwargs.get("num_beams") or given.num_beams or 1) > 1 and given.length_penalty is None:
+        beams = kwargs.get("num_beams") or given.num_beams or 1
+        if beams > 1 and given.length_penalty is None:
             kwargs.setdefault("length_penalty", 0.0)  # Equation 5 ranks by probability alone.
         return super().generate(*args, logits_processor=processors, **kwargs)
 

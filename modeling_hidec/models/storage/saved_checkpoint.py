@@ -10,14 +10,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from huggingface_hub import hf_hub_download
+from huggingface_hub.errors import EntryNotFoundError
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
+from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.models.storage.digests import SavedDigests, digests_of
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 _SNAPSHOT = re.compile(r"[/\\]snapshots[/\\]([0-9a-f]{40})[/\\]")
+_NO_VOCABULARY = "it lacks tokenizer.json"
 _WEIGHTS = re.compile(r"model(-\d{5}-of-\d{5})?\.safetensors")
 
 
@@ -27,16 +31,26 @@ class SavedCheckpoint:
     def __init__(self, source: str, options: Mapping[str, Any]) -> None:
         self.source = source
         self.hub_options = {name: options[name] for name in HUB_OPTIONS if options.get(name) is not None}
-        config_file = self.fetch("config.json")
+        self.is_local = os.path.isdir(source)
+        config_file = (
+            self.fetch("config.json") if self.is_local else Path(cached_file(source, "config.json", **self.hub_options))
+        )
         self.folder = config_file.parent if config_file else None
-        self.settings = json.loads(config_file.read_bytes()) if config_file else {}
-        if not os.path.isdir(source) and (snapshot := _SNAPSHOT.search(str(config_file))):
+        self.settings = _read_settings(config_file) if config_file else {}
+        if not self.is_local and (snapshot := _SNAPSHOT.search(str(config_file))):
             self.hub_options["revision"] = snapshot[1]
         self.digests = SavedDigests(source, self.settings)
 
     def fetch(self, name: str) -> Path | None:
-        file = cached_file(self.source, name, _raise_exceptions_for_missing_entries=False, **self.hub_options)
-        return Path(file) if file else None
+        """None if the checkpoint has no such file."""
+        if self.is_local:
+            file = Path(self.source, self.hub_options.get("subfolder", ""), name)
+            return file if file.is_file() else None
+        options = {key: value for key, value in self.hub_options.items() if key != "proxies"}
+        try:
+            return Path(hf_hub_download(self.source, name, **options))
+        except EntryNotFoundError:
+            return None
 
     def check_weights(self) -> None:
         for name in self.digests.files:
@@ -77,7 +91,11 @@ class SavedCheckpoint:
         return tokenizer
 
 
-_NO_VOCABULARY = "it lacks tokenizer.json"
+def _read_settings(file: Path) -> dict[str, Any]:
+    try:
+        return dict(json.loads(file.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise HidecError(f"Cannot read {file}: {error}. Restore it from a copy.") from error
 
 
 def add_digests(folder: Path, taxonomy: Taxonomy, tokenizer: PreTrainedTokenizerBase | None) -> None:

@@ -1,0 +1,26 @@
+"""What the lexicon takes from the labels' own words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from constrained_generation.arrays import Tokens, ranks
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.fitting.weights import BagOf, Weights
+from modeling_hidec.evidence.lexicon import CONSTANT, NAMES, feature_keys
+
+MOST_NAMES_PER_FEATURE = 64
+
+
+def label_text(taxonomy: Taxonomy, node: int) -> str:
+    """All the words that the taxonomy has for a node."""
+    parts = [taxonomy.names[node], *taxonomy.synonyms[node], taxonomy.descriptions[node]]
+    return ". ".join(filter(None, parts))
+
+
+def name_index(names: Sequence[Tokens], bag_of: BagOf) -> Weights:
+    """A feature that many names share stays only in those where it weighs most, which bounds a text's work."""
+    bag = bag_of(names)
+    weights = Weights(feature_keys(NAMES, bag.features), bag.item_rows().astype(np.int32), bag.values, bag.values)
+    is_strong = ranks(bag.features, bag.values) < MOST_NAMES_PER_FEATURE
+    return weights.take(is_strong & (bag.features != CONSTANT))

@@ -1,0 +1,120 @@
+"""How well each label matches a text: the cosine with its name, plus its regression on the text, and at least 0."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from constrained_generation.arrays import Bools, Floats, Ints
+from constrained_generation.labels.node_sets import NODE_MASK, pair_keys
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.lexicon import LABELS, NAMES, UNIT, Bag, Hits, Lexicon
+
+NO_MATCH = -1
+"""In place of a match's number. It indexes the 0 at the end of `Matches.scores`."""
+
+
+class Matches:
+    """The (text, node) pairs of a batch that match above 0, numbered in order.
+
+    A text's `most` best matches also count for their ancestors, so that a rare label can be found from the top.
+    """
+
+    def __init__(self, taxonomy: Taxonomy, lexicon: Lexicon, bag: Bag, most: int) -> None:
+        self._lexicon = lexicon
+        self._bag = bag
+        self._query_rows = np.arange(bag.size).repeat(2)
+        self._query_parents = np.tile([LABELS, NAMES], bag.size)
+
+        keys = []
+        scores = []
+        is_best = []
+        for row, (nodes, own_scores) in enumerate(self._by_text(taxonomy.root)):
+            keys.append((row << 32) | nodes)
+            scores.append(own_scores)
+            is_best.append(_among_best(own_scores, most))
+        self.keys = np.concatenate(keys)
+        """The `pair_keys` of each match."""
+        self.scores = np.append(np.concatenate(scores), 0)
+        self._ancestor_keys, best_below = self._pass_up(taxonomy, np.concatenate(is_best).nonzero()[0])
+        self._best_below = np.append(best_below, NO_MATCH)
+
+    def at(self, keys: Ints) -> Ints:
+        """The number of the match at each (text, node) key."""
+        return _find(self.keys, keys)
+
+    def best_at_or_below(self, keys: Ints) -> Ints:
+        return self._best_below[_find(self._ancestor_keys, keys)]
+
+    def hits(self) -> Hits:
+        """The weights that add up to the matches, with each one's text in place of its query."""
+        hits = self._lexicon.look_up(self._bag, self._query_rows, self._query_parents)
+        return hits._replace(queries=self._query_rows[hits.queries])
+
+    def _by_text(self, node_count: int) -> Iterator[tuple[Ints, Floats]]:
+        """Each text's matching nodes and their scores. One text's terms fit in the processor's cache, a batch's not."""
+        ranges = self._lexicon.ranges(self._bag, self._query_rows, self._query_parents)
+        values = self._bag.values[ranges.items] / UNIT
+        counts = ranges.ends - ranges.starts
+        bounds = self._query_rows[ranges.queries].searchsorted(np.arange(self._bag.size + 1))
+        for first, last in pairwise(bounds.tolist()):
+            sizes = counts[first:last]
+            entries = (ranges.ends[first:last] - sizes.cumsum()).repeat(sizes)
+            entries += np.arange(len(entries))
+            amounts = values[first:last].repeat(sizes)
+            amounts *= self._lexicon.weights.take(entries)
+            yield _positive_sums(self._lexicon.targets.take(entries), amounts, node_count)
+
+    def _pass_up(self, taxonomy: Taxonomy, matches: Ints) -> tuple[Ints, Ints]:
+        """The keys at or above these matches, and the best of them at or below each key."""
+        keys = self.keys[matches]
+        all_keys = [keys]
+        all_matches = [matches]
+        while len(keys):
+            owners, parents = taxonomy.parents_of(keys & NODE_MASK)
+            keys, matches = self._best_per_key((keys[owners] & ~NODE_MASK) | parents, matches[owners])
+            all_keys.append(keys)
+            all_matches.append(matches)
+        return self._best_per_key(np.concatenate(all_keys), np.concatenate(all_matches))
+
+    def _best_per_key(self, keys: Ints, matches: Ints) -> tuple[Ints, Ints]:
+        order = np.lexsort((-self.scores[matches], keys))
+        keys = keys[order]
+        is_first = np.ones(len(keys), bool)
+        is_first[1:] = keys[1:] != keys[:-1]
+        return keys[is_first], matches[order[is_first]]
+
+
+def _positive_sums(nodes: Ints, amounts: Floats, node_count: int) -> tuple[Ints, Floats]:
+    """The nodes whose amounts add up to more than 0, in order, and these sums."""
+    if node_count <= 8 * len(nodes):  # A table that small is quicker than a sort.
+        sums: Floats = np.bincount(nodes, amounts).astype(np.float64, copy=False)
+        kept = (sums > 0).nonzero()[0]
+        return kept, sums[kept]
+    packed = np.sort(pair_keys(nodes, np.arange(len(nodes))))  # This is quicker than `argsort`.
+    nodes = packed >> 32
+    sums = amounts.take(packed & NODE_MASK)
+    repeats = 1 + (nodes[1:] == nodes[:-1]).nonzero()[0]  # Most nodes occur once.
+    np.add.at(sums, nodes.searchsorted(nodes[repeats]), sums[repeats])
+    sums[repeats] = 0
+    kept = (sums > 0).nonzero()[0]
+    return nodes[kept], sums[kept]
+
+
+def _among_best(scores: Floats, count: int) -> Bools:
+    """Marks the `count` highest. Of equal scores, the first are taken."""
+    if not 0 < count < len(scores):
+        return np.full(len(scores), count > 0)
+    lowest = np.partition(scores, -count)[-count]
+    taken = scores > lowest
+    tied = (scores == lowest).nonzero()[0]
+    taken[tied[: count - np.count_nonzero(taken)]] = True
+    return taken
+
+
+def _find(known: Ints, keys: Ints) -> Ints:
+    """Each key's position among the sorted `known`, or `NO_MATCH`."""
+    if not len(known):
+        return np.full(len(keys), NO_MATCH)
+    places = known.searchsorted(keys)
+    return np.where(known.take(places, mode="clip") == keys, places, NO_MATCH)

@@ -1,0 +1,68 @@
+"""An export's files, and the settings in its `export.json`."""
+
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.models.storage.setting_checks import check_settings
+
+FORMAT_VERSION = 3
+ENCODER_FILE = "encoder.onnx"
+HEAD_FILE = "head.onnx"
+TABLES_FILE = "tables.safetensors"
+TAXONOMY_FILE = "taxonomy.json"
+TOKENIZER_FILE = "tokenizer.json"
+
+
+@dataclass(kw_only=True)
+class ConfigValues:
+    """What is copied from the checkpoint's config, under the same names. Older versions lack those with a default."""
+
+    threshold: float
+    calibration: dict[str, Any] | None
+    beam: int
+    decides_one_path: bool
+    implies_ancestors: bool
+    scores_every_node: bool
+    max_tokens: int
+    read_tokens: int
+    window_tokens: int | None
+    pooled_text: bool
+    logit_scale: float
+    lexical_weight: float
+    name_weight: float
+    child_bias: float
+    parent_weight: float = 0.0
+    lexical_fading: float = 0.0
+    lexical_matches: int = 64
+    text_columns: list[str] | None = None
+
+
+@dataclass(kw_only=True)
+class ExportSettings(ConfigValues):
+    """It stands in for the config in the search and the decisions."""
+
+    taxonomy: Taxonomy
+    format_version: int
+    int8: bool
+    pad_id: int
+    closing_tokens: int
+    # Only HiDEC has these.
+    paper_rule: bool = False
+    hierarchy_mask: bool = True
+    memory_shape: tuple[int, ...] = ()
+    # Only the flat model has this.
+    ancestor_repair: bool = True
+
+    @classmethod
+    def from_json(cls, values: dict[str, Any], taxonomy: Taxonomy) -> Self:
+        check_settings(values, "export.json")
+        names = {field.name for field in fields(cls)}
+        return cls(taxonomy=taxonomy, **{name: value for name, value in values.items() if name in names})
+
+
+def check_version(values: dict[str, Any]) -> None:
+    version = values["format_version"]
+    if version not in range(1, FORMAT_VERSION + 1):
+        raise HidecError(f"The export has format version {version!r}. Upgrade hidec.")

@@ -1,0 +1,77 @@
+"""What validation data fits on top of a trained network."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, NamedTuple, Self, TypedDict
+
+
+class ScoreWeights(NamedTuple):
+    """A candidate's final logit is the sum of five features, each times its weight here."""
+
+    logit_scale: float = 1.0
+    """On the network's logit."""
+    lexical_weight: float = 0.0
+    """On the score of the candidate's linear classifier."""
+    name_weight: float = 0.0
+    """On the best match at or below the candidate."""
+    child_bias: float = 0.0
+    """On 1 for a child, and 0 for `[END]`."""
+    parent_weight: float = 0.0
+    """On the best match at or below the candidate's parent."""
+
+
+class PromiseEvidence(TypedDict):
+    """How the rows that were set aside fare at each threshold. Every list has one item per threshold."""
+
+    rows: int
+    scores: list[float]
+    """The thresholds, from high to low."""
+    answered: list[int]
+    """The rows with at least one answer."""
+    loss: list[float]
+    """The sum over those rows of the share of their answers that is wrong."""
+    answers: list[int]
+    wrong: list[int]
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """The default is that of a network alone, which no validation data has touched."""
+
+    threshold: float = 0.5
+    """The lowest score of an answer on multi-path data."""
+    weights: ScoreWeights = field(default_factory=ScoreWeights)
+    status: Literal["fitted", "zero-shot", "stale"] | None = None
+    """`zero-shot` is a model made from names alone, and `stale` one that has changed since the fit."""
+    rows: int | None = None
+    """How many rows it was fitted to."""
+    curve: list[list[float]] | None = None
+    """On multi-path data: rising lists of raw scores, and of the probabilities that they become."""
+    evidence: PromiseEvidence | None = None
+
+    @classmethod
+    def from_settings(cls, settings: Any) -> Self:
+        """From a model's config or an export's settings."""
+        details = settings.calibration or {}
+        return cls(
+            threshold=settings.threshold,
+            weights=ScoreWeights(*(getattr(settings, name) for name in ScoreWeights._fields)),
+            status=details.get("status"),
+            rows=details.get("rows"),
+            curve=details.get("curve"),
+            evidence=details.get("evidence"),
+        )
+
+    def to_settings(self) -> dict[str, Any]:
+        """The values as `config.json` names them."""
+        details: dict[str, Any] = {"status": self.status}
+        if self.rows is not None:
+            details |= {"rows": self.rows, "curve": self.curve, "evidence": self.evidence}
+        return {"threshold": self.threshold, **self.weights._asdict(), "calibration": details if self.status else None}
+
+    @property
+    def marks_answers(self) -> bool:
+        """Whether answers say that their scores are not calibrated."""
+        return self.status in ("zero-shot", "stale")
+
+    def expired(self) -> Self:
+        return replace(self, status="stale")
