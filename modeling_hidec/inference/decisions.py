@@ -12,14 +12,17 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.limits import Limits
+from modeling_hidec.inference.paths import NO_PARENT, Paths
 from modeling_hidec.inference.scope import Scope
 
 NEGLIGIBLE = 1e-3
-"""The `floor` of a single path, where only the answer is wanted."""
+"""A rule's `floor` on single-path data, when only the best answer is wanted."""
 
 
 class Word(TypedDict):
+    """A word of the text, with its character offsets."""
+
     word: str
     start: int
     end: int
@@ -42,17 +45,19 @@ class Answer(TypedDict):
     code: NotRequired[str]
     """Only where the node has a code besides its id."""
     calibrated: NotRequired[bool]
-    """Only from a model that was never trained, or that has changed since its calibration, and then false."""
+    """False if the model was never trained, or has changed since its calibration. Otherwise it is absent."""
     explanation: NotRequired[list[Step]]
 
 
 @dataclass(frozen=True)
 class Choice:
-    """The chosen paths, by row and then best first."""
+    """The paths that a rule chose as answers, by text and then best first."""
 
     paths: Paths
     positions: Ints
+    """`[answers]`: where each is in `paths`."""
     scores: Floats
+    """`[answers]`"""
 
     @property
     def rows(self) -> Ints:
@@ -66,41 +71,48 @@ class Choice:
         """Per text and answer, the nodes from the top level down."""
         result: list[list[list[int]]] = [[] for _ in range(self.paths.size)]
         for row, position in zip(self.rows.tolist(), self.positions.tolist(), strict=True):
-            route = []
-            while self.paths.parents[position] >= 0:
-                route.append(int(self.paths.nodes[position]))
-                position = self.paths.parents[position]
-            result[row].append(route[::-1])
+            result[row].append(self._route(position))
         return result
 
     def answers(self, taxonomy: Taxonomy) -> list[list[Answer]]:
+        """Each text's answers, as `predict` returns them."""
         result: list[list[Answer]] = [[] for _ in range(self.paths.size)]
-        routes = [iter(own) for own in self.routes()]
-        for row, node, score in zip(self.rows.tolist(), self.nodes.tolist(), self.scores.tolist(), strict=True):
-            names = [taxonomy.names[step] for step in next(routes[row])]
+        chosen = zip(self.rows.tolist(), self.positions.tolist(), self.scores.tolist(), strict=True)
+        for row, position, score in chosen:
+            route = self._route(position)
+            node = route[-1]
+            names = [taxonomy.names[step] for step in route]
             answer = Answer(id=taxonomy.ids[node], label=join_path(names), path=names, score=score)
             if taxonomy.codes[node]:
                 answer["code"] = taxonomy.codes[node][0]
             result[row].append(answer)
         return result
 
+    def _route(self, position: int) -> list[int]:
+        upwards = []
+        while self.paths.parents[position] != NO_PARENT:
+            upwards.append(int(self.paths.nodes[position]))
+            position = self.paths.parents[position]
+        return upwards[::-1]
+
 
 @dataclass(frozen=True)
 class Rule:
-    """How answers are chosen. A model reads it too, to score the paths that it needs.
+    """How answers are chosen. A model's search reads it too, to score only the paths that it needs.
 
     Args:
         single_path: Choose the likeliest ending. Otherwise choose the nodes that reach `threshold`.
-        threshold: The least score of an answer when `single_path` is off.
+        threshold: The lowest score of an answer when `single_path` is off.
         implies_ancestors: An answer stands for its ancestors too, so these are not listed.
         top_k: List this many of the likeliest endings, whatever the threshold.
         leaves_only: Never answer with an inner node.
         max_depth: Treat the nodes at this depth as leaves.
-        min_score: Cut a single path back to its deepest node with this score. Otherwise it replaces `threshold`.
+        min_score: Cut a single path back to its deepest node with this score. When `single_path` is off, it
+            replaces `threshold`.
         scope: The subtrees that each text may be answered from.
-        curve: The calibration of multi-path scores: rising lists of the model's values and of what they become.
-        floor: A path with a lower score, before the calibration, need not be followed. On single-path data it is a
-            share of the best score at the same level.
+        curve: The calibration of multi-path scores, as two rising lists: raw scores, and what they become.
+        floor: A search need not follow a path whose raw score is lower. On single-path data it is a share of
+            the text's best score at the same level.
     """
 
     single_path: bool
@@ -115,57 +127,68 @@ class Rule:
     floor: float = 0.0
 
     def __post_init__(self) -> None:
-        for name, count in (("top_k", self.top_k), ("max_depth", self.max_depth)):
-            if count is not None and not (isinstance(count, Integral) and count >= 1):
-                raise HidecError(f"{name} must be 1 or more, not {count}.")
-        for name, score in (("The threshold", self.threshold), ("min_score", self.min_score)):
-            if score is not None and not 0 <= score <= 1:
-                raise HidecError(f"{name} must be between 0 and 1, not {score}.")
+        _check_count("top_k", self.top_k)
+        _check_count("max_depth", self.max_depth)
+        _check_score("The threshold", self.threshold)
+        _check_score("min_score", self.min_score)
         if self.top_k is not None and self.min_score is not None:
             raise HidecError("top_k lists labels instead of deciding, so it takes no precision or min_score.")
 
     @property
     def answer_threshold(self) -> float:
-        """Of a multi-path answer."""
+        """The calibrated score that a multi-path answer must reach."""
         return self.threshold if self.min_score is None else self.min_score
 
     @property
     def raw_threshold(self) -> float:
-        """`answer_threshold` before the calibration, rounded down."""
-        raw = np.interp(self.answer_threshold, self.curve[1], self.curve[0]) if self.curve else self.answer_threshold
-        return float(raw) * (1 - 1e-9)
+        """`answer_threshold` before the calibration. It is a little low, so that rounding loses no answer."""
+        threshold = self.answer_threshold
+        if self.curve:
+            raw, fitted = self.curve
+            threshold = np.interp(threshold, fitted, raw)
+        return float(threshold) * (1 - 1e-9)
+
+    def limits(self, taxonomy: Taxonomy) -> Limits:
+        """Where paths may go and end under `max_depth`, `leaves_only` and the scope."""
+        return Limits(taxonomy, self.max_depth, self.leaves_only, self.scope)
 
     def for_rows(self, rows: Ints) -> "Rule":
-        return self if self.scope is None else replace(self, scope=self.scope.take(rows))
+        """The rule for a batch of some of the texts."""
+        if self.scope is None:
+            return self
+        return replace(self, scope=self.scope.take(rows))
 
     def calibrated(self, paths: Paths) -> Paths:
-        """The curve rises, so it keeps every order: a child's score stays below its parent's."""
+        """The paths with the curve applied. It rises, so a child's score stays below its parent's."""
         if not self.curve:
             return paths
         raw, fitted = self.curve
-        scores, endings = (np.where(x > 0, np.interp(x, raw, fitted), x) for x in (paths.scores, paths.endings))
-        return paths._replace(scores=scores, endings=endings)
+
+        def on_curve(values: Floats) -> Floats:
+            return np.where(values > 0, np.interp(values, raw, fitted), values)
+
+        return paths._replace(scores=on_curve(paths.scores), endings=on_curve(paths.endings))
 
     def choose(self, paths: Paths, taxonomy: Taxonomy) -> Choice:
-        paths, ranked = self.calibrated(paths), self.single_path or self.top_k is not None
-        eligible, endings = self._eligible(paths, taxonomy)
-        scores = endings if ranked else paths.scores
-        keep = eligible & (scores > 0 if ranked else scores >= self.answer_threshold)
-        if self.top_k is not None or not self.single_path:  # Else "no label" competes with the labels.
-            keep &= paths.nodes != taxonomy.root
-        chosen = paths.likeliest(keep.nonzero()[0], scores)
-        rows, nodes = paths.rows[chosen], paths.nodes[chosen]
-        if ranked:
-            chosen = chosen[(ranks(rows, scores[chosen]) < (self.top_k or 1)) & (nodes != taxonomy.root)]
-        elif self.implies_ancestors:
-            chosen = chosen[NodeSets(paths.size, rows, nodes).deepest(taxonomy).contains(rows, nodes)]
-        if ranked and self.min_score is not None:
-            scores = paths.scores
-            while (unsure := (scores[chosen] < self.min_score) & (paths.parents[chosen] >= 0)).any():
-                chosen = np.where(unsure, paths.parents[chosen], chosen)
-            chosen = chosen[eligible[chosen] & (paths.parents[chosen] >= 0)]
-        chosen = chosen[np.lexsort((-scores[chosen], paths.rows[chosen]))]
-        return Choice(paths, chosen, scores[chosen])
+        """The answers among `paths`, which have the model's raw scores."""
+        paths = self.calibrated(paths)
+        may_answer, endings = self.limits(taxonomy).apply_to(paths)
+        is_label = paths.nodes != taxonomy.root
+        if self.top_k is not None:
+            chosen = _best_endings(paths, may_answer & is_label, endings, self.top_k)
+            return _best_first(paths, chosen, endings)
+        if not self.single_path:
+            chosen = self._reaching_threshold(paths, may_answer & is_label, taxonomy)
+            return _best_first(paths, chosen, paths.scores)
+
+        # The ending at the root means "no label". It competes with the labels, but is not listed.
+        chosen = _best_endings(paths, may_answer, endings, 1)
+        chosen = chosen[is_label[chosen]]
+        if self.min_score is None:
+            return _best_first(paths, chosen, endings)
+        chosen = _cut_back(paths, chosen, self.min_score)
+        chosen = chosen[may_answer[chosen] & is_label[chosen]]
+        return _best_first(paths, chosen, paths.scores)
 
     def node_sets(self, paths: Paths, taxonomy: Taxonomy) -> NodeSets:
         """All nodes that the answers claim, as the metrics count them."""
@@ -173,15 +196,46 @@ class Rule:
         chosen = NodeSets(paths.size, choice.rows, choice.nodes)
         return chosen.with_ancestors(taxonomy) if self.implies_ancestors else chosen
 
-    def _eligible(self, paths: Paths, taxonomy: Taxonomy) -> tuple[Bools, Floats]:
-        """Which paths may be answers, and their endings in the taxonomy as `max_depth` cuts it."""
-        eligible, is_leaf, endings = np.ones(len(paths.rows), bool), taxonomy.is_leaf[paths.nodes], paths.endings
-        if self.max_depth is not None:
-            depths = paths.depths()
-            eligible, is_leaf = depths <= self.max_depth, is_leaf | (depths == self.max_depth)
-            endings = np.where(depths == self.max_depth, paths.scores, endings)
-        if self.leaves_only:
-            eligible &= is_leaf
-        if self.scope is not None:
-            eligible &= self.scope.answerable(paths.rows, paths.nodes)
-        return eligible, endings
+    def _reaching_threshold(self, paths: Paths, may_answer: Bools, taxonomy: Taxonomy) -> Ints:
+        """The positions of the multi-path answers. `may_answer` is `[paths]`."""
+        reaches = may_answer & (paths.scores >= self.answer_threshold)
+        chosen = paths.likeliest(reaches.nonzero()[0], paths.scores)
+        if not self.implies_ancestors:
+            return chosen
+        rows = paths.rows[chosen]
+        nodes = paths.nodes[chosen]
+        deepest = NodeSets(paths.size, rows, nodes).deepest(taxonomy)
+        return chosen[deepest.contains(rows, nodes)]
+
+
+def _best_endings(paths: Paths, may_answer: Bools, endings: Floats, count: int) -> Ints:
+    """The positions of each text's `count` likeliest endings, one per node. Both arrays are `[paths]`."""
+    possible = (may_answer & (endings > 0)).nonzero()[0]
+    distinct = paths.likeliest(possible, endings)
+    return distinct[ranks(paths.rows[distinct], endings[distinct]) < count]
+
+
+def _cut_back(paths: Paths, positions: Ints, min_score: float) -> Ints:
+    """The paths at `positions`, each shortened until it scores `min_score` or only the root is left."""
+    while True:
+        parents = paths.parents[positions]
+        is_unsure = (paths.scores[positions] < min_score) & (parents != NO_PARENT)
+        if not is_unsure.any():
+            return positions
+        positions = np.where(is_unsure, parents, positions)
+
+
+def _best_first(paths: Paths, positions: Ints, scores: Floats) -> Choice:
+    """The paths at `positions` in the order of a `Choice`. `scores` is `[paths]`."""
+    positions = positions[np.lexsort((-scores[positions], paths.rows[positions]))]
+    return Choice(paths, positions, scores[positions])
+
+
+def _check_count(name: str, count: int | None) -> None:
+    if count is not None and not (isinstance(count, Integral) and count >= 1):
+        raise HidecError(f"{name} must be 1 or more, not {count}.")
+
+
+def _check_score(name: str, score: float | None) -> None:
+    if score is not None and not 0 <= score <= 1:
+        raise HidecError(f"{name} must be between 0 and 1, not {score}.")

@@ -5,9 +5,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints, offsets_of, ranks
+from constrained_generation.arrays import Bools, Floats, Ints, ranks
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
+
+NO_PARENT = -1
+"""The parent of the empty path."""
+UNSCORED = -1.0
+"""The score and the ending of an ancestor that a model did not score."""
+
+
+class ScoredNodes(NamedTuple):
+    """Each array has one item per (text, node) pair."""
+
+    rows: Ints
+    nodes: Ints
+    scores: Floats
 
 
 class Paths(NamedTuple):
@@ -18,56 +31,91 @@ class Paths(NamedTuple):
 
     size: int
     rows: Ints
+    """The path's text."""
     nodes: Ints
+    """The path's last node."""
     parents: Ints
-    """The position of the path that is one node shorter, or -1 at the root."""
+    """The position of the path that is one node shorter, or `NO_PARENT` at the root."""
     scores: Floats
     """The probability that the text belongs to the node, or to one below it."""
     endings: Floats
     """The probability that the text belongs to the node and to none below it."""
 
     def of_rows(self, keep: Bools) -> "Paths":
-        """Only the paths of some texts, which keep their numbers."""
-        kept = keep[self.rows]
-        parents = np.where(self.parents < 0, -1, (kept.cumsum() - 1)[self.parents])
-        return Paths(self.size, self.rows[kept], self.nodes[kept], parents[kept], self.scores[kept], self.endings[kept])
+        """Only the paths of the texts marked in `keep`, which is `[size]`. The texts keep their numbers."""
+        is_kept = keep[self.rows]
+        new_positions = is_kept.cumsum() - 1
+        parents = np.where(self.parents == NO_PARENT, NO_PARENT, new_positions[self.parents])
+        return Paths(
+            size=self.size,
+            rows=self.rows[is_kept],
+            nodes=self.nodes[is_kept],
+            parents=parents[is_kept],
+            scores=self.scores[is_kept],
+            endings=self.endings[is_kept],
+        )
 
     def depths(self, positions: Ints | slice = slice(None)) -> Ints:
+        """The number of nodes on the paths at `positions`, not counting the root."""
         above = self.parents[positions]
         depths = np.zeros(len(above), np.int64)
-        while (going := above >= 0).any():
-            depths += going
-            above = np.where(going, self.parents[above], -1)
+        while (goes_on := above != NO_PARENT).any():
+            depths += goes_on
+            above = np.where(goes_on, self.parents[above], NO_PARENT)
         return depths
 
     def likeliest(self, positions: Ints, values: Floats) -> Ints:
-        """Of the paths at `positions` that share a text and a node, the one with the highest of `values`."""
-        return positions[ranks(pair_keys(self.rows[positions], self.nodes[positions]), values[positions]) == 0]
+        """Of the paths at `positions` that share a text and a node, the one with the highest of `values`.
 
-    def scored_nodes(self, above: float = 0.0, endings: bool = False) -> tuple[Ints, Ints, Floats]:
-        """(row, node, score or ending) of each label for which that is `above` a value, once."""
+        `values` has one item for each of all paths.
+        """
+        pairs = pair_keys(self.rows[positions], self.nodes[positions])
+        return positions[ranks(pairs, values[positions]) == 0]
+
+    def scored_nodes(self, above: float = 0.0, endings: bool = False) -> ScoredNodes:
+        """Each text's labels that score more than `above`, by their likeliest paths.
+
+        With `endings`, a label's ending stands in for its score.
+        """
         values = self.endings if endings else self.scores
-        best = self.likeliest(((values > above) & (self.parents >= 0)).nonzero()[0], values)
-        return self.rows[best], self.nodes[best], values[best]
+        is_wanted = (values > above) & (self.parents != NO_PARENT)
+        best = self.likeliest(is_wanted.nonzero()[0], values)
+        return ScoredNodes(self.rows[best], self.nodes[best], values[best])
 
 
 def along_fixed_routes(
     taxonomy: Taxonomy, size: int, rows: Ints, nodes: Ints, scores: Floats, endings: Floats
 ) -> Paths:
-    """`Paths` for a model that scores nodes. The pairs include the roots; an ancestor that they lack gets -1."""
-    kept = NodeSets(size, rows, nodes).with_ancestors(taxonomy, one_route=True)
-    parents = np.searchsorted(kept.keys, pair_keys(kept.rows, taxonomy.first_parents[kept.nodes]))
-    parents[kept.nodes == taxonomy.root] = -1
-    values = np.full((2, len(parents)), -1.0)
-    values[:, np.searchsorted(kept.keys, pair_keys(rows, nodes))] = np.minimum([scores, endings], 1)
-    return Paths(size, kept.rows, kept.nodes, parents, *values)
+    """`Paths` for a model that scores nodes and not paths: each node is reached by its fixed route.
+
+    The arrays have one item per (text, node) pair, and must include each text's root. An ancestor that they
+    lack is added as `UNSCORED`.
+    """
+    pairs = NodeSets(size, rows, nodes).with_ancestors(taxonomy, one_route=True)
+    parents = pairs.keys.searchsorted(pair_keys(pairs.rows, taxonomy.first_parents[pairs.nodes]))
+    parents[pairs.nodes == taxonomy.root] = NO_PARENT
+
+    scored = pairs.keys.searchsorted(pair_keys(rows, nodes))
+    all_scores = np.full(len(parents), UNSCORED)
+    all_scores[scored] = np.minimum(scores, 1)
+    all_endings = np.full(len(parents), UNSCORED)
+    all_endings[scored] = np.minimum(endings, 1)
+    return Paths(size, pairs.rows, pairs.nodes, parents, all_scores, all_endings)
 
 
 def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
-    """One `Paths` from those of several batches, each given with its texts' row numbers."""
-    starts = offsets_of(np.array([len(paths.rows) for _, paths in batches]))
-    parts = [
-        (rows[p.rows], p.nodes, np.where(p.parents < 0, -1, p.parents + start), p.scores, p.endings)
-        for (rows, p), start in zip(batches, starts, strict=False)
-    ]
-    return Paths(size, *(np.concatenate(arrays) for arrays in zip(*parts, strict=True)))
+    """One `Paths` for `size` texts from those of several batches, each given with its texts' row numbers."""
+    parts = []
+    start = 0
+    for row_numbers, paths in batches:
+        parents = np.where(paths.parents == NO_PARENT, NO_PARENT, paths.parents + start)
+        parts.append(paths._replace(rows=row_numbers[paths.rows], parents=parents))
+        start += len(paths.rows)
+    return Paths(
+        size=size,
+        rows=np.concatenate([part.rows for part in parts]),
+        nodes=np.concatenate([part.nodes for part in parts]),
+        parents=np.concatenate([part.parents for part in parts]),
+        scores=np.concatenate([part.scores for part in parts]),
+        endings=np.concatenate([part.endings for part in parts]),
+    )
