@@ -7,7 +7,7 @@ from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import FlatForHierarchicalClassification, HiDecConfig
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.models.hidec.search import Search
+from modeling_hidec.models.hidec.search import search_paths
 
 SHOP = Taxonomy.from_paths(["Gift cards", "Toys > Dolls", "Toys > Kites"])
 
@@ -17,8 +17,10 @@ def decide(taxonomy, conditionals, single_path, threshold=0.5, **options):
     names = [*taxonomy.names, ""]
 
     def logits(keys):
-        p = np.array([conditionals.get(key, 1e-9) for key in keys])
-        return np.log(p if single_path else p / (1 - p))
+        probabilities = np.array([conditionals.get(key, 1e-9) for key in keys])
+        if single_path:
+            return np.log(probabilities)
+        return np.log(probabilities / (1 - probabilities))
 
     def step(level, inner, owners, children):
         parents = [names[node] for node in level.nodes[inner]]
@@ -27,7 +29,7 @@ def decide(taxonomy, conditionals, single_path, threshold=0.5, **options):
 
     rule = Rule(single_path, threshold, **options)
     config = HiDecConfig(beam_size=4)
-    paths = Search(taxonomy, config, rule, 1, step, LexicalScorer(taxonomy, config, None, None)).run()
+    paths = search_paths(taxonomy, config, rule, 1, step, LexicalScorer(taxonomy, config, None, None))
     answers = rule.choose(paths, taxonomy).answers(taxonomy)[0]
     return [(answer["label"], round(answer["score"], 4)) for answer in answers]
 
@@ -75,4 +77,4 @@ def test_ancestor_repair_adds_the_parent_of_an_isolated_node(repair, labels, nod
     paths = model.score_tokens(model.tokenize(["kites"]))
     assert [answer["label"] for answer in model.predict(["kites"])[0]] == labels
     assert model.rule().node_sets(paths, SHOP).nodes.tolist() == nodes
-    assert (paths.scores[paths.nodes == 1] > 0.9) == repair
+    assert (paths.scores[paths.nodes == SHOP.index("Toys")] > 0.9) == repair

@@ -1,64 +1,79 @@
-"""The flat model's paths, from one logit per node. Only numpy is needed."""
+"""The flat model's paths, from one logit per node. Only numpy is needed.
+
+Unless a function says otherwise, its arrays are `[nodes + 1, texts]`, and the last node is the root.
+"""
 
 import warnings
 from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, sigmoid
+from constrained_generation.arrays import Bools, Floats, Ints, sigmoid
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths, along_fixed_routes
 
 MOST_NODES = 4096
-"""A text keeps at most this many nodes for reaching the threshold."""
+"""A text keeps at most this many nodes because of their scores, and then a few runners-up."""
+LOWEST_FLOOR = 0.01
+"""A node with a lower score is kept only as a runner-up, whatever the rule's floor."""
 
 
 def flat_paths(taxonomy: Taxonomy, config: Any, rule: Rule, logits: Floats, may_end: Bools) -> Paths:
-    """`logits` is `[rows, nodes]`. The arrays in this module are `[nodes + 1, rows]`."""
-    logits = np.pad(config.logit_scale * logits.T.astype(np.float64) + config.child_bias, ((0, 1), (0, 0)))
-    below_start = np.ones(logits.shape, bool)
-    if rule.scope is not None:
-        below_start = np.tile(rule.scope.starts == taxonomy.root, (len(logits), 1))
-        below_start[rule.scope.starts, np.arange(logits.shape[1])] = True
-        for layer in taxonomy.layers:
-            below_start[layer] |= below_start[taxonomy.first_parents[layer]]
-    if rule.single_path:
-        sums = np.where(may_end[:, None] & below_start, sum_routes(taxonomy, logits), -np.inf)
-        scores, endings = _one_path(taxonomy, sums)
-    else:
-        scores, endings = _many_paths(taxonomy, logits, config.ancestor_repair)
-        if rule.scope is not None:
-            given = np.maximum(scores[rule.scope.starts, np.arange(logits.shape[1])], 1e-300)
-            scores, endings = np.minimum(scores / given, 1), np.minimum(endings / given, 1)
+    """The paths that `rule` needs.
 
-    eligible, is_last = np.ones(logits.shape, bool), taxonomy.is_leaf
-    if rule.scope is not None:
-        nodes, rows = np.indices(logits.shape).reshape(2, -1)
-        eligible = rule.scope.answerable(rows, nodes).reshape(logits.shape)
-    if rule.max_depth is not None:
-        eligible[taxonomy.levels > rule.max_depth] = False
-        endings = np.where((taxonomy.levels == rule.max_depth)[:, None], scores, endings)
-        is_last = is_last | (taxonomy.levels == rule.max_depth)
-    keep = _worth_keeping(config.beam * taxonomy.depth, rule, scores * eligible, endings * eligible, is_last)
+    Args:
+        logits: `[texts, nodes]`, from the network.
+        may_end: `[nodes + 1]`: where a single path may end.
+    """
+    size = len(logits)
+    limits = rule.limits(taxonomy)
+    logits = config.logit_scale * logits.T.astype(np.float64) + config.child_bias
+    logits = np.pad(logits, ((0, 1), (0, 0)))  # The root's logit is 0.
+    if rule.single_path:
+        is_possible = may_end[:, None] & limits.passes_start(size)
+        log_odds = np.where(is_possible, sum_routes(taxonomy, logits), -np.inf)
+        scores, endings = _single_path_scores(taxonomy, log_odds)
+    else:
+        scores, endings = _multi_path_scores(taxonomy, logits, config.ancestor_repair)
+        _condition_on_starts(taxonomy, limits.starts(size), scores, endings)
+
+    all_nodes = np.arange(len(logits))[:, None]
+    depths = taxonomy.levels[:, None]
+    endings = limits.cut_endings(depths, scores, endings)
+    is_inside = limits.contains(np.arange(size), all_nodes, depths)
+    keep = _worth_keeping(
+        rule,
+        scores=np.where(is_inside, scores, 0.0),
+        endings=np.where(is_inside, endings, 0.0),
+        is_leaf=limits.is_leaf(all_nodes, depths),
+        runners_up=config.beam * taxonomy.depth,
+    )
     keep[taxonomy.root] = True
-    kept = NodeSets(logits.shape[1], *keep.T.nonzero()).with_ancestors(taxonomy, one_route=True)  # For their scores.
-    places = kept.nodes, kept.rows
-    return along_fixed_routes(taxonomy, kept.size, kept.rows, kept.nodes, scores[places], endings[places])
+
+    rows, nodes = keep.T.nonzero()
+    kept = NodeSets(size, rows, nodes).with_ancestors(taxonomy, one_route=True)  # So that ancestors have scores.
+    kept_scores = scores[kept.nodes, kept.rows]
+    kept_endings = endings[kept.nodes, kept.rows]
+    return along_fixed_routes(taxonomy, size, kept.rows, kept.nodes, kept_scores, kept_endings)
 
 
 def sum_routes(taxonomy: Taxonomy, logits: Floats) -> Floats:
-    """The log-odds that the independent sigmoids spell each node's route and nothing else."""
+    """The sum of the logits along each node's fixed route.
+
+    With one independent sigmoid per node, that is the log-odds of exactly this route against no node at all.
+    """
     sums = logits.copy()
     for layer in taxonomy.layers:
         sums[layer] += sums[taxonomy.first_parents[layer]]
     return sums
 
 
-def _one_path(taxonomy: Taxonomy, sums: Floats) -> tuple[Floats, Floats]:
-    """Scores and endings, given that the sigmoids spell one valid path."""
-    endings = np.exp(sums - np.maximum(sums.max(0), -1e300))
+def _single_path_scores(taxonomy: Taxonomy, log_odds: Floats) -> tuple[Floats, Floats]:
+    """Scores and endings. The endings are a softmax over the routes, and a score is their sum in a subtree."""
+    # The two lower bounds give zeros, and not NaN, to a text that has no possible ending.
+    endings = np.exp(log_odds - np.maximum(log_odds.max(0), -1e300))
     endings /= np.maximum(endings.sum(0), 1)
     scores = endings.copy()
     for layer in reversed(taxonomy.layers):
@@ -66,32 +81,51 @@ def _one_path(taxonomy: Taxonomy, sums: Floats) -> tuple[Floats, Floats]:
     return scores, endings
 
 
-def _many_paths(taxonomy: Taxonomy, logits: Floats, repair: bool) -> tuple[Floats, Floats]:
-    """As `_one_path`. Repair raises each node to the best score below it."""
+def _multi_path_scores(taxonomy: Taxonomy, logits: Floats, ancestor_repair: bool) -> tuple[Floats, Floats]:
+    """Scores and endings. A score is the node's sigmoid, and an ending is its lead over its best child.
+
+    `ancestor_repair` raises each node to the best score below it.
+    """
     scores = sigmoid(logits)
     scores[taxonomy.root] = 1
     best_child = np.zeros_like(scores)
     for layer in reversed(taxonomy.layers):
-        if repair:
+        if ancestor_repair:
             scores[layer] = np.maximum(scores[layer], best_child[layer])
         owners, parents = taxonomy.parents_of(layer)
         np.maximum.at(best_child, parents, scores[layer[owners]])
     return scores, np.maximum(scores - best_child, 0)
 
 
-def _worth_keeping(runners_up: int, rule: Rule, scores: Floats, endings: Floats, is_last: Bools) -> Bools:
-    """The nodes that reach the threshold, and the best by each measure."""
+def _condition_on_starts(taxonomy: Taxonomy, starts: Ints, scores: Floats, endings: Floats) -> None:
+    """Divide each text's scores and endings, in place, by the score of its start. `starts` is `[texts]`."""
+    rows = (starts != taxonomy.root).nonzero()[0]
+    start_scores = np.maximum(scores[starts[rows], rows], 1e-300)
+    scores[:, rows] = np.minimum(scores[:, rows] / start_scores, 1)
+    endings[:, rows] = np.minimum(endings[:, rows] / start_scores, 1)
 
-    def best(values: Floats, count: int) -> Bools:
-        marks, count = np.zeros(values.shape, bool), min(count, len(values))
-        np.put_along_axis(marks, np.argpartition(-values, count - 1, axis=0)[:count], True, axis=0)
-        return marks
 
-    keep = scores >= max(rule.floor, 0.01)
+def _worth_keeping(rule: Rule, scores: Floats, endings: Floats, is_leaf: Bools, runners_up: int) -> Bools:
+    """The nodes that reach the rule's floor, and the best by score, by ending, and by ending among the leaves.
+
+    `is_leaf` is `[nodes + 1, 1]`.
+    """
+    keep = scores >= max(rule.floor, LOWEST_FLOOR)
     if keep.sum(0).max() > MOST_NODES:
-        keep &= best(scores, MOST_NODES)
+        keep &= _among_best(scores, MOST_NODES)
         if (scores >= rule.raw_threshold).sum(0).max() > MOST_NODES:
             warnings.warn(f"Some texts have more than {MOST_NODES:,} nodes, and only the best are kept.", stacklevel=3)
-    for values in (scores, endings, endings * is_last[:, None]):
-        keep |= best(values, max(runners_up, (rule.top_k or 0) + 1))
+    count = max(runners_up, (rule.top_k or 0) + 1)  # One of the best may be the root.
+    keep |= _among_best(scores, count)
+    keep |= _among_best(endings, count)
+    keep |= _among_best(np.where(is_leaf, endings, 0.0), count)
     return keep
+
+
+def _among_best(values: Floats, count: int) -> Bools:
+    """Marks each text's `count` highest values."""
+    count = min(count, len(values))
+    best_nodes = np.argpartition(-values, count - 1, axis=0)[:count]
+    marks = np.zeros(values.shape, bool)
+    np.put_along_axis(marks, best_nodes, True, axis=0)
+    return marks

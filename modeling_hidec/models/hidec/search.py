@@ -1,181 +1,180 @@
-"""Recursive hierarchy decoding: all texts' paths grow by one level per step. Only numpy is needed."""
+"""Recursive hierarchy decoding: all texts' paths grow by one level per step. Only numpy is needed.
+
+The three searches differ only in which paths they expand, and in which of the children they keep.
+"""
 
 import warnings
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints, offsets_of, ranks, sigmoid
+from constrained_generation.arrays import Floats, Ints, ranks
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.paths import Paths, ScoredNodes
+from modeling_hidec.models.hidec.expansion import Children, Expansion, Level, SearchTree, Step
+
+__all__ = ["Level", "Step", "search_paths"]
 
 MOST_EXPANSIONS = 1024
-"""An exact search stops after it has expanded this many of a text's paths, plus four for each answer asked for."""
-
-
-class Level(NamedTuple):
-    """Paths of one length. Those that one step adds are sorted by row."""
-
-    rows: Ints
-    nodes: Ints
-    parents: Ints
-    """Positions in the level before."""
-    accepted: Bools
-    """Whether the paper's rule takes every step of the path."""
-    ancestors: Ints
-    """`[paths, depth]`: each ancestor's place among all paths that were expanded, in the order of the steps."""
-    scores: Floats
-    endings: Floats
-    waiting: Bools
-    """Whether the path could be expanded, and has not been."""
-
-
-Step = Callable[[Level, Ints, Ints, Ints], Floats]
-"""(level, the positions to expand, each candidate's parent among these, the candidates) -> the network's logits
-of the candidates, and then of `[END]` under each expanded path."""
+"""A best-first search gives up on a text after expanding this many of its paths, plus some for each answer."""
+EXPANSIONS_PER_ANSWER = 4
 
 
 def search_paths(taxonomy: Taxonomy, config: Any, rule: Rule, size: int, step: Step, scorer: LexicalScorer) -> Paths:
-    return Search(taxonomy, config, rule, size, step, scorer).run()
+    """Score the paths that `rule` needs to answer `size` texts."""
+    tree = SearchTree(taxonomy, rule, size, step, config.logit_scale, scorer)
+    width = max(config.beam, rule.top_k or 0)
+    search: Search
+    if config.paper_rule:
+        search = PaperSearch(tree, rule, width)
+    elif rule.top_k is not None and config.hierarchy_mask:
+        # Without the mask a node sees its siblings, so a level cannot be returned to.
+        search = BestFirstSearch(tree, rule.top_k, width)
+    else:
+        search = BeamSearch(tree, rule, width)
+    search.run()
+    if search.warning:
+        warnings.warn(search.warning, stacklevel=2)
+    return tree.paths()
 
 
-class Search:
-    """Scores the likeliest paths of `size` texts, in sweeps from the top level down.
+class Search(ABC):
+    """A strategy for growing a `SearchTree`, in sweeps from the top level down."""
 
-    A beam search is one sweep, in which a text keeps `beam_size` inner nodes and as many leaves per level. With the
-    rule's `top_k` it is best-first instead: each sweep expands the best paths that still wait at each level, until
-    none can beat the k-th best ending. An ending is never likelier than its path, so that result is exact.
+    tree: SearchTree
+    warning = ""
+    """Set if a bound on the work may have cost an answer."""
 
-    With `paper_rule`, only the children whose conditional probability reaches 0.5 are followed, or on single-path
-    data the likeliest. That, and a decoder without the hierarchy mask, allow only the one sweep.
-    """
+    @abstractmethod
+    def pick(self, level: Level) -> Ints:
+        """The positions of the paths to expand, sorted by text."""
 
-    def __init__(
-        self, taxonomy: Taxonomy, config: Any, rule: Rule, size: int, step: Step, words: LexicalScorer
-    ) -> None:
-        self.taxonomy, self.rule, self.size, self.step = taxonomy, rule, size, step
-        self.config, self.words = config, words
-        self.paper_rule, self.width = config.paper_rule, max(config.beam, rule.top_k or 0)
-        self.exact = rule.top_k is not None and config.hierarchy_mask and not config.paper_rule
-        rows, yes, roots = np.arange(size), np.ones(size, bool), np.full(size, taxonomy.root)
-        none = np.empty((size, 0), np.int64)
-        self.levels = [Level(rows, roots, np.full(size, -1), yes, none, np.ones(size), np.zeros(size), yes.copy())]
-        self.expansions = np.zeros(size, np.int64)
-        self.best = rows[:0], rows[:0], np.zeros(0)
-        """The rows, nodes and endings of each text's `top_k` so far."""
-        self.bars = np.zeros(size)
-        """What a path must beat to join them."""
-        self.cut = ""
+    @abstractmethod
+    def grow(self, expansion: Expansion) -> None:
+        """Add the children that are worth keeping to the tree."""
 
-    def run(self) -> Paths:
-        while self._sweep() and self.exact:
-            self.width = min(2 * self.width, MOST_EXPANSIONS // 8)
-        if self.cut:
-            warnings.warn(self.cut, stacklevel=2)
-        rows, nodes, parents, _, _, scores, endings, _ = zip(*self.levels, strict=True)
-        starts = [0, *offsets_of(np.array([len(own) for own in rows]))]
-        parents = tuple(own + start for own, start in zip(parents, starts, strict=False))
-        return Paths(self.size, *map(np.concatenate, (rows, nodes, parents, scores, endings)))
+    def run(self) -> None:
+        self.sweep()
 
-    def _sweep(self) -> bool:
-        """Whether any path was expanded."""
-        before = self.expansions.sum()
-        for depth, level in enumerate(self.levels):  # The list grows on the way.
-            if len(inner := self._pick(level)):
-                self._expand(depth, inner)
-        return self.expansions.sum() > before
+    def sweep(self) -> bool:
+        """Visit each level once. Returns whether any path was expanded."""
+        before = self.tree.expanded
+        for depth, level in enumerate(self.tree.levels):  # The list grows on the way.
+            inner = self.pick(level)
+            if len(inner):
+                self.grow(self.tree.expand(depth, inner))
+        return self.tree.expanded > before
 
-    def _pick(self, level: Level) -> Ints:
-        rule, rows, scores = self.rule, level.rows, level.scores
-        if self.exact:
-            inner = (level.waiting & (scores > self.bars[rows])).nonzero()[0]
-            spent = self.expansions[rows[inner]] >= MOST_EXPANSIONS + 4 * (rule.top_k or 0)
-            if spent.any():
-                self.cut = "Some texts have so many equally likely paths that their top_k is the best found, not exact."
-            inner = inner[~spent & (ranks(rows[inner], scores[inner]) < self.width)]
-            return inner[np.argsort(rows[inner], kind="stable")]
-        best = np.full(self.size, 0.0 if rule.single_path else 1.0)
-        np.maximum.at(best, rows, scores)
-        return (level.waiting & (scores >= rule.floor * best[rows])).nonzero()[0]
 
-    def _expand(self, depth: int, inner: Ints) -> None:
-        level, rule, scope = self.levels[depth], self.rule, self.rule.scope
-        owners, children = self.taxonomy.children_of(level.nodes[inner])
-        logits = self.config.logit_scale * self.step(level, inner, owners, children).astype(np.float64)
-        logits += self.words.logits(level.rows[inner], level.nodes[inner])
-        decide = _softmax if rule.single_path else _sigmoids
-        go, stop, goes, stops = decide(owners, logits[: len(children)], logits[len(children) :])
-        level.endings[inner] = level.scores[inner] * (stop * stops if self.paper_rule and rule.single_path else stop)
-        level.waiting[inner] = False
+class BeamSearch(Search):
+    """One sweep, in which each text keeps its `width` best inner nodes and as many leaves per level."""
 
-        sources = inner[owners]
-        rows = level.rows[sources]
-        if scope is not None:
-            known = scope.known(rows, children)
-            go, goes = np.where(known, 1.0, go), goes | known
-        scores, accepted = level.scores[sources] * go, level.accepted[sources] & goes
-        is_last = self.taxonomy.is_leaf[children] | (depth + 1 == rule.max_depth)
-        keep = (accepted if self.paper_rule else np.ones_like(accepted)).nonzero()[0]
-        if scope is not None:
-            open_ = scope.passable(rows, children) & (~is_last | scope.answerable(rows, children))
-            keep = keep[open_[keep]]
-        if self.exact:
-            if depth and not rule.leaves_only:
-                self._offer(level.rows[inner], level.nodes[inner], level.endings[inner])
-            last = keep[is_last[keep]]
-            self._offer(rows[last], children[last], scores[last])
-            keep = keep[scores[keep] >= self.bars[rows[keep]]]
-        else:
-            keep = keep[self._in_beam(2 * rows[keep] + is_last[keep], scores[keep])]
+    def __init__(self, tree: SearchTree, rule: Rule, width: int) -> None:
+        self.tree = tree
+        self.rule = rule
+        self.width = width
 
-        ancestors = np.column_stack([level.ancestors[sources[keep]], self.expansions.sum() + owners[keep]])
-        self.expansions += np.bincount(level.rows[inner], minlength=self.size)
-        scores, is_last = scores[keep], is_last[keep]
-        new = Level(
-            rows[keep], children[keep], sources[keep], accepted[keep], ancestors, scores, scores * is_last, ~is_last
-        )
-        if depth + 1 < len(self.levels):
-            self.levels[depth + 1] = Level._make(map(np.concatenate, zip(self.levels[depth + 1], new, strict=True)))
-        else:
-            self.levels.append(new)
+    def pick(self, level: Level) -> Ints:
+        floors: Floats | float = self.rule.floor
+        if self.rule.single_path:
+            best_scores = np.zeros(self.tree.size)
+            np.maximum.at(best_scores, level.rows, level.scores)
+            floors = self.rule.floor * best_scores[level.rows]
+        return (level.waiting & (level.scores >= floors)).nonzero()[0]
 
-    def _in_beam(self, groups: Ints, scores: Floats) -> Bools:
-        kept, rule = ranks(groups, scores) < self.width, self.rule
-        if not rule.single_path and rule.top_k is None and (scores[~kept] >= rule.raw_threshold).any():
-            self.cut = (
+    def grow(self, expansion: Expansion) -> None:
+        children = expansion.children
+        self.tree.grow(expansion, self.in_beam(children, children.is_open.nonzero()[0]))
+
+    def in_beam(self, children: Children, positions: Ints) -> Ints:
+        """Those of the children at `positions` that fit in the beam."""
+        scores = children.scores[positions]
+        beams = 2 * children.rows[positions] + children.is_leaf[positions]  # Each text has two.
+        fits = ranks(beams, scores) < self.width
+        uses_threshold = not self.rule.single_path and self.rule.top_k is None
+        if uses_threshold and (scores[~fits] >= self.rule.raw_threshold).any():
+            self.warning = (
                 f"Some texts have more than {self.width} answers at one level, and only the best are kept. "
                 "Raise the config's beam_size to get them all."
             )
-        return kept
+        return positions[fits]
+
+
+class PaperSearch(BeamSearch):
+    """The paper's rule, within a beam: follow only the children whose conditional probability reaches 0.5.
+
+    On single-path data it follows the likeliest child, and a path ends only where `[END]` is likelier still.
+    """
+
+    def grow(self, expansion: Expansion) -> None:
+        if self.rule.single_path:
+            endings = np.where(expansion.end_accepted, expansion.endings, 0.0)
+            expansion = expansion._replace(endings=endings)
+        children = expansion.children
+        followed = (children.is_open & children.accepted).nonzero()[0]
+        self.tree.grow(expansion, self.in_beam(children, followed))
+
+
+class BestFirstSearch(Search):
+    """Finds each text's `top_k` endings exactly.
+
+    Each sweep expands the `width` best paths that still wait at each level, and the next sweep twice as many.
+    An ending is never likelier than its path, so the search is over when no waiting path beats the k-th ending.
+    """
+
+    def __init__(self, tree: SearchTree, top_k: int, width: int) -> None:
+        self.tree = tree
+        self.top_k = top_k
+        self.width = width
+        self.expansions = np.zeros(tree.size, np.int64)
+        """`[texts]`: how many of each text's paths have been expanded."""
+        self.best = ScoredNodes(np.empty(0, np.int64), np.empty(0, np.int64), np.empty(0))
+        """Each text's `top_k` endings so far."""
+        self.bounds = np.zeros(tree.size)
+        """`[texts]`: each text's k-th best ending, or 0 while it has fewer."""
+
+    def run(self) -> None:
+        while self.sweep():
+            self.width = min(2 * self.width, MOST_EXPANSIONS // 8)
+
+    def pick(self, level: Level) -> Ints:
+        hopeful = (level.waiting & (level.scores > self.bounds[level.rows])).nonzero()[0]
+        rows = level.rows[hopeful]
+        gives_up = self.expansions[rows] >= MOST_EXPANSIONS + EXPANSIONS_PER_ANSWER * self.top_k
+        if gives_up.any():
+            self.warning = "Some texts have so many equally likely paths that their top_k is the best found, not exact."
+        is_among_best = ranks(rows, level.scores[hopeful]) < self.width
+        inner = hopeful[is_among_best & ~gives_up]
+        return inner[np.argsort(level.rows[inner], kind="stable")]
+
+    def grow(self, expansion: Expansion) -> None:
+        self.expansions += np.bincount(expansion.rows, minlength=self.tree.size)
+        if expansion.depth > 0:  # The ending at the root, "no label", is never listed.
+            may_stop = self.tree.limits.may_stop(expansion.rows, expansion.nodes, expansion.depth)
+            self._offer(expansion.rows[may_stop], expansion.nodes[may_stop], expansion.endings[may_stop])
+        children = expansion.children
+        leaves = (children.is_open & children.is_leaf).nonzero()[0]
+        self._offer(children.rows[leaves], children.nodes[leaves], children.scores[leaves])
+        is_hopeful = children.is_open & (children.scores >= self.bounds[children.rows])
+        self.tree.grow(expansion, is_hopeful.nonzero()[0])
 
     def _offer(self, rows: Ints, nodes: Ints, endings: Floats) -> None:
-        """Let these endings compete for the `top_k`, and raise the bars."""
-        fit = endings > self.bars[rows]
-        if self.rule.scope is not None:
-            fit &= self.rule.scope.answerable(rows, nodes)
-        rows, nodes = np.append(self.best[0], rows[fit]), np.append(self.best[1], nodes[fit])
-        endings = np.append(self.best[2], endings[fit])
-        once = (ranks(pair_keys(rows, nodes), endings) == 0).nonzero()[0]
-        places, count = ranks(rows[once], endings[once]), self.rule.top_k or 1
-        kept, last = once[places < count], once[places == count - 1]
-        self.best = rows[kept], nodes[kept], endings[kept]
-        self.bars[rows[last]] = endings[last]
+        """Let some endings compete with the best so far, and raise the bounds. Each array is `[endings]`."""
+        beats_bound = endings > self.bounds[rows]
+        if not beats_bound.any():
+            return
+        rows = np.append(self.best.rows, rows[beats_bound])
+        nodes = np.append(self.best.nodes, nodes[beats_bound])
+        endings = np.append(self.best.scores, endings[beats_bound])
 
-
-def _sigmoids(owners: Ints, child_logits: Floats, end_logits: Floats) -> tuple[Floats, Floats, Bools, Bools]:
-    """The conditional probabilities of the children and of `[END]`, and which of each the paper's rule takes."""
-    return sigmoid(child_logits), sigmoid(end_logits), child_logits >= 0, end_logits >= 0
-
-
-def _softmax(owners: Ints, child_logits: Floats, end_logits: Floats) -> tuple[Floats, Floats, Bools, Bools]:
-    """As `_sigmoids`, where a node's children and its `[END]` exclude each other."""
-    best = end_logits.copy()
-    np.maximum.at(best, owners, child_logits)
-    go, stop = np.exp(child_logits - best[owners]), np.exp(end_logits - best)
-    totals = np.bincount(owners, go, len(stop)) + stop
-    stops = end_logits == best
-    return go / totals[owners], stop / totals, (child_logits == best[owners]) & ~stops[owners], stops
+        # In a graph, only the likeliest path to a node counts.
+        distinct = (ranks(pair_keys(rows, nodes), endings) == 0).nonzero()[0]
+        places = ranks(rows[distinct], endings[distinct])
+        kept = distinct[places < self.top_k]
+        self.best = ScoredNodes(rows[kept], nodes[kept], endings[kept])
+        kth = distinct[places == self.top_k - 1]
+        self.bounds[rows[kth]] = endings[kth]
