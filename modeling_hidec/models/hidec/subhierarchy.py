@@ -8,27 +8,51 @@ from constrained_generation.arrays import Bools, Floats, Ints, ranks
 from constrained_generation.labels.node_sets import NodeSets, pad_rows, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 
-OPEN, CLOSE, END = 1, 2, 3
-"""A node's token is its number. These three tokens come after the root's: `taxonomy.root + OPEN`."""
+# A node's token is its number. The other tokens follow the root's, so `(` is `taxonomy.root + OPEN`.
+OPEN = 1
+CLOSE = 2
+END = 3
 MARKERS = ("[ROOT]", "(", ")", "[END]")
+"""How the root's token and those after it are spelled."""
+
 MAX_ROUTES = 4
 """In a graph, training follows at most this many routes of one length to a node; their number can explode."""
 PAIRS_AT_ONCE = 2048
+"""`label_logits` gathers this many pairs of vectors at a time, which bounds its memory."""
+NO_PATH = -1
+"""Stands where a path's position is expected and there is no such path."""
+
+# The columns of the label biases.
+CHILD_BIAS = 0
+END_BIAS = 1
+
+# The three tokens of a path.
+OPENING_PART = 0
+NODE_PART = 1
+CLOSING_PART = 2
+PARTS = (OPENING_PART, NODE_PART, CLOSING_PART)
 
 
 class SubHierarchy(NamedTuple):
-    """The paths of a batch of texts, each after its parent. The first are the texts' empty paths, at the root."""
+    """The paths of a batch of texts, with one item per path in each array.
+
+    The texts' empty paths, at the root, come first. Every other path comes after its parent.
+    """
 
     rows: Ints
     nodes: Ints
     parents: Ints
-    """The position of the path that is one node shorter, or -1 at the root."""
+    """The position of the path that is one node shorter, or `NO_PATH` at the root."""
     levels: Ints
 
     def extend(self, parents: Ints, nodes: Ints) -> "SubHierarchy":
-        """With one more path for each of `nodes`, below the paths at `parents`."""
-        added = (self.rows[parents], nodes, parents, self.levels[parents] + 1)
-        return SubHierarchy(*(np.concatenate(pair) for pair in zip(self, added, strict=True)))
+        """With one more path for each of `nodes`, below the paths at the positions `parents`."""
+        return SubHierarchy(
+            rows=np.concatenate([self.rows, self.rows[parents]]),
+            nodes=np.concatenate([self.nodes, nodes]),
+            parents=np.concatenate([self.parents, parents]),
+            levels=np.concatenate([self.levels, self.levels[parents] + 1]),
+        )
 
     def tips(self) -> Ints:
         """The positions of the paths that no other continues."""
@@ -41,30 +65,41 @@ class SubHierarchy(NamedTuple):
 
 
 class Targets(NamedTuple):
-    """What the decoder is asked under teacher forcing."""
+    """The choices that the decoder is asked to make under teacher forcing, and the right ones."""
 
     inner: Ints
-    """The positions of the paths that do not end at a leaf."""
+    """`[inner]`: the positions of the paths that do not end at a leaf."""
     rows: Ints
-    """The text of each of these."""
+    """`[inner]`: the text of each."""
     owners: Ints
-    """For each candidate, its parent's position in `inner`."""
+    """`[children]`: each child's parent, as a position in `inner`."""
     children: Ints
+    """`[children]`: all children of the inner paths' nodes."""
     is_gold: Bools
+    """`[children]`: whether each is on the way to a label."""
     stops: Bools
-    """For each of `inner`, whether `[END]` is right."""
+    """`[inner]`: whether `[END]` is right."""
 
 
 class TokenSequence(NamedTuple):
-    """The sub-hierarchy sequences of a batch, one after another."""
+    """The sub-hierarchy sequences of a batch, one after another. The first three arrays are `[tokens]`."""
 
     rows: Ints
     tokens: Ints
     levels: Ints
     visible: Bools
-    """`[tokens, longest sequence]`: which places of its own row's sequence each token attends to."""
+    """`[tokens, longest sequence]`: which places of its own text's sequence each token attends to."""
     anchors: Ints
-    """For each path, the position of its node's own token, or -1 if it was left out."""
+    """`[paths]`: the position of each path's node token, or -1 if the path was left out."""
+
+
+class LabelTerms(NamedTuple):
+    """Dot products of a query and a token's embedding, which add up to logits. Each array is `[terms]`."""
+
+    queries: Ints
+    logits: Ints
+    """The position of the logit that the product is added to."""
+    tokens: Ints
 
 
 def own_tokens(taxonomy: Taxonomy, nodes: Ints) -> Ints:
@@ -72,61 +107,91 @@ def own_tokens(taxonomy: Taxonomy, nodes: Ints) -> Ints:
     return np.array([[taxonomy.root + OPEN, node, taxonomy.root + CLOSE] for node in nodes.tolist()])
 
 
-def label_terms(
-    taxonomy: Taxonomy, pooled_text: bool, nodes: Ints, owners: Ints, children: Ints
-) -> tuple[Ints, Ints, Ints]:
-    """The products that add up to the logits of `children` and of each node's `[END]`: (query, logit, token).
+def label_terms(taxonomy: Taxonomy, pooled_text: bool, nodes: Ints, owners: Ints, children: Ints) -> LabelTerms:
+    """The terms of the logits of `children`, and then of `[END]` under each of `nodes`.
 
-    With `pooled_text`, `[END]` also has the node's own vector: to stop is to fit the node better than a child.
+    Each of `nodes` has one query, and `owners` has each child's parent as a position in `nodes`. With
+    `pooled_text`, `[END]` also gets the node's own embedding: a path stops if the node fits better than a child.
     """
-    own = np.arange(len(nodes))
-    terms = [(owners, np.arange(len(children)), children), (own, len(children) + own, 0 * own + taxonomy.root + END)]
-    queries, logits, tokens = zip(*terms, *[(own, len(children) + own, nodes)] * pooled_text, strict=True)
-    return np.concatenate(queries), np.concatenate(logits), np.concatenate(tokens)
+    node_queries = np.arange(len(nodes))
+    end_logits = len(children) + node_queries
+    terms = [
+        LabelTerms(owners, np.arange(len(children)), children),
+        LabelTerms(node_queries, end_logits, np.full(len(nodes), taxonomy.root + END)),
+    ]
+    if pooled_text:
+        terms.append(LabelTerms(node_queries, end_logits, nodes))
+    return LabelTerms(
+        queries=np.concatenate([part.queries for part in terms]),
+        logits=np.concatenate([part.logits for part in terms]),
+        tokens=np.concatenate([part.tokens for part in terms]),
+    )
 
 
 def label_logits(
     taxonomy: Taxonomy,
     pooled_text: bool,
     labels: Floats,
-    biases: Floats | None,
+    biases: Floats,
     queries: Floats,
     nodes: Ints,
     owners: Ints,
     children: Ints,
 ) -> Floats:
-    """The model's `score_children`, for its two label tables as arrays."""
-    asked, sums, vectors = label_terms(taxonomy, pooled_text, nodes, owners, children)
-    pieces = (slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(asked), PAIRS_AT_ONCE))
-    products = [np.einsum("ij,ij->i", queries[asked[at]], labels[vectors[at]]) for at in pieces]
-    logits = np.bincount(sums, np.concatenate(products)).astype(np.float64, copy=False)
-    return logits if biases is None else logits + np.concatenate([biases[children, 0], biases[nodes, 1]])
+    """The logits that `label_terms` describes, in numpy, for an exported model.
+
+    Args:
+        labels: `[tokens, hidden]`, the label embeddings.
+        biases: `[the taxonomy's nodes + 1, 2]`: each node's bias as a child, and the bias of its `[END]`.
+        queries: `[nodes, hidden]`.
+    """
+    terms = label_terms(taxonomy, pooled_text, nodes, owners, children)
+    products = []
+    for start in range(0, len(terms.queries), PAIRS_AT_ONCE):
+        piece = slice(start, start + PAIRS_AT_ONCE)
+        products.append(np.einsum("ij,ij->i", queries[terms.queries[piece]], labels[terms.tokens[piece]]))
+    logits = np.bincount(terms.logits, np.concatenate(products))
+    return logits + np.concatenate([biases[children, CHILD_BIAS], biases[nodes, END_BIAS]])
 
 
 def roots(taxonomy: Taxonomy, size: int) -> SubHierarchy:
-    return SubHierarchy(np.arange(size), np.full(size, taxonomy.root), np.full(size, -1), np.zeros(size, np.int64))
+    """The empty paths of `size` texts."""
+    return SubHierarchy(
+        rows=np.arange(size),
+        nodes=np.full(size, taxonomy.root),
+        parents=np.full(size, NO_PATH),
+        levels=np.zeros(size, np.int64),
+    )
 
 
 def unfold(taxonomy: Taxonomy, labels: NodeSets, one_route: bool) -> tuple[SubHierarchy, Targets]:
-    """The paths from the root to each text's labels, and the choices along them."""
+    """The paths from the root to each text's labels, and the choices along them.
+
+    With `one_route`, a node in a graph is reached only by its fixed route.
+    """
     gold = labels.deepest(taxonomy).with_ancestors(taxonomy, one_route)
     tree = roots(taxonomy, labels.size)
-    inner, asked, steps = np.arange(labels.size), 0, []
+    inner = np.arange(labels.size)
+    inner_above = 0
+    by_level = []
     while len(inner):
         owners, children = taxonomy.children_of(tree.nodes[inner])
-        sources = inner[owners]
-        is_gold = gold.contains(tree.rows[sources], children)
+        parents = inner[owners]
+        is_gold = gold.contains(tree.rows[parents], children)
         if one_route:
-            is_gold &= taxonomy.first_parents[children] == tree.nodes[sources]
+            is_gold &= taxonomy.first_parents[children] == tree.nodes[parents]
         stops = np.bincount(owners, is_gold, len(inner)) == 0
-        steps.append((inner, tree.rows[inner], asked + owners, children, is_gold, stops))
-        asked += len(inner)
+        by_level.append(Targets(inner, tree.rows[inner], inner_above + owners, children, is_gold, stops))
+        inner_above += len(inner)
 
-        sources, children = sources[is_gold], children[is_gold]
-        followed = ranks(pair_keys(tree.rows[sources], children)) < MAX_ROUTES
-        inner = len(tree.rows) + (~taxonomy.is_leaf[children[followed]]).nonzero()[0]
-        tree = tree.extend(sources[followed], children[followed])
-    return tree, Targets(*(np.concatenate(arrays) for arrays in zip(*steps, strict=True)))
+        followed = is_gold.nonzero()[0]
+        route_numbers = ranks(pair_keys(tree.rows[parents[followed]], children[followed]))
+        followed = followed[route_numbers < MAX_ROUTES]
+        is_inner = ~taxonomy.is_leaf[children[followed]]
+        inner = len(tree.rows) + is_inner.nonzero()[0]
+        tree = tree.extend(parents[followed], children[followed])
+    fields = zip(*by_level, strict=True)
+    return tree, Targets._make(np.concatenate(field) for field in fields)
 
 
 def to_sequence(
@@ -137,36 +202,62 @@ def to_sequence(
     A path's three tokens attend to each other and to those of its ancestors.
 
     Args:
-        shown: For the ablation without the mask: the paths that every token at their level or deeper sees too.
-        included: The positions of the paths to write, which must hold their own ancestors. By default all.
+        shown: `[paths]`, for the ablation without the mask. Every token at a shown path's level or deeper
+            attends to that path too.
+        included: The positions of the paths to write, among which must be their ancestors. By default all.
     """
     count = len(tree.rows)
-    chains = np.full((count, tree.levels.max() + 1), -1)  # Each path's ancestor at each level, itself included.
-    for level in range(chains.shape[1]):
-        here = (tree.levels == level).nonzero()[0]
-        chains[here, :level] = chains[tree.parents[here], :level]
-        chains[here, level] = here
+    lineages = _lineages(tree)
+    token_paths, parts = _in_reading_order(lineages, np.arange(count) if included is None else included)
+    rows = tree.rows[token_paths]
+    levels = tree.levels[token_paths]
+    tokens = np.choose(parts, [taxonomy.root + OPEN, tree.nodes[token_paths], taxonomy.root + CLOSE])
 
-    paths = np.arange(count) if included is None else included
-    owners, parts = np.repeat(paths, 3), np.tile([0, 1, 2], len(paths))
-    keys = np.where((parts == 2)[:, None] & (chains[owners] < 0), count, chains[owners])  # `)` follows the subtree.
-    order = np.lexsort(keys.T[::-1])
-    owners, parts = owners[order], parts[order]
-    rows, levels = tree.rows[owners], tree.levels[owners]
-
-    others = pad_rows(int(rows.max()) + 1, rows, owners, -1)[rows]
-    visible = np.take_along_axis(chains[owners], tree.levels[others], axis=1) == others
+    # `[tokens, longest sequence]`: the path at each place of the token's own sequence.
+    key_paths = pad_rows(int(rows.max()) + 1, rows, token_paths, NO_PATH)[rows]
+    key_levels = tree.levels[key_paths]
+    visible = np.take_along_axis(lineages[token_paths], key_levels, axis=1) == key_paths
     if shown is not None:
-        visible |= (shown & (tree.nodes != taxonomy.root + END))[others] & (tree.levels[others] <= levels[:, None])
+        is_shown = shown & (tree.nodes != taxonomy.root + END)
+        visible |= is_shown[key_paths] & (key_levels <= levels[:, None])
+    visible &= key_paths != NO_PATH
+
+    node_tokens = (parts == NODE_PART).nonzero()[0]
     anchors = np.full(count, -1)
-    anchors[owners[parts == 1]] = (parts == 1).nonzero()[0]
-    tokens = np.choose(parts, [taxonomy.root + OPEN, tree.nodes[owners], taxonomy.root + CLOSE])
-    return TokenSequence(rows, tokens, levels, visible & (others >= 0), anchors)
+    anchors[token_paths[node_tokens]] = node_tokens
+    return TokenSequence(rows, tokens, levels, visible, anchors)
 
 
 def spell(taxonomy: Taxonomy, sequence: TokenSequence) -> list[list[str]]:
     """Each text's sequence as names and markers."""
     spelled: list[list[str]] = [[] for _ in range(sequence.rows.max() + 1)]
     for row, token in zip(sequence.rows.tolist(), sequence.tokens.tolist(), strict=True):
-        spelled[row].append(taxonomy.names[token] if token < taxonomy.root else MARKERS[token - taxonomy.root])
+        if token < taxonomy.root:
+            spelled[row].append(taxonomy.names[token])
+        else:
+            spelled[row].append(MARKERS[token - taxonomy.root])
     return spelled
+
+
+def _lineages(tree: SubHierarchy) -> Ints:
+    """`[paths, levels]`: the positions of each path's ancestors from the root down, its own, and then `NO_PATH`."""
+    level_count = tree.levels.max() + 1
+    lineages = np.full((len(tree.rows), level_count), NO_PATH)
+    for level in range(level_count):
+        paths = (tree.levels == level).nonzero()[0]
+        lineages[paths, :level] = lineages[tree.parents[paths], :level]
+        lineages[paths, level] = paths
+    return lineages
+
+
+def _in_reading_order(lineages: Ints, paths: Ints) -> tuple[Ints, Ints]:
+    """The three tokens of each of `paths` in the order of the sequence: each token's path, and its part of it."""
+    token_paths = np.repeat(paths, len(PARTS))
+    parts = np.tile(PARTS, len(paths))
+    # Sorting by lineage puts a path before its subtree, since `NO_PATH` is below every position.
+    # A `)` belongs after the subtree, so its lineage is filled with a number above every position.
+    keys = lineages[token_paths]
+    is_closing = parts == CLOSING_PART
+    keys[is_closing[:, None] & (keys == NO_PATH)] = len(lineages)
+    order = np.lexsort(keys.T[::-1])
+    return token_paths[order], parts[order]
