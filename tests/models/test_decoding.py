@@ -10,6 +10,7 @@ from torch.nn.functional import scaled_dot_product_attention
 
 from constrained_generation import Taxonomy
 from modeling_hidec import FlatForHierarchicalClassification, HiDecForHierarchicalClassification
+from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, CLOSE, END, END_BIAS, OPEN
 from modeling_hidec.models.tensors import pair_products
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some texts have more")
@@ -21,44 +22,101 @@ VARIANTS = [
 ]
 
 
+class LowRankAdapter(torch.nn.Module):
+    """Wraps a linear layer as LoRA does: `weight` is still the layer's own, and only `forward` adds the new term."""
+
+    def __init__(self, layer, rank=2):
+        super().__init__()
+        self.layer = layer
+        self.down = torch.nn.Linear(layer.in_features, rank, bias=False)
+        self.up = torch.nn.Linear(rank, layer.out_features, bias=False)
+
+    @property
+    def weight(self):
+        return self.layer.weight
+
+    @property
+    def bias(self):
+        return self.layer.bias
+
+    def forward(self, x):
+        return self.layer(x) + self.up(self.down(x))
+
+
 def attend(attention, queries, memory, mask=None):
     """Textbook multi-head attention with this module's weights."""
-    projected = attention.query(attention.norm(queries)), attention.key(memory), attention.value(memory)
-    heads = [x.unflatten(-1, (attention.heads, -1)).transpose(0, 1) for x in projected]
-    return attention.output(scaled_dot_product_attention(*heads, attn_mask=mask).transpose(0, 1).flatten(1))
+
+    def by_head(x):
+        return x.unflatten(-1, (attention.heads, -1)).transpose(0, 1)
+
+    queries = by_head(attention.query(attention.norm(queries)))
+    keys = by_head(attention.key(memory))
+    values = by_head(attention.value(memory))
+    attended = scaled_dot_product_attention(queries, keys, values, attn_mask=mask)
+    return attention.output(attended.transpose(0, 1).flatten(1))
+
+
+def last_node(taxonomy, path):
+    return path[-1] if path else taxonomy.root
 
 
 def children_of(taxonomy, path):
-    return taxonomy.children_of(np.array([path[-1] if path else taxonomy.root]))[1].tolist()
+    _, children = taxonomy.children_of(np.array([last_node(taxonomy, path)]))
+    return children.tolist()
+
+
+def node_states(model, text, paths):
+    """Equations 2 to 7 on a sub-hierarchy: `[paths, hidden]`, the final state of each path's node."""
+    config = model.config
+    root = model.taxonomy.root
+    tokens = []
+    token_paths = []
+    for path in paths:
+        tokens += [root + OPEN, last_node(model.taxonomy, path), root + CLOSE]
+        token_paths += [path, path, path]
+    x = model.label_embeddings.weight[tokens]
+    if config.level_embedding:
+        x = x + model.level_embeddings.weight[[len(path) for path in token_paths]]
+
+    def sees(path, other):
+        if config.hierarchy_mask:
+            return path[: len(other)] == other
+        return len(other) <= len(path)
+
+    def merge(x, update):
+        return x + update if config.residual else update
+
+    mask = torch.tensor([[sees(path, other) for other in token_paths] for path in token_paths])
+    states = model.encoder(torch.tensor(model.tokenize([text]))).last_hidden_state[0]
+    for layer in model.decoder.layers:
+        x = merge(x, attend(layer.hierarchy_attention, x, layer.hierarchy_attention.norm(x), mask))
+        x = merge(x, attend(layer.text_attention, x, states))
+        x = merge(x, layer.feed_forward(x))
+    if config.pooled_text:
+        pooled = torch.nn.functional.normalize(states.mean(0), dim=0)
+        x = pooled + model.decoder_output(x) / x.shape[1] ** 0.5
+    return x[1::3]
 
 
 def conditionals(model, text, paths):
-    """Equations 2 to 9 on a sub-hierarchy: for each inner path, its children's probabilities and last [END]'s."""
-    taxonomy, config, table = model.taxonomy, model.config, model.label_embeddings.weight
-    root = taxonomy.root
-    owners = [path for path in paths for _ in range(3)]
-    x = table[[token for path in paths for token in (root + 1, (root, *path)[-1], root + 2)]]
-    if config.level_embedding:
-        x = x + model.level_embeddings.weight[[len(path) for path in owners]]
-    mask = torch.tensor(
-        [[a[: len(b)] == b if config.hierarchy_mask else len(b) <= len(a) for b in owners] for a in owners]
-    )
-    states = model.encoder(torch.tensor(model.tokenize([text]))).last_hidden_state[0]
-    for layer in model.decoder.layers:
-        x = config.residual * x + attend(layer.hierarchy_attention, x, layer.hierarchy_attention.norm(x), mask)
-        x = config.residual * x + attend(layer.text_attention, x, states)
-        x = config.residual * x + layer.feed_forward(x)
-    if config.pooled_text:
-        x = torch.nn.functional.normalize(states.mean(0), dim=0) + model.decoder_output(x) / x.shape[1] ** 0.5
+    """Equations 8 and 9: for each inner path, the probabilities of its children and then of [END]."""
+    config = model.config
+    table = model.label_embeddings.weight
     result = {}
-    for path, state in zip(paths, x[1::3], strict=True):
-        if children := children_of(taxonomy, path):
-            node = (root, *path)[-1]
-            end = table[root + 3] + config.pooled_text * table[node]
-            logits = config.scale * torch.vstack([table[children], end]) @ state
-            if config.label_bias:
-                logits += torch.hstack([model.label_biases.weight[children, 0], model.label_biases.weight[node, 1]])
-            result[path] = (logits.softmax(0) if config.single_path else logits.sigmoid()).tolist()
+    for path, state in zip(paths, node_states(model, text, paths), strict=True):
+        children = children_of(model.taxonomy, path)
+        if not children:
+            continue
+        node = last_node(model.taxonomy, path)
+        end = table[model.taxonomy.root + END]
+        if config.pooled_text:
+            end = end + table[node]
+        logits = config.scale * torch.vstack([table[children], end]) @ state
+        if config.label_bias:
+            biases = model.label_biases.weight
+            logits += torch.hstack([biases[children, CHILD_BIAS], biases[node, END_BIAS]])
+        probabilities = logits.softmax(0) if config.single_path else logits.sigmoid()
+        result[path] = probabilities.tolist()
     return result
 
 
@@ -75,6 +133,7 @@ def algorithm_1(model, text, follow):
 
 
 def as_dicts(paths):
+    """{path: score} for each text."""
     result = [{} for _ in range(paths.size)]
     routes = []
     for row, node, parent, score in zip(paths.rows, paths.nodes, paths.parents, paths.scores, strict=True):
@@ -96,13 +155,15 @@ def test_a_wide_beam_scores_every_path_as_the_paper_does(seed, case):
 def test_the_papers_rule_grows_the_papers_sub_hierarchy(seed, case):
     settings, single_path, mask = case
     rule = {"paper_rule": True, "threshold": 0.0, "beam_size": 99, "single_path": single_path}
-    model, texts = (
-        random_model(random_taxonomy(seed), seed, hierarchy_mask=mask, **rule, **settings),
-        random_texts(seed),
-    )
+    model = random_model(random_taxonomy(seed), seed, hierarchy_mask=mask, **rule, **settings)
+    texts = random_texts(seed)
+
+    def follow(probability, candidates):
+        return probability == max(candidates) if single_path else probability >= 0.5
+
     found = as_dicts(model.score_tokens(model.tokenize(texts)))
     for text, paths, answers in zip(texts, found, model.predict(texts), strict=True):
-        expected = algorithm_1(model, text, lambda p, others: p == max(others) if single_path else p >= 0.5)
+        expected = algorithm_1(model, text, follow)
         assert paths == pytest.approx(expected, abs=2e-5)
         tips = {path[-1] for path in expected if path and not any(other[:-1] == path for other in expected)}
         assert {model.taxonomy.index(answer["id"]) for answer in answers} == tips
@@ -114,7 +175,8 @@ def test_incremental_and_plain_decoding_agree_under_a_narrow_beam(seed):
     model = random_model(taxonomy, seed, single_path=bool(seed % 2), beam_size=2, **VARIANTS[seed // 3])
     with torch.no_grad():
         text = model.encode(**batch_of(model, random_texts(seed)))
-        fast, plain = (as_dicts(model.head_paths(text, model.rule(), plain)) for plain in (False, True))
+        fast = as_dicts(model.head_paths(text, model.rule(), plain=False))
+        plain = as_dicts(model.head_paths(text, model.rule(), plain=True))
     assert fast == [pytest.approx(row, abs=2e-5) for row in plain]
 
 
@@ -122,29 +184,60 @@ def test_incremental_and_plain_decoding_agree_under_a_narrow_beam(seed):
 def test_the_loss_is_the_papers(single_path, mask):
     taxonomy = Taxonomy.from_paths(["A > B > C", "A > B > D", "A > E", "F > G", "H"])
     model = random_model(taxonomy, single_path=single_path, hierarchy_mask=mask, decoder_layers=2)
-    texts, labels = random_texts(0, 4), [["D"], ["F"], [], ["H"] if single_path else ["H", "B", "G"]]
+    texts = random_texts(0, 4)
+    labels = [["D"], ["F"], [], ["H"] if single_path else ["H", "B", "G"]]
     expected = 0.0
     for text, names in zip(texts, labels, strict=True):
         routes = [tuple(taxonomy.route(taxonomy.names.index(name))) for name in names]
         gold = sorted({(), *(route[: n + 1] for route in routes for n in range(len(route)))})
         for path, probabilities in conditionals(model, text, gold).items():
             truth = [(*path, child) in gold for child in children_of(taxonomy, path)]
-            pairs = zip(probabilities, [*truth, not any(truth)], strict=True)
-            expected -= sum(np.log(p) if right else 0 if single_path else np.log1p(-p) for p, right in pairs)
+            ends_here = not any(truth)
+            for probability, is_right in zip(probabilities, [*truth, ends_here], strict=True):
+                if is_right:
+                    expected -= np.log(probability)
+                elif not single_path:
+                    expected -= np.log1p(-probability)
     assert model(**batch_of(model, texts, labels)).loss.item() == pytest.approx(expected / 4, rel=1e-4)
 
 
 @pytest.mark.parametrize("kind", [HiDecForHierarchicalClassification, FlatForHierarchicalClassification])
 @pytest.mark.parametrize("single_path", [False, True])
 def test_scores_do_not_depend_on_batch_or_padding(kind, single_path):
-    model, texts = random_model(random_taxonomy(1, True, 30), 1, kind, single_path=single_path), random_texts(1, 9)
+    model = random_model(random_taxonomy(1, True, 30), 1, kind, single_path=single_path)
+    texts = random_texts(1, 9)
     for options in ({}, {"top_k": 3}):
         assert_same_answers(model.predict(texts, **options), model.predict(texts, batch_size=1, **options))
 
 
+@pytest.mark.parametrize("single_path", [False, True])
+@pytest.mark.parametrize(
+    "adapted",
+    ["hierarchy_attention.value", "text_attention.query", "text_attention.output", "feed_forward.1"],
+)
+def test_a_text_gets_the_same_answers_alone_as_in_a_batch_also_with_an_adapter(adapted, single_path):
+    model = random_model(random_taxonomy(2, size=30), 2, single_path=single_path)
+    texts = random_texts(2, 4)
+
+    def scores_after_comparing():
+        for options in ({}, {"top_k": 3}):
+            together = model.predict(texts, **options)
+            alone = [model.predict([text], **options)[0] for text in texts]
+            assert_same_answers(alone, together)
+        return [answer["score"] for row in together for answer in row]
+
+    before = scores_after_comparing()
+    layer = model.decoder.layers[0]
+    layer.set_submodule(adapted, LowRankAdapter(layer.get_submodule(adapted)))
+    after = scores_after_comparing()
+    assert after != pytest.approx(before, abs=1e-4), "The adapter must change the scores."
+
+
 def test_all_ways_of_scoring_children_agree():
     model = random_model(Taxonomy.from_paths([[f"a{n}", "b"] for n in range(300)]))
-    queries, owners, children = torch.randn(300, 32), np.arange(300), np.arange(300) * 2 + 1
+    queries = torch.randn(300, 32)
+    owners = np.arange(300)
+    children = np.arange(300) * 2 + 1
     expected = (queries * model.label_embeddings.weight[children]).sum(1)
     for pairs in (np.arange(10), np.arange(200) % 10, np.arange(300)):  # Few, a matrix product, and pair by pair.
         found = pair_products(queries[: pairs.max() + 1], model.label_embeddings, owners[pairs], children[pairs])
@@ -165,9 +258,12 @@ def test_attentions_on_request():
     tokens = output.sequences[0]
     assert " ".join(tokens) == "( [ROOT] ( A ( B ( [END] ) ) ) ( D ( [END] ) ) )"
     assert len(output.attentions) == len(output.cross_attentions) == 2
-    own, cross = output.attentions[-1], output.cross_attentions[-1]
-    assert (own.shape, cross.shape) == ((2, 2, 18, 18), (2, 2, 18, 4))
+    own = output.attentions[-1]
+    cross = output.cross_attentions[-1]
+    assert own.shape == (2, 2, 18, 18)
+    assert cross.shape == (2, 2, 18, 4)
     torch.testing.assert_close(own[0].sum(-1), torch.ones(2, 18))
     assert own[0, :, tokens.index("B"), tokens.index("A")].all()
     assert not own[0, :, tokens.index("B"), tokens.index("D")].any()
-    assert not cross[1, :, :, 2:].any() and not cross[1, :, 6:].any()
+    assert not cross[1, :, :, 2:].any()
+    assert not cross[1, :, 6:].any()

@@ -14,7 +14,9 @@ CHAIN = Taxonomy.from_edges([(f"n{number}", f"n{number + 1}") for number in rang
 
 @pytest.mark.parametrize("taxonomy", [WIDE, CHAIN], ids=["wide", "deep"])
 def test_a_wide_node_and_a_long_chain_train_and_predict(taxonomy):
-    model, texts, last = random_model(taxonomy, single_path=True), random_texts(0, 2), taxonomy.ids[-1]
+    model = random_model(taxonomy, single_path=True)
+    texts = random_texts(0, 2)
+    last = taxonomy.ids[-1]
     assert torch.isfinite(model.train()(**batch_of(model, texts, [[last]] * 2)).loss)
     assert [row[0]["id"] for row in model.predict(texts, allow=last)] == [last] * 2
     assert [len(row) for row in model.predict(texts, top_k=3)] == [3, 3]
@@ -24,14 +26,14 @@ def test_a_model_that_wants_every_child_keeps_only_its_beam():
     model = random_model(WIDE, threshold=0.0)
     with pytest.warns(UserWarning, match="more than 16 answers"):
         assert len(model.predict(["kites"])[0]) == 16
+    flat_model = random_model(WIDE, kind=FlatForHierarchicalClassification, threshold=0.1)
     with pytest.warns(UserWarning, match="more than 4,096 nodes"):
-        assert len(random_model(WIDE, kind=FlatForHierarchicalClassification, threshold=0.1).predict(["a"])[0]) < 4200
+        assert len(flat_model.predict(["a"])[0]) < 4200
 
 
 def test_an_exact_search_that_gives_up_says_so(monkeypatch):
     monkeypatch.setattr(search, "MOST_EXPANSIONS", 8)
-    model = random_model(
-        Taxonomy.from_paths([[f"a{n}", f"b{m}"] for n in range(60) for m in range(9)]), single_path=True, scale=0.01
-    )
+    taxonomy = Taxonomy.from_paths([[f"a{n}", f"b{m}"] for n in range(60) for m in range(9)])
+    model = random_model(taxonomy, single_path=True, scale=0.01)
     with pytest.warns(UserWarning, match="not exact"):
         assert len(model.predict(["kites"], top_k=2)[0]) == 2

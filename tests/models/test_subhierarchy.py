@@ -11,8 +11,10 @@ FIGURE_1 = Taxonomy.from_paths(["A > D > H", "A > D > I", "A > E", "B > F", "B >
 
 def sequence_of(taxonomy, *rows, one_route=False, mask=True):
     labels = NodeSets.from_lists([[taxonomy.names.index(name) for name in row] for row in rows])
-    tree = unfold(taxonomy, labels, one_route)[0].with_ends(taxonomy)
-    return to_sequence(taxonomy, tree, None if mask else np.ones(len(tree.rows), bool))
+    tree, _ = unfold(taxonomy, labels, one_route)
+    tree = tree.with_ends(taxonomy)
+    shown = None if mask else np.ones(len(tree.rows), bool)
+    return to_sequence(taxonomy, tree, shown)
 
 
 def seen_by(sequence, name):
@@ -40,7 +42,8 @@ def test_without_the_mask_a_node_sees_siblings_but_nothing_deeper():
 
 
 def test_candidates_are_the_children_and_end_of_inner_nodes():
-    tree, targets = unfold(FIGURE_1, NodeSets.from_lists([[FIGURE_1.index("C"), FIGURE_1.index("B > F")]]), False)
+    labels = NodeSets.from_lists([[FIGURE_1.index("C"), FIGURE_1.index("B > F")]])
+    tree, targets = unfold(FIGURE_1, labels, one_route=False)
     assert tree.nodes[targets.inner].tolist() == [FIGURE_1.root, FIGURE_1.index("B"), FIGURE_1.index("C")]
     assert "".join(FIGURE_1.names[child] for child in targets.children) == "ABCFGJ"
     assert targets.is_gold.tolist() == [False, True, True, True, False, False]
@@ -52,7 +55,8 @@ def test_leaf_only_labels_and_full_paths_give_identical_targets(seed):
     taxonomy = random_taxonomy(seed, graph=seed % 2)
     leaves = NodeSets.from_lists([[leaf] for leaf in taxonomy.is_leaf.nonzero()[0]])
     for one_route in (False, True):
-        short, full = (unfold(taxonomy, labels, one_route) for labels in (leaves, leaves.with_ancestors(taxonomy)))
+        short = unfold(taxonomy, leaves, one_route)
+        full = unfold(taxonomy, leaves.with_ancestors(taxonomy), one_route)
         np.testing.assert_equal(short, full)
 
 
@@ -64,6 +68,6 @@ def test_a_graph_unfolds_into_all_routes_or_the_fixed_one():
 
 def test_the_routes_through_a_ladder_do_not_explode():
     ladder = Taxonomy.from_edges([(f"{a}{n}", f"{b}{n + 1}") for n in range(40) for a in "ab" for b in "ab"])
-    tree, _ = unfold(ladder, NodeSets.from_lists([[ladder.index("a40")]]), False)
+    tree, _ = unfold(ladder, NodeSets.from_lists([[ladder.index("a40")]]), one_route=False)
     assert ladder.index("a40") in tree.nodes
     assert len(tree.nodes) < 400
