@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+from modeling_hidec.models.tensors import CalibrationFeatures
 from scipy.special import expit
 from scipy.stats import binom
 from sklearn.metrics import average_precision_score
@@ -19,7 +20,6 @@ from modeling_hidec.evaluation.answers import answer_scores
 from modeling_hidec.inference import promise
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import along_fixed_routes
-from modeling_hidec.models.tensors import CalibrationFeatures
 from modeling_hidec.training import calibration
 from modeling_hidec.training.calibration import fit_calibration, fit_curve, fit_weights, gather_evidence
 from modeling_hidec.training.corpus import Corpus
