@@ -5,68 +5,102 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import quoted
 from constrained_generation.files.text import clean
 
-LEVEL_WORDS = {"level", "lvl", "lv", "l", "cat", "category", "tier", "ebene", "stufe", "kategorie", "niveau", "nivel"}
-_LONGEST = 60
+_LEVEL_WORDS = {
+    *["level", "lvl", "lv", "l", "cat", "category", "tier"],
+    *["ebene", "stufe", "kategorie", "niveau", "nivel"],
+}
+_LONGEST_NAME = 60
+_MOST_LISTED = 20
+"""Columns that an error lists."""
 _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
-_RANKED = re.compile(
-    r"(?:main|top|primary|product)?((?:sub)*)(category|cat|class|topic|type|domain|group|genre)(name)?"
+_LEVEL_BY_PREFIX = re.compile(
+    r"(?:main|top|primary|product)?"
+    r"(?P<subs>(?:sub)*)"
+    r"(?P<noun>category|cat|class|topic|type|domain|group|genre)"
+    r"(?:name)?"
 )
+"""`Category`, `Subcategory`, `Sub-subcategory`: each `sub` is one level down."""
+
+
+class Level(NamedTuple):
+    family: tuple[str, ...]
+    """What the names of the columns of one path share: ("cat", "code") for `Cat2 code`."""
+    number: int
 
 
 @lru_cache(4096)
 def words_of(name: str) -> tuple[str, ...]:
-    """`parentId`, `Parent ID` and `parent_id` all give ("parent", "id"). A long text is no column's name."""
-    if len(name) > _LONGEST or ">" in name or "\t" in name:
+    """`parentId`, `Parent ID` and `parent_id` all give ("parent", "id").
+
+    A long text or a path is no column's name, and gives no words.
+    """
+    if len(name) > _LONGEST_NAME or ">" in name or "\t" in name:
         return ()
     return tuple(word.casefold() for word in _WORD_BREAK.split(clean(name)) if word)
 
 
 def key_of(name: str) -> str:
+    """The name in lower case, without spaces and punctuation."""
     return "".join(words_of(name))
 
 
-def level_of(name: str) -> tuple[tuple[str, ...], int] | None:
-    """(The other words, the level's number) of a name such as `Level 2`, `l2`, `Cat2 code` or `Subcategory`."""
+def level_of(name: str) -> Level | None:
+    """The level that a name such as `Level 2`, `l2`, `Cat2 code` or `Subcategory` stands for."""
     words = words_of(name)
     numbers = [word for word in words if word.isdecimal()]
-    others = tuple(word for word in words if not word.isdecimal())
-    if len(numbers) == 1 and len(numbers[0]) < 3 and len(others) < 4 and LEVEL_WORDS.intersection(others):
-        return others, int(numbers[0])
-    if ranked := _RANKED.fullmatch("".join(words)):
-        return (ranked[2], ""), len(ranked[1]) // 3
+    other_words = tuple(word for word in words if not word.isdecimal())
+    has_one_small_number = len(numbers) == 1 and len(numbers[0]) < 3
+    if has_one_small_number and len(other_words) < 4 and _LEVEL_WORDS.intersection(other_words):
+        return Level(other_words, int(numbers[0]))
+    if match := _LEVEL_BY_PREFIX.fullmatch("".join(words)):
+        # The empty word keeps `Category` out of the family of `Category 1`.
+        return Level((match["noun"], ""), match["subs"].count("sub"))
     return None
 
 
 def level_groups(columns: Sequence[str]) -> list[list[str]]:
-    """Each family of two or more level columns, from the top level down. Families of names come before those of ids."""
+    """Each family of two or more level columns, from the top level down.
+
+    Families of names come before those of ids, and then deeper ones first.
+    """
     families: dict[tuple[str, ...], dict[int, str]] = defaultdict(dict)
     for column in columns:
-        if (level := level_of(column)) and "predicted" not in level[0]:
-            families[level[0]].setdefault(level[1], column)
-    groups = [[levels[number] for number in sorted(levels)] for levels in families.values() if len(levels) > 1]
+        level = level_of(column)
+        if level is not None and "predicted" not in level.family:
+            families[level.family].setdefault(level.number, column)
+    groups = []
+    for by_number in families.values():
+        if len(by_number) > 1:
+            groups.append([by_number[number] for number in sorted(by_number)])
     return sorted(groups, key=lambda group: (holds_ids(group[0]), -len(group)))
 
 
 def holds_ids(column: str) -> bool:
-    return bool({"id", "code"}.intersection(words_of(column)))
+    words = words_of(column)
+    return "id" in words or "code" in words
 
 
 def find_columns(wanted: str | Sequence[str], columns: Sequence[str], flag: str) -> list[str]:
     """The columns that an option names: one, a list, or several with commas between them."""
-
-    def matches(name: str) -> list[str]:
-        same = [column for column in columns if column == clean(name)]
-        return same or [column for column in columns if key_of(name) and key_of(column) == key_of(name)]
-
     if isinstance(wanted, str):
-        wanted = [wanted] if wanted in columns or "," not in wanted else wanted.split(",")
-    for name in wanted:
-        if len(matches(name)) != 1:
-            listed = difflib.get_close_matches(name, columns, 1) if len(columns) > 20 else []
-            raise HidecError(f"there is no column {name!r}. Give {flag} one of {quoted(listed + list(columns), 20)}.")
-    return [matches(name)[0] for name in wanted]
+        wanted = [wanted] if wanted in columns else wanted.split(",")
+    return [_find_column(name, columns, flag) for name in wanted]
+
+
+def _find_column(name: str, columns: Sequence[str], flag: str) -> str:
+    """The column with this very name, or else the only one that differs in case or punctuation."""
+    matches = [column for column in columns if column == clean(name)]
+    if not matches and key_of(name):
+        matches = [column for column in columns if key_of(column) == key_of(name)]
+    if len(matches) == 1:
+        return matches[0]
+    listed = list(columns)
+    if len(columns) > _MOST_LISTED:
+        listed = difflib.get_close_matches(name, columns, n=1) + listed
+    raise HidecError(f"there is no column {name!r}. Give {flag} one of {quoted(listed, _MOST_LISTED)}.")

@@ -3,8 +3,9 @@
 from constrained_generation.errors import HidecError
 
 MAX_BYTES = 2**30
-"""Of a file that is read whole, after unpacking."""
+"""The unpacked size of a file that is read whole."""
 MAX_NODES = 10_000_000
+"""Nodes in a taxonomy."""
 MAX_CELL = 2**24
 """Characters in a cell, or in a line."""
 MAX_NESTING = 500

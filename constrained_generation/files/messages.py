@@ -7,6 +7,8 @@ from itertools import islice
 
 from constrained_generation.errors import HidecError
 
+EMPTY_FILE = "the file is empty. Check that it was saved or copied whole."
+
 
 def warn(message: str) -> None:
     warnings.warn(message, stacklevel=2)
@@ -14,21 +16,26 @@ def warn(message: str) -> None:
 
 def some(items: Collection[object], most: int = 5) -> str:
     """The first few items, and how many more there are."""
-    return ", ".join(map(str, islice(items, most))) + (f" and {len(items) - most:,} more" if len(items) > most else "")
+    shown = ", ".join(map(str, islice(items, most)))
+    if len(items) > most:
+        return f"{shown} and {len(items) - most:,} more"
+    return shown
 
 
 def quoted(texts: Collection[str], most: int = 5) -> str:
+    """Like `some`, with each text in quotes and cut to 80 characters."""
     return some([f"{text!r:.80}" for text in texts], most)
 
 
 @contextmanager
 def naming(place: object) -> Iterator[None]:
-    """Errors raised inside begin with `place`, a file or a row."""
+    """Make the errors that are raised inside begin with `place`, a file or a row."""
     try:
         yield
     except HidecError as error:
         message = str(error)
         if message.startswith((f"{place}, ", f"{place} has ")):
             raise
-        joint = ", " if message.startswith(("line ", "row ", "item ")) else ": "
-        raise HidecError(f"{place}{joint}{message}") from error.__cause__
+        starts_with_position = message.startswith(("line ", "row ", "item "))
+        separator = ", " if starts_with_position else ": "
+        raise HidecError(f"{place}{separator}{message}") from error.__cause__

@@ -3,95 +3,165 @@
 import re
 from collections.abc import Sequence
 
-from constrained_generation.files.grid import Known, Row, count_known, header_position
+from constrained_generation.files.grid import IsKnown, Row, count_known, header_position
 from constrained_generation.files.headers import key_of
 from constrained_generation.labels.path_text import SEPARATOR
-from constrained_generation.readers.outline import BULLET, HEADING, NUMBERED
+from constrained_generation.readers.lines import indentation, is_comment
+from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.outline import BULLET, NUMBERED, is_subheading
+from constrained_generation.readers.rdf import XML_START
 from constrained_generation.readers.roles import is_plain_column_name
 from constrained_generation.readers.separators import detect_separator
-from constrained_generation.readers.skos import XML_START
 
-_JSON = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
-_TURTLE = re.compile(r"\s*(@prefix\s|@base\s|(PREFIX|BASE)\s.*<|<\w+:[^\s>]*>(\s+(a\s|<|\w*:)|\s*$))", re.IGNORECASE)
-_YAML_KEY = re.compile(r"\s*(?:- +)?([^\t]+?):(\s*$|\s+#|\s+[\[{&*|]|\s)")
-_ONE_COLUMN = {"path", "paths", "fullpath", "categorypath", "category", "name", "label", "breadcrumb"}
-
-
-def is_comment(line: str) -> bool:
-    """`#1 sellers` is a name."""
-    return line.startswith("#") and (not line[1:2].isalnum() or (":" in line and ">" not in line))
+_JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
+_TURTLE_START = re.compile(
+    r"\s*(@prefix\s|@base\s|(PREFIX|BASE)\s.*<|<\w+:[^\s>]*>(\s+(a\s|<|\w*:)|\s*$))",
+    re.IGNORECASE,
+)
+_YAML_KEY = re.compile(r"\s*(?:- +)?(?P<key>[^\t]+?):(?P<after>\s*$|\s+#|\s+[\[{&*|]|\s)")
+"""`after` is a single space only if plain text follows the colon, as in `Note: misc`."""
+_YAML_STARTS = ("- ", "---", "%YAML", "{", "[")
+_YAML_FILE_NAME = re.compile(r"\.ya?ml(\.gz)?$", re.IGNORECASE)
+_CSV_FILE_NAME = re.compile(r"\.csv(\.gz)?$", re.IGNORECASE)
+_CODE = re.compile(r"[A-Z]*\d[\w.-]*")
+_SINGLE_COLUMN_HEADERS = {
+    *["path", "paths", "fullpath", "categorypath", "breadcrumb"],
+    *["category", "name", "label"],
+}
 
 
 def detect_syntax(head: str, file_name: str) -> str | None:
-    """The forms that have a grammar. The file's name settles only what its content leaves open."""
+    """One of "json", "skos", "obo" and "yaml", or None for plain text. `head` is the file's start."""
     lines = [line for line in head.split("\n") if line.strip() and not is_comment(line.lstrip())]
     if not lines:
         return None
-    if _JSON.match(lines[0]) or (lines[0].startswith(("//", "/*")) and any(map(_JSON.match, lines[1:5]))):
+    if _is_json(lines):
         return "json"
-    if _TURTLE.match(lines[0]) or XML_START.match(head):
+    if _TURTLE_START.match(lines[0]) or XML_START.match(head):
         return "skos"
     if lines[0].startswith("format-version:") or any(line.strip() == "[Term]" for line in lines):
         return "obo"
-    keys = [key for line in lines if (key := _YAML_KEY.match(line))]
-    opens_blocks = any(key[2] != " " or is_plain_column_name(key[1]) for key in keys)
-    starts_so = lines[0].startswith(("- ", "---", "%YAML", "{", "[")) or _YAML_KEY.match(lines[0])
-    shaped = sum(bool(line[0] == " " or line.startswith("- ") or _YAML_KEY.match(line)) for line in lines)
-    is_plain_below = any(line[0] == " " for line in lines) and len(keys) < len(lines) and "- " not in head
-    if lines[0].strip() == "---" or (starts_so and opens_blocks and shaped == len(lines) and not is_plain_below):
+    if _is_yaml(lines, head, file_name):
         return "yaml"
-    is_named = re.search(r"\.ya?ml(\.gz)?$", file_name, re.IGNORECASE)
-    return "yaml" if is_named and (keys or not any(line[0] == " " for line in lines)) and starts_so else None
+    return None
 
 
-def has_header(sample: Sequence[Row], known: Known) -> bool:
-    """A header's names come nowhere else in the table, while a node called `Name` has children or a parent."""
-    start = header_position(sample, known)
-    cells = [cell.strip() for cell in sample[start][1] if cell.strip()]
-    others = {cell.strip() for at, (_, row) in enumerate(sample) if at != start for cell in row}
-    if len(cells) == 1:
-        is_parent = any(cell.startswith(cells[0] + SEPARATOR) for cell in others)
-        return start == 0 and key_of(cells[0]) in _ONE_COLUMN and not is_parent and len(sample[0][1]) == 1
-    fresh = [cell for cell in cells if cell not in others]
-    plain, names = count_known(fresh, is_plain_column_name), count_known(fresh, known)
-    return plain > 1 or (len(fresh) == len(cells) and plain > 0 and (start == 0 or names > 1))
+def _is_json(lines: Sequence[str]) -> bool:
+    """JSON below a comment counts too, so that its error speaks of JSON."""
+    if lines[0].startswith(("//", "/*")):
+        return any(map(_JSON_START.match, lines[1:5]))
+    return bool(_JSON_START.match(lines[0]))
 
 
-def detect_layout(lines: Sequence[str], delimiter: str, file_name: str) -> str:
-    """For text without a header: "outline", "numbered", "cells" or "paths"."""
-    has_headings = any(line.startswith("##") and HEADING.match(line) for line in lines)
-    lines = [line for line in lines if line.strip() and not is_comment(line)]
-    paths = sum(SEPARATOR in line for line in lines)
-    if paths * 3 >= len(lines) > 0 or (paths and not any("\t" in line or line[0] == " " for line in lines)):
+def _is_yaml(lines: Sequence[str], head: str, file_name: str) -> bool:
+    """Many outlines are valid YAML too. The file's name settles only what its content leaves open."""
+    if lines[0].strip() == "---":
+        return True
+    if not lines[0].startswith(_YAML_STARTS) and not _YAML_KEY.match(lines[0]):
+        return False
+    keys = [match for line in lines if (match := _YAML_KEY.match(line))]
+    has_indents = any(line.startswith(" ") for line in lines)
+    if _YAML_FILE_NAME.search(file_name) and (keys or not has_indents):
+        return True
+
+    has_sure_key = any(match["after"] != " " or is_plain_column_name(match["key"]) for match in keys)
+    all_lines_fit = all(line.startswith((" ", "- ")) or _YAML_KEY.match(line) for line in lines)
+    is_outline_with_colons = has_indents and len(keys) < len(lines) and "- " not in head
+    return has_sure_key and all_lines_fit and not is_outline_with_colons
+
+
+def expects_header(sample: Sequence[Row], is_known: IsKnown, options: TaxonomyOptions) -> bool:
+    """Whether the table that starts with `sample` has a header, by the options or by its content."""
+    if options.form is not None:
+        return options.form == "table"
+    return bool(options.columns) or _has_header(sample, is_known)
+
+
+def _has_header(sample: Sequence[Row], is_known: IsKnown) -> bool:
+    """A header's names come nowhere else in the table, unlike a node that is called `Name`."""
+    position = header_position(sample, is_known)
+    rows = [cells for _, cells in sample]
+    header = rows.pop(position)
+    names = [cell.strip() for cell in header if cell.strip()]
+    other_cells = {cell.strip() for cells in rows for cell in cells}
+    if len(names) == 1:
+        [name] = names
+        is_alone_on_top = position == 0 and len(header) == 1
+        has_children = any(cell.startswith(name + SEPARATOR) for cell in other_cells)
+        return is_alone_on_top and key_of(name) in _SINGLE_COLUMN_HEADERS and not has_children
+
+    unique_names = [name for name in names if name not in other_cells]
+    plain_count = count_known(unique_names, is_plain_column_name)
+    if plain_count > 1:
+        return True
+    if plain_count == 0 or len(unique_names) < len(names):
+        return False
+    return position == 0 or count_known(unique_names, is_known) > 1
+
+
+def detect_layout(sample: Sequence[str], delimiter: str, file_name: str) -> str:
+    """How the lines of a text without a header hold their nodes.
+
+    Returns:
+        "paths" for `A > B`, "outline" for indented names, "numbered" for `1.2 Name`, or "cells"
+        for rows that `delimiter` splits.
+    """
+    lines = [line for line in sample if line.strip() and not is_comment(line)]
+    if _are_paths(lines):
         return "paths"
     if any("\t" in line.strip() for line in lines):
         return "cells"
-    indents = {line[: len(line) - len(line.lstrip())] for line in lines}
-    if has_headings or len(indents) > 1 or all(map(BULLET.match, lines)):
+    indents = set(map(indentation, lines))
+    if any(map(is_subheading, sample)) or len(indents) > 1 or all(map(BULLET.match, lines)):
         return "outline"
-    numbered = [match for line in lines if (match := NUMBERED.fullmatch(line.strip()))]
     if any(">" in line for line in lines):
         return "paths"
     if delimiter == " ":
         return "cells"
-    if len({match[1] for match in numbered}) == len(lines):
-        return "numbered" if detect_separator([match[2] for match in numbered]) == SEPARATOR else "paths"
-    is_named = re.search(r"\.csv(\.gz)?$", file_name, re.IGNORECASE) and any(delimiter in line for line in lines)
-    return "cells" if is_named or _count_split(lines, delimiter) * 2 > len(lines) else "paths"
+
+    numbered = [match for line in lines if (match := NUMBERED.fullmatch(line.strip()))]
+    if len({match["number"] for match in numbered}) == len(lines):
+        names = [match["name"] for match in numbered]
+        has_other_separator = detect_separator(names) != SEPARATOR
+        return "paths" if has_other_separator else "numbered"
+
+    if _CSV_FILE_NAME.search(file_name) and any(delimiter in line for line in lines):
+        return "cells"
+    if _count_split_lines(lines, delimiter) * 2 > len(lines):
+        return "cells"
+    return "paths"
 
 
-def detect_delimiter(lines: Sequence[str]) -> str:
-    """For text without a header, whose rows may differ in length."""
-    lines = [line.strip() for line in lines if not is_comment(line)]
+def _are_paths(lines: Sequence[str]) -> bool:
+    """A third of the lines hold ` > `, or some do and none has a tab or an indent."""
+    paths = sum(SEPARATOR in line for line in lines)
+    if not paths:
+        return False
+    if paths * 3 >= len(lines):
+        return True
+    return not any("\t" in line or line.startswith(" ") for line in lines)
+
+
+def detect_delimiter(sample: Sequence[str]) -> str:
+    """The delimiter of a text without a header, whose rows may differ in length."""
+    lines = [line.strip() for line in sample if not is_comment(line)]
     if any("\t" in line for line in lines):
         return "\t"
-    pairs = [line.split() for line in lines]
-    are_codes = all(len(pair) == 2 and re.fullmatch(r"[A-Z]*\d[\w.-]*", word) for pair in pairs for word in pair)
-    if are_codes and {first for first, _ in pairs} & {second for _, second in pairs}:
+    if _are_edges_between_codes([line.split() for line in lines]):
         return " "
-    return max(";,", key=lambda delimiter: _count_split(lines, delimiter))
+    return max([";", ","], key=lambda delimiter: _count_split_lines(lines, delimiter))
 
 
-def _count_split(lines: Sequence[str], delimiter: str) -> int:
-    """Within a name, a space follows a comma."""
+def _are_edges_between_codes(rows: Sequence[list[str]]) -> bool:
+    """Whether each row is two codes, and some code is both a parent and a child."""
+    for words in rows:
+        if len(words) != 2 or not all(map(_CODE.fullmatch, words)):
+            return False
+    parents = {parent for parent, _ in rows}
+    children = {child for _, child in rows}
+    return bool(parents & children)
+
+
+def _count_split_lines(lines: Sequence[str], delimiter: str) -> int:
+    """The lines with a delimiter that no space follows. A space would suggest a comma within a name."""
     return sum(line.count(delimiter) > line.count(delimiter + " ") for line in lines)

@@ -7,9 +7,11 @@ from constrained_generation.readers.nodes import Nodes
 
 
 def read_edges(rows: Iterable[Sequence[str]]) -> Taxonomy:
+    """Empty cells are passed over, but each row must have a name. A node's name is its id."""
     nodes = Nodes()
     for cells in rows:
-        parent, *children = map(nodes.add, filter(None, cells))
-        for child in children:
-            nodes.link(parent, child)
+        names = filter(None, cells)
+        parent = nodes.add(next(names))
+        for name in names:
+            nodes.link(parent, nodes.add(name))
     return nodes.build(drop_root=True)

@@ -4,7 +4,8 @@ from functools import lru_cache
 
 from constrained_generation.files.headers import level_of, words_of
 
-_WORDS = {
+# A name that fits several roles has the first.
+_WORDS_BY_ROLE = {
     "parent": "parent parents parentid parentcode pid broader superclass supercategory oberbegriff oberkategorie padre",
     "children": "children subcategories subclasses subtopics narrower",
     "path": "path paths breadcrumb breadcrumbs fullname hierarchy pfad",
@@ -14,21 +15,29 @@ _WORDS = {
     "code": "code codes notation number nr nummer código codigo codice schlüssel",
     "name": "name title label preflabel term text category bezeichnung titel nom libellé intitulé nombre nome naam",
     "child": "child",
-    "depth": "level depth",
 }
-_ROLES = {role: frozenset(words.split()) for role, words in _WORDS.items()}
+_ROLES = {role: frozenset(words.split()) for role, words in _WORDS_BY_ROLE.items()}
+_DEPTH_WORDS = frozenset({"level", "depth"})
+_ROLE_WORDS = _DEPTH_WORDS.union(*_ROLES.values())
 
 
 @lru_cache(4096)
 def role_of(name: str) -> str | None:
-    """The first role that fits, so that `parent_id` is a parent, and `category_id` an id."""
+    """A key of `_ROLES`, "depth" or None. `parent_id` is a parent, and `category_id` an id."""
     words = words_of(name)
     if not words or len(words) > 4:
         return None
-    if "".join(words) in _ROLES["depth"] or words[-1] in _ROLES["depth"]:
+    joined = "".join(words)
+    last_word = words[-1]
+    if joined in _DEPTH_WORDS or last_word in _DEPTH_WORDS:
         return "depth"
-    spellings = {*words, "".join(words), "code" if words[-1].endswith("code") and len(words[-1]) < 10 else ""}
-    return next((role for role, known in _ROLES.items() if role != "depth" and spellings & known), None)
+    spellings = {*words, joined}
+    if last_word.endswith("code") and len(last_word) < 10:  # Such as `hscode`.
+        spellings.add("code")
+    for role, role_words in _ROLES.items():
+        if spellings & role_words:
+            return role
+    return None
 
 
 def is_column_name(cell: str) -> bool:
@@ -36,9 +45,10 @@ def is_column_name(cell: str) -> bool:
 
 
 def is_plain_column_name(cell: str) -> bool:
-    """Unlike `Number theory` or `Child care`, it would hardly be a node's name."""
+    """Whether the cell is a column's name and hardly a node's, unlike `Number theory` or `Child care`."""
+    if not is_column_name(cell):
+        return False
+    if "_" in cell or level_of(cell) is not None:
+        return True
     words = words_of(cell)
-    has_role = [any(word in known for known in _ROLES.values()) for word in words]
-    return is_column_name(cell) and (
-        all(has_role) or "_" in cell or level_of(cell) is not None or words[-1] in ("id", "code")
-    )
+    return words[-1] in ("id", "code") or _ROLE_WORDS.issuperset(words)

@@ -2,18 +2,32 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
+from typing import NamedTuple
 
 from constrained_generation.files.limits import MAX_NESTING
 from constrained_generation.files.messages import quoted, warn
 from constrained_generation.labels.path_text import SEPARATOR, split_path
 
-PATH_SEPARATORS = ("->", "=>", ">>", ">", "→", "»", "›", "::", " / ", "|", "/", "\\", " - ", ":")
+_RARE_IN_NAMES = ("->", "=>", ">>", ">", "→", "»", "›", "::")
+_COMMON_IN_NAMES = (" / ", "|", "/", "\\", " - ", ":")
+PATH_SEPARATORS = _RARE_IN_NAMES + _COMMON_IN_NAMES
+"""The separators other than `SEPARATOR`, in the order in which they are tried."""
 NO_SEPARATOR = "none"
-_RARE_IN_NAMES = PATH_SEPARATORS[: PATH_SEPARATORS.index("::") + 1]
+_SAMPLE_TEXTS = 5000
+
+
+class PathSplitter(NamedTuple):
+    separator: str
+    split: Callable[[str], list[str]]
+    """From a written path to its names."""
 
 
 def split_at(text: str, separator: str) -> list[str]:
-    """`SEPARATOR` is our own form, with its escapes. Any other may also stand at either end, as in `/A/B`."""
+    """The names of a written path.
+
+    `SEPARATOR` comes with escapes. A separator without `>` may also stand at either end, as in `/A/B`.
+    """
     if separator == SEPARATOR:
         return split_path(text)
     if separator == NO_SEPARATOR:
@@ -24,50 +38,74 @@ def split_at(text: str, separator: str) -> list[str]:
 
 
 def detect_separator(texts: Sequence[str]) -> str:
-    """A sign that names also hold, such as `/`, counts only if most texts have it and it shows shared parents."""
+    """The separator within the written paths, or `SEPARATOR` if they show none.
+
+    A sign that names also hold, such as `/`, counts only if it splits a third of the texts, and
+    most of those then share their first name with another text.
+    """
     if any(SEPARATOR in text for text in texts):
         return SEPARATOR
-    sample = list(dict.fromkeys(texts[:: 1 + len(texts) // 5000]))
+    step = 1 + len(texts) // _SAMPLE_TEXTS
+    sample = list(dict.fromkeys(texts[::step]))
     for separator in PATH_SEPARATORS:
         paths = [split_at(text, separator) for text in sample]
-        split = [path for path in paths if len(path) > 1 and all(path)]
-        if split and separator in _RARE_IN_NAMES:
+        deep_paths = [path for path in paths if len(path) > 1 and all(path)]
+        if not deep_paths:
+            continue
+        if separator in _RARE_IN_NAMES:
             return separator
-        tops = Counter(path[0] for path in paths)
-        shared = sum(tops[path[0]] > 1 for path in split)
-        if split and shared * 2 > len(split) and len(split) * 3 >= len(paths):
+        top_counts = Counter(path[0] for path in paths)
+        with_shared_top = sum(top_counts[path[0]] > 1 for path in deep_paths)
+        if with_shared_top * 2 > len(deep_paths) and len(deep_paths) * 3 >= len(paths):
             return separator
     return SEPARATOR
 
 
-def path_splitter(texts: Sequence[str], separator: str | None = None) -> tuple[str, Callable[[str], list[str]]]:
-    """(The separator, a function that splits any of `texts`).
+def path_splitter(texts: Sequence[str], separator: str | None = None) -> PathSplitter:
+    """How to split any of `texts`. Without a `separator`, it is detected.
 
-    Among paths such as `A > B`, a `>` without its spaces splits only after a path that is known from the others. So
-    `A>C` is a path, while `A > Length >5 m` has two names.
+    Among paths such as `A > B`, a `>` without its spaces splits only after a path that is known
+    from the others. So `A>C` is a path, while `A > Length >5 m` has two names.
     """
     chosen = separator or detect_separator(texts)
     if chosen != SEPARATOR or all(text.count(">") == text.count(SEPARATOR) for text in texts):
-        return chosen, lambda text: split_at(text, chosen)
-    parents = {text for text in texts if ">" not in text}
+        return PathSplitter(chosen, lambda text: split_at(text, chosen))
+
+    split = partial(_split_after_known_paths, known_paths=_known_paths(texts))
+    unsplit = []
     for text in texts:
-        while (text := text.rpartition(SEPARATOR)[0]) and text not in parents:
-            parents.add(text)
+        first_name, _, _ = text.partition(SEPARATOR)
+        if ">" in first_name and "\\>" not in text and ">" in split(text)[0]:
+            unsplit.append(text)
+    if unsplit:
+        warn(f"In {quoted(unsplit)}, '>' is read as part of a name. If it separates names, give --path-separator '>'.")
+    return PathSplitter(SEPARATOR, split)
 
-    def split(text: str) -> list[str]:
-        if text.count(">") == text.count(SEPARATOR) or "\\>" in text:
-            return split_path(text)
-        names: list[str] = []
-        for name in split_path(text):
-            while ">" in name and len(names) <= MAX_NESTING:
-                head, _, rest = (part.strip() for part in name.partition(">"))
-                if not rest or SEPARATOR.join([*names, head]) not in parents:
-                    break
-                names.append(head)
-                name = rest
-            names.append(name)
-        return names
 
-    if whole := [t for t in texts if ">" in t.partition(SEPARATOR)[0] and "\\>" not in t and ">" in split(t)[0]]:
-        warn(f"In {quoted(whole)}, '>' is read as part of a name. If it separates names, give --path-separator '>'.")
-    return chosen, split
+def _known_paths(texts: Sequence[str]) -> set[str]:
+    """The texts that are a single name, and whatever stands before a ` > ` in any text."""
+    known = {text for text in texts if ">" not in text}
+    for text in texts:
+        ancestor, _, _ = text.rpartition(SEPARATOR)
+        while ancestor and ancestor not in known:
+            known.add(ancestor)
+            ancestor, _, _ = ancestor.rpartition(SEPARATOR)
+    return known
+
+
+def _split_after_known_paths(text: str, known_paths: set[str]) -> list[str]:
+    """Split at each ` > `, and at a bare `>` where what comes before it is a known path."""
+    if text.count(">") == text.count(SEPARATOR) or "\\>" in text:
+        return split_path(text)
+    names: list[str] = []
+    for name in split_path(text):
+        while ">" in name and len(names) <= MAX_NESTING:
+            before, _, after = name.partition(">")
+            before = before.strip()
+            after = after.strip()
+            if not after or SEPARATOR.join([*names, before]) not in known_paths:
+                break
+            names.append(before)
+            name = after
+        names.append(name)
+    return names

@@ -15,6 +15,9 @@ from modeling_hidec.inference.input_rows import has_splits
 
 _FILE_NAME = re.compile(r"\.(jsonl|ndjson|json|csv|tsv|parquet|txt|xlsx?|gz)$", re.IGNORECASE)
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_SAVED_MARKERS = ("state.json", "dataset_dict.json")
+"""`save_to_disk` leaves one of these files in its folder."""
+_PARQUET_BATCH_ROWS = 1024
 
 
 def is_data_set(source: Any) -> bool:
@@ -22,35 +25,50 @@ def is_data_set(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return has_splits(source)
     path = os.fspath(source)
-    is_name = _HUB_NAME.fullmatch(path) and not _FILE_NAME.search(path) and not os.path.exists(path)
-    return os.path.isdir(path) or bool(is_name)
+    return os.path.isdir(path) or _is_hub_name(path)
 
 
 def hub_name(source: Any) -> str | None:
     """`source`, if it names a data set on the Hub."""
-    return source if isinstance(source, str) and is_data_set(source) and not os.path.exists(source) else None
+    if isinstance(source, str) and _is_hub_name(source):
+        return source
+    return None
+
+
+def _is_hub_name(path: str) -> bool:
+    """`owner/name`, unless it exists here or ends like a data file."""
+    return bool(_HUB_NAME.fullmatch(path)) and not _FILE_NAME.search(path) and not os.path.exists(path)
 
 
 def load_splits(source: Any, options: TextOptions) -> Mapping[str, Any]:
+    """Each split's `Dataset`. A saved data set without splits is the training split."""
     if isinstance(source, Mapping):
         return source
     import datasets
+    from datasets.exceptions import DatasetBuildError, DatasetsError
 
     name = os.fspath(source)
     try:
-        if any(Path(name, marker).exists() for marker in ("state.json", "dataset_dict.json")):
+        if any(Path(name, marker).exists() for marker in _SAVED_MARKERS):
             saved = datasets.load_from_disk(name)
             return saved if isinstance(saved, Mapping) else {"train": saved}
         return datasets.load_dataset(name, options.dataset_config)
-    except (OSError, ValueError, datasets.exceptions.DatasetsError, datasets.exceptions.DatasetBuildError) as error:
+    except (OSError, ValueError, DatasetsError, DatasetBuildError) as error:
         raise HidecError(f"Cannot load the data set {name}: {error.__cause__ or error}") from error
 
 
 def split_table(source: Any, options: TextOptions, split: str) -> Table:
-    splits, name = load_splits(source, options), None if isinstance(source, Mapping) else os.fspath(source)
+    """One split of a data set."""
+    splits = load_splits(source, options)
+    name = None if isinstance(source, Mapping) else os.fspath(source)
     if split not in splits:
         raise HidecError(f"{name or 'The data'} has no split {split!r}. Choose one with --split: {', '.join(splits)}.")
     return object_table(splits[split], name)
+
+
+def is_parquet(file: File) -> bool:
+    """A text may start with `PAR1` too, but holds no NUL."""
+    return file.head.startswith(b"PAR1") and b"\0" in file.head
 
 
 class ParquetRows:
@@ -64,17 +82,19 @@ class ParquetRows:
             self._file = parquet.ParquetFile(file.seekable())
         except (pyarrow.ArrowException, OSError) as error:
             raise HidecError(f"the Parquet file is cut short or damaged ({error}). Copy it again.") from error
+        schema = self._file.schema_arrow
+        metadata = schema.metadata or {}
         self.features = None
-        if b"ClassLabel" in (self._file.schema_arrow.metadata or {}).get(b"huggingface", b""):
-            from datasets import Features
+        if b"ClassLabel" in metadata.get(b"huggingface", b""):
+            from datasets import Features  # Slow to import, and needed only for the names of classes.
 
-            self.features = Features.from_arrow_schema(self._file.schema_arrow)
+            self.features = Features.from_arrow_schema(schema)
 
     def __iter__(self) -> Iterator[dict[str, Any]]:
         import pyarrow
 
         try:
-            for batch in self._file.iter_batches(1024):
+            for batch in self._file.iter_batches(_PARQUET_BATCH_ROWS):
                 yield from batch.to_pylist()
         except (pyarrow.ArrowException, OSError) as error:
             raise HidecError(f"the Parquet file is damaged ({error}). Copy it again.") from error

@@ -1,4 +1,7 @@
-"""Reads written labels without a taxonomy. What their separators and lists mean must show in the labels themselves."""
+"""Reads written labels without a taxonomy.
+
+What their separators and lists mean must then show in the labels themselves.
+"""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -7,80 +10,149 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.separators import NO_SEPARATOR, detect_separator, path_splitter, split_at
-from modeling_hidec.data.label_cells import split_labels
-from modeling_hidec.data.label_matching import name_list
+from modeling_hidec.data.label_cells import distinct_name_lists, name_list, split_labels
 from modeling_hidec.data.options import ReadOptions
 
 Path = tuple[str, ...]
+Rows = Sequence[Sequence[Label]]
+PlaceOf = Callable[[str], str]
+"""From a label to where the first row with it stands."""
 
 
-def infer_paths(
-    rows: Sequence[Sequence[Label]], options: ReadOptions, place_of: Callable[[str], str]
-) -> tuple[list[list[Path]], list[str]]:
-    """(Each row's paths, what was chosen). `place_of` finds the first row with a given label."""
-    notes = []
-    lists = {names for row in rows if len(names := name_list(row)) > 1}
-    are_paths = options.label_lists == "path" if options.label_lists else _form_a_tree(lists, rows)
-    if lists and not options.label_lists:
-        meaning, other = ("one path", "labels") if are_paths else ("several labels", "path")
-        notes.append(f"A list such as {list(min(lists))!r:.100} is read as {meaning} (or give --label-lists {other}).")
-    if are_paths:
-        rows = [[names] if (names := name_list(row)) else row for row in rows]
-
+def infer_paths(rows: Rows, options: ReadOptions, place_of: PlaceOf) -> tuple[list[list[Path]], list[str]]:
+    """(Each row's paths, notes for the user on what was detected)"""
+    notes: list[str] = []
+    if _lists_are_paths(rows, options, notes):
+        rows = [_as_one_path(row) for row in rows]
     texts = sorted({label for row in rows for label in row if isinstance(label, str)})
-    within = options.path_separator or detect_separator(texts)
-    if within == "|" and not options.path_separator and not _form_a_tree({tuple(split_at(t, "|")) for t in texts}, []):
-        within = SEPARATOR
-    between = options.label_separator or _detect_label_separator(texts, within, place_of)
-    parts = {text: split_labels(text, between) for text in texts}
-    if between == "," and not options.label_separator:
-        tops = _tops(texts, within)
-        parts = {text: _split_before(text, tops, within) for text in texts}
-    split = path_splitter([part for pieces in parts.values() for part in pieces], within)[1]
-    paths = {text: [tuple(split(part)) for part in pieces] for text, pieces in parts.items()}
-    if within not in (SEPARATOR, ">", NO_SEPARATOR) and not options.path_separator:
-        notes.append(f"{within!r} is read as the separator within paths (or give --path-separator none).")
-    if between != NO_SEPARATOR and not options.label_separator:
-        notes.append(f"{between!r} is read as the separator between labels (or give --label-separator none).")
-    return [[path for x in row for path in (paths[x] if isinstance(x, str) else [tuple(x)])] for row in rows], notes
+    paths_by_text = _split_texts(texts, options, place_of, notes)
+
+    row_paths = []
+    for row in rows:
+        paths = []
+        for label in row:
+            if isinstance(label, str):
+                paths += paths_by_text[label]
+            else:
+                paths.append(tuple(label))
+        row_paths.append(paths)
+    return row_paths, notes
 
 
-def _form_a_tree(lists: Collection[Path], rows: Sequence[Sequence[Label]]) -> bool:
-    """Paths start from a few names, which come nowhere else unless a child repeats its parent. Tags come anywhere."""
-    if any(isinstance(label, str) and ">" in label for row in rows for label in row):
+def _lists_are_paths(rows: Rows, options: ReadOptions, notes: list[str]) -> bool:
+    """Whether `["A", "B"]` is B below A, rather than two labels. Adds what it detects to `notes`."""
+    if options.label_lists:
+        return options.label_lists == "path"
+    lists = distinct_name_lists(rows)
+    if not lists:
         return False
-    firsts = {names[0] for names in lists} | {row[0] for row in rows if len(row) == 1 and isinstance(row[0], str)}
-    return bool(lists) and all(name == names[0] or name not in firsts for names in lists for name in names[1:])
+    has_written_paths = any(isinstance(label, str) and ">" in label for row in rows for label in row)
+    lone_names = {row[0] for row in rows if len(row) == 1 and isinstance(row[0], str)}
+    example = f"A list such as {list(min(lists))!r:.100}"
+    if not has_written_paths and _form_a_tree(lists, lone_names):
+        notes.append(f"{example} is read as one path (or give --label-lists labels).")
+        return True
+    notes.append(f"{example} is read as several labels (or give --label-lists path).")
+    return False
 
 
-def _tops(texts: Sequence[str], within: str) -> set[str]:
-    return {re.split(r"[\n|;]", split_at(text, within)[0])[0].strip() for text in texts}
+def _form_a_tree(lists: Collection[Path], lone_names: Collection[str] = ()) -> bool:
+    """Whether the lists are paths rather than sets of tags.
+
+    A tag may stand anywhere in a list. A top-level name stands only first or alone, except where
+    a child repeats the name at the top of its own path.
+    """
+    top_names = {names[0] for names in lists}.union(lone_names)
+    lower_names = {name for first, *others in lists for name in others if name != first}
+    return top_names.isdisjoint(lower_names)
 
 
-def _split_before(text: str, tops: set[str], within: str) -> list[str]:
-    """Names hold commas too, so a comma splits only before a top-level name."""
-    parts: list[str] = []
-    for piece in text.split(","):
-        if parts and not (within.strip() in piece and split_at(piece.strip(), within)[0] in tops):
-            parts[-1] += "," + piece
-        else:
-            parts.append(piece)
-    return [part.strip() for part in parts]
+def _as_one_path(labels: Sequence[Label]) -> Sequence[Label]:
+    names = name_list(labels)
+    return [names] if names else labels
 
 
-def _detect_label_separator(texts: Sequence[str], within: str, place_of: Callable[[str], str]) -> str:
-    """After such a separator comes a top-level name again."""
-    tops = _tops(texts, within)
-    for separator in ("\n", "|", ";"):
-        cells = [split_labels(text, separator) for text in texts if separator in text and separator != within]
-        later = [split_at(part, within) for parts in cells for part in parts[1:]]
-        if later and (separator == "\n" or sum(path[0] in tops for path in later) * 2 >= len(later)):
-            return separator
-        are_flat = not any(within.strip() in text for text in texts)
-        if later and (are_flat or all(within.strip() in part for parts in cells for part in parts)):
-            text = next(text for text in texts if separator in text)
-            raise HidecError(
-                f"{place_of(text)}: {text!r} may be one label or several. Give --label-separator {separator!r} or "
-                f"--label-separator none, or --path-separator {separator!r} if it is a path, or give --taxonomy."
+def _split_texts(texts: list[str], options: ReadOptions, place_of: PlaceOf, notes: list[str]) -> dict[str, list[Path]]:
+    """The paths that each text holds. Adds the separators that it detects to `notes`."""
+    path_separator = options.path_separator
+    if not path_separator:
+        path_separator = _detect_path_separator(texts)
+        if path_separator not in (SEPARATOR, ">", NO_SEPARATOR):
+            notes.append(f"{path_separator!r} is read as the separator within paths (or give --path-separator none).")
+    label_separator = options.label_separator
+    if not label_separator:
+        label_separator = _detect_label_separator(texts, path_separator, place_of)
+        if label_separator != NO_SEPARATOR:
+            notes.append(
+                f"{label_separator!r} is read as the separator between labels (or give --label-separator none)."
             )
-    return "," if any(len(_split_before(text, tops, within)) > 1 for text in texts) else NO_SEPARATOR
+
+    if label_separator == "," and not options.label_separator:
+        top_names = _top_names(texts, path_separator)
+        labels_by_text = {text: _split_at_commas(text, top_names, path_separator) for text in texts}
+    else:
+        labels_by_text = {text: split_labels(text, label_separator) for text in texts}
+    all_labels = [label for labels in labels_by_text.values() for label in labels]
+    split = path_splitter(all_labels, path_separator).split
+    return {text: [tuple(split(label)) for label in labels] for text, labels in labels_by_text.items()}
+
+
+def _detect_path_separator(texts: Sequence[str]) -> str:
+    """A bar also stands between labels, so it counts only if the texts then form a tree."""
+    separator = detect_separator(texts)
+    if separator == "|" and not _form_a_tree({tuple(split_at(text, "|")) for text in texts}):
+        return SEPARATOR
+    return separator
+
+
+def _detect_label_separator(texts: Sequence[str], path_separator: str, place_of: PlaceOf) -> str:
+    """A sign separates labels if top-level names mostly follow it. A line break always does."""
+    top_names = _top_names(texts, path_separator)
+    path_sign = path_separator.strip()
+    for separator in ("\n", "|", ";"):
+        if separator == path_separator:
+            continue
+        with_separator = [text for text in texts if separator in text]
+        cells = [split_labels(text, separator) for text in with_separator]
+        later_labels = [label for labels in cells for label in labels[1:]]
+        if not later_labels:
+            continue
+        from_the_top = sum(split_at(label, path_separator)[0] in top_names for label in later_labels)
+        if separator == "\n" or from_the_top * 2 >= len(later_labels):
+            return separator
+
+        # The sign is part of a name if it would cut a bare name off a path. Otherwise nothing tells.
+        has_paths = any(path_sign in text for text in texts)
+        pieces_are_paths = all(path_sign in label for labels in cells for label in labels)
+        if pieces_are_paths or not has_paths:
+            text = with_separator[0]
+            raise HidecError(
+                f"{place_of(text)}: {text!r} may be one label or several. "
+                f"Give --label-separator {separator!r} or --label-separator none, "
+                f"or --path-separator {separator!r} if it is a path, or give --taxonomy."
+            )
+    if any(len(_split_at_commas(text, top_names, path_separator)) > 1 for text in texts):
+        return ","
+    return NO_SEPARATOR
+
+
+def _top_names(texts: Sequence[str], path_separator: str) -> set[str]:
+    """The name with which each text starts, up to any sign that may begin another label."""
+    names = set()
+    for text in texts:
+        first_part = split_at(text, path_separator)[0]
+        names.add(re.split(r"[\n|;]", first_part)[0].strip())
+    return names
+
+
+def _split_at_commas(text: str, top_names: set[str], path_separator: str) -> list[str]:
+    """Names hold commas too, so a comma splits only before a path that starts with a top-level name."""
+    first, *others = text.split(",")
+    labels = [first]
+    for piece in others:
+        is_path = path_separator.strip() in piece
+        if is_path and split_at(piece.strip(), path_separator)[0] in top_names:
+            labels.append(piece)
+        else:
+            labels[-1] += "," + piece
+    return [label.strip() for label in labels]

@@ -3,7 +3,7 @@
 import csv
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, TextIO
 
 from constrained_generation.errors import HidecError
@@ -13,14 +13,19 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.rows import Record, Table
 from modeling_hidec.inference.decisions import Answer
 
-BETWEEN_ANSWERS = " | "
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_BETWEEN_ANSWERS = " | "
+_BYTE_ORDER_MARK = "\ufeff"
+_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_POSITION_SUFFIX = re.compile(r" ?\(column \d+\)$")
+"""What was added to an empty or repeated column name when the header was read."""
 
 
 class JsonLinesWriter:
     def __init__(self, file: TextIO, taxonomy: Taxonomy, explain: bool) -> None:
-        self._file, self._has_codes, self._explain = file, any(taxonomy.codes), explain
+        self._file = file
+        self._has_codes = any(taxonomy.codes)
+        self._explain = explain
 
     def write(self, number: int, record: Record, answers: list[Answer]) -> None:
         line: dict[str, Any] = {
@@ -31,7 +36,7 @@ class JsonLinesWriter:
         }
         if self._has_codes:
             line["codes"] = [answer.get("code") for answer in answers]
-        if any("calibrated" in answer for answer in answers):
+        if any("calibrated" in answer for answer in answers):  # The key is only ever false.
             line["calibrated"] = False
         if self._explain:
             line["explanations"] = [answer["explanation"] for answer in answers]
@@ -39,51 +44,81 @@ class JsonLinesWriter:
 
 
 class TableWriter:
-    """The level columns hold the best answer, and are named after the input's own if it has any."""
+    """Adds a column for each field of the answers, and one for each level of the best answer's path."""
 
     def __init__(self, file: TextIO, taxonomy: Taxonomy, table: Table, delimiter: str, explain: bool) -> None:
-        self._table, self._known, self._depth = table, set(table.columns), taxonomy.depth
-        self._fields = ["label", "id", *["code"] * any(taxonomy.codes), "score", *["words"] * explain]
-        levels = next((group for group in level_groups(table.columns) if not holds_ids(group[0])), [])[: self._depth]
-        levels += [f"level_{level}" for level in range(len(levels) + 1, self._depth + 1)]
-        added: list[str] = []
-        for name in (f"predicted_{name}" for name in self._fields + levels):
-            while name in self._known or name in added:
-                name += "_new"
-            added.append(name)
+        self._table = table
+        self._input_columns = set(table.columns)
+        self._depth = taxonomy.depth
+        self._fields = ["label", "id"]
+        if any(taxonomy.codes):
+            self._fields.append("code")
+        self._fields.append("score")
+        if explain:
+            self._fields.append("words")
+
         if table.from_spreadsheet:
-            file.write("\ufeff")
+            file.write(_BYTE_ORDER_MARK)
         self._writer = csv.writer(file, delimiter=delimiter)
-        header = [re.sub(r" ?\(column \d+\)$", "", column) for column in table.columns]
-        self._writer.writerow([self._kept(name) for name in header] + added)
+        input_header = [self._input_cell(_POSITION_SUFFIX.sub("", column)) for column in table.columns]
+        levels = _level_names(table.columns, self._depth)
+        self._writer.writerow(input_header + self._added_header(self._fields + levels))
 
     def write(self, number: int, record: Record, answers: list[Answer]) -> None:
         place, row = record
-        if extra := [column for column in row if column not in self._known]:
+        unknown_columns = [column for column in row if column not in self._input_columns]
+        if unknown_columns:
             raise HidecError(
-                f"{place}: the first rows lack {quoted(extra)}. Add it to the first row, or write JSON lines."
+                f"{place}: the first rows lack {quoted(unknown_columns)}. Add it to the first row, or write JSON lines."
             )
-        shown: list[Mapping[str, Any]] = [
-            {**answer, "score": f"{answer['score']:.6f}", "words": _words(answer)} for answer in answers
-        ]
-        added = [BETWEEN_ANSWERS.join(answer.get(field, "") for answer in shown) for field in self._fields]
-        path = answers[0]["path"] if answers else []
-        added += path + [""] * (self._depth - len(path))
-        self._writer.writerow([*(self._kept(row.get(column)) for column in self._table.columns), *map(_inert, added)])
+        input_cells = [self._input_cell(row.get(column)) for column in self._table.columns]
+        added_cells = [_escape_formula(cell) for cell in self._answer_cells(answers)]
+        self._writer.writerow(input_cells + added_cells)
 
-    def _kept(self, cell: Any) -> str:
-        """A CSV's own cells pass unchanged. Those from other formats were no formulas, and must not become any."""
+    def _added_header(self, names: Sequence[str]) -> list[str]:
+        header: list[str] = []
+        for name in names:
+            column = f"predicted_{name}"
+            while column in self._input_columns or column in header:
+                column += "_new"
+            header.append(column)
+        return header
+
+    def _answer_cells(self, answers: list[Answer]) -> list[str]:
+        shown = [_as_texts(answer) for answer in answers]
+        cells = []
+        for field in self._fields:
+            cells.append(_BETWEEN_ANSWERS.join(answer.get(field, "") for answer in shown))
+        best_path = answers[0]["path"] if answers else []
+        unreached_levels = [""] * (self._depth - len(best_path))
+        return cells + best_path + unreached_levels
+
+    def _input_cell(self, cell: Any) -> str:
+        """A CSV's own cells pass unchanged. Those of other formats were no formulas, and must stay none."""
         if isinstance(cell, list | dict):
             cell = json.dumps(cell, ensure_ascii=False, default=str)
         text = "" if cell is None else str(cell)
-        return text if self._table.is_delimited or _NUMBER.fullmatch(text) else _inert(text)
+        if self._table.is_delimited or _NUMBER.fullmatch(text):
+            return text
+        return _escape_formula(text)
 
 
-def _words(answer: Answer) -> str:
-    """Those behind the answer's last node."""
-    return ", ".join(word["word"] for step in answer.get("explanation", [])[-1:] for word in step["words"])
+def _level_names(columns: Sequence[str], depth: int) -> list[str]:
+    """A name for each level: those of the input's own level columns as far as they go, then `level_N`."""
+    groups_of_names = [group for group in level_groups(columns) if not holds_ids(group[0])]
+    names = groups_of_names[0][:depth] if groups_of_names else []
+    for level in range(len(names) + 1, depth + 1):
+        names.append(f"level_{level}")
+    return names
 
 
-def _inert(text: str) -> str:
+def _as_texts(answer: Answer) -> Mapping[str, Any]:
+    """The answer, with its score as a text, and with the words that speak for its last node."""
+    steps = answer.get("explanation")
+    words = [word["word"] for word in steps[-1]["words"]] if steps else []
+    return {**answer, "score": f"{answer['score']:.6f}", "words": ", ".join(words)}
+
+
+def _escape_formula(text: str) -> str:
     """A spreadsheet shows a cell that starts with an apostrophe as text."""
-    return "'" + text if _FORMULA.match(text) else text
+    return "'" + text if _FORMULA_START.match(text) else text

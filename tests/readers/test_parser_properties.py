@@ -1,6 +1,5 @@
 """Seeded properties of the readers: what is written reads back, and nothing but HidecError is ever raised."""
 
-import contextlib
 import csv
 import io
 import json
@@ -9,16 +8,19 @@ from unittest import mock
 
 import pytest
 import yaml
+from data_forms import FORMS as DATA_FORMS
+from data_forms import SHOP, read
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from input_files import read_taxonomy, write
-from test_data_files import FORMS as DATA_FORMS
-from test_data_files import SHOP, read
-from test_taxonomy_files import FORMS as TAXONOMY_FORMS
+from taxonomy_forms import FORMS as TAXONOMY_FORMS
 
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files.text import clean
 from constrained_generation.readers.nodes import Nodes
+from modeling_hidec.data.examples import read_examples, with_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -129,18 +131,53 @@ JSON_VALUES = st.recursive(
 NOISE = st.binary(max_size=30) | st.lists(st.sampled_from(SIGNS), max_size=20).map("".join) | JSON_VALUES
 
 
-@settings(seeded, max_examples=10 * EXAMPLES)
+@settings(seeded, max_examples=6 * EXAMPLES)
 @given(damaged(TAXONOMY_FORMS) | NOISE)
-def test_any_taxonomy_file_gives_a_taxonomy_or_our_error(tmp_path, content):
-    with contextlib.suppress(HidecError):
-        assert len(Taxonomy.from_file(write(tmp_path, content))) > 0
+def test_any_taxonomy_file_gives_our_error_or_a_taxonomy_that_reads_back_equal(tmp_path, content):
+    try:
+        taxonomy = Taxonomy.from_file(write(tmp_path, content))
+    except HidecError:
+        return
+    taxonomy.save(tmp_path / "saved")
+    assert Taxonomy.from_file(tmp_path / "saved") == taxonomy
 
 
-@settings(seeded, max_examples=10 * EXAMPLES)
+@settings(seeded, max_examples=6 * EXAMPLES)
 @given(damaged(DATA_FORMS) | NOISE, st.sampled_from([SHOP, None]))
-def test_any_data_file_gives_rows_or_our_error(tmp_path, content, taxonomy):
-    with contextlib.suppress(HidecError):
-        assert len(read(write(tmp_path, content), taxonomy)) > 0
+def test_any_data_file_gives_our_error_or_rows_that_read_back_equal(tmp_path, content, taxonomy):
+    try:
+        examples = read_examples(write(tmp_path, content), ReadOptions(), "train", taxonomy)
+        taxonomy, [examples] = with_taxonomy([examples], taxonomy, Progress(quiet=True))
+        nodes = examples.resolve(taxonomy).to_lists()
+    except HidecError:
+        return
+    paths = [[list(taxonomy.path(node)) for node in row] for row in nodes]
+    lines = [json.dumps({"text": text, "labels": row}) for text, row in zip(examples.texts, paths, strict=True)]
+    again = read_examples(write(tmp_path, "\n".join(lines) + "\n"), ReadOptions(), "train", taxonomy)
+    assert (again.texts, again.resolve(taxonomy).to_lists()) == (examples.texts, nodes)
+
+
+@seeded
+@given(trees(NAMES))
+def test_nested_records_and_level_columns_give_back_every_name(tmp_path, taxonomy):
+    paths = sorted(taxonomy.path(node) for node in range(len(taxonomy)))
+
+    def records(above):
+        below = [path for path in paths if path[:-1] == above]
+        return [{"name": path[-1], "children": records(path)} for path in below]
+
+    nested = records(paths[0][:0])
+    for text in (json.dumps(nested), yaml.dump(nested), as_csv([["l1", "l2", "l3", "l4"], *paths], ",")):
+        assert links(Taxonomy.from_file(write(tmp_path, text))) == links(taxonomy), text
+
+
+@seeded
+@given(st.lists(st.tuples(NAMES, st.lists(NAMES, min_size=1, max_size=3)), min_size=1, max_size=5))
+def test_labelled_rows_read_back_from_level_columns_and_json_lines(tmp_path, rows):
+    table = as_csv([["text", "l1", "l2", "l3"], *([text, *path] for text, path in rows)], ",")
+    lines = "".join(json.dumps({"text": text, "labels": [path]}) + "\n" for text, path in rows)
+    for content in (table, lines):
+        assert read(write(tmp_path, content), None) == [(text, ["/".join(path)]) for text, path in rows], content
 
 
 @seeded

@@ -1,0 +1,58 @@
+"""Tables with one column per level, and perhaps one more per level for the ids."""
+
+from constrained_generation.errors import HidecError
+from constrained_generation.files.headers import holds_ids
+from constrained_generation.files.messages import warn
+from constrained_generation.readers.nodes import TOP, Nodes
+from constrained_generation.readers.table_columns import Columns
+from constrained_generation.readers.written_paths import add_paths
+
+
+def add_by_levels(nodes: Nodes, table: Columns, ids: list[str] | None) -> list[int]:
+    """Add and link the nodes. Returns each row's deepest node, whose id `ids` may hold."""
+    paths = table.level_paths(table.levels)
+    id_levels = _id_levels(table)
+    if id_levels is None:
+        return add_paths(nodes, _with_names_below(table, paths), ids, table.place)
+
+    row_nodes = []
+    for row, id_path in enumerate(table.level_paths(id_levels)):
+        try:
+            row_nodes.append(_add_path_with_ids(nodes, paths[row], id_path))
+        except HidecError as error:
+            raise HidecError(f"{table.place(row)}: {error}") from None
+    return row_nodes
+
+
+def _id_levels(table: Columns) -> list[str] | None:
+    """Columns such as `L1 code` and `L2 code`, one for each level of names."""
+    for group in table.level_groups[1:]:
+        if holds_ids(group[0]) and len(group) == len(table.levels):
+            return group
+    return None
+
+
+def _with_names_below(table: Columns, paths: list[list[str]]) -> list[list[str]]:
+    """A name column that never repeats the end of its row's path is one level more."""
+    name_columns = table.with_role("name")
+    if not name_columns:
+        return paths
+    name_column = name_columns[0]
+    names = table.cells[name_column]
+    if any(name == path[-1] for name, path in zip(names, paths, strict=True)):
+        return paths
+    warn(f"The column {name_column!r} is read as the level below {table.levels[-1]!r}.")
+    return [[*path, name] if name else path for name, path in zip(names, paths, strict=True)]
+
+
+def _add_path_with_ids(nodes: Nodes, names: list[str], ids: list[str]) -> int:
+    """Returns the last node. A node that fills two levels in a row is not linked to itself."""
+    if len(ids) != len(names):
+        raise HidecError("the row has more or fewer ids than names. Give each level both.")
+    node = TOP
+    for id_, name in zip(ids, names, strict=True):
+        parent = node
+        node = nodes.add(id_, name)
+        if parent != node and parent not in nodes.parents[node]:
+            nodes.link(parent, node)
+    return node
