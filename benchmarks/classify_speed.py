@@ -1,7 +1,8 @@
-"""`classify` beside constrained `generate` on t5-small: `python benchmarks/classify_speed.py TEXTS TAXONOMY...`.
+"""`classify` beside constrained `generate`, on t5-small.
 
-The batch is the first 32 texts of the table TEXTS. Both times include building the constraint and encoding the
-texts, which are also timed alone and subtracted to give the decoding time.
+Run `python benchmarks/classify_speed.py TEXTS TAXONOMY...`. The batch is the first 32 texts of the
+table TEXTS. Both times include building the constraint and encoding the texts. That shared work is
+also timed alone, and subtracted to give the decoding time.
 """
 
 import sys
@@ -17,40 +18,55 @@ from constrained_generation import Taxonomy, TaxonomyLogitsProcessor, classify
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import ReadOptions
 
-MODEL, BATCH = "google-t5/t5-small", 32
+MODEL = "google-t5/t5-small"
+BATCH_SIZE = 32
+ROUNDS = 3
 
 
 def compare(model: Any, tokenizer: Any, taxonomy: Taxonomy, texts: list[str]) -> str:
-    inputs, answers = tokenizer(texts, padding=True, return_tensors="pt"), {}
+    inputs = tokenizer(texts, padding=True, return_tensors="pt")
+    answers = {}
 
-    def shared() -> None:
+    def run_shared_work() -> None:
         TaxonomyLogitsProcessor(taxonomy, tokenizer)
         with torch.no_grad():
             model.get_encoder()(**inputs)
 
-    def generate() -> None:
+    def run_generate() -> None:
         processor = TaxonomyLogitsProcessor(taxonomy, tokenizer)
         output = model.generate(**inputs, logits_processor=[processor], max_new_tokens=512)
         answers["generate"] = [row.ids for row in processor.parse(output)]
 
-    def helper() -> None:
-        found = classify(model, tokenizer, taxonomy, texts, prompt="{text}", batch_size=BATCH)
-        answers["helper"] = [[answer["id"] for answer in row] for row in found]
+    def run_classify() -> None:
+        found = classify(model, tokenizer, taxonomy, texts, prompt="{text}", batch_size=BATCH_SIZE)
+        answers["classify"] = [[answer["id"] for answer in row] for row in found]
 
-    both, slow, fast = medians({run.__name__: partial(seconds, run) for run in (shared, generate, helper)}, 3).values()
-    same = sum(a == b for a, b in zip(answers["generate"], answers["helper"], strict=True))
+    contenders = {
+        "shared": partial(seconds, run_shared_work),
+        "generate": partial(seconds, run_generate),
+        "classify": partial(seconds, run_classify),
+    }
+    times = medians(contenders, ROUNDS)
+    generate_decoding = times["generate"] - times["shared"]
+    classify_decoding = times["classify"] - times["shared"]
+    equal = sum(a == b for a, b in zip(answers["generate"], answers["classify"], strict=True))
     return (
-        f"decoding {slow - both:.2f} s against {fast - both:.2f} s, {(slow - both) / (fast - both):.1f}x; "
-        f"whole call {slow / fast:.1f}x; {same} of {len(texts)} answers equal"
+        f"decoding {generate_decoding:.2f} s against {classify_decoding:.2f} s, "
+        f"{generate_decoding / classify_decoding:.1f}x; "
+        f"whole call {times['generate'] / times['classify']:.1f}x; "
+        f"{equal} of {len(texts)} answers equal"
     )
 
 
 def main() -> None:
     keep_allocator_warm()
-    texts = list(islice(read_texts(sys.argv[1], ReadOptions()), BATCH))
-    model, tokenizer = AutoModelForSeq2SeqLM.from_pretrained(MODEL), AutoTokenizer.from_pretrained(MODEL)
-    for file in sys.argv[2:]:
-        print(f"{file}: {compare(model, tokenizer, Taxonomy.from_file(file), texts)}", flush=True)
+    table, *taxonomy_files = sys.argv[1:]
+    texts = list(islice(read_texts(table, ReadOptions()), BATCH_SIZE))
+    model = AutoModelForSeq2SeqLM.from_pretrained(MODEL)
+    tokenizer = AutoTokenizer.from_pretrained(MODEL)
+    for file in taxonomy_files:
+        result = compare(model, tokenizer, Taxonomy.from_file(file), texts)
+        print(f"{file}: {result}", flush=True)
 
 
 if __name__ == "__main__":

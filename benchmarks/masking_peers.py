@@ -1,4 +1,4 @@
-"""Each library's way to mask a batch. A peer is built once, and then starts a fresh masker for each generation."""
+"""Each library's way to mask a batch of scores to a taxonomy's paths."""
 
 import json
 import re
@@ -19,15 +19,18 @@ from transformers import PrefixConstrainedLogitsProcessor
 from constrained_generation import Taxonomy
 
 Masker = Callable[[Tensor, Tensor], Tensor]
-"""(a one-token prompt and what follows it, scores) -> masked scores"""
+"""Takes `[rows, length]` ids that start with a one-token prompt, and masks `[rows, vocabulary]`."""
 Peer = Callable[[], Masker]
+"""Is built once for a taxonomy, and starts a fresh masker for each generation."""
 
 
 def leaf_texts(taxonomy: Taxonomy) -> list[str]:
-    return [" " + " > ".join(taxonomy.path(leaf)) for leaf in taxonomy.is_leaf.nonzero()[0].tolist()]
+    leaves = np.flatnonzero(taxonomy.is_leaf).tolist()
+    return [" " + " > ".join(taxonomy.path(leaf)) for leaf in leaves]
 
 
-def prefix_processor(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
+def prefix_processor(taxonomy: Taxonomy, tokenizer: Any) -> Peer:
+    """transformers' own processor, over a trie of dictionaries."""
     trie: dict[int, Any] = {}
     for tokens in tokenizer(leaf_texts(taxonomy))["input_ids"]:
         place = trie
@@ -40,17 +43,13 @@ def prefix_processor(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
             place = place.get(token, {})
         return list(place) or [tokenizer.eos_token_id]
 
-    return lambda: PrefixConstrainedLogitsProcessor(allowed, 1)
+    return lambda: PrefixConstrainedLogitsProcessor(allowed, num_beams=1)
 
 
 def with_xgrammar(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
-    rules = [f'root ::= " " n{taxonomy.root}']
-    for node in (~taxonomy.is_leaf).nonzero()[0].tolist():
-        names = {child: json.dumps(taxonomy.names[child], ensure_ascii=False) for child in _children(taxonomy, node)}
-        options = [name if taxonomy.is_leaf[child] else f'{name} " > " n{child}' for child, name in names.items()]
-        rules.append(f"n{node} ::= {' | '.join(options)}")
     compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(tokenizer))
-    grammar, bits = compiler.compile_grammar("\n".join(rules)), xgrammar.allocate_token_bitmask(rows, len(tokenizer))
+    grammar = compiler.compile_grammar(_ebnf(taxonomy))
+    bits = xgrammar.allocate_token_bitmask(rows, len(tokenizer))
 
     def start() -> Masker:
         matchers = [xgrammar.GrammarMatcher(grammar) for _ in range(rows)]
@@ -69,13 +68,17 @@ def with_xgrammar(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
 
 
 def with_llguidance(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
-    limits = llguidance.LLParserLimits(initial_lexer_fuel=10**10, max_lexer_states=10**7, max_grammar_size=10**8)
+    limits = llguidance.LLParserLimits(
+        initial_lexer_fuel=10**10,
+        max_lexer_states=10**7,
+        max_grammar_size=10**8,
+    )
     grammar = llguidance.LLMatcher.grammar_from_regex(_regex(taxonomy))
-    first = llguidance.LLMatcher(llguidance.hf.from_tokenizer(tokenizer), grammar, limits=limits)
+    template = llguidance.LLMatcher(llguidance.hf.from_tokenizer(tokenizer), grammar, limits=limits)
     bits = llguidance.torch.allocate_token_bitmask(rows, len(tokenizer))
 
     def start() -> Masker:
-        matchers = [first.deep_copy() for _ in range(rows)]
+        matchers = [template.deep_copy() for _ in range(rows)]
 
         def mask(ids: Tensor, scores: Tensor) -> Tensor:
             for row, token in _unfinished(ids, tokenizer):
@@ -91,14 +94,17 @@ def with_llguidance(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
 
 
 def with_outlines(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
+    # Tokens that occur in no path never match, and would only slow the indexing.
     spellings: dict[str, list[int]] = {}
-    everything = "\n".join(leaf_texts(taxonomy))
+    all_paths = "\n".join(leaf_texts(taxonomy))
     for token in set(range(len(tokenizer))) - {tokenizer.eos_token_id}:
-        if (text := tokenizer.decode([token])) in everything:  # Others never match, and would only slow the indexing.
+        text = tokenizer.decode([token])
+        if text in all_paths:
             spellings.setdefault(text, []).append(token)
-    index = outlines_core.Index(_regex(taxonomy), outlines_core.Vocabulary(tokenizer.eos_token_id, spellings))
+    vocabulary = outlines_core.Vocabulary(tokenizer.eos_token_id, spellings)
+    index = outlines_core.Index(_regex(taxonomy), vocabulary)
     bits = torch.cat([outlines_kernels.allocate_token_bitmask(len(tokenizer)) for _ in range(rows)])
-    own_bits = bits.split(1)
+    row_bits = bits.split(1)
 
     def start() -> Masker:
         guides = [outlines_core.Guide(index) for _ in range(rows)]
@@ -107,7 +113,7 @@ def with_outlines(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
             for row, token in _unfinished(ids, tokenizer):
                 if token is not None:
                     guides[row].advance(token, return_tokens=False)
-                outlines_kernels.fill_next_token_bitmask(guides[row], own_bits[row])
+                outlines_kernels.fill_next_token_bitmask(guides[row], row_bits[row])
             outlines_kernels.apply_token_bitmask_inplace(scores, bits)
             return scores
 
@@ -117,19 +123,37 @@ def with_outlines(taxonomy: Taxonomy, tokenizer: Any, rows: int) -> Peer:
 
 
 def _unfinished(ids: Tensor, tokenizer: Any) -> list[tuple[int, int | None]]:
-    """(row, its newest token, or `None` at the first step)"""
-    last = ids[:, -1].tolist() if ids.shape[1] > 1 else [None] * len(ids)
-    return [(row, token) for row, token in enumerate(last) if token != tokenizer.eos_token_id]
+    """Each row that has not ended, with its newest token. At the first step that is `None`."""
+    newest = ids[:, -1].tolist() if ids.shape[1] > 1 else [None] * len(ids)
+    return [(row, token) for row, token in enumerate(newest) if token != tokenizer.eos_token_id]
 
 
 def _children(taxonomy: Taxonomy, node: int) -> list[int]:
-    return taxonomy.children_of(np.array([node]))[1].tolist()
+    _, children = taxonomy.children_of(np.array([node]))
+    return children.tolist()
+
+
+def _ebnf(taxonomy: Taxonomy) -> str:
+    """A grammar of the leaves' paths, with one rule per inner node."""
+    rules = [f'root ::= " " n{taxonomy.root}']
+    for node in np.flatnonzero(~taxonomy.is_leaf).tolist():
+        options = []
+        for child in _children(taxonomy, node):
+            name = json.dumps(taxonomy.names[child], ensure_ascii=False)
+            options.append(name if taxonomy.is_leaf[child] else f'{name} " > " n{child}')
+        rules.append(f"n{node} ::= {' | '.join(options)}")
+    return "\n".join(rules)
 
 
 def _regex(taxonomy: Taxonomy) -> str:
+    """A regular expression of the leaves' paths, built from the leaves upwards."""
     patterns: dict[int, str] = {}
-    for node in np.concatenate([[taxonomy.root], *taxonomy.layers])[::-1].tolist():
-        below = "|".join(patterns[child] for child in _children(taxonomy, node))
-        name = "" if node == taxonomy.root else re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", taxonomy.names[node])
-        patterns[node] = f" (?:{below})" if node == taxonomy.root else f"{name} > (?:{below})" if below else name
-    return patterns[taxonomy.root]
+
+    def any_child(node: int) -> str:
+        options = "|".join(patterns[child] for child in _children(taxonomy, node))
+        return f"(?:{options})"
+
+    for node in reversed(np.concatenate(taxonomy.layers).tolist()):
+        name = re.sub(r"([\\.+*?()|\[\]{}^$])", r"\\\1", taxonomy.names[node])
+        patterns[node] = name if taxonomy.is_leaf[node] else f"{name} > {any_child(node)}"
+    return " " + any_child(taxonomy.root)

@@ -1,13 +1,14 @@
-"""What can be checked of the papers without their corpora: `python benchmarks/paper_checks.py [SET_FOLDER]`.
+"""What can be checked of the papers without their corpora.
 
-It counts HiDEC's parameters. With a set, it also runs both papers' ablations on the rows `--under` one top-level node.
+Run `python benchmarks/paper_checks.py [SET_FOLDER]`. It counts HiDEC's parameters. With a set, it
+also runs both papers' ablations on the rows `--under` one top-level node.
 """
 
 import argparse
 import statistics
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from data_sets import read_split
@@ -18,34 +19,130 @@ from modeling_hidec import HiDecConfig, HiDecForHierarchicalClassification, eval
 from modeling_hidec.models.encoders.bigru import BiGruConfig
 from modeling_hidec.training.settings import Settings, recipe_config
 
-CORPORA = {"RCV1-v2": (103, 4), "NYT": (166, 8), "EURLEX57K": (4271, 6)}
-TWO_LAYERS = {"decoder_layers": 2, "feed_forward_ratio": 2}
-QUICKER = dict.fromkeys(["learning_rate", "decoder_learning_rate", "label_learning_rate"], 1e-3) | {"batch_size": 32}
-HIDEC = {"encoder": "bigru", "recipe": "paper", "epochs": 20, **QUICKER}
-SEQ2TREE = {"model": "seq2tree", "encoder": "google-t5/t5-small", "recipe": "full", "epochs": 4, "single_path": False}
-RULE = {"paper_rule": True, "threshold": 0.0}
+Rows = list[dict[str, Any]]
+
+
+class TaxonomySize(NamedTuple):
+    labels: int
+    depth: int
+
+
+CORPORA = {
+    "RCV1-v2": TaxonomySize(labels=103, depth=4),
+    "NYT": TaxonomySize(labels=166, depth=8),
+    "EURLEX57K": TaxonomySize(labels=4271, depth=6),
+}
+ARCHITECTURES: dict[str, dict[str, Any]] = {
+    "BiGRU": {"bigru": True},
+    "BERT": {"bigru": False},
+    "BERT, two layers": {"bigru": False, "decoder_layers": 2, "feed_forward_ratio": 2},
+}
+
+# The options of `train`. HiDEC's rates and batches differ from the paper's, to suit a small set.
+HIDEC = {
+    "encoder": "bigru",
+    "recipe": "paper",
+    "epochs": 20,
+    "learning_rate": 1e-3,
+    "decoder_learning_rate": 1e-3,
+    "label_learning_rate": 1e-3,
+    "batch_size": 32,
+}
+SEQ2TREE = {
+    "model": "seq2tree",
+    "encoder": "google-t5/t5-small",
+    "recipe": "full",
+    "epochs": 4,
+    "single_path": False,
+}
+BEST_SEQUENCE = {"paper_rule": True, "threshold": 0.0}
+UNCONSTRAINED = BEST_SEQUENCE | {"constrained": False}
 ABLATIONS: dict[str, dict[str, Any]] = {
     "HiDEC": HIDEC,
     "+ residual connections": HIDEC | {"config": {"residual": True}},
     "- hierarchy mask": HIDEC | {"config": {"hierarchy_mask": False}},
     "- level embedding": HIDEC | {"config": {"level_embedding": False}},
-    "Seq2Tree": SEQ2TREE | {"config": RULE},
-    "- constraint": SEQ2TREE | {"config": RULE | {"constrained": False}},
-    "- constraint - linearisation": SEQ2TREE | {"config": RULE | {"constrained": False, "linearized": False}},
+    "Seq2Tree": SEQ2TREE | {"config": BEST_SEQUENCE},
+    "- constraint": SEQ2TREE | {"config": UNCONSTRAINED},
+    "- constraint - linearisation": SEQ2TREE | {"config": UNCONSTRAINED | {"linearized": False}},
 }
 METRICS = ("micro_f1", "macro_f1", "c_micro_f1", "c_macro_f1")
 
 
-def millions_of_parameters(labels: int, depth: int, bigru: bool, **changes: Any) -> float:
-    taxonomy = Taxonomy.from_edges((f"{n - 1}" if 0 < n < depth else None, f"{n}") for n in range(labels))
-    settings = recipe_config(Settings(encoder="bigru" if bigru else None), "paper") | changes
+def taxonomy_of_size(size: TaxonomySize) -> Taxonomy:
+    """One chain of the full depth, and all other labels at the top level."""
+    edges = []
+    for node in range(size.labels):
+        parent = str(node - 1) if 0 < node < size.depth else None
+        edges.append((parent, str(node)))
+    return Taxonomy.from_edges(edges)
+
+
+def millions_of_parameters(size: TaxonomySize, bigru: bool, **changes: Any) -> float:
+    """`changes` replaces values in the config of the `paper` recipe."""
+    settings = Settings(encoder="bigru" if bigru else None)
+    values = recipe_config(settings, "paper") | changes
+    encoder_config = BiGruConfig() if bigru else BertConfig()
+    config = HiDecConfig(taxonomy=taxonomy_of_size(size), encoder_config=encoder_config, **values)
     with torch.device("meta"):
-        config = HiDecConfig(taxonomy=taxonomy, encoder_config=BiGruConfig() if bigru else BertConfig(), **settings)
-        return sum(p.numel() for p in HiDecForHierarchicalClassification(config).parameters()) / 1e6
+        model = HiDecForHierarchicalClassification(config)
+    return sum(parameter.numel() for parameter in model.parameters()) / 1e6
 
 
-def cell(scores: list[float]) -> str:
-    return f"{statistics.mean(scores):.1f}" + (f" ± {statistics.stdev(scores):.1f} |" if len(scores) > 1 else " |")
+def rows_under(data: Path, split: str, top_name: str) -> Rows:
+    """The rows whose top-level names all start with `top_name`, with that level cut off."""
+    texts, labels = read_split(data, split)
+    rows = []
+    for text, paths in zip(texts, labels, strict=True):
+        if all(path[0].startswith(top_name) for path in paths):
+            rows.append({"text": text, "labels": [path[1:] for path in paths]})
+    return rows
+
+
+def train_and_test(
+    splits: dict[str, Rows],
+    taxonomy: Taxonomy,
+    seed: int,
+    options: dict[str, Any],
+) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as scratch:
+        model = train(
+            splits["train"],
+            f"{scratch}/out",
+            validation=splits["validation"],
+            taxonomy=taxonomy,
+            seed=seed,
+            quiet=True,
+            **options,
+        )
+        return evaluate(model, splits["test"], quiet=True)
+
+
+def mean_and_deviation(scores: list[float]) -> str:
+    text = f"{statistics.mean(scores):.1f}"
+    if len(scores) > 1:
+        text += f" ± {statistics.stdev(scores):.1f}"
+    return text
+
+
+def print_table_row(name: str, cells: list[str]) -> None:
+    print(f"| {name} | {' | '.join(cells)} |", flush=True)
+
+
+def run_ablations(data: Path, top_name: str, seeds: int, only_model: str) -> None:
+    splits = {split: rows_under(data, split, top_name) for split in ("train", "validation", "test")}
+    paths = []
+    for rows in splits.values():
+        paths += [path for row in rows for path in row["labels"]]
+    taxonomy = Taxonomy.from_paths(paths)
+    print({split: len(rows) for split, rows in splits.items()}, taxonomy)
+
+    for name, options in ABLATIONS.items():
+        if only_model not in options.get("model", "hidec"):
+            continue
+        runs = [train_and_test(splits, taxonomy, seed, options) for seed in range(seeds)]
+        cells = [mean_and_deviation([run[metric] for run in runs]) for metric in METRICS]
+        print_table_row(name, cells)
 
 
 def main() -> None:
@@ -55,41 +152,11 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--only", default="", help="hidec or seq2tree")
     arguments = parser.parse_args()
-    for name, changes in {"BiGRU": {}, "BERT": {}, "BERT, two layers": TWO_LAYERS}.items():
-        counts = (millions_of_parameters(*sizes, name == "BiGRU", **changes) for sizes in CORPORA.values())
-        print(f"| {name} |", *(f"{count:.1f} |" for count in counts), flush=True)
-    if arguments.data is None:
-        return
-    rows = {
-        split: [
-            {"text": text, "labels": [path[1:] for path in paths]}
-            for text, paths in zip(*read_split(arguments.data, split), strict=True)
-            if all(path[0].startswith(arguments.under) for path in paths)
-        ]
-        for split in ("train", "validation", "test")
-    }
-    taxonomy = Taxonomy.from_paths(path for own in rows.values() for row in own for path in row["labels"])
-    print({split: len(own) for split, own in rows.items()}, taxonomy)
-    for name, options in ABLATIONS.items():
-        if arguments.only in options.get("model", "hidec"):
-            runs = []
-            for seed in range(arguments.seeds):
-                with tempfile.TemporaryDirectory() as scratch:
-                    given: dict[str, Any] = {
-                        "validation": rows["validation"],
-                        "taxonomy": taxonomy,
-                        "seed": seed,
-                        "quiet": True,
-                    }
-                    runs.append(
-                        evaluate(train(rows["train"], f"{scratch}/out", **given, **options), rows["test"], quiet=True)
-                    )
-            columns = ([run[key] for run in runs] for key in METRICS)
-            print(
-                f"| {name} |",
-                *map(cell, columns),
-                flush=True,
-            )
+    for name, architecture in ARCHITECTURES.items():
+        counts = [millions_of_parameters(size, **architecture) for size in CORPORA.values()]
+        print_table_row(name, [f"{count:.1f}" for count in counts])
+    if arguments.data is not None:
+        run_ablations(arguments.data, arguments.under, arguments.seeds, arguments.only)
 
 
 if __name__ == "__main__":

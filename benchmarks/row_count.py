@@ -1,6 +1,6 @@
 """Peak memory against the number of rows: `python benchmarks/row_count.py`.
 
-The encoder is a tiny random one, so that a million rows take minutes and a leak is not hidden by its size.
+The encoder is a tiny random one, so that a million rows take minutes and its size hides no leak.
 """
 
 import json
@@ -15,33 +15,50 @@ from transformers import AutoTokenizer, BertConfig, BertModel
 from modeling_hidec.training.settings import DEFAULT_ENCODER
 
 HIDEC = [sys.executable, "-m", "modeling_hidec.cli"]
+TRAINING_FLAGS = ["--recipe", "fast", "--epochs", "1", "--batch-size", "256", "--overwrite"]
+TRAINING_ROWS = (10_000, 100_000)
+PREDICTION_ROWS = (10_000, 1_000_000)
+WORDS_PER_TEXT = 8
 
 
-def write_rows(file: Path, count: int, words: list[str]) -> Path:
+def save_tiny_encoder(folder: Path) -> list[str]:
+    """Returns a sample of the words in its vocabulary."""
+    tokenizer = AutoTokenizer.from_pretrained(DEFAULT_ENCODER)
+    tokenizer.save_pretrained(folder)
+    config = BertConfig(hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=1)
+    BertModel(config).save_pretrained(folder)
+    words = sorted(word for word in tokenizer.get_vocab() if word.isalpha())
+    return words[::100]
+
+
+def write_rows(file: Path, count: int, words: list[str]) -> None:
+    """Random texts, whose first word decides the label."""
+    random = np.random.default_rng(0)
     with file.open("w", encoding="utf-8") as output:
-        for picks in np.random.default_rng(0).integers(len(words), size=(count, 8)):
-            row = {"text": " ".join(words[at] for at in picks), "label": f"a{picks[0] % 4} > b{picks[0] % 16}"}
-            print(json.dumps(row), file=output)
-    return file
+        for picks in random.integers(len(words), size=(count, WORDS_PER_TEXT)):
+            text = " ".join(words[pick] for pick in picks)
+            label = f"a{picks[0] % 4} > b{picks[0] % 16}"
+            print(json.dumps({"text": text, "label": label}), file=output)
+
+
+def report(command: str, count: int, arguments: list[object]) -> None:
+    minutes, gib = measure([*HIDEC, command, *arguments, "--quiet"])
+    print(f"{command}, {count:,} rows: {gib:.3f} GiB, {minutes:.1f} minutes", flush=True)
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
-        folder, tokenizer = Path(scratch), AutoTokenizer.from_pretrained(DEFAULT_ENCODER)
-        words = sorted(word for word in tokenizer.get_vocab() if word.isalpha())[::100]
-        sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 1}
-        for part in (tokenizer, BertModel(BertConfig(**sizes))):
-            part.save_pretrained(folder / "encoder")
-        model, flags = folder / "model", ["--recipe", "fast", "--epochs", 1, "--batch-size", 256, "--overwrite"]
-        commands = {
-            "train": (["--output", model, "--encoder", folder / "encoder", *flags], (10_000, 100_000)),
-            "predict": (["--output", folder / "answers.jsonl"], (10_000, 1_000_000)),
-        }
-        for name, (options, counts) in commands.items():
-            for count in counts:
-                rows = write_rows(folder / "rows.jsonl", count, words)
-                minutes, gib = measure([*HIDEC, name, *[model] * (name == "predict"), rows, *options, "--quiet"])
-                print(f"{name}, {count:,} rows: {gib:.3f} GiB, {minutes:.1f} minutes", flush=True)
+        encoder = Path(scratch, "encoder")
+        model = Path(scratch, "model")
+        rows = Path(scratch, "rows.jsonl")
+        answers = Path(scratch, "answers.jsonl")
+        words = save_tiny_encoder(encoder)
+        for count in TRAINING_ROWS:
+            write_rows(rows, count, words)
+            report("train", count, [rows, "--output", model, "--encoder", encoder, *TRAINING_FLAGS])
+        for count in PREDICTION_ROWS:
+            write_rows(rows, count, words)
+            report("predict", count, [model, rows, "--output", answers])
 
 
 if __name__ == "__main__":

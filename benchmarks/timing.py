@@ -11,13 +11,28 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4
+# Parameters of glibc's `mallopt`.
+M_TRIM_THRESHOLD = -1
+M_MMAP_MAX = -4
+
+RSS_UNITS_PER_GIB = 2**30 if sys.platform == "darwin" else 2**20
+"""`ru_maxrss` counts bytes on macOS, and KiB on Linux."""
+
+
+class Usage(NamedTuple):
+    minutes: float
+    peak_gib: float
 
 
 def keep_allocator_warm() -> None:
-    """Have glibc reuse freed memory, as in a long-running process. Otherwise page faults are most of what is timed."""
-    if platform.libc_ver()[0] == "glibc":
+    """Have glibc reuse freed memory, as in a long-running process.
+
+    Otherwise page faults are most of what is timed.
+    """
+    library, _ = platform.libc_ver()
+    if library == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(M_MMAP_MAX, 0)
         libc.mallopt(M_TRIM_THRESHOLD, 2**31 - 1)
@@ -30,20 +45,35 @@ def seconds(work: Callable[[], object]) -> float:
 
 
 def medians(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:
-    """Each contender returns its own time. They take turns, after one round that is not counted."""
-    times = [[run() for run in contenders.values()] for _ in range(rounds + 1)][1:]
-    return {name: statistics.median(own) for name, own in zip(contenders, zip(*times, strict=True), strict=True)}
+    """The median of the times that each contender returns. They take turns, after a warm-up."""
+    for run in contenders.values():
+        run()
+    times: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, run in contenders.items():
+            times[name].append(run())
+    return {name: statistics.median(values) for name, values in times.items()}
 
 
-def measure(command: Sequence[object], **variables: str) -> tuple[float, float]:
-    """The minutes and the peak GiB of a process. A small one starts it, as a child inherits its parent's peak."""
+def measure(command: Sequence[object], **variables: str) -> Usage:
+    """Run a command with further environment variables, and measure it.
+
+    A child process inherits its parent's peak memory. So the command is started from a small
+    process, which is this file run as a script.
+    """
     with tempfile.NamedTemporaryFile("r") as report:
-        starter = [sys.executable, __file__, report.name, *map(str, command)]
-        subprocess.run(starter, env=os.environ | variables, check=True)
-        took, peak = map(float, report.read().split())
-    return took / 60, peak / (2**30 if sys.platform == "darwin" else 2**20)
+        launcher = [sys.executable, __file__, report.name, *map(str, command)]
+        subprocess.run(launcher, env=os.environ | variables, check=True)
+        elapsed, peak = report.read().split()
+    return Usage(minutes=float(elapsed) / 60, peak_gib=float(peak) / RSS_UNITS_PER_GIB)
+
+
+def launch(report: Path, command: list[str]) -> None:
+    """Run the command, and write its seconds and its peak memory to `report`."""
+    elapsed = seconds(lambda: subprocess.run(command, check=True))
+    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
+    report.write_text(f"{elapsed} {peak}")
 
 
 if __name__ == "__main__":
-    elapsed = seconds(lambda: subprocess.run(sys.argv[2:], check=True))
-    Path(sys.argv[1]).write_text(f"{elapsed} {resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss}")
+    launch(Path(sys.argv[1]), sys.argv[2:])

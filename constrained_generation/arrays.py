@@ -12,25 +12,36 @@ Tokens = Sequence[int] | np.ndarray
 
 
 def sigmoid(logits: Floats) -> Floats:
+    """The logistic function, in a form that cannot overflow."""
     return np.exp(-np.logaddexp(0.0, -logits))
 
 
 def offsets_of(sizes: Ints) -> Ints:
-    """Where each of several consecutive runs starts, and where the last one ends."""
+    """`[runs] -> [runs + 1]`: where each consecutive run starts, and where the last one ends."""
     return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
 
 
 def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
-    """Every position in the ranges `starts[i]:ends[i]`, as (the range's number, the position)."""
+    """Every position in the ranges `starts[i]:ends[i]`, as (its owner `i`, the position).
+
+    `starts` and `ends` are `[ranges]`. For the ranges 5:7 and 2:3, the owners are `[0, 0, 1]` and
+    the positions are `[5, 6, 2]`.
+    """
     sizes = ends - starts
     owners = np.arange(len(sizes)).repeat(sizes)
-    return owners, np.arange(len(owners)) + (ends - sizes.cumsum())[owners]
+    shifts = ends - sizes.cumsum()
+    positions = np.arange(len(owners)) + shifts[owners]
+    return owners, positions
 
 
 def ranks(groups: Ints, scores: Floats | None = None) -> Ints:
-    """Each item's place in its group, from 0: by falling score if given, and then by position."""
+    """Each item's rank in its group, from 0: by falling score if given, and then by position.
+
+    `groups`, `scores` and the result are `[items]`.
+    """
     order = np.argsort(groups, kind="stable") if scores is None else np.lexsort((-scores, groups))
-    ordered = groups[order]
+    sorted_groups = groups[order]
+    group_starts = np.searchsorted(sorted_groups, sorted_groups)
     result = np.empty(len(groups), np.int64)
-    result[order] = np.arange(len(groups)) - np.searchsorted(ordered, ordered)
+    result[order] = np.arange(len(groups)) - group_starts
     return result

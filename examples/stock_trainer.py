@@ -1,5 +1,6 @@
-"""Fine-tune a checkpoint with the stock `Trainer`: `python examples/stock_trainer.py CHECKPOINT TABLE.csv OUTPUT`.
+"""Fine-tune a checkpoint with the stock `Trainer`.
 
+Run `python examples/stock_trainer.py CHECKPOINT TABLE.csv OUTPUT`.
 This needs transformers, accelerate and datasets, but not the hidec package.
 """
 
@@ -13,7 +14,13 @@ model = AutoModel.from_pretrained(checkpoint, trust_remote_code=True)
 rows = Dataset.from_csv(table)
 features = Dataset.from_dict(model.prepare(rows["text"], rows["label"]))
 
-arguments = TrainingArguments(output, num_train_epochs=1, learning_rate=5e-5, save_strategy="no", report_to="none")
+arguments = TrainingArguments(
+    output,
+    num_train_epochs=1,
+    learning_rate=5e-5,
+    save_strategy="no",
+    report_to="none",
+)
 trainer = Trainer(model, arguments, data_collator=model.collate, train_dataset=features)
 trainer.train()
 trainer.save_model()

@@ -1,1 +1,1 @@
-"""Cards, the HTML report and uploads. Everything here takes plain data; `modeling_hidec` supplies it."""
+"""Cards, the HTML report and uploads. All take plain data, which `modeling_hidec` supplies."""

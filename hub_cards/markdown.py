@@ -1,33 +1,64 @@
-"""Markdown in which users' text stays text."""
+"""The parts that the cards share. Users' text in them is never read as Markdown or HTML."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-MOST_TOP_NODES, MOST_CHILDREN = 25, 6
+from huggingface_hub import CardData
+
+MAX_TOP_NODES_SHOWN = 25
+MAX_CHILDREN_SHOWN = 6
+
+_MARKUP = re.compile(r"[\\`*_\[\]<>|&#~$!{}]|:(?=//)|(?<=www)\.")
+"""A character that has a meaning in Markdown or HTML, or that would turn a text into a link."""
 
 
 def plain(value: object) -> str:
-    """Entities, since a backslash does not stop every renderer from seeing HTML or a table's edge."""
-    return re.sub(
-        r"[\\`*_\[\]<>|&#~$!{}]|:(?=//)|(?<=www)\.", lambda m: f"&#{ord(m[0])};", " ".join(str(value).split())
-    )
+    """The value as one line of text, with its markup escaped.
+
+    It uses HTML entities, since a backslash does not stop every renderer from seeing HTML or a
+    table's edge.
+    """
+    line = " ".join(str(value).split())
+    return _MARKUP.sub(lambda match: f"&#{ord(match.group())};", line)
 
 
 def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
-    cells = [[f"{cell:.1f}" if isinstance(cell, float) else plain(cell) for cell in row] for row in rows]
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *cells])
+    """A table in which floats have one decimal, and all other cells are escaped."""
+    lines = [header, ["---"] * len(header)]
+    lines += [[_cell(value) for value in row] for row in rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def with_metadata(metadata: CardData, text: str) -> str:
+    """The text with the metadata before it, as YAML front matter."""
+    return f"---\n{metadata.to_yaml()}\n---\n\n{text}"
 
 
 def taxonomy_section(taxonomy: Mapping[str, Any]) -> str:
-    """`taxonomy` has `nodes`, `depth`, `multi_parent`, and `top`: (name, its children's names) per top-level node."""
-    graph = f", of which {taxonomy['multi_parent']:,} have several parents" if taxonomy["multi_parent"] else ""
+    """A taxonomy's size and its top two levels.
+
+    `taxonomy` has the counts `nodes`, `depth` and `multi_parent`. Its `top` lists the top-level
+    nodes as (name, the children's names).
+    """
+    size = f"{taxonomy['nodes']:,} nodes in {taxonomy['depth']} levels"
+    if taxonomy["multi_parent"]:
+        size += f", of which {taxonomy['multi_parent']:,} have several parents"
+
     top = taxonomy["top"]
-    rows = [(name, "; ".join(_some(children, MOST_CHILDREN))) for name, children in top[:MOST_TOP_NODES]]
-    rows += [(f"and {len(top) - MOST_TOP_NODES:,} more", "")] if len(top) > MOST_TOP_NODES else []
-    shape = f"{taxonomy['nodes']:,} nodes in {taxonomy['depth']} levels{graph}. `taxonomy.json` has them all."
-    return f"## Taxonomy\n\n{shape}\n\n{table(['Top level', 'Below it'], rows)}"
+    rows = [(name, _list_children(children)) for name, children in top[:MAX_TOP_NODES_SHOWN]]
+    if len(top) > MAX_TOP_NODES_SHOWN:
+        rows.append((f"and {len(top) - MAX_TOP_NODES_SHOWN:,} more", ""))
+    top_levels = table(["Top level", "Below it"], rows)
+    return f"## Taxonomy\n\n{size}. `taxonomy.json` has them all.\n\n{top_levels}"
 
 
-def _some(names: Sequence[str], most: int) -> list[str]:
-    return [*names[:most], *([f"and {len(names) - most:,} more"] if len(names) > most else [])]
+def _cell(value: object) -> str:
+    return f"{value:.1f}" if isinstance(value, float) else plain(value)
+
+
+def _list_children(names: Sequence[str]) -> str:
+    shown = list(names[:MAX_CHILDREN_SHOWN])
+    if len(names) > MAX_CHILDREN_SHOWN:
+        shown.append(f"and {len(names) - MAX_CHILDREN_SHOWN:,} more")
+    return "; ".join(shown)

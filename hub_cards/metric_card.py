@@ -5,10 +5,18 @@ import json
 from huggingface_hub import SpaceCard, SpaceCardData
 
 from hub_cards.authorship import stamp
+from hub_cards.markdown import with_metadata
 
 
 def metric_card(repo_id: str | None = None) -> str:
-    metadata = SpaceCardData(title="Hierarchical F1", sdk="static", license="mit", tags=["evaluate", "metric"])
+    """The card's text. Without `repo_id`, its snippet loads the metric from a local folder."""
+    metadata = SpaceCardData(
+        title="Hierarchical F1",
+        sdk="static",
+        license="mit",
+        tags=["evaluate", "metric"],
+    )
+    location = json.dumps(repo_id or "path/to/this/folder")
     text = f"""# Hierarchical F1
 
 Micro- and macro-F1, their path-constrained forms, hierarchical precision, recall and F1, exact match and F1 per level,
@@ -17,7 +25,8 @@ in percent. The code is that of the hidec package.
 ```python
 import evaluate
 
-metric = evaluate.load({json.dumps(repo_id or "path/to/this/folder")})
+metric = evaluate.load({location})
 metric.compute(references=[["Toys > Kites"]], predictions=[["Toys > Dolls"]])
 ```"""
-    return stamp(str(SpaceCard(f"---\n{metadata.to_yaml()}\n---\n\n{text}")))
+    card = SpaceCard(with_metadata(metadata, text))
+    return stamp(str(card))

@@ -1,1 +1,4 @@
-"""A grammar under `generate()` and under our own beam search. Checkpoints carry what the models import."""
+"""A grammar under `generate()` and under our own beam search.
+
+The files that the models import are copied into checkpoints.
+"""

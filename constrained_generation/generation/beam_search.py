@@ -14,75 +14,115 @@ from constrained_generation.grammars.grammar import DONE, Grammar, State
 
 
 class Beam(NamedTuple):
+    """One hypothesis for one text."""
+
     text: int
+    """The text's number in the batch."""
     tokens: list[int]
     """All tokens up to the next choice, or to the end."""
     state: State
+    """The grammar's state after `tokens`."""
     log_probability: float
     row: int
     """The stepper's row that holds the start of `tokens`."""
 
 
 Scoring = Callable[[list[Beam], Ints, Ints, Floats], Floats]
-"""(beams, each candidate's beam, its token, its logit) -> its log-probability. -inf forbids it."""
+"""Gives each candidate token its log-probability, as `normalised` does. -inf forbids the token."""
 
 
 def normalised(beams: list[Beam], owners: Ints, tokens: Ints, logits: Floats) -> Floats:
-    return logits - group_logsumexp(torch.from_numpy(logits), torch.from_numpy(owners), len(beams)).numpy()[owners]
+    """The log-softmax over each beam's candidate tokens.
+
+    The arrays and the result are `[candidates]`. `owners` holds each candidate's index in `beams`.
+    """
+    totals = group_logsumexp(torch.from_numpy(logits), torch.from_numpy(owners), len(beams))
+    return logits - totals.numpy()[owners]
 
 
 @torch.no_grad()
 def beam_search(
-    grammar: Grammar, stepper: Stepper, size: int, width: int, scoring: Scoring = normalised
+    grammar: Grammar,
+    stepper: Stepper,
+    size: int,
+    width: int,
+    scoring: Scoring = normalised,
 ) -> list[list[Beam]]:
     """The best finished sequences of each of `size` texts, at most `width` and best first.
 
-    Probabilities are normalised over the allowed tokens, so a forced token costs nothing. The rows advance together
-    to the nearest choice of any of them, which keeps positions exact for every kind of model. A sequence whose rest
-    is forced is finished without the model.
+    Probabilities are normalised over the allowed tokens, so a forced token costs nothing. The rows
+    advance together to the nearest choice of any of them, which keeps positions exact for every
+    kind of model. A sequence whose rest is forced is finished without the model.
     """
-    tokens, state = _run_forced(grammar, [], grammar.start)
-    beams = [Beam(text, tokens, state, 0.0, text) for text in range(size)]
+    tokens, state = _append_forced(grammar, [], grammar.start)
+    beams = [Beam(text, tokens, state, log_probability=0.0, row=text) for text in range(size)]
     finished: list[list[Beam]] = [[] for _ in range(size)]
-    fed = 0
+    fed_length = 0
     while beams := _prune(beams, finished, width):
         stepper.keep([beam.row for beam in beams])
-        nearest = min(len(beam.tokens) for beam in beams)
-        stepper.append([beam.tokens[fed:nearest] for beam in beams])
         beams = [beam._replace(row=row) for row, beam in enumerate(beams)]
-        choosing = [beam for beam in beams if len(beam.tokens) == nearest]
-        beams = [beam for beam in beams if len(beam.tokens) > nearest]
-        beams += _expand(grammar, stepper, choosing, width, scoring)
-        fed = nearest
+
+        next_choice = min(len(beam.tokens) for beam in beams)
+        stepper.append([beam.tokens[fed_length:next_choice] for beam in beams])
+        fed_length = next_choice
+
+        choosing = [beam for beam in beams if len(beam.tokens) == next_choice]
+        ahead = [beam for beam in beams if len(beam.tokens) > next_choice]
+        beams = ahead + _expand(grammar, stepper, choosing, width, scoring)
     return finished
 
 
-def _expand(grammar: Grammar, stepper: Stepper, beams: list[Beam], width: int, scoring: Scoring) -> list[Beam]:
+def _expand(
+    grammar: Grammar,
+    stepper: Stepper,
+    beams: list[Beam],
+    width: int,
+    scoring: Scoring,
+) -> list[Beam]:
+    """The `width` best continuations of each text's beams, each up to its next choice."""
     owners, tokens = grammar.allowed([beam.state for beam in beams])
-    logits = stepper.logits(np.array([beam.row for beam in beams])[owners], tokens).cpu().double().numpy()
-    scores = np.array([beam.log_probability for beam in beams])[owners] + scoring(beams, owners, tokens, logits)
-    best = (ranks(np.array([beam.text for beam in beams])[owners], scores) < width) & (scores != -np.inf)
-    grown = []
-    for owner, token, score in zip(owners[best].tolist(), tokens[best].tolist(), scores[best].tolist(), strict=True):
+    rows = np.array([beam.row for beam in beams])[owners]
+    texts = np.array([beam.text for beam in beams])[owners]
+    scores_so_far = np.array([beam.log_probability for beam in beams])[owners]
+
+    logits = stepper.logits(rows, tokens).cpu().double().numpy()
+    scores = scores_so_far + scoring(beams, owners, tokens, logits)
+    is_kept = (ranks(texts, scores) < width) & (scores != -np.inf)
+
+    expanded = []
+    kept = zip(owners[is_kept].tolist(), tokens[is_kept].tolist(), scores[is_kept].tolist(), strict=True)
+    for owner, token, score in kept:
         beam = beams[owner]
-        longer, state = _run_forced(grammar, [*beam.tokens, token], grammar.step(beam.state, token))
-        grown.append(Beam(beam.text, longer, state, score, beam.row))
-    return grown
+        state = grammar.step(beam.state, token)
+        sequence, state = _append_forced(grammar, [*beam.tokens, token], state)
+        expanded.append(Beam(beam.text, sequence, state, score, beam.row))
+    return expanded
 
 
-def _run_forced(grammar: Grammar, tokens: list[int], state: State) -> tuple[list[int], State]:
-    while state != DONE and len(options := grammar.options(state)) == 1:
-        tokens.append(int(options[0]))
-        state = grammar.step(state, tokens[-1])
+def _append_forced(grammar: Grammar, tokens: list[int], state: State) -> tuple[list[int], State]:
+    """Extend `tokens`, in place, for as long as the grammar allows only one token."""
+    while state != DONE:
+        options = grammar.options(state)
+        if len(options) != 1:
+            break
+        token = int(options[0])
+        tokens.append(token)
+        state = grammar.step(state, token)
     return tokens, state
 
 
 def _prune(beams: list[Beam], finished: list[list[Beam]], width: int) -> list[Beam]:
-    """Move the finished beams out. Scores only fall, so a beam below `width` finished ones is dropped."""
-    running = defaultdict(list)
+    """Move the finished beams to `finished`, and return each text's `width` best other beams.
+
+    Scores only fall, so a beam that is already below `width` finished ones is dropped.
+    """
+    running: dict[int, list[Beam]] = defaultdict(list)
     for beam in sorted(beams, key=lambda beam: (beam.text, -beam.log_probability)):
+        best = finished[beam.text]
         if beam.state == DONE:
-            finished[beam.text] = sorted([*finished[beam.text], beam], key=lambda b: -b.log_probability)[:width]
-        elif len(finished[beam.text]) < width or beam.log_probability > finished[beam.text][-1].log_probability:
+            best.append(beam)
+            best.sort(key=lambda beam: -beam.log_probability)
+            del best[width:]
+        elif len(best) < width or beam.log_probability > best[-1].log_probability:
             running[beam.text].append(beam)
-    return [beam for own in running.values() for beam in own[:width]]
+    return [beam for text_beams in running.values() for beam in text_beams[:width]]

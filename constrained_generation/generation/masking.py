@@ -11,32 +11,44 @@ from constrained_generation.generation.tracking import Tracker
 from constrained_generation.grammars.grammar import Grammar, Parsed, State
 
 LAST_RESORT = -1e4
-"""The score of allowed tokens that other processors have all forbidden. It is finite in half precision too."""
+"""The score of a row's allowed tokens if other processors forbid them all. It fits in float16."""
 
 
 def group_logsumexp(logits: Tensor, owners: Tensor, groups: int) -> Tensor:
-    """`[groups]`: the log of the summed exponentials of each group's `logits`. No group may be empty."""
-    best = logits.new_zeros(groups).scatter_reduce(0, owners, logits.detach(), "amax", include_self=False)
-    return best + logits.new_zeros(groups).index_add(0, owners, (logits - best[owners]).exp()).log()
+    """`[groups]`: the log of the summed exponentials of each group's logits.
+
+    `logits` and `owners`, which holds each logit's group, are `[items]`. No group may be empty.
+    """
+    zeros = logits.new_zeros(groups)
+    maxima = zeros.scatter_reduce(0, owners, logits.detach(), "amax", include_self=False)
+    exponentials = (logits - maxima[owners]).exp()
+    sums = zeros.index_add(0, owners, exponentials)
+    return maxima + sums.log()
 
 
 def as_rows(sequences: Any) -> list[list[int]]:
-    """The token lists in what `generate` returns."""
-    sequences = getattr(sequences, "sequences", sequences)
-    rows = sequences.tolist() if isinstance(sequences, Tensor) else list(sequences)
+    """The token lists in what `generate` returns: a tensor, or an output with `sequences`."""
+    rows = _as_list(getattr(sequences, "sequences", sequences))
     if rows and isinstance(rows[0], int):
         raise HidecError("Expected a batch of sequences, but got one. Put it in a list.")
-    return [row.tolist() if isinstance(row, Tensor) else list(row) for row in rows]
+    return [_as_list(row) for row in rows]
+
+
+def _as_list(values: Any) -> list[Any]:
+    return values.tolist() if isinstance(values, Tensor) else list(values)
 
 
 class GrammarLogitsProcessor(LogitsProcessor):
+    """Sets the scores of the tokens that a grammar forbids to `-inf`."""
+
     def __init__(self, grammar: Grammar, renormalize: bool, prompt_length: int | None) -> None:
-        self._grammar, self._renormalize = grammar, renormalize
+        self._grammar = grammar
+        self._renormalize = renormalize
         self._tracker = Tracker(grammar, prompt_length)
 
     @property
     def prompt_length(self) -> int | None:
-        """The number of tokens before the answer, or `None` to detect it. It may be set anew before each call."""
+        """The number of tokens before the answer, or `None` to detect it. Settable between calls."""
         return self._tracker.prompt_length
 
     @prompt_length.setter
@@ -46,34 +58,52 @@ class GrammarLogitsProcessor(LogitsProcessor):
     def parse(self, sequences: Any, prompt_length: int | None = None) -> list[Parsed]:
         """Read `generate`'s output back, as one `(status, ids, paths)` per row.
 
-        `prompt_length` is needed only for sequences that do not come from this processor's last generation.
+        `prompt_length` is needed only for sequences that do not come from this processor's last
+        generation.
         """
         return self._tracker.parse(as_rows(sequences), prompt_length)
 
     def __call__(self, input_ids: Tensor, scores: Tensor) -> Tensor:
-        """`input_ids` is `[rows, length]` and `scores` is `[rows, vocabulary]`, which is left unchanged."""
+        """`input_ids` is `[rows, length]`. `scores` is `[rows, vocabulary]`, and is not changed."""
         states = self._tracker.states(input_ids.cpu().numpy())
         rows, tokens = self._grammar.allowed(states)
-        if tokens.max() >= scores.shape[1]:
-            raise HidecError(f"The model scores {scores.shape[1]} tokens, too few for this tokenizer. Use its own.")
-        places = torch.from_numpy(rows * scores.shape[1] + tokens).to(scores.device)
-        values = scores.take(places)
+        vocabulary_size = scores.shape[1]
+        if tokens.max() >= vocabulary_size:
+            raise HidecError(f"The model scores {vocabulary_size} tokens, too few for this tokenizer. Use its own.")
+        flat_positions = torch.from_numpy(rows * vocabulary_size + tokens).to(scores.device)
+        allowed_scores = scores.take(flat_positions)
         masked = scores.new_full(scores.shape, -torch.inf)
-        blocked = values.min().item() == -torch.inf
-        if blocked or self._renormalize:
-            owners = torch.from_numpy(rows).to(scores.device)
-            totals = group_logsumexp(values.float(), owners, len(states))
-            stuck = totals.isnan()  # Every allowed token of the row is forbidden.
-            values = (values - totals[owners]).to(scores.dtype) if self._renormalize else values
-            masked.put_(places, values.masked_fill(stuck[owners], LAST_RESORT))
-            return self._pass_forced_start(masked, scores, states, stuck) if blocked else masked
-        return masked.put_(places, values)
+        others_forbid_some = allowed_scores.min().item() == -torch.inf
+        if not (others_forbid_some or self._renormalize):
+            return masked.put_(flat_positions, allowed_scores)
 
-    def _pass_forced_start(self, masked: Tensor, scores: Tensor, states: list[State], stuck: Tensor) -> Tensor:
-        """A model such as BART is made to begin with a special token. The answer then starts after it."""
-        if not self._grammar.preamble or self._grammar.start not in states:
+        owners = torch.from_numpy(rows).to(scores.device)
+        totals = group_logsumexp(allowed_scores.float(), owners, len(states))
+        is_stuck = totals.isnan()  # Other processors forbid every allowed token of the row.
+        if self._renormalize:
+            allowed_scores = (allowed_scores - totals[owners]).to(scores.dtype)
+        masked.put_(flat_positions, allowed_scores.masked_fill(is_stuck[owners], LAST_RESORT))
+        if others_forbid_some:
+            return self._pass_forced_start(masked, scores, states, is_stuck)
+        return masked
+
+    def _pass_forced_start(
+        self,
+        masked: Tensor,
+        scores: Tensor,
+        states: list[State],
+        is_stuck: Tensor,
+    ) -> Tensor:
+        """Leave unmasked the rows that are forced to begin with a special token, as BART's are.
+
+        `masked` and `scores` are `[rows, vocabulary]`, and `is_stuck` is `[rows]`.
+        """
+        grammar = self._grammar
+        if not grammar.preamble or grammar.start not in states:
             return masked
-        at_start = torch.tensor([state == self._grammar.start for state in states], device=scores.device)
-        best, token = scores.max(1)
-        special = torch.isin(token, torch.tensor(list(self._grammar.preamble), device=scores.device))
-        return torch.where((stuck & at_start & special & best.isfinite())[:, None], scores, masked)
+        at_start = torch.tensor([state == grammar.start for state in states], device=scores.device)
+        preamble = torch.tensor(list(grammar.preamble), device=scores.device)
+        best_scores, best_tokens = scores.max(dim=1)
+        wants_preamble = torch.isin(best_tokens, preamble) & best_scores.isfinite()
+        is_forced = is_stuck & at_start & wants_preamble
+        return torch.where(is_forced[:, None], scores, masked)

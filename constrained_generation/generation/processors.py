@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from torch import Tensor
 
 from constrained_generation.generation.masking import GrammarLogitsProcessor
@@ -18,13 +19,15 @@ class TaxonomyLogitsProcessor(GrammarLogitsProcessor):
     One processor serves any number of calls, one at a time.
 
     Args:
-        form: `path` writes `A > B`, `paths` writes `A > B | C`, and `depth_first` writes `A > B > POP > POP`.
+        form: `path` writes `A > B`, `paths` writes `A > B | C`, and `depth_first` writes
+            `A > B > POP > POP`.
         leaves_only: A path ends at a leaf. Otherwise it may end at any node.
         max_paths: The most paths in the forms that write several.
         renormalize: Turn the allowed scores into log-probabilities over the allowed tokens.
         eos_token_id: The token that ends an answer, if it is not the tokenizer's.
-        prompt_length: The number of tokens before the answer, padding included. It is detected, except when a new
-            prompt extends the last output: that looks like one more step of the same generation.
+        prompt_length: The number of tokens before the answer, padding included. It is detected,
+            except when a new prompt extends the last output: that looks like one more step of the
+            same generation.
     """
 
     def __init__(
@@ -53,11 +56,18 @@ def prefix_allowed_tokens_fn(
     eos_token_id: int | None = None,
     prompt_length: int | None = None,
 ) -> Callable[[int, Tensor], list[int]]:
-    """The tokens that `TaxonomyLogitsProcessor` allows, for `generate`'s argument of this name. It is slower."""
+    """A function for `generate`'s argument of this name.
+
+    It allows the same tokens as `TaxonomyLogitsProcessor` with the same options, but is slower.
+    """
     grammar = build_grammar(taxonomy, tokenizer, form, leaves_only, max_paths, eos_token_id)
     trackers: dict[int, Tracker] = defaultdict(lambda: Tracker(grammar, prompt_length))
 
     def allowed_tokens(batch_id: int, input_ids: Tensor) -> list[int]:
-        return grammar.allowed(trackers[batch_id].states(input_ids.cpu().numpy()[None]))[1].tolist()
+        """`input_ids` is `[length]`: one row, with its prompt."""
+        rows = input_ids.cpu().numpy()[np.newaxis]
+        states = trackers[batch_id].states(rows)
+        _, tokens = grammar.allowed(states)
+        return tokens.tolist()
 
     return allowed_tokens

@@ -1,4 +1,4 @@
-"""Runs a causal or encoder-decoder model a chunk of tokens at a time, and scores only the tokens asked for."""
+"""Runs a causal or encoder-decoder model a chunk of tokens at a time, scoring only some tokens."""
 
 import copy
 import inspect
@@ -12,83 +12,119 @@ from constrained_generation.arrays import Ints
 
 
 class SelectiveHead(nn.Module):
-    """Stands in for the output layer: the last position's logits of `tokens`, and 0 for the others.
+    """Stands in for the output layer, and computes only the last position's logits of `tokens`.
 
-    It keeps the full width, so that whatever the model does to its logits afterwards still happens.
+    The other logits are 0. The result keeps the vocabulary's full width, so that whatever the model
+    does to its logits afterwards, such as adding a bias, still works.
     """
 
     tokens: Tensor
 
     def __init__(self, head: nn.Linear | nn.Embedding) -> None:
         super().__init__()
-        self.weight, self.bias = head.weight, getattr(head, "bias", None)
+        self.weight = head.weight
+        self.bias = getattr(head, "bias", None)
 
     def forward(self, states: Tensor) -> Tensor:
+        """`[rows, length, hidden] -> [rows, 1, vocabulary]`."""
         bias = None if self.bias is None else self.bias[self.tokens]
-        logits = nn.functional.linear(states[:, -1:], self.weight[self.tokens], bias)
-        return logits.new_zeros(len(states), 1, len(self.weight)).index_copy_(2, self.tokens, logits)
+        selected = nn.functional.linear(states[:, -1:], self.weight[self.tokens], bias)
+        logits = selected.new_zeros(len(states), 1, len(self.weight))
+        return logits.index_copy_(2, self.tokens, selected)
 
 
 class Stepper:
-    """The rows of one batch, which all have the same length. Rows may be dropped or repeated between steps."""
+    """Decodes one batch, whose rows all have the same length and may be dropped or repeated.
+
+    Args:
+        input_ids: `[rows, length]`: the prompts. A causal model's are padded on the left.
+        attention_mask: `[rows, length]`: 1 for a token, and 0 for padding.
+    """
 
     def __init__(self, model: Any, input_ids: Tensor, attention_mask: Tensor) -> None:
-        """A causal model's prompts are padded on the left."""
         self.model, self.head = _with_selective_head(model)
-        self.accepted = inspect.signature(model.forward).parameters
-        self.cache_name = "cache" if "cache" in self.accepted else "past_key_values"
-        self.use_cache = not getattr(model, "_is_stateful", False)  # A recurrent state cannot take several tokens.
+        parameters = inspect.signature(model.forward).parameters
+        self.takes_positions = "position_ids" in parameters
+        self.cache_name = "cache" if "cache" in parameters else "past_key_values"
+        # A recurrent model's state cannot take several tokens at once, so it reads all again.
+        self.use_cache = not getattr(model, "_is_stateful", False)
         self.cache: Any = None
-        self.mask, self.waiting = attention_mask, input_ids
+
+        self.mask = attention_mask
+        self.pending = input_ids
+        """`[rows, tokens]`: the tokens that are not in the cache yet."""
         self.encoded: Tensor | None = None
         if model.config.is_encoder_decoder:
-            self.encoded = model.get_encoder()(input_ids=input_ids, attention_mask=attention_mask)[0]
-            config = model.generation_config
-            start = config.bos_token_id if config.decoder_start_token_id is None else config.decoder_start_token_id
-            tokens = [token for token in (start, config.forced_bos_token_id) if token is not None]
-            self.waiting = input_ids.new_tensor(tokens).expand(len(input_ids), -1)
+            encoder = model.get_encoder()
+            self.encoded = encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
+            start = input_ids.new_tensor(_decoder_start(model.generation_config))
+            self.pending = start.expand(len(input_ids), -1)
 
     def keep(self, rows: list[int]) -> None:
-        if rows != list(range(len(self.mask))):
-            index = torch.tensor(rows, device=self.mask.device)
-            self.mask, self.waiting = self.mask[index], self.waiting[index]
-            self.encoded = None if self.encoded is None else self.encoded[index]
-            if self.cache is not None:
-                self.cache.reorder_cache(index)
+        """Continue with these rows, in this order."""
+        if rows == list(range(len(self.mask))):
+            return
+        index = torch.tensor(rows, device=self.mask.device)
+        self.mask = self.mask[index]
+        self.pending = self.pending[index]
+        if self.encoded is not None:
+            self.encoded = self.encoded[index]
+        if self.cache is not None:
+            self.cache.reorder_cache(index)
 
     def append(self, chunk: list[list[int]]) -> None:
         """Add the same number of tokens to each row."""
-        tokens = self.waiting.new_tensor(chunk)
-        self.waiting = torch.cat([self.waiting, tokens], 1)
+        tokens = self.pending.new_tensor(chunk)
+        self.pending = torch.cat([self.pending, tokens], dim=1)
         if self.encoded is None:
-            self.mask = torch.cat([self.mask, torch.ones_like(tokens)], 1)
+            self.mask = torch.cat([self.mask, torch.ones_like(tokens)], dim=1)
 
     def logits(self, rows: Ints, tokens: Ints) -> Tensor:
-        """`[pairs]`: the logit of each (row, next token)."""
-        inputs = {"attention_mask": self.mask, "use_cache": self.use_cache}
-        if self.encoded is not None:
-            inputs |= {"encoder_outputs": BaseModelOutput(self.encoded), "decoder_input_ids": self.waiting}
-        else:
-            inputs["input_ids"] = self.waiting
-            if "position_ids" in self.accepted:
-                inputs["position_ids"] = (self.mask.cumsum(1) - 1).clamp(min=0)[:, -self.waiting.shape[1] :]
-        if self.cache is not None:
-            inputs[self.cache_name] = self.cache
+        """The logit of each (row, next token). The arguments and the result are `[pairs]`."""
         wanted = torch.as_tensor(tokens, device=self.mask.device)
         if self.head is not None:
             self.head.tokens = wanted.unique()
-        output = self.model(**inputs)
+        output = self.model(**self._model_inputs())
         if self.use_cache:
-            self.cache, self.waiting = getattr(output, self.cache_name), self.waiting[:, :0]
+            self.cache = getattr(output, self.cache_name)
+            self.pending = self.pending[:, :0]
         return output.logits[rows, -1, wanted].float()
+
+    def _model_inputs(self) -> dict[str, Any]:
+        inputs: dict[str, Any] = {"attention_mask": self.mask, "use_cache": self.use_cache}
+        if self.cache is not None:
+            inputs[self.cache_name] = self.cache
+        if self.encoded is not None:
+            inputs["encoder_outputs"] = BaseModelOutput(self.encoded)
+            inputs["decoder_input_ids"] = self.pending
+            return inputs
+        inputs["input_ids"] = self.pending
+        if self.takes_positions:
+            positions = (self.mask.cumsum(dim=1) - 1).clamp(min=0)
+            inputs["position_ids"] = positions[:, -self.pending.shape[1] :]
+        return inputs
+
+
+def _decoder_start(generation_config: Any) -> list[int]:
+    """The tokens that `generate` would put before an encoder-decoder model's answer."""
+    start = generation_config.decoder_start_token_id
+    if start is None:
+        start = generation_config.bos_token_id
+    return [token for token in (start, generation_config.forced_bos_token_id) if token is not None]
 
 
 def _with_selective_head(model: Any) -> tuple[Any, SelectiveHead | None]:
-    """A shallow copy, so that the caller's model is never touched. An unusual or quantised head stays as it is."""
+    """A shallow copy of the model with a `SelectiveHead`. The caller's model is never touched.
+
+    A model whose output layer cannot be swapped, such as a quantised one, is returned as it is.
+    """
     head = model.get_output_embeddings()
-    names = [name for name, child in model.named_children() if child is head]
-    if not names or not (type(head) is nn.Linear or isinstance(head, nn.Embedding)) or "forward" in vars(model):
+    head_names = [name for name, child in model.named_children() if child is head]
+    is_plain_layer = type(head) is nn.Linear or isinstance(head, nn.Embedding)
+    has_patched_forward = "forward" in vars(model)  # It would stay bound to the original model.
+    if not head_names or not is_plain_layer or has_patched_forward:
         return model, None
-    selective, twin = SelectiveHead(head), copy.copy(model)
-    twin._modules = {**model._modules, names[0]: selective}
-    return twin, selective
+    selective_head = SelectiveHead(head)
+    model_copy = copy.copy(model)
+    model_copy._modules = {**model._modules, head_names[0]: selective_head}
+    return model_copy, selective_head

@@ -1,4 +1,7 @@
-"""Finds each row's state from its tokens alone, because `generate` reorders rows and never says where it began."""
+"""Finds each row's state in a grammar from its tokens alone.
+
+`generate` reorders rows, and does not tell a processor where the prompt ends or when a call begins.
+"""
 
 from collections.abc import Sequence
 
@@ -13,75 +16,104 @@ KEY_BYTES = 4
 
 
 class Tracker:
-    """Remembers the current generation: its prompts, and the state after each continuation that it has seen.
+    """Remembers the current generation: its prompts, and the state after each continuation so far.
 
-    A call continues that generation if its rows have the same prompts and each adds one token to a continuation
-    already seen. Any other call begins a new one, and its rows are the prompts.
+    A call continues that generation if its rows have the same prompts and each adds one token to a
+    known continuation. Any other call begins a new generation, and its rows are the prompts.
     """
 
     def __init__(self, grammar: Grammar, prompt_length: int | None) -> None:
         if prompt_length is not None and prompt_length < 0:
             raise HidecError(f"prompt_length must be 0 or more, not {prompt_length}.")
-        self.grammar, self.prompt_length = grammar, prompt_length
+        self.grammar = grammar
+        self.prompt_length = prompt_length
         self._prompts: Ints | None = None
-        self._seen: dict[bytes, State] = {}
+        self._state_after: dict[bytes, State] = {}
         self._longer_prompts: set[bytes] = set()
+        """Rows that extend the prompts with a forbidden token, and so may be prompts themselves."""
         self._live_length = 0
+        """The length of the rows in the last call where some row was not dead."""
 
     def states(self, rows: Ints) -> list[State]:
-        """`rows` is `[rows, length]`, with the prompts."""
-        start = self._start_of(rows)
-        if start is None or start == rows.shape[1]:
-            return self._begin(rows)
+        """Each row's state. `rows` is `[rows, length]`, with the prompts."""
+        length = rows.shape[1]
+        start = self._answer_start(rows)
+        if start is None or start == length:
+            return self._begin_generation(rows)
+
         generated = rows[:, start:]
         try:
-            before = [self._seen[key] for key in _keys(generated[:, :-1])]
+            previous = [self._state_after[key] for key in _keys(generated[:, :-1])]
         except KeyError:
             if self.prompt_length is None:
-                return self._begin(rows)
-            before = [self.grammar.start] * len(rows)
-            for column in generated.T[:-1]:
-                before = self.grammar.advance(before, column)
-        states = self.grammar.advance(before, generated[:, -1])
+                return self._begin_generation(rows)
+            previous = self._replay(generated[:, :-1])
+        states = self.grammar.advance(previous, generated[:, -1])
+
         if states.count(DEAD) < len(states):
-            self._live_length = rows.shape[1]
-        elif self.prompt_length is None and rows.shape[1] != self._live_length:  # Else spare beams beside a live one.
-            # Either longer prompts, or a draft that assisted decoding will drop. So begin again, and forget nothing.
+            self._live_length = length
+        elif self.prompt_length is None and length != self._live_length:
+            # All rows are dead, and are not spare beams beside a live one of the same length. They
+            # are either new prompts one token longer than the last, or a draft that assisted
+            # decoding will drop. To serve both, start an answer here and keep the earlier states.
             states = [self.grammar.start] * len(rows)
             self._longer_prompts.update(_keys(rows))
-        self._seen.update(zip(_keys(generated), states, strict=True))
+        self._state_after.update(zip(_keys(generated), states, strict=True))
         return states
 
     def parse(self, rows: Sequence[Sequence[int]], prompt_length: int | None) -> list[Parsed]:
-        """Without `prompt_length`, `rows` must come from the current generation."""
-        start = self.prompt_length if prompt_length is None else prompt_length
-        if start is not None:
-            return [self.grammar.parse(row[start:]) for row in rows]
-        prompts = self._longer_prompts.union([] if self._prompts is None else _keys(self._prompts))
-        lengths, parsed = sorted({len(prompt) // KEY_BYTES for prompt in prompts}, reverse=True), []
-        for row in rows:
-            start = next((n for n in lengths if _keys(np.array([row[:n]]))[0] in prompts), None)
-            if start is None:
-                raise HidecError("These sequences do not come from the last generation. Give their prompt_length.")
-            parsed.append(self.grammar.parse(row[start:]))
-        return parsed
+        """Read each row's answer. Without a `prompt_length`, they must be of this generation."""
+        if prompt_length is None:
+            prompt_length = self.prompt_length
+        if prompt_length is not None:
+            return [self.grammar.parse(row[prompt_length:]) for row in rows]
 
-    def _start_of(self, rows: Ints) -> int | None:
+        prompts = set(self._longer_prompts)
+        if self._prompts is not None:
+            prompts.update(_keys(self._prompts))
+        lengths = sorted({len(prompt) // KEY_BYTES for prompt in prompts}, reverse=True)
+        return [self.grammar.parse(_without_prompt(row, prompts, lengths)) for row in rows]
+
+    def _answer_start(self, rows: Ints) -> int | None:
+        """The length of the rows' prompts, or `None` if these are not the known prompts."""
+        length = rows.shape[1]
         if self.prompt_length is not None:
-            if rows.shape[1] < self.prompt_length:
-                raise HidecError(f"prompt_length is {self.prompt_length}, but the prompt has {rows.shape[1]} tokens.")
+            if length < self.prompt_length:
+                raise HidecError(f"prompt_length is {self.prompt_length}, but the prompt has {length} tokens.")
             return self.prompt_length
-        if self._prompts is None or not np.array_equal(rows[:, : self._prompts.shape[1]], self._prompts):
+        if self._prompts is None:
             return None
-        return self._prompts.shape[1]
+        known_length = self._prompts.shape[1]
+        return known_length if np.array_equal(rows[:, :known_length], self._prompts) else None
 
-    def _begin(self, rows: Ints) -> list[State]:
-        self._prompts, self._seen, self._longer_prompts = rows.copy(), {b"": self.grammar.start}, set()
+    def _begin_generation(self, prompts: Ints) -> list[State]:
+        self._prompts = prompts.copy()
+        self._state_after = {b"": self.grammar.start}
+        self._longer_prompts = set()
         self._live_length = 0
-        return [self.grammar.start] * len(rows)
+        return [self.grammar.start] * len(prompts)
+
+    def _replay(self, generated: Ints) -> list[State]:
+        """The states after `[rows, length]` generated tokens, computed from the start."""
+        states = [self.grammar.start] * len(generated)
+        for tokens in generated.T:
+            states = self.grammar.advance(states, tokens)
+        return states
 
 
 def _keys(rows: Ints) -> list[bytes]:
-    if not rows.shape[1]:
+    """One hashable key for each row of `[rows, length]` tokens."""
+    length = rows.shape[1]
+    if length == 0:
         return [b""] * len(rows)
-    return rows.astype(np.int32, order="C").view(f"V{KEY_BYTES * rows.shape[1]}").ravel().tolist()
+    whole_row = f"V{KEY_BYTES * length}"  # A dtype of that many raw bytes.
+    return rows.astype(np.int32, order="C").view(whole_row).ravel().tolist()
+
+
+def _without_prompt(row: Sequence[int], prompts: set[bytes], lengths: list[int]) -> Sequence[int]:
+    """What follows the row's prompt. `lengths` holds the prompts' lengths, the longest first."""
+    for length in lengths:
+        [key] = _keys(np.array([row[:length]]))
+        if key in prompts:
+            return row[length:]
+    raise HidecError("These sequences do not come from the last generation. Give their prompt_length.")

@@ -1,1 +1,1 @@
-"""Which token may come next. Checkpoints carry what the models import."""
+"""Which token may come next. The files that the models import are copied into checkpoints."""

@@ -2,49 +2,89 @@
 
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from constrained_generation.arrays import Ints, offsets_of, spans
 from constrained_generation.errors import HidecError
 
-CHUNK = 20_000
-SPACED, BARE = "a", "a\n"
-"""Texts that stand before a word that brings its own space, and before one that follows a line break."""
+TEXTS_PER_CALL = 20_000
+EMPTY_PIECE = 0
+
+
+class Context(NamedTuple):
+    """What stands before a text while it is tokenised."""
+
+    lead: str
+    """A dummy text, whose tokens are dropped."""
+    gap: str
+    """What joins the lead to the text. Its tokens count as the text's."""
+
+
+AFTER_SPACE = Context(lead="a", gap=" ")
+AFTER_LINE_BREAK = Context(lead="a\n", gap="")
 
 
 class Pieces:
-    """A growing list of token sequences in flat arrays. Piece 0 is empty."""
+    """A growing list of numbered token sequences, in flat arrays. The first is `EMPTY_PIECE`."""
 
     def __init__(self, tokenizer: Any, eos: int) -> None:
-        self.tokenizer, self.eos = tokenizer, eos
-        self.tokens, self.lengths = np.empty(0, np.int64), np.zeros(1, np.int64)
+        self.tokenizer = tokenizer
+        self.eos = eos
+        self.tokens = np.empty(0, np.int64)
+        self.lengths = np.zeros(1, np.int64)
 
     def add(self, sequences: Sequence[Sequence[int]]) -> Ints:
-        """Returns the new pieces' numbers."""
-        self.tokens = np.concatenate([self.tokens, np.fromiter(chain.from_iterable(sequences), np.int64)])
-        self.lengths = np.concatenate([self.lengths, np.fromiter(map(len, sequences), np.int64)])
-        return np.arange(len(self.lengths) - len(sequences), len(self.lengths))
+        """Store each sequence as a piece. Returns the pieces' numbers, `[sequences]`."""
+        first_number = len(self.lengths)
+        tokens = np.fromiter(chain.from_iterable(sequences), np.int64)
+        lengths = np.fromiter(map(len, sequences), np.int64)
+        self.tokens = np.concatenate([self.tokens, tokens])
+        self.lengths = np.concatenate([self.lengths, lengths])
+        return np.arange(first_number, len(self.lengths))
 
-    def spell(self, texts: Sequence[str], context: str = SPACED) -> list[list[int]]:
-        """The tokens that each text has after `context`. Alone, SentencePiece would give every text a space."""
-        gap, lead, spelled = " " if context == SPACED else "", self._encode([context])[0], []
-        for start in range(0, len(texts), CHUNK):
-            chunk = texts[start : start + CHUNK]
-            for text, tokens in zip(chunk, self._encode([context + gap + text for text in chunk]), strict=True):
-                own = tokens[len(lead) :] if tokens[: len(lead)] == lead else self._encode([gap + text])[0]
-                spelled.append([token for token in own if token != self.eos] if self.eos in own else own)
-        return spelled
+    def spell(self, texts: Sequence[str], context: Context = AFTER_SPACE) -> list[list[int]]:
+        """The tokens that each text has in `context`, without any end-of-sequence token.
+
+        A text cannot be tokenised alone, because SentencePiece would always put a space before it.
+        """
+        [lead] = self._encode([context.lead])
+        prefix = context.lead + context.gap
+        spellings = []
+        for start in range(0, len(texts), TEXTS_PER_CALL):
+            chunk = texts[start : start + TEXTS_PER_CALL]
+            encoded = self._encode([prefix + text for text in chunk])
+            for text, with_lead in zip(chunk, encoded, strict=True):
+                if with_lead[: len(lead)] == lead:
+                    tokens = with_lead[len(lead) :]
+                else:  # A token spans the lead and the text.
+                    [tokens] = self._encode([context.gap + text])
+                if self.eos in tokens:
+                    tokens = [token for token in tokens if token != self.eos]
+                spellings.append(tokens)
+        return spellings
 
     def join(self, pieces: Ints) -> tuple[Ints, Ints]:
-        """Each row of `[words, parts]` as one sequence: all their tokens, and where each starts."""
-        offsets, flat = offsets_of(self.lengths), pieces.ravel()
-        lengths = self.lengths[pieces].sum(1)
-        if not lengths.all():
+        """Concatenate the pieces in each row of `[words, parts]`.
+
+        Returns all the words' tokens, one word after another, and their `[words + 1]` offsets.
+        """
+        word_lengths = self.lengths[pieces].sum(axis=1)
+        if not word_lengths.all():
             raise HidecError("The tokenizer gives no token for a separator, so paths cannot be written with it.")
-        return self.tokens[spans(offsets[flat], offsets[flat + 1])[1]], offsets_of(lengths)
+        offsets = offsets_of(self.lengths)
+        flat = pieces.ravel()
+        _, positions = spans(offsets[flat], offsets[flat + 1])
+        return self.tokens[positions], offsets_of(word_lengths)
 
     def _encode(self, texts: list[str]) -> list[list[int]]:
-        options = {"add_special_tokens": False, "return_attention_mask": False, "split_special_tokens": True}
-        return self.tokenizer(texts, verbose=False, return_token_type_ids=False, **options)["input_ids"]
+        encoded = self.tokenizer(
+            texts,
+            add_special_tokens=False,
+            split_special_tokens=True,
+            return_attention_mask=False,
+            return_token_type_ids=False,
+            verbose=False,
+        )
+        return encoded["input_ids"]

@@ -1,74 +1,147 @@
-"""The words of a spelled-out answer: a node's name or POP, each with what follows it, in one trie per parent."""
+"""The words of a spelled-out answer, in one trie per parent.
 
-from typing import Any
+A word is a node's name, or POP, together with what follows it: `Art >` or `Art</s>`. So `Art` and
+`Art history` can be told apart without looking ahead.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Ints, ranks
+from constrained_generation.arrays import Bools, Ints, ranks
 from constrained_generation.errors import HidecError
-from constrained_generation.grammars.spelling import BARE, Pieces
+from constrained_generation.grammars.spelling import AFTER_LINE_BREAK, EMPTY_PIECE, Pieces
 from constrained_generation.grammars.token_trie import TokenTrie
 from constrained_generation.labels.path_text import SEPARATOR, join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 
-DOWN, END, NEXT = 0, 1, 2
-"""What follows a word: the separator, the end of the sequence, or the mark between two paths."""
+# A word's action says what follows its name.
+DOWN = 0
+"""The separator within a path."""
+END = 1
+"""The end-of-sequence token."""
+NEXT = 2
+"""The separator between two paths."""
+
 POP = -1
-"""Stands in the place of a node."""
-BETWEEN_PATHS, POP_TEXT = " | ", "POP"
-MOST_RESPELLINGS = 8
+"""Stands in the place of a node. It indexes the last entry of a `[nodes + 1]` array."""
+POP_TEXT = "POP"
+BETWEEN_PATHS = " | "
+
+MAX_ATTEMPTS = 8
+"""How often the trie is built before its clashes count as an error."""
+ATTEMPTS_WITH_SHARED_NUMBERS = 2
+"""After this many attempts that leave clashes, each clashing node gets a number of its own."""
+
+
+class Words(NamedTuple):
+    """A list of words. Each field is `[words]`."""
+
+    groups: Ints
+    """The node after which the word may come."""
+    nodes: Ints
+    """The node that the word names, or `POP`."""
+    actions: Ints
+
+    @classmethod
+    def with_action(cls, groups: Ints, nodes: Ints, action: int) -> "Words":
+        return cls(groups, nodes, np.full(len(groups), action))
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Words"]) -> "Words":
+        return cls(
+            groups=np.concatenate([part.groups for part in parts]),
+            nodes=np.concatenate([part.nodes for part in parts]),
+            actions=np.concatenate([part.actions for part in parts]),
+        )
+
+    def select(self, index: Ints | Bools) -> "Words":
+        return Words(self.groups[index], self.nodes[index], self.actions[index])
 
 
 class Vocabulary:
-    """Word `w` is `nodes[w]` followed by `actions[w]`. It may come after `groups[w]`, and words are sorted by that.
+    """The words of one form, sorted by group, and their trie.
 
-    The group `first` holds the root's words again, with and without a space before them, because either may be the
-    natural start after a prompt. Where the tokens of two words could not be told apart, all but one get a number
-    before the name: `(2) Other`.
+    Word `w` is `nodes[w]` followed by `actions[w]`, and may come after `groups[w]`.
+
+    An answer starts in `start_group`. That holds the root's words again, with and without a space
+    before them, because either may be the natural start after a prompt.
+
+    Where the tokens of several words could not be told apart, the first in `words` keeps its
+    spelling. The others get a number before the name: `(2) Other`.
     """
 
-    def __init__(self, taxonomy: Taxonomy, tokenizer: Any, eos: int, words: list[tuple[Ints, Ints, int]]) -> None:
-        """`words` lists (groups, nodes, action). Of clashing words, the one listed first keeps its spelling."""
-        self.first = taxonomy.root + 1
+    def __init__(
+        self,
+        taxonomy: Taxonomy,
+        tokenizer: Any,
+        eos: int,
+        words: Sequence[Words],
+    ) -> None:
+        self.start_group = taxonomy.root + 1
         pieces = Pieces(tokenizer, eos)
-        separator, between = pieces.spell([SEPARATOR.strip(), BETWEEN_PATHS.strip()])
-        endings = pieces.add([separator, [eos], between])
-        table = np.concatenate([np.stack([g, nodes, np.full(len(g), action)]) for g, nodes, action in words], axis=1)
-        table = _with_spellings(table, taxonomy, pieces, self.first)
-        self.groups, self.nodes, self.actions, names = table[:, np.argsort(table[0], kind="stable")]
+        separator, between_paths = pieces.spell([SEPARATOR.strip(), BETWEEN_PATHS.strip()])
+        action_pieces = pieces.add([separator, [eos], between_paths])  # For DOWN, END and NEXT.
+        all_words, name_pieces = self._spell_names(taxonomy, pieces, Words.concatenate(words))
 
-        numbers = np.zeros(taxonomy.root + 1, np.int64)  # The last is POP's.
-        for attempt in range(MOST_RESPELLINGS):
-            marks = np.append(0, pieces.add(pieces.spell([f"({n + 2})" for n in range(numbers.max())])))
-            parts = np.stack([marks[numbers[self.nodes]], names, endings[self.actions]], axis=1)
-            self.trie = TokenTrie(self.groups, *pieces.join(parts), self.first + 1)
-            clashing, edges = self.trie.clashes
-            if not len(clashing):
-                return
-            renamed = self.nodes[clashing[ranks(edges) > 0]]
-            if attempt < 2:
-                np.maximum.at(numbers, renamed, numbers.max() + ranks(edges)[ranks(edges) > 0])
-            else:  # The same numbers keep meeting, so give each node its own.
-                numbers[np.unique(renamed)] = numbers.max() + 1 + np.arange(len(np.unique(renamed)))
-        name = taxonomy.names[self.nodes[clashing].max()]
-        raise HidecError(f"The tokenizer cannot tell {name!r} from another label or from a separator, even numbered.")
+        order = np.argsort(all_words.groups, kind="stable")
+        self.groups, self.nodes, self.actions = all_words.select(order)
+        self.trie = self._build_trie(taxonomy, pieces, name_pieces[order], action_pieces[self.actions])
 
     def words_of(self, group: int) -> Ints:
-        return np.arange(*self.groups.searchsorted([group, group + 1]))
+        """The numbers of the group's words."""
+        start, end = self.groups.searchsorted([group, group + 1])
+        return np.arange(start, end)
 
+    def _spell_names(self, taxonomy: Taxonomy, pieces: Pieces, words: Words) -> tuple[Words, Ints]:
+        """`words` followed by those of the start group, and the piece of each one's name."""
+        name_numbers: dict[str, int] = {}  # Each distinct name is tokenised once.
+        names = (*taxonomy.names, POP_TEXT)
+        name_of_node = np.array([name_numbers.setdefault(name, len(name_numbers)) for name in names])
+        texts = [join_path([name]) if ">" in name else name for name in name_numbers]
+        spaced = pieces.spell(texts)
+        spaced_pieces = pieces.add(spaced)[name_of_node[words.nodes]]
 
-def _with_spellings(table: Ints, taxonomy: Taxonomy, pieces: Pieces, first: int) -> Ints:
-    """Adds the words of the group `first` to the columns of (group, node, action), and a row with the name's piece."""
-    distinct: dict[str, int] = {}
-    name_of = np.array([distinct.setdefault(name, len(distinct)) for name in (*taxonomy.names, POP_TEXT)])
-    texts = [join_path([name]) if ">" in name else name for name in distinct]
-    spaced = pieces.spell(texts)
-    table = np.vstack([table, pieces.add(spaced)[name_of[table[1]]]])
+        is_top = words.groups == taxonomy.root
+        top = words.select(is_top)
+        starts = top._replace(groups=np.full_like(top.groups, self.start_group))
+        start_names = name_of_node[starts.nodes].tolist()
+        bare = pieces.spell([texts[name] for name in start_names], AFTER_LINE_BREAK)
+        bare_pieces = pieces.add(bare)
+        spellings = zip(bare, start_names, strict=True)
+        differs = np.array([tokens != spaced[name] for tokens, name in spellings])
 
-    top = table[:, table[0] == taxonomy.root]
-    top[0] = first
-    names = name_of[top[1]].tolist()
-    bare = pieces.spell([texts[name] for name in names], BARE)
-    other = np.vstack([top[:3], pieces.add(bare)])
-    differs = np.array([tokens != spaced[name] for tokens, name in zip(bare, names, strict=True)])
-    return np.hstack([table, top, other[:, differs]])
+        all_words = Words.concatenate([words, starts, starts.select(differs)])
+        name_pieces = np.concatenate([spaced_pieces, spaced_pieces[is_top], bare_pieces[differs]])
+        return all_words, name_pieces
+
+    def _build_trie(
+        self,
+        taxonomy: Taxonomy,
+        pieces: Pieces,
+        name_pieces: Ints,
+        action_pieces: Ints,
+    ) -> TokenTrie:
+        """Number the clashing nodes until none is left. The two arrays are `[words]`."""
+        # 0 for a node that is written plainly, 1 for one with `(2)` before its name, and so on.
+        marks = np.zeros(len(taxonomy) + 1, np.int64)
+        for attempt in range(MAX_ATTEMPTS):
+            mark_texts = [f"({mark + 1})" for mark in range(1, marks.max() + 1)]
+            mark_pieces = np.append(EMPTY_PIECE, pieces.add(pieces.spell(mark_texts)))
+            parts = np.stack([mark_pieces[marks[self.nodes]], name_pieces, action_pieces], axis=1)
+            tokens, offsets = pieces.join(parts)
+            trie = TokenTrie(self.groups, tokens, offsets, group_count=self.start_group + 1)
+            if not len(trie.clashing_words):
+                return trie
+
+            rank_in_clash = ranks(trie.clashing_edges)
+            needs_mark = rank_in_clash > 0
+            nodes = self.nodes[trie.clashing_words[needs_mark]]
+            if attempt < ATTEMPTS_WITH_SHARED_NUMBERS:
+                np.maximum.at(marks, nodes, marks.max() + rank_in_clash[needs_mark])
+            else:
+                nodes = np.unique(nodes)
+                marks[nodes] = marks.max() + 1 + np.arange(len(nodes))
+        name = taxonomy.names[self.nodes[trie.clashing_words].max()]
+        raise HidecError(f"The tokenizer cannot tell {name!r} from another label or from a separator, even numbered.")

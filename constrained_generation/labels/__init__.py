@@ -1,1 +1,4 @@
-"""The taxonomy, sets of its nodes, and the node that a label means. Checkpoints carry what the models import."""
+"""The taxonomy, sets of its nodes, and finding the node that a label means.
+
+The files that the models import are copied into checkpoints.
+"""

@@ -1,4 +1,4 @@
-"""A set of nodes for each row of a table, in memory that grows with the pairs and not with rows x nodes."""
+"""A set of nodes for each row of a table, stored as (row, node) pairs and never as rows x nodes."""
 
 from collections.abc import Sequence
 from itertools import chain, pairwise
@@ -11,82 +11,111 @@ from constrained_generation.labels.taxonomy import Taxonomy
 
 PADDING = -100
 """Fills the unused places of a `[rows, width]` array of nodes."""
-NODE_MASK = 0xFFFFFFFF
+NODE_BITS = 32
+"""A pair's key holds the node in this many low bits, and the row above them."""
+NODE_MASK = 2**NODE_BITS - 1
 
 
 def pair_keys(rows: Ints, nodes: Ints) -> Ints:
-    """One integer per (row, node) pair, which sorts as the pairs do."""
-    return (rows.astype(np.int64) << 32) | nodes
+    """`[pairs]`: one integer per (row, node) pair, which sorts as the pairs do."""
+    return (rows.astype(np.int64) << NODE_BITS) | nodes
 
 
 class NodeSets:
-    """The distinct (row, node) pairs of `size` rows, sorted. A row may have none."""
+    """The distinct (row, node) pairs of `size` rows, sorted. A row may have none.
+
+    `rows`, `nodes` and `keys` are `[pairs]`.
+    """
 
     def __init__(self, size: int, rows: Ints, nodes: Ints) -> None:
         keys = np.sort(pair_keys(rows, nodes))
+        is_new = np.diff(keys, prepend=-1) > 0
         self.size = size
-        self.keys = keys[np.diff(keys, prepend=-1) > 0]
-        self.rows = self.keys >> 32
+        self.keys = keys[is_new]
+        self.rows = self.keys >> NODE_BITS
         self.nodes = self.keys & NODE_MASK
 
     @classmethod
     def from_lists(cls, lists: Sequence[Sequence[int]]) -> Self:
-        rows = np.repeat(np.arange(len(lists)), [len(nodes) for nodes in lists]).astype(np.int64)
-        return cls(len(lists), rows, np.fromiter(chain.from_iterable(lists), np.int64))
+        """From one list of nodes per row."""
+        lengths = [len(nodes) for nodes in lists]
+        rows = np.repeat(np.arange(len(lists)), lengths).astype(np.int64)
+        nodes = np.fromiter(chain.from_iterable(lists), np.int64)
+        return cls(len(lists), rows, nodes)
 
     @classmethod
     def from_padded(cls, nodes: Ints) -> Self:
         """From a `[rows, width]` array filled with `PADDING`."""
-        used = nodes != PADDING
-        return cls(len(nodes), used.nonzero()[0], nodes[used])
+        is_used = nodes != PADDING
+        rows = is_used.nonzero()[0]
+        return cls(len(nodes), rows, nodes[is_used])
 
     def to_lists(self) -> list[list[int]]:
+        """One list of nodes per row."""
         nodes = self.nodes.tolist()
-        return [nodes[start:end] for start, end in pairwise(np.searchsorted(self.rows, np.arange(self.size + 1)))]
+        offsets = np.searchsorted(self.rows, np.arange(self.size + 1))
+        return [nodes[start:end] for start, end in pairwise(offsets)]
 
     def counts(self) -> Ints:
         """`[size]`: how many nodes each row has."""
         return np.bincount(self.rows, minlength=self.size)
 
     def contains(self, rows: Ints, nodes: Ints) -> Bools:
+        """Whether each (row, node) is one of the pairs. All three arrays are `[queries]`."""
         if not len(self.keys):
             return np.zeros(len(rows), bool)
         keys = pair_keys(rows, nodes)
-        return self.keys[np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)] == keys
+        positions = np.minimum(np.searchsorted(self.keys, keys), len(self.keys) - 1)
+        return self.keys[positions] == keys
 
     def where(self, keep: Bools) -> "NodeSets":
+        """The pairs that the `[pairs]` mask keeps."""
         return NodeSets(self.size, self.rows[keep], self.nodes[keep])
 
     def ancestors(self, taxonomy: Taxonomy, one_route: bool = False) -> "NodeSets":
-        """The nodes above each row's nodes, by any route or by the fixed one. The root is left out."""
-        step = self
+        """The nodes above each row's nodes, without the root.
+
+        With `one_route`, only those on the nodes' fixed routes.
+        """
         found: list[NodeSets] = []
-        while True:
-            if one_route:
-                rows, nodes = step.rows, taxonomy.first_parents[step.nodes]
-            else:
-                owners, nodes = taxonomy.parents_of(step.nodes)
-                rows = step.rows[owners]
-            step = NodeSets(self.size, rows[nodes != taxonomy.root], nodes[nodes != taxonomy.root])
-            if not len(step.keys):
-                return step.union(*found)
-            found.append(step)
+        parents = self._parents(taxonomy, one_route)
+        while len(parents.keys):
+            found.append(parents)
+            parents = parents._parents(taxonomy, one_route)
+        return parents.union(*found)
 
     def with_ancestors(self, taxonomy: Taxonomy, one_route: bool = False) -> "NodeSets":
         return self.union(self.ancestors(taxonomy, one_route))
 
     def deepest(self, taxonomy: Taxonomy) -> "NodeSets":
-        """Without the nodes that another node of the same row implies."""
-        return self.where(~self.ancestors(taxonomy).contains(self.rows, self.nodes))
+        """Without the nodes that are ancestors of another node of the same row."""
+        is_ancestor = self.ancestors(taxonomy).contains(self.rows, self.nodes)
+        return self.where(~is_ancestor)
 
     def union(self, *others: "NodeSets") -> "NodeSets":
         parts = (self, *others)
-        return NodeSets(self.size, np.concatenate([p.rows for p in parts]), np.concatenate([p.nodes for p in parts]))
+        rows = np.concatenate([part.rows for part in parts])
+        nodes = np.concatenate([part.nodes for part in parts])
+        return NodeSets(self.size, rows, nodes)
+
+    def _parents(self, taxonomy: Taxonomy, one_route: bool) -> "NodeSets":
+        if one_route:
+            rows = self.rows
+            parents = taxonomy.first_parents[self.nodes]
+        else:
+            owners, parents = taxonomy.parents_of(self.nodes)
+            rows = self.rows[owners]
+        is_label = parents != taxonomy.root
+        return NodeSets(self.size, rows[is_label], parents[is_label])
 
 
 def pad_rows(size: int, rows: Ints, values: np.ndarray, fill: float) -> np.ndarray:
-    """`[size, width]`: each row's values in their order, then `fill`. The width is at least 1."""
-    places = ranks(rows)
-    padded = np.full((size, places.max(initial=0) + 1), fill, values.dtype)
-    padded[rows, places] = values
+    """`[size, width]`: each row's values in their order, then `fill`. The width is at least 1.
+
+    `rows` and `values` are `[pairs]`.
+    """
+    columns = ranks(rows)
+    width = columns.max(initial=0) + 1
+    padded = np.full((size, width), fill, values.dtype)
+    padded[rows, columns] = values
     return padded
