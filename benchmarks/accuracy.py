@@ -24,54 +24,104 @@ from constrained_generation import Taxonomy
 from modeling_hidec import hierarchical_metrics
 
 HIDEC = [sys.executable, "-m", "modeling_hidec.cli"]
-OURS, PEERS = ("hidec", "flat", "seq2tree"), ("hiclass", "pecos", "svm")
+OURS = ("hidec", "flat", "seq2tree")
+PEERS = ("hiclass", "pecos", "svm")
 SMALL_ROWS = 3000
-COLUMNS = {
-    "Micro-F1": "micro_f1",
-    "Macro-F1": "macro_f1",
-    "Minutes": "minutes",
-    "GiB": "gib",
-    "Texts/s": "speed",
-    "MB": "mb",
-}
+F1_COLUMNS = {"Micro-F1": "micro_f1", "Macro-F1": "macro_f1"}
+COST_COLUMNS = {"Minutes": "minutes", "GiB": "gib", "Texts/s": "speed", "MB": "mb"}
+WHOLE_NUMBERS = ("speed", "mb")
+
+Result = dict[str, Any]
 
 
-def run_ours(data: Path, system: str, seed: int, folder: Path, flags: list[str]) -> dict[str, Any]:
+def run_ours(data: Path, system: str, seed: int, folder: Path, flags: list[str]) -> Result:
     files = [data / "train.jsonl.gz", "--validation", data / "validation.jsonl.gz", "--taxonomy", taxonomy_of(data)]
-    minutes, gib = measure(
-        [*HIDEC, "train", *files, "--output", folder, "--overwrite", "--model", system, "--seed", seed, *flags]
-    )
-    predict = [*HIDEC, "predict", str(folder), str(data / "test.jsonl.gz"), "--output", f"{folder}.jsonl"]
-    took = seconds(lambda: subprocess.run(predict, check=True))
-    answers = [json.loads(line)["ids"] for line in Path(f"{folder}.jsonl").read_text("utf-8").splitlines()]
-    size = sum(file.stat().st_size for file in folder.iterdir())
-    return {"answers": answers, "minutes": minutes, "gib": gib, "speed": len(answers) / took, "mb": size / 1e6}
+    options = ["--output", folder, "--overwrite", "--model", system, "--seed", seed, *flags]
+    usage = measure([*HIDEC, "train", *files, *options])
+
+    output = Path(f"{folder}.jsonl")
+    predict = [*HIDEC, "predict", str(folder), str(data / "test.jsonl.gz"), "--output", str(output)]
+    elapsed = seconds(lambda: subprocess.run(predict, check=True))
+    answers = [line["ids"] for line in read_lines(output)]
+    return {
+        "answers": answers,
+        "minutes": usage.minutes,
+        "gib": usage.peak_gib,
+        "speed": len(answers) / elapsed,
+        "mb": sum(file.stat().st_size for file in folder.iterdir()) / 1e6,
+    }
 
 
-def run_peer(data: Path, system: str, folder: Path, pecos: str) -> dict[str, Any]:
-    command = [sys.executable, Path(__file__).with_name("accuracy_peers.py"), system, data, f"{folder}.json"]
-    minutes, gib = measure(command, **({"PYTHONPATH": pecos} if system == "pecos" else {}))
-    return json.loads(Path(f"{folder}.json").read_text("utf-8")) | {"minutes": minutes, "gib": gib}
+def run_peer(data: Path, system: str, folder: Path, pecos: str) -> Result:
+    output = Path(f"{folder}.json")
+    variables = {"PYTHONPATH": pecos} if system == "pecos" else {}
+    script = Path(__file__).with_name("accuracy_peers.py")
+    usage = measure([sys.executable, script, system, data, output], **variables)
+    return json.loads(output.read_text("utf-8")) | {"minutes": usage.minutes, "gib": usage.peak_gib}
 
 
-def table(results: list[dict[str, Any]]) -> str:
-    """Several seeds give a mean and, for F1, a standard deviation. A set's best scores are bold."""
-    groups: dict[str, dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+def read_lines(file: Path) -> list[Result]:
+    return [json.loads(line) for line in file.read_text("utf-8").splitlines()]
+
+
+def mean_of(runs: list[Result], key: str) -> float:
+    return statistics.mean(run[key] for run in runs)
+
+
+def cells_of(runs: list[Result], rivals: list[list[Result]]) -> list[str]:
+    """Several seeds give a mean and, for F1, a standard deviation. The best F1 among the rivals is bold."""
+    cells = []
+    for key in F1_COLUMNS.values():
+        cell = f"{mean_of(runs, key):.1f}"
+        if len(rivals) > 1 and mean_of(runs, key) == max(mean_of(rival, key) for rival in rivals):
+            cell = f"**{cell}**"
+        if len(runs) > 1:
+            cell += f" ± {statistics.stdev(run[key] for run in runs):.1f}"
+        cells.append(cell)
+    for key in COST_COLUMNS.values():
+        cells.append(format(mean_of(runs, key), ",.0f" if key in WHOLE_NUMBERS else ".1f"))
+    return cells
+
+
+def table(results: list[Result]) -> str:
+    groups: dict[str, dict[str, list[Result]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         groups[result["set"]][result["system"]].append(result)
-    lines = [f"| Set | System | {' | '.join(COLUMNS)} |", "|---" * (2 + len(COLUMNS)) + "|"]
+    titles = ["Set", "System", *F1_COLUMNS, *COST_COLUMNS]
+    lines = [f"| {' | '.join(titles)} |", "|---" * len(titles) + "|"]
     for name, systems in groups.items():
-        means = {s: {k: statistics.mean(r[k] for r in runs) for k in COLUMNS.values()} for s, runs in systems.items()}
         for system, runs in systems.items():
-            cells = {
-                key: f"{mean:,.0f}" if key in ("speed", "mb") else f"{mean:.1f}" for key, mean in means[system].items()
-            }
-            for key in ("micro_f1", "macro_f1"):
-                if len(systems) > 1 and means[system][key] == max(own[key] for own in means.values()):
-                    cells[key] = f"**{cells[key]}**"
-                cells[key] += f" ± {statistics.stdev(run[key] for run in runs):.1f}" if len(runs) > 1 else ""
-            lines.append(f"| {name} | {system} | {' | '.join(cells.values())} |")
+            cells = [name, system, *cells_of(runs, list(systems.values()))]
+            lines.append(f"| {' | '.join(cells)} |")
     return "\n".join(lines)
+
+
+def run_set(name: str, recipe: str, arguments: argparse.Namespace, flags: list[str], record: Path) -> None:
+    """Add to `record` each run on this set that it lacks."""
+    data = arguments.data / name
+    if recipe:
+        flags = ["--recipe", recipe, *flags]
+    taxonomy = Taxonomy.from_file(taxonomy_of(data))
+    labels = read_split(data, "train").labels
+    is_multi_path = statistics.mean(len(row) > 1 for row in labels) > 0.01
+    for system in arguments.systems.split(","):
+        if system == "hiclass" and is_multi_path:
+            continue  # It gives one path.
+        title = " ".join([system, *flags]) if system in OURS else system
+        seeds = arguments.seeds if system in OURS and len(labels) < SMALL_ROWS else 1
+        for seed in range(seeds):
+            identity = {"set": name, "system": title, "seed": seed}
+            if any(identity.items() <= result.items() for result in read_lines(record)):
+                continue
+            folder = arguments.keep_in / "-".join(filter(None, [name, system, recipe, str(seed)]))
+            if system in OURS:
+                result = run_ours(data, system, seed, folder, flags)
+            else:
+                result = run_peer(data, system, folder, arguments.pecos)
+            scores = hierarchical_metrics(taxonomy, read_split(data, "test").labels, result.pop("answers"))
+            result |= {key: scores[key] for key in F1_COLUMNS.values()}
+            with record.open("a") as file:
+                print(json.dumps(identity | result), file=file)
 
 
 def main() -> None:
@@ -87,31 +137,11 @@ def main() -> None:
     record = arguments.keep_in / "results.jsonl"
     record.touch()
 
-    def results() -> list[dict[str, Any]]:
-        return [json.loads(line) for line in record.read_text().splitlines()]
-
-    names = arguments.sets or sorted(file.parent.name for file in arguments.data.glob("*/train.jsonl.gz"))
-    for name, _, recipe in (item.partition(":") for item in names):
-        data, own_flags = arguments.data / name, [*["--recipe", recipe] * bool(recipe), *flags]
-        taxonomy, labels = Taxonomy.from_file(taxonomy_of(data)), read_split(data, "train")[1]
-        for system in arguments.systems.split(","):
-            if system == "hiclass" and statistics.mean(len(row) > 1 for row in labels) > 0.01:
-                continue  # It gives one path.
-            title = " ".join([system, *own_flags]) if system in OURS else system
-            for seed in range(arguments.seeds if system in OURS and len(labels) < SMALL_ROWS else 1):
-                key = {"set": name, "system": title, "seed": seed}
-                if any(key.items() <= result.items() for result in results()):
-                    continue
-                folder = arguments.keep_in / "-".join(filter(None, [name, system, recipe, str(seed)]))
-                found = (
-                    run_ours(data, system, seed, folder, own_flags)
-                    if system in OURS
-                    else run_peer(data, system, folder, arguments.pecos)
-                )
-                scores = hierarchical_metrics(taxonomy, read_split(data, "test")[1], found.pop("answers"))
-                with record.open("a") as file:
-                    print(json.dumps(key | found | {k: scores[k] for k in ("micro_f1", "macro_f1")}), file=file)
-    print(table(results()))
+    sets = arguments.sets or sorted(file.parent.name for file in arguments.data.glob("*/train.jsonl.gz"))
+    for item in sets:
+        name, _, recipe = item.partition(":")
+        run_set(name, recipe, arguments, flags, record)
+    print(table(read_lines(record)))
 
 
 if __name__ == "__main__":

@@ -8,13 +8,13 @@ the part that the model reads. A node that then leaves the beam counts as scorin
 import re
 import sys
 from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from modeling_hidec import load
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
+from modeling_hidec.inference.decisions import Step
 from modeling_hidec.models.classifier import HierarchicalClassifier
 
 DEFAULT_ROWS = 100
@@ -50,7 +50,7 @@ def node_scores(model: HierarchicalClassifier, texts: list[str], nodes: list[int
 def compare(
     model: HierarchicalClassifier,
     texts: list[str],
-    explanations: list[dict[str, Any]],
+    explanations: list[Step],
     random: np.random.Generator,
 ) -> str:
     """`explanations` holds, for each text, one node's `id` and its highlighted `words`."""

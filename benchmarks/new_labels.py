@@ -4,6 +4,7 @@ This is compared with retraining, and with `init`, which has only names. Trained
 """
 
 import argparse
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,58 @@ from modeling_hidec import evaluate, init, load, train, update
 
 SINGLE_LEAVES = 4
 
+Names = tuple[str, ...]
+Rows = list[dict[str, Any]]
+
+
+def split_leaves(taxonomy: Taxonomy) -> tuple[list[Names], list[Names]]:
+    """The paths of the leaves that stay, and of a random tenth that is hidden."""
+    leaves = taxonomy.is_leaf.nonzero()[0].tolist()
+    picks = np.random.default_rng(0).permutation(leaves).tolist()[: len(leaves) // 10]
+    known = [tuple(taxonomy.path(leaf)) for leaf in leaves if leaf not in picks]
+    hidden = [tuple(taxonomy.path(leaf)) for leaf in picks]
+    return known, hidden
+
+
+def read_rows(data: Path, split: str, without: Collection[Names] = ()) -> Rows:
+    rows = []
+    for text, paths in zip(*read_split(data, split), strict=True):
+        if not any(tuple(path) in without for path in paths):
+            rows.append({"text": text, "labels": paths})
+    return rows
+
+
+def train_once(data: Path, folder: Path, taxonomy: Taxonomy, recipe: Any, without: Collection[Names] = ()) -> Any:
+    if folder.exists():
+        return load(folder)
+    validation = read_rows(data, "validation", without)
+    return train(read_rows(data, "train", without), folder, validation=validation, taxonomy=taxonomy, recipe=recipe)
+
+
+def print_scores(name: str, model: Any, test: Rows, hidden: list[Names]) -> None:
+    scores = evaluate(model, test, per_label=True, quiet=True)
+    f1 = [label["f1"] for label in scores["per_label"] if tuple(label["path"]) in hidden and label["support"]]
+    print(
+        f"{name}: micro-F1 {scores['micro_f1']:.1f}; "
+        f"mean F1 of the {len(f1)} hidden leaves that have rows {np.mean(f1):.1f}",
+        flush=True,
+    )
+
+
+def answer_ids(model: Any, texts: list[str]) -> list[list[str]]:
+    return [[answer["id"] for answer in row] for row in model.predict(texts)]
+
+
+def add_single_leaves(old: Any, known: list[Names], leaves: list[Names], texts: list[str], folder: Path) -> None:
+    """How many answers for `texts`, which have known labels, change when one leaf is added."""
+    before = answer_ids(old, texts)
+    for leaf in leaves:
+        new, _ = update(old, Taxonomy.from_paths([*known, leaf]), folder, overwrite=True, quiet=True)
+        after = answer_ids(new, texts)
+        changed = np.mean([first != second for first, second in zip(before, after, strict=True)])
+        is_found = answer_ids(new, [f"{leaf[-1].lower()} business"]) == [[new.taxonomy.ids[-1]]]
+        print(f"Adding {leaf[-1]!r} changes {changed:.2%}; a text about it gets it: {is_found}")
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
@@ -23,48 +76,23 @@ def main() -> None:
     parser.add_argument("--recipe", default="fast")
     parser.add_argument("--keep-in", type=Path, default=Path("out"))
     arguments = parser.parse_args()
-    folder, whole = arguments.keep_in, Taxonomy.from_file(taxonomy_of(arguments.data))
-    leaves = whole.is_leaf.nonzero()[0].tolist()
-    hidden = [
-        tuple(whole.path(leaf)) for leaf in np.random.default_rng(0).permutation(leaves).tolist()[: len(leaves) // 10]
-    ]
-    known = [whole.path(leaf) for leaf in leaves if tuple(whole.path(leaf)) not in hidden]
+    data = arguments.data
+    folder = arguments.keep_in
+    whole = Taxonomy.from_file(taxonomy_of(data))
+    known, hidden = split_leaves(whole)
 
-    def rows(split: str, without: list[tuple[str, ...]]) -> list[dict[str, Any]]:
-        pairs = zip(*read_split(arguments.data, split), strict=True)
-        return [{"text": text, "labels": own} for text, own in pairs if not any(tuple(x) in without for x in own)]
-
-    def trained(name: str, taxonomy: Taxonomy, without: list[tuple[str, ...]]) -> Any:
-        options: dict[str, Any] = {
-            "validation": rows("validation", without),
-            "taxonomy": taxonomy,
-            "recipe": arguments.recipe,
-        }
-        return (
-            load(folder / name) if (folder / name).exists() else train(rows("train", without), folder / name, **options)
-        )
-
-    old, test = trained("hidden", Taxonomy.from_paths(known), hidden), rows(arguments.split, [])
-    models = {"init": init(whole, folder / "init", overwrite=True), "retrained": trained("whole", whole, [])}
-    models["updated"] = update(old, whole, folder / "updated", overwrite=True)[0]
+    old = train_once(data, folder / "hidden", Taxonomy.from_paths(known), arguments.recipe, without=hidden)
+    models = {
+        "init": init(whole, folder / "init", overwrite=True),
+        "retrained": train_once(data, folder / "whole", whole, arguments.recipe),
+        "updated": update(old, whole, folder / "updated", overwrite=True)[0],
+    }
+    test = read_rows(data, arguments.split)
     for name, model in models.items():
-        scores = evaluate(model, test, per_label=True, quiet=True)
-        own = [label for label in scores["per_label"] if tuple(label["path"]) in hidden and label["support"]]
-        print(
-            f"{name}: micro-F1 {scores['micro_f1']:.1f}; mean F1 of the {len(own)} hidden leaves that have rows "
-            f"{np.mean([label['f1'] for label in own]):.1f}",
-            flush=True,
-        )
+        print_scores(name, model, test, hidden)
 
-    others = [row["text"] for row in rows(arguments.split, hidden)]
-    before = [[answer["id"] for answer in row] for row in old.predict(others)]
-    for leaf in hidden[:SINGLE_LEAVES]:
-        new = update(old, Taxonomy.from_paths([*known, leaf]), folder / "one", overwrite=True, quiet=True)[0]
-        *after, own = [
-            [answer["id"] for answer in row] for row in new.predict([*others, f"{leaf[-1].lower()} business"])
-        ]
-        changed = np.mean([a != b for a, b in zip(before, after, strict=True)])
-        print(f"Adding {leaf[-1]!r} changes {changed:.2%}; a text about it gets it: {own == [new.taxonomy.ids[-1]]}")
+    texts = [row["text"] for row in read_rows(data, arguments.split, without=hidden)]
+    add_single_leaves(old, known, hidden[:SINGLE_LEAVES], texts, folder / "one")
 
 
 if __name__ == "__main__":

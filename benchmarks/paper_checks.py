@@ -17,7 +17,8 @@ from transformers import BertConfig
 from constrained_generation import Taxonomy
 from modeling_hidec import HiDecConfig, HiDecForHierarchicalClassification, evaluate, train
 from modeling_hidec.models.encoders.bigru import BiGruConfig
-from modeling_hidec.training.settings import Settings, recipe_config
+from modeling_hidec.training.recipes import recipe_config
+from modeling_hidec.training.settings import Settings
 
 Rows = list[dict[str, Any]]
 

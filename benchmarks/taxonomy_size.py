@@ -8,7 +8,9 @@ import argparse
 import re
 import sys
 import tempfile
+import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from itertools import islice
 from pathlib import Path
@@ -24,55 +26,123 @@ from constrained_generation import Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification, load
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
+from modeling_hidec.evidence.fitting.names import name_index
 from modeling_hidec.evidence.fitting.regression import bounded
-from modeling_hidec.evidence.fitting.weights import join_weights
-from modeling_hidec.evidence.lexicon import FEATURE_BITS, LABELS, Bag, to_units
+from modeling_hidec.evidence.fitting.weights import Weights, join_weights
+from modeling_hidec.evidence.lexicon import LABELS, Bag, feature_keys, to_units
+from modeling_hidec.inference.calibration import ScoreWeights
+from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
-from modeling_hidec.training.lexicon_fit import MOST_WEIGHTS, name_index
+from modeling_hidec.training.lexicon_fit import MOST_WEIGHTS
 from modeling_hidec.training.loop import Loop
-from modeling_hidec.training.settings import DEFAULT_ENCODER, RECIPES
+from modeling_hidec.training.recipes import RECIPES
+from modeling_hidec.training.settings import DEFAULT_ENCODER
 
-BATCH, TOKENS, ROUNDS = 32, 128, 9
+BATCH = 32
+TOKENS = 128
+ROUNDS = 9
+CHILDREN = 10
+NAMES_AT_ONCE = 8192
 READ = "import sys; from constrained_generation import Taxonomy; Taxonomy.from_file(sys.argv[1])"
+
+Work = Callable[[], object]
+
+
+def texts_of_full_length(table: str, tokenizer: Any) -> list[str]:
+    """Those of the first rows that have at least `TOKENS` tokens, cut to that many."""
+    texts = list(islice(read_texts(table, TextOptions()), 2000))
+    rows = tokenizer(texts, truncation=True, max_length=TOKENS)["input_ids"]
+    return tokenizer.batch_decode([ids for ids in rows if len(ids) == TOKENS], skip_special_tokens=True)
 
 
 def write_tree(size: int, words: list[str], file: Path) -> Path:
     paths: list[str] = []
     for node, picks in enumerate(np.random.default_rng(0).integers(len(words), size=(size, 3)).tolist()):
-        paths.append((paths[node // 10 - 1] + " > " if node >= 10 else "") + " ".join(words[at] for at in picks))
+        path = " ".join(words[pick] for pick in picks)
+        if node >= CHILDREN:
+            path = f"{paths[node // CHILDREN - 1]} > {path}"
+        paths.append(path)
     file.write_text("\n".join(paths), "utf-8")
     return file
 
 
-def add_random_lexicon(model: Any, texts: list[str]) -> None:
+def add_random_lexicon(model: HierarchicalClassifier, texts: list[str]) -> None:
     """Half of the weights are at the top level, and all are for features of the texts, so lookups find something."""
-    taxonomy, random, rarities = model.taxonomy, np.random.default_rng(0), to_units(np.ones(len(model.tokenizer)))
-    nodes = np.concatenate([random.choice(own, MOST_WEIGHTS // 2) for own in (taxonomy.layers[0], len(taxonomy))])
-    features = random.choice(Bag.of(model.tokenize(texts), rarities).features, MOST_WEIGHTS)
-    weights = random.normal(0, 0.1, MOST_WEIGHTS)
-    linear = (taxonomy.first_parents[nodes] << FEATURE_BITS) | features, nodes, weights, weights
-    names = [ids for at in range(0, len(taxonomy), 8192) for ids in model.tokenize(taxonomy.names[at : at + 8192])]
-    regression = bounded([((LABELS << FEATURE_BITS) | features, nodes, weights, np.abs(weights))])
-    model.set_lexicon(
-        join_weights(rarities, [linear, regression, name_index(names, partial(Bag.of, rarities=rarities))])
+    taxonomy = model.taxonomy
+    random = np.random.default_rng(0)
+    idf = to_units(np.ones(len(model.tokenizer)))
+    bag_of = partial(Bag.of, idf=idf)
+    top_nodes = random.choice(taxonomy.layers[0], MOST_WEIGHTS // 2)
+    nodes = np.concatenate([top_nodes, random.choice(len(taxonomy), MOST_WEIGHTS // 2)])
+    features = random.choice(bag_of(model.tokenize(texts)).features, MOST_WEIGHTS)
+    values = random.normal(0, 0.1, MOST_WEIGHTS)
+    linear = Weights(feature_keys(taxonomy.first_parents[nodes], features), nodes, values, values)
+    regression = bounded([Weights(feature_keys(LABELS, features), nodes, values, np.abs(values))])
+
+    names = []
+    for start in range(0, len(taxonomy), NAMES_AT_ONCE):
+        names += model.tokenize(taxonomy.names[start : start + NAMES_AT_ONCE])
+    model.set_lexicon(join_weights(idf, [linear, regression, name_index(names, bag_of)]))
+    model.set_calibration(replace(model.calibration, weights=ScoreWeights(lexical_weight=1.0, name_weight=1.0)))
+
+
+def build_and_reload(file: Path, encoder: Any, tokenizer: Any, texts: list[str], folder: Path) -> Any:
+    """Prints the taxonomy's row of the table, and leaves the model in `folder`."""
+    reading = measure([sys.executable, "-c", READ, file])
+    taxonomy = Taxonomy.from_file(file)
+
+    start = time.perf_counter()
+    model = HiDecForHierarchicalClassification.from_encoder(
+        encoder, taxonomy, tokenizer, single_path=True, max_tokens=TOKENS
     )
-    model.config.update({"lexical_weight": 1.0, "name_weight": 1.0})
+    building = time.perf_counter() - start
+    add_random_lexicon(model, texts)
+    saving = seconds(partial(model.save_pretrained, folder))
+
+    start = time.perf_counter()
+    loaded = load(folder, "cpu")
+    loading = time.perf_counter() - start
+
+    figures = [60 * reading.minutes, reading.peak_gib, building, saving, loading]
+    cells = [file.stem, f"{len(taxonomy):,}", *(f"{figure:.2f}" for figure in figures)]
+    print(f"| {' | '.join(cells)} |", flush=True)
+    return loaded
 
 
-def training_step(model: Any, texts: list[str]) -> Callable[[], None]:
+def training_step(model: HierarchicalClassifier, texts: list[str]) -> Work:
     model.set_lexicon(None)
-    labels = np.random.default_rng(0).choice(model.taxonomy.is_leaf.nonzero()[0], (BATCH, 1)).tolist()
+    leaves = model.taxonomy.is_leaf.nonzero()[0]
+    labels = np.random.default_rng(0).choice(leaves, (BATCH, 1)).tolist()
     corpus = Corpus(model, Labelled(texts, labels))
-    loop = Loop(corpus, corpus, RECIPES["full"], Accelerator(), Progress(True), False)
+    loop = Loop(corpus, corpus, RECIPES["full"], Accelerator(), Progress(True), tune=False)
     model.train()
     return partial(loop._step, np.arange(BATCH))
 
 
-def ratio(work: Callable[[], object], reference: Callable[[], object]) -> float:
+def ratio(work: Work, reference: Work) -> float:
     """Timed one after the other, since a shared machine's speed drifts within a round."""
     return seconds(work) / seconds(reference)
+
+
+def print_prediction_costs(models: dict[str, Any], encoder: Any, tokenizer: Any, batch: list[str]) -> None:
+    inputs = tokenizer(batch, padding=True, truncation=True, max_length=TOKENS, return_tensors="pt")
+    encode = partial(torch.no_grad()(encoder), **inputs)
+    contenders = {}
+    for name, model in models.items():
+        classify = pipeline("hierarchical-classification", model=model, batch_size=BATCH, device="cpu")
+        contenders[name] = partial(ratio, partial(classify, batch), encode)
+    for name, cost in medians(contenders, ROUNDS).items():
+        print(f"{name}: {cost:.2f}x the encoder")
+
+
+def print_training_costs(steps: dict[int, Work]) -> None:
+    """`steps` has a training step for each size of taxonomy."""
+    sizes = sorted(steps)
+    for size in sizes[1:]:
+        cost = medians({"step": partial(ratio, steps[size], steps[sizes[0]])}, ROUNDS)["step"]
+        print(f"A training step at {size:,} nodes: {cost:.2f}x that at {sizes[0]:,}")
 
 
 def main() -> None:
@@ -83,37 +153,26 @@ def main() -> None:
     parser.add_argument("--steps-at", type=int, nargs="*", default=[10**3, 10**5])
     arguments = parser.parse_args()
     keep_allocator_warm()
-    tokenizer, encoder = AutoTokenizer.from_pretrained(DEFAULT_ENCODER), AutoModel.from_pretrained(DEFAULT_ENCODER)
-    rows = tokenizer(list(islice(read_texts(arguments.texts, TextOptions()), 2000)), truncation=True, max_length=TOKENS)
-    texts = tokenizer.batch_decode([ids for ids in rows["input_ids"] if len(ids) == TOKENS], skip_special_tokens=True)
-    words, batch = sorted(set(re.findall("[a-z]{4,}", " ".join(texts)))), texts[:BATCH]
-    inputs = tokenizer(batch, padding=True, truncation=True, max_length=TOKENS, return_tensors="pt")
-    bare, contenders, steps = torch.no_grad()(lambda: encoder(**inputs)), {}, {}
+    tokenizer = AutoTokenizer.from_pretrained(DEFAULT_ENCODER)
+    encoder = AutoModel.from_pretrained(DEFAULT_ENCODER)
+    texts = texts_of_full_length(arguments.texts, tokenizer)
+    words = sorted(set(re.findall("[a-z]{4,}", " ".join(texts))))
+    batch = texts[:BATCH]
+
+    models = {}
+    steps = {}
     print("| Taxonomy | Nodes | Read, s | Read, GiB | Build, s | Save, s | Load, s |")
     with tempfile.TemporaryDirectory() as scratch:
-        trees = [write_tree(size, words, Path(scratch, f"tree of {size}.txt")) for size in arguments.sizes]
-        for number, file in enumerate([*trees, *arguments.taxonomies]):
-            minutes, gib = measure([sys.executable, "-c", READ, file])
-            taxonomy, made = Taxonomy.from_file(file), []
-            build = partial(HiDecForHierarchicalClassification.from_encoder, encoder, taxonomy, tokenizer)
-            times = [seconds(lambda: made.append(build(single_path=True, max_tokens=TOKENS)))]  # noqa: B023
-            add_random_lexicon(made[0], texts)
-            times.append(seconds(partial(made[0].save_pretrained, f"{scratch}/{number}")))
-            times.append(seconds(lambda: made.append(load(f"{scratch}/{number}", "cpu"))))  # noqa: B023
-            if len(taxonomy) in arguments.steps_at:
-                steps[len(taxonomy)] = training_step(load(f"{scratch}/{number}", "cpu"), batch)
-            classify = pipeline("hierarchical-classification", model=made[-1], batch_size=BATCH, device="cpu")
-            contenders[str(file.relative_to(scratch) if file in trees else file)] = partial(
-                ratio, partial(classify, batch), bare
-            )
-            print(
-                f"| {file.stem} | {len(taxonomy):,} |", *(f"{x:.2f} |" for x in (60 * minutes, gib, *times)), flush=True
-            )
-        ratios = medians(contenders, ROUNDS)
-    print(*(f"{name}: {own:.2f}x the encoder" for name, own in ratios.items()), sep="\n")
-    for size in sorted(steps)[1:]:
-        own = medians({"step": partial(ratio, steps[size], steps[min(steps)])}, ROUNDS)["step"]
-        print(f"A training step at {size:,} nodes: {own:.2f}x that at {min(steps):,}")
+        files = {f"tree of {n}": write_tree(n, words, Path(scratch, f"tree of {n}.txt")) for n in arguments.sizes}
+        files |= {str(file): file for file in arguments.taxonomies}
+        for number, (name, file) in enumerate(files.items()):
+            folder = Path(scratch, str(number))
+            models[name] = build_and_reload(file, encoder, tokenizer, texts, folder)
+            size = len(models[name].taxonomy)
+            if size in arguments.steps_at:
+                steps[size] = training_step(load(folder, "cpu"), batch)
+        print_prediction_costs(models, encoder, tokenizer, batch)
+    print_training_costs(steps)
 
 
 if __name__ == "__main__":

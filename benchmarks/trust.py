@@ -1,13 +1,12 @@
 """Calibration and the promise on a set's test split: `python benchmarks/trust.py MODEL SET_FOLDER [PRECISION]`.
 
-The checkpoint's own promise is applied to the test rows. Then, 100 times, a random third of these rows makes the
-promise anew. A split breaks it if the score that it chose falls short on all the test rows, the population it was
-drawn from.
+The checkpoint's own promise is applied to the test rows. Then, in each of 100 trials, a random third of these rows
+makes the promise anew. A trial fails if its threshold gives less than the precision on the whole test set, which is
+the population that its rows were drawn from.
 """
 
-import sys
+import argparse
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -18,35 +17,79 @@ from modeling_hidec import load
 from modeling_hidec.evaluation.answers import answer_scores, outcomes
 from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.evaluation.ranking import ranking_scores
-from modeling_hidec.inference.promise import SCORES, evidence_of, least_score
+from modeling_hidec.inference.decisions import Choice
+from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.inference.promise import THRESHOLDS, evidence_of, lowest_threshold
 from modeling_hidec.training.calibration import FLOOR
 
-SPLITS = 100
+TRIALS = 100
+DEEP_LEVEL = 3
+
+
+class ScoredRows:
+    """A model's scores for the test rows, beside their labels."""
+
+    def __init__(self, model: Predictor, data: Path) -> None:
+        texts, rows = read_split(data, "test")
+        self.taxonomy = model.taxonomy
+        self.rule = model.rule()
+        self.labels = NodeSets.from_lists([[model.lookup.find(path) for path in row] for row in rows])
+        self.gold = self.labels.with_ancestors(self.taxonomy)
+        floor = 0.0 if self.rule.single_path else FLOOR
+        self.paths = model.score_tokens(model.tokenize(texts), rule=replace(self.rule, floor=floor))
+
+    def choice(self, threshold: float) -> Choice:
+        return replace(self.rule, min_score=threshold).choose(self.paths, self.taxonomy)
+
+
+def print_scores(test: ScoredRows) -> None:
+    calibrated = test.rule.calibrated(test.paths)
+    scores = score(test.taxonomy, test.labels, test.rule.node_sets(test.paths, test.taxonomy))
+    scores |= ranking_scores(test.labels, test.gold, calibrated.scored_nodes(endings=True), calibrated.scored_nodes())
+    print(", ".join(f"{key} {scores[key]:.3f}" for key in ("micro_f1", "macro_f1", "calibration_error")))
+
+
+def print_own_promise(model: Predictor, test: ScoredRows, precision: float) -> None:
+    evidence = model.calibration.evidence
+    threshold = lowest_threshold(evidence, precision, test.rule.single_path) if evidence else None
+    if threshold is None:
+        print(f"The checkpoint does not promise {precision}")
+        return
+    choice = test.choice(threshold)
+    is_deep = test.paths.depths(choice.positions) >= DEEP_LEVEL
+    share = len(set(choice.rows[is_deep])) / test.gold.size
+    scores = answer_scores(choice, test.gold)
+    print(f"At {precision}: {scores}, {share:.1%} of the rows at level {DEEP_LEVEL} or deeper")
+
+
+def print_trials(test: ScoredRows, precision: float) -> None:
+    choices = {threshold: test.choice(threshold) for threshold in THRESHOLDS}
+    counts = np.array([outcomes(choice, test.gold) for choice in choices.values()])
+    answers = counts[:, 0]
+    wrong = counts[:, 1]
+    reached = []
+    for sample in np.random.default_rng(0).integers(test.gold.size, size=(TRIALS, test.gold.size // 3)):
+        evidence = evidence_of(answers[:, sample], wrong[:, sample])
+        threshold = lowest_threshold(evidence, precision, test.rule.single_path)
+        if threshold is not None:
+            reached.append(answer_scores(choices[threshold], test.gold)["answer_precision"] / 100)
+    print(f"{len(reached)} of {TRIALS} trials promise it")
+    if reached:
+        failures = sum(value < precision for value in reached)
+        print(f"{failures} of them fail; mean precision {np.mean(reached):.3f}")
 
 
 def main() -> None:
-    model, (texts, rows) = load(sys.argv[1]), read_split(Path(sys.argv[2]), "test")
-    precision, taxonomy, rule = float([*sys.argv, "0.9"][3]), model.taxonomy, model.rule()
-    features = model.prepare(texts, rows)
-    labels = NodeSets.from_lists(features["labels"])
-    gold = labels.with_ancestors(taxonomy)
-    paths = model.score_tokens(features["input_ids"], rule=replace(rule, floor=FLOOR * (not rule.single_path)))
-    calibrated = rule.calibrated(paths)
-    scores = score(taxonomy, labels, rule.node_sets(paths, taxonomy))
-    scores |= ranking_scores(labels, gold, calibrated.scored_nodes(endings=True), calibrated.scored_nodes())
-    print(*(f"{key} {scores[key]:.3f}" for key in ("micro_f1", "macro_f1", "calibration_error")), sep=", ")
-
-    choice = cache(lambda least: replace(rule, min_score=least).choose(paths, taxonomy))
-    evidence = (model.config.calibration or {}).get("evidence")
-    if evidence and (least := least_score(evidence, precision, rule.single_path)):
-        deep = len(set(choice(least).rows[paths.depths(choice(least).positions) >= 3])) / len(texts)
-        print(f"At {precision}: {answer_scores(choice(least), gold)}, {deep:.1%} of the rows at level 3 or deeper")
-
-    answers, wrong = np.array([outcomes(choice(least), gold)[:2] for least in SCORES]).transpose(1, 0, 2)
-    samples = np.random.default_rng(0).integers(len(texts), size=(SPLITS, len(texts) // 3))
-    chosen = [least_score(evidence_of(answers[:, own], wrong[:, own]), precision, rule.single_path) for own in samples]
-    kept = np.array([answer_scores(choice(least), gold)["answer_precision"] / 100 for least in chosen if least])
-    print(f"{len(kept)} of {SPLITS} splits promise it, {(kept < precision).sum()} break it; mean {kept.mean():.3f}")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("precision", type=float, nargs="?", default=0.9)
+    arguments = parser.parse_args()
+    model = load(arguments.model)
+    test = ScoredRows(model, arguments.data)
+    print_scores(test)
+    print_own_promise(model, test, arguments.precision)
+    print_trials(test, arguments.precision)
 
 
 if __name__ == "__main__":
