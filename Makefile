@@ -4,7 +4,7 @@ BIN = $(VENV)/bin
 PIP = $(BIN)/python -m pip install --quiet
 OLDEST_TRANSFORMERS = 5.17.0
 
-.PHONY: demo test lint
+.PHONY: demo test lint reference
 
 demo: $(VENV)/installed
 	$(BIN)/hidec train examples/tickets.csv --output demo-model --epochs 8 --overwrite
@@ -19,6 +19,9 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/lint-imports --no-cache
 	$(BIN)/mypy
+
+reference: $(VENV)/installed
+	$(BIN)/python docs/make_reference.py
 
 $(VENV)/installed: setup.cfg constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from constrained_generation.generation.classification import classify
     from constrained_generation.generation.processors import TaxonomyLogitsProcessor, prefix_allowed_tokens_fn
 
+_MODULES = {
+    "TaxonomyLogitsProcessor": ".generation.processors",
+    "classify": ".generation.classification",
+    "prefix_allowed_tokens_fn": ".generation.processors",
+}
 __all__ = ["HidecError", "Taxonomy", "TaxonomyLogitsProcessor", "classify", "prefix_allowed_tokens_fn"]
-__getattr__ = lazy_getattr(
-    __name__,
-    {
-        "TaxonomyLogitsProcessor": ".generation.processors",
-        "classify": ".generation.classification",
-        "prefix_allowed_tokens_fn": ".generation.processors",
-    },
-)
+__getattr__ = lazy_getattr(__name__, _MODULES)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

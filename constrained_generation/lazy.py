@@ -11,6 +11,7 @@ def lazy_getattr(package: str, modules: Mapping[str, str]) -> Callable[[str], An
     def find(name: str) -> Any:
         if name not in modules:
             raise AttributeError(f"module {package!r} has no attribute {name!r}")
-        return getattr(importlib.import_module(modules[name], package), name)
+        module = importlib.import_module(modules[name], package)
+        return getattr(module, name)
 
     return find

@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import Field, field, fields
 from typing import Any, TypeVar
 
@@ -52,6 +52,17 @@ def take(kind: type[Options], given: dict[str, Any], last: bool = False) -> Opti
     if last and given:
         raise HidecError(f"There is no option {min(given)!r}.")
     return kind(**values)
+
+
+def spelled_names(*values: str | Sequence[str] | None) -> list[str]:
+    """Every name that options such as `text_column` may mean: a text is one name, or several with commas between."""
+    names: list[str] = []
+    for value in filter(None, values):
+        if isinstance(value, str):
+            names += [value, *value.split(",")]
+        else:
+            names += value
+    return names
 
 
 def documents_options(*dataclasses: type) -> Callable[[Function], Function]:

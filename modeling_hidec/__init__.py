@@ -44,3 +44,7 @@ _MODULES = {
 }
 __all__ = list(_MODULES)
 __getattr__ = lazy_getattr(__name__, _MODULES)
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

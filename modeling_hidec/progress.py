@@ -2,13 +2,15 @@
 
 import sys
 from dataclasses import dataclass
+from typing import Any
 
 from tqdm import tqdm
 
 LOG_SECONDS = 15
+"""The least time between two lines of progress when standard error is not a terminal."""
 
 
-class _Lines:
+class _LogLines:
     """A log file cannot redraw a bar, so it gets a line per update."""
 
     def write(self, text: str) -> None:
@@ -21,13 +23,16 @@ class Progress:
     quiet: bool = False
 
     def say(self, message: str) -> None:
+        """Print a line above any bar. An empty message prints nothing."""
         if message and not self.quiet:
             tqdm.write(message, file=sys.stderr)
 
     def bar(self, title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
         """A bar with the time remaining."""
-        in_log = {"file": _Lines(), "delay": LOG_SECONDS, "mininterval": LOG_SECONDS, "maxinterval": 4 * LOG_SECONDS}
-        style = {} if sys.stderr.isatty() else in_log
-        return tqdm(
-            desc=title, total=total, unit=unit, initial=done, disable=self.quiet, leave=False, smoothing=0, **style
-        )
+        style: dict[str, Any] = {"leave": False, "smoothing": 0}
+        if not sys.stderr.isatty():
+            style["file"] = _LogLines()
+            style["delay"] = LOG_SECONDS
+            style["mininterval"] = LOG_SECONDS
+            style["maxinterval"] = 4 * LOG_SECONDS
+        return tqdm(desc=title, total=total, unit=unit, initial=done, disable=self.quiet, **style)

@@ -4,6 +4,7 @@ import argparse
 import io
 import os
 import sys
+import textwrap
 import warnings
 from collections.abc import Sequence
 from importlib.metadata import PackageNotFoundError, version
@@ -37,32 +38,52 @@ COMMANDS = {
     "dataset": dataset,
     "metric": metric,
 }
+"""Each module has a docstring for its help, an `EXAMPLE`, `add_arguments(parser)` and `run(**arguments)`."""
+
+HELP_COLUMNS = 78
+USER_ERROR = 2
+INTERRUPTED = 130
+"""The exit status that a shell gives a program killed by SIGINT."""
+PIPE_CLOSED = 141
+"""The exit status that a shell gives a program killed by SIGPIPE."""
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake that the user can mend."""
-    parser = argparse.ArgumentParser(prog="hidec", description="Put texts into a taxonomy.")
-    parser.add_argument("--version", action="version", version=f"hidec {_version()}")
-    commands = parser.add_subparsers(dest="command", required=True)
-    for name, module in COMMANDS.items():
-        module.add_arguments(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
-    values = vars(parser.parse_args(arguments))
+    values = vars(build_parser().parse_args(arguments))
+    command = COMMANDS[values.pop("command")]
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack the letters of a label.
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
     try:
         with warnings.catch_warnings():
             warnings.showwarning = _show_warning
-            COMMANDS[values.pop("command")].run(**values)
+            command.run(**values)
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 141
+        _discard_output()
+        return PIPE_CLOSED
     except (HidecError, OSError) as error:
         print(f"hidec: error: {error}", file=sys.stderr)
-        return 2
+        return USER_ERROR
     except KeyboardInterrupt:
         print("hidec: interrupted", file=sys.stderr)
-        return 130
+        return INTERRUPTED
     return 0
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="hidec", description="Put texts into a taxonomy.")
+    parser.add_argument("--version", action="version", version=f"hidec {_version()}")
+    subparsers = parser.add_subparsers(dest="command", required=True)
+    for name, command in COMMANDS.items():
+        subparser = subparsers.add_parser(
+            name,
+            help=command.__doc__,
+            description=textwrap.fill(command.__doc__ or "", HELP_COLUMNS),
+            epilog=f"example:\n  {command.EXAMPLE}",
+            formatter_class=argparse.RawDescriptionHelpFormatter,  # The example stays on one line, to be copied.
+        )
+        command.add_arguments(subparser)
+    return parser
 
 
 def _version() -> str:
@@ -72,5 +93,11 @@ def _version() -> str:
         return "(not installed)"
 
 
-def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+def _show_warning(message: Warning | str, *args: Any, **kwargs: Any) -> None:
     print(f"hidec: warning: {message}", file=sys.stderr)
+
+
+def _discard_output() -> None:
+    """Python flushes standard output when it exits, which would fail again on a closed pipe."""
+    null = os.open(os.devnull, os.O_WRONLY)
+    os.dup2(null, sys.stdout.fileno())

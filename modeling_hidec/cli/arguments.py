@@ -1,37 +1,17 @@
-"""Flags that several commands share, and flags made from dataclasses of options."""
+"""Arguments and steps that several commands share."""
 
 import argparse
-import json
-from collections.abc import Sequence
-from dataclasses import fields
-from types import UnionType
-from typing import Any, get_args, get_origin
+from collections.abc import Callable
+from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.options import flag_of
 
-
-def add_options(parser: argparse.ArgumentParser, title: str, options: Any) -> None:
-    """One flag per field. A flag that is not given is left out of the result, so the field's default holds."""
-    group = parser.add_argument_group(title)
-    for spec in fields(options):
-        kind = get_args(spec.type)[0] if isinstance(spec.type, UnionType) else spec.type
-        how: dict[str, Any]
-        if kind is bool:
-            how = {"action": "store_true" if spec.default is False else argparse.BooleanOptionalAction}
-        elif get_origin(kind) is dict:
-            how = {"action": _SetItem, "metavar": "NAME=VALUE"}
-        elif Sequence[str] in get_args(spec.type):
-            how = {"action": _OneOrSeveral, "metavar": "NAME"}
-        else:
-            choices = spec.metadata["choices"]
-            how = {"type": kind, "choices": choices, "metavar": None if choices else "NAME" if kind is str else "N"}
-        shown = "" if spec.default is None or spec.default is False else f" (default: {spec.default})"
-        group.add_argument(flag_of(spec.name), help=spec.metadata["help"] + shown, default=argparse.SUPPRESS, **how)
+BAR_DELAY_SECONDS = 5
 
 
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
+    """The model, and how its scores become answers."""
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id; its own code is never run")
     parser.add_argument("--leaves-only", action="store_true", help="never answer with an inner node")
     parser.add_argument("--threshold", type=float, metavar="P", help="the least score of a multi-path answer")
@@ -49,40 +29,31 @@ def add_output_arguments(parser: argparse.ArgumentParser, help: str, required: b
     parser.add_argument("--quiet", action="store_true", help="show no progress")
 
 
+def add_language_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--language", metavar="NAME", help="the language of the taxonomy's names, where it has several")
+
+
+def read_taxonomy(file: str, language: str | None) -> Taxonomy:
+    """For commands that have only `--language` of the flags that say how to read a taxonomy."""
+    try:
+        return Taxonomy.from_file(file, language=language)
+    except HidecError as error:
+        suggests_another_flag = " --" in str(error).replace(" --language", "")
+        if not suggests_another_flag:
+            raise
+        remedy = f"Do so in `hidec taxonomy {file} --output taxonomy.json`, and use the file that it saves."
+        raise HidecError(f"{error} {remedy}") from error
+
+
 def quieten_libraries() -> None:
     """transformers would draw a bar for each load and save, and report weights that a head does not use."""
     from transformers.utils import logging
 
     logging.set_verbosity_error()
-    logging.set_tqdm_hook(lambda factory, args, kwargs: factory(*args, **{**kwargs, "delay": 5}))
+    logging.set_tqdm_hook(_delayed_bar)
 
 
-class _OneOrSeveral(argparse.Action):
-    """A flag given once stays a text, which may hold commas. Repeated, it is a list."""
-
-    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, item: Any, flag: str | None = None) -> None:
-        before = getattr(namespace, self.dest, None)
-        setattr(
-            namespace, self.dest, item if before is None else [*([before] if isinstance(before, str) else before), item]
-        )
-
-
-class _SetItem(argparse.Action):
-    def __call__(self, parser: argparse.ArgumentParser, namespace: Any, item: Any, flag: str | None = None) -> None:
-        name, _, text = item.partition("=")
-        try:
-            value = json.loads(text.lower())
-        except json.JSONDecodeError:
-            parser.error(f"{flag} takes NAME=VALUE with a number, true or false, not {item!r}")
-        setattr(namespace, self.dest, getattr(namespace, self.dest, {}) | {name.replace("-", "_"): value})
-
-
-def read_taxonomy(file: str, language: str | None) -> Taxonomy:
-    try:
-        return Taxonomy.from_file(file, language=language)
-    except HidecError as error:
-        if " --" not in str(error).replace(" --language", ""):
-            raise
-        raise HidecError(
-            f"{error} Do so in `hidec taxonomy {file} --output taxonomy.json`, and use the file that it saves."
-        ) from error
+def _delayed_bar(make_bar: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """A bar that shows only for slow work, such as a download."""
+    kwargs = {**kwargs, "delay": BAR_DELAY_SECONDS}
+    return make_bar(*args, **kwargs)

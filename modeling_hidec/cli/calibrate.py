@@ -3,8 +3,11 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_options, add_output_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
+
+EXAMPLE = "hidec calibrate model unseen.csv --output calibrated-model"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

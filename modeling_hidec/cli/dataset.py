@@ -4,15 +4,17 @@ import argparse
 from typing import Any
 
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.cli.arguments import add_options
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
+
+EXAMPLE = "hidec dataset train.csv --test test.csv --output ticket-data"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="TRAIN", help="a table of texts and labels")
     parser.add_argument("--output", metavar="DIR", required=True, help="a new folder")
-    parser.add_argument("--validation", metavar="FILE")
-    parser.add_argument("--test", metavar="FILE")
+    parser.add_argument("--validation", metavar="FILE", help="a table for the validation split")
+    parser.add_argument("--test", metavar="FILE", help="a table for the test split")
     parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
     add_options(parser, "reading (all detected by default)", ReadOptions)
     add_options(parser, "the card", CardOptions)

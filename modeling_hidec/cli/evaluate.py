@@ -5,9 +5,11 @@ import json
 from typing import Any
 
 from constrained_generation.labels.path_text import join_path
-from modeling_hidec.cli.arguments import add_model_arguments, add_options, quieten_libraries
+from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
 
+EXAMPLE = "hidec evaluate model test.csv --report report.html"
 TITLES = {
     "micro_f1": "Micro-F1",
     "macro_f1": "Macro-F1",
@@ -45,12 +47,26 @@ def run(as_json: bool, **arguments: Any) -> None:
     scores = evaluate(**arguments)
     if as_json:
         print(json.dumps(scores, ensure_ascii=False))
-        return
+    else:
+        _print_totals(scores)
+        print()
+        _print_levels_and_labels(scores)
+
+
+def _print_totals(scores: dict[str, Any]) -> None:
     print(f"{'Rows':<24}{scores['rows']:>8,}")
     for name, title in TITLES.items():
         print(f"{title:<24}{scores[name]:>8.2f}")
     print(f"{'Calibration error':<24}{scores['calibration_error']:>8.3f}")
-    print(f"\n{'Precision':>9}{'Recall':>8}{'F1':>8}{'Support':>9}")
-    for row in scores["per_level"] + scores.get("per_label", []):
-        title = f"level {row['level']}" if "level" in row else join_path(row["path"])
-        print(f"{row['precision']:>9.2f}{row['recall']:>8.2f}{row['f1']:>8.2f}{row['support']:>9,}  {title}")
+
+
+def _print_levels_and_labels(scores: dict[str, Any]) -> None:
+    print(f"{'Precision':>9}{'Recall':>8}{'F1':>8}{'Support':>9}")
+    for row in scores["per_level"]:
+        _print_row(row, f"level {row['level']}")
+    for row in scores.get("per_label", []):
+        _print_row(row, join_path(row["path"]))
+
+
+def _print_row(row: dict[str, Any], title: str) -> None:
+    print(f"{row['precision']:>9.2f}{row['recall']:>8.2f}{row['f1']:>8.2f}{row['support']:>9,}  {title}")

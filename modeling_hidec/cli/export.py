@@ -5,6 +5,8 @@ from typing import Any
 
 from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 
+EXAMPLE = "hidec export model --output onnx-model --int8"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")

@@ -4,15 +4,18 @@ import argparse
 from typing import Any
 
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.cli.arguments import add_options, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.arguments import add_language_argument, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.training.settings import DEFAULT_ENCODER
+
+EXAMPLE = "hidec init categories.txt --output model"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("taxonomy", metavar="TAXONOMY", help="a taxonomy file")
     add_output_arguments(parser, "the checkpoint's folder")
     parser.add_argument("--encoder", metavar="NAME", help=f"a Hub name or a folder (default: {DEFAULT_ENCODER})")
-    parser.add_argument("--language", metavar="NAME", help="of the taxonomy's names, where it has several")
+    add_language_argument(parser)
     add_options(parser, "the card", CardOptions)
 
 

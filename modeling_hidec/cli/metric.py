@@ -2,6 +2,8 @@
 
 import argparse
 
+EXAMPLE = "hidec metric --output hierarchical_f1"
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="DIR", required=True, help="a new folder")

@@ -7,8 +7,11 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import take
-from modeling_hidec.cli.arguments import add_model_arguments, add_options, quieten_libraries
+from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import LimitColumns, TextOptions
+
+EXAMPLE = "hidec predict model new-tickets.csv --output answers.csv"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,16 +36,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(model: str, data: str | None, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
     from modeling_hidec.prediction.run import predict_table
 
-    reading, limits = take(TextOptions, options), take(LimitColumns, options)
+    reading = take(TextOptions, options)
+    limits = take(LimitColumns, options)
     if not text and not data and sys.stdin.isatty():
         raise HidecError("Give a file, --text, or texts on standard input.")
-    predict_table(partial(_open, model), text or data or "-", output, reading, limits, options, quiet)
+    source = text or data or "-"
+    predict_table(partial(_open, model), source, output, reading, limits, options, quiet)
 
 
 def _open(model: str, device: str | None) -> Any:
     from modeling_hidec.outputs.own_files import is_export
     from modeling_hidec.prediction.opening import open_model
 
-    if not is_export(model):
+    if not is_export(model):  # An export runs without transformers, which is slow to import.
         quieten_libraries()
     return open_model(model, device)

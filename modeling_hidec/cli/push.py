@@ -4,8 +4,10 @@ import argparse
 from typing import Any
 
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.cli.arguments import add_options
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.publishing.options import HubOptions
+
+EXAMPLE = "hidec push model my-name/ticket-classifier --private --license mit"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

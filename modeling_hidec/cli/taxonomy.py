@@ -2,17 +2,22 @@
 
 import argparse
 import json
-from contextlib import ExitStack
 from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.summary import counts, tree_lines
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.options import TaxonomyOptions
-from modeling_hidec.cli.arguments import add_options
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.outputs.files import check_output, replacing
 
-TITLES = {"nodes": "Nodes", "top_level": "At the top level", "multi_parent": "With several parents", "depth": "Depth"}
+EXAMPLE = "hidec taxonomy categories.xlsx --depth 2 --output taxonomy.json"
+TITLES = {
+    "nodes": "Nodes",
+    "top_level": "At the top level",
+    "multi_parent": "With several parents",
+    "depth": "Depth",
+}
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,15 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(file: str, as_json: bool, depth: int, output: str | None, **options: Any) -> None:
     if depth < 0:
         raise HidecError(f"--depth must be 0 or more, not {depth}.")
-    if output and not output.lower().endswith((".json", ".txt")):
-        raise HidecError(f"Cannot tell what to write to {output}. End it in .json, or in .txt for path lines.")
-    if output:
-        check_output(output, file)
-    with ExitStack() as stack:
-        draft = stack.enter_context(replacing(output)) if output else None
-        taxonomy = Taxonomy.from_file(file, **options)
-        if draft and output:
-            taxonomy.save(draft, path_lines=output.lower().endswith(".txt"))
+    taxonomy = _read_and_save(file, output, options) if output else Taxonomy.from_file(file, **options)
     if as_json:
         print(json.dumps(counts(taxonomy)))
         return
@@ -44,3 +41,14 @@ def run(file: str, as_json: bool, depth: int, output: str | None, **options: Any
         print()
         for line in tree_lines(taxonomy, depth):
             print(line)
+
+
+def _read_and_save(file: str, output: str, options: dict[str, Any]) -> Taxonomy:
+    """The output is checked first, so that a mistake in it is reported before a large file is read."""
+    if not output.lower().endswith((".json", ".txt")):
+        raise HidecError(f"Cannot tell what to write to {output}. End it in .json, or in .txt for path lines.")
+    check_output(output, file)
+    with replacing(output) as draft:
+        taxonomy = Taxonomy.from_file(file, **options)
+        taxonomy.save(draft, path_lines=output.lower().endswith(".txt"))
+    return taxonomy

@@ -5,10 +5,13 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.cli.arguments import add_options, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.arguments import add_language_argument, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.publishing.options import HubOptions
 from modeling_hidec.training.settings import RunOptions, Settings
+
+EXAMPLE = "hidec train tickets.csv --text-column message --label-column topic --output model"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="DIR", required=True, help="the checkpoint's folder")
     parser.add_argument("--validation", metavar="FILE", help="default: a tenth of the rows is held out")
     parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
-    parser.add_argument("--language", metavar="NAME", help="of the taxonomy's names, where it has several")
+    add_language_argument(parser)
     add_options(parser, "reading (all detected by default)", ReadOptions)
     add_options(parser, "training (defaults come from the recipe)", Settings)
     add_options(parser, "the run", RunOptions)

@@ -4,8 +4,11 @@ import argparse
 import json
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_options, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.arguments import add_language_argument, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
+
+EXAMPLE = "hidec update model --taxonomy categories-new.txt --output new-model"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -14,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser, "the new checkpoint's folder")
     parser.add_argument("--mapping", metavar="FILE", help="a table with the columns old and new, or a JSON object")
     parser.add_argument("--examples", metavar="FILE", help="texts and labels, for the new nodes to start from")
-    parser.add_argument("--language", metavar="NAME", help="of the taxonomy's names, where it has several")
+    add_language_argument(parser)
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
     add_options(parser, "reading the examples (all detected by default)", ReadOptions)
 
@@ -25,11 +28,12 @@ def run(taxonomy: str, language: str | None, as_json: bool, **arguments: Any) ->
     from modeling_hidec.updating.run import update
 
     quieten_libraries()
-    changes = update(taxonomy=edition, **arguments)[1]
+    _, changes = update(taxonomy=edition, **arguments)
     if as_json:
         print(json.dumps(changes, ensure_ascii=False))
         return
     print(", ".join(f"{len(nodes):,} {kind}" for kind, nodes in changes.items()))
     for kind, nodes in changes.items():
         for node in nodes:
-            print(f"{kind:<9}{' -> '.join(node[key] for key in ('old', 'new') if key in node)}")
+            labels = [node[key] for key in ("old", "new") if key in node]
+            print(f"{kind:<9}{' -> '.join(labels)}")

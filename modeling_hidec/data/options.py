@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from constrained_generation.options import check_values, option
+from constrained_generation.options import check_values, option, spelled_names
 
 
 @dataclass(frozen=True)
@@ -40,5 +40,6 @@ class LimitColumns:
 
 def named_columns(options: TextOptions) -> list[str]:
     """Every text that the options may mean as a column's name."""
-    given = [each for each in (options.text_column, getattr(options, "label_column", None)) if each]
-    return [name for each in given for name in ([each, *each.split(",")] if isinstance(each, str) else each)]
+    if isinstance(options, ReadOptions):
+        return spelled_names(options.text_column, options.label_column)
+    return spelled_names(options.text_column)

@@ -1,5 +1,7 @@
 """How often answers are right, how many rows get one, and how deep they go."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from constrained_generation.arrays import Ints
@@ -7,19 +9,33 @@ from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.inference.decisions import Choice
 
 
-def outcomes(choice: Choice, gold: NodeSets) -> tuple[Ints, Ints, Ints]:
-    """Per row its answers, the wrong ones among them, and their summed depth. `gold` includes the ancestors."""
-    amounts = None, ~gold.contains(choice.rows, choice.nodes), choice.paths.depths(choice.positions)
-    answers, wrong, depths = (np.bincount(choice.rows, own, gold.size).astype(np.int64) for own in amounts)
-    return answers, wrong, depths
+class Outcomes(NamedTuple):
+    """Each field is `[rows]`."""
+
+    answers: Ints
+    wrong: Ints
+    summed_depth: Ints
+
+
+def outcomes(choice: Choice, gold: NodeSets) -> Outcomes:
+    """Count each row's answers. `gold` includes the ancestors, so an ancestor of a label is a right answer."""
+    rows = choice.rows
+    is_wrong = ~gold.contains(rows, choice.nodes)
+    depths = choice.paths.depths(choice.positions)
+    return Outcomes(
+        answers=np.bincount(rows, minlength=gold.size),
+        wrong=np.bincount(rows[is_wrong], minlength=gold.size),
+        summed_depth=np.bincount(rows, weights=depths, minlength=gold.size).astype(np.int64),
+    )
 
 
 def answer_scores(choice: Choice, gold: NodeSets) -> dict[str, float]:
-    """The precision as it is promised, the share of rows with an answer, and the answers' mean depth."""
-    answers, wrong, depths = outcomes(choice, gold)
-    right = 1 - wrong[answers > 0] / answers[answers > 0]
+    """The mean share of right answers in the rows that get any, the share of such rows, and the answers' mean depth."""
+    counts = outcomes(choice, gold)
+    is_answered = counts.answers > 0
+    precisions = 1 - counts.wrong[is_answered] / counts.answers[is_answered]
     return {
-        "answer_precision": 100 * float(right.mean()) if len(right) else 0.0,
-        "coverage": 100 * len(right) / gold.size,
-        "mean_depth": float(depths.sum() / max(1, answers.sum())),
+        "answer_precision": 100 * float(precisions.mean()) if len(precisions) else 0.0,
+        "coverage": 100 * len(precisions) / gold.size,
+        "mean_depth": float(counts.summed_depth.sum() / max(1, counts.answers.sum())),
     }

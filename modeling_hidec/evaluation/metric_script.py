@@ -31,8 +31,8 @@ class HierarchicalF1(evaluate.Metric):
         self, predictions: list[list[str]], references: list[list[str]], taxonomy: Any = None, **options: Any
     ) -> dict[str, Any]:
         if taxonomy is None:
-            taxonomy = sorted({label for rows in (references, predictions) for row in rows for label in row})
-        if hasattr(taxonomy, "to_dict"):  # The installed package's class is not this copy's.
+            taxonomy = sorted(set().union(*references, *predictions))
+        if hasattr(taxonomy, "to_dict"):  # A `Taxonomy` of the installed package is another class than the one here.
             taxonomy = taxonomy.to_dict()
         tree = Taxonomy.from_dict(taxonomy) if isinstance(taxonomy, dict) else Taxonomy.from_paths(taxonomy)
         return hierarchical_metrics(tree, list(references), list(predictions), **options)

@@ -4,56 +4,88 @@ from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, ranks
+from constrained_generation.arrays import Floats, Ints, offsets_of, ranks
 from constrained_generation.labels.node_sets import NodeSets
 
 PRECISION_AT = (1, 3, 5)
-LEAST_CALIBRATED, BINS = 0.05, 10
+RELIABILITY_BINS = 10
+MIN_RELIABILITY_SCORE = 0.05
+"""Nodes with a lower score do not count in the calibration error. They are so many that they would hide the rest."""
 
 Scored = tuple[Ints, Ints, Floats]
-"""Distinct (row, node) pairs with a score each."""
+"""Rows, nodes and scores, each `[pairs]`. No (row, node) pair comes twice."""
 
 
 def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Scored) -> dict[str, float]:
-    """
+    """Precision at k, R-precision and hierarchical AUPRC in percent, and the calibration error.
+
     Args:
         labels: Each row's deepest labels. Rows without any are left out of the means.
-        gold: The same with their ancestors.
-        endings: The candidates, scored as whole answers.
-        nodes: The candidates, scored as part of an answer.
+        gold: The labels with their ancestors.
+        endings: The candidates, each with the probability that it is a label itself.
+        nodes: The candidates, each with the probability that it is a label or an ancestor of one.
     """
-    counts = labels.counts()
+    label_counts = labels.counts()
+    rows, candidates, values = endings
+    places = ranks(rows, values)
+    is_label = labels.contains(rows, candidates)
 
-    def mean(rows: Ints, amounts: np.ndarray, wholes: Ints | int) -> float:
-        shares = np.bincount(rows, amounts, labels.size) / np.maximum(wholes, 1)
-        return 100 * float(shares[counts > 0].mean()) if counts.any() else 0.0
+    per_row = {}
+    for k in PRECISION_AT:
+        hits = np.bincount(rows[is_label & (places < k)], minlength=labels.size)
+        per_row[f"precision_at_{k}"] = hits / k
+    hits = np.bincount(rows[is_label & (places < label_counts[rows])], minlength=labels.size)
+    per_row["r_precision"] = hits / np.maximum(label_counts, 1)
+    per_row["hierarchical_auprc"] = _average_precisions(gold, nodes)
 
-    rows, places, hits = endings[0], ranks(endings[0], endings[2]), labels.contains(*endings[:2])
-    scores = {f"precision_at_{k}": mean(rows, hits & (places < k), k) for k in PRECISION_AT}
-    scores["r_precision"] = mean(rows, hits & (places < counts[rows]), counts)
-
-    order = np.lexsort((-nodes[2], nodes[0]))
-    rows, values, hits = nodes[0][order], nodes[2][order], gold.contains(*nodes[:2])[order]
-    ends = ((np.diff(rows, append=-1) != 0) | (np.diff(values, append=-1) != 0)).nonzero()[0]
-    last, first, found = (
-        ends[ends.searchsorted(np.arange(len(rows)))],
-        rows.searchsorted(rows),
-        np.append(0, hits.cumsum()),
-    )
-    precisions = (found[last + 1] - found[first]) / (last + 1 - first)  # Equal scores enter the curve together.
-    scores["hierarchical_auprc"] = mean(rows, hits * precisions, gold.counts())
-
-    bins = reliability(gold, nodes)
-    gaps = sum(bin_["nodes"] * abs(bin_["score"] - bin_["right"]) for bin_ in bins)
-    return scores | {"calibration_error": gaps / max(1, sum(bin_["nodes"] for bin_ in bins))}
+    scores = {name: _mean_percent(shares[label_counts > 0]) for name, shares in per_row.items()}
+    scores["calibration_error"] = _calibration_error(gold, nodes)
+    return scores
 
 
 def reliability(gold: NodeSets, scored: Scored) -> list[dict[str, Any]]:
-    """Per tenth of the score's range: its nodes, their mean score, and the share of them that is right."""
-    counted = scored[2] >= LEAST_CALIBRATED
-    rows, nodes, scores = scored[0][counted], scored[1][counted], scored[2][counted]
-    bins = np.minimum((scores * BINS).astype(np.int64), BINS - 1)
-    sums = zip(
-        *(np.bincount(bins, amounts).tolist() for amounts in (None, scores, gold.contains(rows, nodes))), strict=True
-    )
-    return [{"nodes": count, "score": total / count, "right": right / count} for count, total, right in sums if count]
+    """For each bin of scores that has any nodes: their number, their mean score, and the share that is right."""
+    rows, nodes, scores = scored
+    is_counted = scores >= MIN_RELIABILITY_SCORE
+    is_right = gold.contains(rows[is_counted], nodes[is_counted])
+    scores = scores[is_counted]
+    bins = np.minimum((scores * RELIABILITY_BINS).astype(np.int64), RELIABILITY_BINS - 1)
+    counts = np.bincount(bins).tolist()
+    score_sums = np.bincount(bins, weights=scores).tolist()
+    right_counts = np.bincount(bins, weights=is_right).tolist()
+    return [
+        {"nodes": count, "score": score_sum / count, "right": right / count}
+        for count, score_sum, right in zip(counts, score_sums, right_counts, strict=True)
+        if count
+    ]
+
+
+def _calibration_error(gold: NodeSets, scored: Scored) -> float:
+    bins = reliability(gold, scored)
+    summed_gaps = sum(each["nodes"] * abs(each["score"] - each["right"]) for each in bins)
+    nodes = sum(each["nodes"] for each in bins)
+    return summed_gaps / max(1, nodes)
+
+
+def _average_precisions(gold: NodeSets, scored: Scored) -> Floats:
+    """`[rows]`: the area under each row's precision-recall curve. Equal scores enter the curve together."""
+    rows, nodes, scores = scored
+    order = np.lexsort((-scores, rows))
+    rows = rows[order]
+    scores = scores[order]
+    is_gold = gold.contains(rows, nodes[order])
+
+    # A candidate's precision is that of the range from its row's best candidate to the last one that ties with it.
+    starts = rows.searchsorted(rows)
+    is_last_of_tie = (np.diff(rows, append=-1) != 0) | (np.diff(scores, append=-1) != 0)
+    lasts = np.flatnonzero(is_last_of_tie)
+    ends = lasts[lasts.searchsorted(np.arange(len(rows)))] + 1
+    gold_before = offsets_of(is_gold.astype(np.int64))
+    precisions = (gold_before[ends] - gold_before[starts]) / (ends - starts)
+
+    sums = np.bincount(rows[is_gold], weights=precisions[is_gold], minlength=gold.size)
+    return sums / np.maximum(gold.counts(), 1)
+
+
+def _mean_percent(shares: Floats) -> float:
+    return 100 * float(shares.mean()) if len(shares) else 0.0

@@ -7,15 +7,17 @@ from typing import NamedTuple
 
 
 class Processes(NamedTuple):
-    own: int = 0
+    rank: int = 0
+    """The number of this process. Process 0 is the main one."""
     total: int = 1
     device: str | None = None
     wait: Callable[[], None] = lambda: None
+    """Blocks until every process has called it."""
 
 
 @contextmanager
 def launched() -> Iterator[Processes]:
-    """A process that is alone imports nothing."""
+    """Joins the group of processes. One that runs alone imports neither accelerate nor torch."""
     if os.environ.get("WORLD_SIZE", "1") == "1":
         yield Processes()
         return
@@ -24,5 +26,7 @@ def launched() -> Iterator[Processes]:
     from modeling_hidec.hardware import launched_device
 
     state = PartialState(cpu=launched_device().type == "cpu")
-    yield Processes(state.process_index, state.num_processes, str(state.device), state.wait_for_everyone)
+    yield Processes(
+        rank=state.process_index, total=state.num_processes, device=str(state.device), wait=state.wait_for_everyone
+    )
     state.destroy_process_group()

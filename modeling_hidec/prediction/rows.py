@@ -14,39 +14,58 @@ from modeling_hidec.inference.scope import LIMITS
 
 
 class RowReader:
+    """Finds a table's columns of texts and of limits, and reads its records from them.
+
+    Args:
+        verbatim: Keep each text exactly as it stands in the table, as the offsets of an explanation need.
+    """
+
     def __init__(
         self, model: Predictor, table: Table, reading: TextOptions, limits: LimitColumns, verbatim: bool
     ) -> None:
         reading = like_training(reading, table, model.config.text_columns)
-        named = {name: getattr(limits, f"{name}_column") for name in LIMITS}
-        with naming(table.name):
-            self.limits = {
-                name: find_columns([column], table.columns, f"--{name}-column")[0]
-                for name, column in named.items()
-                if column
-            }
-        self.columns, self.verbatim = text_columns(table, reading, list(self.limits.values())), verbatim
+        self.limit_columns = _find_limit_columns(table, limits)
+        self.columns = text_columns(table, reading, list(self.limit_columns.values()))
+        self.verbatim = verbatim
 
     def read(self, model: Predictor, record: Record) -> Row:
         """A blank cell sets no limit."""
         place, cells = record
         row: dict[str, Any] = {"text": text_of(place, cells, self.columns, verbatim=self.verbatim)}
-        for name, column in self.limits.items():
-            if not is_blank(cell := cells.get(column)):
-                try:
-                    labels = [cell] if name == "start" else _split(model, cell)
-                    ids = [model.taxonomy.ids[model.lookup.find(_as_label(label))] for label in labels]
-                except HidecError as error:
-                    raise HidecError(f"{place}, column {column!r}: {error}") from None
-                row[name] = ids[0] if name == "start" else ids
+        for limit, column in self.limit_columns.items():
+            cell = cells.get(column)
+            if is_blank(cell):
+                continue
+            try:
+                if limit == "start":
+                    row[limit] = _id_of(model, cell)
+                else:
+                    row[limit] = [_id_of(model, label) for label in _labels_in(model, cell)]
+            except HidecError as error:
+                raise HidecError(f"{place}, column {column!r}: {error}") from None
         return row
 
 
-def _split(model: Predictor, cell: Any) -> list[Any]:
+def _find_limit_columns(table: Table, limits: LimitColumns) -> dict[str, str]:
+    """The table's column for each of `start`, `allow` and `block` that the user named one for."""
+    columns = {}
+    with naming(table.name):
+        for limit in LIMITS:
+            if given := getattr(limits, f"{limit}_column"):
+                columns[limit] = find_columns([given], table.columns, f"--{limit}-column")[0]
+    return columns
+
+
+def _labels_in(model: Predictor, cell: Any) -> list[Any]:
+    """A text is split at `|`, unless it is a label as a whole."""
     if isinstance(cell, list):
         return cell
-    return [cell] if model.lookup.matches(str(cell)) else [part.strip() for part in str(cell).split("|")]
+    if model.lookup.matches(str(cell)):
+        return [cell]
+    return [part.strip() for part in str(cell).split("|")]
 
 
-def _as_label(label: Any) -> str | list[str]:
-    return [str(name) for name in label] if isinstance(label, list) else str(label)
+def _id_of(model: Predictor, label: Any) -> str:
+    """A list is a path. A number, as a spreadsheet holds a code, is read as its text."""
+    as_text = [str(name) for name in label] if isinstance(label, list) else str(label)
+    return model.taxonomy.ids[model.lookup.find(as_text)]

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TextIO
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.data.options import LimitColumns, TextOptions
@@ -22,6 +22,7 @@ from modeling_hidec.prediction.rows import RowReader
 from modeling_hidec.progress import Progress
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
+UNWRITABLE_SUFFIXES = (".xlsx", ".xls", ".parquet", ".gz")
 WINDOW_CHARACTERS = 2**23
 """A window of long documents ends early, so that memory does not grow with their length."""
 
@@ -40,10 +41,16 @@ def predict_table(
     options: dict[str, Any],
     quiet: bool,
 ) -> None:
-    """`open_model` takes a device. It is called last, so that a bad file is reported without waiting for torch."""
+    """Write the answers for each row of `source` to `output`, or to standard output.
+
+    Args:
+        open_model: Takes a device. It is called last, so that a bad file is reported without waiting for torch.
+        options: Keywords of the model's `predict`, with `explain` among them.
+    """
     suffix = Path(output or "").suffix.lower()
-    if suffix in (".xlsx", ".xls", ".parquet", ".gz"):
+    if suffix in UNWRITABLE_SUFFIXES:
         raise HidecError(f"Cannot write a {suffix} file. End --output in .csv, .tsv or .jsonl.")
+    delimiter = DELIMITERS.get(suffix)
     is_file = output is not None and is_plain_file(output)
     with ExitStack() as stack:
         processes = stack.enter_context(launched())
@@ -52,104 +59,132 @@ def predict_table(
         table = stack.enter_context(open_table(source, reading, "test"))
         journal = None
         if output and is_file:
-            is_kept_whole = suffix in DELIMITERS and table.is_delimited and not table.has_title
-            check_output(output, None if is_kept_whole else source)
-            journal = stack.enter_context(Journal(output, processes.own))
+            # The output may replace the input only if it repeats every cell of it.
+            repeats_input = delimiter is not None and table.is_delimited and not table.has_title
+            check_output(output, None if repeats_input else source)
+            journal = stack.enter_context(Journal(output, processes.rank))
 
         model = open_model(processes.device)
-        reader = RowReader(model, table, reading, limits, options["explain"])
-        progress = Progress(quiet or processes.own > 0)
+        reader = RowReader(model, table, reading, limits, verbatim=options["explain"])
+        progress = Progress(quiet or processes.rank > 0)
         if len(table.columns) > 1:
             progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
-        if model.config.calibration and not model.is_calibrated:
+        if model.calibration.marks_answers and not model.is_calibrated:
             progress.say("This model's scores are not calibrated. `hidec calibrate` fits them to labelled rows.")
-        job = _Job(model, table, reader, DELIMITERS.get(suffix), options)
-        windows = _windows(table, Progress(progress.quiet or (not output and sys.stdout.isatty())))
+
+        job = _Job(model, table, reader, delimiter, options)
+        prints_to_terminal = not output and sys.stdout.isatty()  # A bar would garble the answers.
+        windows = _windows(table, Progress(progress.quiet or prints_to_terminal))
         if journal is not None:
             with explaining_full_disk(journal.output):
                 _write_file(job, windows, journal, processes, progress)
-            return
-        file = (
-            stack.enter_context(open(output, "w", encoding="utf-8", errors="replace", newline=""))
-            if output
-            else sys.stdout
-        )
-        file.write(job.header)
-        for window in windows:
-            file.write(job.answer(window))
-            file.flush()
+        elif output:  # A pipe or a device, which cannot be resumed.
+            with open(output, "w", encoding="utf-8", errors="replace", newline="") as stream:
+                _write_stream(job, windows, stream)
+        else:
+            _write_stream(job, windows, sys.stdout)
 
 
 class _Job:
+    """Turns windows of rows into the text of the output: a table if there is a `delimiter`, else JSON lines."""
+
     def __init__(
         self, model: Predictor, table: Table, reader: RowReader, delimiter: str | None, options: dict[str, Any]
     ) -> None:
-        self.model, self.reader, self.options, self._text = model, reader, options, io.StringIO(newline="")
-        self._writer = (
-            TableWriter(self._text, model.taxonomy, table, delimiter, options["explain"])
-            if delimiter
-            else JsonLinesWriter(self._text, model.taxonomy, options["explain"])
-        )
-        self.header, self._fingerprint = self._drain(), _fingerprint(model.folder)
+        self._model = model
+        self._reader = reader
+        self._options = options
+        self._buffer = io.StringIO(newline="")
+        self._writer: TableWriter | JsonLinesWriter
+        if delimiter:
+            self._writer = TableWriter(self._buffer, model.taxonomy, table, delimiter, options["explain"])
+        else:
+            self._writer = JsonLinesWriter(self._buffer, model.taxonomy, options["explain"])
+        self.header = self._take_buffer()
+        self._fingerprint = _fingerprint(model.folder)
 
     def answer(self, window: Window) -> str:
-        rows = [self.reader.read(self.model, record) for record in window.records]
-        answers = self.model.predict(rows, **self.options)
-        for number, (record, own) in enumerate(zip(window.records, answers, strict=True), window.first_row):
-            self._writer.write(number, record, own)
-        return self._drain()
+        rows = [self._reader.read(self._model, record) for record in window.records]
+        answers_by_row = self._model.predict(rows, **self._options)
+        for offset, (record, answers) in enumerate(zip(window.records, answers_by_row, strict=True)):
+            self._writer.write(window.first_row + offset, record, answers)
+        return self._take_buffer()
 
     def digest(self, window: Window) -> str:
-        """Equal only where the output would be."""
-        rows = [row for _, row in window.records]
-        facts = self._fingerprint, self.options, vars(self.reader), self.header, window.first_row, rows
+        """A hash of everything that the window's output depends on."""
+        rows = [cells for _, cells in window.records]
+        facts = (
+            self._fingerprint,
+            self._options,
+            vars(self._reader),
+            self.header,
+            window.first_row,
+            rows,
+        )
         return hashlib.sha256(ascii(facts).encode()).hexdigest()
 
-    def _drain(self) -> str:
-        text = self._text.getvalue()
-        self._text.seek(0)
-        self._text.truncate()
+    def _take_buffer(self) -> str:
+        """What the writer has written since the last call."""
+        text = self._buffer.getvalue()
+        self._buffer.seek(0)
+        self._buffer.truncate()
         return text
 
 
 def _fingerprint(folder: Path | None) -> object:
-    """It changes with the sizes and times of the model's files. A Hub model's folder is named after its commit."""
+    """A value that changes with the sizes and times of a model's files, and with a Hub model's commit."""
     assert folder is not None
-    files = [folder / name for name in sorted(checkpoint_files(folder) | export_files(folder))]
-    return folder.resolve().name, [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    files = []
+    for name in sorted(checkpoint_files(folder) | export_files(folder)):
+        status = (folder / name).stat()
+        files.append((name, status.st_size, status.st_mtime_ns))
+    return folder.resolve().name, files  # A Hub model's folder is named after its commit.
 
 
 def _windows(table: Table, progress: Progress) -> Iterator[Window]:
-    window = Window(0, [])
+    window = Window(first_row=0, records=[])
     characters = 0
     with progress.bar("Predicting", None, "text") as bar:
         for number, record in enumerate(table.records()):
             window.records.append(record)
-            characters += sum(len(cell) for cell in record[1].values() if isinstance(cell, str))
+            _, cells = record
+            characters += sum(len(cell) for cell in cells.values() if isinstance(cell, str))
             if len(window.records) == WINDOW or characters >= WINDOW_CHARACTERS:
                 yield window
                 bar.update(len(window.records))
-                window = Window(number + 1, [])
+                window = Window(first_row=number + 1, records=[])
                 characters = 0
         if window.records:
             yield window
 
 
+def _write_stream(job: _Job, windows: Iterator[Window], stream: TextIO) -> None:
+    stream.write(job.header)
+    for window in windows:
+        stream.write(job.answer(window))
+        stream.flush()
+
+
 def _write_file(
     job: _Job, windows: Iterator[Window], journal: Journal, processes: Processes, progress: Progress
 ) -> None:
+    """The processes answer the windows in turn, each into its journal. The main one then joins the journals."""
     digests = []
-    kept = 0
+    resumed_rows = 0
     for number, window in enumerate(windows):
-        digests.append(job.digest(window))
-        if number % processes.total == processes.own:
-            if journal.skip(digests[-1]):
-                kept += len(window.records)
-            else:
-                journal.add(digests[-1], job.answer(window).encode("utf-8", "replace"))
-    progress.say(f"Resumed: {kept:,} rows were already answered." if kept else "")
+        digest = job.digest(window)
+        digests.append(digest)
+        if number % processes.total != processes.rank:
+            continue
+        if journal.skip(digest):
+            resumed_rows += len(window.records)
+        else:
+            journal.add(digest, job.answer(window).encode("utf-8", "replace"))
+    if resumed_rows:
+        progress.say(f"Resumed: {resumed_rows:,} rows were already answered.")
+
     processes.wait()
-    if processes.own == 0:
+    if processes.rank == 0:
         with replacing(journal.output) as draft, draft.open("wb") as file:
             file.write(job.header.encode("utf-8", "replace"))
             file.writelines(journal.gather(digests, processes.total))

@@ -3,17 +3,18 @@
 import json
 import os
 from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
 import pyarrow
 from pyarrow import parquet
 
 from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.options import take
+from constrained_generation.options import documents_options, take
 from hub_cards.uploading import CARD
 from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.records import DATA_FILE, RECORD_VERSION, data_set_card
-from modeling_hidec.data.examples import read_examples, with_taxonomy
+from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
 from modeling_hidec.outputs.folders import OutputFolder
@@ -23,6 +24,7 @@ TEXTS = pyarrow.list_(pyarrow.string())
 SCHEMA = pyarrow.schema({"text": pyarrow.string(), "labels": TEXTS, "paths": pyarrow.list_(TEXTS)})
 
 
+@documents_options(ReadOptions, CardOptions)
 def export_dataset(
     data: Source,
     output: str | os.PathLike[str],
@@ -32,20 +34,38 @@ def export_dataset(
     taxonomy: Taxonomy | str | os.PathLike[str] | None = None,
     **options: Any,
 ) -> None:
-    """Write each split as Parquet, with the taxonomy and a card. `options` are the flags of `hidec dataset`."""
-    card, reading = take(CardOptions, options), take(ReadOptions, options, last=True)
-    sources = {name: s for name, s in {"train": data, "validation": validation, "test": test}.items() if s is not None}
+    """Write each split as Parquet, with the taxonomy and a card."""
+    card = take(CardOptions, options)
+    reading = take(ReadOptions, options, last=True)
+    sources = {"train": data}
+    if validation is not None:
+        sources["validation"] = validation
+    if test is not None:
+        sources["test"] = test
+
     with OutputFolder(output) as target, target.writing() as folder:
-        given = Taxonomy.from_file(taxonomy) if isinstance(taxonomy, str | os.PathLike) else taxonomy
-        parts = [read_examples(source, reading, name, given) for name, source in sources.items()]
-        tree, parts = with_taxonomy(parts, given, Progress())
-        splits = {}
-        for name, part in zip(sources, parts, strict=True):
-            rows = part.resolve(tree).to_lists()
-            ids, paths = [[tree.ids[n] for n in row] for row in rows], [[tree.path(n) for n in row] for row in rows]
-            parquet.write_table(pyarrow.table([part.texts, ids, paths], schema=SCHEMA), folder / f"{name}.parquet")
-            splits[name] = {"rows": len(rows), "labels": sum(map(len, rows)), "unlabelled": rows.count([])}
-        tree.save(folder / "taxonomy.json")
-        record = {"format_version": RECORD_VERSION, "splits": splits, "card": asdict(card)}
+        if isinstance(taxonomy, str | os.PathLike):
+            taxonomy = Taxonomy.from_file(taxonomy)
+        splits = [read_examples(source, reading, name, taxonomy) for name, source in sources.items()]
+        taxonomy, splits = with_taxonomy(splits, taxonomy, Progress())
+        counts = {}
+        for name, examples in zip(sources, splits, strict=True):
+            counts[name] = _write_split(folder / f"{name}.parquet", examples, taxonomy)
+        taxonomy.save(folder / "taxonomy.json")
+        record = {"format_version": RECORD_VERSION, "splits": counts, "card": asdict(card)}
         (folder / DATA_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
         (folder / CARD).write_text(data_set_card(folder), "utf-8", "replace")
+
+
+def _write_split(file: Path, examples: Examples, taxonomy: Taxonomy) -> dict[str, int]:
+    """Returns the split's counts, for the card."""
+    nodes_by_row = examples.resolve(taxonomy).to_lists()
+    ids = [[taxonomy.ids[node] for node in nodes] for nodes in nodes_by_row]
+    paths = [[taxonomy.path(node) for node in nodes] for nodes in nodes_by_row]
+    table = pyarrow.table([examples.texts, ids, paths], schema=SCHEMA)
+    parquet.write_table(table, file)
+    return {
+        "rows": len(nodes_by_row),
+        "labels": sum(len(nodes) for nodes in nodes_by_row),
+        "unlabelled": nodes_by_row.count([]),
+    }

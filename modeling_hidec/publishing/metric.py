@@ -10,23 +10,32 @@ from modeling_hidec.outputs.folders import OutputFolder
 
 MODULE = "modeling_hidec.evaluation.metric_script"
 SCRIPT = "metric_script"
-"""That module's name in the folder."""
+"""The name of `MODULE` in the metric's folder, by which `hidec push` knows such a folder."""
 
 
 def export_metric(output: str | os.PathLike[str]) -> None:
-    """`evaluate` runs the script that is named like the folder, and fetches only the files that it imports itself."""
-    sources = flat_sources(MODULE)
-    script = sources.pop(flat_name(MODULE))
-    script += "\n\n" + "".join(f"from .{name} import __doc__ as _\n" for name in sources)
+    """Write the metric's script, the modules that it imports, and a card."""
+    modules = flat_sources(MODULE)
+    script = modules.pop(flat_name(MODULE))
+    # `evaluate` fetches only the files that the script itself imports, so it must import every one.
+    script += "\n\n"
+    for name in modules:
+        script += f"from .{name} import __doc__ as _\n"
     with OutputFolder(output) as target, target.writing() as folder:
-        for name, source in {target.output.name: script, SCRIPT: script, **sources}.items():
+        # `evaluate` runs the script that is named like the folder.
+        sources = {target.output.name: script, SCRIPT: script, **modules}
+        for name, source in sources.items():
             (folder / f"{name}.py").write_text(source, "utf-8")
         (folder / CARD).write_text(metric_card(), "utf-8")
 
 
 def metric_files(folder: Path, repo_id: str) -> dict[str, Path]:
     """The files to push by name, with the script named like the repository. Empty if `folder` is not a metric's."""
-    if not (folder / f"{SCRIPT}.py").exists():
+    script = folder / f"{SCRIPT}.py"
+    if not script.exists():
         return {}
-    files = {f"{name}.py": folder / f"{name}.py" for name in saved_sources(folder, SCRIPT)}
-    return {f"{repo_id.rpartition('/')[2]}.py": folder / f"{SCRIPT}.py"} | files
+    _, _, repo_name = repo_id.rpartition("/")
+    files = {f"{repo_name}.py": script}
+    for name in saved_sources(folder, SCRIPT):
+        files[f"{name}.py"] = folder / f"{name}.py"
+    return files

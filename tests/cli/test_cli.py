@@ -18,7 +18,8 @@ def hidec(capsys):
 
 
 def test_train_predict_and_evaluate(hidec, encoder, tmp_path):
-    data, model = write_rows(tmp_path / "rows.jsonl", ticket_rows(120)), tmp_path / "model"
+    data = write_rows(tmp_path / "rows.jsonl", ticket_rows(120))
+    model = tmp_path / "model"
     flags = ["--encoder", encoder, "--epochs", 6, "--mixed-precision", "no", "--config", "level-embedding=false"]
     output = hidec("train", data, "--output", model, *flags)
     assert not output.out and "Epoch 1" in output.err

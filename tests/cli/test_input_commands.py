@@ -32,7 +32,9 @@ def test_user_case_8_level_columns_train_and_come_back(capsys, encoder, tmp_path
     deep = {"Kites": ["Kites", "Big, red", "Two lines"]}
     paths = [[x for name in (row["labels"] or [[]])[0] for x in deep.get(name, [name])] for row in ticket_rows(120)]
     levels = [f"Level {level}" for level in (1, 2, 3, 4)]
-    data, model, answers = tmp_path / "rows.csv", tmp_path / "model", tmp_path / "answers.csv"
+    data = tmp_path / "rows.csv"
+    model = tmp_path / "model"
+    answers = tmp_path / "answers.csv"
     with data.open("w", encoding="utf-16", newline="") as file:
         rows = [[f"{n:03}", row["text"], *[*paths[n], "", "", "", ""][:4]] for n, row in enumerate(ticket_rows(120))]
         csv.writer(file, delimiter=";").writerows([["Ticket", "Message", *levels], *rows])

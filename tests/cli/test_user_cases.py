@@ -55,7 +55,8 @@ def test_a_repeated_name_never_crosses_branches(kind, encoder, tmp_path):
 @pytest.mark.parametrize("multi_path", [False, True])
 def test_nodes_without_examples_are_counted_and_kept(kind, multi_path, encoder, tmp_path, capsys):
     taxonomy = Taxonomy.from_paths([*filter(None, TOPICS), "Toys > Cars", "Garden > Tools > Spades"])
-    rows, options = ticket_rows(120, 0, multi_path), {"encoder": encoder, "model": kind, "mixed_precision": "no"}
+    rows = ticket_rows(120, 0, multi_path)
+    options = {"encoder": encoder, "model": kind, "mixed_precision": "no"}
     model = train(rows, tmp_path / "out", taxonomy=taxonomy, epochs=1, **options)
     assert "4 of the 10 nodes have no training example" in capsys.readouterr().err
     assert model.taxonomy == taxonomy

@@ -56,11 +56,21 @@ def test_in_a_graph_every_ancestor_counts():
 @pytest.mark.parametrize("seed", range(5))
 def test_agreement_with_scikit_learn(seed):
     random = np.random.default_rng(seed)
-    sides = [[random.choice(len(GRID), random.integers(0, 3)).tolist() for _ in range(30)] for _ in range(2)]
-    gold, predicted = (
-        np.array([[any(n in GRID.route(m) for m in row) for n in range(len(GRID))] for row in side]) for side in sides
-    )
-    scores = hierarchical_metrics(GRID, *([[GRID.ids[n] for n in row] for row in s] for s in sides), per_label=True)
+
+    def random_rows():
+        """The rows' ids, and the `[rows, nodes]` matrix of their nodes and ancestors."""
+        ids = []
+        matrix = np.zeros((30, len(GRID)), bool)
+        for row in range(30):
+            nodes = random.choice(len(GRID), random.integers(0, 3)).tolist()
+            ids.append([GRID.ids[node] for node in nodes])
+            for node in nodes:
+                matrix[row, GRID.route(node)] = True
+        return ids, matrix
+
+    references, gold = random_rows()
+    predictions, predicted = random_rows()
+    scores = hierarchical_metrics(GRID, references, predictions, per_label=True)
 
     def f1(average, labels=None):
         return pytest.approx(100 * f1_score(gold, predicted, labels=labels, average=average, zero_division=0))
@@ -82,7 +92,8 @@ def test_agreement_with_scikit_learn(seed):
 @pytest.mark.parametrize("seed", range(5))
 def test_agreement_with_hiclass(seed):
     random = np.random.default_rng(seed)
-    gold, predicted = ([GRID.path(node) for node in random.choice(len(GRID), 40)] for _ in range(2))
+    gold = [GRID.path(node) for node in random.choice(len(GRID), 40)]
+    predicted = [GRID.path(node) for node in random.choice(len(GRID), 40)]
     scores = hierarchical_metrics(GRID, [[path] for path in gold], [[path] for path in predicted])
     tables = [np.array([path + [""] * (3 - len(path)) for path in side]) for side in (gold, predicted)]
     for name in ("precision", "recall", "f1"):

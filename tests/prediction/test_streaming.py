@@ -16,7 +16,8 @@ from modeling_hidec.prediction import run
 @pytest.fixture
 def windows(monkeypatch):
     """Windows of 10 rows. The list gets each one that the model sees, and `None` in it interrupts the third."""
-    seen, real = [], Predictor.predict
+    seen = []
+    real = Predictor.predict
 
     def predict(self, rows, **options):
         if None in seen and len(seen) == 3:
@@ -32,7 +33,8 @@ def windows(monkeypatch):
 @pytest.mark.parametrize("name", ["out.jsonl", "out.csv"])
 @pytest.mark.parametrize(("change", "redone"), [(None, 3), ("torn", 4), ("row", 4), ("option", 5)])
 def test_a_killed_run_leaves_no_output_and_redoes_only_what_it_must(name, change, redone, windows, trained, tmp_path):
-    rows, output = ticket_rows(45), tmp_path / name
+    rows = ticket_rows(45)
+    output = tmp_path / name
     command = ["predict", str(trained()), str(write_rows(tmp_path / "rows.jsonl", rows)), "--output"]
     windows.append(None)
     assert main([*command, str(output)]) == 130
@@ -43,7 +45,7 @@ def test_a_killed_run_leaves_no_output_and_redoes_only_what_it_must(name, change
         journal.write_bytes(journal.read_bytes()[:-5])
     if change == "row":
         write_rows(tmp_path / "rows.jsonl", [*rows[:15], rows[0], *rows[16:]])
-    flags = ["--top-k", "2"] * (change == "option")
+    flags = ["--top-k", "2"] if change == "option" else []
     windows.clear()
     assert main([*command, str(output), *flags]) == 0
     assert len(windows) == redone

@@ -168,7 +168,8 @@ def test_push_to_hub_publishes_scores_only_for_the_weights_that_earned_them(hub,
     ],
 )
 def test_a_failed_push_is_explained_and_changes_nothing(token, fault, message, hub, checkpoint, monkeypatch):
-    before, hub.fault = contents(checkpoint), fault
+    before = contents(checkpoint)
+    hub.fault = fault
     monkeypatch.setenv("HF_TOKEN", token or "")
     with pytest.raises(HidecError, match=message):
         push(checkpoint, "me/model")
@@ -210,14 +211,15 @@ def test_only_the_main_process_pushes(hub, encoder, tmp_path):
 
 
 def test_a_checkpoint_that_lacks_a_file_is_not_pushed(hub, checkpoint):
-    (checkpoint / "search.py").unlink()
-    with pytest.raises(HidecError, match=r"lacks search\.py"):
+    (checkpoint / "hidec_inference_paths.py").unlink()
+    with pytest.raises(HidecError, match=r"lacks hidec_inference_paths\.py"):
         push(checkpoint, "me/model")
     assert not hub.repos
 
 
 def test_a_data_set_is_written_loads_and_is_pushed(hub, tmp_path):
-    rows, folder = ticket_rows(30, 0, True), tmp_path / "set"
+    rows = ticket_rows(30, 0, True)
+    folder = tmp_path / "set"
     files = [write_rows(tmp_path / "a.jsonl", rows), "--test", write_rows(tmp_path / "b.jsonl", rows[:5])]
     assert main(["dataset", *map(str, files), "--output", str(folder), "--license", "cc0-1.0"]) == 0
     data = load_dataset(str(folder), cache_dir=tmp_path / "cache")

@@ -1,0 +1,72 @@
+"""Which files of a folder are published. No other file of the user's leaves the machine."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.taxonomy import Taxonomy
+from hub_cards.metric_card import metric_card
+from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.checkpoint.records import DATA_FILE, checkpoint_card, data_set_card, read_json
+from modeling_hidec.models.storage.digests import SavedDigests
+from modeling_hidec.models.storage.remote_code import ENDPOINT_FILES, ENTRY_MODULE, saved_sources
+from modeling_hidec.outputs.own_files import CONFIG_FILE, checkpoint_files
+from modeling_hidec.publishing.metric import metric_files
+
+REQUIRED_FILES = ("config.json", "taxonomy.json", "model*.safetensors", "tokenizer_config.json")
+SLOW_TOKENIZER_FILES = ("special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.codes")
+
+
+class Contents(NamedTuple):
+    repo_type: str
+    files: dict[str, Path]
+    """By their names in the repository."""
+    make_card: Callable[[str], str]
+    """Takes the repository's full id."""
+
+
+def contents_of(folder: Path, repo_id: str, card_options: CardOptions) -> Contents:
+    """What to publish of a metric, a data set or a checkpoint. A damaged one is refused."""
+    if files := metric_files(folder, repo_id):
+        return Contents("space", files, metric_card)
+    if (folder / DATA_FILE).exists():
+        return _data_set_contents(folder, card_options)
+    return _checkpoint_contents(folder, card_options)
+
+
+def _data_set_contents(folder: Path, card_options: CardOptions) -> Contents:
+    data_set_card(folder)  # A card that cannot be made should fail before the repository is created.
+    splits = [f"{split}.parquet" for split in read_json(folder / DATA_FILE)["splits"]]
+    files = _matching(folder, *splits, "taxonomy.json", DATA_FILE)
+    return Contents("dataset", files, partial(data_set_card, folder, given=card_options))
+
+
+def _checkpoint_contents(folder: Path, card_options: CardOptions) -> Contents:
+    code_files = [f"{name}.py" for name in saved_sources(folder, ENTRY_MODULE)]
+    for required in (*REQUIRED_FILES, *code_files):
+        if not _matching(folder, required):
+            raise HidecError(f"{folder} is not a whole checkpoint: it lacks {required}. Give the output of a training.")
+    checkpoint_card(folder)  # A card that cannot be made should fail before the repository is created.
+    digests = SavedDigests(os.fspath(folder), read_json(folder / CONFIG_FILE))
+    digests.check_files(folder)
+    digests.check_taxonomy(Taxonomy.from_dict(read_json(folder / "taxonomy.json")))
+
+    patterns = [*sorted(checkpoint_files(folder)), *ENDPOINT_FILES, "LICENSE*"]
+    if "tokenizer.json" not in patterns:
+        if not _matching(folder, *SLOW_TOKENIZER_FILES):
+            digests.refuse("it lacks tokenizer.json")
+        patterns += SLOW_TOKENIZER_FILES
+    files = _matching(folder, *patterns)
+    return Contents("model", files, partial(checkpoint_card, folder, given=card_options))
+
+
+def _matching(folder: Path, *patterns: str) -> dict[str, Path]:
+    files = {}
+    for pattern in patterns:
+        for file in sorted(folder.glob(pattern)):
+            if file.is_file():
+                files[file.name] = file
+    return files
