@@ -38,13 +38,13 @@ class HierarchicalClassificationPipeline(Pipeline):
     def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
         if unknown := kwargs.keys() - OPTIONS:
             raise HidecError(f"The pipeline has no option {min(unknown)!r}. It takes {', '.join(sorted(OPTIONS))}.")
-        if not isinstance(inputs, Iterable | os.PathLike):
-            raise HidecError(f"Expected a text or a list of texts, but got {inputs!r:.60}.")
         options = self.options | kwargs
         if batch_size:
             options["batch_size"] = batch_size
         if is_one_text(inputs):
             return self._forward([inputs], **options)[0]
+        if not isinstance(inputs, Iterable | os.PathLike):
+            raise HidecError(f"Expected a text or a list of texts, but got {inputs!r:.60}.")
         answers = self._stream(input_rows(inputs, self.model.config.text_columns), options)
         return answers if isinstance(inputs, Iterator) else list(answers)
 

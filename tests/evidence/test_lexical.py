@@ -1,6 +1,5 @@
 """The lexical channel against dictionaries, and reading beyond the encoder's first tokens."""
 
-from collections import Counter
 from functools import partial
 from itertools import pairwise
 
@@ -8,8 +7,9 @@ import numpy as np
 import pytest
 import torch
 from scipy.sparse import csr_matrix
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import Ridge
-from sklearn.svm import LinearSVC
+from sklearn.preprocessing import normalize
 from support import (
     QUICK,
     WORDS,
@@ -24,9 +24,9 @@ from support import (
 from constrained_generation import Taxonomy
 from modeling_hidec import load, train
 from modeling_hidec.evidence.fitting import regression as label_regression
-from modeling_hidec.evidence.fitting.svm import LongTextSvms
+from modeling_hidec.evidence.fitting.svm import LongTextSvms, Svms
 from modeling_hidec.evidence.fitting.weights import weights_of
-from modeling_hidec.evidence.lexicon import CONSTANT, FEATURE_BITS, LABELS, LEAD_TOKENS, NAMES, PAIR_WEIGHT, UNIT, Bag
+from modeling_hidec.evidence.lexicon import CONSTANT, FEATURE_BITS, LABELS, NAMES, UNIT, Bag, to_units
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.progress import Progress
 from modeling_hidec.training import lexicon_fit as lexical
@@ -34,19 +34,41 @@ from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 
 
-def plain_bag(ids, rarities, fading):
-    size, firsts = len(rarities), {}
-    weights = {a: rarities[a] for a in ids}
-    weights |= {(a + 1) * size + b: PAIR_WEIGHT * (rarities[a] + rarities[b]) / 2 for a, b in pairwise(ids)}
-    counts = Counter([*ids, *((a + 1) * size + b for a, b in pairwise(ids))])
-    for place, (a, b) in reversed([*enumerate(pairwise([-1, *ids]))]):
-        firsts[b] = firsts[(a + 1) * size + b] = place
-    values = {
-        feature: (1 + np.log(count)) * weights[feature] / (1 + firsts[feature] / LEAD_TOKENS) ** fading
-        for feature, count in counts.items()
-        if weights[feature]
-    }
-    return {feature: value / np.linalg.norm([*values.values()]) for feature, value in values.items()} | {CONSTANT: 1}
+def as_dicts(bag):
+    """{feature: value} for each text."""
+    rows = [slice(start, end) for start, end in pairwise(bag.offsets)]
+    return [dict(zip(bag.features[row].tolist(), bag.values[row], strict=True)) for row in rows]
+
+
+def feature_table(scorer, rows, nodes):
+    return np.column_stack(scorer.features(rows, nodes))
+
+
+def test_tokens_are_weighed_as_scikit_learn_weighs_them():
+    random = np.random.default_rng(0)
+    texts = [random.integers(9, size=length) for length in random.integers(1, 30, 20)]
+    reference = TfidfVectorizer(analyzer=list, lowercase=False, vocabulary=range(9), sublinear_tf=True)
+    expected = reference.fit_transform(texts).toarray()
+    for bag, row in zip(as_dicts(Bag.of(texts, to_units(reference.idf_))), expected, strict=True):
+        of_tokens = np.array([bag.get(token, 0) for token in range(9)])
+        np.testing.assert_allclose(of_tokens / np.linalg.norm(of_tokens), row, atol=1e-4)
+        assert bag.pop(CONSTANT) == 1
+        assert np.linalg.norm([*bag.values()]) == pytest.approx(1)
+
+
+def test_a_pair_counts_in_its_order_within_its_text_and_less_than_its_tokens():
+    forward, backward, alone = as_dicts(Bag.of([[1, 2], [2, 1], [1]], to_units(np.ones(3))))
+    [pair] = forward.keys() - backward.keys()
+    assert 0 < forward[pair] < forward[1] == forward[2]
+    assert alone.keys() == {1, CONSTANT}
+
+
+def test_fading_weakens_a_word_by_where_it_first_occurs():
+    text = [1, *[0] * 50, 2, *[0] * 200, 3, 3, 2, 1]
+    [plain], [faded] = (as_dicts(Bag.of([text], to_units(np.array([0, 1, 1, 1])), fading)) for fading in (0, 0.5))
+    assert plain[1] == plain[2] == plain[3]
+    assert faded[1] > faded[2] > faded[3] > 0
+    assert 0 not in plain
 
 
 def with_words(seed, graph=False):
@@ -77,20 +99,19 @@ def test_scores_equal_sums_over_dictionaries(seed):
     def best(bag, node):
         return max([match(bag, node), *(best(bag, child) for child in taxonomy.children_of(np.array([node]))[1])])
 
-    words = LexicalScorer(taxonomy, model.config, lexicon, Bag.of(tokens, lexicon.rarities, seed / 2))
-    for row, ids in enumerate(tokens):
-        bag = plain_bag(ids, lexicon.rarities, seed / 2)
+    words = LexicalScorer(taxonomy, model.config, lexicon, Bag.of(tokens, lexicon.idf, seed / 2))
+    for row, bag in enumerate(as_dicts(words.bag)):
         for node in (~taxonomy.is_leaf).nonzero()[0].tolist():
             children = taxonomy.children_of(np.array([node]))[1].tolist()
             expected = [[product(bag, node, child), best(bag, child), 1, best(bag, node)] for child in children]
             expected.append([product(bag, node, node), match(bag, node), 0, 0])
-            np.testing.assert_allclose(words.features(np.array([row]), np.array([node])), expected, atol=1e-6)
+            np.testing.assert_allclose(feature_table(words, np.array([row]), np.array([node])), expected, atol=1e-6)
 
 
 def test_terms_add_up_to_the_logits():
     model, rows = with_words(0), np.arange(5)
     model.config.update({"lexical_weight": 1.5, "name_weight": 3.0, "parent_weight": -1.0})
-    bag, nodes = Bag.of(model.tokenize(random_texts(5)), model.lexicon.rarities), np.full(5, model.taxonomy.root)
+    bag, nodes = Bag.of(model.tokenize(random_texts(5)), model.lexicon.idf), np.full(5, model.taxonomy.root)
     words = LexicalScorer(model.taxonomy, model.config, model.lexicon, bag)
     (places, items, weights), logits = words.terms(rows, nodes), words.logits(rows, nodes)
     np.testing.assert_allclose(np.bincount(places, weights * bag.values[items], len(logits)), logits)
@@ -106,41 +127,36 @@ def test_the_number_of_weights_is_capped(monkeypatch):
 
 @pytest.mark.parametrize("blocks", [1, 2])
 def test_the_regression_is_the_mean_of_its_blocks_ridge_solutions(blocks, monkeypatch):
-    for name, value in {"BLOCK_ROWS": 40 // blocks, "LEAST_USE": 0, "CELLS_AT_ONCE": 1000}.items():
+    for name, value in {"BLOCK_ROWS": 40 // blocks, "LEAST_IMPORTANCE": 0, "CELLS_AT_ONCE": 1000}.items():
         monkeypatch.setattr(label_regression, name, value)
     model, random = with_words(0), np.random.default_rng(1)
     texts, targets = model.tokenize(random_texts(3, 40)), random.random((40, 9)) < 0.2
-    bags = [plain_bag(ids, model.lexicon.rarities, 0) for ids in texts]
+    bags = as_dicts(Bag.of(texts, model.lexicon.idf))
     features = sorted(set().union(*bags) - {CONSTANT})
     matrix = np.array([[bag.get(feature, 0) for feature in features] for bag in bags])
     expected = sum(
         Ridge(label_regression.PENALTY, fit_intercept=False).fit(matrix[rows], targets[rows]).coef_.T / blocks
         for rows in np.split(np.random.default_rng(0).permutation(40), blocks)
     )
-    labels, bag_of = [row.nonzero()[0].tolist() for row in targets], partial(Bag.of, rarities=model.lexicon.rarities)
-    keys, nodes, weights, _ = label_regression.bounded(
-        label_regression.fit_regression(texts, labels, bag_of, Progress(True))
-    )
+    labels, bag_of = [row.nonzero()[0].tolist() for row in targets], partial(Bag.of, idf=model.lexicon.idf)
+    keys, nodes, weights, _ = label_regression.fit_regression(texts, labels, bag_of, Progress(True))
     found = np.zeros_like(expected)
     found[np.searchsorted(features, keys & CONSTANT), nodes] = weights
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_weights_for_long_texts_score_as_an_svm_on_stretched_words(seed):
-    random, is_name = np.random.default_rng(seed), np.arange(50) >= 45
-    words, truth = random.random((50, 20)) * (random.random((50, 20)) < 0.3), random.random(50) < 0.3
-    sizes = np.where(is_name, 0.2, 1.0)
-    weights = LongTextSvms(csr_matrix(np.column_stack([words, np.ones(50)])), sizes, 1.0, is_name).fit(truth)
-
-    rows, rate = words * sizes[:, None], truth.mean()
-    with_label, without = ((words[part] > 0).sum(0) for part in (truth, ~truth))
-    stretches = 0.3 + np.abs(np.log((with_label + 2 * rate) / (without + 2 * (1 - rate)) * (1 - rate) / rate))
-    stretches *= np.linalg.norm(rows) / np.linalg.norm(rows * stretches)
-    svm = LinearSVC(C=0.5, dual=True, intercept_scaling=0.5, tol=0.1, max_iter=50, random_state=0)
-    margins = svm.fit(rows * stretches, truth, 1 / sizes).decision_function(words * stretches)
-    gain = 1 + 2 / np.sqrt(truth[:45].sum() + 3)
-    np.testing.assert_allclose(words @ weights[:-1] + weights[-1], gain * (margins + 1) - 1, atol=1e-6)
+def test_a_rare_label_is_found_in_long_texts_where_a_plain_svm_misses_it(seed):
+    """Each text has about 40 of 400 words by chance, and those of the label also have the first three."""
+    truth = np.arange(600) % 60 == 0
+    words = np.random.default_rng(seed).random((600, 400)) < 0.1
+    words[:, :3] = truth[:, None]
+    rows = np.column_stack([normalize(words), np.ones(600)])
+    norms = np.ones(300)
+    plain = Svms(csr_matrix(rows[:300]), norms, 1.0).fit(truth[:300])
+    stretched = LongTextSvms(csr_matrix(rows[:300]), norms, 1.0, np.zeros(300, bool)).fit(truth[:300])
+    assert (rows[300:] @ stretched > 0).tolist() == truth[300:].tolist()
+    assert (rows[300:] @ plain > 0).sum() < truth[300:].sum()
 
 
 @pytest.mark.parametrize(("truth", "sign"), [(True, 1), (False, -1)])
@@ -151,14 +167,16 @@ def test_long_texts_that_all_agree_give_only_a_bias(truth, sign):
 
 def test_few_matches_in_a_large_taxonomy_are_summed_as_many_in_a_small_one():
     model = with_words(1)
-    small, bag = model.taxonomy, Bag.of(model.tokenize(random_texts(4)), model.lexicon.rarities)
+    small, bag = model.taxonomy, Bag.of(model.tokenize(random_texts(4)), model.lexicon.idf)
     large = Taxonomy.from_dict(
         {"format_version": 1}
         | {key: [*getattr(small, key), *map("extra {}".format, range(50_000))] for key in ("ids", "names")}
         | {"parents": small.to_dict()["parents"] + [[]] * 50_000}
     )
     nodes = (~small.is_leaf[:-1]).nonzero()[0]
-    found = [LexicalScorer(own, model.config, model.lexicon, bag).features(nodes % 3, nodes) for own in (small, large)]
+    found = [
+        feature_table(LexicalScorer(own, model.config, model.lexicon, bag), nodes % 3, nodes) for own in (small, large)
+    ]
     assert found[0][:, 1].any()
     np.testing.assert_allclose(*found)
 
@@ -166,9 +184,9 @@ def test_few_matches_in_a_large_taxonomy_are_summed_as_many_in_a_small_one():
 @pytest.mark.parametrize("count", [0, 1, 3, 1000])
 def test_only_the_best_matches_count_for_their_ancestors(count):
     model = with_words(2)
-    taxonomy, bag = model.taxonomy, Bag.of(model.tokenize(random_texts(4, 1)), model.lexicon.rarities)
+    taxonomy, bag = model.taxonomy, Bag.of(model.tokenize(random_texts(4, 1)), model.lexicon.idf)
     nodes = np.arange(len(taxonomy))
-    own = LexicalScorer(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes)[-len(nodes) :, 1]
+    own = LexicalScorer(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes).best_match[-len(nodes) :]
     assert np.count_nonzero(own) > 3
     below = np.zeros(taxonomy.root + 1)
     for best in np.argsort(-own, kind="stable")[:count]:
@@ -176,7 +194,9 @@ def test_only_the_best_matches_count_for_their_ancestors(count):
         while node != taxonomy.root:
             below[node], node = max(below[node], own[best]), taxonomy.first_parents[node]
     model.config.lexical_matches = count
-    found = LexicalScorer(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes)[: -len(nodes), 1]
+    found = (
+        LexicalScorer(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes).best_match[: -len(nodes)]
+    )
     np.testing.assert_allclose(found, below[taxonomy.children_of(nodes)[1]])
 
 

@@ -5,13 +5,13 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from modeling_hidec.models.tensors import pair_products
 from support import assert_same_answers, batch_of, random_model, random_taxonomy, random_texts
 from torch.nn.functional import scaled_dot_product_attention
 
 from constrained_generation import Taxonomy
 from modeling_hidec import FlatForHierarchicalClassification, HiDecForHierarchicalClassification
 from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, CLOSE, END, END_BIAS, OPEN
+from modeling_hidec.models.products import pair_products
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some texts have more")
 VARIANTS = [

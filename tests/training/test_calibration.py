@@ -5,7 +5,6 @@ import shutil
 
 import numpy as np
 import pytest
-from modeling_hidec.models.tensors import CalibrationFeatures
 from scipy.special import expit
 from scipy.stats import binom
 from sklearn.metrics import average_precision_score
@@ -20,10 +19,12 @@ from modeling_hidec.evaluation.answers import answer_scores
 from modeling_hidec.inference import promise
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import along_fixed_routes
+from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training import calibration
-from modeling_hidec.training.calibration import fit_calibration, fit_curve, fit_weights, gather_evidence
+from modeling_hidec.training.calibration import fit_calibration, gather_evidence
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
 from modeling_hidec.training.split import ValidationRoles
 
 TREE = Taxonomy.from_paths([[a, b] for a in "abc" for b in "xy"])
@@ -56,14 +57,15 @@ def simulate(size, single_path):
 
 @pytest.mark.parametrize("single_path", [False, True])
 def test_the_promise_holds_over_100_random_splits_and_is_not_vacuous(single_path, monkeypatch):
+    thresholds = promise.THRESHOLDS[2::6]
     for module in (calibration, promise):
-        monkeypatch.setattr(module, "SCORES", calibration.SCORES if module is promise else promise.SCORES[2::6])
+        monkeypatch.setattr(module, "THRESHOLDS", thresholds)
     (paths, gold), random, precisions = simulate(6000, single_path), np.random.default_rng(1), []
-    rules = {least: Rule(single_path, 0.5, min_score=least) for least in calibration.SCORES}
+    rules = {least: Rule(single_path, 0.5, min_score=least) for least in thresholds}
     truth = {least: answer_scores(rule.choose(paths, TREE), gold)["answer_precision"] for least, rule in rules.items()}
     for _ in range(100):
         counted = np.bincount(random.choice(6000, 400, replace=False), minlength=6000) > 0
-        least = promise.least_score(gather_evidence(TREE, rules[0.99], paths, gold, counted), 0.8, single_path)
+        least = promise.lowest_threshold(gather_evidence(TREE, rules[0.99], paths, gold, counted), 0.8, single_path)
         precisions.append(100 if least is None else truth[least])
     assert sum(value < 80 for value in precisions) <= 100 * (1 - promise.CONFIDENCE)
     assert np.median(precisions) < 88 and min(truth.values()) < 80
@@ -79,7 +81,7 @@ def test_fitting_recovers_a_temperature_and_a_curve():
     logits = 3 * random.normal(size=(4000, 5))
     shares = np.eye(5)[(0.4 * logits + random.gumbel(size=logits.shape)).argmax(1)]
     choices = CalibrationFeatures(logits.reshape(-1, 1), np.repeat(np.arange(4000), 5), shares.ravel())
-    assert fit_weights(choices, [(1, 0.3, 0.05)], exclusive=True) == pytest.approx([0.4], abs=0.03)
+    assert fit_weights(choices, [Prior(1, 0.3, 0.05)], exclusive=True) == pytest.approx([0.4], abs=0.03)
     raw, fitted = fit_curve(expit(logits.ravel()), random.random(20_000) < expit(0.5 * logits.ravel() - 1))
     assert np.interp([0.5, 0.9], raw, fitted) == pytest.approx(expit(0.5 * np.log([1, 9]) - 1), abs=0.02)
     assert (np.diff(fitted) > 0).all()

@@ -17,7 +17,8 @@ from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.language import language_hint
 from modeling_hidec.training.optimizer import LazyAdamW, clip_gradients
-from modeling_hidec.training.settings import Settings, make_plan
+from modeling_hidec.training.recipes import make_plan
+from modeling_hidec.training.settings import Settings
 from modeling_hidec.training.split import hold_out
 
 

@@ -12,8 +12,8 @@ from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import main
 from modeling_hidec.evidence.fitting.weights import weights_of
 from modeling_hidec.training.lexicon_fit import REGRESSION
-from modeling_hidec.updating.matching import match_nodes, read_mapping
-from modeling_hidec.updating.transfer import VECTORS, tables_of
+from modeling_hidec.updating.mapping import read_mapping
+from modeling_hidec.updating.matching import match_nodes
 
 LABELS = [label for label in TOPICS if label]
 EDITION = ["Toys > Kites", "Toys > Puppets", "Billing > Gift cards", "Toys > string > wind"]
@@ -21,10 +21,7 @@ MAPPING = {"Toys > Dolls": "Puppets", "Gift cards": "Gift cards"}
 
 
 def vectors(model, id_):
-    return [
-        model.get_parameter(name)[first + model.taxonomy.index(id_)]
-        for name, first in tables_of(model, VECTORS).items()
-    ]
+    return [table.weight[table.first_row + model.taxonomy.index(id_)] for table in model.node_vectors()]
 
 
 def ids_of(changes):

@@ -69,7 +69,7 @@ def fit_per_parent(
             for target, truth in _targets(taxonomy, members, parent, rows, wanted):
                 solution = svms.fit(truth)
                 kept = (np.abs(solution) >= LEAST_WEIGHT).nonzero()[0]
-                targets = np.full(len(kept), target, np.int32)
+                targets: np.ndarray = np.full(len(kept), target, np.int32)
                 values = solution[kept]
                 yield Weights(feature_keys(parent, features[kept]), targets, values, np.abs(values) * reach[kept])
             bar.update(len(members.of(parent)))

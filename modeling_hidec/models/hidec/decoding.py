@@ -34,10 +34,12 @@ class IncrementalDecoding:
         ancestors = self.places[level.ancestors[inner]]
         depth = ancestors.shape[1]
         is_shared = model.config.decoder_layers == 1
-        if is_shared:
-            path_ids = pair_keys(ancestors[:, -1], nodes) if depth else nodes
-        else:
+        if not is_shared:
             path_ids = np.arange(len(nodes))
+        elif depth:
+            path_ids = pair_keys(ancestors[:, -1], nodes)
+        else:
+            path_ids = nodes
         _, distinct, copies = np.unique(path_ids, return_index=True, return_inverse=True)
         self.places = np.append(self.places, len(self.memory) + copies)
 
