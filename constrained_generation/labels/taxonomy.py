@@ -193,6 +193,13 @@ class Taxonomy(Graph):
         """The names along `route(node)`."""
         return [self.names[step] for step in self.route(node)]
 
+    def branch(self, label: str | Sequence[str], *more: str | Sequence[str]) -> "Taxonomy":
+        """The part at and below a label, or several. Each is an id, a code, a name or a path.
+
+        The nodes above them stay, so ids and paths mean the same as in the whole taxonomy.
+        """
+        return _import_from_package("labels.branches").branches_of(self, [label, *more])
+
     def twins(self) -> list[str]:
         """The names that two children of one parent share."""
         nodes, parents = self.parents_of(np.arange(len(self)))
@@ -230,7 +237,7 @@ def _import_from_package(module: str) -> Any:
     try:
         return importlib.import_module(f"constrained_generation.{module}")
     except ModuleNotFoundError as error:
-        raise HidecError("This form of taxonomy file needs the hidec package; install it.") from error
+        raise HidecError("This needs the hidec package, not only a checkpoint's code; install it.") from error
 
 
 def _check_nodes(

@@ -2,9 +2,12 @@
 
 import argparse
 import json
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.summary import counts, tree_lines
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.options import TaxonomyOptions
@@ -25,30 +28,49 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help="print only the counts, as JSON")
     parser.add_argument("--depth", type=int, default=1, metavar="N", help="levels of the tree to print (default: 1)")
     parser.add_argument("--output", metavar="FILE", help="save as JSON (.json) or as path lines (.txt)")
+    parser.add_argument(
+        "--branch",
+        action="append",
+        metavar="LABEL",
+        help="keep only this label and what is below and above it; repeatable",
+    )
     add_options(parser, "reading (all detected by default)", TaxonomyOptions)
 
 
-def run(file: str, as_json: bool, depth: int, output: str | None, **options: Any) -> None:
+def run(file: str, as_json: bool, depth: int, output: str | None, branch: list[str] | None, **options: Any) -> None:
     if depth < 0:
         raise HidecError(f"--depth must be 0 or more, not {depth}.")
-    taxonomy = _read_and_save(file, output, options) if output else Taxonomy.from_file(file, **options)
+    read = partial(_read, file, branch, options)
+    taxonomy = _read_and_save(read, file, output) if output else read()
     if as_json:
         print(json.dumps(counts(taxonomy)))
         return
     for name, count in counts(taxonomy).items():
         print(f"{TITLES[name]:<22}{count:>10,}")
-    if depth:
-        print()
-        for line in tree_lines(taxonomy, depth):
-            print(line)
+    if not depth:
+        return
+    if branch:  # The levels count from the deepest of the branches.
+        lookup = Lookup(taxonomy)
+        depth += max(taxonomy.levels[lookup.find(label)] for label in branch)
+    print()
+    for line in tree_lines(taxonomy, depth):
+        print(line)
 
 
-def _read_and_save(file: str, output: str, options: dict[str, Any]) -> Taxonomy:
+def _read(file: str, branch: list[str] | None, options: dict[str, Any]) -> Taxonomy:
+    taxonomy = Taxonomy.from_file(file, **options)
+    try:
+        return taxonomy.branch(*branch) if branch else taxonomy
+    except HidecError as error:
+        raise HidecError(f"--branch: {error}") from None
+
+
+def _read_and_save(read: Callable[[], Taxonomy], file: str, output: str) -> Taxonomy:
     """The output is checked first, so that a mistake in it is reported before a large file is read."""
     if not output.lower().endswith((".json", ".txt")):
         raise HidecError(f"Cannot tell what to write to {output}. End it in .json, or in .txt for path lines.")
     check_output(output, file)
     with replacing(output) as draft:
-        taxonomy = Taxonomy.from_file(file, **options)
+        taxonomy = read()
         taxonomy.save(draft, path_lines=output.lower().endswith(".txt"))
     return taxonomy
