@@ -6,7 +6,7 @@ Code in checkpoints calls `read_texts` and `detect_text_columns` by name, so the
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import compress, islice
+from itertools import compress, groupby, islice
 from typing import Any
 
 from constrained_generation.errors import HidecError
@@ -22,8 +22,11 @@ from modeling_hidec.data.label_inference import infer_paths
 from modeling_hidec.data.label_matching import Matcher, Matches, is_settled
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions
-from modeling_hidec.data.tables import Source, open_table
+from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.progress import Progress
+
+_MANY_BLANK = 0.1
+"""From this share of rows on, blank labels get a warning."""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,23 @@ class Examples:
     notes: list[str] = field(default_factory=list)
     """What was detected, to tell the user."""
     text_columns: list[str] = field(default_factory=list)
+    """Of several sources, those of the first."""
+    row_numbers: list[int] = field(default_factory=list)
+    """Each row's number within its source, from 0. Rows that were left out are counted too."""
+    source_numbers: list[int] = field(default_factory=list)
+    """Each row's source, from 0."""
+    unlabelled_texts: list[str] = field(default_factory=list)
+    """The texts of the rows that were left out because nobody has labelled them yet."""
+
+    def where(self, is_kept: Sequence[bool]) -> "Examples":
+        return replace(
+            self,
+            texts=list(compress(self.texts, is_kept)),
+            labels=list(compress(self.labels, is_kept)),
+            places=list(compress(self.places, is_kept)),
+            row_numbers=list(compress(self.row_numbers, is_kept)),
+            source_numbers=list(compress(self.source_numbers, is_kept)),
+        )
 
     def resolve(self, taxonomy: Taxonomy) -> NodeSets:
         """Each row's nodes, without those that another of them implies.
@@ -73,19 +93,20 @@ class Examples:
                 f"Skipped {is_kept.count(False):,} of {len(is_kept):,} rows for unknown or ambiguous "
                 f"labels, first at {first_place}: {quoted(_unsettled_labels(rows))}."
             )
-        return replace(
-            self,
-            texts=list(compress(self.texts, is_kept)),
-            labels=list(compress(self.labels, is_kept)),
-            places=list(compress(self.places, is_kept)),
-        )
+        return self.where(is_kept)
+
+    def labels_by_source(self) -> list[list[list[Label]]]:
+        sizes = [len(list(rows)) for _, rows in groupby(self.source_numbers)] or [len(self.labels)]
+        remaining = iter(self.labels)
+        return [list(islice(remaining, size)) for size in sizes]
 
     def _match(self, matcher: Matcher) -> list[Matches]:
-        lists_are_paths = matcher.lists_are_paths(self.labels)
         rows: list[Matches] = []
         try:
-            for labels in self.labels:
-                rows.append(matcher.match(labels, lists_are_paths))
+            for source_labels in self.labels_by_source():
+                lists_are_paths = matcher.lists_are_paths(source_labels)
+                for labels in source_labels:
+                    rows.append(matcher.match(labels, lists_are_paths))
         except HidecError as error:
             raise HidecError(f"{self.places[len(rows)]}: {error}") from None
         return rows
@@ -111,18 +132,45 @@ def read_examples(
     """Read labelled rows.
 
     Args:
-        source: Anything that `open_table` takes.
+        source: Anything that `open_table` takes, or a list of such, each with columns of its own.
         options: What the user says about the source. The rest is detected.
         split: Which split to read of a data set that has several, unless the options name one.
         taxonomy: Helps to find a column of labels whose name says nothing.
         trained_columns: The columns from which a model's training took its texts.
     """
+    matcher = Matcher(taxonomy, options) if taxonomy else None
+    parts = [_read_source(each, options, split, matcher, trained_columns) for each in sources_in(source)]
+    examples = _joined(parts)
+    if not examples.texts:
+        raise HidecError(f"{parts[0].notes[0]} No row has a label yet. Label some, or see --label-column.")
+    return examples
+
+
+def _joined(parts: Sequence[Examples]) -> Examples:
+    return replace(
+        parts[0],
+        texts=[text for part in parts for text in part.texts],
+        labels=[labels for part in parts for labels in part.labels],
+        places=[place for part in parts for place in part.places],
+        notes=[note for part in parts for note in part.notes],
+        row_numbers=[number for part in parts for number in part.row_numbers],
+        source_numbers=[number for number, part in enumerate(parts) for _ in part.texts],
+        unlabelled_texts=[text for part in parts for text in part.unlabelled_texts],
+    )
+
+
+def _read_source(
+    source: Source,
+    options: ReadOptions,
+    split: str,
+    matcher: Matcher | None,
+    trained_columns: Sequence[str] | None,
+) -> Examples:
     texts = []
     labels = []
     places = []
     with open_table(source, options, split) as table:
         column_options = like_training(options, table, trained_columns)
-        matcher = Matcher(taxonomy, options) if taxonomy else None
         for_labels = label_columns(table, column_options, matcher)
         for_texts = text_columns(table, column_options, taken=for_labels)
         for place, row in table.records():
@@ -138,9 +186,29 @@ def read_examples(
     note = f"{table.name}: texts from {quoted(for_texts, 20)}; labels from {label_source}."
     if without_text := texts.count(""):
         note += f" Rows with no text, which are kept: {without_text:,}."
-    if without_label := labels.count([]):
-        note += f" Rows with no label, which are kept: {without_label:,}."
-    return Examples(texts, labels, places, options, notes=[note], text_columns=for_texts)
+    examples = Examples(texts, labels, places, options, [note], for_texts, row_numbers=list(range(len(texts))))
+    return _settle_blank_labels(examples, table.name, split)
+
+
+def _settle_blank_labels(examples: Examples, name: str, split: str) -> Examples:
+    """Keep the rows with a blank label as belonging nowhere, or leave them out, as the options say."""
+    blank = examples.labels.count([])
+    if not blank:
+        return examples
+    [note] = examples.notes
+    if examples.options.blank_labels == "unlabelled":
+        has_label = [bool(labels) for labels in examples.labels]
+        unlabelled = [text for text, labels in zip(examples.texts, examples.labels, strict=True) if not labels]
+        note += f" Unlabelled rows, which are left out: {blank:,}."
+        return replace(examples.where(has_label), notes=[note], unlabelled_texts=unlabelled)
+    if examples.options.blank_labels is None and blank >= _MANY_BLANK * len(examples.labels):
+        verb = "taught" if split == "train" else "scored"
+        warn(
+            f"{name}: {blank:,} of the {len(examples.labels):,} rows have a blank label, and are {verb} as "
+            'belonging nowhere. Blank is not always "no label": if nobody has labelled them yet, give '
+            "--blank-labels unlabelled. If they do belong nowhere, give --blank-labels no-label."
+        )
+    return replace(examples, notes=[f"{note} Rows with no label, which are kept: {blank:,}."])
 
 
 def read_texts(

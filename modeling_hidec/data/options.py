@@ -28,6 +28,11 @@ class ReadOptions(TextOptions):
     path_separator: str | None = option(None, "what stands between the names of a path, or none")
     label_separator: str | None = option(None, "what stands between the labels in one cell, or none")
     label_lists: str | None = option(None, "whether a list of names is one path or several labels", ("path", "labels"))
+    blank_labels: str | None = option(
+        None,
+        "whether a row with a blank label belongs nowhere (the default), or is unlabelled and left out",
+        ("no-label", "unlabelled"),
+    )
     skip_unknown: bool = option(False, "skip the rows with a label that the taxonomy does not settle, and count them")
 
 

@@ -6,7 +6,7 @@ CSV and JSON do not go through `datasets`: it would turn the code `01` into a nu
 
 import os
 import re
-from collections.abc import Generator, Iterable, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from itertools import chain, islice
 from typing import Any, TextIO
@@ -33,6 +33,7 @@ from modeling_hidec.data.line_tables import line_table
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions, named_columns
 from modeling_hidec.data.rows import Table
+from modeling_hidec.inference.input_rows import has_splits
 
 Source = str | os.PathLike[str] | Iterable[Any]
 """A file, `-` for standard input, a folder, a Hub name, a `Dataset`, a DataFrame, columns or rows."""
@@ -40,6 +41,21 @@ Source = str | os.PathLike[str] | Iterable[Any]
 _TABLE_FILE_NAME = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
 _FIRST_LINE_ENDS_IN_LF = re.compile(r"[^\r\n]*\r*\n")
 """Only a table's first line tells its line end, since a quoted cell may hold any."""
+
+
+def sources_in(source: Source) -> list[Source]:
+    """The sources of labelled rows that a list holds. Anything else, a list of rows too, is one source."""
+    if isinstance(source, list | tuple) and source and all(map(_is_whole_source, source)):
+        return list(source)
+    return [source]
+
+
+def _is_whole_source(item: Any) -> bool:
+    """A text alone is no labelled row, so it names a file."""
+    if isinstance(item, list):
+        return bool(item) and isinstance(item[0], Mapping | tuple)
+    is_table = hasattr(item, "columns") or hasattr(item, "features") or has_splits(item)
+    return is_table or isinstance(item, str | os.PathLike)
 
 
 @contextmanager
