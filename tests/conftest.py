@@ -1,6 +1,5 @@
-import functools
-
 import pytest
+from filelock import FileLock
 
 
 def pytest_addoption(parser):
@@ -39,20 +38,29 @@ def t5(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def trained(encoder, t5, tmp_path_factory):
+def trained(encoder, t5, tmp_path_factory, request):
     """`trained(model, multi_path)` gives the folder of a checkpoint, which tests must not change."""
     from support import QUICK, TINY_RATES, ticket_rows
 
     from modeling_hidec import train
 
-    @functools.cache
-    def checkpoint(model="hidec", multi_path=False):
-        output = tmp_path_factory.mktemp("trained") / model
-        rows, validation = ticket_rows(180, 0, multi_path), ticket_rows(60, 1, multi_path)
+    shared = tmp_path_factory.getbasetemp()
+    if hasattr(request.config, "workerinput"):  # The processes of pytest-xdist train each model only once.
+        shared = shared.parent
+
+    def make(output, model, multi_path):
+        rows = ticket_rows(180, 0, multi_path)
         seen = {row["text"] for row in rows}
-        validation = [row for row in validation if row["text"] not in seen]
+        validation = [row for row in ticket_rows(60, 1, multi_path) if row["text"] not in seen]
         options = {"encoder": t5 if model == "seq2tree" else encoder, "model": model, "recipe": "full"}
+        options["epochs"] = 25 if model == "seq2tree" else 12
         train(rows, output, validation=validation, **options, **TINY_RATES, **QUICK)
-        return output
+
+    def checkpoint(model="hidec", multi_path=False):
+        folder = shared / ("trained-multi-path" if multi_path else "trained-single-path")
+        with FileLock(f"{folder}-{model}.lock"):
+            if not (folder / model).exists():
+                make(folder / model, model, multi_path)
+        return folder / model
 
     return checkpoint

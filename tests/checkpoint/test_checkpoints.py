@@ -1,3 +1,4 @@
+import ast
 import json
 import runpy
 import shutil
@@ -14,6 +15,7 @@ from transformers import AutoConfig, AutoModel, Trainer, TrainingArguments, pipe
 from constrained_generation import HidecError
 from modeling_hidec import HiDecConfig, HiDecForHierarchicalClassification, load, train
 from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.models.storage.remote_code import flat_name
 
 TEXTS = list(TOPICS.values())
 
@@ -40,7 +42,7 @@ def test_without_the_package_they_load_predict_tune_save_and_load_again(end, che
     path = request.config.getoption("--oldest-transformers") if end == "oldest" else ""
     if path is None:
         pytest.skip("needs --oldest-transformers, which `make test` gives")
-    copies = [shutil.copytree(source, tmp_path / f"copy{number}") for number, source in enumerate(checkpoints)]
+    copies = [shutil.copytree(source, tmp_path / str(number) / "model") for number, source in enumerate(checkpoints)]
     variables = {
         "PYTHONPATH": path and str(Path(path).resolve()),
         "HF_HOME": str(tmp_path / "cache"),
@@ -56,7 +58,7 @@ def test_without_the_package_they_load_predict_tune_save_and_load_again(end, che
         assert_same_answers(result["pipeline"], expected)
         assert result["losses"][-1] < result["losses"][0]
         assert_same_answers(result["reloaded"], result["tuned"])
-        assert_same_answers(load(f"{copy}-third").predict(TEXTS, top_k=2), result["tuned"])
+        assert_same_answers(load(copy).predict(TEXTS, top_k=2), result["tuned"])
 
 
 @pytest.mark.parametrize("kind", MODELS)
@@ -66,6 +68,19 @@ def test_a_checkpoint_is_safetensors_json_and_code_and_names_no_local_path(kind,
     assert not [file.name for file in files if str(tmp_path_factory.getbasetemp()).encode() in file.read_bytes()]
     for name in ("config.json", "taxonomy.json", "training.json"):
         assert json.loads((trained(kind) / name).read_text())["format_version"] == (4 if name == "config.json" else 1)
+
+
+def test_a_checkpoint_holds_the_code_of_three_folders_and_what_that_needs_of_constrained_generation(trained):
+    files = [
+        file for name in ("models", "inference", "evidence") for file in CHECKOUT.glob(f"modeling_hidec/{name}/**/*.py")
+    ]
+    files = [file.relative_to(CHECKOUT) for file in files if file.stem != "__init__" and file.parent.name != "fitting"]
+    modules = [".".join(file.with_suffix("").parts) for file in files]
+    for module in modules:  # The list grows on the way.
+        source = CHECKOUT.joinpath(*module.split(".")).with_suffix(".py").read_text("utf-8")
+        imported = {node.module for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom)}
+        modules += [name for name in imported - set(modules) if name.startswith("constrained_generation")]
+    assert sorted(file.stem for file in trained().glob("*.py")) == sorted(["handler", *map(flat_name, modules)])
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -10,6 +10,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, load, train
+from modeling_hidec.models.storage.remote_code import write_checkpoint_code
 from modeling_hidec.training import loop
 
 TEXTS = list(TOPICS.values())
@@ -73,23 +74,21 @@ def test_a_damaged_checkpoint_is_refused(message, trained, tmp_path):
 
 
 @pytest.mark.slow
-def test_it_is_refused_without_the_package_too(trained, tmp_path):
-    folders = [shutil.copytree(trained(), tmp_path / f"copy{number}") for number in range(len(DAMAGE))]
-    for damage, folder in zip(DAMAGE.values(), folders, strict=True):
-        damage(folder)
-    program = """
-import sys
-sys.modules.update(modeling_hidec=None, constrained_generation=None)
-from transformers import AutoModel
-for folder in sys.argv[1:]:
-    try:
-        AutoModel.from_pretrained(folder, trust_remote_code=True)
-        print("opened")
-    except ValueError as error:
-        print(error)
-"""
-    lines = run_python("-c", program, *folders, cwd=tmp_path, HF_HOME=str(tmp_path / "cache")).splitlines()
-    assert [message for message, line in zip(DAMAGE, lines, strict=True) if message not in line] == []
+def test_without_the_package_damage_is_refused_too_and_released_checkpoints_answer_as_they_did(trained, tmp_path):
+    """All the folders have one name, so that transformers imports their code only once."""
+    released = sorted(CHECKOUT.glob("tests/released/format-*/*"))
+    sources = [trained()] * len(DAMAGE) + released
+    folders = [shutil.copytree(source, tmp_path / str(number) / "model") for number, source in enumerate(sources)]
+    for change, folder in zip([*DAMAGE.values(), *[write_checkpoint_code] * len(released)], folders, strict=True):
+        change(folder)
+    program = CHECKOUT / "tests/programs/open_remotely.py"
+    output = run_python(program, *folders, cwd=tmp_path, HF_HOME=str(tmp_path / "cache"))
+    results = [json.loads(line) for line in output.splitlines()]
+
+    refusals = results[: len(DAMAGE)]
+    assert [message for message, refusal in zip(DAMAGE, refusals, strict=True) if message not in refusal] == []
+    for folder, answers in zip(released, results[len(DAMAGE) :], strict=True):
+        assert_same_answers(answers, json.loads((folder / "expected.json").read_text()).values(), 1e-4)
 
 
 def test_a_released_checkpoint_is_checked_as_far_as_it_can_be(tmp_path):

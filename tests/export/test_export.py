@@ -18,6 +18,7 @@ from support import (
 from constrained_generation import HidecError
 from modeling_hidec import OnnxClassifier, calibrate, evaluate, export_onnx, load
 from modeling_hidec.cli import main
+from modeling_hidec.export.settings import FORMAT_VERSION
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some texts have more")]
 TEXTS = [*random_texts(0, 37), "kites " * 300, ""]
@@ -60,6 +61,7 @@ def test_predicting_imports_neither_torch_nor_transformers(exported):
     program = f"""
 import sys
 from modeling_hidec.cli import main
+from modeling_hidec.export.settings import FORMAT_VERSION
 main(["predict", {exported[1].name_or_path!r}, "--text", "kites wind"])
 assert not {{"torch", "transformers"}} & sys.modules.keys()
 """
@@ -111,11 +113,11 @@ def test_a_damaged_export_is_refused(name, change, message, exported, tmp_path):
         OnnxClassifier(file.parent)
 
 
-def test_an_export_of_format_1_answers_as_it_did(tmp_path):
-    checkpoint, file = CHECKOUT / "tests/released/format-2/hidec", tmp_path / "onnx" / "export.json"
-    export_onnx(checkpoint, file.parent, quiet=True)
-    newer = ("lexical_fading", "lexical_matches", "parent_weight")
-    settings = {name: value for name, value in json.loads(file.read_text()).items() if name not in newer}
-    file.write_text(json.dumps(settings | {"format_version": 1}))
-    expected = json.loads((checkpoint / "expected.json").read_text())
-    assert_same_answers(OnnxClassifier(file.parent).predict(expected), expected.values(), 1e-4)
+@pytest.mark.parametrize("kind", ["flat", "hidec"])
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
+def test_an_export_of_an_earlier_release_answers_as_it_did(version, kind):
+    folder = CHECKOUT / f"tests/released/export-{version}" / kind
+    expected = json.loads((folder / "expected.json").read_text())
+    model = OnnxClassifier(folder)
+    assert model.config.format_version == version
+    assert_same_answers(model.predict(expected), expected.values(), 1e-4)

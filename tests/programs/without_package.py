@@ -1,4 +1,4 @@
-"""without_package.py TEXTS CHECKPOINT...: uses each checkpoint with only torch and transformers, and deletes it."""
+"""without_package.py TEXTS CHECKPOINT...: uses each checkpoint with only torch and transformers, and replaces it."""
 
 import json
 import shutil
@@ -47,11 +47,10 @@ for first in sys.argv[2:]:
         result["losses"].append(loss.item())
     result["tuned"] = model.predict(texts, top_k=2)
 
-    model.save_pretrained(first + "-second")
-    pipeline("hierarchical-classification", model=first + "-second", trust_remote_code=True).save_pretrained(
-        first + "-third"
-    )
-    shutil.rmtree(first + "-second")
-    result["reloaded"] = classify(first + "-third")
+    model.save_pretrained(first)  # Under the same name, so that transformers need not import the code again.
+    again = pipeline("hierarchical-classification", model=first, trust_remote_code=True)
+    shutil.rmtree(first)
+    again.save_pretrained(first)
+    result["reloaded"] = classify(first)
     report["checkpoints"].append(result)
 print(json.dumps(report))

@@ -46,7 +46,8 @@ def test_names_and_descriptions_make_a_classifier_that_is_marked_uncalibrated(ze
 
 @pytest.mark.parametrize("kind", ["hidec", "flat"])
 def test_training_continues_from_names_alone(kind, zero_shot, tmp_path):
-    model = train(ticket_rows(120, 0, True), tmp_path / "out", start_from=zero_shot, model=kind, **TINY_RATES, **QUICK)
+    options = {"start_from": zero_shot, "model": kind, "epochs": 6}
+    model = train(ticket_rows(120, 0, True), tmp_path / "out", **options, **TINY_RATES, **QUICK)
     assert model.is_calibrated and model.taxonomy == load(zero_shot).taxonomy
     assert evaluate(model, ticket_rows(60, 1, True), quiet=True)["micro_f1"] > 90
 
