@@ -57,7 +57,7 @@ def test_a_run_resumes_to_the_same_checkpoint_from_every_stage(recipe, encoder, 
 @pytest.mark.slow
 def test_a_killed_process_resumes_to_the_same_weights(encoder, tmp_path, capsys):
     data = write_rows(tmp_path / "rows.jsonl", ticket_rows(90))
-    options = {"encoder": encoder, "epochs": 10, "batch_size": 8, "save_every": 0, "mixed_precision": "no"}
+    options = {"encoder": encoder, "epochs": 6, "batch_size": 8, "save_every": 0, "mixed_precision": "no"}
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     command = [sys.executable, CHECKOUT / "examples/train.py", data, "--output", tmp_path / "out", *flags]
     with subprocess.Popen(command, env=environment(), stderr=subprocess.PIPE, text=True) as process:

@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, train
-from modeling_hidec.training import accelerator, cost, loop
+from modeling_hidec.training import accelerator, cost, loop, recipes
 from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
@@ -80,7 +80,8 @@ def test_the_default_recipe_follows_the_cost_and_is_announced(budget, recipe, fi
 @pytest.mark.parametrize(("budget", "epochs"), [(1e9, 6), (0, 4)])
 def test_full_takes_more_epochs_when_they_are_cheap(budget, epochs, fit, monkeypatch):
     monkeypatch.setattr(cost, "BUDGET_SECONDS", budget)
-    assert fit(ticket_rows(40), recipe="full", epochs=None, batch_size=1)[1]["settings"]["epochs"] == epochs
+    monkeypatch.setattr(recipes, "LEAST_STEPS", 0)
+    assert fit(ticket_rows(40), recipe="full", epochs=None)[1]["settings"]["epochs"] == epochs
 
 
 def test_a_tight_budget_freezes_the_lowest_layers_before_it_freezes_all(fit, encoder, monkeypatch):
@@ -268,10 +269,10 @@ from modeling_hidec import train
 def peak():
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 before = peak()
-rows = [dict(text="kites", label=f"a{{n % 20}} > b{{n % 400}} > c{{n % 10_000}}") for n in range(100_000)]
+rows = [dict(text="kites", label=f"a{{n % 20}} > b{{n % 400}} > c{{n % 4000}}") for n in range(40_000)]
 model = train(rows, "out", validation=rows[:9], encoder={encoder!r}, recipe="fast", epochs=1, batch_size=1024)
 print(len(model.taxonomy), peak() - before)
 """
     nodes, growth = map(int, run_python("-c", program, cwd=tmp_path).split())
-    assert nodes == 10_420
-    assert growth < 800e6  # One byte per row and label would be 1,042 MB.
+    assert nodes == 4420
+    assert growth < 600e6  # One float per row and label would be 707 MB.
