@@ -15,9 +15,9 @@ EXAMPLE = "hidec train tickets.csv --text-column message --label-column topic --
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("data", metavar="TRAIN", help="a table of texts and labels, or a Hub data set's name")
+    parser.add_argument("data", metavar="TRAIN", nargs="+", help="tables of texts and labels, or a Hub data set's name")
     parser.add_argument("--output", metavar="DIR", required=True, help="the checkpoint's folder")
-    parser.add_argument("--validation", metavar="FILE", help="default: a tenth of the rows is held out")
+    parser.add_argument("--validation", metavar="FILE", help="default: a tenth of the rows, or folds of small data")
     parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
     add_language_argument(parser)
     add_options(parser, "reading (all detected by default)", ReadOptions)
@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_options(parser, "the card", CardOptions)
 
 
-def run(taxonomy: str | None, language: str | None, **arguments: Any) -> None:
+def run(data: list[str], taxonomy: str | None, language: str | None, **arguments: Any) -> None:
     if language and not taxonomy:
         raise HidecError("--language chooses among the names in a taxonomy file. Give --taxonomy too.")
     arguments["taxonomy"] = read_taxonomy(taxonomy, language) if taxonomy else None
@@ -37,6 +37,6 @@ def run(taxonomy: str | None, language: str | None, **arguments: Any) -> None:
     from modeling_hidec.training.run import train
 
     quieten_libraries()
-    train(**arguments)
+    train(data[0] if len(data) == 1 else data, **arguments)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()

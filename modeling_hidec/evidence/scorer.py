@@ -1,4 +1,4 @@
-"""What the lexical channel adds to a network's logits."""
+"""What the closed-form evidence adds to a network's logits: the lexical channel, and the prototypes' masses."""
 
 from typing import Any, NamedTuple
 
@@ -8,6 +8,7 @@ from constrained_generation.arrays import Floats, Ints, spans
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import Bag, Lexicon
+from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.matches import Matches
 
 
@@ -22,6 +23,8 @@ class LexicalFeatures(NamedTuple):
     """1 for a child, and 0 for `[END]`."""
     parent_match: Floats
     """The best match at or below a child's parent."""
+    log_share: Floats
+    """Of the prototypes' mass under its parent."""
 
 
 class Terms(NamedTuple):
@@ -41,15 +44,18 @@ class _Candidates(NamedTuple):
 
 
 class LexicalScorer:
-    """The channel's scores for a batch of texts. Without a lexicon, only the config's `child_bias` is left.
+    """The scores for a batch of texts. Without a lexicon and masses, only the config's `child_bias` is left.
 
     The methods take some nodes with the row of each. The candidates are the children of these nodes, in the order of
     `taxonomy.children_of`, and then `[END]` under each node.
     """
 
-    def __init__(self, taxonomy: Taxonomy, config: Any, lexicon: Lexicon | None, bag: Bag | None) -> None:
+    def __init__(
+        self, taxonomy: Taxonomy, config: Any, lexicon: Lexicon | None, bag: Bag | None, masses: Masses | None = None
+    ) -> None:
         self.taxonomy = taxonomy
         self.config = config
+        self.masses = masses
         self.is_empty = lexicon is None or bag is None
         if lexicon is not None and bag is not None:
             self.lexicon = lexicon
@@ -58,21 +64,29 @@ class LexicalScorer:
 
     def logits(self, rows: Ints, nodes: Ints) -> Floats:
         config = self.config
-        weights = [config.lexical_weight, config.name_weight, config.child_bias, config.parent_weight]
+        weights = [
+            config.lexical_weight,
+            config.name_weight,
+            config.child_bias,
+            config.parent_weight,
+            config.mass_weight,
+        ]
         return np.column_stack(self.features(rows, nodes)) @ np.array(weights)
 
     def features(self, rows: Ints, nodes: Ints) -> LexicalFeatures:
         candidates = _Candidates(rows, nodes, *self.taxonomy.children_of(nodes))
         for_ends = np.zeros(len(nodes))
         is_child = np.append(np.ones(len(candidates.children)), for_ends)
+        zeros = np.zeros(len(is_child))
+        log_share = zeros if self.masses is None else self.masses.log_shares(*candidates)
         if self.is_empty:
-            zeros = np.zeros(len(is_child))
-            return LexicalFeatures(zeros, zeros, is_child, zeros)
+            return LexicalFeatures(zeros, zeros, is_child, zeros, log_share)
         terms = self._linear_terms(candidates)
         linear = np.bincount(terms.candidates, terms.weights * self.bag.values[terms.items], len(is_child))
         own, of_parents = self._best_matches(candidates)
         scores = self.matches.scores
-        return LexicalFeatures(linear.astype(float), scores[own], is_child, np.append(scores[of_parents], for_ends))
+        parent_match = np.append(scores[of_parents], for_ends)
+        return LexicalFeatures(linear.astype(float), scores[own], is_child, parent_match, log_share)
 
     def terms(self, rows: Ints, nodes: Ints) -> Terms:
         """The part of `logits` that depends on the bag, for explanations."""

@@ -16,10 +16,13 @@ from constrained_generation.extras import import_extra
 from constrained_generation.labels.node_sets import PADDING
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import Bag, Lexicon
+from modeling_hidec.evidence.masses import Masses
+from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.export.settings import (
     ENCODER_FILE,
     HEAD_FILE,
+    POOLING_FILE,
     TABLES_FILE,
     TAXONOMY_FILE,
     TOKENIZER_FILE,
@@ -74,6 +77,10 @@ class OnnxClassifier(Predictor):
         self._lexicon = Lexicon.from_stored(self._tables) if "keys" in self._tables else None
         self._encoder = _session(folder / ENCODER_FILE, threads)
         self._head = _session(folder / HEAD_FILE, threads)
+        self._prototypes = None
+        if "directions" in self._tables:
+            self._prototypes = Prototypes.from_stored(taxonomy, self._tables)
+            self._pooling = _session(folder / POOLING_FILE, threads)
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         config = self.config
@@ -87,7 +94,8 @@ class OnnxClassifier(Predictor):
             [logits] = _run(self._head, **text)
             return flat_paths(self.taxonomy, config, rule, logits, self._tables["may_end"])
         bag = Bag.of(tokens, self._lexicon.idf, config.lexical_fading) if self._lexicon else None
-        scorer = LexicalScorer(self.taxonomy, config, self._lexicon, bag)
+        masses = Masses(self._prototypes, *_run(self._pooling, **text)) if self._prototypes else None
+        scorer = LexicalScorer(self.taxonomy, config, self._lexicon, bag, masses)
         return search_paths(self.taxonomy, config, rule, len(tokens), self._decoding(text), scorer)
 
     def _encode(self, tokens: Sequence[Tokens]) -> dict[str, np.ndarray]:

@@ -10,6 +10,7 @@ from modeling_hidec.models.storage.setting_checks import check_settings
 FORMAT_VERSION = 3
 ENCODER_FILE = "encoder.onnx"
 HEAD_FILE = "head.onnx"
+POOLING_FILE = "pooling.onnx"
 TABLES_FILE = "tables.safetensors"
 TAXONOMY_FILE = "taxonomy.json"
 TOKENIZER_FILE = "tokenizer.json"
@@ -34,6 +35,7 @@ class ConfigValues:
     name_weight: float
     child_bias: float
     parent_weight: float = 0.0
+    mass_weight: float = 0.0
     lexical_fading: float = 0.0
     lexical_matches: int = 64
     text_columns: list[str] | None = None

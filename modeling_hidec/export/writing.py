@@ -1,4 +1,4 @@
-"""Writes a HiDEC or flat model as two ONNX graphs, with the tables and settings that `runtime` needs."""
+"""Writes a HiDEC or flat model as ONNX graphs, with the tables and settings that `runtime` needs."""
 
 import copy
 import json
@@ -23,6 +23,7 @@ from modeling_hidec.export.settings import (
     ENCODER_FILE,
     FORMAT_VERSION,
     HEAD_FILE,
+    POOLING_FILE,
     TABLES_FILE,
     TAXONOMY_FILE,
     TOKENIZER_FILE,
@@ -31,7 +32,7 @@ from modeling_hidec.export.settings import (
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
-from modeling_hidec.models.records import Graph, GraphInput
+from modeling_hidec.models.records import EncodedBatch, Graph, GraphInput
 from modeling_hidec.models.storage.digests import digests_of
 from modeling_hidec.outputs.folders import EXPORT, OutputFolder
 from modeling_hidec.outputs.own_files import EXPORT_FILE
@@ -76,22 +77,34 @@ def _own_copy(model: HierarchicalClassifier | str | os.PathLike[str]) -> Encoder
 
 
 class _ExportedEncoder(nn.Module):
-    def __init__(self, encoder: nn.Module) -> None:
+    def __init__(self, model: EncoderClassifier) -> None:
         super().__init__()
-        self.encoder = encoder
+        self.model = model
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        return self.encoder(input_ids=input_ids, attention_mask=attention_mask).last_hidden_state
+        return self.model.encode_window(input_ids, attention_mask)
+
+
+class _ExportedPooling(nn.Module):
+    def __init__(self, model: EncoderClassifier) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
+        return self.model.pool(EncodedBatch(states, mask.bool()))
 
 
 def _write_graphs(model: EncoderClassifier, folder: Path) -> None:
     mask = GraphInput(torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]]), TEXT_AXES)
     ids = GraphInput(torch.ones_like(mask.sample), TEXT_AXES)
     states = GraphInput(torch.ones(*mask.sample.shape, model.config.hidden_size), TEXT_AXES)
-    encoder = Graph(_ExportedEncoder(model.text_encoder()), {"input_ids": ids, "attention_mask": mask}, ["states"])
+    encoder = Graph(_ExportedEncoder(model), {"input_ids": ids, "attention_mask": mask}, ["states"])
+    text_inputs = {"states": states, "mask": mask}
     try:
         _write_graph(encoder, folder / ENCODER_FILE)
-        _write_graph(model.export_head({"states": states, "mask": mask}), folder / HEAD_FILE)
+        _write_graph(model.export_head(text_inputs), folder / HEAD_FILE)
+        if model.prototypes is not None:
+            _write_graph(Graph(_ExportedPooling(model), text_inputs, ["pooled"]), folder / POOLING_FILE)
     except torch.onnx.OnnxExporterError as error:
         kind = model.encoder.config.model_type
         raise HidecError(f"PyTorch cannot export this {kind} encoder: {first_line(error)}") from error
@@ -126,6 +139,8 @@ def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:
     tables = model.export_tables()
     if model.lexicon is not None:
         tables |= model.lexicon.stored()
+    if model.prototypes is not None:
+        tables |= model.prototypes.stored()
     (folder / TABLES_FILE).write_bytes(save(tables))  # `save_file` would make it private.
 
     tokenizer = model.tokenizer.backend_tokenizer

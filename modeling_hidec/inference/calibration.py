@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Self, TypedDict
 
 
 class ScoreWeights(NamedTuple):
-    """A candidate's final logit is the sum of five features, each times its weight here."""
+    """A candidate's final logit is the sum of six features, each times its weight here."""
 
     logit_scale: float = 1.0
     """On the network's logit."""
@@ -17,6 +17,8 @@ class ScoreWeights(NamedTuple):
     """On 1 for a child, and 0 for `[END]`."""
     parent_weight: float = 0.0
     """On the best match at or below the candidate's parent."""
+    mass_weight: float = 0.0
+    """On the logarithm of the candidate's share of the prototypes' mass."""
 
 
 class PromiseEvidence(TypedDict):

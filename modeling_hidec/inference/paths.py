@@ -40,6 +40,8 @@ class Paths(NamedTuple):
     """The probability that the text belongs to the node, or to one below it."""
     endings: Floats
     """The probability that the text belongs to the node and to none below it."""
+    familiarity: Floats | None = None
+    """`[size]`: each text's cosine with its nearest prototype, if the model has any."""
 
     def of_rows(self, keep: Bools) -> "Paths":
         """Only the paths of the texts marked in `keep`, which is `[size]`. The texts keep their numbers."""
@@ -53,6 +55,7 @@ class Paths(NamedTuple):
             parents=parents[is_kept],
             scores=self.scores[is_kept],
             endings=self.endings[is_kept],
+            familiarity=self.familiarity,
         )
 
     def depths(self, positions: Ints | slice = slice(None)) -> Ints:
@@ -107,7 +110,10 @@ def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
     """One `Paths` for `size` texts from those of several batches, each given with its texts' row numbers."""
     parts = []
     start = 0
+    familiarity = None if batches[0][1].familiarity is None else np.zeros(size)
     for row_numbers, paths in batches:
+        if familiarity is not None:
+            familiarity[row_numbers] = paths.familiarity
         parents = np.where(paths.parents == NO_PARENT, NO_PARENT, paths.parents + start)
         parts.append(paths._replace(rows=row_numbers[paths.rows], parents=parents))
         start += len(paths.rows)
@@ -118,4 +124,5 @@ def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
         parents=np.concatenate([part.parents for part in parts]),
         scores=np.concatenate([part.scores for part in parts]),
         endings=np.concatenate([part.endings for part in parts]),
+        familiarity=familiarity,
     )

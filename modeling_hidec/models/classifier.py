@@ -10,16 +10,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from constrained_generation.arrays import Ints, Tokens
+from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import PADDING, NodeSets, pad_rows
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.decisions import Answer, Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.configuration import HierarchicalConfig
 from modeling_hidec.models.explanations import add_explanations
 from modeling_hidec.models.lexical_channel import LexicalMixin
+from modeling_hidec.models.prototype_channel import PrototypeMixin
 from modeling_hidec.models.records import BiasCounts, CalibrationFeatures, EncodedBatch, NodeTable
 from modeling_hidec.models.storage.pretrained import WholeCheckpointModel
 from modeling_hidec.models.tokenizing import TokenizingMixin
@@ -32,7 +34,7 @@ class _Usage:
     has_trained: bool = False
 
 
-class HierarchicalClassifier(TokenizingMixin, LexicalMixin, WholeCheckpointModel):
+class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, WholeCheckpointModel):
     """A model that carries its taxonomy and its tokenizer."""
 
     config: HierarchicalConfig
@@ -43,6 +45,7 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, WholeCheckpointModel
     def __init__(self, config: HierarchicalConfig) -> None:
         super().__init__(config)
         self.lexical = None
+        self.prototype_buffers = None
         self._usage = _Usage()
 
     # Scoring
@@ -93,6 +96,11 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, WholeCheckpointModel
         """False if it was made from the labels' names alone, whether or not it has been calibrated since."""
         return True
 
+    @property
+    def is_tuned(self) -> bool:
+        """Whether gradient steps have moved the network from its warm start."""
+        return True
+
     def allow_length(self, tokens: int) -> None:
         """Read this many tokens of a text, in windows, if the model can and does not yet."""
 
@@ -107,7 +115,7 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, WholeCheckpointModel
 
     @torch.no_grad()
     def for_taxonomy(self, taxonomy: Taxonomy, sources: Ints) -> Self:
-        """A copy in float32 and without the lexical channel, whose nodes have the weights of their `sources` here.
+        """A copy in float32 and without closed-form evidence, whose nodes have the weights of their `sources` here.
 
         `sources` is `[new nodes + 1]`. It has -1 for an added node, whose rows the caller must then fill.
         """
@@ -125,7 +133,7 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, WholeCheckpointModel
                 first = first_rows[id(weight)]
                 behind = np.arange(first + len(self.taxonomy), len(weight))
                 weights[name] = weight[np.concatenate([np.arange(first), first + sources[:-1].clip(0), behind])]
-            elif not name.startswith("lexical."):
+            elif not name.startswith(("lexical.", "prototype_buffers.")):
                 weights[name] = weight
         model.load_state_dict(weights | self._weights_for_depth(taxonomy.depth))
         model.tokenizer = self.tokenizer
@@ -172,6 +180,22 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, WholeCheckpointModel
     def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
         with self.inference():
             return self.score_paths(rule, **self.inputs_of(tokens))
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        """`[texts, hidden]`: the encoder's vector for each text, of length 1."""
+        return self.embed_tokens(self.tokenize(texts, self.config.max_tokens)).cpu().numpy()
+
+    def embed_tokens(self, tokens: Sequence[Tokens]) -> Tensor:
+        lengths = np.array([len(ids) for ids in tokens], np.int64)
+        vectors = torch.zeros(len(tokens), self.config.hidden_size, device=self.device)
+        with self.inference():
+            for rows in sorted_batches(lengths, self.on_cpu):
+                vectors[rows] = self.pool(self.encode(**self.inputs_of([tokens[row] for row in rows])))
+        return vectors
+
+    def pool(self, batch: EncodedBatch) -> Tensor:
+        """`[rows, hidden]`: one vector of length 1 for each text."""
+        return nn.functional.normalize((batch.states.float() * batch.mask[:, :, None]).sum(1), dim=-1)
 
     def inputs_of(self, tokens: Sequence[Tokens]) -> dict[str, Tensor]:
         """The arguments of `encode` for tokenised texts, on the model's device."""

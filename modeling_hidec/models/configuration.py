@@ -41,7 +41,10 @@ class HierarchicalConfig(PreTrainedConfig):
         name_weight: The factor on the best match at or below a child.
         parent_weight: The factor on the best match at or below the child's parent.
         child_bias: Added to every child's logit in prediction.
-        calibration: With the threshold and the five weights, the stored form of the model's `calibration`.
+        uses_prototypes: Training fits a prototype for each node.
+        has_prototypes: The weights include them.
+        mass_weight: The factor on the logarithm of a candidate's share of their mass.
+        calibration: With the threshold and the six weights, the stored form of the model's `calibration`.
     """
 
     auto_classes: ClassVar[dict[str, str]] = {}
@@ -64,6 +67,9 @@ class HierarchicalConfig(PreTrainedConfig):
     name_weight: float = 0.0
     parent_weight: float = 0.0
     child_bias: float = 0.0
+    uses_prototypes: bool = False
+    has_prototypes: bool = False
+    mass_weight: float = 0.0
     calibration: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
@@ -111,10 +117,14 @@ class HierarchicalConfig(PreTrainedConfig):
         self.lexical_size = list(shape) if shape else None
         self.lexical_pair_texts = pair_texts or self.lexical_pair_texts
 
+    def describe_prototypes(self, are_present: bool) -> None:
+        self.has_prototypes = are_present
+
     def move_to(self, taxonomy: Taxonomy) -> None:
-        """Describe the same network for another taxonomy, before it has a lexicon."""
+        """Describe the same network for another taxonomy, before it has any closed-form evidence."""
         self._taxonomy = taxonomy
         self.describe_lexicon(None)
+        self.describe_prototypes(False)
 
     @property
     def has_bigru(self) -> bool:
@@ -129,11 +139,6 @@ class HierarchicalConfig(PreTrainedConfig):
     def fits_score_weights(self) -> bool:
         """Whether calibration weighs the network against the lexical channel."""
         return self.decides_one_path
-
-    @property
-    def fits_rare_label_bonus(self) -> bool:
-        """Whether calibration may also raise the biases of labels with few rows."""
-        return False
 
     @property
     def reads_words(self) -> bool:

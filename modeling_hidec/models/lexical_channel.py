@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import PADDING
 from modeling_hidec.evidence.lexicon import STORED_NAMES, Bag, Lexicon, LexiconShape
+from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.models.records import EncodedBatch
@@ -75,12 +76,12 @@ class LexicalMixin(Predictor):
         texts = [ids[ids != PADDING] for ids in lexical_ids.cpu().numpy()]
         return Bag.of(texts, lexicon.idf, self.config.lexical_fading)
 
-    def lexical_scorer(self, bag: Bag | None) -> LexicalScorer:
-        return LexicalScorer(self.taxonomy, self.config, self.lexicon, bag)
+    def lexical_scorer(self, bag: Bag | None, masses: Masses | None = None) -> LexicalScorer:
+        return LexicalScorer(self.taxonomy, self.config, self.lexicon, bag, masses)
 
-    def lexical_logits(self, batch: EncodedBatch, rows: Ints, nodes: Ints) -> Tensor:
+    def lexical_logits(self, batch: EncodedBatch, rows: Ints, nodes: Ints, masses: Masses | None = None) -> Tensor:
         """`LexicalScorer.logits`, with a gradient towards the batch's `bag_values`."""
-        scorer = self.lexical_scorer(batch.bag)
+        scorer = self.lexical_scorer(batch.bag, masses)
         tensor = partial(torch.as_tensor, device=batch.states.device)
         logits = tensor(scorer.logits(rows, nodes).astype(np.float32))
         if batch.bag is None or batch.bag_values is None:

@@ -55,7 +55,7 @@ class CalibrationFeatures(NamedTuple):
     """The candidates that a model weighs on the way to some labels."""
 
     features: Floats
-    """`[candidates, 5]`, in the order of `ScoreWeights`."""
+    """`[candidates, 6]`, in the order of `ScoreWeights`."""
     groups: Ints
     """On single-path data, the candidates of one group exclude each other."""
     targets: Floats

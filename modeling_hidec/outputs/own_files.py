@@ -17,7 +17,9 @@ _CHECKPOINT_DATA = re.compile(
     r"(config|generation_config|taxonomy|tokenizer|tokenizer_config|training)\.json|chat_template\.jinja"
     r"|model(-\d{5}-of-\d{5})?\.safetensors(\.index\.json)?"
 )
-_EXPORT_DATA = re.compile(r"(export|taxonomy|tokenizer)\.json|tables\.safetensors|(encoder|head)\.onnx(\.data)?")
+_EXPORT_DATA = re.compile(
+    r"(export|taxonomy|tokenizer)\.json|tables\.safetensors|(encoder|head|pooling)\.onnx(\.data)?"
+)
 
 
 def checkpoint_files(folder: Path) -> set[str]:

@@ -20,10 +20,11 @@ from modeling_hidec.progress import Progress
 from modeling_hidec.training.bigru_words import build_bigru
 from modeling_hidec.training.cost import Workload, choose_plan, duration
 from modeling_hidec.training.inputs import Inputs
-from modeling_hidec.training.language import language_hint
+from modeling_hidec.training.language import looks_foreign
 from modeling_hidec.training.recipes import LEXICAL_TOKENS, Plan, make_plan, recipe_config, recipes_for
-from modeling_hidec.training.settings import BIGRU, DEFAULT_ENCODER, DEFAULT_T5, Settings
+from modeling_hidec.training.settings import BIGRU, DEFAULT_T5, Settings
 
+LEAST_TUNING_ROWS = 500
 OWN_FLAGS = {"single_path": "--single-path", "max_tokens": "--max-tokens", "encoder_config": "--encoder"}
 OPEN_WHEN_CONTINUING = {"threshold", "beam_size", "most_labels", "label_smoothing", "lexical_tokens"}
 
@@ -32,7 +33,10 @@ def build(
     settings: Settings, inputs: Inputs, start: HierarchicalClassifier | None, device: torch.device, progress: Progress
 ) -> tuple[HierarchicalClassifier, Plan]:
     """`start` is the checkpoint to continue. One that was never trained only lends its encoder."""
-    plans = [make_plan(settings, recipe, len(inputs.train.texts)) for recipe in _candidate_recipes(settings)]
+    if _takes_no_steps(settings, inputs, start):
+        plans = [replace(make_plan(settings, "fast", len(inputs.train.texts)), epochs=0)]
+    else:
+        plans = [make_plan(settings, recipe, len(inputs.train.texts)) for recipe in _candidate_recipes(settings)]
     longest = max(plan.predict_tokens for plan in plans)
     if start is not None and start.is_trained:
         model = _continued(start, settings, inputs)
@@ -57,8 +61,8 @@ def build(
     _freeze(model.encoder, plan)
 
     progress.say(_announcement(settings, plan, plans[0], workload, device))
-    if start is None and settings.encoder_name in (DEFAULT_ENCODER, DEFAULT_T5):
-        progress.say(language_hint(inputs.train.texts, inputs.taxonomy))
+    if start is None and settings.encoder_name == DEFAULT_T5 and looks_foreign(inputs.train.texts):
+        progress.say(f"The texts do not look English, as {DEFAULT_T5} expects. Try an mT5 as --encoder.")
     return model.to(device), plan
 
 
@@ -71,6 +75,19 @@ def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> 
         raise
     except (OSError, ValueError, SafetensorError) as error:
         raise HidecError(f"Cannot load the encoder {encoder}: {first_line(error)}") from error
+
+
+def _takes_no_steps(settings: Settings, inputs: Inputs, start: HierarchicalClassifier | None) -> bool:
+    """On small data, steps under a frozen encoder add nothing to the closed form. Tuning it needs some hundred rows."""
+    is_continued = start is not None and start.is_trained
+    has_closed_form = settings.model_type == "hidec" and settings.encoder != BIGRU and settings.warm_start is not False
+    if start is not None and is_continued:
+        has_closed_form = start.config.reads_words and not start.config.has_bigru
+    if not (has_closed_form and inputs.is_small and settings.epochs is None):
+        return False
+    if settings.recipe is None:
+        return is_continued or len(inputs.train.texts) < LEAST_TUNING_ROWS
+    return settings.recipe == "fast"
 
 
 def _candidate_recipes(settings: Settings) -> list[str]:
@@ -86,7 +103,8 @@ def _announcement(settings: Settings, plan: Plan, preferred: Plan, workload: Wor
     reason = "as asked" if settings.recipe else "the default here"
     if plan.recipe != preferred.recipe or plan.frozen_share != preferred.frozen_share:
         reason = f"since tuning the whole encoder would take {duration(workload.seconds(preferred))}"
-    message = f"{title}, {reason}: up to {plan.epochs} epochs on {device.type}."
+    work = f"up to {plan.epochs} epochs" if plan.epochs else "a fit in closed form"
+    message = f"{title}, {reason}: {work} on {device.type}."
     if device.type == "cpu":
         message += f" Expect {duration(workload.seconds(plan))} on two cores."
     return message
@@ -108,7 +126,10 @@ def _new_model(
     config = _room_for(kind.config_class, inputs) | chosen
     config |= {"single_path": inputs.single_path, "max_tokens": max_tokens}
     if lender is not None:
-        return kind.from_encoder(lender.encoder, inputs.taxonomy, lender.tokenizer, **config)
+        config = lender.config.encoder_settings | config
+        model = kind.from_encoder(lender.encoder, inputs.taxonomy, lender.tokenizer, **config)
+        model.pooling = lender.pooling
+        return model
     if settings.encoder == BIGRU:
         length = 2 * CHARACTERS_PER_TOKEN * max(max_tokens, LEXICAL_TOKENS)
         beginnings = (text[:length] for text in inputs.train.texts)

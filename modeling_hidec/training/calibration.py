@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints
+from constrained_generation.arrays import Bools
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evaluation.answers import outcomes
@@ -13,7 +13,7 @@ from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration, PromiseEvidence, ScoreWeights
 from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.paths import Paths, join_batches
 from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import CalibrationFeatures
@@ -22,13 +22,15 @@ from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
 from modeling_hidec.training.split import ValidationRoles
 from modeling_hidec.training.validation import best_threshold, score_corpus
 
-WITH_LEXICON = ScoreWeights(logit_scale=0.6, lexical_weight=1.0, name_weight=3.0)
-"""The weights of a model with a lexical channel, before any data."""
-SPREADS = ScoreWeights(logit_scale=0.3, lexical_weight=1, name_weight=5, child_bias=1, parent_weight=3)
+TUNED = ScoreWeights(logit_scale=0.5, lexical_weight=1.0, name_weight=3.0, mass_weight=0.3)
+"""The weights of a model with closed-form evidence, before any data."""
+UNTUNED = ScoreWeights(logit_scale=0.2, lexical_weight=1.4, name_weight=1.5, mass_weight=0.6)
+"""The same for a single-path network that is still at its warm start."""
+SPREADS = ScoreWeights(
+    logit_scale=0.2, lexical_weight=0.7, name_weight=3, child_bias=1, parent_weight=3, mass_weight=0.2
+)
 """How far data is expected to move each."""
-LEAST = ScoreWeights(logit_scale=0.05, lexical_weight=0.1, name_weight=0, child_bias=-np.inf, parent_weight=-np.inf)
-RARE_LABEL_BONUS = Prior(0.0, 3.0, least=0.0)
-"""It is never a penalty, since the rows that training holds out lack the rarest labels."""
+LEAST = ScoreWeights(0.05, lexical_weight=0.1, name_weight=0, child_bias=-np.inf, parent_weight=-np.inf, mass_weight=0)
 MOST_CANDIDATES = 2_000_000
 MOST_BATCH_ROWS = 64
 FLOOR = 0.005
@@ -37,41 +39,70 @@ FLOOR = 0.005
 
 def prior_calibration(model: HierarchicalClassifier, threshold: float) -> Calibration:
     """What a model has until validation data fits it."""
-    return Calibration(threshold, ScoreWeights() if model.lexicon is None else WITH_LEXICON)
+    if model.lexicon is None and model.prototypes is None:
+        return Calibration(threshold)
+    return Calibration(threshold, UNTUNED if model.config.single_path and not model.is_tuned else TUNED)
 
 
-def fit_calibration(
-    corpus: Corpus, roles: ValidationRoles, tune: bool, training_labels: list[list[int]] | None = None
-) -> dict[str, Any]:
-    """Calibrate the corpus's model, and return its scores on all the rows.
-
-    Args:
-        tune: Also choose the threshold.
-        training_labels: With these, HiDEC's biases also make up for how few rows a label had.
-    """
+def fit_calibration(corpus: Corpus, roles: ValidationRoles, tune: bool) -> dict[str, Any]:
+    """Calibrate the corpus's model, and return its scores on all the rows. `tune` also chooses the threshold."""
     model = corpus.model
-    taxonomy = model.taxonomy
-    calibration = prior_calibration(model, model.calibration.threshold)
-    if model.config.fits_score_weights:
-        weights = _fit_score_weights(corpus, roles.fits.nonzero()[0], calibration.weights, training_labels)
-        calibration = replace(calibration, weights=weights)
-    model.set_calibration(calibration)  # The search needs the weights.
+    prior = prior_calibration(model, model.calibration.threshold)
+    paths, gold = _calibrate([corpus], [roles.fits], prior, tune)
+    _keep_evidence(model, paths, gold, roles.tests)
+    return score(model.taxonomy, gold, model.rule().node_sets(paths, model.taxonomy))
 
-    paths = score_corpus(corpus, FLOOR)
-    gold = corpus.gold()
+
+def calibrate_folds(folds: list[Corpus], prior: Calibration, tune: bool) -> tuple[Calibration, dict[str, Any]]:
+    """One calibration for several models, each with rows that it has not seen, and its scores on those rows."""
+    model = folds[0].model
+    paths, gold = _calibrate(folds, [np.ones(len(fold), bool) for fold in folds], prior, tune)
+    return model.calibration, score(model.taxonomy, gold, model.rule().node_sets(paths, model.taxonomy))
+
+
+def add_promise(corpus: Corpus) -> None:
+    """For a model that folds have calibrated, from rows that had no part in it."""
+    if len(corpus) and corpus.model.is_calibrated:
+        _keep_evidence(corpus.model, score_corpus(corpus, FLOOR), corpus.gold(), np.ones(len(corpus), bool))
+
+
+def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, tune: bool) -> tuple[Paths, NodeSets]:
+    """Give the corpora's models one calibration from the rows marked in `fitting`. Returns all rows' paths and gold."""
+    model = corpora[0].model
+    taxonomy = model.taxonomy
+    calibration = prior
+    if model.config.fits_score_weights:
+        candidates = _candidates([corpus.where(fits) for corpus, fits in zip(corpora, fitting, strict=True)])
+        priors = list(map(Prior, prior.weights, SPREADS, LEAST))
+        weights = fit_weights(candidates, priors, model.config.decides_one_path)
+        calibration = replace(prior, weights=ScoreWeights(*weights.round(4).tolist()))
+
+    scored = []
+    labels: list[list[int]] = []
+    for corpus in corpora:
+        corpus.model.set_calibration(calibration)  # The search needs the weights.
+        scored.append((len(labels) + np.arange(len(corpus)), score_corpus(corpus, FLOOR)))
+        labels += corpus.labels
+    paths = join_batches(len(labels), scored)
+    gold = NodeSets.from_lists(labels).with_ancestors(taxonomy)
+    fits = np.concatenate(fitting)
+
     rule = model.rule()
     if not rule.single_path:
         rows, nodes, scores = paths.scored_nodes(2 * FLOOR)
-        fits = roles.fits[rows]
-        calibration = replace(calibration, curve=fit_curve(scores[fits], gold.contains(rows, nodes)[fits]))
-        rule = replace(rule, curve=calibration.curve)
+        curve = fit_curve(scores[fits[rows]], gold.contains(rows, nodes)[fits[rows]])
+        calibration = replace(calibration, curve=curve)
         if tune:
-            rule = replace(rule, threshold=best_threshold(taxonomy, rule, paths, gold, roles.fits))
-    evidence = gather_evidence(taxonomy, rule, paths, gold, roles.tests) if roles.tests.any() else None
-    model.set_calibration(
-        replace(calibration, status="fitted", threshold=rule.threshold, rows=int(roles.fits.sum()), evidence=evidence)
-    )
-    return score(taxonomy, gold, rule.node_sets(paths, taxonomy))
+            threshold = best_threshold(taxonomy, replace(rule, curve=curve), paths, gold, fits)
+            calibration = replace(calibration, threshold=threshold)
+    model.set_calibration(replace(calibration, status="fitted", rows=int(fits.sum())))
+    return paths, gold
+
+
+def _keep_evidence(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, tests: Bools) -> None:
+    if tests.any():
+        evidence = gather_evidence(model.taxonomy, model.rule(), paths, gold, tests)
+        model.set_calibration(replace(model.calibration, evidence=evidence))
 
 
 def gather_evidence(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, counted: Bools) -> PromiseEvidence:
@@ -86,45 +117,23 @@ def gather_evidence(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets
     return evidence_of(np.array(all_answers), np.array(all_wrong))
 
 
-def _fit_score_weights(
-    corpus: Corpus, rows: Ints, means: ScoreWeights, training_labels: list[list[int]] | None
-) -> ScoreWeights:
-    """A label with `n` training rows also gets a bonus in proportion to `1 / sqrt(1 + n)`, which joins its bias."""
-    model = corpus.model
-    priors = list(map(Prior, means, SPREADS, LEAST))
-    exclusive = model.config.decides_one_path
-    if training_labels is None or not model.config.fits_rare_label_bonus:
-        return ScoreWeights(*fit_weights(_candidates(corpus, rows), priors, exclusive).round(4).tolist())
-
-    nodes = NodeSets.from_lists(training_labels).with_ancestors(model.taxonomy).nodes
-    rarity = (1 + np.bincount(nodes, minlength=model.taxonomy.root + 1)) ** -0.5
-    fitted = fit_weights(_candidates(corpus, rows, rarity), [*priors, RARE_LABEL_BONUS], exclusive)
-    *values, bonus = fitted.round(4).tolist()
-    weights = ScoreWeights(*values)
-    biases = model.child_biases()
-    assert biases is not None
-    biases += biases.new_tensor(bonus / weights.logit_scale * rarity[: len(biases)])
-    return weights
-
-
-def _candidates(corpus: Corpus, rows: Ints, rarity: Floats | None = None) -> CalibrationFeatures:
-    """Those of a random sample of the `rows`. With `rarity`, which is per node, a child's own is one more feature."""
-    model = corpus.model
+def _candidates(corpora: list[Corpus]) -> CalibrationFeatures:
+    """Those of a random sample of the rows."""
+    model = corpora[0].model
     most_rows = min(MOST_BATCH_ROWS, model.most_rows(model.rule()))
-    batches = sorted_batches(corpus.lengths[rows], model.on_cpu, most_rows=most_rows)
+    batches = [
+        (corpus, rows) for corpus in corpora for rows in sorted_batches(corpus.lengths, model.on_cpu, None, most_rows)
+    ]
     parts = []
     count = 0
-    with model.inference():
-        for index in np.random.default_rng(0).permutation(len(batches)):
-            own = rows[batches[index]]
-            batch = model.encode(**corpus.batch(own, with_labels=False))
-            features, groups, targets, links = model.calibration_features(batch, corpus.labels_of(own))
-            if rarity is not None and links is not None:
-                is_child = links.children != links.parents
-                features = np.column_stack([features, np.where(is_child, rarity[links.children], 0)])
-            parts.append((features, groups + count, targets))
-            count += len(groups)
-            if count > MOST_CANDIDATES:
-                break
+    for index in np.random.default_rng(0).permutation(len(batches)):
+        corpus, rows = batches[index]
+        with corpus.model.inference():
+            batch = corpus.model.encode(**corpus.batch(rows, with_labels=False))
+            features, groups, targets, _ = corpus.model.calibration_features(batch, corpus.labels_of(rows))
+        parts.append((features, groups + count, targets))
+        count += len(groups)
+        if count > MOST_CANDIDATES:
+            break
     features, groups, targets = map(np.concatenate, zip(*parts, strict=True))
     return CalibrationFeatures(features, groups, targets)

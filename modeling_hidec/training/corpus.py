@@ -95,6 +95,22 @@ class Corpus:
         part._ends = self._ends[keep]
         return part
 
+    def for_model(self, model: HierarchicalClassifier) -> "Corpus":
+        """The same rows for a model with the same tokenizer and, if they are cached, the same encoder."""
+        other = copy.copy(self)
+        other.model = model
+        return other
+
+    def as_predicted(self) -> "Corpus":
+        """The same rows, of which the encoder gets as much as in prediction."""
+        if self.encoder_tokens == self.model.config.max_tokens:
+            return self
+        other = copy.copy(self)
+        other.cache = None
+        other.encoder_tokens = self.model.config.max_tokens
+        other.lengths = np.minimum(self._ends - self._starts, other.encoder_tokens)
+        return other
+
     def first(self, count: int) -> "Corpus":
         return self if count == len(self) else self.where(np.arange(len(self)) < count)
 

@@ -20,6 +20,7 @@ NODE_SECONDS = 4.5e-4
 """What a training step spends in the head, per node of a row's labels."""
 WORD_SECONDS = 2e-7
 """What fitting the lexical channel spends per token, for each child of each node of a row's labels."""
+TRIAL_SHARE = 0.8
 BUDGET_SECONDS = 15 * 60
 FROZEN_SHARES = (1 / 3, 2 / 3)
 SHORT_TOKENS = 128
@@ -43,6 +44,7 @@ class Workload:
     """For one token in one forward pass."""
     generates_labels: bool
     lexical_seconds: float
+    has_trial: bool
 
     @classmethod
     def of(cls, model: HierarchicalClassifier, inputs: Inputs) -> Self:
@@ -69,13 +71,15 @@ class Workload:
             token_seconds=2 * weights / SMALL_CPU_FLOPS,
             generates_labels=model.generates_labels,
             lexical_seconds=float(WORD_SECONDS * candidates * lengths.mean()) if model.config.reads_words else 0.0,
+            has_trial=inputs.is_small,
         )
 
     def seconds(self, plan: Plan) -> float:
         """A rough time on two cores."""
         names = self.name_rows if plan.trains_on_names else 0
         head_seconds = NODE_SECONDS * self.label_nodes * (1 + names / self.rows) * plan.epochs
-        return float(self._forward_tokens(plan, names) * self.token_seconds + head_seconds + self.lexical_seconds)
+        seconds = float(self._forward_tokens(plan, names) * self.token_seconds + head_seconds + self.lexical_seconds)
+        return (1 + TRIAL_SHARE) * seconds if self.has_trial and plan.epochs else seconds
 
     def _forward_tokens(self, plan: Plan, names: int) -> float:
         """The encoder's work, as tokens in a forward pass."""

@@ -1,15 +1,17 @@
-"""The stages of a training: the start, the network, the lexical channel and the calibration."""
+"""The course of a training, from its rows to a calibrated model."""
 
 import hashlib
 import json
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, replace
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
 from accelerate import Accelerator
-from accelerate.utils import broadcast
 
+from constrained_generation.arrays import Ints
 from modeling_hidec.checkpoint.records import RECORD_VERSION
 from modeling_hidec.checkpoint.saving import public_name, record_of
 from modeling_hidec.evidence.fitting.names import label_text
@@ -18,30 +20,16 @@ from modeling_hidec.inference.promise import describe_promise
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.building import build
-from modeling_hidec.training.calibration import fit_calibration, prior_calibration
+from modeling_hidec.training.calibration import add_promise, fit_calibration, prior_calibration
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.encoding_cache import cache_states
+from modeling_hidec.training.folds import run_trial
 from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
-from modeling_hidec.training.lexicon_fit import EarlierLexicon, add_lexicon
-from modeling_hidec.training.loop import Loop
-from modeling_hidec.training.priors import fit_biases
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.settings import RunOptions, Settings
-from modeling_hidec.training.split import assign_roles
-from modeling_hidec.training.warm_start import warm_start
-from modeling_hidec.training.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class Corpora:
-    training: Corpus
-    with_names: Corpus
-    """The training rows, followed by any leaves' names that are trained on too."""
-    validation: Corpus
-
-    @property
-    def names(self) -> int:
-        return len(self.with_names) - len(self.training)
+from modeling_hidec.training.split import ValidationRoles, assign_roles, roles_of
+from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
+from modeling_hidec.training.workspace import Resumption, Workspace
 
 
 def fit(
@@ -59,91 +47,102 @@ def fit(
     continues = model is start and keeps_path_kind
     inputs, training_groups, validation_groups = separate_copies(inputs, model.tokenize, plan.seed)
     describe_inputs(inputs, progress)
-    roles = assign_roles(inputs.validation.texts, validation_groups, plan.seed)
-    earlier_lexicon = _strip_to_network(model)
-    corpora = _tokenize(model, inputs, plan, progress)
+    roles = _roles(inputs, validation_groups, plan)
+    tune = plan.recipe != "paper" and not model.config.follows_paper and "threshold" not in (settings.config or {})
+    stages = Stages(model, plan, Earlier.take_from(model), continues, tune, accelerator, progress)
+    rows = TrainingRows(_tokenize(model, inputs, plan, progress), training_groups)
+    validation = Corpus(model, inputs.validation, plan.max_tokens, model.config.read_tokens)
 
     facts = _facts(inputs, settings, start, plan, accelerator)
     if accelerator.is_main_process:
-        workspace.begin(_fingerprint(model, corpora, [facts, asdict(settings)]))
+        workspace.begin(_fingerprint(model, [rows.corpus, validation], [facts, asdict(settings)]))
     accelerator.wait_for_everyone()
-    state = workspace.load_state()
+    resumption = Resumption(workspace, run.save_every, workspace.load_state())
     if plan.frozen:
         with accelerator.autocast():
-            cache_states(corpora.training, workspace.folder / "training.states", accelerator, progress)
-            cache_states(corpora.validation, workspace.folder / "validation.states", accelerator, progress)
-    if state is None:
-        _initialise(corpora.training, plan, continues, accelerator, progress)
+            cache_states(rows.with_names, workspace.folder / "training.states", accelerator, progress)
+            cache_states(validation, workspace.folder / "validation.states", accelerator, progress)
 
-    follows_paper = plan.recipe == "paper" or model.config.follows_paper
-    tune = not follows_paper and "threshold" not in (settings.config or {})
-    loop = Loop(
-        corpora.with_names, corpora.validation.where(roles.fits), plan, accelerator, progress, tune, corpora.names
-    )
-    if state is not None:
-        loop.restore(state)
     accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
-    record = loop.run(workspace, run.save_every)
-    model.requires_grad_(True)
+    if inputs.is_small:
+        results = _fit_to_all_rows(stages, rows, validation, resumption)
+        add_promise(validation.where(roles.tests).as_predicted())
+    else:
+        results = _fit_with_validation(stages, rows, validation, roles, resumption)
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
         tracker.finish()
+    model.requires_grad_(True)
 
-    if model.config.reads_words:
-        add_lexicon(model, corpora.training, corpora.training.distinct_rows(training_groups), progress, earlier_lexicon)
+    if scores := results["scores"]:
+        progress.say(f"On held-out rows: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
+        progress.say(describe_promise(model.calibration, model.config.decides_one_path))
+    return model, facts | results | {"threshold": model.calibration.threshold}
+
+
+def _fit_with_validation(
+    stages: Stages, rows: TrainingRows, validation: Corpus, roles: ValidationRoles, resumption: Resumption
+) -> dict[str, Any]:
+    model = stages.model
+    record = stages.run(rows, validation.where(roles.fits), stages.plan.epochs, resumption)
     threshold = record.best["threshold"] if record.best else model.calibration.threshold
     model.set_calibration(prior_calibration(model, threshold))
-    scores = None
-    if len(corpora.validation):
-        reads_more = model.config.max_tokens > plan.max_tokens
-        validation = Corpus(model, inputs.validation) if reads_more else corpora.validation
-        scores = fit_calibration(validation, roles, tune, corpora.training.labels)
-        progress.say(f"The finished model: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
-        progress.say(describe_promise(model.calibration, model.config.decides_one_path))
-    return model, facts | {
-        "best_epoch": record.best["epoch"] if record.best else plan.epochs,
-        "threshold": model.calibration.threshold,
-        "scores": scores,
+    return {
+        "best_epoch": record.best["epoch"] if record.best else stages.plan.epochs,
+        "scores": fit_calibration(validation.as_predicted(), roles, stages.tune) if len(validation) else None,
         "history": record.history,
     }
 
 
-def _strip_to_network(model: HierarchicalClassifier) -> EarlierLexicon | None:
-    """The network trains alone, and with no calibration. Returns a continued model's lexicon."""
-    lexicon = model.lexicon
-    shape = model.config.lexicon_shape
-    model.set_lexicon(None)
-    model.set_calibration(Calibration(model.calibration.threshold))
-    return EarlierLexicon(lexicon, shape.rows) if lexicon and shape else None
+def _fit_to_all_rows(stages: Stages, rows: TrainingRows, validation: Corpus, resumption: Resumption) -> dict[str, Any]:
+    """A few corrections to a model with more rows behind it keep that model's calibration, marked as stale."""
+    model = stages.model
+    earlier = stages.earlier
+    is_correction = stages.continues and len(rows.groups) < earlier.rows and earlier.calibration.rows is not None
+    trial = resumption.state and resumption.state["trial"]
+    if not trial and not is_correction:
+        trial = run_trial(stages, rows, resumption)
+        if trial:
+            resumption = replace(resumption, state=None)
+
+    epochs = trial["epochs"] if trial else stages.plan.epochs
+    record = stages.run(rows, validation.first(0), epochs, replace(resumption, trial=trial))
+    if trial:
+        model.set_calibration(Calibration.from_settings(SimpleNamespace(**trial["calibration"])))
+        return {"best_epoch": epochs, "scores": trial["scores"], "history": trial["history"]}
+    if is_correction:
+        model.set_calibration(earlier.calibration.expired())
+        stages.progress.say("The calibration is now stale. `hidec calibrate` fits it to rows that were not trained on.")
+    else:
+        model.set_calibration(prior_calibration(model, model.calibration.threshold))
+        stages.progress.say("There are too few rows to calibrate on, so nothing is tuned.")
+    return {"best_epoch": epochs, "scores": None, "history": record.history}
 
 
-def _tokenize(model: HierarchicalClassifier, inputs: Inputs, plan: Plan, progress: Progress) -> Corpora:
+def _roles(inputs: Inputs, groups: Ints, plan: Plan) -> ValidationRoles:
+    """Small data holds out rows only for the promise. The papers choose their epoch on all validation rows."""
+    texts = inputs.validation.texts
+    if inputs.is_small:
+        return roles_of(texts, groups, np.ones(len(texts), bool))
+    if plan.recipe == "paper":
+        return roles_of(texts, groups, np.zeros(len(texts), bool))
+    return assign_roles(texts, groups, plan.seed)
+
+
+def _tokenize(model: HierarchicalClassifier, inputs: Inputs, plan: Plan, progress: Progress) -> Corpus:
+    """The training rows, followed by any leaves' names that are trained on too."""
     rows = inputs.train
     leaves = model.taxonomy.is_leaf.nonzero()[0].tolist() if plan.trains_on_names and inputs.single_path else []
     texts = rows.texts + [label_text(model.taxonomy, leaf) for leaf in leaves]
     labels = rows.labels + [[leaf] for leaf in leaves]
-    with_names = Corpus(model, Labelled(texts, labels), plan.max_tokens)
-    training = with_names.first(len(rows.texts))
+    read_tokens = max(model.config.read_tokens, plan.excerpt_reach)
+    corpus = Corpus(model, Labelled(texts, labels), plan.max_tokens, read_tokens)
 
-    message = (
-        f"{training.count_cut(rows.texts):,} of the {len(rows.texts):,} training texts are cut at "
-        f"{plan.max_tokens:,} tokens (--max-tokens)."
-    )
-    if training.read_tokens > plan.max_tokens:
-        message += f" The lexical channel reads up to {training.read_tokens:,}."
+    cut = corpus.first(len(rows.texts)).count_cut(rows.texts)
+    message = f"{cut:,} of the {len(rows.texts):,} training texts are cut at {plan.max_tokens:,} tokens (--max-tokens)."
+    if model.config.reads_words and model.config.lexical_tokens > plan.max_tokens:
+        message += f" The lexical channel reads up to {model.config.lexical_tokens:,}."
     progress.say(message)
-    return Corpora(training, with_names, Corpus(model, inputs.validation, plan.max_tokens))
-
-
-def _initialise(corpus: Corpus, plan: Plan, continues: bool, accelerator: Accelerator, progress: Progress) -> None:
-    model = corpus.model
-    model.note_endings(corpus.labels, keep_earlier=continues)
-    if not continues:
-        if plan.warm_start:
-            with accelerator.autocast():
-                warm_start(model, corpus, accelerator, progress)
-        if plan.warm_start or plan.recipe != "paper":
-            fit_biases(model, corpus, plan.seed)
-    broadcast(list(model.state_dict().values()))  # The distributed wrapper would skip the label tables.
+    return corpus
 
 
 def _facts(
@@ -174,12 +173,12 @@ def _facts(
     }
 
 
-def _fingerprint(model: HierarchicalClassifier, corpora: Corpora, settings: Any) -> str:
+def _fingerprint(model: HierarchicalClassifier, corpora: list[Corpus], settings: Any) -> str:
     """Equal for two runs only if they would give the same weights."""
     digest = hashlib.sha256(json.dumps([settings, model.taxonomy.to_dict()], default=str).encode())
     first_values = [parameter.detach().flatten()[:64].tolist() for parameter in model.parameters()]
     digest.update(json.dumps(first_values).encode())
-    for corpus in (corpora.training, corpora.validation):
+    for corpus in corpora:
         digest.update(corpus.tokens.tobytes())
         digest.update(corpus.lengths.tobytes())
         digest.update(json.dumps(corpus.labels).encode())

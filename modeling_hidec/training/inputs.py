@@ -18,7 +18,7 @@ from modeling_hidec.data.tables import Source
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.copies import Tokenize, copy_groups
 from modeling_hidec.training.settings import Settings
-from modeling_hidec.training.split import hold_out
+from modeling_hidec.training.split import SMALL_ROWS, hold_out
 
 SINGLE_PATH_SHARE = 0.99
 
@@ -40,6 +40,8 @@ class Inputs:
     """Empty if the data is too small to spare any rows."""
     is_held_out: bool
     """Whether the validation rows were taken from the training table."""
+    is_small: bool
+    """Whether folds calibrate the model. Any validation rows then serve only the promise."""
     single_path: bool
     text_columns: list[str]
 
@@ -72,11 +74,12 @@ def read_inputs(
         f"({share:.1%} of the rows have at most one label)."
     )
     is_held_out = len(labelled) == 1
+    is_small = is_held_out and len(train.texts) < SMALL_ROWS and settings.recipe != "paper"
     if is_held_out:
-        held = hold_out(copy_groups(train.texts), train.labels, settings.seed)
+        held = hold_out(copy_groups(train.texts), train.labels, settings.seed, is_small)
         labelled = [train.where(~held), train.where(held)]
     training_rows, validation_rows = labelled
-    return Inputs(taxonomy, training_rows, validation_rows, is_held_out, single_path, parts[0].text_columns)
+    return Inputs(taxonomy, training_rows, validation_rows, is_held_out, is_small, single_path, parts[0].text_columns)
 
 
 def separate_copies(inputs: Inputs, tokenize: Tokenize, seed: int) -> tuple[Inputs, Ints, Ints]:
@@ -87,7 +90,7 @@ def separate_copies(inputs: Inputs, tokenize: Tokenize, seed: int) -> tuple[Inpu
     validates = groups >= len(inputs.train.texts)  # A group is numbered by its first row.
     copies = int((~trains & ~validates).sum())
     if copies and inputs.is_held_out:
-        validates = hold_out(groups, rows.labels, seed)
+        validates = hold_out(groups, rows.labels, seed, inputs.is_small)
         trains = ~validates
     elif copies:
         warnings.warn(
@@ -104,7 +107,7 @@ def describe_inputs(inputs: Inputs, progress: Progress) -> None:
     progress.say(f"{len(inputs.train.texts):,} training rows and {len(inputs.validation.texts):,} {kind} rows.")
     if unseen := inputs.nodes_without_examples:
         progress.say(f"{unseen:,} of the {len(inputs.taxonomy):,} nodes have no training example. They are kept.")
-    if not inputs.validation.texts:
+    if not inputs.validation.texts and not inputs.is_small:
         progress.say("Too few rows can be spared for validation: the last epoch is kept, and nothing is tuned.")
 
 

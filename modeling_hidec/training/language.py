@@ -1,9 +1,11 @@
-"""Notices texts or label names that the default, English encoder would read badly."""
+"""Chooses the multilingual encoder for texts or label names that the English one would read badly."""
 
 import re
 from collections.abc import Sequence
 
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.settings import DEFAULT_ENCODER
 
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 ENGLISH = frozenset(re.findall(r"\w+", "the and of to for with is that my not other or"))
@@ -13,21 +15,23 @@ OTHER = frozenset(
     )
 )
 SAMPLE = 2000
+ROWS_PER_LEAF = 10
+"""With this many rows, a label's name hardly counts."""
 
 
-def language_hint(texts: Sequence[str], taxonomy: Taxonomy) -> str:
-    """What to tell the user, or nothing."""
-    if _looks_foreign(texts):
-        return f"The texts do not look English, as the default encoder expects. Try --encoder {MULTILINGUAL}."
-    if _looks_foreign(taxonomy.names):
-        return (
-            "The labels' names do not look English, so the default encoder gets little from them. If many labels have "
-            f"few examples, try --encoder {MULTILINGUAL}."
-        )
-    return ""
+def default_encoder(texts: Sequence[str], taxonomy: Taxonomy, progress: Progress) -> str:
+    names_count = len(texts) < ROWS_PER_LEAF * taxonomy.is_leaf.sum()
+    if looks_foreign(texts):
+        what = "texts"
+    elif names_count and looks_foreign(taxonomy.names):
+        what = "labels' names"
+    else:
+        return DEFAULT_ENCODER
+    progress.say(f"The {what} do not look English, so the encoder is {MULTILINGUAL}. --encoder chooses another.")
+    return MULTILINGUAL
 
 
-def _looks_foreign(texts: Sequence[str]) -> bool:
+def looks_foreign(texts: Sequence[str]) -> bool:
     """Other languages' small words, or words with letters that English lacks, outnumber its own small words."""
     sample = texts[:: 1 + len(texts) // SAMPLE]
     words = [word for text in sample for word in re.findall(r"[^\W\d]+", text[:500].lower())]

@@ -44,7 +44,8 @@ def add_lexicon(
 
     Args:
         distinct: The corpus's texts without their copies. Only token pairs that several of them share are stored.
-        earlier: The result is the mean of this lexicon and the new one, weighted by their rows.
+        earlier: Its classifiers are averaged with the new ones, by their rows. The two regressions add up, so that
+            a few corrections count in full.
     """
     data = lexical_data(model, corpus)
     idf = earlier.lexicon.idf if earlier else _idf(model, data)
@@ -56,7 +57,7 @@ def add_lexicon(
         rows += earlier.rows
         share = len(corpus) / rows
         linear = most_important([linear.scaled(share), weights_of(earlier.lexicon, PARENTS, 1 - share)], MOST_WEIGHTS)
-        regression = bounded([regression.scaled(share), weights_of(earlier.lexicon, REGRESSION, 1 - share)])
+        regression = bounded([regression, weights_of(earlier.lexicon, REGRESSION)])
 
     lexicon = join_weights(idf, [linear, regression, name_index(data.names, bag_of)])
     if earlier:

@@ -24,7 +24,7 @@ from modeling_hidec.training.optimizer import (
 )
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.validation import validate
-from modeling_hidec.training.workspace import Workspace
+from modeling_hidec.training.workspace import Resumption
 
 LOG_EVERY = 10
 
@@ -80,7 +80,7 @@ class Loop:
         self.record = Record(**state["record"])
         self.progress.say(f"Resuming at step {self.record.step:,} of {self.total_steps:,}.")
 
-    def run(self, workspace: Workspace, save_every: float) -> Record:
+    def run(self, workspace: Resumption, save_every: float) -> Record:
         """Train to the end, and leave the model with its best weights."""
         record = self.record
         plan = self.plan
@@ -185,7 +185,7 @@ class Loop:
         frozen = {name for name, p in self.model.named_parameters(remove_duplicate=False) if not p.requires_grad}
         return {name: value for name, value in self.model.state_dict().items() if name not in frozen}
 
-    def _save(self, workspace: Workspace) -> None:
+    def _save(self, workspace: Resumption) -> None:
         if self.accelerator.is_main_process:
             scaler = self.accelerator.scaler
             workspace.save_state(

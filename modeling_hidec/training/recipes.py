@@ -7,11 +7,15 @@ from typing import Any
 from modeling_hidec.training.settings import BIGRU, Settings
 
 LEXICAL_TOKENS = 2048
-LEXICAL_FADING = 0.4
+LEXICAL_CHANNEL = {"lexical_tokens": LEXICAL_TOKENS, "lexical_fading": 0.4}
+EVIDENCE = LEXICAL_CHANNEL | {"uses_prototypes": True}
+"""HiDEC's settings for all the closed-form evidence."""
 LEAST_STEPS = 150
 """Small data gets more epochs than its recipe's, to reach this many steps."""
 MOST_EPOCHS = 30
 MOST_PATIENCE = 10
+NEVER = 10**6
+"""As a patience. The papers train to the last epoch, and then take the best."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -101,7 +105,7 @@ RECIPES = {
         decoder_learning_rate=5e-5,
         label_learning_rate=5e-5,
         weight_decay=0.0,
-        patience=10,
+        patience=NEVER,
         warm_start=False,
     ),
 }
@@ -161,8 +165,10 @@ def recipe_config(settings: Settings, recipe: str, width: int = 1) -> dict[str, 
     if recipe == "paper":
         return _paper_config(settings) | (settings.config or {})
     config: dict[str, Any] = {}
-    if settings.model_type != "flat":
-        config |= {"lexical_tokens": LEXICAL_TOKENS, "lexical_fading": LEXICAL_FADING}
+    if settings.model_type == "hidec" and settings.encoder != BIGRU:
+        config |= EVIDENCE
+    elif settings.model_type != "flat":
+        config |= LEXICAL_CHANNEL
     if recipe == "fast" and settings.model_type == "hidec":  # Under a frozen encoder, the decoder has more to learn.
         config |= {
             "residual": True,
@@ -182,6 +188,7 @@ def _paper_config(settings: Settings) -> dict[str, Any]:
             "label_bias": bool(settings.warm_start),
             "embedding_dropout": 0.5,
             "residual": False,
+            "label_spread": 300**-0.5,
             "feed_forward_ratio": 2 if settings.encoder == BIGRU else 4,
             "paper_rule": True,
             "threshold": 0.0,

@@ -22,7 +22,8 @@ from modeling_hidec.publishing.pushing import check_access, push_folder
 from modeling_hidec.training.accelerator import make_accelerator
 from modeling_hidec.training.fitting import fit
 from modeling_hidec.training.inputs import read_inputs
-from modeling_hidec.training.settings import BIGRU, RunOptions, Settings
+from modeling_hidec.training.language import default_encoder
+from modeling_hidec.training.settings import BIGRU, DEFAULT_ENCODER, RunOptions, Settings
 from modeling_hidec.training.workspace import Workspace
 
 
@@ -38,9 +39,11 @@ def train(
     """Train a model, save it in `output` and return it. Repeating the call resumes a run that was killed.
 
     Args:
-        data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of rows or (text, labels) pairs.
+        data: A file or a list of files, a Hub data set's name, a `Dataset`, a DataFrame, or a list of rows or
+            (text, labels) pairs.
         output: The checkpoint's folder. It appears only when it is whole.
-        validation: Rows that choose the epoch and the threshold, and calibrate. By default some are held out.
+        validation: Rows that choose the epoch and the threshold, and calibrate. By default some are held out,
+            or on small data folds stand in for them.
         taxonomy: A `Taxonomy` or its file. By default the tree that the labels spell.
     """
     reading = take(ReadOptions, options)
@@ -61,6 +64,8 @@ def train(
         start, settings, given = _starting_point(settings, given)
         trained_columns = start.config.text_columns if start else None
         inputs = read_inputs(data, validation, given, reading, settings, trained_columns, progress)
+        if start is None and not settings.encoder and settings.encoder_name == DEFAULT_ENCODER:
+            settings = replace(settings, encoder=default_encoder(inputs.train.texts, inputs.taxonomy, progress))
         if repo_id:
             check_access(repo_id, hub)
         with explaining_full_disk(workspace.folder):

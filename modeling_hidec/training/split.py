@@ -12,6 +12,8 @@ from modeling_hidec.training.copies import is_first_copy
 SHARE = 0.1
 LEAST = 10
 MOST = 5000
+SMALL_ROWS = 2000
+"""Fewer rows than this, with no validation file, are calibrated by folds."""
 
 
 class ValidationRoles(NamedTuple):
@@ -23,9 +25,10 @@ class ValidationRoles(NamedTuple):
     """The row is evidence for the promised precision."""
 
 
-def hold_out(groups: Ints, labels: list[list[int]], seed: int) -> Bools:
+def hold_out(groups: Ints, labels: list[list[int]], seed: int, is_small: bool = False) -> Bools:
     """Which rows to validate on: a tenth, or none if fewer than `LEAST` can be spared.
 
+    Small data spares only the rows that a promise needs, and none if those would be too few.
     No label loses its last training row, and the copies in one of the `groups` stay on one side.
     """
     members = defaultdict(list)
@@ -36,6 +39,8 @@ def hold_out(groups: Ints, labels: list[list[int]], seed: int) -> Bools:
     left = Counter(node for nodes in outcomes for node in nodes)
     held = np.zeros(len(groups), bool)
     room = min(MOST, int(len(groups) * SHARE))
+    if is_small:
+        room = room // ONE_ROW_IN if room >= LEAST_ROWS else 0
     for index in np.random.default_rng(seed).permutation(len(candidates)):
         rows = candidates[index]
         taken = Counter(node for row in rows for node in outcomes[row])
@@ -47,13 +52,15 @@ def hold_out(groups: Ints, labels: list[list[int]], seed: int) -> Bools:
 
 
 def assign_roles(texts: list[str], groups: Ints, seed: int) -> ValidationRoles:
-    """Keep a third of the distinct rows from all tuning, or none if they are few.
-
-    Copies are no independent evidence, so one of them tests. A blank text is never answered under a promise.
-    """
+    """Keep a third of the distinct rows from all tuning, or none if they are few."""
     distinct, numbers = np.unique(groups, return_inverse=True)
     count = len(distinct) // ONE_ROW_IN if len(distinct) >= LEAST_ROWS else 0
     is_chosen = np.random.default_rng(seed).permutation(len(distinct)) < count
+    return roles_of(texts, groups, is_chosen[numbers])
+
+
+def roles_of(texts: list[str], groups: Ints, is_chosen: Bools) -> ValidationRoles:
+    """Copies are no independent evidence, so one of them tests. A blank text is never answered under a promise."""
     has_text = np.array([bool(text.strip()) for text in texts], bool)
-    is_set_aside = is_chosen[numbers] & has_text
+    is_set_aside = is_chosen & has_text
     return ValidationRoles(fits=~is_set_aside, tests=is_set_aside & is_first_copy(groups))

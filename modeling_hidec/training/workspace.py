@@ -2,6 +2,7 @@
 
 import os
 import zipfile
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -60,3 +61,17 @@ class Workspace(OutputFolder):
                 return archive.testzip() is not None
         except (zipfile.BadZipFile, OSError, ValueError):
             return True
+
+
+@dataclass(frozen=True)
+class Resumption:
+    """Where a loop starts from and saves to. On small data a run has two loops, of which the first is a trial."""
+
+    workspace: Workspace
+    save_every: float
+    state: dict[str, Any] | None
+    trial: Any = None
+    """The first loop's result, which is saved with the second's state."""
+
+    def save_state(self, state: dict[str, Any]) -> None:
+        self.workspace.save_state(state | {"trial": self.trial})

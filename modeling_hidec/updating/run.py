@@ -22,6 +22,7 @@ from modeling_hidec.training.workspace import Workspace
 from modeling_hidec.updating.mapping import read_mapping
 from modeling_hidec.updating.matching import Changes, match_nodes
 from modeling_hidec.updating.new_lexicon import update_lexicon
+from modeling_hidec.updating.new_prototypes import update_prototypes
 from modeling_hidec.updating.new_vectors import fit_new_vectors, with_name_examples
 from modeling_hidec.updating.transfer import transfer
 
@@ -66,6 +67,8 @@ def update(
         corpus = Corpus(new, with_name_examples(match, given))
         if match.added.any():
             fit_new_vectors(new, match, corpus, progress)
+        if old.prototypes is not None:
+            update_prototypes(new, old.prototypes, match, corpus.first(len(given.texts)), progress)
         if old.lexicon and old.config.lexicon_shape:
             earlier = EarlierLexicon(old.lexicon, old.config.lexicon_shape.rows)
             update_lexicon(new, earlier, match, corpus, copy_groups(given.texts, new.tokenize), progress)

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.preprocessing import normalize
 
-from constrained_generation.arrays import Bools, Ints, Tokens, offsets_of
+from constrained_generation.arrays import Bools, Floats, Ints, Tokens, offsets_of, spans
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evidence.fitting.svm import LongTextSvms, Svms
+from modeling_hidec.evidence.fitting.rivals import similar_groups
+from modeling_hidec.evidence.fitting.svm import LongTextSvms, Problem, Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, Weights, matrix_of
 from modeling_hidec.evidence.lexicon import feature_keys
 from modeling_hidec.progress import Progress
@@ -22,6 +25,10 @@ MOST_TOKENS_AT_ONCE = 10_000_000
 LEAST_NAME_LENGTH = 0.2
 LONG_TOKENS = 32
 """Data in which most texts have this many gets `LongTextSvms`."""
+MOST_RIVALS = 128
+"""More children than this are fitted in groups of similar ones, so that the time grows only in proportion."""
+VALUES_AT_ONCE = 30_000
+"""Small problems are solved together, as long as they stay in the processor's cache."""
 
 
 class LexicalData(NamedTuple):
@@ -42,13 +49,44 @@ class WantedClassifiers(NamedTuple):
     as_end: Bools
 
 
+class _Classifier(NamedTuple):
+    """One that is yet to be solved. The arrays have an item per column of its problem."""
+
+    problem: Problem
+    keys: Ints
+    reach: Floats
+    target: int
+
+
 def fit_per_parent(
     data: LexicalData, bag_of: BagOf, progress: Progress, wanted: WantedClassifiers | None = None
 ) -> Iterator[Weights]:
     """One part per classifier. By default all are fitted."""
+    everything = np.ones(data.taxonomy.root + 1, bool)
+    pending = []
+    values = 0
+    for classifier in _classifiers(data, bag_of, progress, wanted or WantedClassifiers(everything, everything)):
+        pending.append(classifier)
+        values += classifier.problem.matrix.nnz
+        if values >= VALUES_AT_ONCE:
+            yield from _solved(pending)
+            pending = []
+            values = 0
+    yield from _solved(pending)
+
+
+def _solved(classifiers: list[_Classifier]) -> Iterator[Weights]:
+    for classifier, solution in zip(classifiers, solve([own.problem for own in classifiers]), strict=True):
+        kept = (np.abs(solution) >= LEAST_WEIGHT).nonzero()[0]
+        values = solution[kept]
+        targets = np.full(len(kept), classifier.target, np.int32)
+        yield Weights(classifier.keys[kept], targets, values, np.abs(values) * classifier.reach[kept])
+
+
+def _classifiers(
+    data: LexicalData, bag_of: BagOf, progress: Progress, wanted: WantedClassifiers
+) -> Iterator[_Classifier]:
     taxonomy = data.taxonomy
-    everything = np.ones(taxonomy.root + 1, bool)
-    wanted = wanted or WantedClassifiers(everything, everything)
     texts = [*data.texts, *data.names]
     members = _Members(taxonomy, [*data.labels, *([node] for node in range(len(taxonomy)))])
     lengths = np.array([len(ids) for ids in texts])
@@ -61,17 +99,24 @@ def fit_per_parent(
     parents = np.unique(parents)
     with progress.bar("Fitting words", members.count(parents), "row") as bar:
         for parent in parents.tolist():
-            rows = _sample(members.of(parent), lengths)
-            features, matrix, reach = matrix_of([texts[row] for row in rows], bag_of)
-            svms = (
-                LongTextSvms(matrix, norms[rows], cost, is_name[rows]) if are_long else Svms(matrix, norms[rows], cost)
-            )
-            for target, truth in _targets(taxonomy, members, parent, rows, wanted):
-                solution = svms.fit(truth)
-                kept = (np.abs(solution) >= LEAST_WEIGHT).nonzero()[0]
-                targets: np.ndarray = np.full(len(kept), target, np.int32)
-                values = solution[kept]
-                yield Weights(feature_keys(parent, features[kept]), targets, values, np.abs(values) * reach[kept])
+            _, children = taxonomy.children_of(np.array([parent]))
+            for rows, targets in _contests(members, parent, children, texts, lengths, bag_of):
+                targets = [node for node in targets if (wanted.as_end if node == parent else wanted.as_child)[node]]
+                if not targets:
+                    continue
+                features, matrix, reach = matrix_of([texts[row] for row in rows], bag_of)
+                keys = feature_keys(parent, features)
+                svms: Svms
+                if are_long:
+                    svms = LongTextSvms(matrix, norms[rows], cost, is_name[rows])
+                else:
+                    svms = Svms(matrix, norms[rows], cost)
+                for target in targets:
+                    if target == parent:
+                        truth = ~np.isin(rows, members.of_each(children)[1])
+                    else:
+                        truth = np.isin(rows, members.of(target))
+                    yield _Classifier(svms.problem(truth), keys, reach, target)
             bar.update(len(members.of(parent)))
 
 
@@ -86,23 +131,34 @@ class _Members:
     def of(self, node: int) -> Ints:
         return self._rows[self._offsets[node] : self._offsets[node + 1]]
 
+    def of_each(self, nodes: Ints) -> tuple[Ints, Ints]:
+        """Pairs of a position in `nodes` and a row."""
+        owners, places = spans(self._offsets[nodes], self._offsets[nodes + 1])
+        return owners, self._rows[places]
+
     def count(self, nodes: Ints) -> int:
         return int(np.diff(self._offsets)[nodes].sum())
 
 
-def _targets(
-    taxonomy: Taxonomy, members: _Members, parent: int, rows: Ints, wanted: WantedClassifiers
-) -> Iterator[tuple[int, Bools]]:
-    """Each wanted child with the `rows` that go to it, and then the parent with those that stop there."""
-    stops = np.ones(len(rows), bool)
-    _, children = taxonomy.children_of(np.array([parent]))
-    for child in children.tolist():
-        goes = np.isin(rows, members.of(child))
-        stops &= ~goes
-        if wanted.as_child[child]:
-            yield child, goes
-    if wanted.as_end[parent]:
-        yield parent, stops
+def _contests(
+    members: _Members, parent: int, children: Ints, texts: list[Tokens], lengths: Ints, bag_of: BagOf
+) -> Iterator[tuple[Ints, list[int]]]:
+    """Some rows, and the targets to fit to them. As a target, the parent stands for its `[END]`."""
+    all_rows = members.of(parent)
+    sample = _sample(all_rows, lengths)
+    if len(children) <= MOST_RIVALS:
+        yield sample, [*children.tolist(), parent]
+        return
+    yield sample, [parent]
+
+    owners, rows = members.of_each(children)
+    belongs = csr_matrix((np.ones(len(rows)), (owners, rows)), (len(children), len(texts)))[:, sample]
+    words = matrix_of([texts[row] for row in sample], bag_of).rows[:, :-1]
+    random = np.random.default_rng(0)
+    for group in similar_groups(normalize(belongs @ words), MOST_RIVALS):
+        own = np.unique(members.of_each(children[group])[1])
+        others = random.choice(all_rows, min(len(all_rows), 2 * len(own)), replace=False)
+        yield _sample(np.union1d(own, others), lengths), children[group].tolist()
 
 
 def _name_norm(name_lengths: Ints, text_lengths: Ints) -> float:

@@ -1,6 +1,8 @@
 """The linear SVMs of one parent's children."""
 
 import warnings
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_matrix
@@ -8,12 +10,29 @@ from sklearn import config_context
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
-from constrained_generation.arrays import Bools, Floats
+from constrained_generation.arrays import Bools, Floats, offsets_of
 
 INTERCEPT = 0.5
 PSEUDO_ROWS = 2.0
 """Smooths the naive Bayes counts."""
 LEAST_STRETCH = 0.3
+
+
+class Problem(NamedTuple):
+    """One child against the rest."""
+
+    matrix: csr_matrix
+    """Its last column is the constant's."""
+    truth: Bools
+    costs: Floats
+    stretches: Floats
+    """A factor on each column."""
+    gain: float = 1.0
+    """A factor on each score's distance from -1."""
+
+    @property
+    def has_both_sides(self) -> bool:
+        return bool(self.truth.any() and not self.truth.all())
 
 
 class Svms:
@@ -28,9 +47,8 @@ class Svms:
         self.matrix = matrix
         self.costs = cost * norms**-2
 
-    def fit(self, truth: Bools) -> Floats:
-        """A weight per column."""
-        return _solve(self.matrix, truth, self.costs)
+    def problem(self, truth: Bools) -> Problem:
+        return Problem(self.matrix, truth, self.costs, np.ones(self.matrix.shape[1]))
 
 
 class LongTextSvms(Svms):
@@ -45,15 +63,10 @@ class LongTextSvms(Svms):
         self.squares = np.bincount(matrix.indices, matrix.data**2)[:-1]
         """Each word's sum of squares."""
 
-    def fit(self, truth: Bools) -> Floats:
+    def problem(self, truth: Bools) -> Problem:
         """A label with few rows stays close to -1 on all new texts, so that distance is scaled up."""
-        matrix = self.matrix
-        factors = self._stretches(truth)
-        stretched = csr_matrix((matrix.data * factors[matrix.indices], matrix.indices, matrix.indptr), matrix.shape)
         gain = 1 + 2 / np.sqrt(np.count_nonzero(truth & ~self.is_name) + 3)
-        weights = gain * factors * _solve(stretched, truth, self.costs)
-        weights[-1] += gain - 1
-        return weights
+        return Problem(self.matrix, truth, self.costs, self._stretches(truth), gain)
 
     def _stretches(self, truth: Bools) -> Floats:
         """A word is cheaper to use the more it shifts the label's log-odds, as naive Bayes counts them.
@@ -71,14 +84,37 @@ class LongTextSvms(Svms):
         return factors
 
 
-def _solve(matrix: csr_matrix, truth: Bools, costs: Floats) -> Floats:
-    weights = np.zeros(matrix.shape[1])
-    if truth.all() or not truth.any():
-        weights[-1] = 1 if truth.any() else -1
-        return weights
+def solve(problems: Sequence[Problem]) -> list[Floats]:
+    """Each problem's weight per column."""
+    solutions = iter(_solve_together([problem for problem in problems if problem.has_both_sides]))
+    result = []
+    for problem in problems:
+        if problem.has_both_sides:
+            weights = problem.stretches * next(solutions)
+            weights[-1] *= INTERCEPT
+        else:
+            weights = np.zeros(problem.matrix.shape[1])
+            weights[-1] = 1 if problem.truth.any() else -1
+        weights *= problem.gain
+        weights[-1] += problem.gain - 1
+        result.append(weights)
+    return result
+
+
+def _solve_together(problems: list[Problem]) -> list[Floats]:
+    """As one problem whose blocks share no row and no column. Most are so small that a call costs more than they."""
+    if not problems:
+        return []
+    matrices = [problem.matrix for problem in problems]
+    first_columns = offsets_of(np.array([matrix.shape[1] for matrix in matrices])).tolist()
+    values = np.concatenate([own.matrix.data * own.stretches[own.matrix.indices] for own in problems])
+    columns = np.concatenate([matrix.indices + first for matrix, first in zip(matrices, first_columns, strict=False)])
+    offsets = offsets_of(np.concatenate([np.diff(matrix.indptr) for matrix in matrices])).astype(np.int32)
+    blocks = csr_matrix((values, columns, offsets), (len(offsets) - 1, first_columns[-1]))
+    truth = np.concatenate([problem.truth for problem in problems])
+    costs = np.concatenate([problem.costs for problem in problems])
+
     svm = LinearSVC(dual=True, fit_intercept=False, tol=0.1, max_iter=50, random_state=0)
     with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        weights += svm.fit(matrix, truth, costs).coef_[0]
-    weights[-1] *= INTERCEPT
-    return weights
+        return np.split(svm.fit(blocks, truth, costs).coef_[0], first_columns[1:-1])

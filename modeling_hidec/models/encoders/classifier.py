@@ -12,12 +12,14 @@ from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.batching import sorted_batches, windows
+from modeling_hidec.inference.batching import windows
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
 from modeling_hidec.models.encoders.loading import build_encoder, load_encoder, longest_input, remove_pooler
+from modeling_hidec.models.encoders.pooling import Pooling
+from modeling_hidec.models.encoders.sentence_modules import SentenceModules, read_sentence_modules
 from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, Graph, GraphInput
 from modeling_hidec.models.transformers_private import AnyAttention, attention_of, set_attention, set_own_attention
 
@@ -26,11 +28,8 @@ WINDOW_TOKENS = 256
 
 
 def describe(taxonomy: Taxonomy, node: int) -> str:
-    """The text that stands for a node before the encoder: its name, its parent's for context, and its description."""
-    node_and_parent = taxonomy.path(node)[::-1][:2]
-    names = ", ".join(dict.fromkeys(node_and_parent))
-    description = taxonomy.descriptions[node]
-    return f"{names}. {description}" if description else names
+    """The text that stands for a node before the encoder: its name, and its description."""
+    return ". ".join(filter(None, [taxonomy.names[node], taxonomy.descriptions[node]]))
 
 
 class EncoderClassifier(AnyAttention, HierarchicalClassifier):
@@ -50,6 +49,7 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         config.encoder_config = encoder.config
         remove_pooler(encoder)
         self.encoder = encoder
+        self.pooling = Pooling(config.pooling, config.dense_layers)
         self._is_encoder_given = is_encoder_given
 
     @classmethod
@@ -62,16 +62,20 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
     ) -> Self:
         """A new head on a pretrained encoder, given as a name, a folder or a model. `settings` go to the config."""
         cls.config_class.check_names(settings)
+        modules = SentenceModules({}, {})
         if isinstance(encoder, str | os.PathLike):
             if tokenizer is None:
                 tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
-            encoder = load_encoder(encoder)
+            source = encoder
+            encoder = load_encoder(source)
+            modules = read_sentence_modules(source, tokenizer, encoder.config.hidden_size)
         assert isinstance(encoder, PreTrainedModel)
         attention = attention_of(encoder.config)
-        config = cls.config_class(taxonomy=taxonomy, encoder_config=encoder.config, **settings)
+        config = cls.config_class(taxonomy=taxonomy, encoder_config=encoder.config, **modules.settings | settings)
         set_attention(encoder.config, attention)  # Nesting it in a new config has reset this.
         config.limit_passes_to(longest_input(encoder, tokenizer))
         model = cls(config, encoder)
+        model.pooling.load_state_dict(modules.weights, strict=False)
         for part in model._head_parts():
             part.to(encoder.device, encoder.dtype)
         model.tokenizer = tokenizer
@@ -129,31 +133,29 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
 
     def run_encoder(self, input_ids: Tensor, mask: Tensor) -> Tensor:
         """Each window begins with the text's first token, such as `[CLS]`. A result never depends on the padding."""
-        encoder = self.text_encoder()
         parts = []
         for columns, repeated in windows(input_ids.shape[1], self.config.window_tokens):
-            output = encoder(input_ids=input_ids[:, columns], attention_mask=mask[:, columns])
-            parts.append(output.last_hidden_state[:, repeated:])
+            parts.append(self.encode_window(input_ids[:, columns], mask[:, columns])[:, repeated:])
         return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
 
-    def mean_state(self, batch: EncodedBatch) -> Tensor:
-        """`[rows, hidden]`: the mean over each text's tokens."""
-        weights = batch.mask / batch.mask.sum(1, keepdim=True)
-        return torch.einsum("bl,bld->bd", weights.to(batch.states.dtype), batch.states).float()
+    def encode_window(self, input_ids: Tensor, mask: Tensor) -> Tensor:
+        """One pass of the encoder. Any prompt stands behind the opening tokens, and its states are dropped."""
+        encoder = self.text_encoder()
+        if not self.config.prompt_ids:
+            return encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+        start = self.config.prompt_start
+        prompt = input_ids.new_tensor(self.config.prompt_ids).expand(input_ids.shape[0], -1)
+        input_ids = torch.cat([input_ids[:, :start], prompt, input_ids[:, start:]], 1)
+        mask = torch.cat([mask[:, :start], torch.ones_like(prompt), mask[:, start:]], 1)
+        states = encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+        return torch.cat([states[:, :start], states[:, start + prompt.shape[1] :]], 1)
 
     def pool(self, batch: EncodedBatch) -> Tensor:
-        """`[rows, hidden]`: that mean, scaled to length 1."""
-        return nn.functional.normalize(self.mean_state(batch), dim=-1)
+        return nn.functional.normalize(self.pooling(batch.states, batch.mask), dim=-1)
 
     def embed_names(self, nodes: Sequence[int]) -> Tensor:
         texts = [describe(self.taxonomy, node) for node in nodes]
-        tokens = self.tokenize(texts, min(NAME_TOKENS, self.config.max_tokens))
-        lengths = np.array([len(ids) for ids in tokens], np.int64)
-        vectors = torch.zeros(len(nodes), self.config.hidden_size, device=self.device)
-        with self.inference():
-            for rows in sorted_batches(lengths, self.on_cpu):
-                vectors[rows] = self.pool(self.encode(**self.inputs_of([tokens[row] for row in rows])))
-        return vectors
+        return self.embed_tokens(self.tokenize(texts, min(NAME_TOKENS, self.config.max_tokens)))
 
     def allow_length(self, tokens: int) -> None:
         config = self.config

@@ -16,9 +16,13 @@ class EncoderClassifierConfig(HierarchicalConfig):
     """
     Args:
         encoder_config: The config of any `AutoModel` encoder, or of the BiGRU.
-        pooled_text: Score labels against the mean of the text's states, scaled to length 1. The warm start needs it.
+        pooled_text: Score labels against the text's pooled states, scaled to length 1. The warm start needs it.
         scale: The factor on the product of text and label vectors.
         window_tokens: The encoder reads a longer text in windows of at most this size.
+        pooling: How the states become one vector: `mean`, `cls`, `max`, `lasttoken` or `weightedmean`.
+        dense_layers: The shapes of any layers that this vector then passes.
+        prompt_ids: Tokens that the encoder reads before each text.
+        prompt_start: How many special tokens stand before them.
     """
 
     sub_configs: ClassVar[dict[str, Any]] = {"encoder_config": AutoConfig}
@@ -28,6 +32,10 @@ class EncoderClassifierConfig(HierarchicalConfig):
     pooled_text: bool = True
     scale: float = 20.0
     window_tokens: int | None = None
+    pooling: str = "mean"
+    dense_layers: list[dict[str, Any]] | None = None
+    prompt_ids: list[int] | None = None
+    prompt_start: int = 0
 
     def __post_init__(self, **kwargs: Any) -> None:
         if isinstance(self.encoder_config, dict):
@@ -53,8 +61,14 @@ class EncoderClassifierConfig(HierarchicalConfig):
     def has_bigru(self) -> bool:
         return isinstance(self.encoder_config, BiGruConfig)
 
+    @property
+    def encoder_settings(self) -> dict[str, Any]:
+        """Those that go with the encoder when it is lent to another head."""
+        return {name: getattr(self, name) for name in ("pooling", "dense_layers", "prompt_ids", "prompt_start")}
+
     def limit_passes_to(self, tokens: float) -> None:
         """Keep what the encoder reads at once within its positions."""
+        tokens -= len(self.prompt_ids or [])
         if self.window_tokens:
             self.window_tokens = int(min(self.window_tokens, tokens))
         else:

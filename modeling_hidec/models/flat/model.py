@@ -50,7 +50,7 @@ class FlatForHierarchicalClassification(EncoderClassifier):
 
     def logits(self, batch: EncodedBatch) -> Tensor:
         """`[rows, nodes]`"""
-        pooled = self.pool(batch) if self.config.pooled_text else self.mean_state(batch)
+        pooled = self.pool(batch) if self.config.pooled_text else self.pooling(batch.states, batch.mask)
         pooled = pooled * self.config.scale
         with torch.autocast(pooled.device.type, enabled=False):
             return nn.functional.linear(pooled, self.classifier.weight.float(), self.classifier.bias.float())
@@ -92,7 +92,7 @@ class FlatForHierarchicalClassification(EncoderClassifier):
         logits = np.take_along_axis(route_logits, endings, 1).ravel()
         zeros = np.zeros(len(logits))
         steps = self.taxonomy.levels[endings].ravel().astype(float)  # The child bias counts once for each.
-        others = LexicalFeatures(linear=zeros, best_match=zeros, is_child=steps, parent_match=zeros)
+        others = LexicalFeatures(linear=zeros, best_match=zeros, is_child=steps, parent_match=zeros, log_share=zeros)
         groups = np.repeat(np.arange(len(endings)), endings.shape[1])
         targets = gold / gold.sum(1, keepdims=True)
         return CalibrationFeatures(np.column_stack([logits, *others]), groups, targets.ravel())

@@ -20,6 +20,7 @@ class HiDecConfig(EncoderClassifierConfig):
         label_bias: Give each node a bias as a child and one for its `[END]`.
         paper_rule: Follow only the children whose conditional probability reaches 0.5, or on single-path data the
             likeliest. Set `threshold` to 0 with it to get the paper's answers.
+        label_spread: The standard deviation of the initial label and level vectors. By default `hidden ** -0.5`.
     """
 
     model_type = "hidec"
@@ -35,6 +36,7 @@ class HiDecConfig(EncoderClassifierConfig):
     level_embedding: bool = True
     label_bias: bool = True
     paper_rule: bool = False
+    label_spread: float | None = None
 
     @property
     def follows_paper(self) -> bool:
@@ -43,10 +45,6 @@ class HiDecConfig(EncoderClassifierConfig):
     @property
     def fits_score_weights(self) -> bool:
         return not self.paper_rule
-
-    @property
-    def fits_rare_label_bonus(self) -> bool:
-        return self.label_bias
 
     @property
     def reads_words(self) -> bool:

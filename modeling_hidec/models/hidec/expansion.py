@@ -177,6 +177,7 @@ class SearchTree:
             parents=np.concatenate(parents),
             scores=np.concatenate([level.scores for level in self.levels]),
             endings=np.concatenate([level.endings for level in self.levels]),
+            familiarity=None if self.scorer.masses is None else self.scorer.masses.familiarity,
         )
 
 

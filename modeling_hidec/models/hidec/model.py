@@ -31,6 +31,7 @@ from modeling_hidec.models.hidec.subhierarchy import (
 )
 from modeling_hidec.models.lexical_channel import LexiconBuffers
 from modeling_hidec.models.products import pair_products
+from modeling_hidec.models.prototype_channel import PrototypeBuffers
 from modeling_hidec.models.records import (
     BiasCounts,
     BiasSample,
@@ -88,12 +89,15 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         self.decoder = HierarchyDecoder(config)
         self.decoder_output = nn.Linear(size, size) if config.pooled_text else None
         self.lexical = LexiconBuffers.to_load_into(config.lexicon_shape)
+        self.prototype_buffers = PrototypeBuffers.to_load_into(config)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
         if module is self.decoder_output or module is self.label_biases:
             for parameter in module.parameters():
                 nn.init.zeros_(parameter)
+        elif isinstance(module, nn.Embedding) and self.config.label_spread:
+            nn.init.normal_(module.weight, std=self.config.label_spread)
         else:
             super()._init_weights(module)
 
@@ -165,7 +169,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             queries = self.queries(states_of(level, inner), pooled.index_select(0, self.tensor(level.rows[inner])))
             return self.score_children(queries, level.nodes[inner], owners, children).cpu().numpy()
 
-        return search_paths(self.taxonomy, self.config, rule, len(pooled), step, self.lexical_scorer(batch.bag))
+        scorer = self.lexical_scorer(batch.bag, self.masses(pooled))
+        return search_paths(self.taxonomy, self.config, rule, len(pooled), step, scorer)
 
     # Explanations and calibration
 
@@ -186,7 +191,12 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
     def summed_log_scores(self, batch: EncodedBatch, nodes: Ints) -> Tensor:
         steps = self.teacher_forced(batch, NodeSets(len(nodes), np.arange(len(nodes)), nodes))
-        logits = self.config.logit_scale * steps.logits + self.lexical_logits(batch, steps.targets.rows, steps.nodes)
+        rows = steps.targets.rows
+        pooled = self.pool(batch)
+        masses = self.masses(pooled)
+        logits = self.config.logit_scale * steps.logits + self.lexical_logits(batch, rows, steps.nodes, masses)
+        if masses is not None:
+            logits = self.with_mass_gradient(logits, pooled, masses, rows, steps.nodes)
         taken = self.tensor(steps.targets.is_gold.nonzero()[0])
         if not self.config.single_path:
             return functional.logsigmoid(logits[taken]).sum()
@@ -197,7 +207,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     def calibration_features(self, batch: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
         steps = self.teacher_forced(batch, labels)
         rows = steps.targets.rows
-        lexical = self.lexical_scorer(batch.bag).features(rows, steps.nodes)
+        lexical = self.lexical_scorer(batch.bag, self.masses(self.pool(batch))).features(rows, steps.nodes)
         features = np.column_stack([steps.logits.cpu().numpy(), *lexical])
         links = Links(rows[steps.groups], steps.nodes[steps.groups], np.append(steps.targets.children, steps.nodes))
         return CalibrationFeatures(features, steps.groups, steps.probabilities(self.config.single_path), links)
@@ -206,10 +216,13 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
     @property
     def is_trained(self) -> bool:
-        """The decoder's output layer starts at zero, and any gradient step moves it."""
         shape = self.config.lexicon_shape
-        has_only_names = shape is not None and shape.rows == 0
-        return not has_only_names or self.decoder_output is None or bool(self.decoder_output.weight.any())
+        return shape is None or shape.rows > 0 or self.is_tuned
+
+    @property
+    def is_tuned(self) -> bool:
+        """The decoder's output layer starts at zero, and any gradient step moves it."""
+        return self.decoder_output is None or bool(self.decoder_output.weight.any())
 
     def node_vectors(self) -> list[NodeTable]:
         return [NodeTable(self.label_embeddings.weight)]

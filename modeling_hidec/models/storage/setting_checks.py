@@ -7,6 +7,8 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 
+POOLING_MODES = ("mean", "cls", "max", "lasttoken", "weightedmean")
+
 Check = Callable[[Any], bool]
 
 
@@ -56,9 +58,17 @@ def _is_evidence(value: Any) -> bool:
 
 
 _KINDS: list[tuple[str, Check, str]] = [
-    ("a number", _is_number, "logit_scale scale lexical_fading lexical_weight name_weight parent_weight child_bias"),
+    (
+        "a number",
+        _is_number,
+        "logit_scale scale lexical_fading lexical_weight name_weight parent_weight child_bias mass_weight",
+    ),
     ("a number from 0 to 1", _is_share, "threshold decoder_dropout embedding_dropout label_smoothing"),
-    ("a whole number", _is_count, "lexical_tokens lexical_matches lexical_pair_texts pad_id closing_tokens"),
+    (
+        "a whole number",
+        _is_count,
+        "lexical_tokens lexical_matches lexical_pair_texts pad_id closing_tokens prompt_start",
+    ),
     (
         "a whole number above 0",
         _is_size,
@@ -69,9 +79,10 @@ _KINDS: list[tuple[str, Check, str]] = [
         "true or false",
         lambda value: value in (True, False),
         "single_path pooled_text residual hierarchy_mask level_embedding label_bias paper_rule ancestor_repair "
-        "constrained linearized decides_one_path implies_ancestors scores_every_node",
+        "constrained linearized decides_one_path implies_ancestors scores_every_node uses_prototypes has_prototypes",
     ),
-    ("a list of whole numbers, or null", _or_null(_list_of(_is_count)), "lexical_size memory_shape"),
+    ("a list of whole numbers, or null", _or_null(_list_of(_is_count)), "lexical_size memory_shape prompt_ids"),
+    (f"one of {', '.join(POOLING_MODES)}", lambda value: value in POOLING_MODES, "pooling"),
     ("a list of column names, or null", _or_null(_list_of(lambda name: isinstance(name, str))), "text_columns"),
     ("what `hidec calibrate` writes, or null", _or_null(_is_calibration), "calibration"),
 ]

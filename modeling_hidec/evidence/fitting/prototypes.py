@@ -1,0 +1,72 @@
+"""Fits the prototypes. A name counts as one more row, so no rows, a new label and a correction are all one case."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from constrained_generation.arrays import Floats
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.lexicon import UNIT
+from modeling_hidec.evidence.prototypes import Prototypes, unit
+
+CENTRING = 0.8
+"""Texts and names each lose this share of their mean, which says nothing of a label."""
+PARENT_SHARE = 0.2
+"""A name such as "Other" needs its parent's."""
+PRIOR_ROWS = 20
+"""The texts' mean starts from a guess that counts as this many rows."""
+
+
+class RowSums(NamedTuple):
+    """All that the fit needs of some labelled rows' embeddings. The last node is the root."""
+
+    by_node: Floats
+    """`[nodes + 1, hidden]`: the sum over the rows that end at each node."""
+    counts: Floats
+    """`[nodes + 1]`"""
+    total: Floats
+    """`[hidden]`: the sum over all rows."""
+    rows: int
+
+
+def fit_prototypes(taxonomy: Taxonomy, names: Floats, sums: RowSums) -> Prototypes:
+    """`names` is `[nodes, hidden]`: the embeddings of the nodes' names."""
+    names = in_context(names, np.vstack([names, np.zeros_like(names[:1])])[taxonomy.first_parents[:-1]])
+    name_mean = names.mean(0)
+    # A long mean is a direction that the encoder gives to any text. A short one is only the taxonomy's subject.
+    guess = name_mean * (name_mean @ name_mean)
+    text_centre = CENTRING * (sums.total + PRIOR_ROWS * guess) / (sums.rows + PRIOR_ROWS)
+    name_centre = CENTRING * name_mean
+    vectors = _centred_sums(sums, text_centre)
+    vectors[:-1] += unit(names - name_centre)
+    return Prototypes.from_sums(taxonomy, text_centre, name_centre, vectors)
+
+
+def with_rows(prototypes: Prototypes, sums: RowSums) -> Prototypes:
+    """The centres stay, so that a few rows change only their own labels."""
+    text_centre = prototypes.text_centre / UNIT
+    vectors = prototypes.sums() + _centred_sums(sums, text_centre)
+    return Prototypes.from_sums(prototypes.taxonomy, text_centre, prototypes.name_centre / UNIT, vectors)
+
+
+def in_context(names: Floats, parents: Floats) -> Floats:
+    """The embeddings of some names, each moved towards its parent's. At the top level that is zero."""
+    return unit(names + PARENT_SHARE * parents)
+
+
+def subtree_vectors(prototypes: Prototypes) -> Floats:
+    """`[nodes, hidden]`: the direction of all names and rows at or below each node, for texts that are not centred."""
+    taxonomy = prototypes.taxonomy
+    sums = prototypes.sums()
+    for layer in reversed(taxonomy.layers):
+        owners, parents = taxonomy.parents_of(layer)
+        np.add.at(sums, parents, sums[layer[owners]])
+    mean = (prototypes.text_centre / UNIT / CENTRING).astype(np.float32)
+    return unit(sums[:-1] - np.outer(sums[:-1] @ mean, mean))
+
+
+def _centred_sums(sums: RowSums, centre: Floats) -> Floats:
+    """Scaled so that a centred row has the length 1 on average."""
+    mean_square = 1 - 2 * centre @ sums.total / max(sums.rows, 1) + centre @ centre
+    vectors = sums.by_node - np.outer(sums.counts, centre).astype(np.float32)
+    return vectors / np.float32(np.sqrt(mean_square))
