@@ -102,7 +102,7 @@ def score(taxonomy: Taxonomy, labels: NodeSets, predicted: NodeSets, per_label: 
     """`hierarchical_metrics` on node numbers. Ancestors are added to `labels`, but not to `predicted`."""
     gold = labels.with_ancestors(taxonomy)
     counts = Counts.of(len(taxonomy), gold, predicted)
-    constrained = Counts.of(len(taxonomy), gold, _connected(taxonomy, predicted))
+    constrained = counts._replace(hits=Counts.of(len(taxonomy), gold, _connected(taxonomy, predicted)).hits)
     hierarchical = Counts.of(len(taxonomy), gold, predicted.with_ancestors(taxonomy)).total()
     by_level = counts.grouped(taxonomy.levels[: taxonomy.root])
     scores: dict[str, Any] = {
@@ -165,7 +165,7 @@ def _exact_match(gold: NodeSets, predicted: NodeSets) -> float:
 
 
 def _connected(taxonomy: Taxonomy, predicted: NodeSets) -> NodeSets:
-    """Seq2Tree's path constraint: a node counts as predicted only if all its ancestors are."""
+    """Seq2Tree's path constraint: a prediction can be right only if all its ancestors are predicted too."""
     while True:
         positions, parents = taxonomy.parents_of(predicted.nodes)
         is_predicted = predicted.contains(predicted.rows[positions], parents)

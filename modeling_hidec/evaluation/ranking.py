@@ -30,7 +30,7 @@ def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Sco
     places = ranks(rows, values)
     is_label = labels.contains(rows, candidates)
 
-    per_row = {}
+    per_row: dict[str, Floats] = {}
     for k in PRECISION_AT:
         hits = np.bincount(rows[is_label & (places < k)], minlength=labels.size)
         per_row[f"precision_at_{k}"] = hits / k

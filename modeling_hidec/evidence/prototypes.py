@@ -37,7 +37,9 @@ class Prototypes:
         lengths: `[nodes + 1]`: each sum's length, so that rows can be added later.
     """
 
-    def __init__(self, taxonomy: Taxonomy, text_centre: Ints, name_centre: Ints, directions: Ints, lengths: Ints):
+    def __init__(
+        self, taxonomy: Taxonomy, text_centre: Ints, name_centre: Ints, directions: np.ndarray, lengths: Ints
+    ) -> None:
         self.taxonomy = taxonomy
         self.text_centre = text_centre
         self.name_centre = name_centre

@@ -41,11 +41,13 @@ def test_nothing_predicted_and_nothing_gold_gives_no_nan():
     assert (scores["micro_f1"], scores["macro_f1"], scores["exact_match"]) == (0, 0, 100)
 
 
-def test_the_path_constraint_drops_nodes_below_a_missing_ancestor():
+def test_the_path_constraint_counts_nodes_below_a_missing_ancestor_as_wrong():
     predicted = ["Men > Shoes", "Boots", "Women", "Women > Shoes"]
     scores = hierarchical_metrics(SHOES, [["Boots", "Heels"]], [predicted], add_ancestors=False)
     assert (scores["micro_f1"], scores["macro_f1"]) == pytest.approx((200 * 4 / 10, 400 / 6))
-    assert (scores["c_micro_f1"], scores["c_macro_f1"]) == pytest.approx((200 * 2 / 8, 200 / 6))
+    assert (scores["c_micro_f1"], scores["c_macro_f1"]) == pytest.approx((200 * 2 / 10, 200 / 6))
+    stray = hierarchical_metrics(SHOES, [["Women"]], [["Women", "Boots"]], add_ancestors=False)
+    assert stray["c_micro_f1"] == stray["micro_f1"] < 100
 
 
 def test_in_a_graph_every_ancestor_counts():

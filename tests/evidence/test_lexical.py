@@ -24,7 +24,7 @@ from support import (
 from constrained_generation import Taxonomy
 from modeling_hidec import load, train
 from modeling_hidec.evidence.fitting import regression as label_regression
-from modeling_hidec.evidence.fitting.svm import LongTextSvms, Svms
+from modeling_hidec.evidence.fitting.svm import LongTextSvms, Svms, solve
 from modeling_hidec.evidence.fitting.weights import weights_of
 from modeling_hidec.evidence.lexicon import CONSTANT, FEATURE_BITS, LABELS, NAMES, UNIT, Bag, to_units
 from modeling_hidec.evidence.scorer import LexicalScorer
@@ -103,8 +103,8 @@ def test_scores_equal_sums_over_dictionaries(seed):
     for row, bag in enumerate(as_dicts(words.bag)):
         for node in (~taxonomy.is_leaf).nonzero()[0].tolist():
             children = taxonomy.children_of(np.array([node]))[1].tolist()
-            expected = [[product(bag, node, child), best(bag, child), 1, best(bag, node)] for child in children]
-            expected.append([product(bag, node, node), match(bag, node), 0, 0])
+            expected = [[product(bag, node, child), best(bag, child), 1, best(bag, node), 0] for child in children]
+            expected.append([product(bag, node, node), match(bag, node), 0, 0, 0])
             np.testing.assert_allclose(feature_table(words, np.array([row]), np.array([node])), expected, atol=1e-6)
 
 
@@ -153,15 +153,17 @@ def test_a_rare_label_is_found_in_long_texts_where_a_plain_svm_misses_it(seed):
     words[:, :3] = truth[:, None]
     rows = np.column_stack([normalize(words), np.ones(600)])
     norms = np.ones(300)
-    plain = Svms(csr_matrix(rows[:300]), norms, 1.0).fit(truth[:300])
-    stretched = LongTextSvms(csr_matrix(rows[:300]), norms, 1.0, np.zeros(300, bool)).fit(truth[:300])
+    plain = Svms(csr_matrix(rows[:300]), norms, 1.0).problem(truth[:300])
+    stretched = LongTextSvms(csr_matrix(rows[:300]), norms, 1.0, np.zeros(300, bool)).problem(truth[:300])
+    plain, stretched = solve([plain, stretched])
     assert (rows[300:] @ stretched > 0).tolist() == truth[300:].tolist()
     assert (rows[300:] @ plain > 0).sum() < truth[300:].sum()
 
 
 @pytest.mark.parametrize(("truth", "sign"), [(True, 1), (False, -1)])
 def test_long_texts_that_all_agree_give_only_a_bias(truth, sign):
-    weights = LongTextSvms(csr_matrix(np.ones((4, 3))), np.ones(4), 1.0, np.zeros(4, bool)).fit(np.full(4, truth))
+    svms = LongTextSvms(csr_matrix(np.ones((4, 3))), np.ones(4), 1.0, np.zeros(4, bool))
+    [weights] = solve([svms.problem(np.full(4, truth))])
     assert np.sign(weights).tolist() == [0, 0, sign]
 
 

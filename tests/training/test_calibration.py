@@ -21,11 +21,8 @@ from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import along_fixed_routes
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training import calibration
-from modeling_hidec.training.calibration import fit_calibration, gather_evidence
-from modeling_hidec.training.corpus import Corpus
-from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.calibration import gather_evidence
 from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
-from modeling_hidec.training.split import ValidationRoles
 
 TREE = Taxonomy.from_paths([[a, b] for a in "abc" for b in "xy"])
 
@@ -102,27 +99,6 @@ def test_calibrating_on_harder_data_mends_the_scores_and_keeps_a_promise(kind, m
 
     paths = model.rule().calibrated(model.score_tokens(model.tokenize(random_texts(0, 20))))
     assert (paths.scores <= paths.scores[paths.parents] + 1e-9)[paths.parents >= 0].all()
-
-
-@pytest.mark.parametrize("multi_path", [False, True])
-def test_a_rare_label_gets_a_bonus_if_validation_wants_it_and_never_a_penalty(multi_path, trained):
-    def calibrated(rows, shift, with_bonus=True):
-        model = load(trained("hidec", multi_path))
-        model.set_lexicon(None)
-        kites, biases = model.taxonomy.index("Toys > Kites"), model.label_biases.weight.data
-        labels = model.prepare([row["text"] for row in rows], [row["labels"] for row in rows])["labels"]
-        biases[kites, 0] += shift
-        before, corpus = biases.clone(), Corpus(model, Labelled([row["text"] for row in rows], labels))
-        taught = 20 * [own for own in labels if kites not in own] if with_bonus else None
-        scores = fit_calibration(
-            corpus, ValidationRoles(np.ones(len(rows), bool), np.zeros(len(rows), bool)), True, taught
-        )
-        return scores["macro_f1"], (biases - before)[kites, 0].item(), (biases - before)[:, 0].median().item()
-
-    rows = ticket_rows(120, 2, multi_path)
-    (mended, bonus, usual), (plain, none, _) = calibrated(rows, -25), calibrated(rows, -25, with_bonus=False)
-    assert mended > plain and bonus > 10 * usual > none == 0
-    assert calibrated([row for row in rows if ["Toys", "Kites"] not in row["labels"]], 14)[1] == 0
 
 
 def test_an_unsure_answer_stops_at_the_parent():

@@ -32,7 +32,7 @@ def test_held_out_rows_have_no_copy_in_training_and_none_is_lost():
     texts = [f"{number} {word}" for word in ("red", "blue", "green") for number in range(100)]
     rows = Labelled(texts, [[0]] * 300)
     is_held = np.arange(300) % 7 == 0
-    inputs = Inputs(Taxonomy.from_paths(["a"]), rows.where(~is_held), rows.where(is_held), True, True, ["text"])
+    inputs = Inputs(Taxonomy.from_paths(["a"]), rows.where(~is_held), rows.where(is_held), True, False, True, ["text"])
     inputs = separate_copies(inputs, lambda texts: [[int(text.split()[0])] for text in texts], seed=0)[0]
     trained, held = ({text.split()[0] for text in side.texts} for side in (inputs.train, inputs.validation))
     assert len(held) == 10 and not trained & held

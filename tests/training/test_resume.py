@@ -11,7 +11,7 @@ from support import CHECKOUT, QUICK, environment, ticket_rows, write_rows
 
 from constrained_generation import HidecError
 from modeling_hidec import load, train
-from modeling_hidec.training import fitting, loop, workspace
+from modeling_hidec.training import loop, stages, workspace
 from modeling_hidec.training.corpus import Corpus
 
 ROWS = ticket_rows(120, 0, multi_path=True)
@@ -41,9 +41,14 @@ def contents(folder):
 def test_a_run_resumes_to_the_same_checkpoint_from_every_stage(recipe, encoder, tmp_path):
     options = {"encoder": encoder, "recipe": recipe, "epochs": 3, "batch_size": 32, "save_every": 0, **QUICK}
     train(ROWS, tmp_path / "whole", **options)
-    stages = [(Corpus, "batch", 2), (fitting, "fit_biases", 1), (loop.Loop, "_step", 3), (loop, "validate", 3)]
-    stages += [(workspace.torch, "save", 6), (loop.Loop, "_step", 9), (workspace.Workspace, "deliver", 1)]
-    for number, stage in enumerate(stages):
+    moments = [(Corpus, "batch", 2), (stages, "fit_biases", 1), (loop.Loop, "_step", 3), (loop, "validate", 3)]
+    moments += [
+        (workspace.torch, "save", 6),
+        (loop.Loop, "_step", 9),
+        (loop.Loop, "_step", 11),
+        (workspace.Workspace, "deliver", 1),
+    ]
+    for number, stage in enumerate(moments):
         output = tmp_path / str(number)
         with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
             die_at(patch, *stage)

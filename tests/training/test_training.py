@@ -11,11 +11,12 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, train
+from modeling_hidec.progress import Progress
 from modeling_hidec.training import accelerator, cost, loop, recipes
 from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
-from modeling_hidec.training.language import language_hint
+from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.optimizer import LazyAdamW, clip_gradients
 from modeling_hidec.training.recipes import make_plan
 from modeling_hidec.training.settings import Settings
@@ -47,7 +48,7 @@ def test_end_starts_from_how_often_rows_stop(fit):
     rows = [{"text": "billing", "label": "A" if n % 4 == 0 else "A > B"} for n in range(80)] + [
         {"text": "a", "label": "C"}
     ]
-    model, _ = fit(rows, epochs=0, config={"lexical_tokens": 0})
+    model, _ = fit(rows, epochs=0, config={"lexical_tokens": 0, "uses_prototypes": False})
     assert {a["id"]: a["score"] for a in model.predict(["billing"], top_k=3)[0]}["A"] == pytest.approx(0.25, abs=0.05)
 
 
@@ -117,10 +118,13 @@ def test_what_frozen_layers_save_goes_into_epochs_at_a_higher_rate(given, expect
         (["Das Paket ist nicht da"], ["Toys"], "The texts"),
         (["我的包裹没有到"], ["Toys"], "The texts"),
         (["The parcel is late"], ["Spiele und Puppen"], "The labels"),
+        (["The parcel is late"] * 10, ["Spiele und Puppen"], ""),
     ],
 )
-def test_other_languages_get_a_hint(texts, names, hint):
-    assert language_hint(texts, Taxonomy.from_paths(names))[: len(hint) or None] == hint
+def test_other_languages_get_the_multilingual_encoder(texts, names, hint, capsys):
+    chosen = default_encoder(texts, Taxonomy.from_paths(names), Progress(quiet=False))
+    assert ("multilingual" in chosen) == bool(hint)
+    assert capsys.readouterr().err[: len(hint) or None] == hint
 
 
 @pytest.mark.parametrize(
@@ -153,7 +157,7 @@ def test_training_stops_early_and_keeps_the_best_epoch(fit, monkeypatch):
         return real(corpus, *others)[0] | {"micro_f1": next(scores)}, 0.5
 
     monkeypatch.setattr(loop, "validate", validate)
-    model, record = fit(epochs=9, patience=2)
+    model, record = fit(validation=distinct_rows(30, 1), epochs=9, patience=2)
     assert (record["best_epoch"], len(record["history"])) == (1, 4)
     assert [torch.equal(model.label_embeddings.weight, w) for w in weights] == [False, True, False, False]
 

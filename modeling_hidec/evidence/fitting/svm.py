@@ -87,7 +87,7 @@ class LongTextSvms(Svms):
 def solve(problems: Sequence[Problem]) -> list[Floats]:
     """Each problem's weight per column."""
     solutions = iter(_solve_together([problem for problem in problems if problem.has_both_sides]))
-    result = []
+    result: list[Floats] = []
     for problem in problems:
         if problem.has_both_sides:
             weights = problem.stretches * next(solutions)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
 from constrained_generation.arrays import Bools, Floats, Ints, Tokens, offsets_of
@@ -31,7 +32,7 @@ class Weights(NamedTuple):
     """Part of a lexicon, in any order and before rounding."""
 
     keys: Ints
-    targets: Ints
+    targets: NDArray[np.integer]
     values: Floats
     importance: Floats
     """How much each weight touches the training rows. Pruning drops the least important."""

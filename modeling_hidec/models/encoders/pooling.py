@@ -8,22 +8,33 @@ from torch import Tensor, nn
 ACTIVATIONS = {"Identity": nn.Identity, "Tanh": nn.Tanh, "ReLU": nn.ReLU, "GELU": nn.GELU}
 
 
+class Dense(nn.Module):
+    """Its weights are buffers: they belong to the pretrained encoder, and must not be trained at the head's rate."""
+
+    weight: Tensor
+    bias: Tensor | None
+
+    def __init__(self, in_features: int, out_features: int, bias: bool, activation: str) -> None:
+        super().__init__()
+        self.register_buffer("weight", torch.eye(out_features, in_features))
+        self.register_buffer("bias", torch.zeros(out_features) if bias else None)
+        self.activation = ACTIVATIONS[activation]()
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.activation(nn.functional.linear(x, self.weight, self.bias))
+
+
 class Pooling(nn.Module):
     """
     Args:
-        dense_layers: Each has `in_features`, `out_features`, `bias` and `activation`. A result that is narrower
+        dense_layers: The arguments of each `Dense`. A result that is narrower
             than the states is padded with zeros.
     """
 
     def __init__(self, mode: str, dense_layers: list[dict[str, Any]] | None) -> None:
         super().__init__()
         self.mode = mode
-        self.dense = nn.ModuleList()
-        self.activations = nn.ModuleList()
-        for layer in dense_layers or []:
-            self.dense.append(nn.Linear(layer["in_features"], layer["out_features"], layer["bias"]))
-            self.activations.append(ACTIVATIONS[layer["activation"]]())
-        self.requires_grad_(False)  # The layers belong to the pretrained encoder, and their rate would be the head's.
+        self.dense = nn.Sequential(*(Dense(**layer) for layer in dense_layers or []))
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
         """`[rows, hidden]`, from `[rows, length, hidden]` states and a `[rows, length]` mask of the tokens."""
@@ -35,8 +46,7 @@ class Pooling(nn.Module):
             pooled = torch.einsum("bl,bld->bd", weights.to(states.dtype), states)
         if not self.dense:
             return pooled.float()
-        for dense, activation in zip(self.dense, self.activations, strict=True):
-            pooled = activation(dense(pooled))
+        pooled = self.dense(pooled)
         return nn.functional.pad(pooled, (0, states.shape[2] - pooled.shape[1])).float()
 
     def _weights(self, mask: Tensor) -> Tensor:

@@ -1,0 +1,144 @@
+"""The prototypes and their masses against plain loops, and the fit of wide parents."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+import torch
+from scipy.sparse import csr_matrix
+from support import batch_of, random_model, random_taxonomy, random_texts
+
+from constrained_generation import Taxonomy
+from modeling_hidec.evidence import masses, prototypes
+from modeling_hidec.evidence.fitting import per_parent
+from modeling_hidec.evidence.fitting.prototypes import RowSums, fit_prototypes, with_rows
+from modeling_hidec.evidence.fitting.rivals import similar_groups
+from modeling_hidec.evidence.fitting.svm import Svms, solve
+from modeling_hidec.evidence.fitting.weights import join_weights
+from modeling_hidec.evidence.lexicon import UNIT, Bag
+from modeling_hidec.evidence.prototypes import Prototypes, unit
+from modeling_hidec.progress import Progress
+
+
+def random_prototypes(taxonomy, seed, width=8):
+    random = np.random.default_rng(seed)
+    centre = 0.1 * random.normal(size=width)
+    return Prototypes.from_sums(taxonomy, centre, centre, random.normal(size=(len(taxonomy) + 1, width)))
+
+
+def children_of(taxonomy, node):
+    return taxonomy.children_of(np.array([node]))[1].tolist()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_shares_equal_sums_over_subtrees(seed, monkeypatch):
+    monkeypatch.setattr(masses, "NEAREST", 6)
+    taxonomy = random_taxonomy(seed, graph=seed % 2)
+    table = random_prototypes(taxonomy, seed)
+    texts = unit(np.random.default_rng(seed).normal(size=(3, 8)))
+    found = masses.Masses(table, texts)
+
+    def subtree(node):
+        return {node}.union(*map(subtree, children_of(taxonomy, node)))
+
+    for row, text in enumerate(texts):
+        cosines = unit(table.sums()) @ unit(text - table.text_centre / UNIT)
+        weights = np.exp(masses.SHARPNESS * cosines)
+        floor = np.sort(weights)[-6]
+        above = (weights - floor).clip(min=0)
+        assert found.familiarity[row] == pytest.approx(cosines.max(), abs=1e-4)
+        for node in (~taxonomy.is_leaf).nonzero()[0].tolist():
+            groups = [subtree(child) for child in children_of(taxonomy, node)] + [{node}]
+            expected = np.array([floor + above[list(group)].sum() for group in groups])
+            nodes = np.array([node])
+            shares = found.log_shares(np.array([row]), nodes, *taxonomy.children_of(nodes))
+            np.testing.assert_allclose(shares, np.log(expected / expected.sum()), atol=5e-3)
+
+
+def test_blocks_of_siblings_find_most_of_what_the_whole_product_finds(monkeypatch):
+    taxonomy = Taxonomy.from_paths(
+        [[f"family {family}", f"leaf {leaf}"] for family in range(100) for leaf in range(40)]
+    )
+    random = np.random.default_rng(0)
+    families = random.normal(size=(len(taxonomy) + 1, 32))
+    sums = families[taxonomy.first_parents] + 0.5 * random.normal(size=families.shape)
+    table = Prototypes.from_sums(taxonomy, np.zeros(32), np.zeros(32), sums)
+    texts = unit(sums[taxonomy.is_leaf][::97] + 0.2 * random.normal(size=32))
+    whole = table.nearest(texts, 5)
+    monkeypatch.setattr(prototypes, "MOST_COMPARED", 100)
+    monkeypatch.setattr(prototypes, "NEAREST_BLOCKS", 8)
+    blocked = table.nearest(texts, 5)
+    assert np.isclose(blocked[1].max(1), whole[1].max(1), atol=1e-5).mean() > 0.9
+    np.testing.assert_allclose(blocked[1], np.einsum("td,tnd->tn", texts, table.vectors(blocked[0])), atol=1e-4)
+
+
+def test_a_later_row_moves_only_its_own_label_and_towards_itself():
+    taxonomy = random_taxonomy(0)
+    random = np.random.default_rng(0)
+    by_node = np.zeros((len(taxonomy) + 1, 8), np.float32)
+    counts = np.zeros(len(by_node), np.float32)
+    before = fit_prototypes(
+        taxonomy, unit(random.normal(size=(len(taxonomy), 8))), RowSums(by_node, counts, by_node[0], 0)
+    )
+    by_node[3] = row = unit(random.normal(size=8))
+    counts[3] = 1
+    after = with_rows(before, RowSums(by_node, counts, row, 1))
+    expected = before.sums()
+    expected[3] += before.centred(row)
+    np.testing.assert_allclose(after.sums(), expected, atol=1e-3)
+
+
+def test_an_explanation_has_the_gradient_of_the_masses():
+    taxonomy = random_taxonomy(1)
+    model = random_model(taxonomy, single_path=True, logit_scale=0.0, mass_weight=0.5)
+    model.set_prototypes(random_prototypes(taxonomy, 0, width=32))
+    nodes = taxonomy.is_leaf.nonzero()[0][:2]
+    with torch.no_grad():
+        batch = model.encode(**batch_of(model, random_texts(1, 2)))
+    states = batch.states.clone().requires_grad_()
+    [gradient] = torch.autograd.grad(model.summed_log_scores(batch._replace(states=states), nodes), states)
+    step = 0.01 * gradient / gradient.norm()
+    up, down = (model.summed_log_scores(batch._replace(states=batch.states + move), nodes) for move in (step, -step))
+    assert (up - down).item() == pytest.approx(0.02 * gradient.norm().item(), rel=0.1)
+
+
+def test_problems_solved_together_get_the_weights_that_each_gets_alone():
+    random = np.random.default_rng(0)
+    problems = []
+    for rows, columns in [(20, 6), (9, 12), (30, 4)]:
+        matrix = csr_matrix(np.column_stack([unit(random.random((rows, columns)) ** 4), np.ones(rows)]))
+        svms = Svms(matrix, np.ones(rows), 1.0)
+        problems += [svms.problem(np.arange(rows) % 3 == 0), svms.problem(np.zeros(rows, bool))]
+    for problem, weights in zip(problems, solve(problems), strict=True):
+        np.testing.assert_allclose(weights, solve([problem])[0], atol=0.1)
+
+
+def test_groups_hold_every_row_once_and_keep_like_rows_together():
+    random = np.random.default_rng(0)
+    topics = random.permutation(np.arange(60) % 3)
+    vectors = np.eye(3)[topics].repeat(5, 1) * random.random((60, 15))
+    groups = similar_groups(csr_matrix(unit(vectors)), 20)
+    assert sorted(np.concatenate(groups)) == list(range(60))
+    assert [len(set(topics[group])) for group in groups] == [1, 1, 1]
+
+
+def test_a_wide_parent_is_fitted_in_work_that_follows_its_labels(monkeypatch):
+    monkeypatch.setattr(per_parent, "MOST_RIVALS", 10)
+    work = []
+    monkeypatch.setattr(per_parent, "solve", lambda own: work.extend(len(one.truth) for one in own) or solve(own))
+
+    def fit(labels):
+        taxonomy = Taxonomy.from_paths([f"label {label}" for label in range(labels)])
+        texts = [[label, 300 + label // 5, 400 + shared] for label in range(labels) for shared in range(2)]
+        idf = np.full(500, UNIT)
+        data = per_parent.LexicalData(taxonomy, True, texts, [text[:1] for text in texts], [[499]] * labels)
+        work.clear()
+        lexicon = join_weights(idf, per_parent.fit_per_parent(data, partial(Bag.of, idf=idf), Progress(True)))
+        bag = Bag.of([[label, 300 + label // 5] for label in range(labels)], idf)
+        hits = lexicon.look_up(bag, np.arange(labels), np.full(labels, taxonomy.root))
+        scores = np.zeros((labels, labels + 1))
+        np.add.at(scores, (hits.queries, hits.targets), hits.weights * bag.values[hits.items])
+        assert scores.argmax(1).tolist() == list(range(labels))
+        return sum(work)
+
+    assert fit(300) < 15 * fit(30)

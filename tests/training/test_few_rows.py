@@ -1,0 +1,111 @@
+"""No rows, a few rows and a few corrections."""
+
+import json
+
+import numpy as np
+import pytest
+from support import QUICK, TINY_RATES, distinct_rows, random_texts, ticket_rows, write_rows
+
+from constrained_generation import HidecError, Taxonomy
+from modeling_hidec import evaluate, init, load, train
+from modeling_hidec.cli import main
+from modeling_hidec.training import folds, stages
+from modeling_hidec.training.corpus import Corpus
+from modeling_hidec.training.inputs import Labelled
+
+
+def record_of(folder):
+    return json.loads((folder / "training.json").read_text())
+
+
+def labels_of(model, texts):
+    return [[answer["label"] for answer in answers] for answers in model.predict(texts)]
+
+
+def test_a_leaf_is_found_below_a_heading_that_points_elsewhere(encoder, tmp_path):
+    paths = ["the > my > kites wind", "the > my > refund", "kites > dolls", "kites > voucher"]
+    model = init(Taxonomy.from_paths(paths), tmp_path / "model", encoder=encoder, quiet=True)
+    assert labels_of(model, ["kites wind string", "dolls puppet"]) == [[paths[0]], [paths[2]]]
+
+
+@pytest.mark.parametrize("multi_path", [False, True])
+@pytest.mark.parametrize("options", [{}, {"epochs": 2, **TINY_RATES}])
+def test_small_data_is_calibrated_on_folds_and_fitted_to_all_rows(options, multi_path, encoder, tmp_path, monkeypatch):
+    fitted = []
+    held = []
+    run = stages.Stages.run
+    calibrate = folds.calibrate_folds
+
+    def texts_of(corpus):
+        return {tuple(row) for row in corpus.rows()}
+
+    def recording_run(self, rows, *others):
+        fitted.append(texts_of(rows.corpus))
+        return run(self, rows, *others)
+
+    def recording_calibration(corpora, *others):
+        held.extend(map(texts_of, corpora))
+        return calibrate(corpora, *others)
+
+    monkeypatch.setattr(stages.Stages, "run", recording_run)
+    monkeypatch.setattr(folds, "calibrate_folds", recording_calibration)
+    model = train(distinct_rows(100, 0, multi_path), tmp_path / "model", encoder=encoder, **options, **QUICK)
+
+    *trials, final = fitted
+    assert len(final) == 100 == record_of(tmp_path / "model")["data"]["training_rows"]
+    assert len(trials) == (1 if options else 5)
+    assert all(own | unseen == final and not own & unseen for own, unseen in zip(trials, held, strict=True))
+    assert model.is_calibrated and model.calibration.rows == sum(map(len, held))
+    assert evaluate(tmp_path / "model", ticket_rows(60, 1, multi_path), quiet=True)["micro_f1"] > 80
+    with pytest.raises(HidecError, match="calibrate"):
+        model.predict(["kites"], precision=0.9)
+
+
+def test_small_data_that_can_back_a_promise_spares_only_those_rows(encoder, tmp_path):
+    model = train(distinct_rows(1200), tmp_path / "model", encoder=encoder, recipe="fast", **QUICK)
+    assert record_of(tmp_path / "model")["data"]["training_rows"] == 1160
+    assert model.calibration.evidence["rows"] == 40
+    assert model.predict(["kites wind"], precision=0.8)[0][0]["label"] == "Toys > Kites"
+
+
+def test_corrections_are_learnt_and_leave_the_rest(encoder, tmp_path):
+    before = train(ticket_rows(120), tmp_path / "before", encoder=encoder, **QUICK)
+    corrections = [{"text": text, "label": "Gift cards"} for text in ("puppet please", "my puppet", "about puppet")]
+    after = train(corrections, tmp_path / "after", start_from=tmp_path / "before", **QUICK)
+
+    def gift_score(model):
+        return {answer["id"]: answer["score"] for answer in model.predict(["my puppet"], top_k=7)[0]}["Gift cards"]
+
+    assert gift_score(after) > 2 * gift_score(before)
+    others = [row["text"] for row in ticket_rows(60, 1) if "puppet" not in row["text"]]
+    assert labels_of(after, others) == labels_of(before, others)
+    assert after.calibration.weights == before.calibration.weights and after.calibration.status == "stale"
+
+
+def test_several_files_train_the_model_that_their_rows_do(encoder, tmp_path):
+    rows = ticket_rows(40)
+    files = [str(write_rows(tmp_path / f"{part}.jsonl", rows[20 * part : 20 * part + 20])) for part in range(2)]
+    main(["train", *files, "--output", str(tmp_path / "files"), "--encoder", encoder, "--mixed-precision", "no"])
+    whole = train(rows, tmp_path / "whole", encoder=encoder, **QUICK)
+    assert load(tmp_path / "files").predict(random_texts(0)) == whole.predict(random_texts(0))
+
+
+@pytest.mark.parametrize("model", ["hidec", "flat"])
+def test_training_takes_excerpts_from_beyond_the_first_tokens(model, encoder, tmp_path, monkeypatch):
+    from modeling_hidec.training import recipes
+
+    short = {"max_tokens": 8, "predict_tokens": 16}
+    monkeypatch.setitem(recipes.RECIPES, "full", recipes.replace(recipes.RECIPES["full"], **short))
+    seen = set()
+    batch = Corpus.batch
+
+    def recording_batch(self, rows, with_labels=True, read=None):
+        inputs = batch(self, rows, with_labels, read)
+        if with_labels:
+            seen.update(np.unique(inputs["input_ids"]).tolist())
+        return inputs
+
+    monkeypatch.setattr(Corpus, "batch", recording_batch)
+    rows = [{"text": "the " * 18 + "puppet " * 12, "label": label} for label in ("A", "B")] * 8
+    trained = train(rows, tmp_path / "model", encoder=encoder, model=model, recipe="full", epochs=2, **QUICK)
+    assert Corpus(trained, Labelled(["puppet"], [])).row(0)[1] in seen
