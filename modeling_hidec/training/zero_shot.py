@@ -26,7 +26,7 @@ from modeling_hidec.training.prototype_fit import embed_labels, sum_rows, warm_s
 from modeling_hidec.training.recipes import EVIDENCE
 from modeling_hidec.training.workspace import Workspace
 
-END_BIAS = -20.0
+END_BIAS = -10.0
 """Names cannot tell how often texts stop at an inner node. With this, only a text that names such a node does."""
 
 

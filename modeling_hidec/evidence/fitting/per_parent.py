@@ -22,7 +22,6 @@ MULTI_PATH_COST = 1.0
 LEAST_WEIGHT = 0.02
 MOST_TOKENS_AT_ONCE = 10_000_000
 """A parent with more tokens below it is fitted to a sample of its rows, which bounds the memory."""
-LEAST_NAME_LENGTH = 0.2
 LONG_TOKENS = 32
 """Data in which most texts have this many gets `LongTextSvms`."""
 MOST_RIVALS = 128
@@ -166,7 +165,7 @@ def _name_norm(name_lengths: Ints, text_lengths: Ints) -> float:
     if not len(text_lengths):
         return 1.0
     share = np.median(name_lengths) / np.median(text_lengths)
-    return float(np.clip(np.sqrt(share), LEAST_NAME_LENGTH, 1))
+    return min(1.0, float(np.sqrt(share)))
 
 
 def _sample(rows: Ints, lengths: Ints) -> Ints:
