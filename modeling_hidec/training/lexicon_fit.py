@@ -51,7 +51,9 @@ def add_lexicon(
     idf = earlier.lexicon.idf if earlier else _idf(model, data)
     bag_of = partial(Bag.of, idf=idf, fading=model.config.lexical_fading)
     linear = most_important(fit_per_parent(data, bag_of, progress), MOST_WEIGHTS)
-    regression = fit_regression(data.texts, data.labels, bag_of, progress)
+    # For single paths the prototypes do the regression's work, but a correction needs it to outweigh many rows.
+    regresses = earlier is not None or not (data.single_path and model.config.uses_prototypes)
+    regression = fit_regression(data.texts if regresses else [], data.labels, bag_of, progress)
     rows = len(corpus)
     if earlier:
         rows += earlier.rows

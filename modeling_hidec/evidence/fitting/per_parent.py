@@ -154,9 +154,10 @@ def _contests(
     belongs = csr_matrix((np.ones(len(rows)), (owners, rows)), (len(children), len(texts)))[:, sample]
     words = matrix_of([texts[row] for row in sample], bag_of).rows[:, :-1]
     random = np.random.default_rng(0)
+    count = len(all_rows) * MOST_RIVALS // len(children)  # As many random rows as a full group has of its own.
     for group in similar_groups(normalize(belongs @ words), MOST_RIVALS):
         own = np.unique(members.of_each(children[group])[1])
-        others = random.choice(all_rows, min(len(all_rows), 2 * len(own)), replace=False)
+        others = random.choice(all_rows, count, replace=False)
         yield _sample(np.union1d(own, others), lengths), children[group].tolist()
 
 
