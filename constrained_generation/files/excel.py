@@ -4,14 +4,15 @@ import datetime
 import io
 import re
 import zipfile
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from functools import partial
+from functools import cache, partial
 from itertools import islice
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
-from constrained_generation.files.grid import TITLE_ROWS, IsKnown, Row, count_known, is_empty
+from constrained_generation.files.grid import TITLE_ROWS, FaultyCell, IsKnown, Row, count_known, is_empty
 from constrained_generation.files.limits import MAX_BYTES, check_limit
 from constrained_generation.files.messages import quoted, warn
 from constrained_generation.files.text import File
@@ -21,9 +22,19 @@ _XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
 _FIXED_DIGITS = re.compile(r"0+(?:\.(?P<decimals>0+))?")
 """A number format such as `00` or `0.00`."""
 _FOOTNOTE_MARK = re.compile(r"\s*([A-Z]{1,2}|[*†‡]+|\(\w\)|\d\))\s*")
+_MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
+_FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
 
 Sheets = dict[str, Callable[[], Iterable[list[str]]]]
 """For each sheet's name, a function that reads its rows from the top."""
+
+
+class _Merge(NamedTuple):
+    """The left column of a range of merged cells. All are counted from 0."""
+
+    column: int
+    first_row: int
+    last_row: int
 
 
 def is_workbook(file: File) -> bool:
@@ -88,28 +99,96 @@ def _xlsx_sheets(stream: BinaryIO) -> Sheets:
         unpacked_size = sum(member.file_size for member in archive.infolist())
     check_limit(unpacked_size, MAX_BYTES, "its unpacked size in bytes")
 
-    def read(sheet: Any) -> Iterator[list[str]]:
-        sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
-        for row in sheet.iter_rows():
-            yield [_shown(cell.value, cell.number_format) for cell in row]
+    @cache
+    def open_book(data_only: bool) -> Any:
+        return openpyxl.load_workbook(stream, read_only=True, data_only=data_only, rich_text=True)
 
-    book = openpyxl.load_workbook(stream, read_only=True, data_only=True, rich_text=True)
-    return {sheet.title: partial(read, sheet) for sheet in book.worksheets}
+    def cells(title: str, data_only: bool) -> Iterator[Any]:
+        sheet = open_book(data_only)[title]
+        sheet.reset_dimensions()  # Some programs record a wrong size, which would cut rows off.
+        return sheet.iter_rows()
+
+    def read(sheet: Any) -> Iterator[list[str]]:
+        has_formulas, merges = _scan_sheet(openpyxl, sheet)
+        values = cells(sheet.title, data_only=True)
+        if has_formulas:  # Only a second reading tells a formula without a result from an empty cell.
+            pairs = zip(values, cells(sheet.title, data_only=False), strict=True)
+        else:
+            pairs = ((row, row) for row in values)
+        rows = ([_xlsx_cell(*pair) for pair in zip(*row_pair, strict=True)] for row_pair in pairs)
+        return _with_merges_filled(rows, merges)
+
+    return {sheet.title: partial(read, sheet) for sheet in open_book(True).worksheets}
+
+
+def _scan_sheet(openpyxl: Any, sheet: Any) -> tuple[bool, list[_Merge]]:
+    """(Whether the sheet has formulas, its merged cells). openpyxl tells neither of a sheet that it streams."""
+    with sheet._get_source() as source:
+        xml = source.read()
+    merges = []
+    for cell_range in _MERGED_RANGE.findall(xml):
+        column, first_row, _, last_row = openpyxl.utils.range_boundaries(cell_range.decode())
+        merges.append(_Merge(column - 1, first_row - 1, last_row - 1))
+    return bool(_FORMULA.search(xml)), merges
+
+
+def _xlsx_cell(cell: Any, written: Any) -> str:
+    """`cell` holds the saved result, and `written` what was typed."""
+    if cell.data_type == "e":
+        return FaultyCell(cell.value, f"the cell {cell.coordinate} holds the error {cell.value}. Correct it.")
+    if written.data_type == "f" and cell.value is None and cell.data_type != "str":
+        return FaultyCell(
+            getattr(written.value, "text", written.value),  # An array formula is an object.
+            f"the cell {written.coordinate} holds a formula that was never computed. "
+            "Open the workbook in Excel or LibreOffice, and save it.",
+        )
+    text = _shown(cell.value, cell.number_format)
+    if "_x" in text:  # Excel writes a carriage return as `_x000D_`.
+        from openpyxl.utils.escape import unescape
+
+        return unescape(text).replace("\r\n", "\n")
+    return text
 
 
 def _xls_sheets(stream: BinaryIO) -> Sheets:
     xlrd = import_extra("xlrd", "excel")
     book = xlrd.open_workbook(file_contents=stream.read(), formatting_info=True, logfile=io.StringIO())
 
-    def number_format(cell: Any) -> str:
+    def text_of(sheet: Any, row: int, column: int) -> str:
+        cell = sheet.cell(row, column)
+        if cell.ctype == xlrd.XL_CELL_ERROR:
+            error = xlrd.error_text_from_code[cell.value]
+            return FaultyCell(error, f"the cell {xlrd.cellname(row, column)} holds the error {error}. Correct it.")
         style = book.xf_list[cell.xf_index]
-        return book.format_map[style.format_key].format_str
+        return _shown(cell.value, book.format_map[style.format_key].format_str)
 
     def read(sheet: Any) -> Iterator[list[str]]:
-        for row in sheet.get_rows():
-            yield [_shown(cell.value, number_format(cell)) for cell in row]
+        merges = [_Merge(column, first_row, end_row - 1) for first_row, end_row, column, _ in sheet.merged_cells]
+        rows = ([text_of(sheet, row, column) for column in range(sheet.ncols)] for row in range(sheet.nrows))
+        return _with_merges_filled(rows, merges)
 
     return {sheet.name: partial(read, sheet) for sheet in book.sheets()}
+
+
+def _with_merges_filled(rows: Iterable[list[str]], merges: Iterable[_Merge]) -> Iterator[list[str]]:
+    """A merged cell's text goes into each row that it spans, unless that row is otherwise empty.
+
+    It is not repeated sideways, where it would turn a title into a header, or one level into two.
+    """
+    starting_at = defaultdict(list)
+    for merge in merges:
+        starting_at[merge.first_row].append(merge)
+    spanning: dict[_Merge, str] = {}
+    for row, cells in enumerate(rows):
+        spanning = {merge: text for merge, text in spanning.items() if merge.last_row >= row}
+        if spanning and not is_empty(cells):
+            for merge, text in spanning.items():
+                cells += [""] * (merge.column + 1 - len(cells))
+                cells[merge.column] = text
+        for merge in starting_at.get(row, ()):
+            if merge.column < len(cells):
+                spanning[merge] = cells[merge.column]
+        yield cells
 
 
 def _shown(value: Any, number_format: str | None) -> str:

@@ -18,6 +18,8 @@ SAMPLE_ROWS = 200
 """A table's form is judged from this many rows."""
 TITLE_ROWS = 30
 """The header is sought within this many rows."""
+_SINGLE_TITLE_ROWS = 4
+"""In a table of one column it is sought within this many, since a text further down may read like a column's name."""
 
 
 class Grid(NamedTuple):
@@ -27,6 +29,24 @@ class Grid(NamedTuple):
     """The rows below the header."""
     has_title: bool
     """Whether rows above the header were dropped."""
+
+
+class FaultyCell(str):
+    """A sheet's cell that holds an error or a formula without a result. It is refused only if it is used."""
+
+    fault: str
+    """Says where the cell is, and what to do."""
+
+    def __new__(cls, text: str, fault: str = "") -> "FaultyCell":
+        cell = super().__new__(cls, text)
+        cell.fault = fault
+        return cell
+
+
+def refuse_faulty(cells: Iterable[object]) -> None:
+    for cell in cells:
+        if isinstance(cell, FaultyCell):
+            raise HidecError(cell.fault)
 
 
 def is_empty(cells: Sequence[str]) -> bool:
@@ -48,9 +68,15 @@ def header_position(rows: Sequence[Row], is_known: IsKnown) -> int:
     frequency = Counter(filled)
     usual = max(frequency, key=lambda count: (frequency[count], count))
 
+    if usual == 1 and max(filled[1:], default=1) == 1 and max(known) < 2:
+        return _single_header_position(known)
+
     best = 0
     for index in range(len(known)):
-        if filled[index] >= usual or known[index] > 1:
+        _, cells = rows[index]
+        # pandas and R leave the column of row numbers unnamed.
+        lacks_only_first = filled[index] == usual - 1 and not cells[0].strip() and (filled[index] > 1 or known[index])
+        if filled[index] >= usual or known[index] > 1 or lacks_only_first:
             best = index
             break
     for index in range(best + 1, len(known)):
@@ -63,11 +89,29 @@ def header_position(rows: Sequence[Row], is_known: IsKnown) -> int:
     return best
 
 
-def split_header(rows: Iterator[Row], is_known: IsKnown, file_name: str, unit: str) -> Grid:
+def _single_header_position(known: Sequence[int]) -> int:
+    """In a table of one column a title is as wide as the header, so only a known name near the top tells them apart."""
+    for index, count in enumerate(known[:_SINGLE_TITLE_ROWS]):
+        if count:
+            return index
+    return 0
+
+
+def split_header(
+    rows: Iterator[Row],
+    is_known: IsKnown,
+    file_name: str,
+    unit: str,
+    given_header: str | None = None,
+) -> Grid:
     """Separate the header from the rows below it. `unit` is what messages call a row.
 
     Empty rows play no part in the search for the header. Those below it are passed on.
+    `given_header` names the columns of a table that has no header, with commas between them.
     """
+    if given_header:
+        columns = _distinct_names([clean(name) for name in given_header.split(",")])
+        return Grid(columns, _cut_to_width(rows, len(columns), unit), has_title=False)
     rows = dropwhile(_is_empty_row, rows)
     sample = list(islice(rows, SAMPLE_ROWS))
     if not sample:
@@ -81,7 +125,11 @@ def split_header(rows: Iterator[Row], is_known: IsKnown, file_name: str, unit: s
         warn(f"{file_name}: the header is {unit} {header_number}. What stands above it is taken as a title.")
 
     below = sample[position + 1 :]
-    names = _without_unused_end([clean(cell) for cell in header_cells], below)
+    names = [clean(cell) for cell in header_cells]
+    if unit == "row":  # A sheet does not store the empty cells at the end of a row.
+        width = max(len(cells) for _, cells in sample[position:])
+        names += [""] * (width - len(names))
+    names = _without_unused_end(names, below)
     if not names:
         raise HidecError(f"{unit} {header_number}: the header has no names. Name each column.")
     columns = _distinct_names(names)

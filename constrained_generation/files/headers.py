@@ -15,6 +15,9 @@ _LEVEL_WORDS = {
     *["level", "lvl", "lv", "l", "cat", "category", "tier"],
     *["ebene", "stufe", "kategorie", "niveau", "nivel"],
 }
+_ID_WORDS = {"id", "code", "uri", "iri", "url"}
+_NO_LEVELS = {"title", "headline", "text", "total"}
+"""A subtitle or a subtotal is no level."""
 _LONGEST_NAME = 60
 _MOST_LISTED = 20
 """Columns that an error lists."""
@@ -81,9 +84,25 @@ def level_groups(columns: Sequence[str]) -> list[list[str]]:
     return sorted(groups, key=lambda group: (holds_ids(group[0]), -len(group)))
 
 
+def sub_groups(columns: Sequence[str]) -> list[list[str]]:
+    """Each run of columns such as `Product`, `Sub-product` and `Sub-sub-product`, whatever the noun."""
+    by_key = {key_of(column): column for column in reversed(columns)}
+    groups = []
+    for column in columns:
+        key = key_of(column)
+        is_below_another = key.startswith("sub") and key.removeprefix("sub") in by_key
+        if not key or is_below_another or key in _NO_LEVELS:
+            continue
+        group = [column]
+        while (key := "sub" + key) in by_key:
+            group.append(by_key[key])
+        if len(group) > 1:
+            groups.append(group)
+    return groups
+
+
 def holds_ids(column: str) -> bool:
-    words = words_of(column)
-    return "id" in words or "code" in words
+    return not _ID_WORDS.isdisjoint(words_of(column))
 
 
 def find_columns(wanted: str | Sequence[str], columns: Sequence[str], flag: str) -> list[str]:

@@ -10,15 +10,16 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, filterfalse
 from typing import Any, BinaryIO, TextIO
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.encoding import CHUNK, detect_encoding
 from constrained_generation.files.limits import MAX_BYTES, MAX_CELL, check_limit
-from constrained_generation.files.messages import naming
+from constrained_generation.files.messages import naming, warn
 
 STANDARD_INPUT = "-"
+CHUNK = 2**16
+"""Bytes that are read at once. A file's first chunk is its head."""
 
 _GZIP_SIGNATURE = b"\x1f\x8b"
 _SPECIAL_SPACES = {
@@ -65,7 +66,7 @@ class File:
 
     def text(self, encoding: str | None = None) -> TextIO:
         """The decoded text. Line ends are kept, as the `csv` module needs."""
-        encoding = encoding or detect_encoding(self.head, self.stream, self.name)
+        encoding = encoding or self._detect_encoding()
         try:
             if codecs.lookup(encoding).name == "utf-8" and self.head.startswith(codecs.BOM_UTF8):
                 encoding = "utf-8-sig"
@@ -73,6 +74,29 @@ class File:
         except LookupError as error:
             raise HidecError(f"there is no encoding {encoding!r}. Give --encoding one such as cp1252.") from error
         return self.exit_stack.enter_context(text)
+
+    def _detect_encoding(self) -> str:
+        import chardet
+
+        sample = self._telling_bytes()
+        era = chardet.EncodingEra.MODERN_WEB
+        found = chardet.detect(sample, encoding_era=era, prefer_superset=False, compat_names=False)["encoding"]
+        if found is None:
+            raise HidecError("this is not text, or not in a known encoding. If it is text, give --encoding.")
+        if found == "ascii":
+            return "utf-8"
+        if not found.startswith("utf"):
+            warn(f"{self.name} is not UTF-8, and was read as {found}. If its letters look wrong, give --encoding.")
+        return found
+
+    def _telling_bytes(self) -> bytes:
+        """The head, and if that is all ASCII, the first chunk that is not. A pipe can be read only once."""
+        if not self.head.isascii() or not self.stream.seekable():
+            return self.head
+        chunks = iter(lambda: self.stream.read(CHUNK), b"")
+        later_chunk = next(filterfalse(bytes.isascii, chunks), b"")
+        self.stream.seek(0)
+        return self.head + later_chunk
 
 
 @contextmanager

@@ -1,20 +1,25 @@
 """The parents that codes imply.
 
-`1.2` stands above `1.2.3`, `11` above `111`, `1100` above `1110`, and the range `31-33` above `321`.
+`1.2` stands above `1.2.3`, `11` above `111`, `1100` above `1110`, `10Axx` above `10A05`, and the range
+`31-33` above `321`.
 """
 
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
+from itertools import islice
 from typing import NamedTuple
 
+from constrained_generation.files.markup import is_uri
 from constrained_generation.files.messages import quoted, warn
 
 _RANGE = re.compile(r"(?P<first>[A-Z]?\d[\dA-Z]*) ?[-–] ?(?P<last>[A-Z]?\d[\dA-Z]*)")
 _PUNCTUATION = re.compile(r"[.\-_/:]")
 _LONG_LAST_PART = re.compile(r"(?P<stem>.*[.\-_/:])(?P<digits>\d{2,9})")
 """A code such as `1.12`, whose last part has several digits."""
+_WILDCARD = re.compile(r"(?P<stem>[A-Z]?\d\w{0,20}?)[-.]?[xX]{2,}")
 _LONGEST_CODE = 2000
+_SAMPLE_CODES = 20
 
 
 class _Range(NamedTuple):
@@ -30,6 +35,12 @@ def parents_by_code(codes: Collection[str], rule: str | None) -> dict[str, str]:
         rule: "dots" puts `1.12` below `1`, "prefix" puts it below `1.1`, and "flat" gives no
             parents. None detects the rule.
     """
+    if rule is None and any(map(is_uri, islice(codes, _SAMPLE_CODES))):
+        return {}  # How a URI begins says nothing about its place.
+    if rule != "flat":
+        parents = _parents_by_wildcard(codes)
+        if len(parents) * 2 > len(codes):
+            return parents
     ranges = _find_ranges(codes)
     plain_codes = [code for code in codes if code not in ranges and len(code) < _LONGEST_CODE]
     rule = rule or _detect_rule(plain_codes, codes)
@@ -47,6 +58,20 @@ def parents_by_code(codes: Collection[str], rule: str | None) -> dict[str, str]:
     orphans = [code for code in without_parent(plain_codes) if "." in code.rstrip(".")]
     if parents and orphans:
         warn(f"The taxonomy has no parent for the codes {quoted(orphans)}, so they are at the top level.")
+    return parents
+
+
+def _parents_by_wildcard(codes: Collection[str]) -> dict[str, str]:
+    """Each code's parent is the narrowest code with wildcards that it fits: `10-XX` > `10Axx` > `10A05`."""
+    stems = {code: match["stem"] for code in codes if code[-1] in "xX" and (match := _WILDCARD.fullmatch(code))}
+    if not stems:
+        return {}
+    code_by_stem = {stem: code for code, stem in stems.items()}
+    parents = {}
+    for code in codes:
+        own_part = stems.get(code, code)[:_LONGEST_CODE]
+        if stem := next(filter(code_by_stem.__contains__, _prefixes(own_part)), None):
+            parents[code] = code_by_stem[stem]
     return parents
 
 

@@ -4,14 +4,17 @@ import re
 from collections.abc import Sequence
 
 from constrained_generation.files.grid import IsKnown, Row, count_known, header_position
-from constrained_generation.files.headers import key_of
+from constrained_generation.files.headers import key_of, sub_groups, words_of
+from constrained_generation.files.xml_documents import is_xml
 from constrained_generation.labels.path_text import SEPARATOR
+from constrained_generation.readers import annif
 from constrained_generation.readers.lines import indentation, is_comment
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.outline import BULLET, NUMBERED, is_subheading
-from constrained_generation.readers.rdf import XML_START
+from constrained_generation.readers.rdf import RDF_NAMESPACE
 from constrained_generation.readers.roles import is_plain_column_name
 from constrained_generation.readers.separators import detect_separator
+from constrained_generation.readers.staircase import find_staircase, is_code
 
 _JSON_START = re.compile(r'\s*(\{\s*("|\}|$)|\[\s*([\[{"\]]|$))')
 _TURTLE_START = re.compile(
@@ -31,14 +34,19 @@ _SINGLE_COLUMN_HEADERS = {
 
 
 def detect_syntax(head: str, file_name: str) -> str | None:
-    """One of "json", "skos", "obo" and "yaml", or None for plain text. `head` is the file's start."""
+    """One of "json", "skos" (any RDF), "xml", "obo" and "yaml", or None for plain text. `head` is the file's start."""
     lines = [line for line in head.split("\n") if line.strip() and not is_comment(line.lstrip())]
     if not lines:
         return None
     if _is_json(lines):
         return "json"
-    if _TURTLE_START.match(lines[0]) or XML_START.match(head):
+    if annif.is_vocabulary([line.rstrip().split("\t") for line in lines]):
+        return None
+    if _TURTLE_START.match(lines[0]):
         return "skos"
+    if is_xml(head):
+        is_owl_xml = "<Ontology" in head and "<rdf:RDF" not in head
+        return "skos" if RDF_NAMESPACE in head and not is_owl_xml else "xml"
     if lines[0].startswith("format-version:") or any(line.strip() == "[Term]" for line in lines):
         return "obo"
     if _is_yaml(lines, head, file_name):
@@ -72,6 +80,8 @@ def _is_yaml(lines: Sequence[str], head: str, file_name: str) -> bool:
 
 def expects_header(sample: Sequence[Row], is_known: IsKnown, options: TaxonomyOptions) -> bool:
     """Whether the table that starts with `sample` has a header, by the options or by its content."""
+    if options.header:
+        return True
     if options.form is not None:
         return options.form == "table"
     return bool(options.columns) or _has_header(sample, is_known)
@@ -86,17 +96,26 @@ def _has_header(sample: Sequence[Row], is_known: IsKnown) -> bool:
     other_cells = {cell.strip() for cells in rows for cell in cells}
     if len(names) == 1:
         [name] = names
-        is_alone_on_top = position == 0 and len(header) == 1
+        # Below a title it must be set apart, or be followed by paths: a flat list may have a node `Name`.
+        is_set_apart = position == 0 or sample[position][0] > sample[position - 1][0] + 1
+        is_on_top = is_set_apart or any(SEPARATOR in cell for cell in other_cells)
         has_children = any(cell.startswith(name + SEPARATOR) for cell in other_cells)
-        return is_alone_on_top and key_of(name) in _SINGLE_COLUMN_HEADERS and not has_children
+        return is_on_top and len(header) == 1 and key_of(name) in _SINGLE_COLUMN_HEADERS and not has_children
 
     unique_names = [name for name in names if name not in other_cells]
     plain_count = count_known(unique_names, is_plain_column_name)
-    if plain_count > 1:
+    if plain_count > 1 or _has_sub_columns(unique_names):
+        return True
+    if not any(map(is_code, names)) and find_staircase(rows[position:]):
         return True
     if plain_count == 0 or len(unique_names) < len(names):
         return False
     return position == 0 or count_known(unique_names, is_known) > 1
+
+
+def _has_sub_columns(names: Sequence[str]) -> bool:
+    """`Sector` and `Sub-sector` are columns, but `Culture` and `Subculture` may be an edge."""
+    return any(words_of(group[1])[0] == "sub" for group in sub_groups(names))
 
 
 def detect_layout(sample: Sequence[str], delimiter: str, file_name: str) -> str:

@@ -4,15 +4,18 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.grid import Row
+from constrained_generation.files.grid import Row, refuse_faulty
 from constrained_generation.files.messages import EMPTY_FILE, quoted, warn
 from constrained_generation.files.text import clean
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers import annif
 from constrained_generation.readers.edges import read_edges
 from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.staircase import find_staircase
 from constrained_generation.readers.table import read_table
 
 _CODE = re.compile(r"\D{0,3}\d[\w.\-–]*")
@@ -25,6 +28,7 @@ Cells = list[str]
 
 def read_headerless(rows: Sequence[Row], unit: str, options: TaxonomyOptions) -> Taxonomy:
     """Read the rows as edges, or as a table with the header that their content suggests."""
+    refuse_faulty(chain.from_iterable(cells for _, cells in rows))
     table = [_trimmed(cells) for _, cells in rows]
     filled = [cells for cells in table if cells]
     if not filled:
@@ -71,6 +75,10 @@ def _infer_header(table: list[Cells], form: str | None) -> list[str] | None:
     width = max(map(len, table))
     if width == 1:
         return ["path"]
+    if annif.is_vocabulary(table[:_SAMPLE_ROWS]):
+        return list(annif.HEADER[:width])
+    if form is None and find_staircase(table[:_SAMPLE_ROWS]):
+        return [f"(column {position})" for position in range(1, width + 1)]
     first_cells = {cells[0] for cells in table}
     first_cells_differ = len(first_cells) == len(table)
     # Among edges, some child starts a row of its own.
@@ -98,8 +106,8 @@ def _infer_header(table: list[Cells], form: str | None) -> list[str] | None:
             return _level_names(width)
     elif _are_records(table):
         raise HidecError(
-            "the table has no header that says what its columns hold. Add one, such as id, parent, "
-            "name, or give --form edges (a parent, then its children) "
+            "the table has no header that says what its columns hold. Name them, as in "
+            "--header id,parent,name, or give --form edges (a parent, then its children) "
             "or --form levels (one column per level)."
         )
     return None

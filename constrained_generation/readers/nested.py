@@ -4,9 +4,12 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import key_of, level_groups
+from constrained_generation.files.messages import quoted, warn
 from constrained_generation.files.text import clean
 from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers import label_studio
 from constrained_generation.readers.edges import read_edges
+from constrained_generation.readers.key_meanings import KeyMeanings
 from constrained_generation.readers.nested_tree import read_tree
 from constrained_generation.readers.nodes import Nodes
 from constrained_generation.readers.options import TaxonomyOptions
@@ -14,6 +17,7 @@ from constrained_generation.readers.records import (
     NODE_LIST_KEYS,
     Record,
     as_cell,
+    as_list,
     children_keys,
     field_of,
     has_text_field,
@@ -29,7 +33,12 @@ _METADATA_KEYS = {"version", "meta", "metadata", "schema", "language", "license"
 def read_nested(value: Any, options: TaxonomyOptions) -> Taxonomy:
     if isinstance(value, dict) and "@context" in value:
         raise HidecError("JSON-LD is not read. Export the vocabulary as Turtle or RDF/XML.")
+    if options.keys == "names":
+        return read_tree(value, options)
+    if label_studio.is_item_list(value):
+        return label_studio.read_items(value["items"])
     while isinstance(value, dict) and (key := _wrapper_key(value)) is not None:
+        _warn_of_wrapper(value, key)
         value = value[key]
     if not isinstance(value, list | dict) or not value:
         raise HidecError("it holds no list or mapping of nodes. Check that the file is whole, or give --form.")
@@ -54,20 +63,34 @@ def _wrapper_key(mapping: dict[str, Any]) -> str | None:
     return None
 
 
+def _warn_of_wrapper(wrapper: dict[str, Any], key: str) -> None:
+    """A key above records is plainly no node. One above names may be."""
+    left_out = [other for other in wrapper if other != key]
+    if not any(map(is_record, as_list(wrapper[key]))):
+        left_out.insert(0, key)
+    if left_out:
+        warn(
+            f"The taxonomy is read from inside {key!r}, and these keys are left out: {quoted(left_out, 20)}. "
+            "If they are nodes, give --keys names."
+        )
+
+
 def _read_mapping(mapping: dict[str, Any], options: TaxonomyOptions) -> Taxonomy:
-    if is_record(mapping):
-        return read_tree(mapping, options.language)
-    if _maps_ids_to_records(mapping):
+    keys = KeyMeanings(options.keys)
+    if keys.is_record(mapping):
+        return read_tree(mapping, options)
+    if _maps_ids_to_records(mapping, keys):
         records = [_with_id(record, key) for key, record in mapping.items()]
         return _read_list(records, options)
     if edges := _edges(mapping):
         return read_edges(edges)
-    return read_tree(mapping, options.language)
+    return read_tree(mapping, options)
 
 
-def _maps_ids_to_records(mapping: dict[str, Any]) -> bool:
+def _maps_ids_to_records(mapping: dict[str, Any], keys: KeyMeanings) -> bool:
     values = mapping.values()
-    return all(map(is_record, values)) and any(field_of(record, "name") for record in values)
+    keys.compare(values)
+    return all(map(keys.is_record, values)) and any(field_of(record, "name") for record in values)
 
 
 def _with_id(record: Record, id_: str) -> Record:
@@ -104,7 +127,7 @@ def _read_list(items: list[Any], options: TaxonomyOptions) -> Taxonomy:
         return _read_lists_of_names([list(map(clean, item)) for item in items])
     if all(_is_flat_record(item, options) for item in items):
         return _read_flat_records(items, options)
-    return read_tree(items, options.language)
+    return read_tree(items, options)
 
 
 def _read_lists_of_names(lists: list[list[str]]) -> Taxonomy:

@@ -9,17 +9,20 @@ from constrained_generation.files.messages import naming, quoted, warn
 from constrained_generation.files.text import clean
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.cells import means_no_parent, split_items
+from constrained_generation.readers.key_meanings import KeyMeanings
 from constrained_generation.readers.nodes import TOP, Nodes
+from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.records import (
     Record,
     as_cell,
     as_list,
     children_keys,
     field_of,
-    has_text_field,
     is_record,
     keys_with_role,
 )
+
+_ROLES = ("id", "code", "name", "description", "synonyms", "parent")
 
 _Entry = tuple[str | None, Any]
 """One node as it is written: (its key, what the key holds), or (None, a name or a record)."""
@@ -39,13 +42,15 @@ class _Reference(NamedTuple):
     text: str
 
 
-def read_tree(value: Any, language: str | None) -> Taxonomy:
-    return _TreeReader(language).read(value)
+def read_tree(value: Any, options: TaxonomyOptions) -> Taxonomy:
+    return _TreeReader(options).read(value)
 
 
 class _TreeReader:
-    def __init__(self, language: str | None) -> None:
-        self._language = language
+    def __init__(self, options: TaxonomyOptions) -> None:
+        self._language = options.language
+        self._keys = KeyMeanings(options.keys)
+        self._unused_keys: dict[str, None] = {}
         self._nodes = Nodes()
         self._nodes_with_ids: set[int] = set()
         self._listed_children: list[_Reference] = []
@@ -54,11 +59,16 @@ class _TreeReader:
     def read(self, value: Any) -> Taxonomy:
         self._walk(value)
         self._link_references()
+        if self._unused_keys:
+            warn(
+                f"These keys are left out of the taxonomy: {quoted(self._unused_keys, 20)}. "
+                "If they are nodes, give --keys names."
+            )
         return self._nodes.build(drop_root=True)
 
     def _walk(self, value: Any) -> None:
         """Depth first, with a stack in place of recursion."""
-        stack = [_Branch(TOP, _entries(value))]
+        stack = [_Branch(TOP, self._entries(value))]
         while stack:
             check_limit(len(stack), MAX_NESTING, "the depth of nesting")
             parent, entries = stack[-1]
@@ -68,6 +78,19 @@ class _TreeReader:
                     stack.pop()
                 elif branch := self._add_entry(parent, entry):
                     stack.append(branch)
+
+    def _entries(self, value: Any) -> Iterator[_Entry]:
+        """The nodes directly inside `value`."""
+        items = as_list(value)
+        self._keys.compare(items)
+        for item in items:
+            if isinstance(item, str) or self._keys.is_record(item):
+                yield None, item
+            elif isinstance(item, dict):
+                self._keys.compare(item.values())
+                yield from item.items()
+            elif item is not None:
+                raise HidecError(f"expected a name or a record, but found {item!r:.60}. Write it as a name, in quotes.")
 
     def _place(self, parent: int) -> str:
         if parent == TOP:
@@ -83,22 +106,26 @@ class _TreeReader:
             else:
                 self._nodes.child(parent, clean(value))
             return None
-        if key is None or _describes_node(value):
+        if key is None or self._keys.describes_key(value):
             return self._add_record(parent, clean(key or ""), value)
         node = self._nodes.child(parent, clean(key))
         if isinstance(value, str):
             self._nodes.describe(node, description=clean(value))
             return None
-        return _Branch(node, _entries(value))
+        return _Branch(node, self._entries(value))
 
     def _add_record(self, parent: int, key: str, record: Record) -> _Branch:
         """The `key` above a record, if any, is its name. If the record has a name, it is its id."""
         children = []
-        for children_key in children_keys(record):
+        used_keys = children_keys(record)
+        for children_key in used_keys:
             children += as_list(record[children_key])
+        for role in _ROLES:
+            used_keys += [key for key in keys_with_role(record, role) if record[key] is not None][:1]
+        self._unused_keys.update(dict.fromkeys(key for key in record if key not in used_keys and record[key]))
         own_id = as_cell(field_of(record, "id") or field_of(record, "code"), self._language)
         if not own_id and children and all(map(_names_its_parent, children)):
-            return _Branch(parent, _entries(children))  # The record only groups others, and is no node.
+            return _Branch(parent, self._entries(children))  # The record only groups others, and is no node.
 
         id_ = own_id
         name = self._cell(record, "name")
@@ -122,7 +149,7 @@ class _TreeReader:
         )
         for parent_id in split_items(self._cell(record, "parent")):
             self._named_parents.append(_Reference(node, parent_id))
-        return _Branch(node, _entries(children))
+        return _Branch(node, self._entries(children))
 
     def _cell(self, record: Record, role: str) -> str:
         return as_cell(field_of(record, role), self._language)
@@ -163,29 +190,6 @@ class _TreeReader:
                 f"The nodes {quoted(with_second_parent)} are children of one node, "
                 "but name another as their parent. Both are kept."
             )
-
-
-def _entries(value: Any) -> Iterator[_Entry]:
-    """The nodes directly inside `value`."""
-    for item in as_list(value):
-        if isinstance(item, str) or is_record(item):
-            yield None, item
-        elif isinstance(item, dict):
-            yield from item.items()
-        elif item is not None:
-            raise HidecError(f"expected a name or a record, but found {item!r:.60}. Write it as a name, in quotes.")
-
-
-def _describes_node(value: Any) -> bool:
-    """Whether a key's value is that node's record, rather than its children.
-
-    `Shoes: {description: ..., children: [...]}` describes Shoes, but `Shoes: {Boots: []}` does not.
-    """
-    if not isinstance(value, dict):
-        return False
-    if has_text_field(value, "description", "id", "code", "name"):
-        return True
-    return any(key in value for key in ("children", "subcategories", "synonyms"))
 
 
 def _names_its_parent(value: Any) -> bool:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from constrained_generation.files.delimited import Dialect, detect_dialect
-from constrained_generation.files.encoding import CHUNK
 from constrained_generation.files.grid import SAMPLE_ROWS, IsKnown, Row, header_position, split_header
 from constrained_generation.files.messages import warn
+from constrained_generation.files.text import CHUNK
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.counting import check_line_count, check_row_count, has_many_lines
 from constrained_generation.readers.detection import detect_delimiter, detect_layout, expects_header
@@ -26,9 +26,9 @@ def read_plain_text(text: str, is_known: IsKnown, file_name: str, options: Taxon
     if not sample or not expects_header(sample, is_known, options):
         return _read_without_header(text, is_known, file_name, options)
 
-    if has_many_lines(text) and not options.columns:
+    if has_many_lines(text) and not options.columns and not options.header:
         _check_count_with_header(text, dialect, sample, is_known)
-    grid = split_header(dialect.rows(_lines_with_ends(text)), is_known, file_name, "line")
+    grid = split_header(dialect.rows(_lines_with_ends(text)), is_known, file_name, "line", options.header)
     return read_table(grid.columns, grid.rows, "line", options)
 
 

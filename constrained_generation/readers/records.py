@@ -46,6 +46,11 @@ def is_record(value: Any) -> bool:
     return isinstance(value, dict) and has_text_field(value, "id", "code", "name")
 
 
+def field_keys(mapping: Record) -> set[str]:
+    """The keys that are named like a record's fields."""
+    return {key for key in mapping if role_of(key) is not None and _is_field_name(key)}
+
+
 def children_keys(record: Record) -> list[str]:
     """The keys under which the record holds its children."""
     nested_keys = [key for key, value in record.items() if isinstance(value, list | dict)]

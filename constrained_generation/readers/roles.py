@@ -10,7 +10,8 @@ _WORDS_BY_ROLE = {
     "children": "children subcategories subclasses subtopics narrower",
     "path": "path paths breadcrumb breadcrumbs fullname hierarchy pfad",
     "synonyms": "synonym synonyms synonyme alias aliases altlabel altlabels",
-    "description": "description descriptions desc definition scopenote beschreibung descripción descrizione",
+    "description": "description descriptions desc definition definitions scopenote "
+    "beschreibung descripción descrizione",
     "id": "id uid uuid gid uri iri ui key identifier",
     "code": "code codes notation number nr nummer código codigo codice schlüssel",
     "name": "name title label preflabel term text category bezeichnung titel nom libellé intitulé nombre nome naam",

@@ -1,20 +1,26 @@
 """Finds what separates the names in written paths, and splits them."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from constrained_generation.errors import HidecError
 from constrained_generation.files.limits import MAX_NESTING
+from constrained_generation.files.markup import is_markup, is_uri
 from constrained_generation.files.messages import quoted, warn
 from constrained_generation.labels.path_text import SEPARATOR, split_path
+from constrained_generation.readers.plausibility import MOST_GUESSED_LEVELS
 
 _RARE_IN_NAMES = ("->", "=>", ">>", ">", "→", "»", "›", "::")
-_COMMON_IN_NAMES = (" / ", "|", "/", "\\", " - ", ":")
+_COMMON_IN_NAMES = (" / ", "--", "|", "/", "\\", " - ", ":")
 PATH_SEPARATORS = _RARE_IN_NAMES + _COMMON_IN_NAMES
 """The separators other than `SEPARATOR`, in the order in which they are tried."""
 NO_SEPARATOR = "none"
 _SAMPLE_TEXTS = 5000
+_COMPARISON = re.compile(r"(?<![\d>=-])>=? ?[$€£]?\d")
+"""As in `Age >65`."""
 
 
 class PathSplitter(NamedTuple):
@@ -27,10 +33,11 @@ def split_at(text: str, separator: str) -> list[str]:
     """The names of a written path.
 
     `SEPARATOR` comes with escapes. A separator without `>` may also stand at either end, as in `/A/B`.
+    A URI is never split.
     """
     if separator == SEPARATOR:
         return split_path(text)
-    if separator == NO_SEPARATOR:
+    if separator == NO_SEPARATOR or is_uri(text):
         return [text]
     if ">" not in separator:
         text = text.removeprefix(separator).removesuffix(separator)
@@ -46,19 +53,31 @@ def detect_separator(texts: Sequence[str]) -> str:
     if any(SEPARATOR in text for text in texts):
         return SEPARATOR
     step = 1 + len(texts) // _SAMPLE_TEXTS
-    sample = list(dict.fromkeys(texts[::step]))
+    sample = [text for text in dict.fromkeys(texts[::step]) if not is_markup(text)]
     for separator in PATH_SEPARATORS:
         paths = [split_at(text, separator) for text in sample]
         deep_paths = [path for path in paths if len(path) > 1 and all(path)]
         if not deep_paths:
             continue
+        if separator == ">" and all(text.count(">") == len(_COMPARISON.findall(text)) for text in sample):
+            continue
         if separator in _RARE_IN_NAMES:
-            return separator
+            return _if_not_too_deep(separator, deep_paths)
         top_counts = Counter(path[0] for path in paths)
         with_shared_top = sum(top_counts[path[0]] > 1 for path in deep_paths)
         if with_shared_top * 2 > len(deep_paths) and len(deep_paths) * 3 >= len(paths):
-            return separator
+            return _if_not_too_deep(separator, deep_paths)
     return SEPARATOR
+
+
+def _if_not_too_deep(separator: str, paths: Sequence[Sequence[str]]) -> str:
+    deepest = max(paths, key=len)
+    if len(deepest) > MOST_GUESSED_LEVELS:
+        raise HidecError(
+            f"split at {separator!r}, {separator.join(deepest)!r:.80} would be {len(deepest)} levels deep. "
+            f"Give --path-separator none, or --path-separator {separator!r} if it is so."
+        )
+    return separator
 
 
 def path_splitter(texts: Sequence[str], separator: str | None = None) -> PathSplitter:

@@ -1,171 +1,41 @@
-"""SKOS vocabularies: concepts linked by `broader` and `narrower`, with labels in any languages."""
+"""SKOS vocabularies: concepts linked by `broader` and `narrower`, or by their kinds in ISO 25964."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable
-from typing import Any, NamedTuple
-
-from constrained_generation.errors import HidecError
-from constrained_generation.extras import import_extra
-from constrained_generation.files.messages import some, warn
-from constrained_generation.files.text import clean
-from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.readers.nodes import Nodes
-from constrained_generation.readers.rdf import id_of, parse_rdf
+from constrained_generation.readers.rdf import Graph, Vocabulary
 
 _SKOS_XL = "http://www.w3.org/2008/05/skos-xl#"
-
-Concept = Any
-"""A URI or a blank node of rdflib, which is an optional dependency."""
-Link = tuple[Concept, Concept]
-"""(parent, child)"""
+_ISO_25964 = "http://purl.org/iso25964/skos-thes#"
+_LINK_KINDS = ("Generic", "Partitive", "Instantial")
 
 
-class _Literal(NamedTuple):
-    language: str
-    """The tag in lower case, such as "en-gb". Empty if there is none."""
-    text: str
+def skos_vocabulary(graph: Graph) -> Vocabulary:
+    rdflib = graph.rdflib
+    skos = rdflib.SKOS
+    skos_xl = rdflib.Namespace(_SKOS_XL)
+    iso = rdflib.Namespace(_ISO_25964)
 
+    # A concept without a preferred label has its `rdfs:label`.
+    preferred = graph.literals(skos.prefLabel, skos_xl.prefLabel / skos_xl.literalForm)
+    labels = graph.literals(rdflib.RDFS.label) | preferred
 
-class _Vocabulary:
-    """What an RDF graph says about its concepts."""
+    links = graph.pairs(skos.narrower, *(iso[f"narrower{kind}"] for kind in _LINK_KINDS))
+    for child, parent in graph.pairs(skos.broader, *(iso[f"broader{kind}"] for kind in _LINK_KINDS)):
+        links.add((parent, child))
 
-    def __init__(self, text: str) -> None:
-        rdflib = import_extra("rdflib", "skos")
-        skos = rdflib.SKOS
-        skos_xl = rdflib.Namespace(_SKOS_XL)
-        graph = parse_rdf(rdflib, text)
+    # Whatever has a link and a label is a concept too, even if its type is not given.
+    concepts = graph.of_type(skos.Concept)
+    concepts |= {end for link in links for end in link if end in labels}
+    concepts -= graph.of_type(skos.ConceptScheme)
 
-        def literals(*properties: Any) -> dict[Concept, list[_Literal]]:
-            return _literals(rdflib, graph, properties)
-
-        # A concept without a preferred label has its `rdfs:label`.
-        preferred = literals(skos.prefLabel, skos_xl.prefLabel / skos_xl.literalForm)
-        self.labels = literals(rdflib.RDFS.label) | preferred
-        self.synonyms = literals(skos.altLabel, skos.hiddenLabel, skos_xl.altLabel / skos_xl.literalForm)
-        self.descriptions = literals(skos.definition, skos.scopeNote, rdflib.DCTERMS.description)
-        self.notations = literals(skos.notation)
-
-        self.links: set[Link] = set(graph.subject_objects(skos.narrower))
-        for child, parent in graph.subject_objects(skos.broader):
-            self.links.add((parent, child))
-
-        # Whatever has a link and a label is a concept too, even if its type is not given.
-        self.concepts = set(graph.subjects(rdflib.RDF.type, skos.Concept))
-        self.concepts |= {end for link in self.links for end in link if end in self.labels}
-        self.concepts -= set(graph.subjects(rdflib.RDF.type, skos.ConceptScheme))
-
-        self.deprecated = set()
-        for concept, value in graph.subject_objects(rdflib.OWL.deprecated):
-            if concept in self.concepts and str(value) in ("true", "1"):
-                self.deprecated.add(concept)
-
-
-def _literals(rdflib: Any, graph: Any, properties: Iterable[Any]) -> dict[Concept, list[_Literal]]:
-    """Each subject's texts, in the order of the properties and then of the alphabet."""
-    found = defaultdict(list)
-    for property_ in properties:
-        statements = sorted(graph.subject_objects(property_), key=_object_text)
-        for subject, value in statements:
-            if isinstance(value, rdflib.Literal) and (text := clean(str(value))):
-                language = (value.language or "").lower()
-                found[subject].append(_Literal(language, text))
-    return found
-
-
-def _object_text(statement: tuple[Any, Any]) -> str:
-    _, value = statement
-    return str(value)
-
-
-def read_skos(text: str, language: str | None) -> Taxonomy:
-    vocabulary = _Vocabulary(text)
-    concepts = sorted(vocabulary.concepts - vocabulary.deprecated, key=str)
-    if not concepts:
-        raise HidecError("it holds no skos:Concept. Export the vocabulary as SKOS or OBO.")
-    language = _choose_language([vocabulary.labels[concept] for concept in concepts], language)
-    nodes = Nodes()
-    _add_concepts(nodes, concepts, vocabulary, language)
-    _link_concepts(nodes, vocabulary)
-    return nodes.build()
-
-
-def _add_concepts(nodes: Nodes, concepts: list[Concept], vocabulary: _Vocabulary, language: str) -> None:
-    untranslated = []
-    for concept in concepts:
-        labels = vocabulary.labels[concept]
-        codes = [notation.text for notation in vocabulary.notations[concept]]
-        names = _in_language(labels, language)
-        if not names:
-            untranslated.append(id_of(concept))
-            english_first = sorted(labels, key=lambda label: label.language != "en")
-            names = [label.text for label in english_first] + codes
-        descriptions = _in_language(vocabulary.descriptions[concept], language)
-        synonyms = _in_language(vocabulary.synonyms[concept], language)
-        node = nodes.add(id_of(concept), names[0] if names else "")
-        nodes.describe(node, descriptions[0] if descriptions else "", codes, synonyms)
-    if untranslated:
-        warn(
-            f"Concepts without a label in {language!r} are named in another language or by code: {some(untranslated)}."
-        )
-
-
-def _link_concepts(nodes: Nodes, vocabulary: _Vocabulary) -> None:
-    if vocabulary.deprecated:
-        deprecated = sorted(map(id_of, vocabulary.deprecated))
-        warn(f"Deprecated concepts are left out, and their children move up: {some(deprecated)}.")
-    absent = {id_of(child) for _, child in vocabulary.links if child not in vocabulary.concepts}
-    if absent:
-        warn(f"Narrower concepts that the file does not describe are left out: {some(sorted(absent))}.")
-    links = _bypass(vocabulary.links, vocabulary.deprecated)
-    id_links = [(id_of(parent), id_of(child)) for parent, child in links if id_of(child) in nodes.numbers]
-    nodes.link_ids(sorted(id_links))
-
-
-def _bypass(links: set[Link], deprecated: set[Concept]) -> set[Link]:
-    """The links, with the children of a deprecated concept moved up to its nearest ancestors in use."""
-    parents_of = defaultdict(list)
-    for parent, child in links:
-        parents_of[child].append(parent)
-    seen = set()
-    waiting = [(parent, child) for parent, child in links if child not in deprecated]
-    while waiting:
-        link = waiting.pop()
-        if link in seen:
-            continue
-        seen.add(link)
-        parent, child = link
-        if parent in deprecated:
-            waiting += [(grandparent, child) for grandparent in parents_of[parent]]
-    return {(parent, child) for parent, child in seen if parent not in deprecated}
-
-
-def _choose_language(labels_of_concepts: list[list[_Literal]], wanted: str | None) -> str:
-    """The `wanted` language, or else the commonest. English wins if it is at least half as common."""
-    counts: Counter[str] = Counter()
-    for labels in labels_of_concepts:
-        counts.update({_without_region(label.language) for label in labels} - {""})
-    languages = sorted(counts)
-    listed = some(languages, 30)
-    if wanted:
-        wanted = wanted.lower().replace("_", "-")
-        if languages and _without_region(wanted) not in languages:
-            raise HidecError(f"no concept has a label in {wanted!r}. Give --language one of {listed}.")
-        return wanted
-    commonest = max(languages, key=counts.__getitem__, default="en")
-    chosen = "en" if counts["en"] * 2 >= counts[commonest] else commonest
-    if len(languages) > 1:
-        warn(f"The taxonomy has labels in {listed}; those in {chosen} are used. Choose others with --language.")
-    return chosen
-
-
-def _in_language(literals: list[_Literal], language: str) -> list[str]:
-    """The texts with this very tag, then those of another region, then those with no tag."""
-    accepted = (_without_region(language), "")
-    fitting = [literal for literal in literals if _without_region(literal.language) in accepted]
-    fitting.sort(key=lambda literal: (literal.language != language, not literal.language))
-    return [literal.text for literal in fitting]
-
-
-def _without_region(tag: str) -> str:
-    language, _, _ = tag.partition("-")
-    return language
+    # A note is a text, or a resource that has the text as its `rdf:value`.
+    notes = []
+    for note in (skos.definition, skos.scopeNote, rdflib.DCTERMS.description):
+        notes += [note, note / rdflib.RDF.value]
+    return Vocabulary(
+        concepts=concepts,
+        deprecated=concepts & graph.deprecated(),
+        links=links,
+        labels=labels,
+        synonyms=graph.literals(skos.altLabel, skos.hiddenLabel, skos_xl.altLabel / skos_xl.literalForm),
+        descriptions=graph.literals(*notes),
+        notations=graph.literals(skos.notation),
+    )

@@ -16,6 +16,7 @@ from constrained_generation.readers.table_codes import add_by_codes
 from constrained_generation.readers.table_columns import Columns
 from constrained_generation.readers.table_levels import add_by_levels
 from constrained_generation.readers.table_parents import add_by_parents
+from constrained_generation.readers.table_stairs import add_by_stairs
 from constrained_generation.readers.written_paths import add_paths, add_written_paths
 
 
@@ -25,15 +26,19 @@ def read_table(header: Sequence[str], rows: Iterable[Row], unit: str, options: T
     nodes = Nodes()
     row_nodes = _add_hierarchy(nodes, table)
     _add_details(nodes, table, row_nodes)
+    if unused := table.unused():
+        warn(f"These columns are left out of the taxonomy: {quoted(unused, 20)}.")
     is_edge_list = bool(table.with_role("child"))
     return nodes.build(drop_root=is_edge_list)
 
 
 def _add_hierarchy(nodes: Nodes, table: Columns) -> list[int]:
     """Add and link the nodes by the first means that the table offers. Returns each row's node."""
-    ids = table.cells_with_role("id") or table.cells_with_role("code")
     if table.with_role("parent"):
         return add_by_parents(nodes, table)
+    if table.stairs:
+        return add_by_stairs(nodes, table)
+    ids = table.cells_with_role("id") or table.cells_with_role("code")
     if table.levels:
         return add_by_levels(nodes, table, ids)
     if path_column := _find_path_column(table):
@@ -45,6 +50,8 @@ def _add_hierarchy(nodes: Nodes, table: Columns) -> list[int]:
 
 def _find_path_column(table: Columns) -> str | None:
     """A column that is called a path, is the only one, or has ` > ` in over a third of its cells."""
+    if table.options.path_separator and table.options.name_column:
+        return table.with_role("name")[0]
     for column in [*table.with_role("path"), *table.header]:
         sample = table.cells[column][:SAMPLE_ROWS]
         if not any(sample):
@@ -57,7 +64,7 @@ def _find_path_column(table: Columns) -> str | None:
 
 
 def _add_by_paths(nodes: Nodes, table: Columns, column: str, ids: list[str] | None) -> list[int]:
-    paths = table.cells[column]
+    paths = table.use(column)
     if "" in paths:
         raise table.empty_cell_error(paths.index(""), column)
     return add_written_paths(nodes, paths, ids, table.options.path_separator, table.place)
@@ -74,12 +81,14 @@ def _add_by_names(nodes: Nodes, table: Columns) -> list[int]:
             parent_path = [] if parent_row == TOP else paths[parent_row]
             paths.append([*parent_path, name])
         return add_paths(nodes, paths, None, table.place)
-    if names and all(role_of(column) in ("name", "description", "synonyms") for column in table.header):
+    holds_nothing_else = all(role_of(column) in ("name", "description", "synonyms") for column in table.header)
+    if names and (holds_nothing_else or table.options.name_column):
         warn("No column gives parents, so the taxonomy is flat.")
         return add_paths(nodes, [[name] for name in names], None, table.place)
     raise HidecError(
         f"cannot find a hierarchy in the columns {quoted(table.header, 20)}. Give --id-column with "
-        "--parent-column, or --code-column, or the level columns as --name-column A,B,C."
+        "--parent-column, or --code-column, or the level columns as --name-column A,B,C. "
+        "For a flat list, give --name-column with the one column."
     )
 
 

@@ -5,20 +5,40 @@ from itertools import product
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import holds_ids, words_of
-from constrained_generation.files.messages import some, warn
-from constrained_generation.readers.cells import means_no_parent
+from constrained_generation.files.messages import quoted, some, warn
+from constrained_generation.readers.cells import may_be_name, means_no_parent
 from constrained_generation.readers.nodes import Nodes
 from constrained_generation.readers.roles import role_of
 from constrained_generation.readers.table_columns import Columns, add_rows
 
 _BETWEEN_PARENTS = re.compile(r"\s*[|;,\n]\s*")
+_PLAIN_PARENT_WORDS = {"parent", "parents", "broader", "id", "ids", "code", "uri", "name"}
 
 
 def add_by_parents(nodes: Nodes, table: Columns) -> list[int]:
     """Add and link the nodes. Returns each row's node."""
     key_column, parent_column = _choose_columns(table)
     id_column = _id_column(table, key_column)
-    row_nodes = add_rows(nodes, table, table.cells[id_column])
+    _refuse_competing_parents(table, key_column, parent_column)
+    table.use(key_column)
+    row_nodes = add_rows(nodes, table, table.use(id_column))
+    # Several columns that the user names are several parents.
+    for column in table.with_role("parent") if table.options.parent_column else [parent_column]:
+        _link(nodes, table, row_nodes, id_column, key_column, column)
+    if table.levels and not holds_ids(table.levels[0]):
+        _compare_with_levels(nodes, table, row_nodes, parent_column)
+    return row_nodes
+
+
+def _link(
+    nodes: Nodes,
+    table: Columns,
+    row_nodes: list[int],
+    id_column: str,
+    key_column: str,
+    parent_column: str,
+) -> None:
+    table.use(parent_column)
     if id_column != key_column:
         node_by_key = _index_parents(table, key_column, parent_column, row_nodes)
         _link_to_rows(nodes, table, row_nodes, node_by_key, key_column, parent_column)
@@ -26,9 +46,6 @@ def add_by_parents(nodes: Nodes, table: Columns) -> list[int]:
         _link_edges(nodes, table, row_nodes, parent_column)
     else:
         _link_to_rows(nodes, table, row_nodes, nodes.numbers, key_column, parent_column)
-    if table.levels and not holds_ids(table.levels[0]):
-        _compare_with_levels(nodes, table, row_nodes, parent_column)
-    return row_nodes
 
 
 def _parent_columns(table: Columns) -> list[str]:
@@ -37,7 +54,7 @@ def _parent_columns(table: Columns) -> list[str]:
 
 
 def _choose_columns(table: Columns) -> tuple[str, str]:
-    """(The key column, the parent column), such that the key column holds most of the parents."""
+    """(The key column, the parent column), such that the key column holds the parents of the most rows."""
     parent_columns = _parent_columns(table)
     key_columns = []
     for role in ("id", "code", "child", "name"):
@@ -47,15 +64,27 @@ def _choose_columns(table: Columns) -> tuple[str, str]:
         key_columns = [column for column in others if any(table.cells[column])]
     if not key_columns:
         raise HidecError("there is a parent column, but none with ids or names. Give --id-column.")
-    parents_in = {column: set(table.cells[column]) - {""} for column in parent_columns}
+    return max(product(key_columns, parent_columns), key=lambda columns: _count_links(table, *columns))
 
-    def share_found(columns: tuple[str, str]) -> float:
-        key_column, parent_column = columns
-        parents = parents_in[parent_column]
-        found = parents.intersection(table.cells[key_column])
-        return len(found) / max(1, len(parents))
 
-    return max(product(key_columns, parent_columns), key=share_found)
+def _count_links(table: Columns, key_column: str, parent_column: str) -> int:
+    keys = set(table.cells[key_column]) - {""}
+    return sum(map(keys.__contains__, table.cells[parent_column]))
+
+
+def _refuse_competing_parents(table: Columns, key_column: str, chosen: str) -> None:
+    """Two columns compete if both give most parents, they differ, and neither is plainly called the parent."""
+    if table.options.parent_column or _PLAIN_PARENT_WORDS.issuperset(words_of(chosen)):
+        return
+    for other in _parent_columns(table):
+        if table.cells[other] == table.cells[chosen]:
+            continue
+        if _count_links(table, key_column, other) * 2 > _count_links(table, key_column, chosen):
+            both = f"{chosen},{other}"
+            raise HidecError(
+                f"the columns {chosen!r} and {other!r} give different parents. Give --parent-column {chosen!r} "
+                f"or --parent-column {other!r}, or --parent-column {both!r} to keep both."
+            )
 
 
 def _id_column(table: Columns, key_column: str) -> str:
@@ -103,7 +132,7 @@ def _link_to_rows(
         for key in keys:
             parent = node_by_key.get(key)
             if parent is None:
-                if not means_no_parent(key):
+                if not means_no_parent(key) and key not in table.retired:
                     unknown.append(f"{key!r} ({table.place(row)})")
             elif parent != node:
                 nodes.link(parent, node)
@@ -118,21 +147,37 @@ def _link_to_rows(
 def _link_edges(nodes: Nodes, table: Columns, row_nodes: list[int], parent_column: str) -> None:
     """Link each row to its one parent, which is added if it has no row."""
     parent_names = _parent_names(table, parent_column)
+    placeholders = _placeholders(set(table.cells[parent_column]).difference(nodes.numbers))
     for row, parent_id in enumerate(table.cells[parent_column]):
         parent = nodes.numbers.get(parent_id)
         if parent is None:
-            if means_no_parent(parent_id):
+            if parent_id in placeholders:
                 continue
             parent = nodes.add(parent_id, parent_names[row] if parent_names else "")
         if parent != row_nodes[row]:
             nodes.link(parent, row_nodes[row])
 
 
+def _placeholders(parents_without_row: set[str]) -> set[str]:
+    """Those of an edge list's parents that stand for no parent.
+
+    `NA` may be North America. It is, if other top-level nodes too are named only as parents.
+    """
+    placeholders = set(filter(means_no_parent, parents_without_row))
+    doubtful = sorted(filter(may_be_name, placeholders))
+    if doubtful and placeholders != parents_without_row:
+        warn(f"The parent {quoted(doubtful)} is read as a node. If it means no parent, empty these cells.")
+        return placeholders.difference(doubtful)
+    if doubtful:
+        warn(f"The parent {quoted(doubtful)} is read as no parent. If it is a node, give it a row without a parent.")
+    return placeholders
+
+
 def _parent_names(table: Columns, parent_column: str) -> list[str] | None:
     """The cells of a column such as `parent_name` beside `parent_id`."""
     for column in _parent_columns(table):
         if column != parent_column and "name" in words_of(column):
-            return table.cells[column]
+            return table.use(column)
     return None
 
 

@@ -211,7 +211,7 @@ FAULTS = {
     "not valid RDF/XML": RDF,
     "line 3: .* cut short": '[Term]\nid: X:1\ndef: "Half a',
     "gzip file is cut short": gzip.compress(b"A > B\n" * 99)[:-9],
-    "line 2: the file is UTF-8 in other places": "Café > Thé\n".encode() + b"Caf\xe9",
+    "cut short or in another encoding .* --encoding": "Café > Thé\n".encode() + b"Caf\xe9",
     "not text": bytes(200),
     "names in the path is over the limit": " > ".join("a" * 900),
     "JSON nests beyond the limit": "[" * 5000,
