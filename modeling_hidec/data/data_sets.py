@@ -8,6 +8,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.text import File
+from modeling_hidec.data.formats.annif import is_corpus_folder
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.rows import Table
@@ -25,7 +26,7 @@ def is_data_set(source: Any) -> bool:
     if not isinstance(source, str | os.PathLike):
         return has_splits(source)
     path = os.fspath(source)
-    return os.path.isdir(path) or _is_hub_name(path)
+    return (os.path.isdir(path) and not is_corpus_folder(path)) or _is_hub_name(path)
 
 
 def hub_name(source: Any) -> str | None:
@@ -53,6 +54,13 @@ def load_splits(source: Any, options: TextOptions) -> Mapping[str, Any]:
             saved = datasets.load_from_disk(name)
             return saved if isinstance(saved, Mapping) else {"train": saved}
         return datasets.load_dataset(name, options.dataset_config)
+    except RuntimeError as error:
+        if "script" not in str(error):
+            raise
+        raise HidecError(
+            f"The data set {name} is built by a script, which `datasets` no longer runs. "
+            "Give its data files, or a copy of it in Parquet."
+        ) from error
     except (OSError, ValueError, DatasetsError, DatasetBuildError) as error:
         raise HidecError(f"Cannot load the data set {name}: {error.__cause__ or error}") from error
 
@@ -63,7 +71,7 @@ def split_table(source: Any, options: TextOptions, split: str) -> Table:
     name = None if isinstance(source, Mapping) else os.fspath(source)
     if split not in splits:
         raise HidecError(f"{name or 'The data'} has no split {split!r}. Choose one with --split: {', '.join(splits)}.")
-    return object_table(splits[split], name)
+    return object_table(splits[split], name, format=f"data set, split {split}")
 
 
 def is_parquet(file: File) -> bool:

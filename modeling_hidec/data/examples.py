@@ -16,17 +16,15 @@ from constrained_generation.labels.lookup import Label, fold
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.data.columns import label_columns, like_training, text_columns, text_of
-from modeling_hidec.data.label_cells import labels_of
-from modeling_hidec.data.label_inference import infer_paths
+from modeling_hidec.data.columns import like_training, text_columns, text_of
+from modeling_hidec.data.label_inference import Path, detect_path_separator, infer_paths, written_labels
 from modeling_hidec.data.label_matching import Matcher, Matches, is_settled
+from modeling_hidec.data.labelled_rows import read_labelled_rows
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions
+from modeling_hidec.data.reading import Reading
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.progress import Progress
-
-_MANY_BLANK = 0.1
-"""From this share of rows on, blank labels get a warning."""
 
 
 @dataclass(frozen=True)
@@ -38,13 +36,19 @@ class Examples:
     """Where each row stands, such as `train.csv, line 7`."""
     options: ReadOptions = field(default_factory=ReadOptions)
     notes: list[str] = field(default_factory=list)
-    """What was detected, to tell the user."""
+    """What was detected about the labels, to tell the user."""
     text_columns: list[str] = field(default_factory=list)
     """Of several sources, those of the first."""
     row_numbers: list[int] = field(default_factory=list)
     """Each row's number within its source, from 0. Rows that were left out are counted too."""
     source_numbers: list[int] = field(default_factory=list)
     """Each row's source, from 0."""
+    origins: list[str] = field(default_factory=list)
+    """How each row came to be labelled, where its format says so."""
+    readings: list[Reading] = field(default_factory=list)
+    """What was understood of each source."""
+    taxonomy: Taxonomy | None = None
+    """The first that a source carries with it."""
     unlabelled_texts: list[str] = field(default_factory=list)
     """The texts of the rows that were left out because nobody has labelled them yet."""
 
@@ -56,6 +60,7 @@ class Examples:
             places=list(compress(self.places, is_kept)),
             row_numbers=list(compress(self.row_numbers, is_kept)),
             source_numbers=list(compress(self.source_numbers, is_kept)),
+            origins=list(compress(self.origins, is_kept)),
         )
 
     def resolve(self, taxonomy: Taxonomy) -> NodeSets:
@@ -139,76 +144,29 @@ def read_examples(
         trained_columns: The columns from which a model's training took its texts.
     """
     matcher = Matcher(taxonomy, options) if taxonomy else None
-    parts = [_read_source(each, options, split, matcher, trained_columns) for each in sources_in(source)]
-    examples = _joined(parts)
-    if not examples.texts:
-        raise HidecError(f"{parts[0].notes[0]} No row has a label yet. Label some, or see --label-column.")
-    return examples
-
-
-def _joined(parts: Sequence[Examples]) -> Examples:
-    return replace(
-        parts[0],
-        texts=[text for part in parts for text in part.texts],
-        labels=[labels for part in parts for labels in part.labels],
-        places=[place for part in parts for place in part.places],
-        notes=[note for part in parts for note in part.notes],
-        row_numbers=[number for part in parts for number in part.row_numbers],
-        source_numbers=[number for number, part in enumerate(parts) for _ in part.texts],
+    parts = []
+    carried = None
+    for each in sources_in(source):
+        with open_table(each, options, split) as table:
+            column_options = like_training(options, table, trained_columns)
+            parts.append(read_labelled_rows(table, column_options, matcher, split))
+            carried = carried or table.layout.taxonomy
+    rows = [row for part in parts for row in part.rows]
+    if not rows:
+        raise HidecError(f"{parts[0].reading.note()} No row has a label yet. Label some, or see --label-column.")
+    return Examples(
+        texts=[row.text for row in rows],
+        labels=[row.labels for row in rows],
+        places=[row.place for row in rows],
+        options=options,
+        text_columns=parts[0].reading.text_columns,
+        row_numbers=[row.number for row in rows],
+        source_numbers=[number for number, part in enumerate(parts) for _ in part.rows],
+        origins=[row.origin for row in rows],
         unlabelled_texts=[text for part in parts for text in part.unlabelled_texts],
+        readings=[part.reading for part in parts],
+        taxonomy=carried,
     )
-
-
-def _read_source(
-    source: Source,
-    options: ReadOptions,
-    split: str,
-    matcher: Matcher | None,
-    trained_columns: Sequence[str] | None,
-) -> Examples:
-    texts = []
-    labels = []
-    places = []
-    with open_table(source, options, split) as table:
-        column_options = like_training(options, table, trained_columns)
-        for_labels = label_columns(table, column_options, matcher)
-        for_texts = text_columns(table, column_options, taken=for_labels)
-        for place, row in table.records():
-            texts.append(text_of(place, row, for_texts))
-            labels.append(labels_of(place, row, for_labels))
-            places.append(place)
-    if not any(texts):
-        raise HidecError(f"{table.name}: every text in {quoted(for_texts)} is empty. Give --text-column.")
-
-    label_source = quoted(for_labels, 20)
-    if len(for_labels) > 1:
-        label_source = f"the levels {label_source}"
-    note = f"{table.name}: texts from {quoted(for_texts, 20)}; labels from {label_source}."
-    if without_text := texts.count(""):
-        note += f" Rows with no text, which are kept: {without_text:,}."
-    examples = Examples(texts, labels, places, options, [note], for_texts, row_numbers=list(range(len(texts))))
-    return _settle_blank_labels(examples, table.name, split)
-
-
-def _settle_blank_labels(examples: Examples, name: str, split: str) -> Examples:
-    """Keep the rows with a blank label as belonging nowhere, or leave them out, as the options say."""
-    blank = examples.labels.count([])
-    if not blank:
-        return examples
-    [note] = examples.notes
-    if examples.options.blank_labels == "unlabelled":
-        has_label = [bool(labels) for labels in examples.labels]
-        unlabelled = [text for text, labels in zip(examples.texts, examples.labels, strict=True) if not labels]
-        note += f" Unlabelled rows, which are left out: {blank:,}."
-        return replace(examples.where(has_label), notes=[note], unlabelled_texts=unlabelled)
-    if examples.options.blank_labels is None and blank >= _MANY_BLANK * len(examples.labels):
-        verb = "taught" if split == "train" else "scored"
-        warn(
-            f"{name}: {blank:,} of the {len(examples.labels):,} rows have a blank label, and are {verb} as "
-            'belonging nowhere. Blank is not always "no label": if nobody has labelled them yet, give '
-            "--blank-labels unlabelled. If they do belong nowhere, give --blank-labels no-label."
-        )
-    return replace(examples, notes=[f"{note} Rows with no label, which are kept: {blank:,}."])
 
 
 def read_texts(
@@ -237,11 +195,12 @@ def with_taxonomy(
 
     What was detected in each part is told to the user through `progress`.
     """
+    taxonomy = taxonomy or parts[0].taxonomy
     if taxonomy is None:
         parts = spell_out(parts)
         taxonomy = infer_taxonomy(*parts)
     for part in parts:
-        for note in part.notes:
+        for note in [*map(Reading.note, part.readings), *part.notes]:
             progress.say(note)
     return taxonomy, [part.usable(taxonomy) for part in parts]
 
@@ -257,7 +216,13 @@ def spell_out(parts: list[Examples]) -> list[Examples]:
     def place_of(label: str) -> str:
         return next(place for place, row in zip(places, rows, strict=True) if label in row)
 
-    row_paths, notes = infer_paths(rows, parts[0].options, place_of)
+    row_paths: list[list[Path]] = [[] for _ in rows]
+    notes = []
+    for indices in _judged_together(parts):
+        group_paths, group_notes = infer_paths([rows[index] for index in indices], parts[0].options, place_of)
+        notes += group_notes
+        for index, paths in zip(indices, group_paths, strict=True):
+            row_paths[index] = paths
     for place, paths in zip(places, row_paths, strict=True):
         for path in paths:
             if len(path) > MAX_NESTING:
@@ -272,6 +237,29 @@ def spell_out(parts: list[Examples]) -> list[Examples]:
         spelled.append(replace(part, labels=[list(paths) for paths in own_rows]))
     spelled[0] = replace(spelled[0], notes=spelled[0].notes + notes)
     return spelled
+
+
+def _judged_together(parts: Sequence[Examples]) -> list[list[int]]:
+    """Groups of rows, numbered across the parts. All are one group, unless sources write their paths differently.
+
+    A source whose own labels show no separator, and every later part, goes with the first that shows one.
+    """
+    sources = parts[0].labels_by_source()
+    total = sum(len(part.labels) for part in parts)
+    if len(sources) == 1 or parts[0].options.path_separator:
+        return [list(range(total))]
+    separators: list[str | None] = []
+    for rows in sources:
+        texts = written_labels(rows)
+        separator = detect_path_separator(texts)
+        is_shown = any(separator in text for text in texts)
+        separators += [separator if is_shown else None] * len(rows)
+    separators += [None] * (total - len(separators))
+    first = next(filter(None, separators), None)
+    groups = defaultdict(list)
+    for index, own in enumerate(separators):
+        groups[own or first].append(index)
+    return list(groups.values())
 
 
 def infer_taxonomy(*parts: Examples) -> Taxonomy:

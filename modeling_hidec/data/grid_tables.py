@@ -6,17 +6,21 @@ from itertools import zip_longest
 from constrained_generation.errors import HidecError
 from constrained_generation.files.grid import IsKnown, Row, is_empty, split_header
 from constrained_generation.files.headers import level_groups
-from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.data.rows import Layout, Record, Table
 
 
-def sheet_table(name: str, rows: Iterator[Row], is_known: IsKnown) -> Table:
-    grid = split_header(rows, is_known, name, "row")
+def sheet_table(name: str, rows: Iterator[Row], is_known: IsKnown, header: str | None) -> Table:
+    grid = split_header(rows, is_known, name, "row", header)
     records = _records(name, "row", grid.columns, grid.rows, least_cells=0)
-    return Table.of(name, records, grid.columns, from_spreadsheet=True, has_title=grid.has_title)
+    return Table.of(
+        name, records, grid.columns, from_spreadsheet=True, has_title=grid.has_title, layout=Layout("Excel sheet")
+    )
 
 
-def delimited_table(name: str, rows: Iterator[Row], is_known: IsKnown, from_spreadsheet: bool) -> Table:
-    grid = split_header(rows, is_known, name, "line")
+def delimited_table(
+    name: str, rows: Iterator[Row], is_known: IsKnown, header: str | None, from_spreadsheet: bool
+) -> Table:
+    grid = split_header(rows, is_known, name, "line", header)
     rows = grid.rows
     if len(grid.columns) > 1:  # A blank line is then no row, since an empty row would have delimiters.
         rows = ((number, cells) for number, cells in rows if cells)
@@ -28,6 +32,7 @@ def delimited_table(name: str, rows: Iterator[Row], is_known: IsKnown, from_spre
         is_delimited=True,
         from_spreadsheet=from_spreadsheet,
         has_title=grid.has_title,
+        layout=Layout("delimited table"),
     )
 
 

@@ -9,9 +9,9 @@ from constrained_generation.files.documents import is_json_object, parse_json
 from constrained_generation.files.headers import key_of
 from constrained_generation.files.limits import MAX_BYTES, MAX_CELL, check_limit
 from constrained_generation.files.text import lines_of, read_to_filled_line, whole_text
-from modeling_hidec.data.columns import is_column_name
+from modeling_hidec.data.column_names import is_column_name
 from modeling_hidec.data.objects import object_table
-from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.data.rows import Layout, Record, Table
 
 _JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{"\]]|\[\s*("|$)|$))')
 _JSON_FILE_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
@@ -37,7 +37,7 @@ def json_table(name: str, text: TextIO, head: list[str]) -> Table:
     else:
         is_json_lines = not is_too_long_for_row and _is_single_row(first_line)
     if is_json_lines:
-        return Table.of(name, _line_records(name, lines_of(text, head)))
+        return Table.of(name, _line_records(name, lines_of(text, head)), layout=Layout("JSON lines"))
     return _document_table(name, "".join(head) + whole_text(text))
 
 
@@ -61,7 +61,7 @@ def _document_table(name: str, text: str) -> Table:
     rows = _inner_rows(document) if isinstance(document, dict) else document
     if rows is None or isinstance(rows, str):
         rows = [document]
-    return object_table(rows, name, "item")
+    return object_table(rows, name, "item", "JSON")
 
 
 def _inner_rows(document: JsonObject) -> list[Any] | JsonObject | None:

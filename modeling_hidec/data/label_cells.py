@@ -3,58 +3,150 @@
 import ast
 import json
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.grid import refuse_faulty
+from constrained_generation.files.markup import uris_in
 from constrained_generation.files.messages import quoted
 from constrained_generation.files.text import clean
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.separators import NO_SEPARATOR
+from modeling_hidec.data.rows import Cells, cell_at, has_column, is_blank
 
-LABEL_SEPARATORS = ("\n", "|", ";", ",")
+LABEL_SEPARATORS = ("\n", "|", ";", ",", "#")
+ESCAPED_COMMA = "\\,"
+_BARE_COMMA = re.compile(r"(?<!\\),")
 _WRITTEN_LIST = re.compile(r"""\[\s*(\[?\s*["'].*["']\s*,?\s*\]?|[\d\s,.]*)\s*\]""", re.DOTALL)
 """A printed list of texts in quotes, of lists of those, or of numbers."""
+_WRITTEN_OBJECT = re.compile(r"""[\[\s]*\{\s*["'][^"']+["']\s*:""")
+"""The start of a printed object, or of a list of them."""
 _SPACE_BETWEEN_QUOTES = re.compile(r"(?<=['\"])\s+(?=['\"])")
+_OBJECT_KEYS = ("uri", "path", "name", "label", "title", "term", "text", "value", "id", "code")
+"""An object in a cell stands for the first of these that it has."""
+_INDICATORS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
+_MOST_NESTED = 5
 
 
-def labels_of(place: str, row: Mapping[str, Any], columns: Sequence[str]) -> list[Label]:
-    """A row's labels, from one column of labels or from several that are the levels of a path."""
-    if columns[0] not in row:
+class OneLabel(str):
+    """A text that its format marks as exactly one label: not several, and not one name of a list that is a path."""
+
+
+class LabelColumns(NamedTuple):
+    columns: list[str]
+    meaning: str | None
+    """What several columns or a list in a cell are, as a value of `--label-lists`. None leaves it to the labels."""
+
+    def describe(self) -> str:
+        are_levels = len(self.columns) > 1 and self.meaning == "path"
+        listed = quoted(self.columns, 20)
+        return f"the levels {listed}" if are_levels else listed
+
+
+def labels_of(place: str, row: Cells, source: LabelColumns, cell_of: Callable[[Cells, str], Any]) -> list[Label]:
+    """A row's labels. `cell_of` gives the cell of a single column of labels."""
+    columns = source.columns
+    if not has_column(row, columns[0]):
         raise HidecError(
-            f"{place}: there is no {columns[0]!r}, only {quoted(list(row))}. Add it, or give --label-column."
+            f"{place}: there is no {columns[0]!r}, only {quoted(list(row))}. Add it, or give --label-column, "
+            "or give --blank-labels unlabelled to leave such rows out."
         )
     try:
+        cells = [cell_at(row, column) for column in columns]
+        refuse_faulty(cells)
+        if source.meaning == "indicators":
+            return _indicated(columns, cells)
         if len(columns) == 1:
-            return labels_in(row[columns[0]])
-        return _path_in_levels(row, columns)
+            return labels_in(cell_of(row, columns[0]))
+        if source.meaning == "path":
+            return _path_in_levels(columns, cells)
+        return [label for cell in cells for label in labels_in(cell)]
     except HidecError as error:
         raise HidecError(f"{place}: {error}") from None
 
 
 def labels_in(cell: Any) -> list[Label]:
     """A cell is empty, one label, or a list of labels. A label is a text or a list of names."""
-    if isinstance(cell, str) and _WRITTEN_LIST.fullmatch(cell.strip()):
-        cell = _parse_list(cell.strip())
+    cell = _without_objects(parsed_cell(cell), _MOST_NESTED)
     items = cell if isinstance(cell, list) else [cell]
     labels: list[Label] = []
     for item in items:
         label = _names(item) if isinstance(item, list) else _name(item)
-        if label:
-            labels.append(label)
+        if isinstance(label, str) and (uris := uris_in(label)):
+            labels += map(OneLabel, uris)
+        elif label:
+            labels.append(OneLabel(label) if isinstance(item, OneLabel) else label)
     return labels
 
 
-def _parse_list(text: str) -> Any:
-    """A list as JSON, Python or numpy prints it into a CSV cell. Any other text comes back as it is."""
+def is_indicator(value: Any) -> bool:
+    return str(value).strip().lower() in _INDICATORS
+
+
+def _indicated(columns: Sequence[str], cells: Sequence[Any]) -> list[Label]:
+    """The columns that hold a 1. In a single column of lists, the positions that do, from 0."""
+    names = columns
+    if len(columns) == 1 and isinstance(listed := parsed_cell(cells[0]), list):
+        cells = listed
+        names = [str(position) for position in range(len(listed))]
+    labels: list[Label] = []
+    for name, cell in zip(names, cells, strict=True):
+        if is_blank(cell):
+            continue
+        if not is_indicator(cell):
+            raise HidecError(f"with --label-lists indicators, {name!r} should hold 0 or 1, not {cell!r:.60}.")
+        if _INDICATORS[str(cell).strip().lower()]:
+            labels.append(OneLabel(name))
+    return labels
+
+
+def _without_objects(value: Any, depth: int) -> Any:
+    """The value with each object replaced by the label or the labels that it stands for."""
+    if isinstance(value, Mapping) and depth:
+        return _without_objects(_content(value), depth - 1)
+    if not isinstance(value, list) or not depth:
+        return value
+    items = []
+    for item in value:
+        plain = _without_objects(item, depth - 1)
+        holds_several = isinstance(item, Mapping) and isinstance(plain, list) and not isinstance(item.get("path"), list)
+        items += plain if holds_several else [plain]
+    return items
+
+
+def _content(object_: Mapping[str, Any]) -> Any:
+    """`{"name": "Tea", "url": ...}` is Tea, `{"taxonomy": [...]}` is its list, and `{"Tea": 1, "Toys": 0}` is Tea."""
+    for key in _OBJECT_KEYS:
+        if not is_blank(object_.get(key)):
+            return object_[key]
+    if all(map(is_indicator, object_.values())):
+        return _indicated(list(object_), list(object_.values()))
+    if len(object_) == 1:
+        [content] = object_.values()
+        return content
+    raise HidecError(f"cannot tell which key of {object_!r:.80} is the label. In JSON, give --label-column COLUMN.KEY.")
+
+
+def parsed_cell(cell: Any) -> Any:
+    """A list or an object as JSON, Python or numpy prints it into a CSV cell. Any other cell comes back as it is."""
+    if not isinstance(cell, str):
+        return cell
+    text = cell.strip()
+    is_object = bool(_WRITTEN_OBJECT.match(text))
+    if not is_object and not _WRITTEN_LIST.fullmatch(text):
+        return cell
     if '"' not in text and "'" not in text:
         numbers = text[1:-1]
         return numbers.replace(",", " ").split()
     try:
         return json.loads(text, parse_int=str, parse_float=str)
     except (ValueError, RecursionError):
-        return _parse_python_list(text)
+        parsed = _parse_python_list(text)
+    if is_object and isinstance(parsed, str):
+        raise HidecError(f"{text!r:.60} is not whole JSON. Mend it, or give --label-column with another column.")
+    return parsed
 
 
 def _parse_python_list(text: str) -> Any:
@@ -66,8 +158,8 @@ def _parse_python_list(text: str) -> Any:
         return text
 
 
-def _path_in_levels(row: Mapping[str, Any], columns: Sequence[str]) -> list[Label]:
-    names = _names([row.get(column) for column in columns])
+def _path_in_levels(columns: Sequence[str], cells: list[Any]) -> list[Label]:
+    names = _names(cells)
     if "" in names:
         empty_column = columns[names.index("")]
         raise HidecError(f"{empty_column!r} is empty, but a deeper level is not. Fill it in.")
@@ -95,11 +187,14 @@ def _name(value: Any) -> str:
 
 
 def split_labels(text: str, separator: str) -> list[str]:
-    """The labels in a text, without padding and without empty ones."""
+    """The labels in a text, without padding and without empty ones. A comma after a backslash is part of a name."""
     if separator == NO_SEPARATOR:
         return [text]
-    pieces = [piece.strip() for piece in text.split(separator)]
-    return [piece for piece in pieces if piece]
+    if separator == ",":
+        pieces = [piece.replace(ESCAPED_COMMA, ",") for piece in _BARE_COMMA.split(text)]
+    else:
+        pieces = text.split(separator)
+    return [piece.strip() for piece in pieces if piece.strip()]
 
 
 def name_list(labels: Sequence[Label]) -> tuple[str, ...]:
@@ -110,4 +205,8 @@ def name_list(labels: Sequence[Label]) -> tuple[str, ...]:
 
 def distinct_name_lists(rows: Sequence[Sequence[Label]]) -> set[tuple[str, ...]]:
     """The lists of two or more names in the rows. Each may be one path, or several labels."""
-    return {names for names in map(name_list, rows) if len(names) > 1}
+    return {names for names in map(name_list, rows) if len(names) > 1 and not are_separate(names)}
+
+
+def are_separate(labels: Sequence[Label]) -> bool:
+    return any(isinstance(label, OneLabel) for label in labels)

@@ -7,10 +7,26 @@ import re
 from collections.abc import Callable, Collection, Sequence
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.markup import is_uri
+from constrained_generation.files.messages import quoted, warn
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import SEPARATOR
-from constrained_generation.readers.separators import NO_SEPARATOR, detect_separator, path_splitter, split_at
-from modeling_hidec.data.label_cells import distinct_name_lists, name_list, split_labels
+from constrained_generation.readers.plausibility import MOST_GUESSED_LEVELS
+from constrained_generation.readers.separators import (
+    NO_SEPARATOR,
+    PATH_SEPARATORS,
+    detect_separator,
+    path_splitter,
+    split_at,
+)
+from modeling_hidec.data.label_cells import (
+    ESCAPED_COMMA,
+    OneLabel,
+    are_separate,
+    distinct_name_lists,
+    name_list,
+    split_labels,
+)
 from modeling_hidec.data.options import ReadOptions
 
 Path = tuple[str, ...]
@@ -23,9 +39,12 @@ def infer_paths(rows: Rows, options: ReadOptions, place_of: PlaceOf) -> tuple[li
     """(Each row's paths, notes for the user on what was detected)"""
     notes: list[str] = []
     if _lists_are_paths(rows, options, notes):
-        rows = [_as_one_path(row) for row in rows]
-    texts = sorted({label for row in rows for label in row if isinstance(label, str)})
-    paths_by_text = _split_texts(texts, options, place_of, notes)
+        rows = [row if are_separate(row) and not options.label_lists else _as_one_path(row) for row in rows]
+    texts = written_labels(rows)
+    single_labels = {label for row in rows for label in row if isinstance(label, OneLabel)}
+    paths_by_text = _split_texts(texts, single_labels, options, place_of, notes)
+    if uris := list(filter(is_uri, texts)):
+        warn(f"Labels such as {quoted(uris, 1)} are URIs, and have no names or parents. Give them with --taxonomy.")
 
     row_paths = []
     for row in rows:
@@ -39,6 +58,11 @@ def infer_paths(rows: Rows, options: ReadOptions, place_of: PlaceOf) -> tuple[li
     return row_paths, notes
 
 
+def written_labels(rows: Rows) -> list[str]:
+    """The distinct labels that are texts, and not yet lists of names."""
+    return sorted({label for row in rows for label in row if isinstance(label, str)})
+
+
 def _lists_are_paths(rows: Rows, options: ReadOptions, notes: list[str]) -> bool:
     """Whether `["A", "B"]` is B below A, rather than two labels. Adds what it detects to `notes`."""
     if options.label_lists:
@@ -49,11 +73,24 @@ def _lists_are_paths(rows: Rows, options: ReadOptions, notes: list[str]) -> bool
     has_written_paths = any(isinstance(label, str) and ">" in label for row in rows for label in row)
     lone_names = {row[0] for row in rows if len(row) == 1 and isinstance(row[0], str)}
     example = f"A list such as {list(min(lists))!r:.100}"
-    if not has_written_paths and _form_a_tree(lists, lone_names):
+    if not has_written_paths and not any(map(_repeats_parent, lists)) and _form_a_tree(lists, lone_names):
+        longest = max(lists, key=len)
+        if len(longest) > MOST_GUESSED_LEVELS:
+            raise HidecError(
+                f"The list {list(longest)!r:.100} would be a path {len(longest)} levels deep. "
+                "Give --label-lists labels, or --label-lists path if it is so."
+            )
         notes.append(f"{example} is read as one path (or give --label-lists labels).")
         return True
     notes.append(f"{example} is read as several labels (or give --label-lists path).")
     return False
+
+
+def _repeats_parent(labels: Path) -> bool:
+    """Whether each label after the first is a written path below it, as in `["Toys", "Toys--Kites"]`."""
+    first, *others = labels
+    starts = tuple(first + separator for separator in PATH_SEPARATORS if separator not in (":", " - "))
+    return all(label.startswith(starts) for label in others)
 
 
 def _form_a_tree(lists: Collection[Path], lone_names: Collection[str] = ()) -> bool:
@@ -72,32 +109,42 @@ def _as_one_path(labels: Sequence[Label]) -> Sequence[Label]:
     return [names] if names else labels
 
 
-def _split_texts(texts: list[str], options: ReadOptions, place_of: PlaceOf, notes: list[str]) -> dict[str, list[Path]]:
-    """The paths that each text holds. Adds the separators that it detects to `notes`."""
+def _split_texts(
+    texts: list[str],
+    single_labels: Collection[str],
+    options: ReadOptions,
+    place_of: PlaceOf,
+    notes: list[str],
+) -> dict[str, list[Path]]:
+    """The paths that each text holds, one only for `single_labels`. Adds the separators that it detects to `notes`."""
+    cells = [text for text in texts if text not in single_labels]
     path_separator = options.path_separator
     if not path_separator:
-        path_separator = _detect_path_separator(texts)
+        path_separator = detect_path_separator(texts)
         if path_separator not in (SEPARATOR, ">", NO_SEPARATOR):
             notes.append(f"{path_separator!r} is read as the separator within paths (or give --path-separator none).")
     label_separator = options.label_separator
     if not label_separator:
-        label_separator = _detect_label_separator(texts, path_separator, place_of)
+        label_separator = _detect_label_separator(cells, path_separator, place_of)
         if label_separator != NO_SEPARATOR:
             notes.append(
                 f"{label_separator!r} is read as the separator between labels (or give --label-separator none)."
             )
 
-    if label_separator == "," and not options.label_separator:
-        top_names = _top_names(texts, path_separator)
-        labels_by_text = {text: _split_at_commas(text, top_names, path_separator) for text in texts}
+    labels_by_text = {text: [text] for text in single_labels}
+    if label_separator == "," and not options.label_separator and not _has_escaped_commas(cells):
+        top_names = _top_names(cells, path_separator)
+        labels_by_text |= {text: _split_at_commas(text, top_names, path_separator) for text in cells}
     else:
-        labels_by_text = {text: split_labels(text, label_separator) for text in texts}
+        labels_by_text |= {text: split_labels(text, label_separator) for text in cells}
+    if not options.label_separator and not _has_escaped_commas(cells):
+        _warn_of_joined_labels([label for text in cells for label in labels_by_text[text]], path_separator)
     all_labels = [label for labels in labels_by_text.values() for label in labels]
     split = path_splitter(all_labels, path_separator).split
     return {text: [tuple(split(label)) for label in labels] for text, labels in labels_by_text.items()}
 
 
-def _detect_path_separator(texts: Sequence[str]) -> str:
+def detect_path_separator(texts: Sequence[str]) -> str:
     """A bar also stands between labels, so it counts only if the texts then form a tree."""
     separator = detect_separator(texts)
     if separator == "|" and not _form_a_tree({tuple(split_at(text, "|")) for text in texts}):
@@ -109,6 +156,8 @@ def _detect_label_separator(texts: Sequence[str], path_separator: str, place_of:
     """A sign separates labels if top-level names mostly follow it. A line break always does."""
     top_names = _top_names(texts, path_separator)
     path_sign = path_separator.strip()
+    if _has_escaped_commas(texts):  # Only where commas separate does one in a name need a backslash.
+        return ","
     for separator in ("\n", "|", ";"):
         if separator == path_separator:
             continue
@@ -133,7 +182,30 @@ def _detect_label_separator(texts: Sequence[str], path_separator: str, place_of:
             )
     if any(len(_split_at_commas(text, top_names, path_separator)) > 1 for text in texts):
         return ","
-    return NO_SEPARATOR
+    return "#" if _are_joined_by("#", texts, path_separator) else NO_SEPARATOR
+
+
+def _has_escaped_commas(texts: Sequence[str]) -> bool:
+    return any(ESCAPED_COMMA in text for text in texts)
+
+
+def _are_joined_by(sign: str, texts: Sequence[str], path_separator: str) -> bool:
+    """Whether most of what follows the sign also starts some text, and so is a label in its own right."""
+    pieces = [split_labels(text, sign) for text in texts]
+    later = [label for labels in pieces for label in labels[1:]]
+    if not later:
+        return False
+    top_names = {split_at(labels[0], path_separator)[0] for labels in pieces if labels}
+    return sum(split_at(label, path_separator)[0] in top_names for label in later) * 2 > len(later)
+
+
+def _warn_of_joined_labels(labels: Sequence[str], path_separator: str) -> None:
+    """These signs are too common in names to be split at unasked."""
+    for sign in (",", "+", " "):
+        if _are_joined_by(sign, labels, path_separator):
+            example = next(label for label in labels if sign in label)
+            warn(f"{example!r:.80} is read as one label. If it is several, give --label-separator {sign!r}.")
+            return
 
 
 def _top_names(texts: Sequence[str], path_separator: str) -> set[str]:

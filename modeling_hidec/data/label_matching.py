@@ -10,7 +10,10 @@ from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.separators import PATH_SEPARATORS, split_at
 from modeling_hidec.data.label_cells import (
+    ESCAPED_COMMA,
     LABEL_SEPARATORS,
+    OneLabel,
+    are_separate,
     distinct_name_lists,
     labels_in,
     name_list,
@@ -51,7 +54,8 @@ class Matcher:
         """Look up one row's labels. A text may turn out to hold several."""
         if lists_are_paths:
             names = name_list(labels)
-            if len(names) > 1 and (self._options.label_lists or self._lookup.matches(names)):
+            is_path = self._options.label_lists or (not are_separate(names) and self._lookup.matches(names))
+            if len(names) > 1 and is_path:
                 labels = [names]
         matches: Matches = []
         for label in labels:
@@ -115,10 +119,16 @@ class Matcher:
                 yield [split_at(label, separator) for label in labels]
 
     def _label_lists(self, text: str) -> Iterator[list[str]]:
+        if isinstance(text, OneLabel):
+            yield [text]
+            return
         if self._options.label_separator:
             yield split_labels(text, self._options.label_separator)
             return
         yield [text]
+        if ESCAPED_COMMA in text:
+            yield split_labels(text, ",")
+            return
         for separator in LABEL_SEPARATORS:
             if separator in text:
                 yield self._split_between_labels(text, separator)

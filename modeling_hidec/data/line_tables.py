@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from constrained_generation.files.messages import warn
 from constrained_generation.files.text import join_at_carriage_returns
-from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.data.rows import Layout, Record, Table
 
 
 def line_table(name: str, lines: Iterator[str], sample: Sequence[str]) -> Table:
@@ -13,7 +13,7 @@ def line_table(name: str, lines: Iterator[str], sample: Sequence[str]) -> Table:
         lines = join_at_carriage_returns(lines)
     else:
         lines = _warning_of_line_feed(name, lines)
-    return Table.of(name, _records(name, lines))
+    return Table.of(name, _records(name, lines), layout=Layout("one text a line"))
 
 
 def _records(name: str, lines: Iterator[str]) -> Iterator[Record]:

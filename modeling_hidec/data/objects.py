@@ -4,21 +4,21 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.data.rows import Layout, Record, Table
 from modeling_hidec.inference.input_rows import plain_cell, table_rows
 
 ClassNames = dict[str, Sequence[str]]
 """For each column of `ClassLabel` numbers, the names of its classes."""
 
 
-def object_table(source: Any, name: str | None = None, unit: str = "row") -> Table:
+def object_table(source: Any, name: str | None = None, unit: str = "row", format: str = "rows") -> Table:
     """`name` is that of the file or data set from which `source` came. Messages call a row `unit`."""
     class_names = _class_names(source)
     if class_names and hasattr(source, "with_format"):
         source = source.with_format(None)  # Plain numbers, not arrays or tensors.
     place_prefix = f"{name}, {unit}" if name else unit
     records = _records(table_rows(source), place_prefix, class_names)
-    return Table.of(name or "The data", records, class_columns=list(class_names))
+    return Table.of(name or "The data", records, class_columns=list(class_names), layout=Layout(format))
 
 
 def _class_names(source: Any) -> ClassNames:

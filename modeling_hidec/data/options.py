@@ -14,6 +14,7 @@ class TextOptions:
     )
     encoding: str | None = option(None, "the text encoding, such as cp1252")
     delimiter: str | None = option(None, "the character between a table's cells, or tab")
+    header: str | None = option(None, "names for the columns of a table that has no header, as A,B,C")
     sheet: str | None = option(None, "the sheet of an Excel workbook")
     dataset_config: str | None = option(None, "the configuration of a Hub data set")
     split: str | None = option(None, "the split of a Hub data set (default: train for training, else test)")
@@ -27,7 +28,11 @@ class ReadOptions(TextOptions):
     label_column: str | Sequence[str] | None = option(None, "the column with the labels; several, as A,B, are levels")
     path_separator: str | None = option(None, "what stands between the names of a path, or none")
     label_separator: str | None = option(None, "what stands between the labels in one cell, or none")
-    label_lists: str | None = option(None, "whether a list of names is one path or several labels", ("path", "labels"))
+    label_lists: str | None = option(
+        None,
+        "whether a list, or several label columns, are one path, several labels, or a 0 or 1 for each label",
+        ("path", "labels", "indicators"),
+    )
     blank_labels: str | None = option(
         None,
         "whether a row with a blank label belongs nowhere (the default), or is unlabelled and left out",

@@ -1,15 +1,82 @@
 """What every source of rows becomes."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.grid import SAMPLE_ROWS
+from constrained_generation.files.headers import key_of
+from constrained_generation.labels.taxonomy import Taxonomy
 
-Record = tuple[str, Mapping[str, Any]]
-"""(Where the row stands, such as `train.csv, line 7`; its cells by column)"""
+Cells = Mapping[str, Any]
+"""A row's cells by column."""
+Record = tuple[str, Cells]
+"""(Where the row stands, such as `train.csv, line 7`; its cells)"""
+
+_MOST_NESTED = 5
+"""Keys are listed down to this depth within a row."""
+
+
+class EscapedText(str):
+    """A cell as its file writes it, and as it is written back. A model reads its `meaning`."""
+
+    meaning: str
+
+    def __new__(cls, written: str, meaning: str = "") -> "EscapedText":
+        cell = super().__new__(cls, written)
+        cell.meaning = meaning
+        return cell
+
+
+def cell_at(row: Cells, column: str) -> Any:
+    """The cell of a column, or of a nested key such as `data.text`. A list on the way gives a list."""
+    if column in row or "." not in column:
+        return row.get(column)
+    value: Any = row
+    for key in column.split("."):
+        if isinstance(value, list):
+            found = [item[key] for item in value if isinstance(item, Mapping) and item.get(key) is not None]
+            value = [each for item in found for each in (item if isinstance(item, list) else [item])]
+        else:
+            value = value.get(key) if isinstance(value, Mapping) else None
+    return value
+
+
+def has_column(row: Cells, column: str) -> bool:
+    outermost, _, _ = column.partition(".")
+    return column in row or outermost in row
+
+
+def _nothing(row: Cells) -> str:
+    return ""
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a table's format says about its columns and rows. The user's options come before it."""
+
+    name: str
+    text_columns: Sequence[str] = ()
+    label_columns: Sequence[str] = ()
+    """Each could hold the labels. The first that is mostly filled is read, unless they compete."""
+    label_columns_compete: bool = False
+    bookkeeping: Sequence[str] = ()
+    """Columns that hold neither texts nor labels."""
+    label_cell: Callable[[Cells, str], Any] = cell_at
+    """From a row and its column of labels to the labels, with the format's own notation undone."""
+    blank_is_unlabelled: bool = False
+    """Whether a blank label means that nobody has labelled the row, rather than that it belongs nowhere."""
+    reason_to_leave_out: Callable[[Cells], str] = _nothing
+    """Why a row is no labelled example, if it is none. It is called once for each row, in order."""
+    remark: Callable[[Cells], str] = _nothing
+    """What the user should know about a row that is read. The rows with each remark are counted."""
+    origin_of: Callable[[Cells], str] = _nothing
+    """How a row came to be labelled, for `Examples.origins`."""
+    taxonomy: Taxonomy | None = None
+    """One that the file carries. It is used if the user gives none."""
 
 
 @dataclass
@@ -28,6 +95,7 @@ class Table:
     """Whether rows above the header were dropped as a title."""
     class_columns: list[str] = field(default_factory=list)
     """The columns that were `ClassLabel` features."""
+    layout: Layout = Layout("table")
 
     @classmethod
     def of(cls, name: str, records: Iterable[Record], columns: list[str] | None = None, **fields: Any) -> "Table":
@@ -44,10 +112,46 @@ class Table:
         """All rows. They can be read only once."""
         return chain(self.sample, self.rest)
 
+    def with_sample_of(self, size: int) -> "Table":
+        """The same rows with a larger sample, and with any columns that first occur in it."""
+        more = list(islice(self.rest, max(0, size - len(self.sample))))
+        columns = dict.fromkeys(chain(self.columns, *(row for _, row in more)))
+        return replace(self, columns=list(columns), sample=self.sample + more)
+
+    def map_rows(self, change: Callable[[Cells], Cells]) -> "Table":
+        sample = [(place, change(row)) for place, row in self.sample]
+        rest = ((place, change(row)) for place, row in self.rest)
+        return replace(self, sample=sample, rest=rest)
+
     def values(self, column: str) -> list[Any]:
         """The column's cells in the sample that are not blank."""
-        cells = [row.get(column) for _, row in self.sample]
+        cells = [cell_at(row, column) for _, row in self.sample]
         return [cell for cell in cells if not is_blank(cell)]
+
+    def with_keys(self, *keys: str) -> list[str]:
+        return with_keys(self.columns, keys)
+
+    @cached_property
+    def nested_keys(self) -> list[str]:
+        """The keys of the objects in the cells, such as `data.text`. Options may name them like columns."""
+        found: dict[str, None] = {}
+        for _, row in self.sample[:SAMPLE_ROWS]:
+            for column, cell in row.items():
+                found |= dict.fromkeys(_keys_within(cell, column, _MOST_NESTED))
+        return list(found)
+
+
+def _keys_within(value: Any, prefix: str, depth: int) -> Iterator[str]:
+    for item in value if isinstance(value, list) else [value]:
+        if isinstance(item, Mapping) and depth:
+            for key, inner in item.items():
+                yield f"{prefix}.{key}"
+                yield from _keys_within(inner, f"{prefix}.{key}", depth - 1)
+
+
+def with_keys(columns: Sequence[str], keys: Iterable[str]) -> list[str]:
+    """The columns whose names `key_of` turns into these keys, in the order of the keys."""
+    return [column for key in keys for column in columns if key_of(column) == key]
 
 
 def is_blank(value: Any) -> bool:

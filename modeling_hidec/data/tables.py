@@ -24,9 +24,12 @@ from constrained_generation.files.text import (
     lines_of,
     open_file,
     read_to_filled_line,
+    whole_text,
 )
-from modeling_hidec.data.columns import is_column_name
+from constrained_generation.files.xml_documents import is_xml
+from modeling_hidec.data.column_names import is_column_name
 from modeling_hidec.data.data_sets import ParquetRows, is_data_set, is_parquet, split_table
+from modeling_hidec.data.formats import annif, as_known_format, fasttext, google_merchant
 from modeling_hidec.data.grid_tables import delimited_table, sheet_table
 from modeling_hidec.data.json_tables import is_json, json_table
 from modeling_hidec.data.line_tables import line_table
@@ -38,6 +41,8 @@ from modeling_hidec.inference.input_rows import has_splits
 Source = str | os.PathLike[str] | Iterable[Any]
 """A file, `-` for standard input, a folder, a Hub name, a `Dataset`, a DataFrame, columns or rows."""
 
+_LABELLED_SAMPLE_ROWS = 2000
+"""Labelled rows are not streamed, so more of them can tell which columns are filled."""
 _TABLE_FILE_NAME = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
 _FIRST_LINE_ENDS_IN_LF = re.compile(r"[^\r\n]*\r*\n")
 """Only a table's first line tells its line end, since a quoted cell may hold any."""
@@ -65,10 +70,20 @@ def open_table(source: Source, options: TextOptions, split: str) -> Iterator[Tab
     A file's empty records are rows with blank cells, since each row to classify gets an answer.
     With `ReadOptions`, which are for labelled rows, they are left out.
     """
+    with _open_source(source, options, split) as table:
+        if _is_labelled(options):
+            table = table.with_sample_of(_LABELLED_SAMPLE_ROWS)
+        yield as_known_format(table)
+
+
+@contextmanager
+def _open_source(source: Source, options: TextOptions, split: str) -> Iterator[Table]:
     if is_data_set(source):
         yield split_table(source, options, options.split or split)
     elif not isinstance(source, str | os.PathLike):
         yield object_table(source)
+    elif annif.is_corpus_folder(source):
+        yield annif.folder_table(source, options.encoding)
     elif source != STANDARD_INPUT and not os.path.exists(source):
         raise HidecError(f"There is no file {source}. Give a file, or a Hub data set as owner/name.")
     else:
@@ -99,9 +114,9 @@ def _file_table(file: File, options: TextOptions) -> Table:
 
     if is_workbook(file):
         rows = workbook_rows(file, options.sheet, is_known, keep_empty=not _is_labelled(options))
-        return sheet_table(file.name, rows, is_known)
+        return sheet_table(file.name, rows, is_known, options.header)
     if is_parquet(file):
-        return object_table(ParquetRows(file), file.name)
+        return object_table(ParquetRows(file), file.name, format="Parquet")
 
     text = file.text(options.encoding)
     head: list[str] = []
@@ -110,6 +125,11 @@ def _file_table(file: File, options: TextOptions) -> Table:
         raise HidecError(EMPTY_FILE)
     if options.format == "json" or (options.format is None and is_json(first_line, file.name)):
         return json_table(file.name, text, head)
+    if options.format is None and is_xml(first_line):
+        if google_merchant.NAMESPACE in file.head.replace(b"\0", b"").decode("latin-1"):
+            return google_merchant.feed_table(file.name, "".join(head) + whole_text(text))
+        if first_line.lstrip().startswith("<?xml"):  # Other markup may be the first of many texts.
+            raise HidecError("of XML, only Google Merchant feeds are read. Export the rows as CSV or JSON lines.")
     return _plain_text_table(file.name, text, head, is_known, options)
 
 
@@ -118,12 +138,16 @@ def _plain_text_table(name: str, text: TextIO, head: list[str], is_known: IsKnow
     lines = lines_of(text, head)
     sample = list(islice(lines, SAMPLE_ROWS))
     lines = chain(sample, lines)
+    if not options.format and not options.header:
+        for format_ in (fasttext, annif):
+            if format_.has_signature(sample):
+                return format_.line_table(name, lines)
     dialect = detect_dialect(sample, is_known, options.delimiter)
     is_labelled = _is_labelled(options)
 
     if options.format:
         is_table = options.format != "lines"
-    elif options.delimiter or is_labelled or _TABLE_FILE_NAME.search(name):
+    elif options.delimiter or options.header or is_labelled or _TABLE_FILE_NAME.search(name):
         is_table = True
     else:
         is_table = _looks_like_table(sample, dialect, is_known)
@@ -133,7 +157,7 @@ def _plain_text_table(name: str, text: TextIO, head: list[str], is_known: IsKnow
     if not is_labelled and _FIRST_LINE_ENDS_IN_LF.match("".join(sample).lstrip()):
         lines = join_at_carriage_returns(lines)
     rows = dialect.rows(lines, keep_empty=not is_labelled)
-    return delimited_table(name, rows, is_known, from_spreadsheet=text.encoding != "utf-8")
+    return delimited_table(name, rows, is_known, options.header, from_spreadsheet=text.encoding != "utf-8")
 
 
 def _is_labelled(options: TextOptions) -> bool:

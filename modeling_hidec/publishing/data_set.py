@@ -16,6 +16,7 @@ from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.records import DATA_FILE, RECORD_VERSION, data_set_card
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.preview import preview_lines
 from modeling_hidec.data.tables import Source
 from modeling_hidec.outputs.folders import OutputFolder
 from modeling_hidec.progress import Progress
@@ -37,24 +38,50 @@ def export_dataset(
     """Write each split as Parquet, with the taxonomy and a card."""
     card = take(CardOptions, options)
     reading = take(ReadOptions, options, last=True)
-    sources = {"train": data}
-    if validation is not None:
-        sources["validation"] = validation
-    if test is not None:
-        sources["test"] = test
-
     with OutputFolder(output) as target, target.writing() as folder:
-        if isinstance(taxonomy, str | os.PathLike):
-            taxonomy = Taxonomy.from_file(taxonomy)
-        splits = [read_examples(source, reading, name, taxonomy) for name, source in sources.items()]
-        taxonomy, splits = with_taxonomy(splits, taxonomy, Progress())
+        taxonomy, splits = _read_splits(data, validation, test, taxonomy, reading, Progress())
         counts = {}
-        for name, examples in zip(sources, splits, strict=True):
+        for name, examples in splits.items():
             counts[name] = _write_split(folder / f"{name}.parquet", examples, taxonomy)
         taxonomy.save(folder / "taxonomy.json")
         record = {"format_version": RECORD_VERSION, "splits": counts, "card": asdict(card)}
         (folder / DATA_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
         (folder / CARD).write_text(data_set_card(folder), "utf-8", "replace")
+
+
+def preview_dataset(
+    data: Source,
+    *,
+    validation: Source | None = None,
+    test: Source | None = None,
+    taxonomy: Taxonomy | str | os.PathLike[str] | None = None,
+    **options: Any,
+) -> str:
+    """What `export_dataset` or a training would read, as a text to show."""
+    take(CardOptions, options)
+    reading = take(ReadOptions, options, last=True)
+    taxonomy, splits = _read_splits(data, validation, test, taxonomy, reading, Progress(quiet=True))
+    return "\n\n".join("\n".join(preview_lines(examples, taxonomy)) for examples in splits.values())
+
+
+def _read_splits(
+    data: Source,
+    validation: Source | None,
+    test: Source | None,
+    taxonomy: Taxonomy | str | os.PathLike[str] | None,
+    reading: ReadOptions,
+    progress: Progress,
+) -> tuple[Taxonomy, dict[str, Examples]]:
+    sources = {"train": data}
+    if validation is not None:
+        sources["validation"] = validation
+    if test is not None:
+        sources["test"] = test
+    if isinstance(taxonomy, str | os.PathLike):
+        taxonomy = Taxonomy.from_file(taxonomy)
+    splits = [read_examples(source, reading, name, taxonomy) for name, source in sources.items()]
+    taxonomy, splits = with_taxonomy(splits, taxonomy, progress)
+    return taxonomy, dict(zip(sources, splits, strict=True))
 
 
 def _write_split(file: Path, examples: Examples, taxonomy: Taxonomy) -> dict[str, int]:

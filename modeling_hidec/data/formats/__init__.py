@@ -1,0 +1,20 @@
+"""The exports of known programs. Each module recognises one by its signature, and says how to read it."""
+
+from modeling_hidec.data.formats import google_merchant, label_studio, prodigy, shopify, woocommerce
+from modeling_hidec.data.rows import Table
+
+_RECOGNISERS = (
+    shopify.recognise,
+    woocommerce.recognise,
+    google_merchant.recognise,
+    label_studio.recognise,
+    prodigy.recognise,
+)
+
+
+def as_known_format(table: Table) -> Table:
+    """The table with the layout of the first format that it fits, or else as it is."""
+    for recognise in _RECOGNISERS:
+        if known := recognise(table):
+            return known
+    return table

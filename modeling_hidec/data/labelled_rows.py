@@ -1,0 +1,141 @@
+"""Reads one table's labelled rows. Each row is kept, or is counted with the reason why it is left out."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from constrained_generation.errors import HidecError
+from constrained_generation.files.markup import is_markup
+from constrained_generation.files.messages import quoted, warn
+from constrained_generation.labels.lookup import Label
+from modeling_hidec.data.columns import text_columns, text_of
+from modeling_hidec.data.label_cells import is_indicator, labels_of
+from modeling_hidec.data.label_columns import label_columns
+from modeling_hidec.data.label_matching import Matcher
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.reading import Reading
+from modeling_hidec.data.rows import Table, has_column
+
+_MANY_BLANK = 0.1
+"""From this share of rows on, blank labels get a warning."""
+_NO_LABEL = "with no label, which are kept"
+_SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+
+
+class LabelledRow(NamedTuple):
+    number: int
+    """From 0, counting the rows that are left out too."""
+    place: str
+    text: str
+    labels: list[Label]
+    origin: str
+
+
+class LabelledRows(NamedTuple):
+    reading: Reading
+    rows: list[LabelledRow]
+    unlabelled_texts: list[str]
+
+
+def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | None, split: str) -> LabelledRows:
+    for_labels = label_columns(table, options, matcher)
+    for_texts = text_columns(table, options, taken=for_labels.columns)
+    used = [*for_texts, *for_labels.columns]
+    reading = Reading(table.name, table.layout.name, for_texts, for_labels, _unused_columns(table, used))
+    unlabelled_texts: list[str] = []
+    rows = list(_kept_rows(table, options, reading, unlabelled_texts))
+
+    if not unlabelled_texts and not any(row.text for row in rows):
+        if reading.left_out and not rows:
+            raise HidecError(f"{reading.note()} No row is left.")
+        raise HidecError(f"{table.name}: every text in {quoted(for_texts)} is empty. Give --text-column.")
+    if options.label_lists is None:
+        _refuse_indicators(rows, reading)
+    if matcher is None:
+        _refuse_absurd_labels(rows, reading, options)
+    if options.blank_labels is None:
+        _warn_of_blank_labels(reading, len(rows), split)
+    return LabelledRows(reading, rows, unlabelled_texts)
+
+
+def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
+    """Where a key within a column is used, the keys beside it are named."""
+    opened = {name.partition(".")[0] for name in used if name not in table.columns}
+    unused = [column for column in table.columns if column not in used and column not in opened]
+    for key in table.nested_keys if opened else ():
+        outermost, _, inner = key.partition(".")
+        if outermost in opened and "." not in inner and not any(f"{name}.".startswith(f"{key}.") for name in used):
+            unused.append(key)
+    return unused
+
+
+def _kept_rows(table: Table, options: ReadOptions, reading: Reading, unlabelled: list[str]) -> Iterator[LabelledRow]:
+    """Counts the others in `reading`, and adds the texts of unlabelled rows to `unlabelled`."""
+    layout = table.layout
+    blank_is_unlabelled = layout.blank_is_unlabelled
+    if options.blank_labels:
+        blank_is_unlabelled = options.blank_labels == "unlabelled"
+    for number, (place, row) in enumerate(table.records()):
+        if reason := layout.reason_to_leave_out(row):
+            reading.left_out[reason] += 1
+            continue
+        text = text_of(place, row, reading.text_columns)
+        if blank_is_unlabelled and not has_column(row, reading.label_columns.columns[0]):
+            labels = []
+        else:
+            labels = labels_of(place, row, reading.label_columns, layout.label_cell)
+        if not text and not labels:
+            reading.left_out["with neither text nor label"] += 1
+        elif not labels and blank_is_unlabelled:
+            reading.left_out["unlabelled"] += 1
+            unlabelled.append(text)
+        else:
+            if not text:
+                reading.remarks["with no text, which are kept"] += 1
+            if not labels:
+                reading.remarks[_NO_LABEL] += 1
+            if remark := layout.remark(row):
+                reading.remarks[remark] += 1
+            yield LabelledRow(number, place, text, labels, layout.origin_of(row))
+
+
+def _refuse_indicators(rows: Sequence[LabelledRow], reading: Reading) -> None:
+    """Lists such as `[1, 0, 0]` would give the labels "0" and "1" to every row."""
+    lengths = set()
+    for row in rows:
+        values = [name for label in row.labels for name in ([label] if isinstance(label, str) else label)]
+        if not all(map(is_indicator, values)):
+            return
+        lengths.add(len(values))
+    lengths.discard(0)
+    if len(lengths) == 1 and lengths != {1}:
+        raise HidecError(
+            f"{reading.name}: every row has {lengths.pop()} labels, all 0 or 1. If each says whether one label "
+            "applies, give --label-lists indicators. Otherwise give --label-lists path or --label-lists labels."
+        )
+
+
+def _refuse_absurd_labels(rows: Sequence[LabelledRow], reading: Reading, options: ReadOptions) -> None:
+    """Without a taxonomy, nothing else would stop these from becoming nodes."""
+    with_markup = []
+    for row in rows:
+        names = [name for label in row.labels for name in ([label] if isinstance(label, str) else label)]
+        if errors := _SHEET_ERRORS.intersection(names):
+            raise HidecError(f"{row.place}: the label {min(errors)} is a spreadsheet's error. Correct it, or empty it.")
+        if any(map(is_markup, names)):
+            with_markup.append(row)
+    if len(with_markup) * 3 > len(rows) and options.path_separator != "none":
+        raise HidecError(
+            f"{with_markup[0].place}: the labels in {reading.label_columns.describe()} are markup. "
+            "Give --label-column with another column, or --path-separator none to take them as they are."
+        )
+
+
+def _warn_of_blank_labels(reading: Reading, rows: int, split: str) -> None:
+    blank = reading.remarks[_NO_LABEL]
+    if blank and blank >= _MANY_BLANK * rows:
+        verb = "taught" if split == "train" else "scored"
+        warn(
+            f"{reading.name}: {blank:,} of the {rows:,} rows have a blank label, and are {verb} as "
+            'belonging nowhere. Blank is not always "no label": if nobody has labelled them yet, give '
+            "--blank-labels unlabelled. If they do belong nowhere, give --blank-labels no-label."
+        )
