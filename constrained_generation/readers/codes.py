@@ -39,7 +39,7 @@ def parents_by_code(codes: Collection[str], rule: str | None) -> dict[str, str]:
         return {}  # How a URI begins says nothing about its place.
     if rule != "flat":
         parents = _parents_by_wildcard(codes)
-        if len(parents) * 2 > len(codes):
+        if parents and len(parents) * 2 >= len(codes):
             return parents
     ranges = _find_ranges(codes)
     plain_codes = [code for code in codes if code not in ranges and len(code) < _LONGEST_CODE]

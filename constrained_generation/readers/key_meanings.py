@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
+from constrained_generation.files.messages import quoted, warn
 from constrained_generation.readers.records import Record, field_keys, has_text_field, is_record
 
 _LIST_FIELDS = ("children", "subcategories", "synonyms")
@@ -18,6 +19,19 @@ class KeyMeanings:
     def __init__(self, given: str | None) -> None:
         self._given = given
         self._known_fields: set[str] = set()
+        self._lone_fields: dict[str, None] = {}
+        self._has_full_record = False
+
+    def warn_if_doubtful(self) -> None:
+        """In `{"Books": {"name": "..."}}` the one key may be a field or a child, and no other record tells."""
+        if self._lone_fields and not self._has_full_record and not self._given:
+            warn(f"The keys {quoted(self._lone_fields)} are read as fields. If they are nodes, give --keys names.")
+
+    def note_record(self, record: Record) -> None:
+        if len(record) > 1:
+            self._has_full_record = True
+        else:
+            self._lone_fields |= dict.fromkeys(record)
 
     def compare(self, siblings: Iterable[Any]) -> None:
         """Look at mappings that stand side by side. A key that all of them have is a field."""

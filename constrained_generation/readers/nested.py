@@ -55,6 +55,8 @@ def _wrapper_key(mapping: dict[str, Any]) -> str | None:
     if len(content_keys) != 1 or (is_record(mapping) and not has_metadata):
         return None
     [key] = content_keys
+    if not mapping[key] and not has_metadata:
+        return None
     holds_records = isinstance(mapping[key], list) and any(map(is_record, mapping[key]))
     if has_metadata and holds_records:
         return key
@@ -80,6 +82,9 @@ def _read_mapping(mapping: dict[str, Any], options: TaxonomyOptions) -> Taxonomy
     if keys.is_record(mapping):
         return read_tree(mapping, options)
     if _maps_ids_to_records(mapping, keys):
+        for record in mapping.values():
+            keys.note_record(record)
+        keys.warn_if_doubtful()
         records = [_with_id(record, key) for key, record in mapping.items()]
         return _read_list(records, options)
     if edges := _edges(mapping):

@@ -51,14 +51,21 @@ class _TreeReader:
         self._language = options.language
         self._keys = KeyMeanings(options.keys)
         self._unused_keys: dict[str, None] = {}
+        self._has_records = False
         self._nodes = Nodes()
         self._nodes_with_ids: set[int] = set()
         self._listed_children: list[_Reference] = []
         self._named_parents: list[_Reference] = []
 
     def read(self, value: Any) -> Taxonomy:
-        self._walk(value)
-        self._link_references()
+        try:
+            self._walk(value)
+            self._link_references()
+        except HidecError as error:
+            if not self._has_records:
+                raise
+            raise HidecError(f"{error} If every key is a node's name, give --keys names.") from None
+        self._keys.warn_if_doubtful()
         if self._unused_keys:
             warn(
                 f"These keys are left out of the taxonomy: {quoted(self._unused_keys, 20)}. "
@@ -116,6 +123,8 @@ class _TreeReader:
 
     def _add_record(self, parent: int, key: str, record: Record) -> _Branch:
         """The `key` above a record, if any, is its name. If the record has a name, it is its id."""
+        self._has_records = True
+        self._keys.note_record(record)
         children = []
         used_keys = children_keys(record)
         for children_key in used_keys:

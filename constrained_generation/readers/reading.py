@@ -34,6 +34,8 @@ from constrained_generation.readers.roles import is_column_name
 from constrained_generation.readers.table import read_table
 from constrained_generation.readers.vocabularies import read_rdf
 
+_LITERAL_FORMS = ("paths", "outline", "edges", "levels")
+"""A user who gives one of these forms says that the cells or lines are the names."""
 _CODE_FENCE = re.compile(r"\A\s*```\w*\n(.*)\n```\s*\Z", re.DOTALL)
 """Markdown's fence around the whole text, as it is copied from a chat or a README."""
 
@@ -55,7 +57,7 @@ def read_taxonomy(path: str | os.PathLike[str], **given: Any) -> Taxonomy:
             if (saved := _read_saved(text)) is not None:
                 return saved
             taxonomy = _read_text(text, file.name, is_known, options)
-        if not options.any_names and not options.name_column:
+        if not options.any_names and not options.name_column and options.form not in _LITERAL_FORMS:
             refuse_absurd_names(taxonomy.names)
         return taxonomy
 

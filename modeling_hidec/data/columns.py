@@ -81,11 +81,14 @@ def _doubt_single_header(table: Table) -> None:
 
 
 def _wordiest_column(table: Table, columns: Sequence[str]) -> str:
-    """The column with at least twice the letters of any other, apart from those named like labels."""
+    """The column with at least twice the letters of any other, apart from those named like labels.
+
+    The most letters are enough for a column with a name such as `Customer narrative`.
+    """
     letters = {column: count_letters(table, column) for column in columns if not _is_about_labels(column)}
     if any(letters.values()):
         wordiest, *others = sorted(letters, key=letters.__getitem__, reverse=True)
-        if all(letters[wordiest] >= 2 * letters[other] for other in others):
+        if _is_named_like_body(wordiest) or all(letters[wordiest] >= 2 * letters[other] for other in others):
             return wordiest
     listed = quoted(table.columns + table.nested_keys, 20)
     raise HidecError(f"cannot tell which of {listed} holds the texts. Give --text-column.")

@@ -179,7 +179,9 @@ def _name(value: Any) -> str:
         return clean(str(value))  # `str` turns a subclass, such as numpy's, into a plain text.
     if value is None:
         return ""
-    if isinstance(value, bool) or not isinstance(value, int | float):
+    if isinstance(value, bool):
+        raise HidecError(f"a label should be a text, not {value!r}. For yes or no, give --label-lists indicators.")
+    if not isinstance(value, int | float):
         raise HidecError(f"a label should be a text or a list of names, not {value!r:.60}. See --label-column.")
     if isinstance(value, float) and value.is_integer():
         value = int(value)

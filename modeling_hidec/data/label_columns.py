@@ -12,6 +12,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import find_columns, holds_ids, key_of, level_groups, sub_groups
 from constrained_generation.files.markup import uris_in
 from constrained_generation.files.messages import naming, quoted
+from constrained_generation.labels.path_text import SEPARATOR
 from modeling_hidec.data import column_names as names
 from modeling_hidec.data.columns import count_letters
 from modeling_hidec.data.label_cells import LabelColumns, is_indicator
@@ -38,6 +39,10 @@ def label_columns(table: Table, options: ReadOptions, matcher: Matcher | None) -
             return LabelColumns([_known_column(table, matcher)], options.label_lists)
 
         free = _free_columns(table, options)
+        if not any(map(names.is_column_name, table.columns)):
+            for column in free:
+                if SEPARATOR in column:
+                    _refuse_label_as_header(column, table)
         numbered = [] if level_groups(free) else names.numbered_label_columns(free)
         if numbered:  # Like a list in a cell, they may be one path or several labels.
             return LabelColumns(numbered, options.label_lists)
@@ -105,18 +110,21 @@ def _by_content(table: Table, columns: Sequence[str], matcher: Matcher | None) -
         lambda candidate: names.is_named_like_tags(candidate[0]),
         lambda candidate: candidate in _by_elimination(table, all_candidates),
     ]
+    has_clue = False
     for clue in clues:
         narrowed = list(filter(clue, candidates))
         if len(narrowed) == 1:
             return narrowed[0]
-        candidates = narrowed or candidates
+        if narrowed:
+            candidates = narrowed
+            has_clue = True
 
     if matcher and 1 < len(candidates) <= _MOST_UNNAMED_LEVELS and all(map(in_taxonomy, candidates)):
         if _agree(table, candidates, matcher):
             return candidates[0]
         if levels := _as_levels(table, [column for candidate in candidates for column in candidate], matcher):
             return levels
-    if 1 < len(candidates) < len(all_candidates):
+    if has_clue:
         raise _competition(candidates)
     raise _no_clue(table, columns)
 
@@ -207,9 +215,8 @@ def _refuse_label_as_header(column: str, table: Table) -> None:
     if ">" in column or uris_in(column) or column in table.values(column):
         position = table.columns.index(column)
         header = ["label" if index == position else f"column{index + 1}" for index in range(len(table.columns))]
-        raise HidecError(
-            f"its first row holds the label {column!r}. Add a header, or give --header {','.join(header)}."
-        )
+        given = ",".join(header)
+        raise HidecError(f"its first row holds the label {column!r}. Add a header, or give --header {given}.")
 
 
 def _competition(candidates: Sequence[Candidate]) -> HidecError:

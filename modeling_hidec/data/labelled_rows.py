@@ -48,7 +48,8 @@ def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | No
         if reading.left_out and not rows:
             raise HidecError(f"{reading.note()} No row is left.")
         raise HidecError(f"{table.name}: every text in {quoted(for_texts)} is empty. Give --text-column.")
-    if options.label_lists is None:
+    has_paths = any(isinstance(label, list) for row in rows for label in row.labels)
+    if options.label_lists is None and (options.label_column or not has_paths):
         _refuse_indicators(rows, reading)
     if matcher is None:
         _refuse_absurd_labels(rows, reading, options)
@@ -60,7 +61,8 @@ def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | No
 def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
     """Where a key within a column is used, the keys beside it are named."""
     opened = {name.partition(".")[0] for name in used if name not in table.columns}
-    unused = [column for column in table.columns if column not in used and column not in opened]
+    accounted_for = {*used, *opened, *table.layout.unpacked}
+    unused = [column for column in table.columns if column not in accounted_for]
     for key in table.nested_keys if opened else ():
         outermost, _, inner = key.partition(".")
         if outermost in opened and "." not in inner and not any(f"{name}.".startswith(f"{key}.") for name in used):
@@ -98,11 +100,18 @@ def _kept_rows(table: Table, options: ReadOptions, reading: Reading, unlabelled:
             yield LabelledRow(number, place, text, labels, layout.origin_of(row))
 
 
+def _names_in(row: LabelledRow) -> list[str]:
+    names: list[str] = []
+    for label in row.labels:
+        names += [label] if isinstance(label, str) else label
+    return names
+
+
 def _refuse_indicators(rows: Sequence[LabelledRow], reading: Reading) -> None:
     """Lists such as `[1, 0, 0]` would give the labels "0" and "1" to every row."""
     lengths = set()
     for row in rows:
-        values = [name for label in row.labels for name in ([label] if isinstance(label, str) else label)]
+        values = _names_in(row)
         if not all(map(is_indicator, values)):
             return
         lengths.add(len(values))
@@ -118,7 +127,7 @@ def _refuse_absurd_labels(rows: Sequence[LabelledRow], reading: Reading, options
     """Without a taxonomy, nothing else would stop these from becoming nodes."""
     with_markup = []
     for row in rows:
-        names = [name for label in row.labels for name in ([label] if isinstance(label, str) else label)]
+        names = _names_in(row)
         if errors := _SHEET_ERRORS.intersection(names):
             raise HidecError(f"{row.place}: the label {min(errors)} is a spreadsheet's error. Correct it, or empty it.")
         if any(map(is_markup, names)):

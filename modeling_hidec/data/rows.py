@@ -65,6 +65,8 @@ class Layout:
     label_columns_compete: bool = False
     bookkeeping: Sequence[str] = ()
     """Columns that hold neither texts nor labels."""
+    unpacked: Sequence[str] = ()
+    """Columns whose content has become other columns."""
     label_cell: Callable[[Cells, str], Any] = cell_at
     """From a row and its column of labels to the labels, with the format's own notation undone."""
     blank_is_unlabelled: bool = False

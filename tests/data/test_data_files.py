@@ -107,8 +107,8 @@ def test_signs_inside_names_do_not_split_them():
 def test_columns_are_detected_reported_and_overridden(tmp_path):
     file = write(tmp_path, "id,Body,agent,Subject,kind\n1,It leaks,Al,Help,Boots\n")
     assert read(file) == [("Help\nIt leaks", ["Men/Shoes/Boots"])]
-    [note] = read_examples(file, ReadOptions(), "train", SHOP).notes
-    assert "texts from 'Subject', 'Body'; labels from 'kind'" in note
+    [reading] = read_examples(file, ReadOptions(), "train", SHOP).readings
+    assert "texts from 'Subject', 'Body'; labels from 'kind'. Columns left out: 'id', 'agent'." in reading.note()
     assert read(file, None, text_column="body,agent", label_column=["Subject", "kind"]) == [
         ("It leaks\nAl", ["Help/Boots"])
     ]

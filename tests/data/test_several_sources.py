@@ -8,7 +8,7 @@ from data_forms import SHOP, read
 from input_files import write
 
 from constrained_generation import HidecError
-from modeling_hidec.data.examples import read_examples
+from modeling_hidec.data.examples import infer_taxonomy, read_examples
 from modeling_hidec.data.options import ReadOptions
 
 HALF_LABELLED = "text,label\nboots,Men\nheels,\nhats,Women\ncaps,\n"
@@ -49,6 +49,13 @@ def test_unlabelled_rows_are_left_out_and_counted(tmp_path):
     assert examples.texts == ["boots", "hats"]
     assert examples.row_numbers == [0, 2]
     assert examples.unlabelled_texts == ["heels", "caps", "socks"]
-    assert "left out: 2" in examples.notes[0]
+    assert examples.readings[0].left_out == {"unlabelled": 2}
     with pytest.raises(HidecError, match="No row has a label yet"):
         read_examples(untouched, options, "train")
+
+
+def test_sources_may_write_their_paths_differently():
+    with_arrows = [("a", "Men > Shoes"), ("b", "Men > Hats/Caps")]
+    with_slashes = [("c", "Men/Shoes"), ("d", "Men/Boots")]
+    examples = read_examples([with_arrows, with_slashes, [("e", "Men")]], ReadOptions(), "train")
+    assert infer_taxonomy(examples).ids == ("Men", "Men > Boots", "Men > Hats/Caps", "Men > Shoes")

@@ -30,6 +30,7 @@ seeded = settings(
 )
 NAMES = st.text("ab01 >\\/|,;:#-.\"'[{é中", min_size=1, max_size=6).map(clean).filter(bool)
 WORDS = st.text("abcé中", min_size=1, max_size=3)
+FIELD_NAMES = st.sampled_from(["children", "Title", "Name", "name", "Description", "items", "data", "NA", "id"])
 SIGNS = [*"\n\r\t\0 ,;|>:-#.\"'[]{}&*!\\/<0é", " > ", "id", "name", "parent", "children", "null", '""', "[]", "{}"]
 
 
@@ -169,6 +170,26 @@ def test_nested_records_and_level_columns_give_back_every_name(tmp_path, taxonom
     nested = records(paths[0][:0])
     for text in (json.dumps(nested), yaml.dump(nested), as_csv([["l1", "l2", "l3", "l4"], *paths], ",")):
         assert links(Taxonomy.from_file(write(tmp_path, text))) == links(taxonomy), text
+
+
+@settings(seeded, max_examples=4 * EXAMPLES)
+@given(
+    FIELD_NAMES.flatmap(lambda name: trees(st.sampled_from([name, "Tea", "Cups"]))),
+    st.sampled_from([None, {}, "about it"]),
+)
+def test_a_name_that_is_also_a_field_comes_back_or_is_named(tmp_path, taxonomy, leaf):
+    def nested(above):
+        below = [taxonomy.path(node) for node in range(len(taxonomy)) if taxonomy.path(node)[:-1] == above]
+        return {path[-1]: nested(path) or leaf for path in below}
+
+    file = write(tmp_path, json.dumps(nested(taxonomy.path(0)[:0])))
+    assert links(Taxonomy.from_file(file, keys="names")) == links(taxonomy)
+    try:
+        detected, warned = read_taxonomy(file)
+    except HidecError as error:
+        assert "--keys names" in str(error)
+    else:
+        assert links(detected) == links(taxonomy) or "--keys names" in warned
 
 
 @seeded

@@ -91,6 +91,7 @@ def _with_tasks_unpacked(table: Table) -> Table:
         label_columns=_likeliest(types),
         label_columns_compete=True,
         bookkeeping=[column for column in table.columns if column not in fields and column not in types],
+        unpacked=["data", "annotations", "completions"],
         remark=remark,
         blank_is_unlabelled=True,
     )
