@@ -20,7 +20,8 @@ _ARGUMENTS = {
     spec.name: f"taxonomy_{spec.name}" if spec.name in _TABLE_OPTIONS else spec.name for spec in fields(TaxonomyOptions)
 }
 """The argument for each option. One that the table has too, such as `sheet`, becomes `taxonomy_sheet`."""
-_FLAGS = {flag_of(name): flag_of(argument) for name, argument in _ARGUMENTS.items()}
+TAXONOMY_FLAGS = {flag_of(name): flag_of(argument) for name, argument in _ARGUMENTS.items()}
+"""From each flag of `hidec taxonomy` to the one here."""
 
 
 def add_taxonomy_flags(parser: argparse.ArgumentParser) -> None:
@@ -31,15 +32,21 @@ def add_taxonomy_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def take_taxonomy(arguments: dict[str, Any]) -> Taxonomy | None:
-    """Read the file that `arguments` name as the taxonomy, if any. It and its flags are removed from them."""
-    file = arguments.pop("taxonomy")
-    options = {name: arguments.pop(argument) for name, argument in _ARGUMENTS.items() if argument in arguments}
-    if file:
-        with _advice_with_these_flags():
-            return Taxonomy.from_file(file, **options)
-    if options:
-        raise HidecError(f"{flag_of(_ARGUMENTS[min(options)])} says how to read a taxonomy file. Give --taxonomy too.")
+    """Like `read_given_taxonomy`, for a command that can do without one."""
+    if arguments["taxonomy"]:
+        return read_given_taxonomy(arguments)
+    del arguments["taxonomy"]
+    for argument in _ARGUMENTS.values():
+        if argument in arguments:
+            raise HidecError(f"{flag_of(argument)} says how to read a taxonomy file. Give --taxonomy too.")
     return None
+
+
+def read_given_taxonomy(arguments: dict[str, Any]) -> Taxonomy:
+    """Read the file that `arguments` name as the taxonomy. It and its flags are removed from them."""
+    options = {name: arguments.pop(argument) for name, argument in _ARGUMENTS.items() if argument in arguments}
+    with _advice_with_these_flags():
+        return Taxonomy.from_file(arguments.pop("taxonomy"), **options)
 
 
 @contextmanager
@@ -56,4 +63,4 @@ def _advice_with_these_flags() -> Iterator[None]:
 
 
 def _with_these_flags(message: str) -> str:
-    return re.sub(r"(?<= )--[a-z-]+", lambda flag: _FLAGS.get(flag[0], flag[0]), message)
+    return re.sub(r"(?<= )--[a-z-]+", lambda flag: TAXONOMY_FLAGS.get(flag[0], flag[0]), message)
