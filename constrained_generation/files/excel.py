@@ -111,6 +111,7 @@ def _xlsx_sheets(stream: BinaryIO) -> Sheets:
     def read(sheet: Any) -> Iterator[list[str]]:
         has_formulas, merges = _scan_sheet(openpyxl, sheet)
         values = cells(sheet.title, data_only=True)
+        pairs: Iterable[tuple[Any, Any]]
         if has_formulas:  # Only a second reading tells a formula without a result from an empty cell.
             pairs = zip(values, cells(sheet.title, data_only=False), strict=True)
         else:

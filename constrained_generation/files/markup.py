@@ -2,6 +2,8 @@
 
 import re
 
+from constrained_generation.files.text import normalise
+
 _URI = r"(?:[A-Za-z][A-Za-z+.-]*://|urn:)[^\s<>]+"
 _ONE_URI = re.compile(rf"<({_URI})>|({_URI})")
 _BETWEEN_URIS = re.compile(r"[,;|]?\s+|(?<=>)[,;|]?(?=<)|[,;|](?=https?://|urn:)")
@@ -43,5 +45,5 @@ def without_html(text: str) -> str:
         return text
     from inscriptis import get_text
 
-    lines = [" ".join(line.split()) for line in get_text(text).splitlines()]
+    lines = [" ".join(line.split()) for line in get_text(normalise(text)).splitlines()]
     return "\n".join(filter(None, lines))

@@ -64,7 +64,7 @@ def _check_limits(text: str) -> None:
     open_collections = []  # (anchor, the number of values before it)
     sizes: dict[str | None, int] = {}
     for event in yaml.parse(text, _TextLoader):
-        line = event.start_mark.line + 1
+        line = event.start_mark.line + 1 if event.start_mark else 1
         if isinstance(event, yaml.ScalarEvent):
             sizes[event.anchor] = 1
             values += 1

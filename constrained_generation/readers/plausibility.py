@@ -19,5 +19,6 @@ def refuse_absurd_names(names: Sequence[str]) -> None:
         if len(absurd) * 3 > len(sample):
             raise HidecError(
                 f"the nodes' names would be {kind}, such as {quoted(absurd, 2)}. In a table, give --name-column "
-                "with the column of names. If these are the names, give --any-names."
+                "with the column of names, or --header with names for the columns if it has no header. "
+                "If these are the names, give --any-names."
             )

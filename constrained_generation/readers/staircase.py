@@ -14,7 +14,7 @@ from itertools import groupby
 
 _CODE = re.compile(r"(?=\S*\d)[\w.:/#–-]+|[A-Z]{1,5}")
 _MOST = 0.9
-"""The share of a column's cells that must be codes. A footnote may stand below them."""
+"""The share of a column's cells that must be codes, and of the rows that must bring one new code."""
 
 
 def is_code(cell: str) -> bool:
@@ -24,11 +24,13 @@ def is_code(cell: str) -> bool:
 
 def find_staircase(rows: Sequence[Sequence[str]]) -> list[int]:
     """The positions of the code columns, from the top level down. Empty if the rows are no staircase."""
+    rows = [cells for cells in rows if not _is_note(cells)]
     width = max(map(len, rows), default=0)
     columns = [[cells[index].strip() if index < len(cells) else "" for cells in rows] for index in range(width)]
     if not any(map(_holds_names, columns)):
         return []
-    for holds_codes, run in groupby(range(width), key=lambda index: _holds_codes(columns[index])):
+    in_use = [index for index in range(width) if any(columns[index])]
+    for holds_codes, run in groupby(in_use, key=lambda index: _holds_codes(columns[index])):
         positions = list(run)
         # Columns of ids may stand on either side of the stairs. They have a new code in every row.
         positions = [index for index in positions if len(set(columns[index]) - {""}) < len(rows)]
@@ -37,11 +39,15 @@ def find_staircase(rows: Sequence[Sequence[str]]) -> list[int]:
     return []
 
 
+def _is_note(cells: Sequence[str]) -> bool:
+    """A heading or a footnote stands alone in its row."""
+    filled = [cell.strip() for cell in cells if cell.strip()]
+    return len(filled) == 1 and not is_code(filled[0])
+
+
 def _holds_codes(column: Sequence[str]) -> bool:
     filled = list(filter(None, column))
-    others = sum(not is_code(cell) for cell in filled)
-    is_footnote = others == 1 and len(filled) > 1 and filled[-1] == column[-1] and " " in filled[-1]
-    return bool(filled) and (others <= (1 - _MOST) * len(filled) or is_footnote)
+    return sum(map(is_code, filled)) >= _MOST * len(filled)
 
 
 def _holds_names(column: Sequence[str]) -> bool:

@@ -88,6 +88,7 @@ def _add_by_names(nodes: Nodes, table: Columns) -> list[int]:
     raise HidecError(
         f"cannot find a hierarchy in the columns {quoted(table.header, 20)}. Give --id-column with "
         "--parent-column, or --code-column, or the level columns as --name-column A,B,C. "
+        "For one column of codes per level, give --code-column A,B,C. "
         "For a flat list, give --name-column with the one column."
     )
 

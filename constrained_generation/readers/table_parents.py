@@ -100,6 +100,8 @@ def _is_edge_list(table: Columns, key_column: str, parent_column: str) -> bool:
     if "child" in words_of(key_column):
         return True
     all_have_parents = "" not in table.cells[parent_column]
+    if all_have_parents and _parent_name_column(table, parent_column):
+        return True
     return len(table.header) == 2 and role_of(key_column) != "id" and all_have_parents
 
 
@@ -146,7 +148,8 @@ def _link_to_rows(
 
 def _link_edges(nodes: Nodes, table: Columns, row_nodes: list[int], parent_column: str) -> None:
     """Link each row to its one parent, which is added if it has no row."""
-    parent_names = _parent_names(table, parent_column)
+    name_column = _parent_name_column(table, parent_column)
+    parent_names = table.use(name_column) if name_column else None
     placeholders = _placeholders(set(table.cells[parent_column]).difference(nodes.numbers))
     for row, parent_id in enumerate(table.cells[parent_column]):
         parent = nodes.numbers.get(parent_id)
@@ -173,11 +176,11 @@ def _placeholders(parents_without_row: set[str]) -> set[str]:
     return placeholders
 
 
-def _parent_names(table: Columns, parent_column: str) -> list[str] | None:
-    """The cells of a column such as `parent_name` beside `parent_id`."""
+def _parent_name_column(table: Columns, parent_column: str) -> str | None:
+    """A column such as `parent_name` beside `parent_id`."""
     for column in _parent_columns(table):
-        if column != parent_column and "name" in words_of(column):
-            return table.use(column)
+        if column != parent_column and not {"name", "label"}.isdisjoint(words_of(column)):
+            return column
     return None
 
 

@@ -3,6 +3,7 @@
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import some, warn
 from constrained_generation.readers.nodes import TOP, Nodes
+from constrained_generation.readers.staircase import is_code
 from constrained_generation.readers.table_columns import Columns, add_rows
 
 Codes = tuple[str, ...]
@@ -41,7 +42,7 @@ def _leave_out_notes(table: Columns) -> None:
         raise HidecError("cannot tell which column names the codes. Give --name-column.")
     is_node = []
     for name, *codes in zip(table.names, *map(table.use, table.stairs), strict=True):
-        is_node.append(any(codes) and (bool(name) or not any(" " in code for code in codes)))
+        is_node.append(any(codes) and (bool(name) or any(map(is_code, codes))))
     if not all(is_node):
         places = [table.place(row) for row, kept in enumerate(is_node) if not kept]
         warn(f"Rows without a code are left out of the taxonomy: {some(places)}.")

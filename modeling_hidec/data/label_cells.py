@@ -108,7 +108,7 @@ def _without_objects(value: Any, depth: int) -> Any:
         return _without_objects(_content(value), depth - 1)
     if not isinstance(value, list) or not depth:
         return value
-    items = []
+    items: list[Any] = []
     for item in value:
         plain = _without_objects(item, depth - 1)
         holds_several = isinstance(item, Mapping) and isinstance(plain, list) and not isinstance(item.get("path"), list)

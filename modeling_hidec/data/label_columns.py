@@ -45,12 +45,26 @@ def label_columns(table: Table, options: ReadOptions, matcher: Matcher | None) -
                     _refuse_label_as_header(column, table)
         numbered = [] if level_groups(free) else names.numbered_label_columns(free)
         if numbered:  # Like a list in a cell, they may be one path or several labels.
+            if not matcher and not options.label_lists:
+                _refuse_unclear_numbering(table, numbered)
             return LabelColumns(numbered, options.label_lists)
         found = _by_name(table, free, matcher) or _by_content(table, free, matcher)
         names.refuse_repeated_names(found, table.columns, "--label-column")
         _refuse_label_as_header(found[0], table)
         _refuse_mostly_blank(found, table, free)
         return LabelColumns(found, "path" if len(found) > 1 else options.label_lists)
+
+
+def _refuse_unclear_numbering(table: Table, columns: Sequence[str]) -> None:
+    """They are several labels if a name is in both columns, and levels if each second label has one first."""
+    first, second, *_ = columns
+    pairs = {(str(row.get(first)), str(row[second])) for _, row in table.sample if not is_blank(row.get(second))}
+    seconds = {lower for _, lower in pairs}
+    if len(seconds) < len(pairs) and seconds.isdisjoint(map(str, table.values(first))):
+        raise HidecError(
+            f"{quoted(columns)} may be several labels or the levels of one. "
+            "Give --label-lists labels or --label-lists path."
+        )
 
 
 def _known_column(table: Table, matcher: Matcher | None) -> str:

@@ -20,7 +20,7 @@ def preview_lines(examples: Examples, taxonomy: Taxonomy) -> Iterator[str]:
     several = sum(len(nodes) > 1 for nodes in rows)
     used = {node for nodes in rows for node in nodes}
     yield _line("Rows read", f"{len(rows):,}, of which {several:,} with several labels")
-    yield _line("Taxonomy", f"{len(taxonomy):,} nodes, {taxonomy.depth} deep; {len(used):,} are some row's label")
+    yield _line("Taxonomy", f"{len(taxonomy):,} nodes, {taxonomy.depth} deep, {len(used):,} used as labels")
     for note in examples.notes:
         yield _line("Detected", note)
     for text, nodes in zip(examples.texts[:_SHOWN_ROWS], rows, strict=False):

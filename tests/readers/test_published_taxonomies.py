@@ -33,6 +33,10 @@ SHAPES = {
         "Source: the office,,,\n",
         "11-1011",
     ),
+    "stairs with a heading and an unused level": (
+        "Top,Unused,Middle,Low,Wording\nPart one,,,,\nA,,,,Bikes\n,,01,,Parts\n,,,01.1,Bells\nB,,,,Tents\n",
+        "01.1",
+    ),
     "stairs beside ids": (
         "URI,QCode,Level1/Code,Level2/Code,Level3/Code,Level4/Code,Name (de),Name (en-GB)\n"
         f"{URI}1,t:1,t:1,,,,Räder,Bikes\n{URI}2,t:2,,t:2,,,Teile,Parts\n"
@@ -128,6 +132,7 @@ def test_codes_beside_uris_aliases_and_valued_definitions_are_kept(tmp_path):
         ("parent,child\nNA,Peru\nEU,Spain\n", ["EU", "EU/Spain", "NA", "NA/Peru"]),
         ("parent,child\nNA,EU\nEU,Spain\n", ["EU", "EU/Spain"]),
         ("Level 1,Level 2,Description\nUS,,A country\nUS,CA,A state\n", ["US", "US/CA"]),
+        (f"uri,label,broaderUri,broaderLabel\n{URI}2,B,{URI}1,A\n", ["A", "A/B"]),
         ("<none>\nOther\n", ["<none>", "Other"]),
         ("a: &x {name: A}\nb: {<<: *x, name: !thing B}\n", ["A", "B"]),
     ],
