@@ -4,9 +4,6 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
-from constrained_generation.errors import HidecError
-from constrained_generation.labels.taxonomy import Taxonomy
-
 BAR_DELAY_SECONDS = 5
 
 
@@ -27,22 +24,6 @@ def add_output_arguments(parser: argparse.ArgumentParser, help: str, required: b
     parser.add_argument("--output", metavar="DIR", required=required, help=help)
     parser.add_argument("--overwrite", action="store_true", help="replace what an earlier run saved there")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
-
-
-def add_language_argument(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--language", metavar="NAME", help="the language of the taxonomy's names, where it has several")
-
-
-def read_taxonomy(file: str, language: str | None) -> Taxonomy:
-    """For commands that have only `--language` of the flags that say how to read a taxonomy."""
-    try:
-        return Taxonomy.from_file(file, language=language)
-    except HidecError as error:
-        suggests_another_flag = " --" in str(error).replace(" --language", "")
-        if not suggests_another_flag:
-            raise
-        remedy = f"Do so in `hidec taxonomy {file} --output taxonomy.json`, and use the file that it saves."
-        raise HidecError(f"{error} {remedy}") from error
 
 
 def quieten_libraries() -> None:

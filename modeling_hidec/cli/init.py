@@ -4,8 +4,9 @@ import argparse
 from typing import Any
 
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.cli.arguments import add_language_argument, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
+from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
 from modeling_hidec.training.settings import DEFAULT_ENCODER
 
 EXAMPLE = "hidec init categories.txt --output model"
@@ -15,12 +16,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("taxonomy", metavar="TAXONOMY", help="a taxonomy file")
     add_output_arguments(parser, "the checkpoint's folder")
     parser.add_argument("--encoder", metavar="NAME", help=f"a Hub name or a folder (default: {DEFAULT_ENCODER})")
-    add_language_argument(parser)
+    add_taxonomy_flags(parser)
     add_options(parser, "the card", CardOptions)
 
 
-def run(taxonomy: str, language: str | None, **arguments: Any) -> None:
-    labels = read_taxonomy(taxonomy, language)
+def run(**arguments: Any) -> None:
+    labels = read_given_taxonomy(arguments)
 
     from modeling_hidec.training.zero_shot import init
 

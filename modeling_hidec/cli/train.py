@@ -3,10 +3,10 @@
 import argparse
 from typing import Any
 
-from constrained_generation.errors import HidecError
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.cli.arguments import add_language_argument, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
+from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, take_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.publishing.options import HubOptions
 from modeling_hidec.training.settings import RunOptions, Settings
@@ -19,18 +19,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="DIR", required=True, help="the checkpoint's folder")
     parser.add_argument("--validation", metavar="FILE", help="default: a tenth of the rows, or folds of small data")
     parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
-    add_language_argument(parser)
     add_options(parser, "reading (all detected by default)", ReadOptions)
+    add_taxonomy_flags(parser)
     add_options(parser, "training (defaults come from the recipe)", Settings)
     add_options(parser, "the run", RunOptions)
     add_options(parser, "the Hub, with --push-to-hub", HubOptions)
     add_options(parser, "the card", CardOptions)
 
 
-def run(data: list[str], taxonomy: str | None, language: str | None, **arguments: Any) -> None:
-    if language and not taxonomy:
-        raise HidecError("--language chooses among the names in a taxonomy file. Give --taxonomy too.")
-    arguments["taxonomy"] = read_taxonomy(taxonomy, language) if taxonomy else None
+def run(data: list[str], **arguments: Any) -> None:
+    arguments["taxonomy"] = take_taxonomy(arguments)
 
     import torch.distributed
 

@@ -4,8 +4,9 @@ import argparse
 import json
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_language_argument, add_output_arguments, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
+from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
 from modeling_hidec.data.options import ReadOptions
 
 EXAMPLE = "hidec update model --taxonomy categories-new.txt --output new-model"
@@ -17,13 +18,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_output_arguments(parser, "the new checkpoint's folder")
     parser.add_argument("--mapping", metavar="FILE", help="a table with the columns old and new, or a JSON object")
     parser.add_argument("--examples", metavar="FILE", help="texts and labels, for the new nodes to start from")
-    add_language_argument(parser)
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
     add_options(parser, "reading the examples (all detected by default)", ReadOptions)
+    add_taxonomy_flags(parser)
 
 
-def run(taxonomy: str, language: str | None, as_json: bool, **arguments: Any) -> None:
-    edition = read_taxonomy(taxonomy, language)
+def run(as_json: bool, **arguments: Any) -> None:
+    edition = read_given_taxonomy(arguments)
 
     from modeling_hidec.updating.run import update
 

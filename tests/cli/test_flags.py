@@ -98,11 +98,10 @@ def test_help_ends_with_an_example_that_parses(command, capsys, monkeypatch):
 def test_flags_mean_the_same_before_and_after_the_file(flags, expected):
     always = {
         "command": "train",
-        "data": "rows.csv",
+        "data": ["rows.csv"],
         "output": "out",
         "validation": None,
         "taxonomy": None,
-        "language": None,
     }
     assert parse(f"train {flags} rows.csv --output out") == always | expected
     assert parse(f"train rows.csv --output out {flags}") == always | expected

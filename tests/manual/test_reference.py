@@ -11,10 +11,12 @@ from support import CHECKOUT
 import constrained_generation
 import modeling_hidec
 from modeling_hidec.cli import COMMANDS, main
+from modeling_hidec.cli.taxonomy_flags import TAXONOMY_FLAGS
 
 PAGE = (CHECKOUT / "docs" / "reference.md").read_text("utf-8")
 PACKAGES = [constrained_generation, modeling_hidec]
 NOT_KEYWORDS = {"--help", "--json", "--language", "--no-single-path", "--no-warm-start"}
+NOT_KEYWORDS |= set(TAXONOMY_FLAGS.values())  # Python passes `Taxonomy.from_file(file, ...)` instead.
 
 
 def flags_of(command, capsys):
@@ -63,4 +65,4 @@ def test_help_shows_each_flag_as_a_keyword(name, capsys):
 def test_help_describes_the_options():
     text = pydoc.render_doc(modeling_hidec.evaluate, renderer=pydoc.plaintext)
     assert "skip_unknown: bool = False" in text
-    assert "label_lists: whether a list of names is one path or several labels; one of path, labels" in text
+    assert "a 0 or 1 for each label; one of path, labels, indicators" in text
