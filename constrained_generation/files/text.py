@@ -78,16 +78,10 @@ class File:
     def _detect_encoding(self) -> str:
         import chardet
 
-        guesses = chardet.detect_all(
-            self._telling_bytes(),
-            ignore_threshold=True,
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            prefer_superset=False,
-            compat_names=False,
-        )
-        # A few accents fit several code pages about equally, and Windows-1252 is by far the commonest of them.
-        close = [guess["encoding"] for guess in guesses if guess["confidence"] * 2 >= guesses[0]["confidence"]]
-        found = "cp1252" if "cp1252" in close else close[0]
+        era = chardet.EncodingEra.MODERN_WEB
+        found = chardet.detect(self._telling_bytes(), encoding_era=era, prefer_superset=False, compat_names=False)[
+            "encoding"
+        ]
         if found is None:
             raise HidecError("this is not text, or not in a known encoding. If it is text, give --encoding.")
         if found == "ascii":
