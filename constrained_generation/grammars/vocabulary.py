@@ -83,19 +83,21 @@ class Vocabulary:
         pieces = Pieces(tokenizer, eos)
         separator, between_paths = pieces.spell([SEPARATOR.strip(), BETWEEN_PATHS.strip()])
         action_pieces = pieces.add([separator, [eos], between_paths])  # For DOWN, END and NEXT.
-        all_words, name_pieces = self._spell_names(taxonomy, pieces, Words.concatenate(words))
+        all_words, name_pieces, spaced_pieces = self._spell_names(taxonomy, pieces, Words.concatenate(words))
 
         order = np.argsort(all_words.groups, kind="stable")
         self.groups, self.nodes, self.actions = all_words.select(order)
-        self.trie = self._build_trie(taxonomy, pieces, name_pieces[order], action_pieces[self.actions])
+        self.trie = self._build_trie(
+            taxonomy, pieces, name_pieces[order], spaced_pieces[order], action_pieces[self.actions]
+        )
 
     def words_of(self, group: int) -> Ints:
         """The numbers of the group's words."""
         start, end = self.groups.searchsorted([group, group + 1])
         return np.arange(start, end)
 
-    def _spell_names(self, taxonomy: Taxonomy, pieces: Pieces, words: Words) -> tuple[Words, Ints]:
-        """`words` followed by those of the start group, and the piece of each one's name."""
+    def _spell_names(self, taxonomy: Taxonomy, pieces: Pieces, words: Words) -> tuple[Words, Ints, Ints]:
+        """`words` followed by those of the start group, the piece of each one's name, and that piece after a space."""
         name_numbers: dict[str, int] = {}  # Each distinct name is tokenised once.
         names = (*taxonomy.names, POP_TEXT)
         name_of_node = np.array([name_numbers.setdefault(name, len(name_numbers)) for name in names])
@@ -113,23 +115,30 @@ class Vocabulary:
         differs = np.array([tokens != spaced[name] for tokens, name in spellings])
 
         all_words = Words.concatenate([words, starts, starts.select(differs)])
-        name_pieces = np.concatenate([spaced_pieces, spaced_pieces[is_top], bare_pieces[differs]])
-        return all_words, name_pieces
+        top_pieces = spaced_pieces[is_top]
+        name_pieces = np.concatenate([spaced_pieces, top_pieces, bare_pieces[differs]])
+        return all_words, name_pieces, np.concatenate([spaced_pieces, top_pieces, top_pieces[differs]])
 
     def _build_trie(
         self,
         taxonomy: Taxonomy,
         pieces: Pieces,
         name_pieces: Ints,
+        spaced_pieces: Ints,
         action_pieces: Ints,
     ) -> TokenTrie:
-        """Number the clashing nodes until none is left. The two arrays are `[words]`."""
+        """Number the clashing nodes until none is left. The three arrays are `[words]`."""
         # 0 for a node that is written plainly, 1 for one with `(2)` before its name, and so on.
         marks = np.zeros(len(taxonomy) + 1, np.int64)
+        is_bare = name_pieces != spaced_pieces
         for attempt in range(MAX_ATTEMPTS):
             mark_texts = [f"({mark + 1})" for mark in range(1, marks.max() + 1)]
-            mark_pieces = np.append(EMPTY_PIECE, pieces.add(pieces.spell(mark_texts)))
-            parts = np.stack([mark_pieces[marks[self.nodes]], name_pieces, action_pieces], axis=1)
+            spaced_marks = np.append(EMPTY_PIECE, pieces.add(pieces.spell(mark_texts)))
+            bare_marks = np.append(EMPTY_PIECE, pieces.add(pieces.spell(mark_texts, AFTER_LINE_BREAK)))
+            word_marks = marks[self.nodes]
+            before_name = np.where(is_bare, bare_marks[word_marks], spaced_marks[word_marks])
+            names = np.where(word_marks > 0, spaced_pieces, name_pieces)
+            parts = np.stack([before_name, names, action_pieces], axis=1)
             tokens, offsets = pieces.join(parts)
             trie = TokenTrie(self.groups, tokens, offsets, group_count=self.start_group + 1)
             if not len(trie.clashing_words):
