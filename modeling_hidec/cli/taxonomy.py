@@ -7,6 +7,8 @@ from functools import partial
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from constrained_generation.grammars.other_engines import to_gbnf, to_json_schema
+from constrained_generation.labels.label_studio import to_label_studio
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.summary import counts, tree_lines
 from constrained_generation.labels.taxonomy import Taxonomy
@@ -21,13 +23,19 @@ TITLES = {
     "multi_parent": "With several parents",
     "depth": "Depth",
 }
+FOR_OTHER_PROGRAMS: dict[str, Callable[[Taxonomy], str]] = {
+    ".schema.json": lambda taxonomy: json.dumps(to_json_schema(taxonomy), ensure_ascii=False, indent=1) + "\n",
+    ".gbnf": to_gbnf,
+    ".xml": to_label_studio,
+}
+ENDINGS = ".json, .txt (path lines), .gbnf or .schema.json (to constrain a language model), or .xml (Label Studio)"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", metavar="FILE", help="a taxonomy in any accepted form")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print only the counts, as JSON")
     parser.add_argument("--depth", type=int, default=1, metavar="N", help="levels of the tree to print (default: 1)")
-    parser.add_argument("--output", metavar="FILE", help="save as JSON (.json) or as path lines (.txt)")
+    parser.add_argument("--output", metavar="FILE", help=f"save it; the name ends in {ENDINGS}")
     parser.add_argument(
         "--branch",
         action="append",
@@ -67,10 +75,15 @@ def _read(file: str, branch: list[str] | None, options: dict[str, Any]) -> Taxon
 
 def _read_and_save(read: Callable[[], Taxonomy], file: str, output: str) -> Taxonomy:
     """The output is checked first, so that a mistake in it is reported before a large file is read."""
-    if not output.lower().endswith((".json", ".txt")):
-        raise HidecError(f"Cannot tell what to write to {output}. End it in .json, or in .txt for path lines.")
+    name = output.lower()
+    export = next((form for ending, form in FOR_OTHER_PROGRAMS.items() if name.endswith(ending)), None)
+    if export is None and not name.endswith((".json", ".txt")):
+        raise HidecError(f"Cannot tell what to write to {output}. End it in {ENDINGS}.")
     check_output(output, file)
     with replacing(output) as draft:
         taxonomy = read()
-        taxonomy.save(draft, path_lines=output.lower().endswith(".txt"))
+        if export:
+            draft.write_text(export(taxonomy), encoding="utf-8", errors="backslashreplace")
+        else:
+            taxonomy.save(draft, path_lines=name.endswith(".txt"))
     return taxonomy
