@@ -54,8 +54,10 @@ def beam_search(
     advance together to the nearest choice of any of them, which keeps positions exact for every
     kind of model. A sequence whose rest is forced is finished without the model.
     """
-    tokens, state = _append_forced(grammar, [], grammar.start)
-    beams = [Beam(text, tokens, state, log_probability=0.0, row=text) for text in range(size)]
+    beams = []
+    for text in range(size):
+        tokens, state = _append_forced(grammar, [], grammar.start_of(text))
+        beams.append(Beam(text, tokens, state, log_probability=0.0, row=text))
     finished: list[list[Beam]] = [[] for _ in range(size)]
     fed_length = 0
     while beams := _prune(beams, finished, width):

@@ -1,7 +1,8 @@
 """Classifies texts with any language model, in one call."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -10,12 +11,25 @@ from torch.nn.utils.rnn import pad_sequence
 
 from constrained_generation.errors import HidecError
 from constrained_generation.generation.beam_search import Beam, beam_search
+from constrained_generation.generation.shortlists import (
+    CHOOSE_ONE,
+    CHOOSE_SEVERAL,
+    SHORTLIST_SIZE,
+    Menu,
+    Shortlist,
+    list_of_texts,
+    menus_of,
+)
 from constrained_generation.generation.stepping import Stepper
+from constrained_generation.grammars.grammar import Grammar
+from constrained_generation.grammars.per_text import GrammarPerText
 from constrained_generation.grammars.text_grammars import TextGrammar, build_grammar
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 
 PROMPT = "Which category does this text belong to?\n\nText: {text}\n\nCategory:"
+
+Answer = dict[str, Any]
 
 
 def classify(
@@ -24,7 +38,9 @@ def classify(
     taxonomy: Taxonomy,
     texts: Iterable[str],
     *,
-    prompt: str = PROMPT,
+    shortlist: Shortlist | None = None,
+    shortlist_size: int = SHORTLIST_SIZE,
+    prompt: str | None = None,
     num_beams: int = 1,
     batch_size: int = 32,
     max_tokens: int = 384,
@@ -33,7 +49,7 @@ def classify(
     leaves_only: bool = True,
     max_paths: int = 8,
     eos_token_id: int | None = None,
-) -> list[list[dict[str, Any]]]:
+) -> list[list[Answer]]:
     """Each text's paths, best first, as `{"id", "label", "path", "score"}`.
 
     A score is the summed probability, among valid answers, of the beams that hold the path. With
@@ -41,45 +57,96 @@ def classify(
     arguments are options of that class.
 
     Args:
-        prompt: A text with `{text}` in it.
+        shortlist: Where each text's candidates come from: a hidec model, `"names"` for a search of
+            the labels' own words, or a list of labels per text. The prompt shows them, and the answer
+            is among them, or is empty for "None of these". Without one the model sees no label.
+        shortlist_size: How many candidates a model or the search gives.
+        prompt: A text with `{text}` in it, and `{options}` for a shortlist.
         max_tokens: Each text is cut to this many tokens before it goes into the prompt.
         chat: Put the prompt into the tokenizer's chat template. By default, if it has one.
     """
-    texts = _list_of_texts(texts)
-    if "{text}" not in prompt:
-        raise HidecError(f"The prompt needs {{text}} where the text goes, but is {prompt!r}.")
+    texts = list_of_texts(texts)
+    prompt = _checked_prompt(prompt, shortlist is not None, form)
     if min(num_beams, batch_size, max_tokens) < 1:
         raise HidecError("num_beams, batch_size and max_tokens must each be 1 or more.")
     if model.training:
         raise HidecError("The model is in training mode, where dropout makes answers random. Call model.eval().")
-    grammar = build_grammar(taxonomy, tokenizer, form, leaves_only, max_paths, eos_token_id)
     if chat is None:
         chat = bool(tokenizer.chat_template)
+    grammar_of = partial(
+        build_grammar,
+        tokenizer=tokenizer,
+        form=form,
+        leaves_only=leaves_only,
+        max_paths=max_paths,
+        eos_token_id=eos_token_id,
+    )
+    search = partial(_search, model, num_beams=num_beams)
+    cut_texts = [_truncate(tokenizer, text, max_tokens) for text in texts]
+    answers: list[list[Answer]] = [[] for _ in texts]
 
-    prompts = []
-    for text in texts:
-        filled = prompt.replace("{text}", _truncate(tokenizer, text, max_tokens))
-        prompts.append(_encode(tokenizer, filled, chat))
+    if shortlist is None:
+        grammar = grammar_of(taxonomy)
+        prompts = [_encode(tokenizer, prompt.replace("{text}", text), chat) for text in cut_texts]
+        for rows in _batches(prompts, batch_size):
+            for row, beams in zip(rows, search(grammar, [prompts[row] for row in rows]), strict=True):
+                answers[row] = _rank_answers(grammar, beams)
+        return answers
 
-    longest_first = sorted(range(len(prompts)), key=lambda row: -len(prompts[row]))
-    answers: list[list[dict[str, Any]]] = [[] for _ in prompts]
-    for start in range(0, len(prompts), batch_size):
-        rows = longest_first[start : start + batch_size]
-        input_ids, attention_mask = _pad([prompts[row] for row in rows], model, grammar.eos)
-        with torch.no_grad():
-            stepper = Stepper(model, input_ids, attention_mask)
-        beams_of_rows = beam_search(grammar, stepper, len(rows), num_beams)
-        for row, beams in zip(rows, beams_of_rows, strict=True):
-            answers[row] = _rank_answers(grammar, beams)
+    menus = menus_of(taxonomy, texts, shortlist, shortlist_size, leaves_only)
+    prompts = [_encode(tokenizer, menu.fill(prompt, text), chat) for menu, text in zip(menus, cut_texts, strict=True)]
+    for rows in _batches(prompts, batch_size):
+        grammars = [grammar_of(_flat_taxonomy(menus[row])) for row in rows]
+        beams_of_rows = search(GrammarPerText(grammars), [prompts[row] for row in rows])
+        for row, grammar, beams in zip(rows, grammars, beams_of_rows, strict=True):
+            answers[row] = _chosen_labels(taxonomy, menus[row], _rank_answers(grammar, beams))
     return answers
 
 
-def _list_of_texts(texts: Iterable[str]) -> list[str]:
-    if not isinstance(texts, str):
-        texts = list(texts)
-        if all(isinstance(text, str) for text in texts):
-            return texts
-    raise HidecError("Expected a list of texts.")
+def _checked_prompt(prompt: str | None, has_shortlist: bool, form: str) -> str:
+    if has_shortlist and form == "depth_first":
+        raise HidecError("A shortlist has no depth. For several labels, use form='paths'.")
+    if prompt is None and has_shortlist:
+        return CHOOSE_SEVERAL if form == "paths" else CHOOSE_ONE
+    if prompt is None:
+        return PROMPT
+    if "{text}" not in prompt:
+        raise HidecError(f"The prompt needs {{text}} where the text goes, but is {prompt!r}.")
+    if has_shortlist and "{options}" not in prompt:
+        raise HidecError(f"The prompt needs {{options}} where the shortlist goes, but is {prompt!r}.")
+    return prompt
+
+
+def _batches(prompts: list[list[int]], batch_size: int) -> Iterator[list[int]]:
+    """The prompts' numbers, longest first."""
+    rows = sorted(range(len(prompts)), key=lambda row: -len(prompts[row]))
+    for start in range(0, len(rows), batch_size):
+        yield rows[start : start + batch_size]
+
+
+def _search(model: Any, grammar: Grammar, prompts: list[list[int]], num_beams: int) -> list[list[Beam]]:
+    input_ids, attention_mask = _pad(prompts, model, grammar.eos)
+    with torch.no_grad():
+        stepper = Stepper(model, input_ids, attention_mask)
+    return beam_search(grammar, stepper, len(prompts), num_beams)
+
+
+def _flat_taxonomy(menu: Menu) -> Taxonomy:
+    """Each of the menu's answers as a top-level node, whose id is the answer."""
+    answers = list(menu.nodes)
+    return Taxonomy(answers, answers, [[] for _ in answers])
+
+
+def _chosen_labels(taxonomy: Taxonomy, menu: Menu, ranked: list[Answer]) -> list[Answer]:
+    """The labels that the menu's answers stand for, as far as these rank above "None of these"."""
+    chosen = []
+    for answer in ranked:
+        node = menu.nodes[answer["id"]]
+        if node is None:
+            break
+        path = taxonomy.path(node)
+        chosen.append({"id": taxonomy.ids[node], "label": join_path(path), "path": path, "score": answer["score"]})
+    return chosen
 
 
 def _truncate(tokenizer: Any, text: str, max_tokens: int) -> str:
@@ -105,13 +172,13 @@ def _pad(prompts: Sequence[list[int]], model: Any, pad_token: int) -> tuple[Tens
     return padded.where(is_token, pad_token), is_token.long()
 
 
-def _rank_answers(grammar: TextGrammar, beams: list[Beam]) -> list[dict[str, Any]]:
+def _rank_answers(grammar: TextGrammar, beams: list[Beam]) -> list[Answer]:
     """The nodes in one text's beams, best first.
 
     Several beams may hold a node, by different spellings or routes. It is listed once, with the
     path of the best beam.
     """
-    answers: dict[str, dict[str, Any]] = {}
+    answers: dict[str, Answer] = {}
     for beam in beams:
         parsed = grammar.parse(beam.tokens)
         for id_, path in zip(parsed.ids, parsed.paths, strict=True):
