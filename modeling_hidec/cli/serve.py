@@ -1,0 +1,33 @@
+"""Serve a model over HTTP, with a page to try it and a backend for Label Studio."""
+
+import argparse
+import signal
+import sys
+from typing import Any
+
+from modeling_hidec.cli.arguments import quieten_libraries
+from modeling_hidec.cli.option_flags import add_options
+from modeling_hidec.serving.options import TOKEN_VARIABLE, ServeOptions
+
+EXAMPLE = "hidec serve model --port 8000"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id, or an export's folder")
+    parser.add_argument("--device", metavar="NAME", help="such as cpu or cuda:1 (default: the best one)")
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+    add_options(parser, f"the server (requests must send {TOKEN_VARIABLE}, if that variable is set)", ServeOptions)
+
+
+def run(model: str, **options: Any) -> None:
+    from modeling_hidec.outputs.own_files import is_export
+    from modeling_hidec.serving.run import serve
+
+    if not is_export(model):  # An export runs without transformers, which is slow to import.
+        quieten_libraries()
+    # uvicorn first finishes its requests, and then calls this handler. A service manager expects the status 0.
+    earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    try:
+        serve(model, **options)
+    finally:
+        signal.signal(signal.SIGTERM, earlier)

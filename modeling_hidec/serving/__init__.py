@@ -1,0 +1,1 @@
+"""`hidec serve`: a model behind HTTP. Only `options` and `run` can be imported without the `serve` extra."""
