@@ -1,4 +1,4 @@
-"""The contract with Label Studio. The requests have the shape that version 1.x sends."""
+"""The contract with Label Studio. The requests have the shape that version 1.23 sends."""
 
 from xml.etree import ElementTree
 

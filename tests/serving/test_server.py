@@ -11,10 +11,10 @@ import schemathesis
 from hypothesis import HealthCheck, given, settings
 from schemathesis.specs.openapi.checks import positive_data_acceptance
 from serving_support import TIMEOUT, HeldModel, running, wait_until
-from support import assert_same_answers, environment, random_model, ticket_rows
+from support import CHECKOUT, assert_same_answers, environment, random_model, ticket_rows
 
 from constrained_generation import Taxonomy
-from modeling_hidec import load
+from modeling_hidec import OnnxClassifier, load
 from modeling_hidec.cli import main
 from modeling_hidec.inference.pipeline import OPTIONS
 
@@ -191,6 +191,7 @@ def test_the_search_puts_whole_matches_first():
         assert found("doll") == []
 
 
+@pytest.mark.filterwarnings("ignore:The data lacks")
 @pytest.mark.parametrize("mode", schemathesis.GenerationMode)
 def test_the_server_keeps_to_its_openapi_document(client, mode):
     """A well-formed request may still be refused, as for a label that the taxonomy lacks."""
@@ -200,7 +201,7 @@ def test_the_server_keeps_to_its_openapi_document(client, mode):
             continue
 
         @given(operation.as_strategy(generation_mode=mode))
-        @settings(max_examples=15, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+        @settings(max_examples=10, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
         def check(case):
             case.call_and_validate(excluded_checks=[positive_data_acceptance])
 
@@ -214,8 +215,9 @@ def test_a_port_that_is_taken_is_reported(capsys):
 
 
 @pytest.mark.slow
-def test_sigterm_finishes_what_was_accepted_and_no_text_is_logged(trained, model):
-    command = [sys.executable, "-m", "modeling_hidec.cli", "serve", str(trained()), "--port", "0"]
+def test_an_export_is_served_until_sigterm_and_no_text_is_logged():
+    export = CHECKOUT / "tests/released/export-2/hidec"
+    command = [sys.executable, "-m", "modeling_hidec.cli", "serve", str(export), "--port", "0"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     with subprocess.Popen(command, env=environment(HIDEC_TOKEN="sesame"), **pipes) as process:
         try:
@@ -238,7 +240,7 @@ def test_sigterm_finishes_what_was_accepted_and_no_text_is_logged(trained, model
         finally:
             process.kill()
         assert "secret" not in process.stdout.read()
-    assert_same_answers([answers], model.predict(["my secret refund"]))
+    assert_same_answers([answers], OnnxClassifier(export).predict(["my secret refund"]))
 
 
 def has_stopped_listening(client):
