@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from modeling_hidec.export.runtime import OnnxClassifier as OnnxClassifier
     from modeling_hidec.export.writing import export_onnx as export_onnx
     from modeling_hidec.publishing.pushing import push as push
+    from modeling_hidec.serving.run import serve as serve
     from modeling_hidec.training.recalibration import calibrate as calibrate
     from modeling_hidec.training.run import train as train
     from modeling_hidec.training.zero_shot import init as init
@@ -39,6 +40,7 @@ _MODULES = {
     "init": ".training.zero_shot",
     "load": ".checkpoint.loading",
     "push": ".publishing.pushing",
+    "serve": ".serving.run",
     "train": ".training.run",
     "update": ".updating.run",
 }
