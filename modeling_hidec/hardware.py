@@ -1,8 +1,14 @@
 """What this machine can do."""
 
 import os
+from datetime import timedelta
 
 import torch
+
+from constrained_generation.errors import HidecError
+
+BARRIER_TIMEOUT = timedelta(days=7)
+"""How long a process waits for the others. One may work alone for hours, and the launcher ends all if one dies."""
 
 
 def best_device(cpu: bool = False) -> torch.device:
@@ -10,6 +16,18 @@ def best_device(cpu: bool = False) -> torch.device:
     if cpu or not torch.accelerator.is_available():
         return torch.device("cpu")
     return torch.accelerator.current_accelerator() or torch.device("cpu")
+
+
+def named_device(name: str | int | torch.device) -> torch.device:
+    """The device of this name, if this machine has it."""
+    best = best_device()
+    count = 0 if best.type == "cpu" else torch.accelerator.device_count()
+    names = ["cpu", *(f"{best.type}:{index}" for index in range(count))]
+    if isinstance(name, int):  # As in torch, a number is one of the accelerators.
+        name = f"{best.type}:{name}"
+    if str(name) not in (*names, "cpu:0", best.type):
+        raise HidecError(f"There is no device {str(name)!r} here. This machine has {', '.join(names)}.")
+    return torch.device(name)
 
 
 def launched_device() -> torch.device:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from constrained_generation.options import option
+from modeling_hidec.checkpoint.licenses import check_license
 
 
 @dataclass(frozen=True)
@@ -11,3 +12,7 @@ class CardOptions:
 
     license: str | None = option(None, "the licence for the card, such as mit or cc-by-4.0")
     text_language: str | None = option(None, "the texts' language for the card, such as en; several as en,de")
+
+    def __post_init__(self) -> None:
+        if self.license:
+            check_license(self.license)

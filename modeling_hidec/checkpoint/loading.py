@@ -6,14 +6,23 @@ from transformers import PreTrainedConfig
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.checkpoint.auto import MODELS
-from modeling_hidec.hardware import best_device
+from modeling_hidec.checkpoint.open_options import split_revision
+from modeling_hidec.hardware import best_device, named_device
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.outputs.own_files import is_export
 
 
-def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> HierarchicalClassifier:
-    """The model in a folder or a Hub repository, on `device`, or by default on an accelerator if there is one."""
-    source = os.fspath(checkpoint)
+def load(
+    checkpoint: str | os.PathLike[str], device: str | None = None, revision: str | None = None
+) -> HierarchicalClassifier:
+    """The model in a folder or a Hub repository.
+
+    Args:
+        device: Such as `cpu`, `cuda:1` or `mps`. By default an accelerator, if there is one.
+        revision: A branch, tag or commit on the Hub. `owner/name@revision` says the same.
+    """
+    target = best_device() if device is None else named_device(device)
+    source, revision = split_revision(os.fspath(checkpoint), revision)
     may_be_hub_id = "/" in source and not source.startswith((".", "/")) and not os.path.exists(source)
     if not os.path.isdir(source) and not may_be_hub_id:
         raise HidecError(f"There is no model folder {source}. Give the output of a training, or a Hub id (owner/name).")
@@ -21,18 +30,20 @@ def load(checkpoint: str | os.PathLike[str], device: str | None = None) -> Hiera
         raise HidecError(f"{source} is an ONNX export, which only predicts. Give the checkpoint that it was made from.")
     classes = {model.config_class.model_type: model for model in MODELS.values()}
     try:
-        kind = PreTrainedConfig.get_config_dict(source)[0].get("model_type")
+        kind = PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("model_type")
         if kind not in classes:
             raise HidecError(f"{source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
-        model = classes[kind].from_pretrained(source)
+        model = classes[kind].from_pretrained(source, revision=revision)
     except HidecError:
         raise
     except Exception as error:  # A damaged file fails in any way at all; tokenizers raises a bare Exception.
-        remedy = "Restore it from a copy" if os.path.isdir(source) else "Check its name and your access to it"
+        remedy = (
+            "Restore it from a copy" if os.path.isdir(source) else "Check its name, its revision and your access to it"
+        )
         raise HidecError(f"Cannot load the model {source}: {first_line(error).rstrip('.')}. {remedy}.") from error
     if model.tokenizer is None:
         raise HidecError(f"The checkpoint {source} is damaged: it lacks a tokenizer. Restore it from a copy.")
-    return model.to(device or best_device())
+    return model.to(target)
 
 
 def first_line(error: BaseException) -> str:

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from modeling_hidec.checkpoint.open_options import REVISION_HELP
 from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 
 EXAMPLE = "hidec export model --output onnx-model --int8"
@@ -11,6 +12,7 @@ EXAMPLE = "hidec export model --output onnx-model --int8"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
     add_output_arguments(parser, "the export's folder")
+    parser.add_argument("--revision", metavar="NAME", help=REVISION_HELP)
     parser.add_argument("--int8", action="store_true", help="quantise the encoder: faster, and a little less accurate")
 
 

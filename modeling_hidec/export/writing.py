@@ -39,6 +39,8 @@ from modeling_hidec.outputs.own_files import EXPORT_FILE
 from modeling_hidec.progress import Progress
 
 TEXT_AXES = ("texts", "length")
+MOST_INLINE_BYTES = 2**30
+"""A graph with more weights keeps them in a second file. One file can hold at most 2 GB."""
 
 
 def export_onnx(
@@ -46,15 +48,21 @@ def export_onnx(
     output: str | os.PathLike[str],
     *,
     int8: bool = False,
+    revision: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
 ) -> OnnxClassifier:
-    """Write the folder `output`, and return it opened. `int8` quantises the encoder's matrices."""
+    """Write the folder `output`, and return it opened.
+
+    Args:
+        int8: Quantise the encoder's matrices.
+        revision: The branch, tag or commit of a model on the Hub.
+    """
     for module in ("onnx", "onnxscript", "onnxruntime"):
         import_extra(module, "onnx")
     progress = Progress(quiet)
     with OutputFolder(output, EXPORT, overwrite) as target, target.writing() as folder:
-        own = _own_copy(model)
+        own = _own_copy(model, revision)
         progress.say("Exporting the encoder and the head.")
         with _quiet_exporter():
             _write_graphs(own, folder)
@@ -67,8 +75,8 @@ def export_onnx(
     return OnnxClassifier(output)
 
 
-def _own_copy(model: HierarchicalClassifier | str | os.PathLike[str]) -> EncoderClassifier:
-    own = load(model, "cpu") if isinstance(model, str | os.PathLike) else copy.deepcopy(model).cpu()
+def _own_copy(model: HierarchicalClassifier | str | os.PathLike[str], revision: str | None) -> EncoderClassifier:
+    own = load(model, "cpu", revision) if isinstance(model, str | os.PathLike) else copy.deepcopy(model).cpu()
     own.check_exportable()
     if own.tokenizer is None or not own.tokenizer.is_fast:
         raise HidecError("The export needs a tokenizer of the tokenizers library, and this model's is not one.")
@@ -82,7 +90,7 @@ class _ExportedEncoder(nn.Module):
         self.model = model
 
     def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        return self.model.encode_window(input_ids, attention_mask)
+        return self.model.encode_window(attention_mask, with_layers=False, input_ids=input_ids)[0]
 
 
 class _ExportedPooling(nn.Module):
@@ -124,15 +132,25 @@ def _write_graph(graph: Graph, file: Path) -> None:
     program.model.graph.metadata_props.clear()
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # These hold stack traces, with local paths.
-    program.save(file)
+    weight_bytes = sum(
+        weight.const_value.nbytes
+        for weight in program.model.graph.initializers.values()
+        if weight.const_value is not None
+    )
+    program.save(file, external_data=weight_bytes > MOST_INLINE_BYTES)
 
 
 def _quantise(file: Path) -> None:
     """Weights get 7 bits, because 8 can overflow on a processor without VNNI."""
     graph = import_extra("onnx", "onnx").load(file)
+    weights_file = Path(f"{file}.data")
+    is_large = weights_file.exists()
+    weights_file.unlink(missing_ok=True)  # The quantiser would add its own weights behind the old ones.
     del graph.graph.value_info[:]  # The quantiser infers the shapes itself, and stumbles over the exporter's.
     options = {"op_types_to_quantize": ["MatMul"], "per_channel": True, "reduce_range": True}
-    import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(graph, file, **options)
+    import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(
+        graph, file, use_external_data_format=is_large, **options
+    )
 
 
 def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from typing import Any
 
+from torch.utils.data import Dataset
 from transformers import Pipeline
 
 from constrained_generation.errors import HidecError
@@ -14,13 +15,15 @@ from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 
 OPTIONS = frozenset(inspect.signature(Predictor.predict).parameters) - {"self", "texts", "batch_size"}
+STOCK_OPTIONS = frozenset({"truncation", "padding", "num_workers"})
+"""Accepted with no effect: texts are always cut and padded, and the tokenizer has threads of its own."""
 
 
 class HierarchicalClassificationPipeline(Pipeline):
     """Per text, the answers best first: `[{"id": ..., "label": "A > B", "path": ["A", "B"], "score": 0.93}]`.
 
-    One text gives its answers, a collection or a table a list of those, and an iterator an iterator. The options
-    are those of the model's `predict`, and may be given here or with each call.
+    One text gives its answers, a collection or a table a list of those, and an iterator or a `KeyDataset` an
+    iterator. The options are those of the model's `predict`, and may be given here or with each call.
     """
 
     _load_tokenizer = False  # The model brings its own.
@@ -36,13 +39,15 @@ class HierarchicalClassificationPipeline(Pipeline):
         super().__init__(model, model.tokenizer, **kwargs)
 
     def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
-        if unknown := kwargs.keys() - OPTIONS:
+        if unknown := kwargs.keys() - OPTIONS - STOCK_OPTIONS:
             raise HidecError(f"The pipeline has no option {min(unknown)!r}. It takes {', '.join(sorted(OPTIONS))}.")
-        options = self.options | kwargs
+        options = self.options | {name: value for name, value in kwargs.items() if name in OPTIONS}
         if batch_size:
             options["batch_size"] = batch_size
         if is_one_text(inputs):
             return self._forward([inputs], **options)[0]
+        if isinstance(inputs, Dataset) and not isinstance(inputs, Iterable):  # Such as `KeyDataset`.
+            inputs = map(inputs.__getitem__, range(len(inputs)))  # type: ignore[arg-type]
         if not isinstance(inputs, Iterable | os.PathLike):
             raise HidecError(f"Expected a text or a list of texts, but got {inputs!r:.60}.")
         answers = self._stream(input_rows(inputs, self.model.config.text_columns), options)

@@ -1,14 +1,17 @@
 """What a model type must provide. Training, updating and export use these methods, and never a model's class."""
 
 import copy
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from transformers import EvalPrediction
+from transformers.modeling_outputs import BaseModelOutput
 
 from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
@@ -16,15 +19,29 @@ from constrained_generation.labels.node_sets import PADDING, NodeSets, pad_rows
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import Answer, Rule
+from modeling_hidec.inference.decisions import Answer, Choice, Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.configuration import HierarchicalConfig
 from modeling_hidec.models.explanations import add_explanations
 from modeling_hidec.models.lexical_channel import LexicalMixin
+from modeling_hidec.models.moving import moved
 from modeling_hidec.models.prototype_channel import PrototypeMixin
-from modeling_hidec.models.records import BiasCounts, CalibrationFeatures, EncodedBatch, NodeTable
+from modeling_hidec.models.records import (
+    BiasCounts,
+    CalibrationFeatures,
+    ClassifierOutput,
+    EncodedBatch,
+    NodeTable,
+    TextInputs,
+)
 from modeling_hidec.models.storage.pretrained import WholeCheckpointModel
 from modeling_hidec.models.tokenizing import TokenizingMixin
+from modeling_hidec.models.trainer_metrics import trainer_metrics
+
+REPLICA_ANSWERS = 256
+"""`DataParallel` joins its replicas' outputs, so there every row has room for just this many answers."""
+
+Search = Callable[[Rule], Paths]
 
 
 @dataclass
@@ -50,9 +67,17 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
 
     # Scoring
 
-    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
-        """The paths that the rule needs, for a batch from `collate` without its labels."""
+    def encoder_outputs(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> BaseModelOutput:
+        """`tokens` is `input_ids` or `inputs_embeds`. `with_layers` asks for the `hidden_states` too."""
         raise NotImplementedError
+
+    def head_paths(self, batch: EncodedBatch, rule: Rule) -> Paths:
+        """The paths that the rule needs."""
+        raise NotImplementedError
+
+    def head_attentions(self, batch: EncodedBatch, labels: NodeSets) -> dict[str, Any]:
+        """The fields of the output that `output_attentions` asks for."""
+        raise HidecError(f"{type(self).__name__} has no decoder, and so no attentions to show.")
 
     def head_loss(self, batch: EncodedBatch, labels: NodeSets) -> Tensor:
         """The loss summed over the rows."""
@@ -163,7 +188,26 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
 
     @property
     def on_cpu(self) -> bool:
-        return self.device.type == "cpu"
+        return self.head_device.type == "cpu"
+
+    @property
+    def head_device(self) -> torch.device:
+        """Unlike `device`, this also works in a replica of `DataParallel`, and beside an offloaded encoder."""
+        return self.node_vectors()[0].weight.device
+
+    @property
+    def head_dtype(self) -> torch.dtype:
+        return self.node_vectors()[0].weight.dtype
+
+    def check_placement(self) -> None:
+        offloaded = {id(table.weight) for table in self.node_vectors() if table.weight.is_meta}
+        if names := [name.removesuffix(".weight") for name, own in self.named_parameters() if id(own) in offloaded]:
+            raise HidecError(f"{' and '.join(names)} cannot be offloaded. Keep that on the main device in device_map.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "peft_config":  # PEFT attaches an adapter, which the calibration knows nothing of.
+            self._usage.has_trained = True
+        super().__setattr__(name, value)
 
     @property
     def calibration(self) -> Calibration:
@@ -187,7 +231,7 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
 
     def embed_tokens(self, tokens: Sequence[Tokens]) -> Tensor:
         lengths = np.array([len(ids) for ids in tokens], np.int64)
-        vectors = torch.zeros(len(tokens), self.config.hidden_size, device=self.device)
+        vectors = torch.zeros(len(tokens), self.config.hidden_size, device=self.head_device)
         with self.inference():
             for rows in sorted_batches(lengths, self.on_cpu):
                 vectors[rows] = self.pool(self.encode(**self.inputs_of([tokens[row] for row in rows])))
@@ -197,11 +241,14 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
         """`[rows, hidden]`: one vector of length 1 for each text."""
         return nn.functional.normalize((batch.states.float() * batch.mask[:, :, None]).sum(1), dim=-1)
 
+    @torch.no_grad()
+    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
+        """The paths that the rule needs, for a batch from `collate` without its labels."""
+        return self.head_paths(self.encode(**inputs), rule or self.rule())
+
     def inputs_of(self, tokens: Sequence[Tokens]) -> dict[str, Tensor]:
         """The arguments of `encode` for tokenised texts, on the model's device."""
-        device = self.device
-        inputs = self.collate([{"input_ids": ids} for ids in tokens])
-        return {name: value.to(device) for name, value in inputs.items()}
+        return moved(self.collate([{"input_ids": ids} for ids in tokens]), self.head_device)
 
     @contextmanager
     def inference(self) -> Iterator[None]:
@@ -216,12 +263,63 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
             for module in in_training:
                 module.training = True
 
-    def _wants_answers(self, labels: Tensor | None) -> bool:
-        """Whether `forward` searches. If not, the call is a training step, which makes the calibration stale."""
+    def compute_metrics(self, prediction: EvalPrediction) -> dict[str, float]:
+        """Micro-F1, macro-F1 and exact match in percent. This is `Trainer`'s `compute_metrics`."""
+        gold = self._node_sets(torch.from_numpy(prediction.label_ids)).with_ancestors(self.taxonomy)
+        predicted = self._answers_in(prediction.predictions)
+        if self.config.implies_ancestors:
+            predicted = predicted.with_ancestors(self.taxonomy)
+        return trainer_metrics(len(self.taxonomy), gold, predicted)
+
+    # The steps of `forward`
+
+    def _classify(
+        self,
+        texts: TextInputs,
+        labels: Tensor | NodeSets | None,
+        output_attentions: bool | None = None,
+        output_hidden_states: bool | None = None,
+        return_dict: bool | None = None,
+    ) -> Any:
+        """A training step does not search, and makes the calibration stale."""
         is_training_step = labels is not None and self.training
+        gold = self._node_sets(labels) if isinstance(labels, Tensor) else labels
+        batch, layers = self._read(texts, not is_training_step, bool(output_hidden_states))
+        fields: dict[str, Any] = {"hidden_states": layers}
+        shown = gold
         if is_training_step:
             self._usage.has_trained = True
-        return not is_training_step
+        else:
+            with torch.no_grad():
+                choice = self.rule().choose(self.head_paths(batch, self.rule()), self.taxonomy)
+                fields |= moved(self._answer_fields(choice, partial(self.head_paths, batch)), self.head_device)
+            shown = gold or NodeSets(len(batch.mask), choice.rows, choice.nodes)
+        if gold is not None:
+            fields["loss"] = self.head_loss(batch, gold) / gold.size
+        if output_attentions and shown is not None:
+            fields |= self.head_attentions(batch, shown)
+        output = ClassifierOutput(**fields)
+        return output.to_tuple() if return_dict is False else output
+
+    def _read(
+        self, texts: TextInputs, with_words: bool, with_layers: bool
+    ) -> tuple[EncodedBatch, tuple[Tensor, ...] | None]:
+        """The encoded texts, and the states of all the encoder's layers if they are asked for."""
+        name = "input_ids" if texts.inputs_embeds is None else "inputs_embeds"
+        tokens = getattr(texts, name)
+        if tokens is None:
+            raise HidecError("forward needs input_ids or inputs_embeds.")
+        mask = texts.attention_mask
+        if mask is None:
+            mask = tokens.new_ones(tokens.shape[:2], dtype=torch.int64)
+        if texts.encoder_states is None:
+            output = self.encoder_outputs(mask, with_layers, **{name: tokens})
+        else:
+            output = BaseModelOutput(texts.encoder_states)
+        has_words = texts.input_ids is not None or texts.lexical_ids is not None
+        bag = self.bag_of(texts.input_ids, mask, texts.lexical_ids) if with_words and has_words else None
+        states = output.last_hidden_state.to(self.head_device, self.head_dtype)
+        return EncodedBatch(states, mask.to(states.device, torch.bool), bag), output.hidden_states
 
     def _node_sets(self, labels: Tensor) -> NodeSets:
         """`forward`'s `labels`, checked."""
@@ -234,9 +332,18 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
             )
         return NodeSets.from_padded(nodes)
 
-    def _answer_fields(self, paths: Paths) -> dict[str, Any]:
-        """The output's `nodes` and `scores`."""
-        choice = self.rule().choose(paths, self.taxonomy)
-        nodes = pad_rows(paths.size, choice.rows, choice.nodes, PADDING)
-        scores = pad_rows(paths.size, choice.rows, choice.scores.astype(np.float32), 0)
-        return {"nodes": torch.from_numpy(nodes).to(self.device), "scores": torch.from_numpy(scores).to(self.device)}
+    def _answer_fields(self, choice: Choice, search: Search) -> dict[str, Tensor]:
+        """The output's `nodes` and `scores`, on the CPU. `search` scores the same texts under another rule."""
+        size = choice.paths.size
+        nodes = torch.from_numpy(pad_rows(size, choice.rows, choice.nodes, PADDING))
+        scores = torch.from_numpy(pad_rows(size, choice.rows, choice.scores.astype(np.float32), 0))
+        is_replica = next(self.parameters(), None) is None
+        if is_replica and not self.config.decides_one_path:
+            margins = (0, min(REPLICA_ANSWERS, len(self.taxonomy)) - nodes.shape[1])
+            nodes = nn.functional.pad(nodes, margins, value=PADDING)
+            scores = nn.functional.pad(scores, margins)
+        return {"nodes": nodes, "scores": scores}
+
+    def _answers_in(self, outputs: Any) -> NodeSets:
+        """`outputs` is what `Trainer` has gathered of the `_answer_fields`."""
+        return NodeSets.from_padded(outputs[0])

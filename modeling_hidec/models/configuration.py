@@ -4,13 +4,14 @@ import json
 import os
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from transformers import PreTrainedConfig
 from transformers.utils import cached_file
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import LexiconShape
 from modeling_hidec.models.storage.remote_code import ENTRY_MODULE, TASK, write_checkpoint_code
@@ -19,6 +20,19 @@ from modeling_hidec.models.storage.setting_checks import check_settings
 FORMAT_VERSION = 4
 """An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""
 TAXONOMY_FILE = "taxonomy.json"
+MOST_SAVED_NAMES = 1000
+"""`config.json` holds `id2label` for a taxonomy of up to this many nodes. A larger one is named when it is asked."""
+
+
+class NodeNames:
+    """Never changed, so the copies of a config share it."""
+
+    def __init__(self, names: list[str]) -> None:
+        self.by_node = dict(enumerate(names))
+        self.by_name = {name: node for node, name in self.by_node.items()}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
 
 
 class HierarchicalConfig(PreTrainedConfig):
@@ -81,8 +95,41 @@ class HierarchicalConfig(PreTrainedConfig):
         self.format_version = FORMAT_VERSION
         check_settings(vars(self), "the config")
         kwargs.pop("digests", None)  # They describe one folder's files, and saving makes new ones.
-        self._taxonomy: Taxonomy | None = kwargs.pop("taxonomy", None)
+        taxonomy = kwargs.pop("taxonomy", None)
+        saved_names = vars(self).pop("_saved_names", None) or {}
+        self._taxonomy: Taxonomy | None = None
+        self._names: NodeNames | None = NodeNames([])  # The base class reads them, which must not fetch the taxonomy.
         super().__post_init__(**kwargs)
+        self._taxonomy = taxonomy
+        self._names = None
+        if taxonomy is None and saved_names.get("0", "LABEL_0") != "LABEL_0":
+            self._names = NodeNames([saved_names[str(node)] for node in range(len(saved_names))])
+
+    @property
+    def id2label(self) -> dict[int, str]:
+        """Each node's path, as `A > B`. This and `label2id` follow the taxonomy, whatever is assigned to them."""
+        return self._node_names().by_node
+
+    @id2label.setter
+    def id2label(self, names: dict[str, str] | None) -> None:
+        if "_names" not in vars(self):  # The config is being built, perhaps from `config.json`.
+            self._saved_names = names
+
+    @property
+    def label2id(self) -> dict[str, int]:
+        return self._node_names().by_name
+
+    @label2id.setter
+    def label2id(self, nodes: dict[str, int] | None) -> None:
+        pass
+
+    def _node_names(self) -> NodeNames:
+        if self._names is None:
+            if not self.has_taxonomy and not self.name_or_path:
+                return NodeNames([])
+            taxonomy = self._taxonomy or self._read_taxonomy(self.name_or_path)
+            self._names = NodeNames([join_path(taxonomy.path(node)) for node in range(len(taxonomy))])
+        return self._names
 
     @classmethod
     def check_names(cls, settings: Mapping[str, Any]) -> None:
@@ -123,6 +170,7 @@ class HierarchicalConfig(PreTrainedConfig):
     def move_to(self, taxonomy: Taxonomy) -> None:
         """Describe the same network for another taxonomy, before it has any closed-form evidence."""
         self._taxonomy = taxonomy
+        self._names = None
         self.describe_lexicon(None)
         self.describe_prototypes(False)
 
@@ -165,17 +213,25 @@ class HierarchicalConfig(PreTrainedConfig):
     def load_taxonomy(self, checkpoint: str | os.PathLike[str], **hub_options: Any) -> Taxonomy:
         """The taxonomy, fetched from a folder or a Hub repository unless the config has it already."""
         if self._taxonomy is None:
-            if not checkpoint:
-                raise HidecError(f"The config has no taxonomy. Build it as {type(self).__name__}(taxonomy=...).")
-            file = Path(cached_file(checkpoint, TAXONOMY_FILE, **hub_options))
-            try:
-                self._taxonomy = Taxonomy.from_dict(json.loads(file.read_text("utf-8")))
-            except ValueError as error:
-                raise HidecError(f"Cannot read {TAXONOMY_FILE} of {checkpoint}: {error}") from error
+            self._taxonomy = self._read_taxonomy(checkpoint, **hub_options)
+            self._names = None
         return self._taxonomy
 
+    def _read_taxonomy(self, checkpoint: str | os.PathLike[str], **hub_options: Any) -> Taxonomy:
+        if not checkpoint:
+            raise HidecError(f"The config has no taxonomy. Build it as {type(self).__name__}(taxonomy=...).")
+        file = Path(cached_file(checkpoint, TAXONOMY_FILE, **hub_options))
+        try:
+            return Taxonomy.from_dict(json.loads(file.read_text("utf-8")))
+        except ValueError as error:
+            raise HidecError(f"Cannot read {TAXONOMY_FILE} of {checkpoint}: {error}") from error
+
     def to_dict(self) -> dict[str, Any]:
-        return {key: value for key, value in super().to_dict().items() if key != "_taxonomy"}
+        derived = ("_taxonomy", "_names", "problem_type")
+        values = {key: value for key, value in super().to_dict().items() if key not in derived}
+        if self._taxonomy is not None and len(self._taxonomy) <= MOST_SAVED_NAMES:
+            values["id2label"] = dict(self.id2label)
+        return values
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:

@@ -1,7 +1,7 @@
 """Keeps a lexicon among a model's weights, and scores a batch with it."""
 
 from functools import partial
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -66,7 +66,7 @@ class LexicalMixin(Predictor):
             self.lexical = LexiconBuffers(lexicon).to(self.device)
             self.config.describe_lexicon(LexiconShape(len(lexicon.idf), len(lexicon.keys), rows), pair_texts)
 
-    def bag_of(self, input_ids: Tensor, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> Bag | None:
+    def bag_of(self, input_ids: Any, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> Bag | None:
         """All are `[rows, length]`. Without `lexical_ids`, the channel reads what the encoder reads."""
         lexicon = self.lexicon
         if lexicon is None:

@@ -18,17 +18,31 @@ class ClassifierOutput(ModelOutput):
         nodes: `[rows, most answers]`: the answers' node numbers, best first, padded with -100. Not computed in
             training mode when labels are given.
         scores: `[rows, most answers]`: their scores, padded with 0.
+        hidden_states: With `output_hidden_states`: the encoder's, each `[rows, length, hidden]`.
+        logits: `[rows, nodes]`: in place of `nodes` and `scores`, from the `ForSequenceClassification` classes.
         sequences: With HiDEC's `output_attentions`: each row's sub-hierarchy sequence, as names and markers.
         attentions: Per decoder layer `[rows, heads, sequence, sequence]`: the masked self-attention.
         cross_attentions: Per decoder layer `[rows, heads, sequence, text length]`: the text-hierarchy attention.
     """
 
     loss: Tensor | None = None
+    logits: Tensor | None = None
     nodes: Tensor | None = None
     scores: Tensor | None = None
+    hidden_states: tuple[Tensor, ...] | None = None
     sequences: list[list[str]] | None = None
     attentions: tuple[Tensor, ...] | None = None
     cross_attentions: tuple[Tensor, ...] | None = None
+
+
+class TextInputs(NamedTuple):
+    """The arguments of `forward` that stand for the texts."""
+
+    input_ids: Tensor | None
+    attention_mask: Tensor | None
+    inputs_embeds: Tensor | None = None
+    lexical_ids: Tensor | None = None
+    encoder_states: Tensor | None = None
 
 
 class EncodedBatch(NamedTuple):

@@ -15,6 +15,9 @@ from modeling_hidec.outputs.files import explaining_full_disk, move_into_place
 from modeling_hidec.outputs.own_files import CONFIG_FILE, EXPORT_FILE, checkpoint_files, export_files
 
 LOCK_FILE = "hidec.lock"
+MARK_FILE = "hidec.partial"
+"""Shows that a working folder is hidec's. The lock cannot, because on Windows its file goes when it is released."""
+OWN_MARKS = (LOCK_FILE, MARK_FILE)
 
 
 @dataclass(frozen=True)
@@ -55,13 +58,14 @@ class OutputFolder:
 
     def claim(self) -> None:
         """Fail now if the result could not be delivered later."""
-        if not _is_free(self.folder) and not (self.folder / LOCK_FILE).exists():
+        if not _is_free(self.folder) and not any((self.folder / name).exists() for name in OWN_MARKS):
             raise HidecError(f"hidec needs {self.folder} for its own files. Move it, or choose another output.")
         if os.path.ismount(self.output) or Path.cwd().is_relative_to(self.output):
             raise HidecError(f"{self.output} is a mount point or the working folder. Name a new folder inside it.")
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
             self._lock.acquire()
+            (self.folder / MARK_FILE).touch()
         except Timeout as error:
             raise HidecError(f"Another run is writing {self.output}. Wait, or choose another output.") from error
         except OSError as error:
@@ -115,7 +119,7 @@ class OutputFolder:
         for path in self.folder.iterdir():
             if path.is_dir():
                 shutil.rmtree(path)
-            elif path.name != LOCK_FILE:
+            elif path.name not in OWN_MARKS:
                 path.unlink()
 
     def _replace_files(self, kind: FolderKind) -> None:

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -27,6 +28,7 @@ from modeling_hidec.training.folds import run_trial
 from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.settings import RunOptions, Settings
+from modeling_hidec.training.sharing import on_main_process, share_lexicon_and_calibration
 from modeling_hidec.training.split import ValidationRoles, assign_roles, roles_of
 from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
 from modeling_hidec.training.workspace import Resumption, Workspace
@@ -43,7 +45,7 @@ def fit(
 ) -> tuple[HierarchicalClassifier, dict[str, Any]]:
     """The trained model, and what `training.json` records of it."""
     keeps_path_kind = start is not None and start.config.single_path == inputs.single_path
-    model, plan = build(settings, inputs, start, accelerator.device, progress)
+    model, plan = build(settings, inputs, start, accelerator.device, progress, accelerator.num_processes)
     continues = model is start and keeps_path_kind
     inputs, training_groups, validation_groups = separate_copies(inputs, model.tokenize, plan.seed)
     describe_inputs(inputs, progress)
@@ -66,9 +68,11 @@ def fit(
     accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
     if inputs.is_small:
         results = _fit_to_all_rows(stages, rows, validation, resumption)
-        add_promise(validation.where(roles.tests).as_predicted())
+        if accelerator.is_main_process:
+            add_promise(validation.where(roles.tests).as_predicted())
     else:
         results = _fit_with_validation(stages, rows, validation, roles, resumption)
+    share_lexicon_and_calibration(accelerator, model)
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
         tracker.finish()
     model.requires_grad_(True)
@@ -86,9 +90,13 @@ def _fit_with_validation(
     record = stages.run(rows, validation.where(roles.fits), stages.plan.epochs, resumption)
     threshold = record.best["threshold"] if record.best else model.calibration.threshold
     model.set_calibration(prior_calibration(model, threshold))
+    scores = None
+    if len(validation):
+        calibrate = partial(fit_calibration, validation.as_predicted(), roles, stages.tune)
+        scores = on_main_process(stages.accelerator, calibrate)
     return {
         "best_epoch": record.best["epoch"] if record.best else stages.plan.epochs,
-        "scores": fit_calibration(validation.as_predicted(), roles, stages.tune) if len(validation) else None,
+        "scores": scores,
         "history": record.history,
     }
 

@@ -5,7 +5,7 @@ import time
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -42,6 +42,14 @@ class Record:
     best_weights: dict[str, Tensor] | None = None
 
 
+class UnreadLoss(NamedTuple):
+    """A step's loss, still on the device. Reading it at once would make the host wait for each step."""
+
+    share: Tensor
+    """This process's part of it."""
+    rows: int
+
+
 class Loop:
     """Each step's rows and random numbers follow from the seed and the step's number, so a resume is exact."""
 
@@ -71,6 +79,7 @@ class Loop:
         self.steps_per_epoch = math.ceil(self.epoch_rows / plan.step_rows)
         self.total_steps = self.steps_per_epoch * plan.epochs
         self.record = Record()
+        self.unread: list[UnreadLoss] = []
 
     def restore(self, state: dict[str, Any]) -> None:
         self.model.load_state_dict(state["weights"], strict=False)
@@ -98,7 +107,7 @@ class Loop:
                     bar.update()
                     if record.step % self.steps_per_epoch == 0:
                         self._finish_epoch()
-                    if time.monotonic() - saved >= save_every:
+                    if not self.unread and time.monotonic() - saved >= save_every:  # Only checked steps are saved.
                         self._save(workspace)
                         saved = time.monotonic()
         if record.step < self.total_steps:
@@ -108,10 +117,15 @@ class Loop:
         for table in self.sparse_tables:
             table.sparse = False
         self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False).eval()
+        for name in ("forward", "_is_accelerate_prepared"):  # Accelerate leaves these, and a copy would share them.
+            vars(self.model).pop(name, None)
         return record
 
-    def accumulate_gradients(self, rows: Ints) -> float:
-        """Give every process the gradient of the mean loss over `rows`, however they divide. Returns that loss."""
+    def accumulate_gradients(self, rows: Ints) -> Tensor:
+        """Give every process the gradient of the mean loss over `rows`, however they divide.
+
+        Returns this process's part of that loss.
+        """
         accelerator = self.accelerator
         processes = accelerator.num_processes
         passes = np.array_split(rows, math.ceil(len(rows) / self.plan.batch_size))
@@ -121,12 +135,12 @@ class Loop:
             own = shared[accelerator.process_index :: processes]
             with accelerator.no_sync(self.wrapped) if number < len(passes) else nullcontext():
                 taken = own if len(own) else shared[:1]  # An idle process joins in with weight 0.
-                batch = self.train.batch(taken, read=excerpt)
-                loss = self.wrapped(**batch)["loss"] * (len(own) / len(rows))
+                batch = self.train.batch(taken, with_labels=False, read=excerpt)
+                loss = self.wrapped(**batch, labels=self.train.labels_of(taken))["loss"] * (len(own) / len(rows))
                 accelerator.backward(loss * processes)
             total += loss.detach()
         average_sparse_gradients(self.sparse_tables, accelerator)
-        return accelerator.reduce(total, "sum").item()
+        return total
 
     def _step(self, rows: Ints) -> None:
         record = self.record
@@ -137,19 +151,30 @@ class Loop:
         for group in self.optimizer.param_groups:
             group["lr"] = group["peak_lr"] * factor
 
-        loss = self.accumulate_gradients(rows)
-        if not math.isfinite(loss):
-            raise HidecError(
-                f"The loss became {loss} at step {record.step + 1}. Try lower rates or --mixed-precision no."
-            )
+        self.unread.append(UnreadLoss(self.accumulate_gradients(rows), len(rows)))
         accelerator.unscale_gradients()
         clip_gradients(self.model.parameters(), self.plan.max_gradient_norm)
         self.optimizer.step()
         self.optimizer.zero_grad()
         record.step += 1
-        record.epoch_loss += loss * len(rows) / self.epoch_rows
-        if record.step % LOG_EVERY == 0:
+        is_logged = record.step % LOG_EVERY == 0
+        if is_logged or self.model.on_cpu:
+            *_, loss = self._read_losses()
+        if is_logged:
             accelerator.log({"train/loss": loss, "train/schedule": factor}, step=record.step)
+
+    def _read_losses(self) -> list[float]:
+        """Check the unread ones, and add them to the epoch's. Every process must call this at the same step."""
+        if not self.unread:
+            return []
+        record = self.record
+        losses = self.accelerator.reduce(torch.stack([own.share for own in self.unread]), "sum").cpu().tolist()
+        for step, (loss, own) in enumerate(zip(losses, self.unread, strict=True), record.step - len(losses) + 1):
+            if not math.isfinite(loss):
+                raise HidecError(f"The loss became {loss} at step {step}. Try lower rates or --mixed-precision no.")
+            record.epoch_loss += loss * own.rows / self.epoch_rows
+        self.unread = []
+        return losses
 
     def _schedule(self) -> float:
         """The share of the peak rates at this step: a linear rise, and then a linear fall."""
@@ -161,6 +186,7 @@ class Loop:
 
     def _finish_epoch(self) -> None:
         record = self.record
+        self._read_losses()
         epoch = len(record.history)
         entry: dict[str, Any] = {"loss": record.epoch_loss} if epoch else {}
         may_be_kept = epoch > 0 or self.plan.warm_start or not self.total_steps

@@ -11,15 +11,20 @@ from torch import Tensor, nn
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.training.recipes import Plan
 
+MOST_DENSE_WEIGHTS = 2**24
+"""On CUDA, a table of up to this many weights has a dense gradient. A sparse one makes the host wait."""
+
 
 class GroupSettings(NamedTuple):
     lr: float
     weight_decay: float = 0.0
     eps: float = 1e-8
+    lazy: bool = False
+    """Only the rows that have a gradient are updated."""
 
 
 class LazyAdamW(torch.optim.AdamW):
-    """A parameter with a sparse gradient is updated as in `SparseAdam`, without weight decay.
+    """A `lazy` group is updated as in `SparseAdam`, without weight decay, whether its gradients are sparse or not.
 
     One optimizer serves both kinds, because a gradient scaler must skip or take a step as a whole.
     """
@@ -32,8 +37,8 @@ class LazyAdamW(torch.optim.AdamW):
     def step(self, closure: Any = None) -> None:  # type: ignore[override]
         for group in self.param_groups:
             for parameter in group["params"]:
-                if parameter.grad is not None and parameter.grad.is_sparse:
-                    self._update_rows(parameter, parameter.grad.coalesce(), group)
+                if parameter.grad is not None and (parameter.grad.is_sparse or group.get("lazy")):
+                    self._update_rows(parameter, parameter.grad, group)
                     parameter.grad = None
         super().step(closure)
 
@@ -42,25 +47,35 @@ class LazyAdamW(torch.optim.AdamW):
         if not state:
             state.update(step=torch.tensor(0.0), exp_avg=torch.zeros_like(table), exp_avg_sq=torch.zeros_like(table))
         state["step"] += 1
-        rows = gradient.indices()[0]
-        values = gradient.values()
+        rows: Tensor | slice = slice(None)
+        values = gradient
+        if gradient.is_sparse:
+            gradient = gradient.coalesce()
+            rows = gradient.indices()[0]
+            values = gradient.values()
         beta1, beta2 = group["betas"]
         mean = state["exp_avg"][rows].lerp(values, 1 - beta1)
         square = state["exp_avg_sq"][rows].lerp(values.square(), 1 - beta2)
-        state["exp_avg"][rows] = mean
-        state["exp_avg_sq"][rows] = square
         step_size = group["lr"] * (1 - beta2 ** state["step"]).sqrt() / (1 - beta1 ** state["step"])
-        table[rows] -= step_size * mean / (square.sqrt() + group["eps"])
+        weights = table[rows] - step_size * mean / (square.sqrt() + group["eps"])
+        is_touched = values.any(1, keepdim=True)
+        for target, new in ((state["exp_avg"], mean), (state["exp_avg_sq"], square), (table, weights)):
+            target[rows] = new if gradient.is_sparse else new.where(is_touched, target)
 
 
 def make_lookup_tables_sparse(model: HierarchicalClassifier) -> list[nn.Embedding]:
-    """`DistributedDataParallel` must leave these tables alone: NCCL cannot reduce sparse gradients."""
-    tables = model.lookup_tables()
+    """Those for which that pays. `DistributedDataParallel` must leave them alone: NCCL cannot reduce such gradients."""
+    tables = [table for table in model.lookup_tables() if _suits_sparse_gradients(table.weight)]
     for table in tables:
         table.sparse = True
     weights = {table.weight for table in tables}
     model._ddp_params_and_buffers_to_ignore = [name for name, weight in model.named_parameters() if weight in weights]
     return tables
+
+
+def _suits_sparse_gradients(table: Tensor) -> bool:
+    """Other devices, such as MPS, lack some of the operators."""
+    return table.device.type == "cpu" or (table.device.type == "cuda" and table.numel() > MOST_DENSE_WEIGHTS)
 
 
 def build_optimizer(model: HierarchicalClassifier, plan: Plan) -> LazyAdamW:
@@ -90,7 +105,7 @@ def _label_settings(model: HierarchicalClassifier, plan: Plan) -> dict[Tensor, G
     if biases is not None:  # The logit scales the vectors, but not the biases.
         settings[biases] = GroupSettings(plan.label_learning_rate * model.config.scale)
     for lookup in model.lookup_tables():
-        settings[lookup.weight] = settings[lookup.weight]._replace(eps=plan.label_epsilon)
+        settings[lookup.weight] = settings[lookup.weight]._replace(eps=plan.label_epsilon, lazy=plan.recipe != "paper")
     return settings
 
 

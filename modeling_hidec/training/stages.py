@@ -84,7 +84,7 @@ class Stages:
     progress: Progress
 
     def run(self, rows: TrainingRows, validation: Corpus, epochs: int, resumption: Resumption) -> Record:
-        """`validation` chooses the epoch."""
+        """`validation` chooses the epoch. Only the main process's model gets the lexical channel."""
         model = rows.corpus.model
         prototypes = None
         if resumption.state is None:
@@ -98,7 +98,7 @@ class Stages:
             if prototypes is None or has_moved:
                 prototypes = self._prototypes(rows.corpus, has_moved)
             model.set_prototypes(prototypes)
-        if model.config.reads_words:
+        if model.config.reads_words and self.accelerator.is_main_process:
             add_lexicon(model, rows.corpus, rows.corpus.distinct_rows(rows.groups), self.progress, self.earlier.lexicon)
         return record
 
@@ -110,7 +110,8 @@ class Stages:
         if self.plan.warm_start or (self.earlier.prototypes and not model.is_tuned):
             prototypes = self._prototypes(corpus, has_moved=False)
             warm_start(model, prototypes)
-        if not self.continues and (self.plan.warm_start or self.plan.recipe != "paper"):
+        fits_biases = not self.continues and (self.plan.warm_start or self.plan.recipe != "paper")
+        if fits_biases and self.accelerator.is_main_process:
             fit_biases(model, corpus, self.plan.seed)
         broadcast(list(model.state_dict().values()))  # The distributed wrapper would skip the label tables.
         return prototypes

@@ -61,7 +61,6 @@ def test_predicting_imports_neither_torch_nor_transformers(exported):
     program = f"""
 import sys
 from modeling_hidec.cli import main
-from modeling_hidec.export.settings import FORMAT_VERSION
 main(["predict", {exported[1].name_or_path!r}, "--text", "kites wind"])
 assert not {{"torch", "transformers"}} & sys.modules.keys()
 """

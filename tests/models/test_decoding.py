@@ -11,7 +11,7 @@ from torch.nn.functional import scaled_dot_product_attention
 from constrained_generation import Taxonomy
 from modeling_hidec import FlatForHierarchicalClassification, HiDecForHierarchicalClassification
 from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, CLOSE, END, END_BIAS, OPEN
-from modeling_hidec.models.products import pair_products
+from modeling_hidec.models.products import Pairs
 
 pytestmark = pytest.mark.filterwarnings("ignore:Some texts have more")
 VARIANTS = [
@@ -213,7 +213,13 @@ def test_scores_do_not_depend_on_batch_or_padding(kind, single_path):
 @pytest.mark.parametrize("single_path", [False, True])
 @pytest.mark.parametrize(
     "adapted",
-    ["hierarchy_attention.value", "text_attention.query", "text_attention.output", "feed_forward.1"],
+    [
+        "hierarchy_attention.value",
+        "text_attention.key",
+        "text_attention.value",
+        "text_attention.output",
+        "feed_forward.1",
+    ],
 )
 def test_a_text_gets_the_same_answers_alone_as_in_a_batch_also_with_an_adapter(adapted, single_path):
     model = random_model(random_taxonomy(2, size=30), 2, single_path=single_path)
@@ -239,8 +245,8 @@ def test_all_ways_of_scoring_children_agree():
     owners = np.arange(300)
     children = np.arange(300) * 2 + 1
     expected = (queries * model.label_embeddings.weight[children]).sum(1)
-    for pairs in (np.arange(10), np.arange(200) % 10, np.arange(300)):  # Few, a matrix product, and pair by pair.
-        found = pair_products(queries[: pairs.max() + 1], model.label_embeddings, owners[pairs], children[pairs])
+    for pairs in (np.arange(200) % 10, np.arange(300)):  # A matrix product, and pair by pair.
+        found = Pairs.of(owners[pairs], children[pairs]).products(queries[: pairs.max() + 1], model.label_embeddings)
         torch.testing.assert_close(found, expected[pairs])
 
 

@@ -1,5 +1,8 @@
 """The HiDEC paper's own text encoder: word embeddings under one bidirectional GRU layer."""
 
+from typing import Self
+
+import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from transformers import PreTrainedConfig, PreTrainedModel
@@ -37,10 +40,26 @@ class BiGruModel(PreTrainedModel):
     def get_input_embeddings(self) -> nn.Embedding:
         return self.words
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> BaseModelOutput:
-        """Both arguments are `[rows, length]`, padded on the right."""
-        lengths = attention_mask.sum(1).cpu()
-        words = self.dropout(self.words(input_ids))
-        packed, _ = self.gru(pack_padded_sequence(words, lengths, batch_first=True, enforce_sorted=False))
-        states, _ = pad_packed_sequence(packed, batch_first=True, total_length=input_ids.shape[1])
-        return BaseModelOutput(last_hidden_state=self.join(states))
+    def train(self, mode: bool = True) -> Self:
+        """cuDNN has no backward pass through a GRU in eval mode. With one layer, the mode changes no result."""
+        super().train(mode)
+        self.gru.train()
+        return self
+
+    def forward(
+        self,
+        input_ids: Tensor | None = None,
+        attention_mask: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        output_hidden_states: bool = False,
+    ) -> BaseModelOutput:
+        """The ids and the mask are `[rows, length]`, padded on the right."""
+        words = self.words(input_ids) if inputs_embeds is None else inputs_embeds
+        rows, length, _ = words.shape
+        lengths = torch.full((rows,), length) if attention_mask is None else attention_mask.sum(1).cpu()
+        packed = pack_padded_sequence(self.dropout(words), lengths, batch_first=True, enforce_sorted=False)
+        with torch.autocast(words.device.type, enabled=False):  # cuDNN would take fp16, even under bf16.
+            packed, _ = self.gru(packed)
+        states, _ = pad_packed_sequence(packed, batch_first=True, total_length=length)
+        states = self.join(states)
+        return BaseModelOutput(states, (words, states) if output_hidden_states else None)

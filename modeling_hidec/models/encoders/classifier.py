@@ -8,19 +8,19 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.modeling_outputs import BaseModelOutput
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.batching import windows
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
 from modeling_hidec.models.encoders.loading import build_encoder, load_encoder, longest_input, remove_pooler
 from modeling_hidec.models.encoders.pooling import Pooling
 from modeling_hidec.models.encoders.sentence_modules import SentenceModules, read_sentence_modules
-from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, Graph, GraphInput
+from modeling_hidec.models.moving import moved
+from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, Graph, GraphInput, TextInputs
 from modeling_hidec.models.transformers_private import AnyAttention, attention_of, set_attention, set_own_attention
 
 NAME_TOKENS = 64
@@ -83,13 +83,6 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
 
     # What a head provides
 
-    def head_paths(self, batch: EncodedBatch, rule: Rule) -> Paths:
-        raise NotImplementedError
-
-    def head_attentions(self, batch: EncodedBatch, labels: NodeSets) -> dict[str, Any]:
-        """The fields of the output that `output_attentions` asks for."""
-        raise HidecError(f"{type(self).__name__} has no decoder, and so no attentions to show.")
-
     def set_node_vectors(self, vectors: Tensor) -> None:
         """Start from `[nodes, hidden]` vectors of length 1 in the space of `pool`."""
         raise NotImplementedError
@@ -128,27 +121,38 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         """Run the encoder, unless its `[rows, length, hidden]` states are given."""
         mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
         if encoder_states is None:
-            encoder_states = self.run_encoder(input_ids, mask)
-        return EncodedBatch(encoder_states.to(self.dtype), mask.bool(), self.bag_of(input_ids, mask, lexical_ids))
+            encoder_states = self.encoder_outputs(mask, False, input_ids=input_ids).last_hidden_state
+        states = encoder_states.to(self.head_device, self.head_dtype)
+        return EncodedBatch(states, mask.bool(), self.bag_of(input_ids, mask, lexical_ids))
 
-    def run_encoder(self, input_ids: Tensor, mask: Tensor) -> Tensor:
+    def encoder_outputs(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> BaseModelOutput:
         """Each window begins with the text's first token, such as `[CLS]`. A result never depends on the padding."""
-        parts = []
-        for columns, repeated in windows(input_ids.shape[1], self.config.window_tokens):
-            parts.append(self.encode_window(input_ids[:, columns], mask[:, columns])[:, repeated:])
-        return torch.cat(parts, 1) if len(parts) > 1 else parts[0]
+        by_window = []
+        for columns, repeated in windows(mask.shape[1], self.config.window_tokens):
+            window = {name: values[:, columns] for name, values in tokens.items()}
+            layers = self.encode_window(mask[:, columns], with_layers, **window)
+            by_window.append([states[:, repeated:] for states in layers])
+        last, *layers = (torch.cat(own, 1) if len(own) > 1 else own[0] for own in zip(*by_window, strict=True))
+        return BaseModelOutput(last, tuple(layers) if with_layers else None)
 
-    def encode_window(self, input_ids: Tensor, mask: Tensor) -> Tensor:
-        """One pass of the encoder. Any prompt stands behind the opening tokens, and its states are dropped."""
-        encoder = self.text_encoder()
-        if not self.config.prompt_ids:
-            return encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
+    def encode_window(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> list[Tensor]:
+        """One pass of the encoder: its final states, and then those of any layers.
+
+        Any prompt stands behind the opening tokens, and its states are dropped.
+        """
         start = self.config.prompt_start
-        prompt = input_ids.new_tensor(self.config.prompt_ids).expand(input_ids.shape[0], -1)
-        input_ids = torch.cat([input_ids[:, :start], prompt, input_ids[:, start:]], 1)
-        mask = torch.cat([mask[:, :start], torch.ones_like(prompt), mask[:, start:]], 1)
-        states = encoder(input_ids=input_ids, attention_mask=mask).last_hidden_state
-        return torch.cat([states[:, :start], states[:, start + prompt.shape[1] :]], 1)
+        prompt_ids = self.config.prompt_ids
+        if prompt_ids:
+            [(name, text)] = tokens.items()
+            ids = moved(torch.tensor([prompt_ids]), mask.device).expand(mask.shape[0], -1)
+            prompt = ids if name == "input_ids" else self.get_input_embeddings()(ids)
+            tokens = {name: torch.cat([text[:, :start], prompt, text[:, start:]], 1)}
+            mask = torch.cat([mask[:, :start], torch.ones_like(ids), mask[:, start:]], 1)
+        output = self.text_encoder()(**tokens, attention_mask=mask, output_hidden_states=with_layers)
+        layers = [output.last_hidden_state, *(output.hidden_states or ())]
+        if not prompt_ids:
+            return layers
+        return [torch.cat([states[:, :start], states[:, start + len(prompt_ids) :]], 1) for states in layers]
 
     def pool(self, batch: EncodedBatch) -> Tensor:
         return nn.functional.normalize(self.pooling(batch.states, batch.mask), dim=-1)
@@ -169,41 +173,35 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
 
     # The whole model
 
-    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
-        with torch.no_grad():
-            return self.head_paths(self.encode(**inputs), rule or self.rule())
-
     def forward(
         self,
-        input_ids: Tensor,
+        input_ids: Tensor | None = None,
         attention_mask: Tensor | None = None,
-        labels: Tensor | None = None,
+        labels: Tensor | NodeSets | None = None,
         encoder_states: Tensor | None = None,
         token_type_ids: Tensor | None = None,
         output_attentions: bool = False,
         lexical_ids: Tensor | None = None,
+        inputs_embeds: Tensor | None = None,
+        output_hidden_states: bool = False,
+        return_dict: bool | None = None,
     ) -> ClassifierOutput:
         """
         Args:
             input_ids: `[rows, length]`.
             attention_mask: `[rows, length]`, 1 for a token and 0 for padding.
             labels: `[rows, most labels]`: node numbers padded with -100. Ancestors are implied.
+                As `NodeSets` they need not be copied back from the device.
             encoder_states: `[rows, length, hidden]`, if the texts are already encoded.
             token_type_ids: Accepted because tokenizers return it; a single text has only one type.
             output_attentions: Return the decoder's attentions over the labels, or without them over the answers.
             lexical_ids: `[rows, length]`, padded with -100: the texts for the lexical channel, if it should read more.
+            inputs_embeds: `[rows, length, embedding size]`, which the encoder reads in place of `input_ids`. The
+                lexical channel counts only if `input_ids` or `lexical_ids` is given too.
+            output_hidden_states: Return the states of all the encoder's layers.
         """
-        batch = self.encode(input_ids, attention_mask, encoder_states, lexical_ids)
-        fields: dict[str, Any] = {}
-        if self._wants_answers(labels):
-            with torch.no_grad():
-                fields = self._answer_fields(self.head_paths(batch, self.rule()))
-        node_sets = self._node_sets(fields["nodes"] if labels is None else labels)
-        if labels is not None:
-            fields["loss"] = self.head_loss(batch, node_sets) / len(input_ids)
-        if output_attentions:
-            fields |= self.head_attentions(batch, node_sets)
-        return ClassifierOutput(**fields)
+        texts = TextInputs(input_ids, attention_mask, inputs_embeds, lexical_ids, encoder_states)
+        return self._classify(texts, labels, output_attentions, output_hidden_states, return_dict)
 
     def init_weights(self) -> None:
         """An encoder that was passed in keeps its weights."""

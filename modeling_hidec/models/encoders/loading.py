@@ -30,7 +30,7 @@ def build_encoder(config: PreTrainedConfig | None) -> PreTrainedModel:
 
 def load_encoder(source: str | os.PathLike[str]) -> PreTrainedModel:
     config = AutoConfig.from_pretrained(source, trust_remote_code=False)
-    return _auto_class(config).from_pretrained(source, trust_remote_code=False, dtype=torch.float32)
+    return _auto_class(config).from_pretrained(source, trust_remote_code=False, dtype=torch.float32, use_kernels=False)
 
 
 def remove_pooler(encoder: PreTrainedModel) -> None:

@@ -14,7 +14,10 @@ class FlatConfig(EncoderClassifierConfig):
     """
 
     model_type = "hidec-flat"
-    auto_classes: ClassVar[dict[str, str]] = {"AutoModel": "FlatForHierarchicalClassification"}
+    auto_classes: ClassVar[dict[str, str]] = {
+        "AutoModel": "FlatForHierarchicalClassification",
+        "AutoModelForSequenceClassification": "FlatForSequenceClassification",
+    }
     scores_every_node: ClassVar[bool] = True
 
     ancestor_repair: bool = True

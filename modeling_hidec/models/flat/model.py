@@ -15,6 +15,7 @@ from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.flat.configuration import FlatConfig
 from modeling_hidec.models.flat.search import flat_paths, sum_routes
+from modeling_hidec.models.moving import moved
 from modeling_hidec.models.records import (
     BiasCounts,
     BiasSample,
@@ -29,6 +30,11 @@ RIVALS = 256
 """Calibration weighs this many of a row's likeliest endings."""
 
 
+class FullPrecisionLinear(nn.Linear):
+    def forward(self, x: Tensor) -> Tensor:
+        return nn.functional.linear(x.float(), self.weight.float(), self.bias.float())
+
+
 class FlatForHierarchicalClassification(EncoderClassifier):
     """A text encoder under one linear layer."""
 
@@ -39,7 +45,7 @@ class FlatForHierarchicalClassification(EncoderClassifier):
 
     def __init__(self, config: FlatConfig, encoder: PreTrainedModel | None = None) -> None:
         super().__init__(config, encoder)
-        self.classifier = nn.Linear(config.hidden_size, len(config.taxonomy))
+        self.classifier = FullPrecisionLinear(config.hidden_size, len(config.taxonomy))
         self.register_buffer("may_end", torch.ones(len(config.taxonomy) + 1, dtype=torch.bool))
         self.post_init()
 
@@ -53,13 +59,14 @@ class FlatForHierarchicalClassification(EncoderClassifier):
         pooled = self.pool(batch) if self.config.pooled_text else self.pooling(batch.states, batch.mask)
         pooled = pooled * self.config.scale
         with torch.autocast(pooled.device.type, enabled=False):
-            return nn.functional.linear(pooled, self.classifier.weight.float(), self.classifier.bias.float())
+            return self.classifier(pooled)
 
     def head_loss(self, batch: EncodedBatch, labels: NodeSets) -> Tensor:
         """Binary cross-entropy, without a dense table of targets."""
         gold = labels.with_ancestors(self.taxonomy)
         logits = self.logits(batch)
-        return nn.functional.softplus(logits).sum() - logits[gold.rows, gold.nodes].sum()
+        cells = moved(torch.from_numpy(gold.rows * len(self.taxonomy) + gold.nodes), logits.device)
+        return nn.functional.softplus(logits).sum() - logits.flatten().index_select(0, cells).sum()
 
     def head_paths(self, batch: EncodedBatch, rule: Rule) -> Paths:
         logits = self.logits(batch).cpu().numpy()

@@ -24,7 +24,10 @@ class HiDecConfig(EncoderClassifierConfig):
     """
 
     model_type = "hidec"
-    auto_classes: ClassVar[dict[str, str]] = {"AutoModel": "HiDecForHierarchicalClassification"}
+    auto_classes: ClassVar[dict[str, str]] = {
+        "AutoModel": "HiDecForHierarchicalClassification",
+        "AutoModelForSequenceClassification": "HiDecForSequenceClassification",
+    }
 
     decoder_layers: int = 1
     decoder_heads: int = 2

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from constrained_generation.arrays import Ints
 from modeling_hidec.inference.batching import grid_of
 from modeling_hidec.models.hidec.configuration import HiDecConfig
-from modeling_hidec.models.hidec.subhierarchy import NODE_PART, PARTS
+from modeling_hidec.models.hidec.subhierarchy import NODE_PART, PARTS, TokenSequence
 from modeling_hidec.models.records import EncodedBatch
 
 
@@ -27,16 +27,11 @@ class Grid(NamedTuple):
     """`[tokens]`, if equal tokens are computed only once: which of the distinct ones each token is."""
 
     @classmethod
-    def of(cls, owners: Ints, groups: int, device: torch.device, copies: Ints | None = None) -> Self:
-        """`owners` is `[tokens]`: each token's group."""
+    def of(cls, owners: Ints, groups: int, copies: Ints | None = None) -> Self:
+        """On the CPU. `owners` is `[tokens]`: each token's group."""
         slots, places = grid_of(owners, groups)
-        if copies is None:
-            return cls(torch.as_tensor(slots, device=device), torch.as_tensor(places, device=device))
-        return cls(
-            slots=torch.as_tensor(copies[slots], device=device),
-            places=torch.as_tensor(places, device=device),
-            copies=torch.as_tensor(copies, device=device),
-        )
+        arrays = (slots, places) if copies is None else (copies[slots], places, copies)
+        return cls(*map(torch.from_numpy, arrays))
 
     def copied(self, given: Tensor) -> Tensor:
         """`[distinct tokens, ...]` -> `[tokens, ...]`"""
@@ -52,6 +47,44 @@ class Grid(NamedTuple):
     def unpad(self, padded: Tensor) -> Tensor:
         """`[groups, width, ...]` -> `[tokens, ...]`"""
         return padded.flatten(0, 1).index_select(0, self.places)
+
+
+class Layout(NamedTuple):
+    """The sub-hierarchy sequences of a batch, as the decoder takes them."""
+
+    tokens: Tensor
+    """`[tokens]`"""
+    levels: Tensor
+    """`[tokens]`"""
+    visible: Tensor
+    """`[tokens, longest sequence]`"""
+    grid: Grid
+    """Groups the tokens by their text."""
+    wanted: Tensor
+    """The positions of the tokens whose final states are returned. The last layer computes no others."""
+    wanted_grid: Grid
+
+    @classmethod
+    def of(cls, sequence: TokenSequence, wanted: Ints, texts: int) -> Self:
+        """On the CPU."""
+        return cls(
+            tokens=torch.from_numpy(sequence.tokens),
+            levels=torch.from_numpy(sequence.levels),
+            visible=torch.from_numpy(sequence.visible),
+            grid=Grid.of(sequence.rows, texts),
+            wanted=torch.from_numpy(wanted),
+            wanted_grid=Grid.of(sequence.rows[wanted], texts),
+        )
+
+
+def matrix_of(layer: nn.Linear, like: Tensor) -> Tensor:
+    """`[outputs, inputs]`: what a square layer without a bias multiplies by. `like` is a sample of its input.
+
+    An adapted, quantised or offloaded layer shows this only when it is called.
+    """
+    if type(layer) is nn.Linear and not layer.weight.is_meta:
+        return layer.weight
+    return layer(torch.eye(like.shape[-1], dtype=like.dtype, device=like.device)).T
 
 
 def masked_softmax(scores: Tensor, mask: Tensor | None) -> Tensor:
@@ -125,13 +158,12 @@ class TextAttention(Attention):
     """Text-hierarchy attention (equation 6).
 
     A text has many more tokens than there are queries, so the text itself is never projected. The key projection
-    is applied to the queries instead, and the value projection to the weighted sums of the text's states. Both
-    use the `weight` of their layer, and never call the layer.
+    is applied to the queries instead, and the value projection to the weighted sums of the text's states.
     """
 
     def folded_queries(self, x: Tensor) -> Tensor:
         """`[tokens, ..., hidden]` -> `[tokens, ... x heads, hidden]`, to multiply with the text's own states."""
-        key_weight = self.key.weight.view(self.heads, self.head_size, -1)
+        key_weight = matrix_of(self.key, x).reshape(self.heads, self.head_size, -1)
         by_head = self.queries(x).reshape(-1, self.heads, self.head_size).transpose(0, 1)
         folded = by_head @ key_weight
         return folded.transpose(0, 1).reshape(x.shape[0], -1, key_weight.shape[-1])
@@ -148,7 +180,7 @@ class TextAttention(Attention):
         """
         size = self.heads * self.head_size
         queries = grid.pad(self.folded_queries(x))
-        value_weight = self.value.weight.view(self.heads, self.head_size, size)
+        value_weight = matrix_of(self.value, x).reshape(self.heads, self.head_size, size)
         scores = queries.flatten(1, 2) @ text.states.transpose(1, 2)
         weights = masked_softmax(scores, text.mask[:, None])
         sums = (weights @ text.states).view(queries.shape)
@@ -200,31 +232,25 @@ class HierarchyDecoder(nn.Module):
         self.memory_shape = (config.decoder_layers, len(PARTS), 2, config.decoder_heads, head_size)
         """What `step` keeps of a node: for each layer and each of its three tokens, a key and a value."""
 
-    def forward(
-        self, x: Tensor, rows: Ints, visible: Tensor, wanted: Ints, text: EncodedBatch
-    ) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
+    def forward(self, x: Tensor, layout: Layout, text: EncodedBatch) -> tuple[Tensor, list[tuple[Tensor, Tensor]]]:
         """Decode whole sequences, as the paper does.
 
         Args:
             x: `[tokens, hidden]`, embedded.
-            rows: `[tokens]`, each token's text.
-            visible: `[tokens, longest sequence]`.
-            wanted: The positions of the tokens whose final states are returned. The last layer computes no others.
 
         Returns:
             `[wanted, hidden]`, and for each layer the weights of the self-attention and of the text attention.
         """
-        text_count = len(text.states)
-        grid = Grid.of(rows, text_count, x.device)
+        grid = layout.grid
+        visible = layout.visible
         weights = []
         for layer in self.layers:
             assert isinstance(layer, DecoderLayer)
             memory = grid.pad(layer.hierarchy_attention.memory(x))
             if layer is self.layers[-1]:
-                positions = torch.as_tensor(wanted, device=x.device)
-                x = x[positions]
-                visible = visible[positions]
-                grid = Grid.of(rows[wanted], text_count, x.device)
+                x = x[layout.wanted]
+                visible = visible[layout.wanted]
+                grid = layout.wanted_grid
             x, hierarchy_weights, text_weights = layer(x, grid, memory, visible, grid, text)
             by_head = text_weights.unflatten(1, (-1, layer.text_attention.heads)).transpose(1, 2)
             weights.append((hierarchy_weights, by_head))

@@ -11,6 +11,7 @@ from constrained_generation.labels.node_sets import pair_keys
 from modeling_hidec.models.hidec.decoder import Grid
 from modeling_hidec.models.hidec.search import Level
 from modeling_hidec.models.hidec.subhierarchy import own_tokens, roots
+from modeling_hidec.models.moving import moved
 from modeling_hidec.models.records import EncodedBatch
 
 
@@ -43,9 +44,12 @@ class IncrementalDecoding:
         _, distinct, copies = np.unique(path_ids, return_index=True, return_inverse=True)
         self.places = np.append(self.places, len(self.memory) + copies)
 
-        x = model.embed(own_tokens(model.taxonomy, nodes[distinct]), np.array([depth]))
-        rows = Grid.of(level.rows[inner], len(self.batch.states), x.device, copies if is_shared else None)
-        past = self.memory.index_select(0, model.tensor(ancestors[distinct].ravel()))
+        tokens = torch.from_numpy(own_tokens(model.taxonomy, nodes[distinct]))
+        rows = Grid.of(level.rows[inner], len(self.batch.states), copies if is_shared else None)
+        above = torch.from_numpy(ancestors[distinct].ravel())
+        tokens, levels, rows, above = moved((tokens, torch.tensor([depth]), rows, above), self.memory.device)
+        x = model.embed(tokens, levels)
+        past = self.memory.index_select(0, above)
         past = past.view(len(distinct), depth, *past.shape[1:])
         states, memory = model.decoder.step(x, past, rows, self.batch)
         self.memory = torch.cat([self.memory, memory])
@@ -68,7 +72,8 @@ class PlainDecoding:
             self.tree = self.tree.extend(self.level_start + level.parents, level.nodes)
         self.level_start = len(self.accepted)
         self.accepted = np.concatenate([self.accepted, level.accepted])
-        return self.model.decode(self.batch, self.tree, self.level_start + inner, self.accepted)
+        layout = self.model.lay_out(self.tree, self.level_start + inner, self.accepted, len(self.batch.states))
+        return self.model.decode(self.batch, moved(layout, self.batch.states.device))
 
 
 class ExportedStep(nn.Module):

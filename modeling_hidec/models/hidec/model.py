@@ -16,7 +16,7 @@ from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.hidec.configuration import HiDecConfig
-from modeling_hidec.models.hidec.decoder import Grid, HierarchyDecoder
+from modeling_hidec.models.hidec.decoder import Grid, HierarchyDecoder, Layout
 from modeling_hidec.models.hidec.decoding import ExportedStep, IncrementalDecoding, PlainDecoding
 from modeling_hidec.models.hidec.search import Level, search_paths
 from modeling_hidec.models.hidec.subhierarchy import (
@@ -30,7 +30,8 @@ from modeling_hidec.models.hidec.subhierarchy import (
     unfold,
 )
 from modeling_hidec.models.lexical_channel import LexiconBuffers
-from modeling_hidec.models.products import pair_products
+from modeling_hidec.models.moving import moved
+from modeling_hidec.models.products import Pairs
 from modeling_hidec.models.prototype_channel import PrototypeBuffers
 from modeling_hidec.models.records import (
     BiasCounts,
@@ -48,26 +49,31 @@ AS_END = 1
 """The columns of `label_biases`: a node's bias as a child, and that of `[END]` under it."""
 
 
+class Candidates(NamedTuple):
+    """The children of some nodes, and then `[END]` under each of these nodes."""
+
+    terms: Pairs
+    """The products that add up to the logits."""
+    term_logits: Tensor
+    """`[terms]`: the candidate that each is added to."""
+    rows: Tensor
+    """`[nodes]`: the text of each node."""
+    bias_rows: Tensor
+    """`[candidates]`: the children, and then the nodes."""
+
+
 class TeacherForced(NamedTuple):
     """The decisions along some labels' paths. The candidates are the children, and then `[END]` under each node."""
 
     logits: Tensor
     """`[candidates]`"""
+    groups: Tensor
+    """`[candidates]`: each one's position in `nodes`."""
+    probabilities: Tensor
+    """`[candidates]`: the right ones."""
     nodes: Ints
     """The nodes at which the decisions are made."""
     targets: Targets
-
-    @property
-    def groups(self) -> Ints:
-        """Each candidate's position in `nodes`."""
-        return np.concatenate([self.targets.owners, np.arange(len(self.nodes))])
-
-    def probabilities(self, single_path: bool) -> Floats:
-        """The right one for each candidate. Single-path data may hold a few rows with several labels."""
-        gold = np.concatenate([self.targets.is_gold, self.targets.stops])
-        if single_path:
-            return (gold / np.bincount(self.groups, gold)[self.groups]).astype(np.float32)
-        return gold.astype(np.float32)
 
 
 class HiDecForHierarchicalClassification(EncoderClassifier):
@@ -104,24 +110,27 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     # The network
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.as_tensor(array, device=self.label_embeddings.weight.device)
+        return torch.as_tensor(array, device=self.head_device)
 
-    def embed(self, tokens: Ints, levels: Ints) -> Tensor:
+    def embed(self, tokens: Tensor, levels: Tensor) -> Tensor:
         """Equations 2 and 3. The arguments' shapes broadcast, and the result has one more axis."""
-        x = self.label_embeddings(self.tensor(tokens))
+        x = self.label_embeddings(tokens)
         if self.level_embeddings is not None:
-            x = x + self.level_embeddings(self.tensor(levels))
+            x = x + self.level_embeddings(levels)
         return self.embedding_dropout(x)
 
-    def decode(self, batch: EncodedBatch, tree: SubHierarchy, inner: Ints, accepted: Bools) -> Tensor:
-        """`[inner, hidden]`: the states of the paths at `inner`, from the whole sub-hierarchy sequence."""
+    def lay_out(self, tree: SubHierarchy, inner: Ints, accepted: Bools, texts: int) -> Layout:
+        """On the CPU: the sequence that gives the states of the paths at `inner`."""
         if self.config.hierarchy_mask:  # No inner node sees a leaf, so leaves need no tokens.
             is_inner = ~self.taxonomy.is_leaf[tree.nodes]
             sequence = to_sequence(self.taxonomy, tree, included=is_inner.nonzero()[0])
         else:
             sequence = to_sequence(self.taxonomy, tree, shown=accepted)
-        x = self.embed(sequence.tokens, sequence.levels)
-        states, _ = self.decoder(x, sequence.rows, self.tensor(sequence.visible), sequence.anchors[inner], batch)
+        return Layout.of(sequence, sequence.anchors[inner], texts)
+
+    def decode(self, batch: EncodedBatch, layout: Layout) -> Tensor:
+        """`[wanted, hidden]`, from the whole sub-hierarchy sequence."""
+        states, _ = self.decoder(self.embed(layout.tokens, layout.levels), layout, batch)
         return states
 
     def queries(self, states: Tensor, pooled: Tensor) -> Tensor:
@@ -130,34 +139,45 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             states = pooled + self.decoder_output(states) * self.config.hidden_size**-0.5
         return states.float() * self.config.scale
 
-    def score_children(self, queries: Tensor, nodes: Ints, owners: Ints, children: Ints) -> Tensor:
-        """Equation 8: the logits of `children`, and then of `[END]` under each of `nodes`.
+    def candidates(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Candidates:
+        """On the CPU. `rows` has each node's text, and `owners` each child's parent as a position in `nodes`."""
+        terms = label_terms(self.taxonomy, self.config.pooled_text, nodes, owners, children)
+        return Candidates(
+            terms=Pairs.of(terms.queries, terms.tokens),
+            term_logits=torch.from_numpy(terms.logits),
+            rows=torch.from_numpy(rows),
+            bias_rows=torch.from_numpy(np.concatenate([children, nodes])),
+        )
 
-        `owners` has each child's parent, as a position in `nodes`.
-        """
-        asking, candidates, tokens = label_terms(self.taxonomy, self.config.pooled_text, nodes, owners, children)
-        products = pair_products(queries, self.label_embeddings, asking, tokens)
-        logits = products.new_zeros(len(children) + len(nodes)).index_add_(0, self.tensor(candidates), products)
+    def score_children(self, states: Tensor, pooled: Tensor, candidates: Candidates) -> Tensor:
+        """Equation 8: `[candidates]`, from the decoder's `[nodes, hidden]` states and the `[rows, hidden]` texts."""
+        queries = self.queries(states, pooled.index_select(0, candidates.rows))
+        products = candidates.terms.products(queries, self.label_embeddings)
+        logits = products.new_zeros(len(candidates.bias_rows)).index_add_(0, candidates.term_logits, products)
         if self.label_biases is None:
             return logits
-        biases = self.label_biases(self.tensor(np.concatenate([children, nodes])))
-        return logits + torch.cat([biases[: len(children), AS_CHILD], biases[len(children) :, AS_END]])
+        biases = self.label_biases(candidates.bias_rows)
+        children = len(biases) - len(queries)
+        return logits + torch.cat([biases[:children, AS_CHILD], biases[children:, AS_END]])
 
     def teacher_forced(self, batch: EncodedBatch, labels: NodeSets) -> TeacherForced:
         tree, targets = unfold(self.taxonomy, labels, one_route=self.config.single_path)
-        states = self.decode(batch, tree, targets.inner, accepted=np.ones(len(tree.rows), bool))
-        queries = self.queries(states, self.pool(batch).index_select(0, self.tensor(targets.rows)))
         nodes = tree.nodes[targets.inner]
-        return TeacherForced(self.score_children(queries, nodes, targets.owners, targets.children), nodes, targets)
+        layout = self.lay_out(tree, targets.inner, np.ones(len(tree.rows), bool), labels.size)
+        candidates = self.candidates(targets.rows, nodes, targets.owners, targets.children)
+        groups = torch.from_numpy(targets.groups())
+        right = torch.from_numpy(targets.probabilities(self.config.single_path))
+        layout, candidates, groups, right = moved((layout, candidates, groups, right), self.head_device)
+        logits = self.score_children(self.decode(batch, layout), self.pool(batch), candidates)
+        return TeacherForced(logits, groups, right, nodes, targets)
 
     def head_loss(self, batch: EncodedBatch, labels: NodeSets) -> Tensor:
         """Equation 10, or on single-path data the cross-entropy of each node's softmax."""
         steps = self.teacher_forced(batch, labels)
-        targets = self.tensor(steps.probabilities(self.config.single_path))
         if not self.config.single_path:
-            return functional.binary_cross_entropy_with_logits(steps.logits, targets, reduction="sum")
-        totals = group_logsumexp(steps.logits, self.tensor(steps.groups), len(steps.nodes))
-        return totals.sum() - (steps.logits * targets).sum()
+            return functional.binary_cross_entropy_with_logits(steps.logits, steps.probabilities, reduction="sum")
+        totals = group_logsumexp(steps.logits, steps.groups, len(steps.nodes))
+        return totals.sum() - (steps.logits * steps.probabilities).sum()
 
     def head_paths(self, batch: EncodedBatch, rule: Rule, plain: bool = False) -> Paths:
         """Algorithm 1 with a beam. `plain` decodes the whole sequence again at each level, as the paper does."""
@@ -166,8 +186,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         states_of = decoding(self, batch)
 
         def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
-            queries = self.queries(states_of(level, inner), pooled.index_select(0, self.tensor(level.rows[inner])))
-            return self.score_children(queries, level.nodes[inner], owners, children).cpu().numpy()
+            candidates = moved(self.candidates(level.rows[inner], level.nodes[inner], owners, children), pooled.device)
+            return self.score_children(states_of(level, inner), pooled, candidates).cpu().numpy()
 
         scorer = self.lexical_scorer(batch.bag, self.masses(pooled))
         return search_paths(self.taxonomy, self.config, rule, len(pooled), step, scorer)
@@ -179,8 +199,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         tree = tree.with_ends(self.taxonomy)
         shown = None if self.config.hierarchy_mask else np.ones(len(tree.rows), bool)
         sequence = to_sequence(self.taxonomy, tree, shown)
-        x = self.embed(sequence.tokens, sequence.levels)
-        _, weights = self.decoder(x, sequence.rows, self.tensor(sequence.visible), np.arange(len(x)), batch)
+        layout = moved(Layout.of(sequence, np.arange(len(sequence.rows)), labels.size), self.head_device)
+        _, weights = self.decoder(self.embed(layout.tokens, layout.levels), layout, batch)
         is_token = np.arange(sequence.visible.shape[1]) < np.bincount(sequence.rows)[:, None]
         is_padding = self.tensor(~is_token)[:, None, :, None]
         return {
@@ -200,8 +220,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         taken = self.tensor(steps.targets.is_gold.nonzero()[0])
         if not self.config.single_path:
             return functional.logsigmoid(logits[taken]).sum()
-        groups = self.tensor(steps.groups)
-        log_probabilities = logits - group_logsumexp(logits, groups, len(steps.nodes))[groups]
+        log_probabilities = logits - group_logsumexp(logits, steps.groups, len(steps.nodes))[steps.groups]
         return log_probabilities[taken].sum()
 
     def calibration_features(self, batch: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
@@ -209,8 +228,9 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         rows = steps.targets.rows
         lexical = self.lexical_scorer(batch.bag, self.masses(self.pool(batch))).features(rows, steps.nodes)
         features = np.column_stack([steps.logits.cpu().numpy(), *lexical])
-        links = Links(rows[steps.groups], steps.nodes[steps.groups], np.append(steps.targets.children, steps.nodes))
-        return CalibrationFeatures(features, steps.groups, steps.probabilities(self.config.single_path), links)
+        groups = steps.targets.groups()
+        links = Links(rows[groups], steps.nodes[groups], np.append(steps.targets.children, steps.nodes))
+        return CalibrationFeatures(features, groups, steps.targets.probabilities(self.config.single_path), links)
 
     # The weights that belong to nodes
 
@@ -260,7 +280,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         ]
 
     def bias_samples(self, batch: EncodedBatch, labels: NodeSets) -> list[BiasSample]:
-        logits, nodes, targets = self.teacher_forced(batch, labels)
+        logits, _, _, nodes, targets = self.teacher_forced(batch, labels)
         child_logits, end_logits = logits.split([len(targets.children), len(nodes)])
         if self.config.single_path:  # In a softmax, the odds of [END] are against all the children.
             end_logits = end_logits - group_logsumexp(child_logits, self.tensor(targets.owners), len(nodes))
@@ -291,7 +311,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
         rows = np.array([0, 0, 0, 0, 0, 1, 1])
         depth = 6
-        grid = Grid.of(rows, 2, self.device)
+        grid = Grid.of(rows, 2)
         path_inputs = {
             "x": GraphInput(torch.ones(len(rows), 3, self.config.hidden_size), ("paths",)),
             "past": GraphInput(torch.ones(len(rows), depth, *self.decoder.memory_shape), ("paths", "depth")),

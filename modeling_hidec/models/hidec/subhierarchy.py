@@ -80,6 +80,18 @@ class Targets(NamedTuple):
     stops: Bools
     """`[inner]`: whether `[END]` is right."""
 
+    def groups(self) -> Ints:
+        """For the children and then for each `[END]`, the position in `inner` of the path that chooses."""
+        return np.concatenate([self.owners, np.arange(len(self.inner))])
+
+    def probabilities(self, single_path: bool) -> Floats:
+        """The right ones, in the order of `groups`. Single-path data may hold a few rows with several labels."""
+        gold = np.concatenate([self.is_gold, self.stops])
+        if single_path:
+            groups = self.groups()
+            return (gold / np.bincount(groups, gold)[groups]).astype(np.float32)
+        return gold.astype(np.float32)
+
 
 class TokenSequence(NamedTuple):
     """The sub-hierarchy sequences of a batch, one after another. The first three arrays are `[tokens]`."""

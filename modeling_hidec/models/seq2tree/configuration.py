@@ -29,7 +29,11 @@ class Seq2TreeConfig(HierarchicalConfig, T5Config):
     """
 
     model_type = "hidec-seq2tree"
-    auto_classes: ClassVar[dict[str, str]] = {"AutoModel": MODEL, "AutoModelForSeq2SeqLM": MODEL}
+    auto_classes: ClassVar[dict[str, str]] = {
+        "AutoModel": MODEL,
+        "AutoModelForSeq2SeqLM": MODEL,
+        "AutoModelForSequenceClassification": "Seq2TreeForSequenceClassification",
+    }
 
     text_vocab_size: int = 32128
     label_smoothing: float = 0.1

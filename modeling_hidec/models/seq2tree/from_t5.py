@@ -19,7 +19,7 @@ def load_t5(source: str | os.PathLike[str]) -> T5ForConditionalGeneration:
     kind = AutoConfig.from_pretrained(source, trust_remote_code=False).model_type
     if kind != "t5":
         raise HidecError(f"Seq2Tree starts from a T5, such as google-t5/t5-small, but {source} is a {kind}.")
-    return T5ForConditionalGeneration.from_pretrained(source, dtype=torch.float32)
+    return T5ForConditionalGeneration.from_pretrained(source, dtype=torch.float32, use_kernels=False)
 
 
 def settings_of(t5: T5ForConditionalGeneration) -> dict[str, Any]:

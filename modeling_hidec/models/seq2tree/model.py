@@ -1,5 +1,6 @@
 """Seq2Tree: T5 with a decoder that reads and writes labels. Equation numbers are the paper's."""
 
+import copy
 import functools
 import os
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from transformers import (
     PreTrainedTokenizerBase,
     T5ForConditionalGeneration,
 )
+from transformers.modeling_outputs import BaseModelOutput
 
 from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
@@ -35,8 +37,9 @@ from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.lexical_channel import LexiconBuffers
-from modeling_hidec.models.products import pair_products
-from modeling_hidec.models.records import CalibrationFeatures, ClassifierOutput, EncodedBatch, Links, NodeTable
+from modeling_hidec.models.moving import moved
+from modeling_hidec.models.products import Pairs
+from modeling_hidec.models.records import CalibrationFeatures, EncodedBatch, Links, NodeTable, TextInputs
 from modeling_hidec.models.seq2tree.configuration import Seq2TreeConfig
 from modeling_hidec.models.seq2tree.from_t5 import NAME_TOKENS, POP_WORD, first_weights, load_t5, settings_of
 from modeling_hidec.models.seq2tree.search import places_among_children, sequence_paths
@@ -67,14 +70,14 @@ class Steps(NamedTuple):
     tokens: Ints
     logits: Tensor
     is_right: Bools
+    groups: Tensor
+    """`owners`, on the logits' device."""
+    probabilities: Tensor
+    """What each token should get, with any smoothing."""
 
-
-def _cross_entropy(steps: Steps, smoothing: float) -> Tensor:
-    allowed = np.bincount(steps.owners)[steps.owners]
-    targets = (1 - smoothing) * steps.is_right + smoothing / allowed
-    owners = torch.as_tensor(steps.owners, device=steps.logits.device)
-    totals = group_logsumexp(steps.logits, owners, len(steps.rows))
-    return totals.sum() - (steps.logits * steps.logits.new_tensor(targets)).sum()
+    def cross_entropy(self) -> Tensor:
+        totals = group_logsumexp(self.logits, self.groups, len(self.rows))
+        return totals.sum() - (self.logits * self.probabilities).sum()
 
 
 class OutputLayer(nn.Embedding):
@@ -142,6 +145,15 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         self.shared = embeddings
         self.encoder.set_input_embeddings(embeddings)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        has_output_layer = isinstance(self.__dict__.get("_modules", {}).get("lm_head"), OutputLayer)
+        if name == "lm_head" and has_output_layer and not hasattr(value, "rows"):
+            raise HidecError(
+                "Seq2Tree reads its lm_head a few rows at a time, so that layer cannot be replaced or adapted. "
+                "With PEFT, name it in modules_to_save instead of target_modules."
+            )
+        super().__setattr__(name, value)
+
     def resize_token_embeddings(self, *args: Any, **kwargs: Any) -> nn.Embedding:
         raise HidecError("Seq2Tree's output layer holds labels, not the tokenizer's tokens, so it cannot be resized.")
 
@@ -156,29 +168,30 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
     @functools.wraps(T5ForConditionalGeneration.forward, assigned=())  # `generate` and `Trainer` read the signature.
     def forward(self, input_ids: Tensor | None = None, attention_mask: Tensor | None = None, **inputs: Any) -> Any:
         """With decoder inputs, T5's own forward pass. Otherwise as the other model types: `labels` holds nodes."""
-        labels = inputs.pop("labels", None)
-        lexical_ids = inputs.pop("lexical_ids", None)
-        decoder_inputs = (inputs.get("decoder_input_ids"), inputs.get("decoder_inputs_embeds"))
-        if labels is None and any(given is not None for given in decoder_inputs):
+        has_decoder_inputs = any(
+            inputs.get(name) is not None for name in ("decoder_input_ids", "decoder_inputs_embeds")
+        )
+        if has_decoder_inputs and inputs.get("labels") is None:
+            inputs.pop("lexical_ids", None)
             return super().forward(input_ids, attention_mask, **inputs)
-        if input_ids is None:
-            raise HidecError("Seq2Tree needs input_ids.")
-        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-        fields: dict[str, Any] = {}
-        if self._wants_answers(labels):
-            paths = self.score_paths(input_ids=input_ids, attention_mask=mask, lexical_ids=lexical_ids)
-            fields = self._answer_fields(paths)
-        if labels is not None:
-            fields["loss"] = self.head_loss(self.encode(input_ids, mask), self._node_sets(labels)) / len(input_ids)
-        return ClassifierOutput(**fields)
+        texts = TextInputs(input_ids, attention_mask, inputs.get("inputs_embeds"), inputs.get("lexical_ids"))
+        return self._classify(
+            texts,
+            labels=inputs.get("labels"),
+            output_hidden_states=inputs.get("output_hidden_states"),
+            return_dict=inputs.get("return_dict"),
+        )
 
     def encode(self, input_ids: Tensor, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> EncodedBatch:
         states = self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
         return EncodedBatch(states, attention_mask.bool(), self.bag_of(input_ids, attention_mask, lexical_ids))
 
+    def encoder_outputs(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> BaseModelOutput:
+        return self.encoder(**tokens, attention_mask=mask, output_hidden_states=with_layers)
+
     def head_loss(self, batch: EncodedBatch, labels: NodeSets) -> Tensor:
         """Equations 3 and 4, summed over the rows."""
-        return _cross_entropy(self._teacher_forced(batch, self._targets(labels)), self.config.label_smoothing)
+        return self._teacher_forced(batch, self._targets(labels), self.config.label_smoothing).cross_entropy()
 
     def summed_log_scores(self, batch: EncodedBatch, nodes: Ints) -> Tensor:
         """Of the sequences that begin with each node's route."""
@@ -188,7 +201,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
             places = places_among_children(self.taxonomy, steps.nodes, steps.owners, steps.tokens)
             lexical = self.lexical_logits(batch, steps.rows, steps.nodes)[places]
             steps = steps._replace(logits=self.config.logit_scale * steps.logits + lexical)
-        return -_cross_entropy(steps, smoothing=0.0)
+        return -steps.cross_entropy()
 
     def calibration_features(self, batch: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
         """For single-path data."""
@@ -207,7 +220,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         most = 1 if self.config.decides_one_path else None
         return [write(self.taxonomy, nodes[:most]) for nodes in labels.deepest(self.taxonomy).to_lists()]
 
-    def _teacher_forced(self, batch: EncodedBatch, sequences: list[list[int]]) -> Steps:
+    def _teacher_forced(self, batch: EncodedBatch, sequences: list[list[int]], smoothing: float = 0.0) -> Steps:
         grammar = self.grammar(for_targets=True)
         fed = []
         decisions = []
@@ -220,21 +233,25 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
                 state = grammar.step(state, token)
             fed.append([ROOT_TOKEN, *tokens[: decisions[-1].position]])
         rows, positions, states, nodes, targets = zip(*decisions, strict=True)
+        owners, allowed = grammar.allowed(list(states))
+        is_right = allowed == np.array(targets)[owners]
+        right = (1 - smoothing) * is_right + smoothing / np.bincount(owners)[owners]
+        on_cpu = (pad(fed, ROOT_TOKEN), torch.tensor([rows, positions]), Pairs.of(owners, allowed))
+        (fed_ids, places, pairs), probabilities = moved((on_cpu, torch.from_numpy(right).float()), self.head_device)
 
         context = {"encoder_hidden_states": batch.states, "encoder_attention_mask": batch.mask}
-        hidden = self.decoder(pad(fed, ROOT_TOKEN).to(self.device), **context, use_cache=False)[0]
-        queries = hidden[rows, positions].float()
+        hidden = self.decoder(fed_ids, **context, use_cache=False)[0]
+        queries = hidden[places[0], places[1]].float()
         if self.config.scale_decoder_outputs:
             queries = queries * self.config.d_model**-0.5
-        owners, allowed = grammar.allowed(list(states))
-        logits = pair_products(queries, self.lm_head.rows, owners, allowed)
-        return Steps(np.array(rows), np.array(nodes), owners, allowed, logits, allowed == np.array(targets)[owners])
+        logits = pairs.products(queries, self.lm_head.rows)
+        return Steps(np.array(rows), np.array(nodes), owners, allowed, logits, is_right, pairs.owners, probabilities)
 
-    @torch.no_grad()
-    def score_paths(self, rule: Rule | None = None, **inputs: Any) -> Paths:
-        stepper = Stepper(self, inputs["input_ids"], inputs["attention_mask"])
-        scorer = self.lexical_scorer(self.bag_of(**inputs))
-        return sequence_paths(self.config, rule or self.rule(), self.grammar(), stepper, scorer)
+    def head_paths(self, batch: EncodedBatch, rule: Rule) -> Paths:
+        plain = copy.copy(self)
+        vars(plain).pop("forward", None)  # Mixed precision puts one here, with which every label would be scored.
+        stepper = Stepper(plain, batch.mask.long(), batch.mask.long(), encoded=batch.states)
+        return sequence_paths(self.config, rule, self.grammar(), stepper, self.lexical_scorer(batch.bag))
 
     def generate(self, *args: Any, logits_processor: Any = None, **kwargs: Any) -> Any:
         """T5's `generate`, over the dynamic vocabulary and long enough to finish, unless the config turns that off."""

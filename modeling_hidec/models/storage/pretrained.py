@@ -27,13 +27,18 @@ class WholeCheckpointModel(PreTrainedModel):
             saved.digests.check_taxonomy(config.load_taxonomy(source, **saved.hub_options))
         saved.check_weights()
 
+        kwargs.setdefault("use_kernels", False)  # On CUDA they would be downloaded when training starts.
         wants_report = kwargs.get("output_loading_info", False)
         kwargs |= saved.hub_options | {"config": config, "output_loading_info": True}
         model, report = super().from_pretrained(source, *args, **kwargs)
         saved.check_loading(config, report)
+        model.check_placement()
         model.tokenizer = saved.load_tokenizer(config)
         model.folder = saved.folder
         return (model, report) if wants_report else model  # type: ignore[return-value]
+
+    def check_placement(self) -> None:
+        """Refuse a `device_map` under which the model cannot run."""
 
     def save_pretrained(
         self, save_directory: str | os.PathLike[str], is_main_process: bool = True, *args: Any, **kwargs: Any
