@@ -21,6 +21,9 @@ arguments = TrainingArguments(
     save_strategy="no",
     report_to="none",
 )
-trainer = Trainer(model, arguments, data_collator=model.collate, train_dataset=features)
+trainer = Trainer(
+    model, arguments, data_collator=model.collate, train_dataset=features, compute_metrics=model.compute_metrics
+)
 trainer.train()
+print("On the training rows:", trainer.evaluate(features))
 trainer.save_model()

@@ -23,9 +23,12 @@ class Hub(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
+        self.empty()
+        threading.Thread(target=self.serve_forever, daemon=True).start()
+
+    def empty(self):
         self.repos, self.private, self.lfs, self.commits = {}, set(), {}, []
         self.fault = None  # (a part of a path, a status or "drop")
-        threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def files(self, name, revision="main", kind="model"):
         branches = self.repos[kind, name]

@@ -20,10 +20,16 @@ RECORD_VERSION = 1
 """Of that file and of `training.json`."""
 
 
-def checkpoint_card(folder: Path, repo_id: str | None = None, given: CardOptions = CardOptions()) -> str:  # noqa: B008
+def checkpoint_card(
+    folder: Path,
+    repo_id: str | None = None,
+    given: CardOptions = CardOptions(),  # noqa: B008
+    revision: str | None = None,
+) -> str:
     config = read_json(folder / "config.json")
     training = read_record(folder)
     facts = {"model": config["model_type"].removeprefix("hidec-"), "config": config, "training": training}
+    facts["revision"] = revision
     facts["dataset"] = training.get("data", {}).get("hub_name")
     return model_card(facts | _shared_facts(folder, training.get("card", {}), given), repo_id)
 

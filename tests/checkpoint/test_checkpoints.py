@@ -56,6 +56,8 @@ def test_without_the_package_they_load_predict_tune_save_and_load_again(end, che
         expected = load(source).predict(TEXTS, top_k=2)
         assert_same_answers(result["loaded"], expected)
         assert_same_answers(result["pipeline"], expected)
+        stock = pipeline("text-classification", model=str(source))(TEXTS)
+        assert result["stock"] == [own | {"score": pytest.approx(own["score"], abs=1e-4)} for own in stock]
         assert result["losses"][-1] < result["losses"][0]
         assert_same_answers(result["reloaded"], result["tuned"])
         assert_same_answers(load(copy).predict(TEXTS, top_k=2), result["tuned"])
@@ -93,6 +95,13 @@ def test_the_installed_classes_are_registered(kind, trained):
 def test_config_values_can_be_overridden_at_loading(trained):
     for loader in (AutoModel, HiDecForHierarchicalClassification):
         assert loader.from_pretrained(trained(), beam_size=9).config.beam == 9
+
+
+@pytest.mark.parametrize(("name", "hint"), [("MIT", "mean mit"), ("Apache 2.0", "mean apache-2.0"), ("ours", "other")])
+def test_a_license_that_the_hub_would_refuse_is_caught_before_training(name, hint, encoder, tmp_path):
+    with pytest.raises(HidecError, match=hint):
+        train(ticket_rows(9), tmp_path / "out", encoder=encoder, license=name)
+    assert not list(tmp_path.iterdir())
 
 
 def test_a_config_without_a_taxonomy_says_so(encoder):

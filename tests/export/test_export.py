@@ -3,25 +3,33 @@
 import json
 import shutil
 
+import onnx
 import pytest
+import torch
 from support import (
     CHECKOUT,
     TOPICS,
+    WORDS,
     assert_same_answers,
     random_model,
     random_taxonomy,
     random_texts,
     run_python,
     ticket_rows,
+    tiny_tokenizer,
 )
+from transformers import AutoModel, ModernBertConfig, MPNetConfig, RobertaConfig
 
 from constrained_generation import HidecError
-from modeling_hidec import OnnxClassifier, calibrate, evaluate, export_onnx, load
+from modeling_hidec import FlatForHierarchicalClassification, OnnxClassifier, calibrate, evaluate, export_onnx, load
 from modeling_hidec.cli import main
+from modeling_hidec.export import writing
 from modeling_hidec.export.settings import FORMAT_VERSION
+from modeling_hidec.outputs.own_files import export_files
 
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some texts have more")]
 TEXTS = [*random_texts(0, 37), "kites " * 300, ""]
+MODERN_TOKENS = ("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id")
 
 
 @pytest.fixture(scope="module")
@@ -49,12 +57,38 @@ def test_a_graph_with_two_layers_several_paths_and_windows(tmp_path):
     assert_same_answers(export_onnx(model, tmp_path / "onnx").predict(TEXTS), model.predict(TEXTS), 1e-4)
 
 
-def test_a_flat_model_in_int8_from_the_command(trained, tmp_path):
+def test_a_flat_model_in_int8_from_the_command_with_its_weights_in_a_second_file(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "MOST_INLINE_BYTES", 0)
     assert main(["export", str(trained("flat", True)), "--output", str(tmp_path / "onnx"), "--int8"]) == 0
     assert b"MatMulInteger" in (tmp_path / "onnx" / "encoder.onnx").read_bytes()
+    weights = onnx.load(tmp_path / "onnx/encoder.onnx", load_external_data=False).graph.initializer
+    lengths = [int(entry.value) for weight in weights for entry in weight.external_data if entry.key == "length"]
+    assert (tmp_path / "onnx/encoder.onnx.data").stat().st_size == sum(lengths) > 0, "No fp32 matrix may stay behind."
+    assert {file.name for file in (tmp_path / "onnx").iterdir()} == export_files(tmp_path / "onnx")
     models = OnnxClassifier(tmp_path / "onnx"), load(trained("flat", True))
     assert_same_answers(*(model.predict(TOPICS.values()) for model in models), 0.05)
     assert evaluate(tmp_path / "onnx", ticket_rows(60, 2, True), quiet=True)["micro_f1"] > 90
+
+
+@pytest.mark.parametrize(
+    ("config_class", "pooling", "settings"),
+    [
+        (MPNetConfig, "mean", {}),
+        (RobertaConfig, "max", {}),
+        (ModernBertConfig, "cls", {"num_hidden_layers": 2, "local_attention": 8, **dict.fromkeys(MODERN_TOKENS, 0)}),
+    ],
+)
+def test_other_encoders_with_their_pooling(config_class, pooling, settings, tmp_path):
+    """ModernBERT's second layer attends within a window that is shorter than the texts."""
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = config_class(vocab_size=len(WORDS), max_position_embeddings=64, initializer_range=0.2, **sizes | settings)
+    encoder = AutoModel.from_config(config)
+    model = FlatForHierarchicalClassification.from_encoder(
+        encoder, random_taxonomy(0), tiny_tokenizer(), pooling=pooling
+    )
+    exported = export_onnx(model, tmp_path / "onnx", quiet=True)
+    assert_same_answers(exported.predict(TEXTS, top_k=2), model.predict(TEXTS, top_k=2), 1e-3)
 
 
 def test_predicting_imports_neither_torch_nor_transformers(exported):

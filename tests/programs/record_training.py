@@ -10,7 +10,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from support import QUICK, distinct_rows, ticket_rows
 
 from modeling_hidec import train
-from modeling_hidec.training import loop
+from modeling_hidec.training import calibration, loop, stages
 
 NO_DROPOUT = {"config": {"decoder_dropout": 0, "embedding_dropout": 0}}
 RUNS = {  # 33 rows leave a last step of one row, for which a second process is idle.
@@ -24,6 +24,16 @@ RUNS = {  # 33 rows leave a last step of one row, for which a second process is 
         "config": {"dropout_rate": 0, "beam_size": 1},
     },
 }
+
+
+def counted(owner, name, calls):
+    original = getattr(owner, name)
+
+    def counting(*arguments, **options):
+        calls.append(name)
+        return original(*arguments, **options)
+
+    setattr(owner, name, counting)
 
 
 def record(folder):
@@ -44,10 +54,14 @@ def record(folder):
         finally:
             loop.Loop.accumulate_gradients = original
         results[name] = {"gradients": steps, "weights": model.state_dict()}
+        results[name]["scores"] = torch.tensor([own["score"] for own in model.predict(["kites gift"], top_k=3)[0]])
     return results
 
 
 if __name__ == "__main__":
-    results = record(Path(sys.argv[1]))
+    fits = []
+    counted(stages, "add_lexicon", fits)
+    counted(calibration, "fit_curve", fits)
+    results = record(Path(sys.argv[1])) | {"fits": fits}
     torch.save(results, Path(sys.argv[1], f"rank{torch.distributed.get_rank()}.pt"))
     torch.distributed.destroy_process_group()

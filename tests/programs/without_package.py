@@ -30,6 +30,7 @@ for first in sys.argv[2:]:
     model = AutoModel.from_pretrained(first, trust_remote_code=True)
     assert type(model).__module__.startswith("transformers_modules")
     result = {"loaded": model.predict(texts, top_k=2), "pipeline": classify(first)}
+    result["stock"] = pipeline("text-classification", model=first, trust_remote_code=True)(texts)
     if model.can_generate():
         model = AutoModelForSeq2SeqLM.from_pretrained(first, trust_remote_code=True)
         inputs = model.collate([{"input_ids": tokens} for tokens in model.tokenize(texts)])

@@ -32,9 +32,17 @@ from modeling_hidec.training import run
 TEXTS = list(TOPICS.values())
 
 
+@pytest.fixture(scope="session")
+def server():
+    """One for all tests, because transformers keeps the first address that it sees."""
+    with Hub() as server:
+        yield server
+        server.shutdown()
+
+
 @pytest.fixture
-def hub(monkeypatch, tmp_path):
-    server = Hub()
+def hub(server, monkeypatch, tmp_path):
+    server.empty()
     template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
     settings = {
         "ENDPOINT": server.url,
@@ -45,9 +53,7 @@ def hub(monkeypatch, tmp_path):
         monkeypatch.setattr(constants, name, value)
     monkeypatch.setattr(_http.time, "sleep", lambda seconds: None)  # The client waits between its retries.
     monkeypatch.setenv("HF_TOKEN", TOKEN)
-    yield server
-    server.shutdown()
-    server.server_close()
+    return server
 
 
 @pytest.fixture
@@ -81,6 +87,20 @@ def test_pushed_models_load_by_id_without_the_package_and_with_an_empty_cache(hu
         assert result["handler"][1][0]["explanation"][-1]["words"] and len(result["snippet"]) == 3
     assert report["next"] == "HiDecForHierarchicalClassification"
     assert set(hub.files("me/again")) == set(contents(trained())) - {"training.json"}
+
+
+def test_a_revision_loads_what_was_pushed_to_it_and_its_card_names_it(hub, trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
+    push(trained("hidec"), "me/model", private=True)
+    push(trained("flat"), "me/model", private=True, revision="next")
+    models = [load("me/model"), load("me/model", revision="next"), load("me/model@next")]
+    assert [model.config.model_type for model in models] == ["hidec", "hidec-flat", "hidec-flat"]
+    assert b'model="me/model", revision="next"' in hub.files("me/model", "next")["README.md"]
+    assert b"revision=" not in hub.files("me/model")["README.md"]
+    with pytest.raises(HidecError, match="its revision"):
+        load("me/model", revision="nxet")
+    with pytest.raises(HidecError, match="on this machine"):
+        load(trained(), revision="next")
 
 
 def test_state_caches_and_the_users_own_files_stay_at_home(hub, checkpoint):
