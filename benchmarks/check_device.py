@@ -39,7 +39,7 @@ from modeling_hidec.training.sharing import on_main_process
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[END]", ">", *(f"w{number}" for number in range(2000))]
 LEAVES = 12
 """Leaf `n` is named by word `n`, and its texts have that word among others."""
-RATES = {"learning_rate": 3e-3, "decoder_learning_rate": 3e-3, "label_learning_rate": 1e-2}
+RATES: dict[str, Any] = {"learning_rate": 3e-3, "decoder_learning_rate": 3e-3, "label_learning_rate": 1e-2}
 """The recipes' rates are for pretrained encoders."""
 TRAININGS: dict[str, dict[str, Any]] = {
     "hidec": {"encoder": "bert", "recipe": "full"},

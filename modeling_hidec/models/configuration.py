@@ -96,7 +96,7 @@ class HierarchicalConfig(PreTrainedConfig):
         check_settings(vars(self), "the config")
         kwargs.pop("digests", None)  # They describe one folder's files, and saving makes new ones.
         taxonomy = kwargs.pop("taxonomy", None)
-        saved_names = vars(self).pop("_saved_names", None) or {}
+        saved_names = self.__dict__.pop("_saved_names", None) or {}
         self._taxonomy: Taxonomy | None = None
         self._names: NodeNames | None = NodeNames([])  # The base class reads them, which must not fetch the taxonomy.
         super().__post_init__(**kwargs)

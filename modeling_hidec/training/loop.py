@@ -118,7 +118,7 @@ class Loop:
             table.sparse = False
         self.accelerator.unwrap_model(self.wrapped, keep_fp32_wrapper=False).eval()
         for name in ("forward", "_is_accelerate_prepared"):  # Accelerate leaves these, and a copy would share them.
-            vars(self.model).pop(name, None)
+            self.model.__dict__.pop(name, None)
         return record
 
     def accumulate_gradients(self, rows: Ints) -> Tensor:

@@ -249,7 +249,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
 
     def head_paths(self, batch: EncodedBatch, rule: Rule) -> Paths:
         plain = copy.copy(self)
-        vars(plain).pop("forward", None)  # Mixed precision puts one here, with which every label would be scored.
+        plain.__dict__.pop("forward", None)  # Mixed precision puts one here, with which every label would be scored.
         stepper = Stepper(plain, batch.mask.long(), batch.mask.long(), encoded=batch.states)
         return sequence_paths(self.config, rule, self.grammar(), stepper, self.lexical_scorer(batch.bag))
 
