@@ -10,7 +10,6 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import EvalPrediction
 from transformers.modeling_outputs import BaseModelOutput
 
 from constrained_generation.arrays import Floats, Ints, Tokens
@@ -263,7 +262,7 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
             for module in in_training:
                 module.training = True
 
-    def compute_metrics(self, prediction: EvalPrediction) -> dict[str, float]:
+    def compute_metrics(self, prediction: Any) -> dict[str, float]:
         """Micro-F1, macro-F1 and exact match in percent. This is `Trainer`'s `compute_metrics`."""
         gold = self._node_sets(torch.from_numpy(prediction.label_ids)).with_ancestors(self.taxonomy)
         predicted = self._answers_in(prediction.predictions)

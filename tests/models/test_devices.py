@@ -23,6 +23,8 @@ RUNS = ["hidec", "fast", "flat", "seq2tree"]
 @pytest.fixture(scope="module")
 def report(tmp_path_factory):
     """From a process of its own, since torch never forgets a device."""
+    if torch.__version__ < "2.10":
+        pytest.skip("Earlier versions of torch cannot simulate a device.")
     program = CHECKOUT / "tests/programs/on_simulated_device.py"
     return json.loads(run_python(program, tmp_path_factory.mktemp("simulated")))
 

@@ -9,6 +9,7 @@ for name in (
     "constrained_generation",
     "hub_cards",
     "accelerate",
+    "peft",
     "datasets",
     "sklearn",
     "scipy",
