@@ -53,8 +53,8 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
 
     Args:
         facts: `model` (a key of `METHODS`), `config`, `taxonomy` (see `taxonomy_section`) and
-            `training` (the record of the training, or empty). Also `license`, `language` and
-            `dataset`, each of which may be `None`.
+            `training` (the record of the training, or empty). Also `license`, `language`,
+            `dataset` and `revision`, each of which may be `None`.
         repo_id: Where the card is published. Without it, the snippet loads the current folder.
     """
     training = facts["training"]
@@ -66,7 +66,7 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
         f"# {plain(name)}",
         f"Puts a text into a taxonomy of {nodes:,} nodes, with {paths} per text. "
         f"The method is {method.name}, from the hidec package.",
-        _usage_section(repo_id),
+        _usage_section(repo_id, facts.get("revision")),
         taxonomy_section(facts["taxonomy"]),
     ]
     if training.get("scores"):
@@ -135,9 +135,11 @@ def _eval_results(scores: Mapping[str, Any], dataset: str | None) -> list[EvalRe
     ]
 
 
-def _usage_section(repo_id: str | None) -> str:
+def _usage_section(repo_id: str | None, revision: str | None) -> str:
     location = json.dumps(repo_id or ".")
-    requirements = "This needs torch and transformers 5.17 or later."
+    if revision:
+        location += f", revision={json.dumps(revision)}"
+    requirements = "This needs Python 3.11 or later, torch, and transformers 5.17 or later."
     if not repo_id:
         requirements += " Run it in the checkpoint's folder."
     return f"""## Usage
@@ -153,7 +155,8 @@ print(answers)
 ```
 
 Each answer has an `id`, a `label`, a `path` and a `score`. \
-Without `top_k` the model decides, and may give no label."""
+Without `top_k` the model decides, and may give no label. \
+The stock `text-classification` pipeline works too, and always gives a label."""
 
 
 def _scores_section(scores: Mapping[str, Any]) -> str:

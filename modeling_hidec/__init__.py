@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from modeling_hidec.export.writing import export_onnx as export_onnx
     from modeling_hidec.publishing.pushing import push as push
     from modeling_hidec.serving.run import serve as serve
+    from modeling_hidec.training.estimator import HiDecClassifier as HiDecClassifier
     from modeling_hidec.training.recalibration import calibrate as calibrate
     from modeling_hidec.training.run import train as train
     from modeling_hidec.training.zero_shot import init as init
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _MODULES = {
     "FlatConfig": ".checkpoint.auto",
     "FlatForHierarchicalClassification": ".checkpoint.auto",
+    "HiDecClassifier": ".training.estimator",
     "HiDecConfig": ".checkpoint.auto",
     "HiDecForHierarchicalClassification": ".checkpoint.auto",
     "Seq2TreeConfig": ".checkpoint.auto",

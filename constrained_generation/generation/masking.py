@@ -71,18 +71,19 @@ class GrammarLogitsProcessor(LogitsProcessor):
         if tokens.max() >= vocabulary_size:
             raise HidecError(f"The model scores {vocabulary_size} tokens, too few for this tokenizer. Use its own.")
         flat_positions = torch.from_numpy(rows * vocabulary_size + tokens).to(scores.device)
-        allowed_scores = scores.take(flat_positions)
+        allowed_scores = scores.flatten().index_select(0, flat_positions)  # MPS has neither `take` nor `put_`.
         masked = scores.new_full(scores.shape, -torch.inf)
         others_forbid_some = allowed_scores.min().item() == -torch.inf
         if not (others_forbid_some or self._renormalize):
-            return masked.put_(flat_positions, allowed_scores)
+            masked.view(-1).scatter_(0, flat_positions, allowed_scores)
+            return masked
 
         owners = torch.from_numpy(rows).to(scores.device)
         totals = group_logsumexp(allowed_scores.float(), owners, len(states))
         is_stuck = totals.isnan()  # Other processors forbid every allowed token of the row.
         if self._renormalize:
             allowed_scores = (allowed_scores - totals[owners]).to(scores.dtype)
-        masked.put_(flat_positions, allowed_scores.masked_fill(is_stuck[owners], LAST_RESORT))
+        masked.view(-1).scatter_(0, flat_positions, allowed_scores.masked_fill(is_stuck[owners], LAST_RESORT))
         if others_forbid_some:
             return self._pass_forced_start(masked, scores, states, is_stuck)
         return masked

@@ -39,9 +39,10 @@ class Stepper:
     Args:
         input_ids: `[rows, length]`: the prompts. A causal model's are padded on the left.
         attention_mask: `[rows, length]`: 1 for a token, and 0 for padding.
+        encoded: `[rows, length, hidden]`: the encoder's states, if they are at hand. `input_ids` is then not read.
     """
 
-    def __init__(self, model: Any, input_ids: Tensor, attention_mask: Tensor) -> None:
+    def __init__(self, model: Any, input_ids: Tensor, attention_mask: Tensor, encoded: Tensor | None = None) -> None:
         self.model, self.head = _with_selective_head(model)
         parameters = inspect.signature(model.forward).parameters
         self.takes_positions = "position_ids" in parameters
@@ -53,10 +54,10 @@ class Stepper:
         self.mask = attention_mask
         self.pending = input_ids
         """`[rows, tokens]`: the tokens that are not in the cache yet."""
-        self.encoded: Tensor | None = None
+        self.encoded = encoded
         if model.config.is_encoder_decoder:
-            encoder = model.get_encoder()
-            self.encoded = encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
+            if encoded is None:
+                self.encoded = model.get_encoder()(input_ids=input_ids, attention_mask=attention_mask)[0]
             start = input_ids.new_tensor(_decoder_start(model.generation_config))
             self.pending = start.expand(len(input_ids), -1)
 

@@ -5,6 +5,7 @@ import signal
 import sys
 from typing import Any
 
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.serving.options import TOKEN_VARIABLE, ServeOptions
@@ -14,8 +15,8 @@ EXAMPLE = "hidec serve model --port 8000"
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id, or an export's folder")
-    parser.add_argument("--device", metavar="NAME", help="such as cpu or cuda:1 (default: the best one)")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
+    add_options(parser, "opening the model", OpenOptions)
     add_options(parser, f"the server (requests must send {TOKEN_VARIABLE}, if that variable is set)", ServeOptions)
 
 

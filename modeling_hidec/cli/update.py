@@ -4,6 +4,7 @@ import argparse
 import json
 from typing import Any
 
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
@@ -19,6 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--mapping", metavar="FILE", help="a table with the columns old and new, or a JSON object")
     parser.add_argument("--examples", metavar="FILE", help="texts and labels, for the new nodes to start from")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+    add_options(parser, "opening the model", OpenOptions)
     add_options(parser, "reading the examples (all detected by default)", ReadOptions)
     add_taxonomy_flags(parser)
 

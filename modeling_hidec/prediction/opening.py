@@ -6,11 +6,11 @@ from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.outputs.own_files import is_export
 
 
-def open_model(source: str | os.PathLike[str], device: str | None = None) -> Predictor:
+def open_model(source: str | os.PathLike[str], device: str | None = None, revision: str | None = None) -> Predictor:
     if is_export(source):
         from modeling_hidec.export.runtime import OnnxClassifier
 
         return OnnxClassifier(source)
     from modeling_hidec.checkpoint.loading import load
 
-    return load(source, device)
+    return load(source, device, revision)

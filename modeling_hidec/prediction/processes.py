@@ -23,9 +23,9 @@ def launched() -> Iterator[Processes]:
         return
     from accelerate import PartialState
 
-    from modeling_hidec.hardware import launched_device
+    from modeling_hidec.hardware import BARRIER_TIMEOUT, launched_device
 
-    state = PartialState(cpu=launched_device().type == "cpu")
+    state = PartialState(cpu=launched_device().type == "cpu", timeout=BARRIER_TIMEOUT)
     yield Processes(
         rank=state.process_index, total=state.num_processes, device=str(state.device), wait=state.wait_for_everyone
     )

@@ -28,13 +28,13 @@ class Contents(NamedTuple):
     """Takes the repository's full id."""
 
 
-def contents_of(folder: Path, repo_id: str, card_options: CardOptions) -> Contents:
+def contents_of(folder: Path, repo_id: str, card_options: CardOptions, revision: str | None) -> Contents:
     """What to publish of a metric, a data set or a checkpoint. A damaged one is refused."""
     if files := metric_files(folder, repo_id):
         return Contents("space", files, metric_card)
     if (folder / DATA_FILE).exists():
         return _data_set_contents(folder, card_options)
-    return _checkpoint_contents(folder, card_options)
+    return _checkpoint_contents(folder, card_options, revision)
 
 
 def _data_set_contents(folder: Path, card_options: CardOptions) -> Contents:
@@ -44,7 +44,7 @@ def _data_set_contents(folder: Path, card_options: CardOptions) -> Contents:
     return Contents("dataset", files, partial(data_set_card, folder, given=card_options))
 
 
-def _checkpoint_contents(folder: Path, card_options: CardOptions) -> Contents:
+def _checkpoint_contents(folder: Path, card_options: CardOptions, revision: str | None) -> Contents:
     code_files = [f"{name}.py" for name in saved_sources(folder, ENTRY_MODULE)]
     for required in (*REQUIRED_FILES, *code_files):
         if not _matching(folder, required):
@@ -60,7 +60,7 @@ def _checkpoint_contents(folder: Path, card_options: CardOptions) -> Contents:
             digests.refuse("it lacks tokenizer.json")
         patterns += SLOW_TOKENIZER_FILES
     files = _matching(folder, *patterns)
-    return Contents("model", files, partial(checkpoint_card, folder, given=card_options))
+    return Contents("model", files, partial(checkpoint_card, folder, given=card_options, revision=revision))
 
 
 def _matching(folder: Path, *patterns: str) -> dict[str, Path]:

@@ -41,7 +41,7 @@ def push_folder(
     folder: Path, repo_id: str, hub: HubOptions, given: CardOptions, token: str | bool | None = None, **commit: Any
 ) -> str:
     """Returns the commit's URL. A card that the user has edited is pushed as it is, and any other is made anew."""
-    contents = contents_of(folder, repo_id, given)
+    contents = contents_of(folder, repo_id, given, hub.revision)
     edited_card = _edited_card(folder)
     if edited_card is not None:
         if given != CardOptions():

@@ -9,20 +9,20 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
 from constrained_generation.options import documents_options, take
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
 from modeling_hidec.serving.options import TOKEN_VARIABLE, ServeOptions
 
 
-@documents_options(ServeOptions)
-def serve(
-    model: str | os.PathLike[str] | Predictor, *, device: str | None = None, quiet: bool = False, **options: Any
-) -> None:
+@documents_options(OpenOptions, ServeOptions)
+def serve(model: str | os.PathLike[str] | Predictor, *, quiet: bool = False, **options: Any) -> None:
     """Answer HTTP requests with a checkpoint or an export until Ctrl-C or SIGTERM, and then finish those accepted.
 
     If the environment has `HIDEC_TOKEN`, requests must send it as a bearer token.
     """
+    opening = take(OpenOptions, options)
     settings = take(ServeOptions, options, last=True)
     uvicorn = import_extra("uvicorn", "serve")
     app_module = import_extra("modeling_hidec.serving.app", "serve")
@@ -31,7 +31,7 @@ def serve(
         host, port, *_ = listener.getsockname()
         if token is None and not ipaddress.ip_address(host).is_loopback:
             warnings.warn(f"Anyone who can reach this machine may use the model. Set {TOKEN_VARIABLE}.", stacklevel=2)
-        predictor = model if isinstance(model, Predictor) else open_model(model, device)
+        predictor = model if isinstance(model, Predictor) else open_model(model, opening.device, opening.revision)
         app = app_module.create_app(predictor, settings, token)
         config = uvicorn.Config(app, access_log=False, log_level="warning")  # A search's address holds its words.
         shown_host = f"[{host}]" if ":" in host else host

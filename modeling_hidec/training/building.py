@@ -30,13 +30,20 @@ OPEN_WHEN_CONTINUING = {"threshold", "beam_size", "most_labels", "label_smoothin
 
 
 def build(
-    settings: Settings, inputs: Inputs, start: HierarchicalClassifier | None, device: torch.device, progress: Progress
+    settings: Settings,
+    inputs: Inputs,
+    start: HierarchicalClassifier | None,
+    device: torch.device,
+    progress: Progress,
+    processes: int = 1,
 ) -> tuple[HierarchicalClassifier, Plan]:
     """`start` is the checkpoint to continue. One that was never trained only lends its encoder."""
+    rows = len(inputs.train.texts)
+    accelerators = 0 if device.type == "cpu" else processes
     if _takes_no_steps(settings, inputs, start):
-        plans = [replace(make_plan(settings, "fast", len(inputs.train.texts)), epochs=0)]
+        plans = [replace(make_plan(settings, "fast", rows), epochs=0)]
     else:
-        plans = [make_plan(settings, recipe, len(inputs.train.texts)) for recipe in _candidate_recipes(settings)]
+        plans = [make_plan(settings, recipe, rows, accelerators) for recipe in _candidate_recipes(settings)]
     longest = max(plan.predict_tokens for plan in plans)
     if start is not None and start.is_trained:
         model = _continued(start, settings, inputs)
@@ -61,6 +68,8 @@ def build(
     _freeze(model.encoder, plan)
 
     progress.say(_announcement(settings, plan, plans[0], workload, device))
+    if accelerators > 1 and plan.epochs and settings.batch_size is None:
+        progress.say(f"The batch grows with the {processes} processes, to {plan.batch_size} rows (--batch-size).")
     if start is None and settings.encoder_name == DEFAULT_T5 and looks_foreign(inputs.train.texts):
         progress.say(f"The texts do not look English, as {DEFAULT_T5} expects. Try an mT5 as --encoder.")
     return model.to(device), plan

@@ -16,6 +16,7 @@ from constrained_generation.arrays import Bools, Ints, offsets_of
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.moving import moved
 from modeling_hidec.training.copies import is_first_copy
 from modeling_hidec.training.inputs import Labelled
 
@@ -134,8 +135,7 @@ class Corpus:
         batch = self.model.collate(features, self.encoder_tokens)
         if self.cache is not None:
             batch["encoder_states"] = self._read_states(self.cache, rows)
-        device = self.model.device
-        return {name: value.to(device) for name, value in batch.items()}
+        return moved(batch, self.model.device)
 
     def share(self, accelerator: Accelerator | None) -> Iterator[tuple[Ints, dict[str, Tensor]]]:
         """This process's inference batches, with their row numbers. Every row goes to exactly one process."""

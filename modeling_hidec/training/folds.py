@@ -8,6 +8,7 @@ import numpy as np
 from constrained_generation.arrays import Bools, Ints
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.training.calibration import calibrate_folds, prior_calibration
+from modeling_hidec.training.sharing import on_main_process
 from modeling_hidec.training.split import LEAST
 from modeling_hidec.training.stages import Stages, TrainingRows
 from modeling_hidec.training.workspace import Resumption
@@ -43,10 +44,14 @@ def run_trial(stages: Stages, rows: TrainingRows, resumption: Resumption) -> Tri
         held_out.append(rows.corpus.where(held).for_model(model))
         choosing = held_out[-1] if plan.epochs else held_out[-1].first(0)
         record = stages.run(rows.where(~held, model), choosing, plan.epochs, resumption)
-    prior = prior_calibration(model, record.best["threshold"] if record.best else model.calibration.threshold)
-    calibration, scores = calibrate_folds([corpus.as_predicted() for corpus in held_out], prior, stages.tune)
-    epochs = record.best["epoch"] if record.best else plan.epochs
-    return Trial(calibration=calibration.to_settings(), scores=scores, epochs=epochs, history=record.history)
+
+    def calibrate() -> Trial:
+        prior = prior_calibration(model, record.best["threshold"] if record.best else model.calibration.threshold)
+        calibration, scores = calibrate_folds([corpus.as_predicted() for corpus in held_out], prior, stages.tune)
+        epochs = record.best["epoch"] if record.best else plan.epochs
+        return Trial(calibration=calibration.to_settings(), scores=scores, epochs=epochs, history=record.history)
+
+    return on_main_process(stages.accelerator, calibrate)
 
 
 def _held_rows(groups: Ints, seed: int) -> list[Bools]:

@@ -145,11 +145,13 @@ def recipes_for(settings: Settings) -> dict[str, Plan]:
     return BIGRU_RECIPES if settings.encoder == BIGRU else RECIPES
 
 
-def make_plan(settings: Settings, recipe: str, rows: int) -> Plan:
-    """The recipe's values under the user's, for this many training rows."""
+def make_plan(settings: Settings, recipe: str, rows: int, accelerators: int = 0) -> Plan:
+    """The recipe's values under the user's, for this many training rows. Each accelerator gets a whole batch."""
     names = {field.name for field in fields(Plan)}
     given = {name: value for name, value in vars(settings).items() if name in names and value is not None}
     plan = replace(recipes_for(settings)[recipe], **given)
+    if settings.batch_size is None and accelerators:
+        plan = replace(plan, batch_size=plan.batch_size * accelerators)
     plan = replace(plan, predict_tokens=settings.max_tokens or max(plan.max_tokens, plan.predict_tokens))
     plan = plan.with_frozen_share(plan.frozen_share, settings)
     if settings.epochs is None:

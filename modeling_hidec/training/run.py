@@ -54,7 +54,7 @@ def train(
     if hub != HubOptions() and not run.push_to_hub:
         raise HidecError("--private, --revision and --replace-card are for pushing. Add --push-to-hub owner/name.")
     workspace = Workspace(output, run.overwrite)
-    accelerator = make_accelerator(settings.mixed_precision, run.report_to, workspace.output)
+    accelerator = make_accelerator(settings.mixed_precision, run.report_to, workspace.output, run.device)
     progress = Progress(run.quiet or not accelerator.is_main_process)
     repo_id = run.push_to_hub if accelerator.is_main_process else None
     try:

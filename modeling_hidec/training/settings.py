@@ -5,6 +5,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import check_values, option
+from modeling_hidec.checkpoint.open_options import DEVICE_HELP
 
 BIGRU = "bigru"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -72,6 +73,7 @@ class RunOptions:
     report_to: str | None = option(None, "Accelerate trackers, such as tensorboard or wandb, separated by commas")
     save_every: float = option(120.0, "seconds between saves of the state that a killed run resumes from", least=0)
     push_to_hub: str | None = option(None, "publish the checkpoint as this owner/name; access is checked first")
+    device: str | None = option(None, DEVICE_HELP)
     quiet: bool = option(False, "show no progress")
 
     def __post_init__(self) -> None:

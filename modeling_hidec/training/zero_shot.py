@@ -12,7 +12,7 @@ from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.records import RECORD_VERSION
 from modeling_hidec.checkpoint.saving import public_name, save_checkpoint
 from modeling_hidec.evidence.fitting.prototypes import fit_prototypes
-from modeling_hidec.hardware import best_device
+from modeling_hidec.hardware import best_device, named_device
 from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
@@ -36,18 +36,20 @@ def init(
     output: str | os.PathLike[str],
     *,
     encoder: str | os.PathLike[str] | None = None,
+    device: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     **options: Any,
 ) -> HierarchicalClassifier:
     """Make a single-path HiDEC without any training data, save it in `output` and return it."""
     card = take(CardOptions, options, last=True)
+    target = best_device() if device is None else named_device(device)
     progress = Progress(quiet)
     with Workspace(output, overwrite) as workspace, torch.random.fork_rng(devices=[]):
         taxonomy = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
         name = os.fspath(encoder or default_encoder([], taxonomy, progress))
         torch.manual_seed(0)
-        model = from_encoder("hidec", name, taxonomy, single_path=True, **EVIDENCE).to(best_device())
+        model = from_encoder("hidec", name, taxonomy, single_path=True, **EVIDENCE).to(target)
         nothing = Corpus(model, Labelled([], []))
         prototypes = fit_prototypes(taxonomy, embed_labels(model, None, progress), sum_rows(nothing, None, progress))
         warm_start(model, prototypes)

@@ -8,6 +8,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.loading import load
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
@@ -27,7 +28,7 @@ from modeling_hidec.updating.new_vectors import fit_new_vectors, with_name_examp
 from modeling_hidec.updating.transfer import transfer
 
 
-@documents_options(ReadOptions)
+@documents_options(OpenOptions, ReadOptions)
 def update(
     model: HierarchicalClassifier | str | os.PathLike[str],
     taxonomy: Taxonomy | str | os.PathLike[str],
@@ -45,13 +46,14 @@ def update(
         mapping: Old labels and what they are now, where ids or paths do not tell. Or a file of these.
         examples: Texts and labels of the new edition, for its new nodes to start from.
     """
+    opening = take(OpenOptions, options)
     reading = take(ReadOptions, options, last=True)
     progress = Progress(quiet)
     with Workspace(output, overwrite) as workspace:
         edition = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
         pairs = read_mapping(mapping)
         given = Labelled([], [])
-        old = load(model) if isinstance(model, str | os.PathLike) else model
+        old = load(model, opening.device, opening.revision) if isinstance(model, str | os.PathLike) else model
         record = record_of(old)
         if examples is not None:
             rows = read_examples(examples, reading, "train", edition, old.config.text_columns)

@@ -15,6 +15,7 @@ from transformers import AutoConfig, AutoModel, Trainer, TrainingArguments, pipe
 from constrained_generation import HidecError
 from modeling_hidec import HiDecConfig, HiDecForHierarchicalClassification, load, train
 from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.cli import main
 from modeling_hidec.models.storage.remote_code import flat_name
 
 TEXTS = list(TOPICS.values())
@@ -143,3 +144,20 @@ def test_the_trainer_example_runs(trained, tmp_path, monkeypatch):
     monkeypatch.setattr(sys, "argv", ["", str(trained()), str(tmp_path / "rows.csv"), str(tmp_path / "out")])
     runpy.run_path(str(CHECKOUT / "examples/stock_trainer.py"))
     assert not torch.equal(load(tmp_path / "out").label_embeddings.weight, load(trained()).label_embeddings.weight)
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("init {model}/taxonomy.json --output new --encoder {model} --device cuda:99", "no device"),
+        ("update {model} --taxonomy {model}/taxonomy.json --output new --device cuda:99", "no device"),
+        ("update {model} --taxonomy {model}/taxonomy.json --output new --revision next", "on this machine"),
+        ("export {model} --output new --revision next", "on this machine"),
+        ("serve {model} --port 0 --device cuda:99", "no device"),
+        ("serve {model} --port 0 --revision next", "on this machine"),
+    ],
+)
+def test_commands_pass_on_the_device_and_the_revision(command, message, trained, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main([word.format(model=trained()) for word in command.split()]) == 2
+    assert message in capsys.readouterr().err

@@ -38,6 +38,12 @@ def test_validation_counts_every_row_once(name, runs):
     assert two["scores"] == one["scores"]
 
 
+def test_only_the_main_process_fits_the_lexicon_and_the_calibration(runs):
+    main, other = runs[3]
+    assert set(main["fits"]) == {"add_lexicon", "fit_curve"}
+    assert other["fits"] == []
+
+
 def test_training_in_bfloat16(encoder, t5, tmp_path):
     """In a process of its own, since Accelerate keeps one precision per process. Any CPU can emulate it."""
     program = f"""

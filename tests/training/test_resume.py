@@ -87,6 +87,16 @@ def test_an_unfinished_run_with_other_settings_is_not_discarded_unasked(encoder,
     assert train(ROWS, tmp_path / "out", seed=1, overwrite=True, **options).taxonomy
 
 
+@pytest.mark.parametrize("overwrite", [False, True])
+def test_a_run_resumes_or_starts_again_where_a_released_lock_leaves_no_file_as_on_windows(overwrite, encoder, tmp_path):
+    options = {"encoder": encoder, "recipe": "fast", "epochs": 1, **QUICK}
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(Killed):
+        die_at(patch, loop.Loop, "_step", 2)
+        train(ROWS, tmp_path / "out", **options)
+    (tmp_path / "out.partial/hidec.lock").unlink(missing_ok=True)
+    assert train(ROWS, tmp_path / "out", overwrite=overwrite, **options).is_calibrated
+
+
 def test_an_existing_model_is_replaced_only_when_asked_and_only_at_the_end(encoder, tmp_path):
     output, options = tmp_path / "out", {"encoder": encoder, "epochs": 1, **QUICK}
     train(ROWS, output, **options)

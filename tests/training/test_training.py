@@ -178,15 +178,20 @@ def test_a_step_touches_only_the_label_vectors_in_its_batch(fit):
     assert (before != after).any(1)[:5].tolist() == [True, True, True, True, False]
 
 
-def test_lazy_updates_equal_sparse_adam_and_are_clipped_like_dense_ones():
+@pytest.mark.parametrize("sparse", [True, False])
+def test_lazy_updates_equal_sparse_adam_and_are_clipped_like_dense_ones(sparse):
     torch.manual_seed(0)
-    ours = torch.nn.Embedding(9, 4, sparse=True)
+    ours = torch.nn.Embedding(9, 4, sparse=sparse)
     theirs = torch.nn.Embedding.from_pretrained(ours.weight.detach().clone(), freeze=False, sparse=True)
-    optimizers = LazyAdamW([{"params": [ours.weight], "lr": 0.1}], False), torch.optim.SparseAdam([theirs.weight], 0.1)
+    optimizers = (
+        LazyAdamW([{"params": [ours.weight], "lr": 0.1, "lazy": True}], False),
+        torch.optim.SparseAdam([theirs.weight], 0.1),
+    )
     for rows in torch.randint(9, (6, 3)):
         for table, optimizer in zip((ours, theirs), optimizers, strict=True):
             table(rows).square().sum().backward()
-            table.weight.grad = table.weight.grad.coalesce()
+            if table.sparse:
+                table.weight.grad = table.weight.grad.coalesce()
             clip_gradients([table.weight], 0.5)
             assert table.weight.grad.to_dense().norm() == pytest.approx(0.5, abs=1e-4)
             optimizer.step()
@@ -237,10 +242,11 @@ def test_trackers_get_the_scores(fit, tmp_path):
 @pytest.mark.parametrize(("native", "chosen"), [([], "no"), (["bf16", "fp16"], "bf16"), (["fp16"], "fp16")])
 def test_mixed_precision_only_where_the_hardware_has_it(native, chosen, monkeypatch):
     monkeypatch.setattr(accelerator, "native_precisions", lambda device: native)
-    assert (accelerator.choose_precision(None), accelerator.choose_precision("no")) == (chosen, "no")
+    cpu = torch.device("cpu")
+    assert (accelerator.choose_precision(None, cpu), accelerator.choose_precision("no", cpu)) == (chosen, "no")
     if chosen != "bf16":
         with pytest.raises(HidecError, match="no native bf16"):
-            accelerator.choose_precision("bf16")
+            accelerator.choose_precision("bf16", cpu)
 
 
 @pytest.mark.parametrize(
