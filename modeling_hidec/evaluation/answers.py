@@ -4,9 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Ints
+from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec.inference.decisions import Choice
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evaluation.metrics import exact_matches
+from modeling_hidec.inference.automation import confidences
+from modeling_hidec.inference.calibration import PromiseEvidence
+from modeling_hidec.inference.decisions import Choice, Rule
+from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
 
 
 class Outcomes(NamedTuple):
@@ -39,3 +45,49 @@ def answer_scores(choice: Choice, gold: NodeSets) -> dict[str, float]:
         "coverage": 100 * len(precisions) / gold.size,
         "mean_depth": float(counts.summed_depth.sum() / max(1, counts.answers.sum())),
     }
+
+
+def shared_nodes(taxonomy: Taxonomy, labels: NodeSets) -> list[int]:
+    """Those that are above a label of every row."""
+    rows_below = np.bincount(labels.ancestors(taxonomy).nodes)
+    return np.flatnonzero(rows_below == labels.size).tolist()
+
+
+class WholeAnswers(NamedTuple):
+    """How each row's answers fare when they are taken as one. Each field is `[rows]`."""
+
+    confidences: Floats
+    """0 for a row that is never automated."""
+    is_right: Bools
+
+    @classmethod
+    def of(cls, taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets) -> "WholeAnswers":
+        """`gold` includes the ancestors."""
+        choice = rule.choose(paths, taxonomy)
+        claimed = NodeSets(paths.size, choice.rows, choice.nodes).with_ancestors(taxonomy)
+        has_answer = claimed.counts() > 0
+        return cls(np.where(has_answer, confidences(rule, choice, taxonomy), 0.0), exact_matches(gold, claimed))
+
+    def evidence(self, counted: Bools | Ints) -> PromiseEvidence:
+        """What the `counted` rows say about automation."""
+        is_accepted = self.confidences[counted] >= np.array(THRESHOLDS)[:, None]
+        is_wrong = is_accepted & ~self.is_right[counted]
+        return evidence_of(is_accepted.astype(np.int64), is_wrong.astype(np.int64))
+
+    def scores(self, min_confidence: float) -> dict[str, float]:
+        """In percent: the rows that are automated, and those of them that are right."""
+        is_accepted = self.confidences >= min_confidence
+        right = int((is_accepted & self.is_right).sum())
+        return {
+            "automated": 100 * float(is_accepted.mean()),
+            "automated_precision": 100 * right / max(1, int(is_accepted.sum())),
+        }
+
+    def share_in_hindsight(self, precision: float) -> float:
+        """In percent: the most rows that any threshold accepts at this precision. It promises nothing."""
+        order = np.argsort(-self.confidences, kind="stable")
+        falling = self.confidences[order]
+        accepted = np.arange(1, len(order) + 1)
+        is_precise = self.is_right[order].cumsum() >= precision * accepted - 1e-9
+        is_threshold = falling > np.append(falling[1:], 0)  # Rows that tie are accepted together.
+        return 100 * int(accepted[is_precise & is_threshold].max(initial=0)) / len(order)

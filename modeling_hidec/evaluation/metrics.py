@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, ranks
+from constrained_generation.arrays import Bools, Floats, Ints, ranks
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
@@ -116,7 +116,7 @@ def score(taxonomy: Taxonomy, labels: NodeSets, predicted: NodeSets, per_label: 
         "hierarchical_precision": hierarchical.precision().item(),
         "hierarchical_recall": hierarchical.recall().item(),
         "hierarchical_f1": hierarchical.f1().item(),
-        "exact_match": _exact_match(gold, predicted),
+        "exact_match": 100 * float(exact_matches(gold, predicted).mean()),
         "per_level": [{"level": level, **row} for level, row in _breakdown(by_level).items()],
     }
     if per_label:
@@ -158,10 +158,10 @@ def _with_scored_ancestors(taxonomy: Taxonomy, scored: Scored) -> Scored:
     return rows[is_highest], lineages.nodes[is_highest], values[is_highest]
 
 
-def _exact_match(gold: NodeSets, predicted: NodeSets) -> float:
+def exact_matches(gold: NodeSets, predicted: NodeSets) -> Bools:
+    """`[rows]`: whether a row's predicted nodes are its gold ones."""
     hits = predicted.where(gold.contains(predicted.rows, predicted.nodes)).counts()
-    is_exact = (hits == gold.counts()) & (hits == predicted.counts())
-    return 100 * float(is_exact.mean())
+    return (hits == gold.counts()) & (hits == predicted.counts())
 
 
 def _connected(taxonomy: Taxonomy, predicted: NodeSets) -> NodeSets:

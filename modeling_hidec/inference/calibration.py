@@ -49,6 +49,11 @@ class Calibration:
     curve: list[list[float]] | None = None
     """On multi-path data: rising lists of raw scores, and of the probabilities that they become."""
     evidence: PromiseEvidence | None = None
+    """For `precision`. A threshold is the lowest score of a node."""
+    automation: PromiseEvidence | None = None
+    """For `automate`. A threshold is the lowest confidence of a row, whose whole answer counts as one."""
+    shared: tuple[str, ...] = ()
+    """The ids of the nodes that were above a label of every row."""
 
     @classmethod
     def from_settings(cls, settings: Any) -> Self:
@@ -61,6 +66,8 @@ class Calibration:
             rows=details.get("rows"),
             curve=details.get("curve"),
             evidence=details.get("evidence"),
+            automation=details.get("automation"),
+            shared=tuple(details.get("shared", ())),
         )
 
     def to_settings(self) -> dict[str, Any]:
@@ -68,6 +75,7 @@ class Calibration:
         details: dict[str, Any] = {"status": self.status}
         if self.rows is not None:
             details |= {"rows": self.rows, "curve": self.curve, "evidence": self.evidence}
+            details |= {"automation": self.automation, "shared": list(self.shared)}
         return {"threshold": self.threshold, **self.weights._asdict(), "calibration": details if self.status else None}
 
     @property

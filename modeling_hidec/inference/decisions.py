@@ -18,6 +18,8 @@ from modeling_hidec.inference.scope import Scope
 
 NEGLIGIBLE = 1e-3
 """A rule's `floor` on single-path data, when only the best answer is wanted."""
+MULTI_PATH_FLOOR = 0.005
+"""A rule's `floor` on multi-path data, when the scores of the nodes that are no answers matter too."""
 
 
 class Word(TypedDict):
@@ -47,6 +49,10 @@ class Answer(TypedDict):
     calibrated: NotRequired[bool]
     """False if the model was never trained, or has changed since its calibration. Otherwise it is absent."""
     explanation: NotRequired[list[Step]]
+    decision: NotRequired[str]
+    """With `automate`: `auto` or `review`. All answers of a text have the same."""
+    reason: NotRequired[str]
+    """Why the text is for review."""
 
 
 @dataclass(frozen=True)
@@ -66,6 +72,10 @@ class Choice:
     @property
     def nodes(self) -> Ints:
         return self.paths.nodes[self.positions]
+
+    def where(self, keep: Bools) -> "Choice":
+        """`keep` is `[answers]`."""
+        return Choice(self.paths, self.positions[keep], self.scores[keep])
 
     def routes(self) -> list[list[list[int]]]:
         """Per text and answer, the nodes from the top level down."""
@@ -113,6 +123,7 @@ class Rule:
         curve: The calibration of multi-path scores, as two rising lists: raw scores, and what they become.
         floor: A search need not follow a path whose raw score is lower. On single-path data it is a share of
             the text's best score at the same level.
+        shared: The nodes that all texts belong to. They say nothing about a text, and so are no answers.
     """
 
     single_path: bool
@@ -125,6 +136,7 @@ class Rule:
     scope: Scope | None = None
     curve: Sequence[Sequence[float]] | None = None
     floor: float = 0.0
+    shared: Sequence[int] = ()
 
     def __post_init__(self) -> None:
         _check_count("top_k", self.top_k)
@@ -171,6 +183,10 @@ class Rule:
 
     def choose(self, paths: Paths, taxonomy: Taxonomy) -> Choice:
         """The answers among `paths`, which have the model's raw scores."""
+        choice = self._choose(paths, taxonomy)
+        return choice.where(~np.isin(choice.nodes, self.shared)) if self.shared else choice
+
+    def _choose(self, paths: Paths, taxonomy: Taxonomy) -> Choice:
         paths = self.calibrated(paths)
         may_answer, endings = self.limits(taxonomy).apply_to(paths)
         is_label = paths.nodes != taxonomy.root

@@ -13,13 +13,22 @@ from constrained_generation.arrays import Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.inference.automation import (
+    SUGGESTIONS,
+    Verdict,
+    confidences,
+    decided,
+    has_text,
+    listing,
+    suggesting,
+)
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import NEGLIGIBLE, Answer, Rule
+from modeling_hidec.inference.decisions import NEGLIGIBLE, Answer, Choice, Rule
 from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
 from modeling_hidec.inference.paths import Paths, join_batches
-from modeling_hidec.inference.promise import promised_threshold
-from modeling_hidec.inference.scope import Scope
+from modeling_hidec.inference.promise import automation_threshold, promised_threshold
+from modeling_hidec.inference.scope import LIMITS, Scope
 
 WINDOW = 1024
 """This many texts are tokenised, sorted by length and scored at a time."""
@@ -76,6 +85,7 @@ class Predictor:
             top_k=top_k,
             leaves_only=leaves_only,
             curve=calibration.curve,
+            shared=[self.taxonomy.index(id_) for id_ in calibration.shared] if self.is_calibrated else (),
         )
 
     def decision_rule(
@@ -98,6 +108,8 @@ class Predictor:
                 warnings.warn(
                     "The precision was promised without limits on the answers, and may not hold.", stacklevel=3
                 )
+        if min_score is not None and not self.is_calibrated:
+            rule = replace(rule, shared=_trunk(self.taxonomy))
         return replace(rule, max_depth=max_depth, min_score=min_score, scope=scope)
 
     def predict(
@@ -115,6 +127,7 @@ class Predictor:
         block: str | Sequence[Label] | None = None,
         batch_size: int | None = None,
         explain: bool = False,
+        automate: float | None = None,
     ) -> list[list[Answer]]:
         """Each text's answers, best first, as `{"id", "label", "path", "score"}`. An empty list means no label.
 
@@ -131,25 +144,96 @@ class Predictor:
             block: Never answer from the subtrees of these labels.
             batch_size: Texts per forward pass. By default as many as suit their length and the device.
             explain: Add an `explanation`: for each node on the path, the words that speak for it, with offsets.
+            automate: Give each answer a `decision`, so that this share of the `auto` texts is wholly right. A text
+                for `review` lists `top_k` suggestions, by default 3, with a `reason`. An empty list is for review.
+        """
+        verdicts = self.assess(
+            texts,
+            top_k=top_k,
+            leaves_only=leaves_only,
+            threshold=threshold,
+            precision=precision,
+            min_score=min_score,
+            max_depth=max_depth,
+            start=start,
+            allow=allow,
+            block=block,
+            batch_size=batch_size,
+            explain=explain,
+            automate=automate,
+        )
+        return [verdict.listed for verdict in verdicts]
+
+    def assess(
+        self,
+        texts: Iterable[Row],
+        *,
+        suggest: bool = False,
+        automate: float | None = None,
+        top_k: int | None = None,
+        batch_size: int | None = None,
+        explain: bool = False,
+        **options: Any,
+    ) -> list[Verdict]:
+        """All that `predict` finds out about each text. It takes the same options.
+
+        Args:
+            suggest: Decide, and list `top_k` suggestions besides. `automate` implies it.
         """
         if is_one_text(texts):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
         rows = list(input_rows(texts, self.config.text_columns))
-        limits = {"start": start, "allow": allow, "block": block}
+        limits = {name: options.pop(name, None) for name in LIMITS}
         has_limits = any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())
         scope = Scope.of(self.lookup, limits, rows) if rows and has_limits else None
-        rule = self.decision_rule(top_k, leaves_only, threshold, max_depth, precision, min_score, scope)
-        rule = replace(rule, floor=_floor(rule))
-        answers = []
+        min_confidence = None if automate is None else self.min_confidence(automate, scope, **options)
+        if suggest or automate is not None:
+            suggestions = SUGGESTIONS if top_k is None else top_k
+            rule = self.decision_rule(scope=scope, **options)
+        else:
+            suggestions = None
+            rule = self.decision_rule(top_k, scope=scope, **options)
+
+        verdicts = []
         for first in range(0, len(rows), WINDOW):
             window = [row["text"] for row in rows[first : first + WINDOW]]
             window_rule = rule.for_rows(first + np.arange(len(window)))
-            answers += self._answer(window, window_rule, batch_size, explain)
-        return answers
+            verdicts += self._assess(window, window_rule, suggestions, min_confidence, batch_size, explain)
+        return verdicts
 
-    def _answer(self, texts: list[str], rule: Rule, batch_size: int | None, explain: bool) -> list[list[Answer]]:
-        paths = self.score_tokens(self.tokenize(texts), batch_size, rule)
+    def min_confidence(self, automate: float, scope: Scope | None = None, **options: Any) -> float:
+        """The confidence from which a row is `auto`. `options` are those of `decision_rule`."""
+        if any(options.get(name) is not None for name in ("precision", "min_score", "threshold")):
+            raise HidecError("automate chooses the threshold itself. Leave out precision, threshold and min_score.")
+        if options.get("leaves_only") or options.get("max_depth") is not None or scope is not None:
+            warnings.warn("The automation was promised without limits on the answers, and may not hold.", stacklevel=4)
+        return automation_threshold(self.calibration, automate)
+
+    def _assess(
+        self,
+        texts: list[str],
+        rule: Rule,
+        suggestions: int | None,
+        min_confidence: float | None,
+        batch_size: int | None,
+        explain: bool,
+    ) -> list[Verdict]:
+        search = replace(rule, floor=_floor(rule)) if suggestions is None else suggesting(rule, suggestions)
+        paths = self.score_tokens(self.tokenize(texts), batch_size, search)
+        if rule.min_score is not None or min_confidence is not None:
+            paths = paths.of_rows(has_text(texts))  # A model can be sure about nothing at all, from its priors.
         choice = rule.choose(paths, self.taxonomy)
+        answers = self._answers(texts, choice, explain)
+        if suggestions is None:
+            return [Verdict(own, []) for own in answers]
+
+        suggested = self._answers(texts, listing(rule, paths, self.taxonomy, suggestions), explain)
+        verdicts = list(map(Verdict, answers, suggested, confidences(rule, choice, self.taxonomy).tolist()))
+        if min_confidence is None:
+            return verdicts
+        return [decided(verdict, text, min_confidence) for verdict, text in zip(verdicts, texts, strict=True)]
+
+    def _answers(self, texts: list[str], choice: Choice, explain: bool) -> list[list[Answer]]:
         answers = choice.answers(self.taxonomy)
         if self.calibration.marks_answers:
             for own in answers:
@@ -157,8 +241,6 @@ class Predictor:
                     answer["calibrated"] = False
         if explain:
             self.add_explanations(texts, answers, choice.routes())
-        if rule.min_score is not None:  # A model can be sure about nothing at all, from its priors.
-            answers = [own if text.strip() else [] for text, own in zip(texts, answers, strict=True)]
         return answers
 
     def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
@@ -187,6 +269,16 @@ class Predictor:
             if not isinstance(text, str):
                 raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
         return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []
+
+
+def _trunk(taxonomy: Taxonomy) -> list[int]:
+    """The inner nodes that every leaf is below: a lone top node, its only child, and so on."""
+    trunk = []
+    for layer in taxonomy.layers:
+        if len(layer) > 1 or taxonomy.is_leaf[layer[0]]:
+            break
+        trunk.append(int(layer[0]))
+    return trunk
 
 
 def _floor(rule: Rule) -> float:

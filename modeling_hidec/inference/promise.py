@@ -22,6 +22,8 @@ LEAST_ROWS = 120
 ONE_ROW_IN = 3
 """From `LEAST_ROWS` distinct validation rows on, one in this many is set aside for the promise."""
 THRESHOLDS = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
+STATED_LEVELS = (0.9, 0.95, 0.99)
+"""Training, the card and the report say how much can be automated at these."""
 
 
 def evidence_of(answers: Ints, wrong: Ints) -> PromiseEvidence:
@@ -59,18 +61,13 @@ def lowest_threshold(evidence: PromiseEvidence, precision: float, single_path: b
 
 def promised_threshold(calibration: Calibration, precision: float, single_path: bool) -> float:
     """`lowest_threshold` for a model, or an error that says why nothing can be promised."""
-    if not 0 < precision < 1:
-        raise HidecError(f"The precision must be above 0 and below 1, such as 0.9, not {precision}.")
     remedy = "labelled rows that the model has not seen, or use min_score (--min-score)."
-    if calibration.status != "fitted":
-        state = "has changed since it was calibrated" if calibration.status == "stale" else "is not calibrated"
-        raise HidecError(f"No precision can be promised: the model {state}. Run `hidec calibrate` on {remedy}")
-
+    _check_request(calibration, precision, remedy)
     evidence = calibration.evidence
     threshold = lowest_threshold(evidence, precision, single_path) if evidence else None
     if threshold is not None:
         return threshold
-    needed = math.ceil(math.log(RISK / _bound_factor(single_path)) / math.log(precision))
+    needed = _rows_needed(precision, single_path)
     has_enough_rows = evidence is not None and evidence["rows"] >= needed
     cause = "is too small, or has too many mistakes," if has_enough_rows else "is too small"
     raise HidecError(
@@ -80,23 +77,92 @@ def promised_threshold(calibration: Calibration, precision: float, single_path: 
     )
 
 
+def promised_confidence(calibration: Calibration, precision: float) -> float | None:
+    """The lowest confidence from which whole answers have this precision, if the model promises any."""
+    if calibration.status != "fitted" or not calibration.automation:
+        return None
+    return lowest_threshold(calibration.automation, precision, single_path=True)
+
+
+def automation_threshold(calibration: Calibration, precision: float) -> float:
+    """`promised_confidence`, or an error that says why there is none."""
+    remedy = "randomly drawn labelled rows that the model has not seen."
+    _check_request(calibration, precision, remedy)
+    if calibration.evidence and not calibration.automation:
+        raise HidecError(
+            f"An earlier release calibrated this model, without automation. Run `hidec calibrate` on {remedy}"
+        )
+    threshold = promised_confidence(calibration, precision)
+    if threshold is not None:
+        return threshold
+    raise HidecError(
+        f"Nothing can be automated at {precision}. Even without a mistake, that takes "
+        f"{_rows_needed(precision, single_path=True):,} sure answers among the rows set aside for the promise. "
+        f"{describe_automation(calibration)} Train on more rows, or run `hidec calibrate` on more {remedy}"
+    )
+
+
+def automated_shares(calibration: Calibration) -> dict[float, float]:
+    """For each of `STATED_LEVELS`, the share of the rows set aside that `automate` accepts. Empty without such rows."""
+    evidence = calibration.automation
+    if calibration.status != "fitted" or not evidence:
+        return {}
+    shares = {}
+    for level in STATED_LEVELS:
+        threshold = promised_confidence(calibration, level)
+        accepted = 0 if threshold is None else evidence["answered"][evidence["scores"].index(threshold)]
+        shares[level] = accepted / evidence["rows"]
+    return shares
+
+
+def describe_automation(calibration: Calibration) -> str:
+    evidence = calibration.automation
+    if not evidence:
+        return f"No rows are set aside for a promise, which takes {LEAST_ROWS} distinct random validation rows."
+    shares = automated_shares(calibration)
+    judged = f"By {evidence['rows']:,} rows that were set aside, --automate accepts"
+    if any(shares.values()):
+        parts = [f"{share:.0%} of the rows at {level}" for level, share in shares.items() if share]
+        parts += [f"none at {level}" for level, share in shares.items() if not share]
+        return f"{judged} {', '.join(parts)}."
+    best = _highest_level(evidence, single_path=True)
+    return f"{judged} no row at a level above {best}." if best else f"{judged} no row at any level."
+
+
 def describe_promise(calibration: Calibration, single_path: bool) -> str:
     """For a calibration that was fitted."""
     evidence = calibration.evidence
     rows = calibration.rows or 0
     if not evidence:
         return f"The model is calibrated on {rows:,} rows. Any promised precision takes {LEAST_ROWS} distinct ones."
-    kept = (level for level in THRESHOLDS if lowest_threshold(evidence, level, single_path) is not None)
-    best = next(kept, None)
+    best = _highest_level(evidence, single_path)
     promise = f"a precision up to {best}" if best else "no precision"
     return f"The model's {rows + evidence['rows']:,} validation rows promise {promise}."
+
+
+def _check_request(calibration: Calibration, precision: float, remedy: str) -> None:
+    if not 0 < precision < 1:
+        raise HidecError(f"The precision must be above 0 and below 1, such as 0.9, not {precision}.")
+    if calibration.status != "fitted":
+        state = "has changed since it was calibrated" if calibration.status == "stale" else "is not calibrated"
+        raise HidecError(f"No precision can be promised: the model {state}. Run `hidec calibrate` on {remedy}")
+
+
+def _rows_needed(precision: float, single_path: bool) -> int:
+    """How many answered rows promise this precision if none of them is wrong."""
+    return math.ceil(math.log(RISK / _bound_factor(single_path)) / math.log(precision))
+
+
+def _highest_level(evidence: PromiseEvidence, single_path: bool) -> float | None:
+    kept = (level for level in THRESHOLDS if lowest_threshold(evidence, level, single_path) is not None)
+    return next(kept, None)
 
 
 def _passes(evidence: PromiseEvidence, index: int, precision: float, single_path: bool) -> bool:
     """Whether so few mistakes would be too unlikely if the precision fell short."""
     error_rate = 1 - precision
     mistakes = math.ceil(evidence["loss"][index] - 1e-6)
-    p_value = _bound_factor(single_path) * _binomial_tail(mistakes, evidence["answered"][index], error_rate)
+    p_value = _bound_factor(single_path) * binomial_tail(mistakes, evidence["answered"][index], error_rate)
     return p_value <= RISK and evidence["wrong"][index] <= error_rate * evidence["answers"][index]
 
 
@@ -106,7 +172,7 @@ def _bound_factor(single_path: bool) -> float:
 
 
 @lru_cache(maxsize=4096)
-def _binomial_tail(events: int, trials: int, rate: float) -> float:
+def binomial_tail(events: int, trials: int, rate: float) -> float:
     """The probability of at most this many events."""
     if events >= trials:
         return 1.0

@@ -12,7 +12,7 @@ from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
-from modeling_hidec.inference.promise import describe_promise
+from modeling_hidec.inference.promise import describe_automation, describe_promise
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.calibration import fit_calibration
@@ -74,6 +74,7 @@ def _fit(
     roles = assign_roles(examples.texts, copy_groups(examples.texts, model.tokenize), seed=0)
     scores = fit_calibration(corpus, roles, tune)
     progress.say(describe_promise(model.calibration, model.config.decides_one_path))
+    progress.say(describe_automation(model.calibration))
     recorded = record.get("scores")
     if recorded and _is_far_above(scores, recorded):
         warnings.warn(

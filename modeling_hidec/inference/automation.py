@@ -1,0 +1,103 @@
+"""Which rows may be accepted unseen, and why the others go to a person. Only numpy is needed."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from constrained_generation.arrays import Bools, Floats
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Answer, Choice, Rule
+from modeling_hidec.inference.paths import Paths
+
+SUGGESTIONS = 3
+"""How many labels a row for review lists by default."""
+
+BLANK = "blank text"
+FOREIGN = "unlike the training texts"
+NO_LABEL = "no label fits"
+UNSURE = "not sure enough"
+
+
+class Verdict(NamedTuple):
+    """What a model makes of one text."""
+
+    answers: list[Answer]
+    suggestions: list[Answer]
+    """The likeliest labels, if any were asked for."""
+    confidence: float | None = None
+    """The probability that the answers are exactly the text's labels. It comes with the suggestions."""
+    decision: str | None = None
+    """`auto` or `review`, if automation was asked for."""
+    reason: str | None = None
+    """Why the row is for review."""
+
+    @property
+    def listed(self) -> list[Answer]:
+        """What `predict` gives for the text."""
+        return self.suggestions if self.decision == "review" else self.answers
+
+
+def suggesting(rule: Rule, count: int) -> Rule:
+    """The rule of a search whose paths give both the answers of `rule` and `count` suggestions."""
+    if not rule.single_path:
+        return replace(rule, floor=min(rule.raw_threshold, MULTI_PATH_FLOOR))
+    if rule.min_score is None:
+        return replace(rule, top_k=count, floor=0.0)
+    return replace(rule, floor=0.0)  # A promised precision holds for the search that it was tested on.
+
+
+def confidences(rule: Rule, choice: Choice, taxonomy: Taxonomy) -> Floats:
+    """`[rows]`: the probability that a row's answers, which may be none, are exactly its labels.
+
+    On multi-path data this takes the nodes as independent: each answer must be right, and each branch that leaves
+    the answers' paths must be wrong.
+    """
+    paths = choice.paths
+    if rule.single_path:
+        result = np.zeros(paths.size)
+        is_root = paths.nodes == taxonomy.root
+        result[paths.rows[is_root]] = paths.endings[is_root].clip(0)
+        result[choice.rows] = choice.scores
+        return result
+
+    result = np.ones(paths.size)
+    np.multiply.at(result, choice.rows, choice.scores)
+    claimed = NodeSets(paths.size, choice.rows, choice.nodes).with_ancestors(taxonomy)
+    rows, nodes, scores = paths.scored_nodes(MULTI_PATH_FLOOR)
+    parents = taxonomy.first_parents[nodes]
+    has_claimed_parent = (parents == taxonomy.root) | claimed.contains(rows, parents)
+    is_branch = has_claimed_parent & ~claimed.contains(rows, nodes)
+    np.multiply.at(result, rows[is_branch], 1 - scores[is_branch])
+    return result
+
+
+def listing(rule: Rule, paths: Paths, taxonomy: Taxonomy, count: int) -> Choice:
+    """The `count` likeliest labels of each row."""
+    return replace(rule, top_k=count, min_score=None).choose(paths, taxonomy)
+
+
+def has_text(texts: list[str]) -> Bools:
+    return np.array([bool(text.strip()) for text in texts], bool)
+
+
+def decided(verdict: Verdict, text: str, min_confidence: float) -> Verdict:
+    """The verdict with its decision, which each listed answer repeats."""
+    reason = _reason_for_review(verdict, text, min_confidence)
+    verdict = verdict._replace(decision="review" if reason else "auto", reason=reason)
+    for answer in verdict.listed:
+        answer["decision"] = "review" if reason else "auto"
+        if reason:
+            answer["reason"] = reason
+    return verdict
+
+
+def _reason_for_review(verdict: Verdict, text: str, min_confidence: float) -> str | None:
+    if not text.strip():
+        return BLANK
+    if not verdict.answers:
+        return NO_LABEL
+    if (verdict.confidence or 0.0) < min_confidence:
+        return UNSURE
+    return None
