@@ -1,6 +1,7 @@
 """Arguments and steps that several commands share."""
 
 import argparse
+import json
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +16,12 @@ def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--precision", type=float, metavar="P", help="stop at a parent, or abstain, to keep this share of answers right"
     )
+    parser.add_argument(
+        "--automate",
+        type=float,
+        metavar="P",
+        help="mark rows auto or review, to keep this share of auto rows wholly right",
+    )
     parser.add_argument("--min-score", type=float, metavar="P", help="stop at the deepest node with this score")
     parser.add_argument("--max-depth", type=int, metavar="N", help="answer no deeper than this level")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
@@ -24,6 +31,20 @@ def add_output_arguments(parser: argparse.ArgumentParser, help: str, required: b
     parser.add_argument("--output", metavar="DIR", required=required, help=help)
     parser.add_argument("--overwrite", action="store_true", help="replace what an earlier run saved there")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
+
+
+def print_json_lines(lines: list[dict[str, Any]]) -> None:
+    for line in lines:
+        print(json.dumps(line, ensure_ascii=False, default=str))
+
+
+def open_quietly(model: str, device: str | None) -> Any:
+    from modeling_hidec.outputs.own_files import is_export
+    from modeling_hidec.prediction.opening import open_model
+
+    if not is_export(model):  # An export runs without transformers, which is slow to import.
+        quieten_libraries()
+    return open_model(model, device)
 
 
 def quieten_libraries() -> None:

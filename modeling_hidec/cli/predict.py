@@ -2,14 +2,13 @@
 
 import argparse
 import sys
-from functools import partial
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.options import take
-from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_model_arguments, open_quietly
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import LimitColumns, TextOptions
+from modeling_hidec.prediction.options import SimilarOptions
 
 EXAMPLE = "hidec predict model new-tickets.csv --output answers.csv"
 
@@ -22,13 +21,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     source.add_argument("--text", action="append", help="a text to classify; repeatable")
     parser.add_argument(
-        "--output", metavar="FILE", help="JSON lines, or a table if it ends in .csv or .tsv; a killed run resumes"
+        "--output",
+        metavar="FILE",
+        help="JSON lines, or a table if it ends in .csv, .tsv or .xlsx; a killed run resumes",
     )
-    parser.add_argument("--top-k", type=int, metavar="K", help="list the K likeliest labels instead of deciding")
+    parser.add_argument(
+        "--top-k",
+        type=int,
+        metavar="K",
+        help="list the K likeliest labels instead of deciding, or with --automate K suggestions",
+    )
     parser.add_argument("--start", metavar="LABEL", help="a node that all texts are known to belong to")
     parser.add_argument("--allow", action="append", metavar="LABEL", help="answer only in this subtree; repeatable")
     parser.add_argument("--block", action="append", metavar="LABEL", help="never answer in this subtree; repeatable")
     parser.add_argument("--explain", action="store_true", help="add the words behind each node of an answer")
+    add_options(parser, "like cases", SimilarOptions)
     add_options(parser, "limits per row", LimitColumns)
     add_options(parser, "reading (all detected by default)", TextOptions)
 
@@ -36,18 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(model: str, data: str | None, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
     from modeling_hidec.prediction.run import predict_table
 
-    reading = take(TextOptions, options)
-    limits = take(LimitColumns, options)
     if not text and not data and sys.stdin.isatty():
         raise HidecError("Give a file, --text, or texts on standard input.")
     source = text or data or "-"
-    predict_table(partial(_open, model), source, output, reading, limits, options, quiet)
-
-
-def _open(model: str, device: str | None) -> Any:
-    from modeling_hidec.outputs.own_files import is_export
-    from modeling_hidec.prediction.opening import open_model
-
-    if not is_export(model):  # An export runs without transformers, which is slow to import.
-        quieten_libraries()
-    return open_model(model, device)
+    predict_table(model, source, output, options, quiet, opener=open_quietly)

@@ -6,7 +6,10 @@ from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.outputs.own_files import is_export
 
 
-def open_model(source: str | os.PathLike[str], device: str | None = None, revision: str | None = None) -> Predictor:
+def open_model(source: Predictor | str | os.PathLike[str], device: str | None = None) -> Predictor:
+    """A model that is already loaded comes back as it is."""
+    if not isinstance(source, str | os.PathLike):
+        return source
     if is_export(source):
         from modeling_hidec.export.runtime import OnnxClassifier
 

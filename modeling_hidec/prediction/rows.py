@@ -8,7 +8,6 @@ from constrained_generation.files.messages import naming
 from modeling_hidec.data.columns import like_training, text_columns, text_of
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.data.rows import Record, Table, is_blank
-from modeling_hidec.inference.input_rows import Row
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.inference.scope import LIMITS
 
@@ -28,7 +27,7 @@ class RowReader:
         self.columns = text_columns(table, reading, list(self.limit_columns.values()))
         self.verbatim = verbatim
 
-    def read(self, model: Predictor, record: Record) -> Row:
+    def read(self, model: Predictor, record: Record) -> dict[str, Any]:
         """A blank cell sets no limit."""
         place, cells = record
         row: dict[str, Any] = {"text": text_of(place, cells, self.columns, verbatim=self.verbatim)}

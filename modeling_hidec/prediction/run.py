@@ -1,28 +1,36 @@
 """Streams a table through a model, a window of rows at a time, so that memory does not grow with the rows."""
 
 import hashlib
-import io
+import json
+import os
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple, TextIO
+from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
+from constrained_generation.options import documents_options, take
 from modeling_hidec.data.options import LimitColumns, TextOptions
-from modeling_hidec.data.predictions import JsonLinesWriter, TableWriter
 from modeling_hidec.data.rows import Record, Table
-from modeling_hidec.data.tables import Source, open_table
+from modeling_hidec.data.tables import Source, open_table, sources_in
+from modeling_hidec.inference.automation import SUGGESTIONS
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.outputs.files import check_output, explaining_full_disk, is_plain_file, replacing
 from modeling_hidec.outputs.own_files import checkpoint_files, export_files
+from modeling_hidec.prediction.checks import check_holds_no_review, check_source_fits, is_standard_input
+from modeling_hidec.prediction.formats import DELIMITERS, WORKBOOK, Format, format_for, suffix_of
 from modeling_hidec.prediction.journal import Journal
+from modeling_hidec.prediction.like_cases import LabelledRows, read_labelled_rows
+from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.prediction.options import SimilarOptions
 from modeling_hidec.prediction.processes import Processes, launched
+from modeling_hidec.prediction.results import Contents, JsonLines, Result
 from modeling_hidec.prediction.rows import RowReader
+from modeling_hidec.prediction.summary import count_verdicts, report_counts
 from modeling_hidec.progress import Progress
 
-DELIMITERS = {".csv": ",", ".tsv": "\t"}
-UNWRITABLE_SUFFIXES = (".xlsx", ".xls", ".parquet", ".gz")
 WINDOW_CHARACTERS = 2**23
 """A window of long documents ends early, so that memory does not grow with their length."""
 
@@ -32,108 +40,176 @@ class Window(NamedTuple):
     records: list[Record]
 
 
-def predict_table(
-    open_model: Callable[[str | None], Predictor],
-    source: Source,
-    output: str | None,
-    reading: TextOptions,
-    limits: LimitColumns,
-    options: dict[str, Any],
-    quiet: bool,
-) -> None:
-    """Write the answers for each row of `source` to `output`, or to standard output.
+@documents_options(SimilarOptions, LimitColumns, TextOptions)
+def predict(
+    model: Predictor | str | os.PathLike[str],
+    data: Source,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    quiet: bool = False,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Classify a table as `hidec predict` does. It also takes the keywords of the model's `predict`.
 
     Args:
-        open_model: Takes a device. It is called last, so that a bad file is reported without waiting for torch.
-        options: Keywords of the model's `predict`, with `explain` among them.
+        model: A loaded model, the folder of a checkpoint or of an ONNX export, or a Hub id.
+        data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of texts or rows.
+        output: A .jsonl, .csv, .tsv or .xlsx file to stream the rows to. Nothing is then kept in memory.
+
+    Returns:
+        Without an `output`, what each line of JSON would hold. With one, an empty list.
     """
-    suffix = Path(output or "").suffix.lower()
-    if suffix in UNWRITABLE_SUFFIXES:
-        raise HidecError(f"Cannot write a {suffix} file. End --output in .csv, .tsv or .jsonl.")
-    delimiter = DELIMITERS.get(suffix)
+    lines: list[dict[str, Any]] = []
+    predict_table(model, data, output, options, quiet, collected=None if output else lines)
+    return lines
+
+
+def predict_table(
+    given_model: Predictor | str | os.PathLike[str],
+    source: Source,
+    output: str | os.PathLike[str] | None,
+    options: dict[str, Any],
+    quiet: bool,
+    collected: list[dict[str, Any]] | None = None,
+    opener: Callable[[Any, str | None], Predictor] = open_model,
+) -> None:
+    """Write the answers for each row of `source` to `output`, or else to `collected`, or else to standard output.
+
+    Args:
+        given_model: A saved one is opened last, so that a bad file is reported without waiting for torch.
+        opener: Opens a saved model on a device.
+        options: The options of reading, of limits and of like cases, and the keywords of the model's `predict`.
+    """
+    reading = take(TextOptions, options)
+    limits = take(LimitColumns, options)
+    similar = take(SimilarOptions, options)
+    suffix = suffix_of(output)
     is_file = output is not None and is_plain_file(output)
+    if suffix == WORKBOOK and not is_file:
+        raise HidecError(f"A workbook must be a file, and {output} is a pipe or a device.")
     with ExitStack() as stack:
         processes = stack.enter_context(launched())
-        if processes.total > 1 and (not is_file or source == "-"):
+        if processes.total > 1 and (not is_file or is_standard_input(source)):
             raise HidecError("Several processes need a file to read, and a file as --output.")
+        if suffix == WORKBOOK:
+            check_source_fits(source, reading)
         table = stack.enter_context(open_table(source, reading, "test"))
         journal = None
         if output and is_file:
             # The output may replace the input only if it repeats every cell of it.
-            repeats_input = delimiter is not None and table.is_delimited and not table.has_title
+            repeats_input = suffix in DELIMITERS and table.is_delimited and not table.has_title
             check_output(output, None if repeats_input else source)
+            if similar.examples is not None:
+                check_output(output, *sources_in(similar.examples))
+            check_holds_no_review(output)
             journal = stack.enter_context(Journal(output, processes.rank))
 
-        model = open_model(processes.device)
-        reader = RowReader(model, table, reading, limits, verbatim=options["explain"])
+        model = opener(given_model, processes.device)
         progress = Progress(quiet or processes.rank > 0)
+        reader = RowReader(model, table, reading, limits, verbatim=options.get("explain", False))
         if len(table.columns) > 1:
             progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
-        if model.calibration.marks_answers and not model.is_calibrated:
+        if model.calibration.marks_answers:
             progress.say("This model's scores are not calibrated. `hidec calibrate` fits them to labelled rows.")
+        job = _Job(model, table, reader, suffix, options, similar, progress)
 
-        job = _Job(model, table, reader, delimiter, options)
-        prints_to_terminal = not output and sys.stdout.isatty()  # A bar would garble the answers.
+        prints_to_terminal = not output and collected is None and sys.stdout.isatty()  # A bar would garble that.
         windows = _windows(table, Progress(progress.quiet or prints_to_terminal))
         if journal is not None:
             with explaining_full_disk(journal.output):
-                _write_file(job, windows, journal, processes, progress)
+                _write_file(job, windows, journal, processes, progress, resumes=model is not given_model)
         elif output:  # A pipe or a device, which cannot be resumed.
-            with open(output, "w", encoding="utf-8", errors="replace", newline="") as stream:
-                _write_stream(job, windows, stream)
+            job.format.save(job.texts(windows), Path(output))
+        elif collected is not None:
+            lines = JsonLines(job.contents)
+            collected += [lines.line(result) for window in windows for result in job.results(window)]
         else:
-            _write_stream(job, windows, sys.stdout)
+            for text in job.texts(windows):
+                print(text, end="", flush=True)
+        if processes.rank == 0:
+            report_counts(job.counts, model.calibration, progress)
 
 
 class _Job:
-    """Turns windows of rows into the text of the output: a table if there is a `delimiter`, else JSON lines."""
+    """Turns windows of rows into results, and counts them."""
 
     def __init__(
-        self, model: Predictor, table: Table, reader: RowReader, delimiter: str | None, options: dict[str, Any]
+        self,
+        model: Predictor,
+        table: Table,
+        reader: RowReader,
+        suffix: str,
+        options: dict[str, Any],
+        similar: SimilarOptions,
+        progress: Progress,
     ) -> None:
         self._model = model
         self._reader = reader
-        self._options = options
-        self._buffer = io.StringIO(newline="")
-        self._writer: TableWriter | JsonLinesWriter
-        if delimiter:
-            self._writer = TableWriter(self._buffer, model.taxonomy, table, delimiter, options["explain"])
-        else:
-            self._writer = JsonLinesWriter(self._buffer, model.taxonomy, options["explain"])
-        self.header = self._take_buffer()
-        self._fingerprint = _fingerprint(model.folder)
+        automates = options.get("automate") is not None
+        is_sheet = suffix == WORKBOOK or automates
+        self._options = {**options, "suggest": is_sheet}
+        self.contents = Contents(
+            taxonomy=model.taxonomy,
+            single_path=model.config.decides_one_path,
+            text_columns=reader.columns,
+            explanations=options.get("explain", False),
+            decisions=automates,
+            suggestions=(options.get("top_k") or SUGGESTIONS) if is_sheet else 0,
+            like_cases=similar.similar or 0,
+        )
+        self.format: Format = format_for(suffix, table, self.contents)
+        self.counts: Counter[str] = Counter()
+        model.assess([], **self._options)  # A wrong option is reported before the examples are encoded.
+        self._examples: LabelledRows | None = None
+        if similar.examples is not None:
+            label_column = similar.examples_label_column
+            self._examples = read_labelled_rows(model, similar.examples, label_column, reader.columns, progress)
+        self._facts = (
+            model.folder and _fingerprint(model.folder),
+            self._options,
+            vars(reader),
+            self.format.header,
+            self.contents.like_cases,
+            self._examples and self._examples.digest(),
+        )
 
-    def answer(self, window: Window) -> str:
+    def results(self, window: Window) -> list[Result]:
         rows = [self._reader.read(self._model, record) for record in window.records]
-        answers_by_row = self._model.predict(rows, **self._options)
-        for offset, (record, answers) in enumerate(zip(window.records, answers_by_row, strict=True)):
-            self._writer.write(window.first_row + offset, record, answers)
-        return self._take_buffer()
+        verdicts = self._model.assess(rows, **self._options)
+        self.counts += count_verdicts(verdicts)
+        numbers = range(window.first_row, window.first_row + len(rows))
+        if self._examples is None:
+            return list(map(Result, numbers, window.records, verdicts))
+        texts = [row["text"] for row in rows]
+        nearest = self._examples.near(self._model.embed(texts), self.contents.like_cases)
+        like_cases = [cases if text.strip() else [] for text, cases in zip(texts, nearest, strict=True)]
+        return list(map(Result, numbers, window.records, verdicts, like_cases))
+
+    def texts(self, windows: Iterator[Window]) -> Iterator[str]:
+        return (self.format.text(self.results(window)) for window in windows)
+
+    def entry(self, window: Window) -> bytes:
+        """For the journal: a line with the window's counts, and then its text."""
+        results = self.results(window)
+        counts = count_verdicts(result.verdict for result in results)
+        return f"{json.dumps(counts)}\n{self.format.text(results)}".encode("utf-8", "replace")
+
+    def texts_of_entries(self, entries: Iterator[bytes]) -> Iterator[str]:
+        """It counts the rows anew, since earlier runs and other processes answered some of them."""
+        self.counts.clear()
+        for entry in entries:
+            counts, _, text = entry.decode().partition("\n")
+            self.counts.update(json.loads(counts))
+            yield text
 
     def digest(self, window: Window) -> str:
         """A hash of everything that the window's output depends on."""
         rows = [cells for _, cells in window.records]
-        facts = (
-            self._fingerprint,
-            self._options,
-            vars(self._reader),
-            self.header,
-            window.first_row,
-            rows,
-        )
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()
-
-    def _take_buffer(self) -> str:
-        """What the writer has written since the last call."""
-        text = self._buffer.getvalue()
-        self._buffer.seek(0)
-        self._buffer.truncate()
-        return text
+        return hashlib.sha256(ascii((self._facts, window.first_row, rows)).encode()).hexdigest()
 
 
-def _fingerprint(folder: Path | None) -> object:
+def _fingerprint(folder: Path) -> object:
     """A value that changes with the sizes and times of a model's files, and with a Hub model's commit."""
-    assert folder is not None
     files = []
     for name in sorted(checkpoint_files(folder) | export_files(folder)):
         status = (folder / name).stat()
@@ -158,17 +234,14 @@ def _windows(table: Table, progress: Progress) -> Iterator[Window]:
             yield window
 
 
-def _write_stream(job: _Job, windows: Iterator[Window], stream: TextIO) -> None:
-    stream.write(job.header)
-    for window in windows:
-        stream.write(job.answer(window))
-        stream.flush()
-
-
 def _write_file(
-    job: _Job, windows: Iterator[Window], journal: Journal, processes: Processes, progress: Progress
+    job: _Job, windows: Iterator[Window], journal: Journal, processes: Processes, progress: Progress, resumes: bool
 ) -> None:
-    """The processes answer the windows in turn, each into its journal. The main one then joins the journals."""
+    """The processes answer the windows in turn, each into its journal. The main one then joins the journals.
+
+    Args:
+        resumes: False for a model in memory, which may differ from its files and so from an earlier run's.
+    """
     digests = []
     resumed_rows = 0
     for number, window in enumerate(windows):
@@ -176,17 +249,16 @@ def _write_file(
         digests.append(digest)
         if number % processes.total != processes.rank:
             continue
-        if journal.skip(digest):
+        if journal.skip(digest if resumes else "none"):
             resumed_rows += len(window.records)
         else:
-            journal.add(digest, job.answer(window).encode("utf-8", "replace"))
+            journal.add(digest, job.entry(window))
     if resumed_rows:
         progress.say(f"Resumed: {resumed_rows:,} rows were already answered.")
 
     processes.wait()
     if processes.rank == 0:
-        with replacing(journal.output) as draft, draft.open("wb") as file:
-            file.write(job.header.encode("utf-8", "replace"))
-            file.writelines(journal.gather(digests, processes.total))
+        with replacing(journal.output) as draft:
+            job.format.save(job.texts_of_entries(journal.gather(digests, processes.total)), draft)
         journal.clear()
     processes.wait()

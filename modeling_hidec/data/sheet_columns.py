@@ -1,0 +1,28 @@
+"""The columns that a review sheet adds to the user's own. Its writer and its reader both take them from here."""
+
+FORMAT_VERSION = 1
+
+LABEL = "reviewed_label"
+"""What the reviewer fills in. A row in which it is blank has not been reviewed."""
+CHOSEN = "chosen"
+"""`RANDOM` or `PICKED`."""
+LABELLED_BY = "labelled_by"
+"""Blank for a person. It starts with `MODEL` for a language model."""
+ROW = "row"
+FORMAT = "hidec_sheet"
+"""A JSON object with the format's `version`, and the `texts` columns. Every row has it, so rows can be moved."""
+SUGGESTION = "suggestion_{}"
+SCORE = "score_{}"
+
+RANDOM = "random"
+PICKED = "picked"
+MODEL = "model"
+
+NO_LABEL = "no label"
+"""What a reviewer types for a text that belongs nowhere."""
+BETWEEN_LABELS = " | "
+
+ROWS_SHEET = "Rows"
+TAXONOMY_SHEET = "Taxonomy"
+DATA_SHEET = "hidec"
+"""A hidden worksheet whose first column holds `taxonomy.json` in pieces, so that typed ids and names can be read."""

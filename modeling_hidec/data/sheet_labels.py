@@ -1,0 +1,38 @@
+"""How a review sheet spells a label, and how that is read back."""
+
+import re
+
+from constrained_generation.labels.lookup import Lookup
+from constrained_generation.labels.path_text import join_path
+
+CUT_PATH = "… > "
+"""Starts a label that shows only the end of a long path."""
+_AFTER_CODE = " · "
+_CODE = re.compile(r"\S{1,20}")
+_DECORATION = re.compile(rf"(?:^|(?<=\|))\s*(?:{_CODE.pattern}{_AFTER_CODE})?(?:{CUT_PATH})?")
+
+
+def spell_label(lookup: Lookup, node: int, most_characters: int | None) -> str:
+    """The node's code, if it has one, and its path. A long path loses its start, as far as it stays unambiguous."""
+    taxonomy = lookup.taxonomy
+    names = taxonomy.path(node)
+    path = join_path(names)
+    code = next(iter(taxonomy.codes[node]), taxonomy.ids[node])
+    has_code = code not in (path, names[-1]) and _CODE.fullmatch(code)
+    prefix = code + _AFTER_CODE if has_code else ""
+
+    spellings = [path]
+    if most_characters:
+        spellings += [CUT_PATH + join_path(names[start:]) for start in range(1, len(names))]
+    chosen = taxonomy.ids[node]
+    for spelling in spellings:
+        if lookup.matches(bare_labels(prefix + spelling)) == [node]:
+            chosen = prefix + spelling
+            if most_characters is None or len(spelling) <= most_characters:
+                break
+    return chosen
+
+
+def bare_labels(cell: str) -> str:
+    """The labels in a cell, without what `spell_label` puts before each."""
+    return _DECORATION.sub("", cell)

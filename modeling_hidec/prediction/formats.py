@@ -1,0 +1,143 @@
+"""The forms of an output. Each turns results into text, a few rows at a time, and then saves those texts as a file."""
+
+import csv
+import io
+import json
+import os
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from constrained_generation.errors import HidecError
+from modeling_hidec.data import sheet_columns as sheet
+from modeling_hidec.data.rows import Table
+from modeling_hidec.prediction import workbook
+from modeling_hidec.prediction.columns import Columns, format_cell, keep_apart
+from modeling_hidec.prediction.results import Contents, JsonLines, Result, json_text
+
+DELIMITERS = {".csv": ",", ".tsv": "\t"}
+WORKBOOK = ".xlsx"
+UNWRITABLE_SUFFIXES = (".xls", ".ods", ".parquet", ".gz")
+
+_BYTE_ORDER_MARK = "\ufeff"
+_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+
+
+def suffix_of(output: str | os.PathLike[str] | None) -> str:
+    suffix = Path(output or "").suffix.lower()
+    if suffix in UNWRITABLE_SUFFIXES:
+        raise HidecError(f"Cannot write a {suffix} file. End --output in .xlsx, .csv, .tsv or .jsonl.")
+    return suffix
+
+
+def format_for(suffix: str, table: Table, contents: Contents) -> "Format":
+    if suffix == WORKBOOK:
+        return WorkbookFormat(table, contents)
+    if suffix in DELIMITERS:
+        return DelimitedFormat(table, contents, DELIMITERS[suffix])
+    return JsonLinesFormat(contents) if contents.answers else JsonSheetFormat(contents)
+
+
+class Format:
+    header = ""
+
+    def text(self, results: Iterable[Result]) -> str:
+        raise NotImplementedError
+
+    def save(self, texts: Iterable[str], path: Path) -> None:
+        with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+            file.write(self.header)
+            file.writelines(texts)
+
+    def spell(self, ids: Sequence[str]) -> Any:
+        """Labels as the reviewer's column of a sheet holds them."""
+        raise NotImplementedError
+
+
+class JsonLinesFormat(Format):
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+        self._lines = JsonLines(contents)
+
+    def line(self, result: Result) -> dict[str, Any]:
+        return self._lines.line(result)
+
+    def text(self, results: Iterable[Result]) -> str:
+        return "".join(json_text(self.line(result)) + "\n" for result in results)
+
+
+class JsonSheetFormat(JsonLinesFormat):
+    """Each line also has the row's own cells, and a place for the reviewer's label."""
+
+    def line(self, result: Result) -> dict[str, Any]:
+        _, cells = result.record
+        line = super().line(result)
+        line.setdefault(sheet.LABEL, None)
+        names = keep_apart(list(cells), [*line, sheet.FORMAT])
+        line |= {names[column]: cell for column, cell in cells.items()}
+        line[sheet.FORMAT] = format_cell([names.get(column, column) for column in self._contents.text_columns])
+        return line
+
+    def spell(self, ids: Sequence[str]) -> Any:
+        taxonomy = self._contents.taxonomy
+        return [taxonomy.path(taxonomy.index(id_)) for id_ in ids]
+
+
+class DelimitedFormat(Format):
+    def __init__(self, table: Table, contents: Contents, delimiter: str) -> None:
+        self._columns = Columns(table, contents)
+        self._delimiter = delimiter
+        self._repeats_delimited = table.is_delimited
+        self.header = self._lines([[*map(self._own_cell, self._columns.own), *self._columns.added]])
+        if table.from_spreadsheet or not contents.answers:  # Excel needs the mark to read UTF-8.
+            self.header = _BYTE_ORDER_MARK + self.header
+
+    def text(self, results: Iterable[Result]) -> str:
+        return self._lines(map(self._cells, results))
+
+    def spell(self, ids: Sequence[str]) -> Any:
+        return self._columns.spell(ids)
+
+    def _cells(self, result: Result) -> list[Any]:
+        own = map(self._own_cell, self._columns.own_cells(result))
+        added = map(_escape_formula, self._columns.added_cells(result))
+        return [*own, *added]
+
+    def _own_cell(self, cell: Any) -> Any:
+        """A CSV's own cells pass unchanged. Those of other formats were no formulas, and must stay none."""
+        text = "" if cell is None else str(cell)
+        if self._repeats_delimited or _NUMBER.fullmatch(text):
+            return text
+        return _escape_formula(text)
+
+    def _lines(self, rows: Iterable[list[Any]]) -> str:
+        buffer = io.StringIO(newline="")
+        csv.writer(buffer, delimiter=self._delimiter).writerows(rows)
+        return buffer.getvalue()
+
+
+class WorkbookFormat(Format):
+    """A workbook cannot be written in parts, so its rows wait as lines of JSON."""
+
+    def __init__(self, table: Table, contents: Contents) -> None:
+        self._columns = Columns(table, contents, compact=True)
+        self._taxonomy = contents.taxonomy
+        self.header = json_text([*self._columns.own, *self._columns.added])
+
+    def text(self, results: Iterable[Result]) -> str:
+        rows = ([*self._columns.own_cells(result), *self._columns.added_cells(result)] for result in results)
+        return "".join(json_text(row) + "\n" for row in rows)
+
+    def save(self, texts: Iterable[str], path: Path) -> None:
+        rows = (json.loads(line) for text in texts for line in text.split("\n") if line)
+        workbook.write_workbook(path, self._columns, rows, self._taxonomy)
+
+    def spell(self, ids: Sequence[str]) -> Any:
+        return self._columns.spell(ids)
+
+
+def _escape_formula(cell: Any) -> Any:
+    """A spreadsheet shows a cell that starts with an apostrophe as text."""
+    return "'" + cell if isinstance(cell, str) and _FORMULA_START.match(cell) else cell

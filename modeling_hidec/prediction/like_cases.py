@@ -1,0 +1,87 @@
+"""The labelled rows that are nearest to a text. They come from the user's file, since a checkpoint holds no text."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from constrained_generation.arrays import Floats, Ints
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.tables import Source
+from modeling_hidec.inference.predictor import WINDOW, Predictor
+from modeling_hidec.prediction.results import LikeCase
+from modeling_hidec.progress import Progress
+
+MAX_SIMILARITIES = 2**24
+"""This many are held at a time."""
+
+
+def embed_all(model: Predictor, texts: Sequence[str], progress: Progress) -> Floats:
+    """`[texts, width]`, each of length 1."""
+    parts = []
+    with progress.bar("Encoding", len(texts), "text") as bar:
+        for start in range(0, len(texts), WINDOW):
+            parts.append(model.embed(texts[start : start + WINDOW]))
+            bar.update(len(parts[-1]))
+    return np.concatenate(parts)
+
+
+def nearest(queries: Floats, vectors: Floats, count: int) -> tuple[Ints, Floats]:
+    """Each query's nearest vectors, best first, and their cosines. Both are `[queries, count or fewer]`."""
+    count = min(count, len(vectors))
+    positions = np.empty((len(queries), count), np.int64)
+    cosines = np.empty((len(queries), count), np.float32)
+    step = max(1, MAX_SIMILARITIES // len(vectors))
+    for start in range(0, len(queries), step):
+        block = slice(start, start + step)
+        similarities = queries[block] @ vectors.T
+        best = np.sort(np.argpartition(similarities, -count, axis=1)[:, -count:])
+        values = np.take_along_axis(similarities, best, axis=1)
+        order = np.argsort(-values, axis=1, kind="stable")
+        positions[block] = np.take_along_axis(best, order, axis=1)
+        cosines[block] = np.take_along_axis(values, order, axis=1)
+    return positions, cosines
+
+
+class LabelledRows:
+    """Examples with their nodes, and their embeddings as `[rows, width]`."""
+
+    def __init__(self, examples: Examples, taxonomy: Taxonomy, nodes: list[list[int]], vectors: Floats) -> None:
+        self.examples = examples
+        self.taxonomy = taxonomy
+        self.nodes = nodes
+        self.vectors = vectors
+
+    def digest(self) -> str:
+        facts = (self.examples.texts, self.examples.places, self.nodes)
+        return hashlib.sha256(ascii(facts).encode()).hexdigest()
+
+    def near(self, queries: Floats, count: int) -> list[list[LikeCase]]:
+        """The like cases of each embedding, the nearest first."""
+        positions, cosines = nearest(queries, self.vectors, count)
+        return [list(map(self.case, *own)) for own in zip(positions.tolist(), cosines.tolist(), strict=True)]
+
+    def case(self, position: int, similarity: float) -> LikeCase:
+        nodes = self.nodes[position]
+        return LikeCase(
+            row=self.examples.row_numbers[position],
+            place=self.examples.places[position],
+            text=self.examples.texts[position],
+            labels=[self.taxonomy.path(node) for node in nodes],
+            ids=[self.taxonomy.ids[node] for node in nodes],
+            similarity=round(similarity, 4),
+        )
+
+
+def read_labelled_rows(
+    model: Predictor, source: Source, label_column: str | None, text_columns: Sequence[str], progress: Progress
+) -> LabelledRows:
+    """The texts come from the columns that the model was trained on, or else from `text_columns`."""
+    taxonomy = model.taxonomy
+    reading = ReadOptions(label_column=label_column, blank_labels="unlabelled")
+    examples = read_examples(source, reading, "train", taxonomy, model.config.text_columns or text_columns)
+    _, [examples] = with_taxonomy([examples], taxonomy, progress)
+    nodes = examples.resolve(taxonomy).to_lists()
+    return LabelledRows(examples, taxonomy, nodes, embed_all(model, examples.texts, progress))

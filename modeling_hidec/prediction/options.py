@@ -1,0 +1,19 @@
+"""The options of like cases. The command line reads them without importing anything heavy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from constrained_generation.errors import HidecError
+from constrained_generation.options import check_values, option
+
+
+@dataclass(frozen=True)
+class SimilarOptions:
+    similar: int | None = option(None, "add this many of the nearest rows of --examples to each answer", least=1)
+    examples: str | Sequence[str] | None = option(None, "a table of texts and labels, or a filled sheet; repeatable")
+    examples_label_column: str | None = option(None, "the column with the examples' labels (default: detected)")
+
+    def __post_init__(self) -> None:
+        check_values(self)
+        if (self.similar is None) != (self.examples is None):
+            raise HidecError("A checkpoint holds no text, so --similar K and --examples FILE need each other.")
