@@ -1,0 +1,1 @@
+"""Chooses the rows that are worth a person's time, and writes them as a sheet."""

@@ -1,0 +1,153 @@
+"""One call from an unlabelled table to a sheet of the rows that are most worth labelling."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from constrained_generation.arrays import Floats
+from constrained_generation.errors import HidecError
+from constrained_generation.options import documents_options, take
+from modeling_hidec.data import sheet_columns
+from modeling_hidec.data.options import LimitColumns, TextOptions
+from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.data.tables import Source, open_table, sources_in
+from modeling_hidec.inference.automation import Verdict
+from modeling_hidec.inference.predictor import WINDOW, Predictor
+from modeling_hidec.outputs.files import check_output
+from modeling_hidec.prediction.checks import check_holds_no_review
+from modeling_hidec.prediction.formats import WORKBOOK, suffix_of
+from modeling_hidec.prediction.like_cases import LabelledRows, embed_all, read_labelled_rows
+from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.prediction.results import Contents, Result
+from modeling_hidec.prediction.rows import RowReader
+from modeling_hidec.prediction.workbook import check_fit
+from modeling_hidec.progress import Progress
+from modeling_hidec.reviewing.options import ReviewOptions
+from modeling_hidec.reviewing.picking import pick_rows
+from modeling_hidec.reviewing.sampling import sample_stream
+from modeling_hidec.reviewing.sheets import Sheet
+
+
+class Candidate(NamedTuple):
+    number: int
+    record: Record
+    text: str
+
+
+@documents_options(ReviewOptions, TextOptions)
+def review(
+    model: Predictor | str | os.PathLike[str],
+    data: Source,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    quiet: bool = False,
+    **options: Any,
+) -> list[dict[str, Any]]:
+    """Pick the rows that are most worth a person's time, and write them as a sheet that `train` reads back.
+
+    Args:
+        model: A loaded model, the folder of a checkpoint, or a Hub id.
+        data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of texts or rows.
+        output: The sheet, as .xlsx, .csv, .tsv or .jsonl.
+
+    Returns:
+        The sheet's rows, as its lines of JSON would hold them. The picked ones come first, the most useful at the top.
+    """
+    choosing = take(ReviewOptions, options)
+    reading = take(TextOptions, options, last=True)
+    progress = Progress(quiet)
+    is_workbook = suffix_of(output) == WORKBOOK
+    if output:
+        check_output(output, data, *sources_in([] if choosing.examples is None else choosing.examples))
+        check_holds_no_review(output)
+
+    with open_table(data, reading, "test") as table:
+        classifier = open_model(model)
+        reader = RowReader(classifier, table, reading, LimitColumns(), verbatim=False)
+        progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
+        labelled = _read_examples(classifier, choosing, reader, progress)
+        candidates = _candidates(classifier, table, reader, labelled)
+        pool, total = sample_stream(candidates, max(choosing.pool, choosing.rows), choosing.seed)
+    if not pool:
+        raise HidecError(f"{table.name} has no text that is not already among the examples.")
+    if is_workbook:
+        check_fit(candidate.record for candidate in pool)
+
+    contents = Contents(
+        taxonomy=classifier.taxonomy,
+        single_path=classifier.config.decides_one_path,
+        text_columns=reader.columns,
+        answers=False,
+        suggestions=choosing.top_k,
+        like_cases=choosing.similar,
+        notes=[sheet_columns.CHOSEN, sheet_columns.LABELLED_BY],
+    )
+    sheet = Sheet(output, table, contents)
+    results = _choose(classifier, pool, labelled, choosing, progress)
+    lines = sheet.write(results)
+
+    drawn = min(choosing.random, len(pool))
+    saved = f" Saved in {output}." if output else ""
+    progress.say(f"Of {total:,} unlabelled rows, {len(results) - drawn:,} are picked and {drawn:,} random.{saved}")
+    return lines
+
+
+def _read_examples(
+    model: Predictor, choosing: ReviewOptions, reader: RowReader, progress: Progress
+) -> LabelledRows | None:
+    if choosing.examples is None:
+        return None
+    return read_labelled_rows(model, choosing.examples, choosing.examples_label_column, reader.columns, progress)
+
+
+def _candidates(
+    model: Predictor, table: Table, reader: RowReader, labelled: LabelledRows | None
+) -> Iterator[Candidate]:
+    """The rows that have a text, and one that is not yet labelled."""
+    known = set(labelled.examples.texts) if labelled else set()
+    for number, record in enumerate(table.records()):
+        text = reader.read(model, record)["text"]
+        if text.strip() and text not in known:
+            yield Candidate(number, record, text)
+
+
+def _choose(
+    model: Predictor, pool: list[Candidate], labelled: LabelledRows | None, choosing: ReviewOptions, progress: Progress
+) -> list[Result]:
+    """The `pool` is in a random order, so its first rows are a random sample, whatever is picked from the rest."""
+    drawn = min(choosing.random, len(pool))
+    if choosing.rows == drawn:
+        pool = pool[:drawn]
+    texts = [candidate.text for candidate in pool]
+    verdicts = _assess(model, texts, choosing.top_k, progress)
+    vectors = embed_all(model, texts, progress)
+    doubts = np.array([1 - (verdict.confidence or 0.0) for verdict in verdicts])
+    picked = pick_rows(vectors[drawn:], doubts[drawn:], _known(vectors, labelled), choosing.rows - drawn)
+
+    positions = [drawn + position for position in picked] + list(range(drawn))
+    like_cases: list[Any] = [()] * len(positions)
+    if labelled and choosing.similar:
+        like_cases = labelled.near(vectors[positions], choosing.similar)
+    results = []
+    for position, cases in zip(positions, like_cases, strict=True):
+        how = sheet_columns.RANDOM if position < drawn else sheet_columns.PICKED
+        notes = {sheet_columns.CHOSEN: how, sheet_columns.LABELLED_BY: None}
+        results.append(Result(pool[position].number, pool[position].record, verdicts[position], cases, notes))
+    return results
+
+
+def _known(vectors: Floats, labelled: LabelledRows | None) -> Floats:
+    """The random rows are not among these: they are kept for the promise, and teach nothing."""
+    return labelled.vectors if labelled else vectors[:0]
+
+
+def _assess(model: Predictor, texts: list[str], top_k: int, progress: Progress) -> list[Verdict]:
+    verdicts = []
+    with progress.bar("Predicting", len(texts), "text") as bar:
+        for start in range(0, len(texts), WINDOW):
+            window = texts[start : start + WINDOW]
+            verdicts += model.assess(window, suggest=True, top_k=top_k)
+            bar.update(len(window))
+    return verdicts

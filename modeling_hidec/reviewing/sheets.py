@@ -1,0 +1,24 @@
+"""Writes chosen rows as a sheet."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+from modeling_hidec.data.rows import Table
+from modeling_hidec.outputs.files import replacing
+from modeling_hidec.prediction.formats import Format, JsonSheetFormat, format_for, suffix_of
+from modeling_hidec.prediction.results import Contents, Result
+
+
+class Sheet:
+    def __init__(self, output: str | os.PathLike[str] | None, table: Table, contents: Contents) -> None:
+        self._output = output
+        self._json = JsonSheetFormat(contents)
+        self.format: Format = format_for(suffix_of(output), table, contents)
+
+    def write(self, results: Sequence[Result]) -> list[dict[str, Any]]:
+        """Save the sheet, if it has an output. Returns its rows as lines of JSON would hold them."""
+        if self._output:
+            with replacing(self._output) as draft:
+                self.format.save([self.format.text(results)], draft)
+        return [self._json.line(result) for result in results]
