@@ -1,7 +1,8 @@
 """A checkpoint's README.md, from recorded facts."""
 
 import json
-from collections.abc import Mapping
+import textwrap
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from huggingface_hub import EvalResult, ModelCard, ModelCardData
@@ -17,6 +18,23 @@ LEVEL_COLUMNS = {
     "f1": "F1",
     "support": "Support",
 }
+
+TITLE_CHARACTERS = 60
+STEP_SETTINGS = (
+    *("epochs", "batch_size", "gradient_accumulation", "learning_rate", "decoder_learning_rate"),
+    *(
+        "label_learning_rate",
+        "label_epsilon",
+        "weight_decay",
+        "warmup",
+        "max_gradient_norm",
+        "frozen_share",
+        "patience",
+    ),
+)
+"""These apply only if gradient steps shaped the saved weights."""
+IDLE_VALUES = {"learning_rate": 0, "frozen_share": 0, "gradient_accumulation": 1, "mixed_precision": "no"}
+"""A setting with this value does nothing."""
 
 HIDEC_CITATION = """@inproceedings{im2023hidec,
   title = {Hierarchical Text Classification as Sub-hierarchy Sequence Generation},
@@ -53,24 +71,28 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
 
     Args:
         facts: `model` (a key of `METHODS`), `config`, `taxonomy` (see `taxonomy_section`) and
-            `training` (the record of the training, or empty). Also `license`, `language`,
-            `dataset` and `revision`, each of which may be `None`.
+            `training` (the record of the training, or empty). Also `license`, `language` and
+            `dataset`, each of which may be `None`, and `automation`: the share of rows that is
+            accepted at each promised precision.
         repo_id: Where the card is published. Without it, the snippet loads the current folder.
     """
     training = facts["training"]
     method = METHODS[facts["model"]]
-    name = repo_id.rpartition("/")[-1] if repo_id else "Hierarchical text classifier"
+    title = _title(facts["taxonomy"]["top"])
+    name = repo_id.rpartition("/")[-1] if repo_id else title
     nodes = facts["taxonomy"]["nodes"]
     paths = "one path" if facts["config"]["single_path"] else "any number of paths"
     sections = [
-        f"# {plain(name)}",
+        f"# {plain(title)}",
         f"Puts a text into a taxonomy of {nodes:,} nodes, with {paths} per text. "
         f"The method is {method.name}, from the hidec package.",
-        _usage_section(repo_id, facts.get("revision")),
+        _usage_section(repo_id, training.get("example")),
         taxonomy_section(facts["taxonomy"]),
     ]
     if training.get("scores"):
         sections.append(_scores_section(training["scores"]))
+    if facts["automation"]:
+        sections.append(_automation_section(facts["automation"]))
     if training:
         sections.append(_training_section(training))
     sections.append(_limits_section(facts["config"], training))
@@ -98,6 +120,19 @@ def what_weights_reveal(config: Mapping[str, Any]) -> str:
         "and the word pairs that two or more texts share. "
         "A name, a number or a phrase that stands in several rows can be read back."
     )
+
+
+def _title(top: Sequence[tuple[str, Sequence[str]]]) -> str:
+    """It names as many of the top nodes as fit."""
+    subjects = [name for name, _ in top]
+    shown = [textwrap.shorten(subjects[0], TITLE_CHARACTERS, placeholder="…")]
+    for subject in subjects[1:]:
+        if len(", ".join([*shown, subject])) > TITLE_CHARACTERS:
+            shown.append(f"{len(subjects) - len(shown):,} more")
+            break
+        shown.append(subject)
+    *others, last = shown
+    return f"Text classifier for {', '.join(others)} and {last}" if others else f"Text classifier for {last}"
 
 
 def _metadata(facts: Mapping[str, Any], name: str) -> ModelCardData:
@@ -135,14 +170,16 @@ def _eval_results(scores: Mapping[str, Any], dataset: str | None) -> list[EvalRe
     ]
 
 
-def _usage_section(repo_id: str | None, revision: str | None) -> str:
+def _usage_section(repo_id: str | None, example: Mapping[str, Any] | None) -> str:
     location = json.dumps(repo_id or ".")
     if revision:
         location += f", revision={json.dumps(revision)}"
     requirements = "This needs Python 3.11 or later, torch, and transformers 5.17 or later."
     if not repo_id:
         requirements += " Run it in the checkpoint's folder."
-    return f"""## Usage
+    text = example["text"] if example else "A text to classify"
+    literal = json.dumps(text, ensure_ascii=False).replace("`", "\\u0060")  # A backtick could end the block.
+    usage = f"""## Usage
 
 {requirements}
 
@@ -150,13 +187,27 @@ def _usage_section(repo_id: str | None, revision: str | None) -> str:
 from transformers import pipeline
 
 classify = pipeline("hierarchical-classification", model={location}, trust_remote_code=True)
-answers = classify("A text to classify", top_k=3)
+answers = classify({literal}, top_k=3)
 print(answers)
 ```
 
 Each answer has an `id`, a `label`, a `path` and a `score`. \
-Without `top_k` the model decides, and may give no label. \
-The stock `text-classification` pipeline works too, and always gives a label."""
+Without `top_k` the model decides, and may give no label."""
+    if not example:
+        return usage
+    answers = [(answer["label"], f"{answer['score']:.3f}") for answer in example["answers"]]
+    return f"{usage} This text is made of a label's name. Its answers are:\n\n{table(['Label', 'Score'], answers)}"
+
+
+def _automation_section(shares: Mapping[float, float]) -> str:
+    rows = [(f"{level:.0%}", f"{share:.0%}" if share else "none") for level, share in shares.items()]
+    paragraphs = [
+        "## Automation",
+        "With `automate=0.95`, each answer has a `decision`: `auto` or `review`. With 95% confidence, at least that "
+        "share of the `auto` texts is wholly right, if new texts come from the same source as the validation rows.",
+        table(["Promised to be right", "Rows automated"], rows),
+    ]
+    return "\n\n".join(paragraphs)
 
 
 def _scores_section(scores: Mapping[str, Any]) -> str:
@@ -172,14 +223,27 @@ def _scores_section(scores: Mapping[str, Any]) -> str:
 
 
 def _training_section(training: Mapping[str, Any]) -> str:
-    rows = {
-        "training rows": f"{training['data']['training_rows']:,}",
-        "saved epoch": training["best_epoch"],
-    }
-    for name, value in training["settings"].items():
-        if value not in (None, {}):
-            rows[name.replace("_", " ")] = str(value)
+    rows = {"training rows": f"{training['data']['training_rows']:,}"}
+    if model_labelled := training["data"].get("model_labelled_rows"):
+        rows["model-labelled rows, whose labels a language model gave"] = f"{model_labelled:,}"
+    if training["best_epoch"]:
+        rows["saved epoch"] = training["best_epoch"]
+    for name, value in _applied_settings(training).items():
+        rows[name.replace("_", " ")] = str(value)
     return "## Training\n\n" + table(["Setting", "Value"], rows.items())
+
+
+def _applied_settings(training: Mapping[str, Any]) -> dict[str, Any]:
+    settings = training["settings"]
+    unused = set() if training["best_epoch"] else set(STEP_SETTINGS)
+    unused |= {name for name, value in IDLE_VALUES.items() if settings.get(name) == value}
+    if not training["data"].get("validation_rows"):
+        unused.add("patience")
+    if settings.get("predict_tokens") == settings.get("max_tokens"):
+        unused.add("predict_tokens")
+    if settings.get("start_from") or settings.get("model") == "seq2tree":
+        unused.add("warm_start")
+    return {name: value for name, value in settings.items() if name not in unused and value not in (None, {})}
 
 
 def _limits_section(config: Mapping[str, Any], training: Mapping[str, Any]) -> str:
@@ -189,7 +253,7 @@ def _limits_section(config: Mapping[str, Any], training: Mapping[str, Any]) -> s
         _calibration_limit(config.get("calibration") or {}),
     ]
     if training.get("scores"):
-        limits.append("The validation rows also chose the epoch and the threshold, so new data may score lower.")
+        limits.append("The model was also tuned on validation rows, so new data may score lower.")
     else:
         limits.append("No validation scores are recorded for these weights.")
     if unseen_nodes := training.get("data", {}).get("nodes_without_examples"):

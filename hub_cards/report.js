@@ -151,10 +151,43 @@ function drawPlots() {
   );
 }
 
-byId("summary").textContent = `${count(data.rows)} rows, ${count(nodes.names.length)} nodes. Scores are in percent.`;
-byId("headline").append(
-  ...data.headline.map(([title, value]) => element("div", {}, element("b", {}, value.toFixed(1)), title)),
-);
+function drawFirstScreen() {
+  const facts = [
+    ["Model", `${data.model}, with ${count(nodes.names.length)} nodes`],
+    ["File", `${data.file}, with ${count(data.rows)} rows`],
+    ["Options", data.options],
+  ];
+  byId("facts").append(...facts.flatMap(([name, value]) => [element("dt", {}, name), element("dd", {}, value)]));
+  byId("sentences").append(...data.sentences.map((sentence) => element("li", {}, sentence)));
+  byId("headline").append(...data.tiles.map(([title, figure]) => element("div", {}, element("b", {}, figure), title)));
+  fillTable(
+    "automation",
+    ["Promised to be right", "Rows automated", "Right among them", "Best share in hindsight"],
+    data.automation.map((row) => [
+      `${+(100 * row.level).toFixed(3)}%`,
+      row.automated === null ? "not promised" : bar(row.automated),
+      row.automated ? row.automated_precision.toFixed(1) : "–",
+      row.in_hindsight.toFixed(1),
+    ]),
+  );
+}
+
+function drawComparison(against) {
+  byId("against").hidden = false;
+  fillTable(
+    "moved",
+    ["Label", "Mistakes before", "Mistakes now", "Rows"],
+    against.labels.map((row) => [row.label, count(row.old_mistakes), count(row.new_mistakes), count(row.support)]),
+  );
+  const joined = (labels) => labels.join("; ") || "no label";
+  for (const id of ["better", "worse"]) {
+    const rows = against[id].map((row) => [row.row, row.text, joined(row.old), joined(row.new)]);
+    fillTable(id, ["Row", "Text", "Before", "Now"], rows);
+  }
+}
+
+drawFirstScreen();
+if (data.against) drawComparison(data.against);
 fillTable(
   "levels",
   ["Level", "F1", "Precision", "Recall", "Support"],

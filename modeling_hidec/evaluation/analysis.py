@@ -11,19 +11,13 @@ from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.examples import Examples
 from modeling_hidec.evaluation.answers import answer_scores
+from modeling_hidec.evaluation.headline import describe_options, sentences, tiles
 from modeling_hidec.evaluation.metrics import Counts
 from modeling_hidec.evaluation.ranking import reliability
 from modeling_hidec.inference.decisions import Choice, Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.inference.predictor import Predictor
 
-HEADLINE = {
-    "micro_f1": "Micro-F1",
-    "macro_f1": "Macro-F1",
-    "hierarchical_precision": "Precision",
-    "hierarchical_recall": "Recall",
-    "exact_match": "Exact match",
-}
 FREQUENCIES = {"1": 1, "2 to 4": 2, "5 to 19": 5, "20 to 99": 20, "100 or more": 100}
 """Groups of labels by their number of gold rows: each group's title, and its smallest number."""
 MIN_SCORES = (*[step / 20 for step in range(1, 20)], 0.975, 0.99)
@@ -49,7 +43,13 @@ def analyse(
     counts = Counts.of(len(taxonomy), gold, predicted)
     return {
         "rows": labels.size,
-        "headline": [(title, scores[key]) for key, title in HEADLINE.items()],
+        "model": scores["model"],
+        "file": scores["data"],
+        "options": describe_options(scores["options"]),
+        "sentences": sentences(scores),
+        "tiles": tiles(scores),
+        "automation": scores["automation"],
+        "against": _shortened(scores["against"]) if "against" in scores else None,
         "levels": scores["per_level"],
         "frequencies": _f1_by_frequency(counts),
         "calibrated": model.is_calibrated,
@@ -94,6 +94,10 @@ def _unmatched(taxonomy: Taxonomy, sets: NodeSets, others: NodeSets) -> _Links:
     keys = pair_keys(unmatched.rows[positions], parents)
     order = np.argsort(keys, kind="stable")
     return _Links(keys=keys[order], nodes=unmatched.nodes[positions[order]], parents=parents[order])
+
+
+def _shortened(comparison: dict[str, Any]) -> dict[str, Any]:
+    return comparison | {name: comparison[name][:MAX_MISTAKES] for name in ("better", "worse")}
 
 
 def _f1_by_frequency(counts: Counts) -> list[dict[str, Any]]:

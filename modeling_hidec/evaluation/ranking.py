@@ -17,7 +17,7 @@ Scored = tuple[Ints, Ints, Floats]
 
 
 def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Scored) -> dict[str, float]:
-    """Precision at k, R-precision and hierarchical AUPRC in percent, and the calibration error.
+    """Precision at k, top-k accuracy, R-precision and hierarchical AUPRC in percent, and the calibration error.
 
     Args:
         labels: Each row's deepest labels. Rows without any are left out of the means.
@@ -34,6 +34,7 @@ def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Sco
     for k in PRECISION_AT:
         hits = np.bincount(rows[is_label & (places < k)], minlength=labels.size)
         per_row[f"precision_at_{k}"] = hits / k
+        per_row[f"top_{k}_accuracy"] = hits > 0
     hits = np.bincount(rows[is_label & (places < label_counts[rows])], minlength=labels.size)
     per_row["r_precision"] = hits / np.maximum(label_counts, 1)
     per_row["hierarchical_auprc"] = _average_precisions(gold, nodes)

@@ -2,6 +2,8 @@
 
 import os
 from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,14 +14,17 @@ from constrained_generation.options import documents_options, take
 from hub_cards.report import report_page
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.data.tables import Source
+from modeling_hidec.data.tables import Source, sources_in
 from modeling_hidec.evaluation.analysis import analyse
-from modeling_hidec.evaluation.answers import answer_scores
+from modeling_hidec.evaluation.answers import WholeAnswers, answer_scores, shared_nodes
+from modeling_hidec.evaluation.comparison import compare
 from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.evaluation.ranking import ranking_scores
-from modeling_hidec.inference.decisions import Rule
+from modeling_hidec.inference.automation import has_text
+from modeling_hidec.inference.decisions import Choice, Rule
 from modeling_hidec.inference.paths import Paths, join_batches
 from modeling_hidec.inference.predictor import WINDOW, Predictor
+from modeling_hidec.inference.promise import STATED_LEVELS, promised_confidence
 from modeling_hidec.outputs.files import check_output, replacing
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
@@ -35,6 +40,8 @@ def evaluate(
     precision: float | None = None,
     min_score: float | None = None,
     max_depth: int | None = None,
+    automate: float | None = None,
+    against: Predictor | str | os.PathLike[str] | None = None,
     per_label: bool = False,
     report: str | os.PathLike[str] | None = None,
     quiet: bool = False,
@@ -47,33 +54,65 @@ def evaluate(
     Args:
         model: A loaded model, the folder of a checkpoint or of an ONNX export, or a Hub id.
         data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of rows or (text, labels) pairs.
+        automate: Also score the rows that `predict` marks `auto` at this level. It changes no other score.
+        against: Another model to compare with, under the same options. Its taxonomy may be an earlier edition.
         per_label: Also score each label.
         report: An HTML file to write, which shows where the model goes wrong.
         quiet: Show no progress.
     """
     reading = take(ReadOptions, options, last=True)
     progress = Progress(quiet)
+    deciding = {
+        "leaves_only": leaves_only,
+        "threshold": threshold,
+        "max_depth": max_depth,
+        "precision": precision,
+        "min_score": min_score,
+    }
     if report:
-        check_output(report, data)
+        check_output(report, *sources_in(data))
     with replacing(report) if report else nullcontext() as page:
-        classifier = open_model(model) if isinstance(model, str | os.PathLike) else model
+        classifier = open_model(model)
         taxonomy = classifier.taxonomy
-        rule = classifier.decision_rule(
-            leaves_only=leaves_only,
-            threshold=threshold,
-            max_depth=max_depth,
-            precision=precision,
-            min_score=min_score,
-        )
+        if automate is not None:
+            classifier.min_confidence(automate, **deciding)  # It fails if nothing is promised.
+        rule = classifier.decision_rule(**deciding)
+        other = None if against is None else open_model(against)
+        other_rule = other.decision_rule(**deciding) if other else None
+
         examples = read_examples(data, reading, "test", taxonomy, classifier.config.text_columns)
         _, [examples] = with_taxonomy([examples], taxonomy, progress)
         labels = examples.resolve(taxonomy)
         paths = _score_texts(classifier, examples.texts, rule, progress)
         scores = _measure(taxonomy, examples.texts, labels, paths, rule, per_label)
+        scores |= _automation(classifier, examples.texts, labels, paths, rule, automate)
+        scores |= {
+            "model": _name_of(classifier.name_or_path),
+            "data": ", ".join(map(_name_of, sources_in(data))),
+            "options": _given(deciding | {"automate": automate, "skip_unknown": reading.skip_unknown}),
+            "single_path": rule.single_path,
+        }
+        if other and other_rule:
+            other_paths = _score_texts(other, examples.texts, other_rule, progress)
+            new = _answered_nodes(_choose(taxonomy, examples.texts, paths, rule))
+            old = _answered_nodes(_choose(other.taxonomy, examples.texts, other_paths, other_rule))
+            comparison = compare(taxonomy, examples, labels, new, other.taxonomy, old)
+            scores["against"] = {"model": _name_of(other.name_or_path), **comparison}
         if page:
             analysis = analyse(classifier, examples, labels, paths, rule, scores)
             page.write_text(report_page(analysis), "utf-8")
     return scores
+
+
+def _name_of(source: object) -> str:
+    """The scores may be passed on, so they name a file without the user's folders."""
+    if not isinstance(source, str | os.PathLike) or not source:
+        return "(in memory)"
+    return Path(source).resolve().name if os.path.exists(source) else os.fspath(source)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None and value is not False}
 
 
 def _score_texts(model: Predictor, texts: list[str], rule: Rule, progress: Progress) -> Paths:
@@ -91,12 +130,45 @@ def _measure(
     taxonomy: Taxonomy, texts: list[str], labels: NodeSets, paths: Paths, rule: Rule, per_label: bool
 ) -> dict[str, Any]:
     gold = labels.with_ancestors(taxonomy)
-    answerable = paths
-    if rule.min_score is not None:  # As in `predict`, a blank text then gets no answer.
-        has_text = np.array([bool(text.strip()) for text in texts])
-        answerable = paths.of_rows(has_text)
-    scores = score(taxonomy, labels, rule.node_sets(answerable, taxonomy), per_label)
-    scores |= answer_scores(rule.choose(answerable, taxonomy), gold)
+    choice = _choose(taxonomy, texts, paths, rule)
+    predicted = _answered_nodes(choice)
+    scores = score(
+        taxonomy, labels, predicted.with_ancestors(taxonomy) if rule.implies_ancestors else predicted, per_label
+    )
+    says_something = ~np.isin(choice.nodes, shared_nodes(taxonomy, labels))
+    scores |= answer_scores(choice.where(says_something), gold)
     calibrated = rule.calibrated(paths)
     scores |= ranking_scores(labels, gold, calibrated.scored_nodes(endings=True), calibrated.scored_nodes())
     return scores
+
+
+def _choose(taxonomy: Taxonomy, texts: list[str], paths: Paths, rule: Rule) -> Choice:
+    """As in `predict`, a model that may abstain gives a blank text no answer."""
+    return rule.choose(paths if rule.min_score is None else paths.of_rows(has_text(texts)), taxonomy)
+
+
+def _answered_nodes(choice: Choice) -> NodeSets:
+    return NodeSets(choice.paths.size, choice.rows, choice.nodes)
+
+
+def _automation(
+    model: Predictor, texts: list[str], labels: NodeSets, paths: Paths, rule: Rule, automate: float | None
+) -> dict[str, Any]:
+    """What the model's promise accepts at each stated level, and at the one that was asked for."""
+    taxonomy = model.taxonomy
+    rule = replace(rule, min_score=None, threshold=model.calibration.threshold)
+    answers = WholeAnswers.of(taxonomy, rule, paths.of_rows(has_text(texts)), labels.with_ancestors(taxonomy))
+    levels = sorted({*STATED_LEVELS, automate or STATED_LEVELS[0]})
+    by_level = []
+    for level in levels:
+        threshold = promised_confidence(model.calibration, level)
+        scores = {"automated": None, "automated_precision": None} if threshold is None else answers.scores(threshold)
+        by_level.append({"level": level, **scores, "in_hindsight": answers.share_in_hindsight(level)})
+    if automate is None:
+        return {"automation": by_level}
+    asked = by_level[levels.index(automate)]
+    return {
+        "automation": by_level,
+        "automated": asked["automated"],
+        "automated_precision": asked["automated_precision"],
+    }
