@@ -27,7 +27,7 @@ def answer_test_rows(model: Predictor, data: Path) -> WholeAnswers:
     gold = NodeSets.from_lists([[model.lookup.find(path) for path in row] for row in labels])
     rule = model.rule()
     paths = model.score_tokens(model.tokenize(texts), rule=suggesting(rule, SUGGESTIONS))
-    return WholeAnswers.of(model.taxonomy, rule, paths, gold.with_ancestors(model.taxonomy))
+    return WholeAnswers.of(model, rule, paths, gold.with_ancestors(model.taxonomy))
 
 
 def apply_promise(test: WholeAnswers, evidence: PromiseEvidence, level: float) -> tuple[float, float]:

@@ -8,10 +8,11 @@ from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evaluation.metrics import exact_matches
-from modeling_hidec.inference.automation import confidences
+from modeling_hidec.inference.automation import confidences, foreign_rows
 from modeling_hidec.inference.calibration import PromiseEvidence
 from modeling_hidec.inference.decisions import Choice, Rule
 from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
 
 
@@ -61,12 +62,13 @@ class WholeAnswers(NamedTuple):
     is_right: Bools
 
     @classmethod
-    def of(cls, taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets) -> "WholeAnswers":
+    def of(cls, model: Predictor, rule: Rule, paths: Paths, gold: NodeSets) -> "WholeAnswers":
         """`gold` includes the ancestors."""
+        taxonomy = model.taxonomy
         choice = rule.choose(paths, taxonomy)
         claimed = NodeSets(paths.size, choice.rows, choice.nodes).with_ancestors(taxonomy)
-        has_answer = claimed.counts() > 0
-        return cls(np.where(has_answer, confidences(rule, choice, taxonomy), 0.0), exact_matches(gold, claimed))
+        may_automate = (claimed.counts() > 0) & ~foreign_rows(paths, model.calibration)
+        return cls(np.where(may_automate, confidences(rule, choice, taxonomy), 0.0), exact_matches(gold, claimed))
 
     def evidence(self, counted: Bools | Ints) -> PromiseEvidence:
         """What the `counted` rows say about automation."""

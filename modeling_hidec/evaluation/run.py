@@ -157,7 +157,7 @@ def _automation(
     """What the model's promise accepts at each stated level, and at the one that was asked for."""
     taxonomy = model.taxonomy
     rule = replace(rule, min_score=None, threshold=model.calibration.threshold)
-    answers = WholeAnswers.of(taxonomy, rule, paths.of_rows(has_text(texts)), labels.with_ancestors(taxonomy))
+    answers = WholeAnswers.of(model, rule, paths.of_rows(has_text(texts)), labels.with_ancestors(taxonomy))
     levels = sorted({*STATED_LEVELS, automate or STATED_LEVELS[0]})
     by_level = []
     for level in levels:

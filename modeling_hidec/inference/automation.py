@@ -1,5 +1,7 @@
 """Which rows may be accepted unseen, and why the others go to a person. Only numpy is needed."""
 
+import math
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -8,11 +10,14 @@ import numpy as np
 from constrained_generation.arrays import Bools, Floats
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Answer, Choice, Rule
 from modeling_hidec.inference.paths import Paths
 
 SUGGESTIONS = 3
 """How many labels a row for review lists by default."""
+FOREIGN_SHARE = 0.05
+"""About this share of ordinary texts is taken for foreign."""
 
 BLANK = "blank text"
 FOREIGN = "unlike the training texts"
@@ -24,7 +29,10 @@ class Verdict(NamedTuple):
     """What a model makes of one text."""
 
     answers: list[Answer]
-    suggestions: list[Answer]
+    familiarity: float | None
+    """The cosine between the text and the nearest label's prototype, if the model has prototypes."""
+    is_foreign: bool
+    suggestions: Sequence[Answer] = ()
     """The likeliest labels, if any were asked for."""
     confidence: float | None = None
     """The probability that the answers are exactly the text's labels. It comes with the suggestions."""
@@ -36,7 +44,7 @@ class Verdict(NamedTuple):
     @property
     def listed(self) -> list[Answer]:
         """What `predict` gives for the text."""
-        return self.suggestions if self.decision == "review" else self.answers
+        return list(self.suggestions) if self.decision == "review" else self.answers
 
 
 def suggesting(rule: Rule, count: int) -> Rule:
@@ -78,6 +86,21 @@ def listing(rule: Rule, paths: Paths, taxonomy: Taxonomy, count: int) -> Choice:
     return replace(rule, top_k=count, min_score=None).choose(paths, taxonomy)
 
 
+def min_familiarity(ordinary: Floats) -> float | None:
+    """A new text like the `ordinary` ones falls below this with a chance of at most `FOREIGN_SHARE`."""
+    rank = int(FOREIGN_SHARE * (len(ordinary) + 1))
+    if not rank:
+        return None
+    return math.floor(1e4 * np.sort(ordinary)[rank - 1]) / 1e4
+
+
+def foreign_rows(paths: Paths, calibration: Calibration) -> Bools:
+    """`[rows]`: the texts that are unlike all training rows. A stale calibration cannot tell."""
+    if paths.familiarity is None or calibration.min_familiarity is None or calibration.status != "fitted":
+        return np.zeros(paths.size, bool)
+    return paths.familiarity < calibration.min_familiarity
+
+
 def has_text(texts: list[str]) -> Bools:
     return np.array([bool(text.strip()) for text in texts], bool)
 
@@ -96,6 +119,8 @@ def decided(verdict: Verdict, text: str, min_confidence: float) -> Verdict:
 def _reason_for_review(verdict: Verdict, text: str, min_confidence: float) -> str | None:
     if not text.strip():
         return BLANK
+    if verdict.is_foreign:
+        return FOREIGN
     if not verdict.answers:
         return NO_LABEL
     if (verdict.confidence or 0.0) < min_confidence:

@@ -54,6 +54,8 @@ class Calibration:
     """For `automate`. A threshold is the lowest confidence of a row, whose whole answer counts as one."""
     shared: tuple[str, ...] = ()
     """The ids of the nodes that were above a label of every row."""
+    min_familiarity: float | None = None
+    """A less familiar text is foreign."""
 
     @classmethod
     def from_settings(cls, settings: Any) -> Self:
@@ -67,6 +69,7 @@ class Calibration:
             curve=details.get("curve"),
             evidence=details.get("evidence"),
             automation=details.get("automation"),
+            min_familiarity=details.get("min_familiarity"),
             shared=tuple(details.get("shared", ())),
         )
 
@@ -75,7 +78,11 @@ class Calibration:
         details: dict[str, Any] = {"status": self.status}
         if self.rows is not None:
             details |= {"rows": self.rows, "curve": self.curve, "evidence": self.evidence}
-            details |= {"automation": self.automation, "shared": list(self.shared)}
+            details |= {
+                "automation": self.automation,
+                "shared": list(self.shared),
+                "min_familiarity": self.min_familiarity,
+            }
         return {"threshold": self.threshold, **self.weights._asdict(), "calibration": details if self.status else None}
 
     @property

@@ -55,6 +55,16 @@ class Answer(TypedDict):
     """Why the text is for review."""
 
 
+def answer_for(taxonomy: Taxonomy, route: Sequence[int], score: float) -> Answer:
+    """`route` is the nodes from the top level down."""
+    node = route[-1]
+    names = [taxonomy.names[step] for step in route]
+    answer = Answer(id=taxonomy.ids[node], label=join_path(names), path=names, score=score)
+    if taxonomy.codes[node]:
+        answer["code"] = taxonomy.codes[node][0]
+    return answer
+
+
 @dataclass(frozen=True)
 class Choice:
     """The paths that a rule chose as answers, by text and then best first."""
@@ -89,13 +99,7 @@ class Choice:
         result: list[list[Answer]] = [[] for _ in range(self.paths.size)]
         chosen = zip(self.rows.tolist(), self.positions.tolist(), self.scores.tolist(), strict=True)
         for row, position, score in chosen:
-            route = self._route(position)
-            node = route[-1]
-            names = [taxonomy.names[step] for step in route]
-            answer = Answer(id=taxonomy.ids[node], label=join_path(names), path=names, score=score)
-            if taxonomy.codes[node]:
-                answer["code"] = taxonomy.codes[node][0]
-            result[row].append(answer)
+            result[row].append(answer_for(taxonomy, self._route(position), score))
         return result
 
     def _route(self, position: int) -> list[int]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Tokens
+from constrained_generation.arrays import Floats, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.taxonomy import Taxonomy
@@ -18,6 +18,7 @@ from modeling_hidec.inference.automation import (
     Verdict,
     confidences,
     decided,
+    foreign_rows,
     has_text,
     listing,
     suggesting,
@@ -53,6 +54,9 @@ class Predictor:
 
     def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
         raise HidecError("Explanations need gradients, so they need the checkpoint that this model was exported from.")
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        raise HidecError("Comparing texts with each other needs the checkpoint that this model was exported from.")
 
     @cached_property
     def taxonomy(self) -> Taxonomy:
@@ -224,11 +228,14 @@ class Predictor:
             paths = paths.of_rows(has_text(texts))  # A model can be sure about nothing at all, from its priors.
         choice = rule.choose(paths, self.taxonomy)
         answers = self._answers(texts, choice, explain)
+        familiarities = [None] * len(texts) if paths.familiarity is None else paths.familiarity.tolist()
+        is_foreign = (foreign_rows(paths, self.calibration) & has_text(texts)).tolist()
         if suggestions is None:
-            return [Verdict(own, []) for own in answers]
+            return list(map(Verdict, answers, familiarities, is_foreign))
 
         suggested = self._answers(texts, listing(rule, paths, self.taxonomy, suggestions), explain)
-        verdicts = list(map(Verdict, answers, suggested, confidences(rule, choice, self.taxonomy).tolist()))
+        confidence = confidences(rule, choice, self.taxonomy).tolist()
+        verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence))
         if min_confidence is None:
             return verdicts
         return [decided(verdict, text, min_confidence) for verdict, text in zip(verdicts, texts, strict=True)]

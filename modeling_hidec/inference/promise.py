@@ -20,7 +20,7 @@ RISK = (1 - CONFIDENCE) / len(STARTS)
 """The chance that one sequence may be wrong."""
 LEAST_ROWS = 120
 ONE_ROW_IN = 3
-"""From `LEAST_ROWS` distinct validation rows on, one in this many is set aside for the promise."""
+"""From `LEAST_ROWS` distinct validation rows on, at least one in this many is set aside for the promise."""
 THRESHOLDS = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
 STATED_LEVELS = (0.9, 0.95, 0.99)
 """Training, the card and the report say how much can be automated at these."""

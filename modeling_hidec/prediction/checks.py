@@ -23,12 +23,12 @@ def can_read_twice(source: Source) -> bool:
     return not isinstance(source, Iterator)
 
 
-def check_source_fits(source: Source, reading: TextOptions) -> None:
+def check_source_fits(source: Source, reading: TextOptions, split: str = "test") -> None:
     """Refuse a source that a workbook cannot hold. One that can be read only once fails when it is written."""
     if not can_read_twice(source):
         check_fit([])
         return
-    with open_table(source, reading, "test") as table:
+    with open_table(source, reading, split) as table:
         check_fit(table.records())
 
 

@@ -23,7 +23,7 @@ def embed_all(model: Predictor, texts: Sequence[str], progress: Progress) -> Flo
     parts = []
     with progress.bar("Encoding", len(texts), "text") as bar:
         for start in range(0, len(texts), WINDOW):
-            parts.append(model.embed(texts[start : start + WINDOW]))
+            parts.append(model.embed_texts(texts[start : start + WINDOW]))
             bar.update(len(parts[-1]))
     return np.concatenate(parts)
 
@@ -36,16 +36,19 @@ def nearest(queries: Floats, vectors: Floats, count: int) -> tuple[Ints, Floats]
     step = max(1, MAX_SIMILARITIES // len(vectors))
     for start in range(0, len(queries), step):
         block = slice(start, start + step)
-        similarities = queries[block] @ vectors.T
-        best = np.sort(np.argpartition(similarities, -count, axis=1)[:, -count:])
-        values = np.take_along_axis(similarities, best, axis=1)
-        order = np.argsort(-values, axis=1, kind="stable")
-        positions[block] = np.take_along_axis(best, order, axis=1)
-        cosines[block] = np.take_along_axis(values, order, axis=1)
+        positions[block], cosines[block] = best_columns(queries[block] @ vectors.T, count)
     return positions, cosines
 
 
-class LabelledRows:
+def best_columns(values: Floats, count: int) -> tuple[Ints, Floats]:
+    """The columns of each row's `count` highest values, best first, and those values."""
+    columns = np.sort(np.argpartition(values, -count, axis=1)[:, -count:])
+    order = np.argsort(-np.take_along_axis(values, columns, axis=1), axis=1, kind="stable")
+    columns = np.take_along_axis(columns, order, axis=1)
+    return columns, np.take_along_axis(values, columns, axis=1)
+
+
+class EmbeddedExamples:
     """Examples with their nodes, and their embeddings as `[rows, width]`."""
 
     def __init__(self, examples: Examples, taxonomy: Taxonomy, nodes: list[list[int]], vectors: Floats) -> None:
@@ -61,27 +64,30 @@ class LabelledRows:
     def near(self, queries: Floats, count: int) -> list[list[LikeCase]]:
         """The like cases of each embedding, the nearest first."""
         positions, cosines = nearest(queries, self.vectors, count)
-        return [list(map(self.case, *own)) for own in zip(positions.tolist(), cosines.tolist(), strict=True)]
+        return [list(map(self._case, *own)) for own in zip(positions.tolist(), cosines.tolist(), strict=True)]
 
-    def case(self, position: int, similarity: float) -> LikeCase:
-        nodes = self.nodes[position]
-        return LikeCase(
-            row=self.examples.row_numbers[position],
-            place=self.examples.places[position],
-            text=self.examples.texts[position],
-            labels=[self.taxonomy.path(node) for node in nodes],
-            ids=[self.taxonomy.ids[node] for node in nodes],
-            similarity=round(similarity, 4),
-        )
+    def _case(self, position: int, similarity: float) -> LikeCase:
+        return like_case(self.taxonomy, self.examples, position, self.nodes[position], similarity)
 
 
-def read_labelled_rows(
+def like_case(taxonomy: Taxonomy, examples: Examples, position: int, nodes: list[int], similarity: float) -> LikeCase:
+    return LikeCase(
+        row=examples.row_numbers[position],
+        place=examples.places[position],
+        text=examples.texts[position],
+        labels=[taxonomy.path(node) for node in nodes],
+        ids=[taxonomy.ids[node] for node in nodes],
+        similarity=round(similarity, 4),
+    )
+
+
+def embed_examples(
     model: Predictor, source: Source, label_column: str | None, text_columns: Sequence[str], progress: Progress
-) -> LabelledRows:
+) -> EmbeddedExamples:
     """The texts come from the columns that the model was trained on, or else from `text_columns`."""
     taxonomy = model.taxonomy
     reading = ReadOptions(label_column=label_column, blank_labels="unlabelled")
     examples = read_examples(source, reading, "train", taxonomy, model.config.text_columns or text_columns)
     _, [examples] = with_taxonomy([examples], taxonomy, progress)
     nodes = examples.resolve(taxonomy).to_lists()
-    return LabelledRows(examples, taxonomy, nodes, embed_all(model, examples.texts, progress))
+    return EmbeddedExamples(examples, taxonomy, nodes, embed_all(model, examples.texts, progress))

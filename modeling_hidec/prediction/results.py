@@ -74,6 +74,8 @@ class JsonLines:
             if verdict.reason:
                 line["reason"] = verdict.reason
             line["confidence"] = round(verdict.confidence or 0.0, SCORE_DIGITS)
+            if verdict.familiarity is not None:
+                line["familiarity"] = round(verdict.familiarity, SCORE_DIGITS)
         if contents.explanations:
             line["explanations"] = [answer["explanation"] for answer in answers]
         if contents.like_cases:

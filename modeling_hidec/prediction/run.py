@@ -22,7 +22,7 @@ from modeling_hidec.outputs.own_files import checkpoint_files, export_files
 from modeling_hidec.prediction.checks import check_holds_no_review, check_source_fits, is_standard_input
 from modeling_hidec.prediction.formats import DELIMITERS, WORKBOOK, Format, format_for, suffix_of
 from modeling_hidec.prediction.journal import Journal
-from modeling_hidec.prediction.like_cases import LabelledRows, read_labelled_rows
+from modeling_hidec.prediction.like_cases import EmbeddedExamples, embed_examples
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.prediction.options import SimilarOptions
 from modeling_hidec.prediction.processes import Processes, launched
@@ -127,7 +127,7 @@ def predict_table(
             for text in job.texts(windows):
                 print(text, end="", flush=True)
         if processes.rank == 0:
-            report_counts(job.counts, model.calibration, progress)
+            report_counts(job.counts, progress)
 
 
 class _Job:
@@ -160,10 +160,10 @@ class _Job:
         self.format: Format = format_for(suffix, table, self.contents)
         self.counts: Counter[str] = Counter()
         model.assess([], **self._options)  # A wrong option is reported before the examples are encoded.
-        self._examples: LabelledRows | None = None
+        self._examples: EmbeddedExamples | None = None
         if similar.examples is not None:
             label_column = similar.examples_label_column
-            self._examples = read_labelled_rows(model, similar.examples, label_column, reader.columns, progress)
+            self._examples = embed_examples(model, similar.examples, label_column, reader.columns, progress)
         self._facts = (
             model.folder and _fingerprint(model.folder),
             self._options,
@@ -181,7 +181,7 @@ class _Job:
         if self._examples is None:
             return list(map(Result, numbers, window.records, verdicts))
         texts = [row["text"] for row in rows]
-        nearest = self._examples.near(self._model.embed(texts), self.contents.like_cases)
+        nearest = self._examples.near(self._model.embed_texts(texts), self.contents.like_cases)
         like_cases = [cases if text.strip() else [] for text, cases in zip(texts, nearest, strict=True)]
         return list(map(Result, numbers, window.records, verdicts, like_cases))
 

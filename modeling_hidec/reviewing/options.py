@@ -1,5 +1,6 @@
-"""The options of `review`. The command line reads them without importing anything heavy."""
+"""The options of `review` and `audit`. The command line reads them without importing anything heavy."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -24,3 +25,12 @@ class ReviewOptions:
             raise HidecError(f"--random counts towards --rows, so it cannot be more than {self.rows}.")
         if self.similar and self.examples is None:
             raise HidecError("A checkpoint holds no text, so --similar needs --examples FILE.")
+
+
+@dataclass(frozen=True)
+class AuditOptions:
+    rows: int = option(100, "how many of the worst rows to list", least=1)
+    encoder: str | os.PathLike[str] | None = option(None, "the encoder that compares the texts (default: training's)")
+
+    def __post_init__(self) -> None:
+        check_values(self)

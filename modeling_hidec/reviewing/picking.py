@@ -12,7 +12,7 @@ import numpy as np
 from constrained_generation.arrays import Floats
 from modeling_hidec.prediction.like_cases import nearest
 
-NEIGHBOURS = 64
+NEIGHBOURS = 16
 
 
 def pick_rows(vectors: Floats, doubts: Floats, labelled: Floats, count: int) -> list[int]:

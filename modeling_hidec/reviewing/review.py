@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Floats
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
 from modeling_hidec.data import sheet_columns
@@ -18,7 +17,7 @@ from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.outputs.files import check_output
 from modeling_hidec.prediction.checks import check_holds_no_review
 from modeling_hidec.prediction.formats import WORKBOOK, suffix_of
-from modeling_hidec.prediction.like_cases import LabelledRows, embed_all, read_labelled_rows
+from modeling_hidec.prediction.like_cases import EmbeddedExamples, embed_all, embed_examples
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.prediction.results import Contents, Result
 from modeling_hidec.prediction.rows import RowReader
@@ -96,14 +95,14 @@ def review(
 
 def _read_examples(
     model: Predictor, choosing: ReviewOptions, reader: RowReader, progress: Progress
-) -> LabelledRows | None:
+) -> EmbeddedExamples | None:
     if choosing.examples is None:
         return None
-    return read_labelled_rows(model, choosing.examples, choosing.examples_label_column, reader.columns, progress)
+    return embed_examples(model, choosing.examples, choosing.examples_label_column, reader.columns, progress)
 
 
 def _candidates(
-    model: Predictor, table: Table, reader: RowReader, labelled: LabelledRows | None
+    model: Predictor, table: Table, reader: RowReader, labelled: EmbeddedExamples | None
 ) -> Iterator[Candidate]:
     """The rows that have a text, and one that is not yet labelled."""
     known = set(labelled.examples.texts) if labelled else set()
@@ -114,7 +113,11 @@ def _candidates(
 
 
 def _choose(
-    model: Predictor, pool: list[Candidate], labelled: LabelledRows | None, choosing: ReviewOptions, progress: Progress
+    model: Predictor,
+    pool: list[Candidate],
+    labelled: EmbeddedExamples | None,
+    choosing: ReviewOptions,
+    progress: Progress,
 ) -> list[Result]:
     """The `pool` is in a random order, so its first rows are a random sample, whatever is picked from the rest."""
     drawn = min(choosing.random, len(pool))
@@ -124,7 +127,10 @@ def _choose(
     verdicts = _assess(model, texts, choosing.top_k, progress)
     vectors = embed_all(model, texts, progress)
     doubts = np.array([1 - (verdict.confidence or 0.0) for verdict in verdicts])
-    picked = pick_rows(vectors[drawn:], doubts[drawn:], _known(vectors, labelled), choosing.rows - drawn)
+    known = (
+        labelled.vectors if labelled else vectors[:0]
+    )  # The random rows are kept for the promise, and teach nothing.
+    picked = pick_rows(vectors[drawn:], doubts[drawn:], known, choosing.rows - drawn)
 
     positions = [drawn + position for position in picked] + list(range(drawn))
     like_cases: list[Any] = [()] * len(positions)
@@ -136,11 +142,6 @@ def _choose(
         notes = {sheet_columns.CHOSEN: how, sheet_columns.LABELLED_BY: None}
         results.append(Result(pool[position].number, pool[position].record, verdicts[position], cases, notes))
     return results
-
-
-def _known(vectors: Floats, labelled: LabelledRows | None) -> Floats:
-    """The random rows are not among these: they are kept for the promise, and teach nothing."""
-    return labelled.vectors if labelled else vectors[:0]
 
 
 def _assess(model: Predictor, texts: list[str], top_k: int, progress: Progress) -> list[Verdict]:

@@ -16,7 +16,9 @@ from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, Layout, Table, cell_at, is_blank
 from modeling_hidec.data.sheet_labels import CUT_PATH, bare_labels
 
-_ADDED = re.compile(r"(suggestion|score|similar)_\d+|predicted_.*|suggested_set|decision|reason|given_label")
+_ADDED = re.compile(
+    r"(suggestion|score|similar)_\d+|predicted_.*|suggested_set|decision|reason|given_label|suspicion|similar|codes|calibrated"
+)
 _ESCAPED_FORMULA = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")
 _FIRST_SUGGESTION = sheet.SUGGESTION.format(1)
 

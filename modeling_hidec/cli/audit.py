@@ -1,0 +1,35 @@
+"""List the rows of a labelled table that are most likely mislabelled, worst first, with the labels that fit better."""
+
+import argparse
+from typing import Any
+
+from modeling_hidec.cli.arguments import add_language_argument, print_json_lines, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.option_flags import add_options
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.outputs.files import check_output
+from modeling_hidec.reviewing.options import AuditOptions
+
+EXAMPLE = "hidec audit train.csv --rows 50 --output suspects.xlsx"
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
+    parser.add_argument("--output", metavar="SHEET", help="an .xlsx, .csv, .tsv or .jsonl file (default: print JSON)")
+    parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
+    add_language_argument(parser)
+    parser.add_argument("--quiet", action="store_true", help="show no progress")
+    add_options(parser, "the audit", AuditOptions)
+    add_options(parser, "reading (all detected by default)", ReadOptions)
+
+
+def run(output: str | None, taxonomy: str | None, language: str | None, **arguments: Any) -> None:
+    if output:
+        check_output(output, taxonomy)
+    labels = read_taxonomy(taxonomy, language) if taxonomy else None
+
+    from modeling_hidec.reviewing.audit import audit
+
+    quieten_libraries()
+    lines = audit(output=output, taxonomy=labels, **arguments)
+    if not output:
+        print_json_lines(lines)
