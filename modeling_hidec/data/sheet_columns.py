@@ -26,5 +26,5 @@ BETWEEN_LABELS = " | "
 
 ROWS_SHEET = "Rows"
 TAXONOMY_SHEET = "Taxonomy"
-DATA_SHEET = "hidec"
+DATA_SHEET = "hidec_taxonomy_json"
 """A hidden worksheet whose first column holds `taxonomy.json` in pieces, so that typed ids and names can be read."""

@@ -71,6 +71,8 @@ def _automation_sentence(item: Mapping[str, Any]) -> str:
 
 
 def _comparison_sentences(comparison: Mapping[str, Any]) -> list[str]:
+    if not (comparison["better"] or comparison["worse"] or comparison["labels"]):
+        return [f"{comparison['model']} is right and wrong in just the same rows."]
     lines = [
         f"Against {comparison['model']}, {len(comparison['better']):,} rows became right "
         f"and {len(comparison['worse']):,} became wrong."

@@ -49,11 +49,9 @@ class Verdict(NamedTuple):
 
 def suggesting(rule: Rule, count: int) -> Rule:
     """The rule of a search whose paths give both the answers of `rule` and `count` suggestions."""
-    if not rule.single_path:
-        return replace(rule, floor=min(rule.raw_threshold, MULTI_PATH_FLOOR))
-    if rule.min_score is None:
+    if rule.single_path and rule.min_score is None:
         return replace(rule, top_k=count, floor=0.0)
-    return replace(rule, floor=0.0)  # A promised precision holds for the search that it was tested on.
+    return replace(rule, floor=0.0)  # The exact search could find other answers than the beam that was calibrated.
 
 
 def confidences(rule: Rule, choice: Choice, taxonomy: Taxonomy) -> Floats:

@@ -80,7 +80,7 @@ class Columns:
             cells += _padded([self.spell([answer["id"]]) for answer in verdict.suggestions], contents.suggestions)
             scores = [round(answer["score"], SCORE_DIGITS) for answer in verdict.suggestions]
             cells += _padded(scores, contents.suggestions)
-        cells += _padded([_like_case_cell(case) for case in result.like_cases], contents.like_cases)
+        cells += _padded([self._like_case_cell(case) for case in result.like_cases], contents.like_cases)
         cells += [notes.get(name) for name in contents.notes]
         if contents.suggestions:
             cells += [result.number, self._format]
@@ -89,6 +89,12 @@ class Columns:
     def spell(self, ids: Sequence[str]) -> str:
         """Labels as the sheet's reader takes them."""
         return sheet.BETWEEN_LABELS.join(self._spell(self._contents.taxonomy.index(id_)) for id_ in ids)
+
+    def _like_case_cell(self, case: LikeCase) -> str:
+        text = " ".join(case["text"].split())
+        if len(text) > LIKE_CASE_CHARACTERS:
+            text = text[:LIKE_CASE_CHARACTERS] + "…"
+        return f"{text} → {self.spell(case['ids']) or sheet.NO_LABEL}"
 
     def _fixed_names(self) -> list[str]:
         """The added columns that programs find by name. One of the input's with such a name gives way."""
@@ -170,14 +176,6 @@ def _as_texts(answer: Answer) -> dict[str, Any]:
     steps = answer.get("explanation")
     words = [word["word"] for word in steps[-1]["words"]] if steps else []
     return {**answer, "score": f"{answer['score']:.{SCORE_DIGITS}f}", "words": ", ".join(words)}
-
-
-def _like_case_cell(case: LikeCase) -> str:
-    text = " ".join(case["text"].split())
-    if len(text) > LIKE_CASE_CHARACTERS:
-        text = text[:LIKE_CASE_CHARACTERS] + "…"
-    labels = sheet.BETWEEN_LABELS.join(map(join_path, case["labels"])) or sheet.NO_LABEL
-    return f"{text} → {labels}"
 
 
 def _numbered(pattern: str, count: int) -> list[str]:

@@ -167,8 +167,9 @@ class _Page:
         from openpyxl.styles import Alignment, Border, PatternFill, Side
 
         cell = WriteOnlyCell(self.worksheet)
-        cell.alignment = Alignment(vertical="top", wrap_text=column != self.hidden_column)
-        cell.border = Border(bottom=Side("thin", color="D0D4DC"))
+        cell.alignment = Alignment(horizontal="left", vertical="top", wrap_text=column != self.hidden_column)
+        line = Side("thin", color="D0D4DC")
+        cell.border = Border(bottom=line, right=line)
         if column in self.score_columns:
             cell.number_format = "0.00"
         if column == self.input_column:

@@ -90,7 +90,7 @@ def audit(
     lines = Sheet(output, table, contents).write(results)
     doubted = sum(suspect.suspicion > 0 for suspect in suspects)
     saved = f" Saved in {output}." if output else ""
-    progress.say(f"{doubted:,} of the {len(suspects):,} worst rows have a label that others outvote.{saved}")
+    progress.say(f"Rows listed: {len(suspects):,}, of which the neighbours outvote {doubted:,}.{saved}")
     return lines
 
 

@@ -1,8 +1,8 @@
 """Picks the rows whose labels would teach the most. Only numpy is needed.
 
 A labelled row covers each of its neighbours by their similarity. Each pick is the row that adds the most cover, with
-every neighbour weighted by how unsure the model is of it. So a pick is unsure, typical of many rows, and unlike the
-rows that are labelled or already picked. This is the greedy solution of a weighted facility-location problem.
+the row and every neighbour weighted by how unsure the model is of them. So a pick is unsure, typical of many rows,
+and unlike the rows that are labelled or already picked.
 """
 
 import heapq
@@ -36,7 +36,7 @@ def pick_rows(vectors: Floats, doubts: Floats, labelled: Floats, count: int) -> 
 
     def gain(row: int) -> float:
         own = neighbours[row]
-        return float(doubts[own] @ np.maximum(reach[row] - cover[own], 0))
+        return float(doubts[row] * doubts[own] @ np.maximum(reach[row] - cover[own], 0))
 
     # A gain only ever falls, so it is computed again only when its row comes to the top.
     queue = [(-gain(row), row) for row in range(len(vectors))]

@@ -17,16 +17,17 @@ from modeling_hidec.prediction import run
 def windows(monkeypatch):
     """Windows of 10 rows. The list gets each one that the model sees, and `None` in it interrupts the third."""
     seen = []
-    real = Predictor.predict
+    real = Predictor.assess
 
-    def predict(self, rows, **options):
+    def assess(self, rows, **options):
         if None in seen and len(seen) == 3:
             raise KeyboardInterrupt
-        seen.append(len(rows))
+        if rows:
+            seen.append(len(rows))
         return real(self, rows, **options)
 
     monkeypatch.setattr(run, "WINDOW", 10)
-    monkeypatch.setattr(Predictor, "predict", predict)
+    monkeypatch.setattr(Predictor, "assess", assess)
     return seen
 
 

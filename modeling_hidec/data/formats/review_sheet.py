@@ -17,7 +17,8 @@ from modeling_hidec.data.rows import Cells, Layout, Table, cell_at, is_blank
 from modeling_hidec.data.sheet_labels import CUT_PATH, bare_labels
 
 _ADDED = re.compile(
-    r"(suggestion|score|similar)_\d+|predicted_.*|suggested_set|decision|reason|given_label|suspicion|similar|codes|calibrated"
+    r"(suggestion|score|similar)_\d+|predicted_.*|suggested_set|decision|reason|given_label|suspicion"
+    r"|labels|ids|scores|codes|calibrated|similar"  # Those of JSON lines.
 )
 _ESCAPED_FORMULA = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")
 _FIRST_SUGGESTION = sheet.SUGGESTION.format(1)
@@ -39,7 +40,7 @@ def carried_taxonomy(file: File) -> Taxonomy | None:
 def _has_data_sheet(file: File) -> bool:
     try:
         with zipfile.ZipFile(file.stream) as archive, archive.open("xl/workbook.xml") as index:
-            return f'sheet name="{sheet.DATA_SHEET}"'.encode() in index.read(2**20)
+            return f' name="{sheet.DATA_SHEET}"'.encode() in index.read(2**20)
     except Exception:  # The workbook's reader says what is wrong with it.
         return False
     finally:
@@ -49,7 +50,7 @@ def _has_data_sheet(file: File) -> bool:
 def recognise(table: Table, options: TextOptions) -> Table | None:
     if sheet.LABEL not in table.columns or not {sheet.FORMAT, _FIRST_SUGGESTION} & set(table.columns):
         return None
-    own_columns = {sheet.LABEL, sheet.CHOSEN, sheet.LABELLED_BY, sheet.ROW, sheet.FORMAT, "labels", "ids", "scores"}
+    own_columns = {sheet.LABEL, sheet.CHOSEN, sheet.LABELLED_BY, sheet.ROW, sheet.FORMAT}
     added = [column for column in table.columns if column in own_columns or _ADDED.fullmatch(column)]
     layout = Layout(
         name="review sheet",
