@@ -1,6 +1,7 @@
 """Fits a trained model's probabilities and threshold to held-out rows, and gathers the evidence for its promise."""
 
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -8,11 +9,12 @@ import numpy as np
 from constrained_generation.arrays import Bools
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evaluation.answers import outcomes
+from modeling_hidec.evaluation.answers import WholeAnswers, outcomes, shared_nodes
 from modeling_hidec.evaluation.metrics import score
+from modeling_hidec.inference.automation import min_familiarity
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration, PromiseEvidence, ScoreWeights
-from modeling_hidec.inference.decisions import Rule
+from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Rule
 from modeling_hidec.inference.paths import Paths, join_batches
 from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -33,8 +35,6 @@ SPREADS = ScoreWeights(
 LEAST = ScoreWeights(0.05, lexical_weight=0.1, name_weight=0, child_bias=-np.inf, parent_weight=-np.inf, mass_weight=0)
 MOST_CANDIDATES = 2_000_000
 MOST_BATCH_ROWS = 64
-FLOOR = 0.005
-"""On multi-path data, the search follows paths down to this score."""
 
 
 def prior_calibration(model: HierarchicalClassifier, threshold: float) -> Calibration:
@@ -63,7 +63,7 @@ def calibrate_folds(folds: list[Corpus], prior: Calibration, tune: bool) -> tupl
 def add_promise(corpus: Corpus) -> None:
     """For a model that folds have calibrated, from rows that had no part in it."""
     if len(corpus) and corpus.model.is_calibrated:
-        _keep_evidence(corpus.model, score_corpus(corpus, FLOOR), corpus.gold(), np.ones(len(corpus), bool))
+        _keep_evidence(corpus.model, score_corpus(corpus, MULTI_PATH_FLOOR), corpus.gold(), np.ones(len(corpus), bool))
 
 
 def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, tune: bool) -> tuple[Paths, NodeSets]:
@@ -81,15 +81,20 @@ def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, 
     labels: list[list[int]] = []
     for corpus in corpora:
         corpus.model.set_calibration(calibration)  # The search needs the weights.
-        scored.append((len(labels) + np.arange(len(corpus)), score_corpus(corpus, FLOOR)))
+        scored.append((len(labels) + np.arange(len(corpus)), score_corpus(corpus, MULTI_PATH_FLOOR)))
         labels += corpus.labels
     paths = join_batches(len(labels), scored)
     gold = NodeSets.from_lists(labels).with_ancestors(taxonomy)
     fits = np.concatenate(fitting)
 
+    shared = shared_nodes(taxonomy, NodeSets.from_lists(list(compress(labels, fits))))
+    calibration = replace(calibration, shared=tuple(taxonomy.ids[node] for node in shared))
+    if paths.familiarity is not None:
+        calibration = replace(calibration, min_familiarity=min_familiarity(paths.familiarity[fits]))
+
     rule = model.rule()
     if not rule.single_path:
-        rows, nodes, scores = paths.scored_nodes(2 * FLOOR)
+        rows, nodes, scores = paths.scored_nodes(2 * MULTI_PATH_FLOOR)
         curve = fit_curve(scores[fits[rows]], gold.contains(rows, nodes)[fits[rows]])
         calibration = replace(calibration, curve=curve)
         if tune:
@@ -102,7 +107,8 @@ def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, 
 def _keep_evidence(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, tests: Bools) -> None:
     if tests.any():
         evidence = gather_evidence(model.taxonomy, model.rule(), paths, gold, tests)
-        model.set_calibration(replace(model.calibration, evidence=evidence))
+        automation = WholeAnswers.of(model, model.rule(), paths, gold).evidence(tests)
+        model.set_calibration(replace(model.calibration, evidence=evidence, automation=automation))
 
 
 def gather_evidence(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, counted: Bools) -> PromiseEvidence:

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import compress
 
 import numpy as np
@@ -27,9 +27,14 @@ SINGLE_PATH_SHARE = 0.99
 class Labelled:
     texts: list[str]
     labels: list[list[int]]
+    origins: list[str] = field(default_factory=list)
+    """How each row of a review sheet came to be labelled. It is blank for other rows, or empty for all."""
 
     def where(self, keep: Bools) -> "Labelled":
-        return Labelled(list(compress(self.texts, keep)), list(compress(self.labels, keep)))
+        return Labelled(*(list(compress(column, keep)) for column in (self.texts, self.labels, self.origins)))
+
+    def __add__(self, other: "Labelled") -> "Labelled":
+        return Labelled(self.texts + other.texts, self.labels + other.labels, self.origins + other.origins)
 
 
 @dataclass(frozen=True)
@@ -63,7 +68,7 @@ def read_inputs(
     """The split is a first one. `separate_copies` settles it, once the model's tokenizer is known."""
     parts = _read_parts(data, validation, options, taxonomy, trained_columns)
     taxonomy, parts = with_taxonomy(parts, taxonomy, progress)
-    labelled = [Labelled(part.texts, part.resolve(taxonomy).to_lists()) for part in parts]
+    labelled = [Labelled(part.texts, part.resolve(taxonomy).to_lists(), part.origins) for part in parts]
     train = labelled[0]
     if not any(train.labels):
         raise HidecError("No training row has a label, so there is nothing to learn.")
@@ -76,7 +81,7 @@ def read_inputs(
     is_held_out = len(labelled) == 1
     is_small = is_held_out and len(train.texts) < SMALL_ROWS and settings.recipe != "paper"
     if is_held_out:
-        held = hold_out(copy_groups(train.texts), train.labels, settings.seed, is_small)
+        held = hold_out(copy_groups(train.texts), train.labels, settings.seed, is_small, train.origins)
         labelled = [train.where(~held), train.where(held)]
     training_rows, validation_rows = labelled
     return Inputs(taxonomy, training_rows, validation_rows, is_held_out, is_small, single_path, parts[0].text_columns)
@@ -84,13 +89,13 @@ def read_inputs(
 
 def separate_copies(inputs: Inputs, tokenize: Tokenize, seed: int) -> tuple[Inputs, Ints, Ints]:
     """Inputs in which no validation row is a copy of a training row, and the groups of copies on either side."""
-    rows = Labelled(inputs.train.texts + inputs.validation.texts, inputs.train.labels + inputs.validation.labels)
+    rows = inputs.train + inputs.validation
     groups = copy_groups(rows.texts, tokenize)
     trains = np.arange(len(groups)) < len(inputs.train.texts)
     validates = groups >= len(inputs.train.texts)  # A group is numbered by its first row.
     copies = int((~trains & ~validates).sum())
     if copies and inputs.is_held_out:
-        validates = hold_out(groups, rows.labels, seed, inputs.is_small)
+        validates = hold_out(groups, rows.labels, seed, inputs.is_small, rows.origins)
         trains = ~validates
     elif copies:
         warnings.warn(
