@@ -3,8 +3,9 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_language_argument, print_json_lines, quieten_libraries, read_taxonomy
+from modeling_hidec.cli.arguments import print_json_lines, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
+from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, take_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.outputs.files import check_output
 from modeling_hidec.reviewing.options import AuditOptions
@@ -16,16 +17,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
     parser.add_argument("--output", metavar="SHEET", help="an .xlsx, .csv, .tsv or .jsonl file (default: print JSON)")
     parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
-    add_language_argument(parser)
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     add_options(parser, "the audit", AuditOptions)
     add_options(parser, "reading (all detected by default)", ReadOptions)
+    add_taxonomy_flags(parser)
 
 
-def run(output: str | None, taxonomy: str | None, language: str | None, **arguments: Any) -> None:
+def run(output: str | None, **arguments: Any) -> None:
     if output:
-        check_output(output, taxonomy)
-    labels = read_taxonomy(taxonomy, language) if taxonomy else None
+        check_output(output, arguments["taxonomy"])
+    labels = take_taxonomy(arguments)
 
     from modeling_hidec.reviewing.audit import audit
 

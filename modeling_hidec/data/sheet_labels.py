@@ -25,6 +25,8 @@ def spell_label(lookup: Lookup, node: int, most_characters: int | None) -> str:
     if most_characters:
         spellings += [CUT_PATH + join_path(names[start:]) for start in range(1, len(names))]
     chosen = taxonomy.ids[node]
+    if bare_labels(chosen) != chosen:  # It looks decorated, so it gets a decoration to lose instead.
+        chosen = f"id{_AFTER_CODE}{CUT_PATH}{chosen}"
     for spelling in spellings:
         if lookup.matches(bare_labels(prefix + spelling)) == [node]:
             chosen = prefix + spelling

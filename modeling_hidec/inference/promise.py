@@ -5,6 +5,7 @@ share of them that are wrong. Thresholds are tested from high to low, and the fi
 """
 
 import math
+from bisect import bisect_left
 from functools import lru_cache
 
 import numpy as np
@@ -21,6 +22,8 @@ RISK = (1 - CONFIDENCE) / len(STARTS)
 LEAST_ROWS = 120
 ONE_ROW_IN = 3
 """From `LEAST_ROWS` distinct validation rows on, at least one in this many is set aside for the promise."""
+ENOUGH_TO_FIT = 500
+"""Validation rows beyond this many, or beyond a quarter if that is more, are set aside too."""
 THRESHOLDS = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
 STATED_LEVELS = (0.9, 0.95, 0.99)
 """Training, the card and the report say how much can be automated at these."""
@@ -72,7 +75,7 @@ def promised_threshold(calibration: Calibration, precision: float, single_path: 
     cause = "is too small, or has too many mistakes," if has_enough_rows else "is too small"
     raise HidecError(
         f"The validation data {cause} to promise a precision of {precision}, which takes at least "
-        f"{max(LEAST_ROWS, ONE_ROW_IN * needed):,} distinct validation rows even without a mistake. "
+        f"{_validation_rows(needed):,} distinct validation rows even without a mistake. "
         f"{describe_promise(calibration, single_path)} Run `hidec calibrate` on more {remedy}"
     )
 
@@ -95,10 +98,11 @@ def automation_threshold(calibration: Calibration, precision: float) -> float:
     threshold = promised_confidence(calibration, precision)
     if threshold is not None:
         return threshold
+    needed = _rows_needed(precision, single_path=True)
     raise HidecError(
-        f"Nothing can be automated at {precision}. Even without a mistake, that takes "
-        f"{_rows_needed(precision, single_path=True):,} sure answers among the rows set aside for the promise. "
-        f"{describe_automation(calibration)} Train on more rows, or run `hidec calibrate` on more {remedy}"
+        f"Nothing can be automated at {precision}, which takes {needed:,} sure answers among the rows set aside, "
+        f"and more with each mistake. {describe_automation(calibration)} "
+        f"Train on more rows, or run `hidec calibrate` on more {remedy}"
     )
 
 
@@ -119,14 +123,14 @@ def describe_automation(calibration: Calibration) -> str:
     evidence = calibration.automation
     if not evidence:
         return f"No rows are set aside for a promise, which takes {LEAST_ROWS} distinct random validation rows."
-    shares = automated_shares(calibration)
     judged = f"By {evidence['rows']:,} rows that were set aside, --automate accepts"
-    if any(shares.values()):
-        parts = [f"{share:.0%} of the rows at {level}" for level, share in shares.items() if share]
-        parts += [f"none at {level}" for level, share in shares.items() if not share]
-        return f"{judged} {', '.join(parts)}."
     best = _highest_level(evidence, single_path=True)
-    return f"{judged} no row at a level above {best}." if best else f"{judged} no row at any level."
+    if best is None:
+        return f"{judged} no row at any level."
+    shares = automated_shares(calibration)
+    parts = [f"{share:.0%} at {level}" if share else f"none at {level}" for level, share in shares.items()]
+    highest = "" if all(shares.values()) else f" Its highest level is {best}."
+    return f"{judged} {', '.join(parts)}.{highest}"
 
 
 def describe_promise(calibration: Calibration, single_path: bool) -> str:
@@ -151,6 +155,18 @@ def _check_request(calibration: Calibration, precision: float, remedy: str) -> N
 def _rows_needed(precision: float, single_path: bool) -> int:
     """How many answered rows promise this precision if none of them is wrong."""
     return math.ceil(math.log(RISK / _bound_factor(single_path)) / math.log(precision))
+
+
+def rows_set_aside(rows: int) -> int:
+    """How many of this many distinct validation rows back the promise."""
+    if rows < LEAST_ROWS:
+        return 0
+    return max(rows // ONE_ROW_IN, rows - max(ENOUGH_TO_FIT, rows // 4))
+
+
+def _validation_rows(set_aside: int) -> int:
+    """The fewest of which this many are set aside."""
+    return bisect_left(range(LEAST_ROWS + ONE_ROW_IN * set_aside), set_aside, key=rows_set_aside)
 
 
 def _highest_level(evidence: PromiseEvidence, single_path: bool) -> float | None:
