@@ -71,9 +71,9 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
 
     Args:
         facts: `model` (a key of `METHODS`), `config`, `taxonomy` (see `taxonomy_section`) and
-            `training` (the record of the training, or empty). Also `license`, `language` and
-            `dataset`, each of which may be `None`, and `automation`: the share of rows that is
-            accepted at each promised precision.
+            `training` (the record of the training, or empty), and `automation` (the share of rows that is
+            accepted at each promised precision). Also `license`, `language`, `dataset` and `revision`,
+            each of which may be `None`.
         repo_id: Where the card is published. Without it, the snippet loads the current folder.
     """
     training = facts["training"]
@@ -86,7 +86,7 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
         f"# {plain(title)}",
         f"Puts a text into a taxonomy of {nodes:,} nodes, with {paths} per text. "
         f"The method is {method.name}, from the hidec package.",
-        _usage_section(repo_id, training.get("example")),
+        _usage_section(repo_id, facts.get("revision"), training.get("example")),
         taxonomy_section(facts["taxonomy"]),
     ]
     if training.get("scores"):
@@ -170,7 +170,7 @@ def _eval_results(scores: Mapping[str, Any], dataset: str | None) -> list[EvalRe
     ]
 
 
-def _usage_section(repo_id: str | None, example: Mapping[str, Any] | None) -> str:
+def _usage_section(repo_id: str | None, revision: str | None, example: Mapping[str, Any] | None) -> str:
     location = json.dumps(repo_id or ".")
     if revision:
         location += f", revision={json.dumps(revision)}"
@@ -192,11 +192,12 @@ print(answers)
 ```
 
 Each answer has an `id`, a `label`, a `path` and a `score`. \
-Without `top_k` the model decides, and may give no label."""
+Without `top_k` the model decides, and may give no label. \
+The stock `text-classification` pipeline works too, and always gives a label."""
     if not example:
         return usage
     answers = [(answer["label"], f"{answer['score']:.3f}") for answer in example["answers"]]
-    return f"{usage} This text is made of a label's name. Its answers are:\n\n{table(['Label', 'Score'], answers)}"
+    return f"{usage}\n\nThe text above is a label's name. Its answers are:\n\n{table(['Label', 'Score'], answers)}"
 
 
 def _automation_section(shares: Mapping[float, float]) -> str:

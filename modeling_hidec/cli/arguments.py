@@ -38,13 +38,13 @@ def print_json_lines(lines: list[dict[str, Any]]) -> None:
         print(json.dumps(line, ensure_ascii=False, default=str))
 
 
-def open_quietly(model: str, device: str | None) -> Any:
+def open_quietly(model: str, device: str | None, revision: str | None) -> Any:
     from modeling_hidec.outputs.own_files import is_export
     from modeling_hidec.prediction.opening import open_model
 
     if not is_export(model):  # An export runs without transformers, which is slow to import.
         quieten_libraries()
-    return open_model(model, device)
+    return open_model(model, device, revision)
 
 
 def quieten_libraries() -> None:

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
@@ -14,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
     parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
     add_output_arguments(parser, "a folder for the calibrated model (default: change MODEL)", required=False)
+    add_options(parser, "opening the model", OpenOptions)
     add_options(parser, "reading (all detected by default)", ReadOptions)
 
 

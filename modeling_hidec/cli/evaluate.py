@@ -5,6 +5,7 @@ import json
 from typing import Any
 
 from constrained_generation.labels.path_text import join_path
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
@@ -43,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
     parser.add_argument("--per-label", action="store_true", help="also score each label")
     parser.add_argument("--report", metavar="FILE.html", help="also write a page that shows where it goes wrong")
+    add_options(parser, "opening the model", OpenOptions)
     add_options(parser, "reading (all detected by default)", ReadOptions)
 
 

@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_model_arguments, open_quietly
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import LimitColumns, TextOptions
@@ -37,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--explain", action="store_true", help="add the words behind each node of an answer")
     add_options(parser, "like cases", SimilarOptions)
     add_options(parser, "limits per row", LimitColumns)
+    add_options(parser, "opening the model", OpenOptions)
     add_options(parser, "reading (all detected by default)", TextOptions)
 
 

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import print_json_lines, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import TextOptions
@@ -17,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="SHEET", help="an .xlsx, .csv, .tsv or .jsonl file (default: print JSON)")
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     add_options(parser, "choosing the rows", ReviewOptions)
+    add_options(parser, "opening the model", OpenOptions)
     add_options(parser, "reading (all detected by default)", TextOptions)
 
 

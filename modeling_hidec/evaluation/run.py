@@ -12,6 +12,7 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
 from hub_cards.report import report_page
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source, sources_in
@@ -30,7 +31,7 @@ from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
 
 
-@documents_options(ReadOptions)
+@documents_options(OpenOptions, ReadOptions)
 def evaluate(
     model: Predictor | str | os.PathLike[str],
     data: Source,
@@ -60,6 +61,7 @@ def evaluate(
         report: An HTML file to write, which shows where the model goes wrong.
         quiet: Show no progress.
     """
+    opening = take(OpenOptions, options)
     reading = take(ReadOptions, options, last=True)
     progress = Progress(quiet)
     deciding = {
@@ -72,12 +74,14 @@ def evaluate(
     if report:
         check_output(report, *sources_in(data))
     with replacing(report) if report else nullcontext() as page:
-        classifier = open_model(model)
+        classifier = open_model(model, opening.device, opening.revision)
         taxonomy = classifier.taxonomy
         if automate is not None:
             classifier.min_confidence(automate, **deciding)  # It fails if nothing is promised.
         rule = classifier.decision_rule(**deciding)
-        other = None if against is None else open_model(against)
+        other = against
+        if isinstance(other, str | os.PathLike):
+            other = open_model(other, opening.device)
         other_rule = other.decision_rule(**deciding) if other else None
 
         examples = read_examples(data, reading, "test", taxonomy, classifier.config.text_columns)

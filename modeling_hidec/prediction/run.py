@@ -1,24 +1,27 @@
 """Streams a table through a model, a window of rows at a time, so that memory does not grow with the rows."""
 
 import hashlib
+import inspect
 import json
 import os
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.data.rows import Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.inference.automation import SUGGESTIONS
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.outputs.files import check_output, explaining_full_disk, is_plain_file, replacing
-from modeling_hidec.outputs.own_files import checkpoint_files, export_files
+from modeling_hidec.outputs.own_files import checkpoint_files, export_files, is_export
 from modeling_hidec.prediction.checks import check_holds_no_review, check_source_fits, is_standard_input
 from modeling_hidec.prediction.formats import DELIMITERS, WORKBOOK, Format, format_for, suffix_of
 from modeling_hidec.prediction.journal import Journal
@@ -40,7 +43,7 @@ class Window(NamedTuple):
     records: list[Record]
 
 
-@documents_options(SimilarOptions, LimitColumns, TextOptions)
+@documents_options(OpenOptions, SimilarOptions, LimitColumns, TextOptions)
 def predict(
     model: Predictor | str | os.PathLike[str],
     data: Source,
@@ -71,18 +74,21 @@ def predict_table(
     options: dict[str, Any],
     quiet: bool,
     collected: list[dict[str, Any]] | None = None,
-    opener: Callable[[Any, str | None], Predictor] = open_model,
+    opener: Callable[..., Predictor] = open_model,
 ) -> None:
     """Write the answers for each row of `source` to `output`, or else to `collected`, or else to standard output.
 
     Args:
         given_model: A saved one is opened last, so that a bad file is reported without waiting for torch.
-        opener: Opens a saved model on a device.
-        options: The options of reading, of limits and of like cases, and the keywords of the model's `predict`.
+        opener: Stands in for `open_model`.
+        options: Those of `predict`.
     """
     reading = take(TextOptions, options)
     limits = take(LimitColumns, options)
+    opening = take(OpenOptions, options)
     similar = take(SimilarOptions, options)
+    if unknown := options.keys() - inspect.signature(Predictor.predict).parameters.keys():
+        raise HidecError(f"There is no option {min(unknown)!r}.")
     suffix = suffix_of(output)
     is_file = output is not None and is_plain_file(output)
     if suffix == WORKBOOK and not is_file:
@@ -104,7 +110,9 @@ def predict_table(
             check_holds_no_review(output)
             journal = stack.enter_context(Journal(output, processes.rank))
 
-        model = opener(given_model, processes.device)
+        if processes.device and isinstance(given_model, str | os.PathLike) and not is_export(given_model):
+            opening = replace(opening, device=opening.device or processes.device)
+        model = opener(given_model, opening.device, opening.revision)
         progress = Progress(quiet or processes.rank > 0)
         reader = RowReader(model, table, reading, limits, verbatim=options.get("explain", False))
         if len(table.columns) > 1:

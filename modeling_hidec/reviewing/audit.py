@@ -73,7 +73,7 @@ def audit(
     if len(set(examples.texts)) < 2:
         raise HidecError("An audit compares rows with each other, so it needs at least two different texts.")
     name = os.fspath(auditing.encoder or default_encoder(examples.texts, tree, progress))
-    encoder = from_encoder("flat", name, tree).to(best_device())
+    encoder = from_encoder("flat", name, tree).to(auditing.device or best_device())
     suspects = find_suspects(encoder, examples.texts, labels, auditing.rows, progress)
 
     table, text_columns = _suspects_table(data, examples, [suspect.row for suspect in suspects])

@@ -8,6 +8,7 @@ import numpy as np
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.data import sheet_columns
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.data.rows import Record, Table
@@ -35,7 +36,7 @@ class Candidate(NamedTuple):
     text: str
 
 
-@documents_options(ReviewOptions, TextOptions)
+@documents_options(ReviewOptions, OpenOptions, TextOptions)
 def review(
     model: Predictor | str | os.PathLike[str],
     data: Source,
@@ -55,6 +56,7 @@ def review(
         The sheet's rows, as its lines of JSON would hold them. The picked ones come first, the most useful at the top.
     """
     choosing = take(ReviewOptions, options)
+    opening = take(OpenOptions, options)
     reading = take(TextOptions, options, last=True)
     progress = Progress(quiet)
     is_workbook = suffix_of(output) == WORKBOOK
@@ -63,7 +65,7 @@ def review(
         check_holds_no_review(output)
 
     with open_table(data, reading, "test") as table:
-        classifier = open_model(model)
+        classifier = open_model(model, opening.device, opening.revision)
         reader = RowReader(classifier, table, reading, LimitColumns(), verbatim=False)
         progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
         labelled = _read_examples(classifier, choosing, reader, progress)

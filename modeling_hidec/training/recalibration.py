@@ -7,13 +7,14 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
-from modeling_hidec.checkpoint.loading import load
+from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
 from modeling_hidec.inference.promise import describe_automation, describe_promise
 from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.calibration import fit_calibration
 from modeling_hidec.training.copies import copy_groups
@@ -26,7 +27,7 @@ LEAST_SUSPECT_GAIN = 3.0
 """Points of micro-F1 above the recorded validation."""
 
 
-@documents_options(ReadOptions)
+@documents_options(OpenOptions, ReadOptions)
 def calibrate(
     model: HierarchicalClassifier | str | os.PathLike[str],
     data: Source,
@@ -41,12 +42,15 @@ def calibrate(
     A checkpoint's folder is changed in place, unless `output` names another. A loaded model is changed in memory,
     and saved only to an `output`.
     """
+    opening = take(OpenOptions, options)
     reading = take(ReadOptions, options, last=True)
     progress = Progress(quiet)
     if not isinstance(model, str | os.PathLike) and output is None:
         _fit(model, data, reading, record_of(model), progress)
         return model
-    classifier = load(model) if isinstance(model, str | os.PathLike) else model
+    classifier = open_model(model, opening.device, opening.revision)
+    if not isinstance(classifier, HierarchicalClassifier):
+        raise HidecError(f"{model} is an ONNX export, which only predicts. Give the checkpoint that it was made from.")
     in_place = output is None
     if in_place and not os.path.isdir(classifier.name_or_path):
         raise HidecError(f"{model} is on the Hub, and cannot be changed in place. Give --output.")
