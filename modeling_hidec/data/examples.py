@@ -19,10 +19,11 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.columns import like_training, text_columns, text_of
 from modeling_hidec.data.label_inference import Path, detect_path_separator, infer_paths, written_labels
 from modeling_hidec.data.label_matching import Matcher, Matches, is_settled
-from modeling_hidec.data.labelled_rows import read_labelled_rows
+from modeling_hidec.data.labelled_rows import LabelledRows, read_labelled_rows
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions
 from modeling_hidec.data.reading import Reading
+from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.progress import Progress
 
@@ -149,7 +150,10 @@ def read_examples(
     for each in sources_in(source):
         with open_table(each, options, split) as table:
             column_options = like_training(options, table, trained_columns)
-            parts.append(read_labelled_rows(table, column_options, matcher, split))
+            part = read_labelled_rows(table, column_options, matcher, split)
+            if table.layout.is_reviewed:
+                parts = [_corrected(earlier, part) for earlier in parts]
+            parts.append(part)
             carried = carried or table.layout.taxonomy
     rows = [row for part in parts for row in part.rows]
     if not rows:
@@ -167,6 +171,15 @@ def read_examples(
         readings=[part.reading for part in parts],
         taxonomy=carried,
     )
+
+
+def _corrected(earlier: LabelledRows, sheet: LabelledRows) -> LabelledRows:
+    """Without the rows whose texts a person has labelled again in the sheet."""
+    texts = {row.text for row in sheet.rows if row.origin != MODEL}
+    kept = [row for row in earlier.rows if row.text not in texts]
+    if len(kept) < len(earlier.rows):
+        earlier.reading.left_out[f"labelled again in {sheet.reading.name}"] += len(earlier.rows) - len(kept)
+    return earlier._replace(rows=kept)
 
 
 def read_texts(

@@ -7,6 +7,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.files.markup import is_markup
 from constrained_generation.files.messages import quoted, warn
 from constrained_generation.labels.lookup import Label
+from constrained_generation.labels.path_text import split_path
 from modeling_hidec.data.columns import text_columns, text_of
 from modeling_hidec.data.label_cells import is_indicator, labels_of
 from modeling_hidec.data.label_columns import label_columns
@@ -53,7 +54,9 @@ def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | No
         _refuse_indicators(rows, reading)
     if matcher is None:
         _refuse_absurd_labels(rows, reading, options)
-    if options.blank_labels is None:
+    if matcher is None and table.layout.taxonomy is None and table.layout.top_names is not None:
+        _refuse_partial_paths(rows, table.layout.top_names)
+    if options.blank_labels is None and not table.layout.is_reviewed:
         _warn_of_blank_labels(reading, len(rows), split)
     return LabelledRows(reading, rows, unlabelled_texts)
 
@@ -74,7 +77,7 @@ def _kept_rows(table: Table, options: ReadOptions, reading: Reading, unlabelled:
     """Counts the others in `reading`, and adds the texts of unlabelled rows to `unlabelled`."""
     layout = table.layout
     blank_is_unlabelled = layout.blank_is_unlabelled
-    if options.blank_labels:
+    if options.blank_labels and not layout.is_reviewed:
         blank_is_unlabelled = options.blank_labels == "unlabelled"
     for number, (place, row) in enumerate(table.records()):
         if reason := layout.reason_to_leave_out(row):
@@ -137,6 +140,18 @@ def _refuse_absurd_labels(rows: Sequence[LabelledRow], reading: Reading, options
             f"{with_markup[0].place}: the labels in {reading.label_columns.describe()} are markup. "
             "Give --label-column with another column, or --path-separator none to take them as they are."
         )
+
+
+def _refuse_partial_paths(rows: Sequence[LabelledRow], top_names: frozenset[str]) -> None:
+    """Without a taxonomy, a typed id or name would become a top-level node."""
+    for row in rows:
+        for label in row.labels:
+            paths = [split_path(part.strip()) for part in label.split("|")] if isinstance(label, str) else [label]
+            if any(path[0] not in top_names for path in paths):
+                raise HidecError(
+                    f"{row.place}: only the taxonomy can tell what {label!r} means. "
+                    "Give --taxonomy, such as the taxonomy.json of the model that made the sheet."
+                )
 
 
 def _warn_of_blank_labels(reading: Reading, rows: int, split: str) -> None:

@@ -79,6 +79,10 @@ class Layout:
     """How a row came to be labelled, for `Examples.origins`."""
     taxonomy: Taxonomy | None = None
     """One that the file carries. It is used if the user gives none."""
+    is_reviewed: bool = False
+    """Whether each row is a verdict. An empty label is then meant, and it replaces earlier labels of its text."""
+    top_names: frozenset[str] | None = None
+    """If labels may be typed as ids or bare names: the names that show a label to be a whole path."""
 
 
 @dataclass

@@ -8,6 +8,7 @@ import os
 import re
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from itertools import chain, islice
 from typing import Any, TextIO
 
@@ -29,13 +30,14 @@ from constrained_generation.files.text import (
 from constrained_generation.files.xml_documents import is_xml
 from modeling_hidec.data.column_names import is_column_name
 from modeling_hidec.data.data_sets import ParquetRows, is_data_set, is_parquet, split_table
-from modeling_hidec.data.formats import annif, as_known_format, fasttext, google_merchant
+from modeling_hidec.data.formats import annif, as_known_format, fasttext, google_merchant, review_sheet
 from modeling_hidec.data.grid_tables import delimited_table, sheet_table
 from modeling_hidec.data.json_tables import is_json, json_table
 from modeling_hidec.data.line_tables import line_table
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions, named_columns
 from modeling_hidec.data.rows import Table
+from modeling_hidec.data.sheet_columns import ROWS_SHEET
 from modeling_hidec.inference.input_rows import has_splits
 
 Source = str | os.PathLike[str] | Iterable[Any]
@@ -73,7 +75,7 @@ def open_table(source: Source, options: TextOptions, split: str) -> Iterator[Tab
     with _open_source(source, options, split) as table:
         if _is_labelled(options):
             table = table.with_sample_of(_LABELLED_SAMPLE_ROWS)
-        yield as_known_format(table)
+        yield review_sheet.recognise(table, options) or as_known_format(table)
 
 
 @contextmanager
@@ -113,8 +115,12 @@ def _file_table(file: File, options: TextOptions) -> Table:
         return is_column_name(cell) or (key_of(cell) or cell) in named
 
     if is_workbook(file):
-        rows = workbook_rows(file, options.sheet, is_known, keep_empty=not _is_labelled(options))
-        return sheet_table(file.name, rows, is_known, options.header)
+        taxonomy = review_sheet.carried_taxonomy(file)
+        sheet = options.sheet or (ROWS_SHEET if taxonomy else None)
+        rows = workbook_rows(file, sheet, is_known, keep_empty=not _is_labelled(options))
+        table = sheet_table(file.name, rows, is_known, options.header)
+        table.layout = replace(table.layout, taxonomy=taxonomy)
+        return table
     if is_parquet(file):
         return object_table(ParquetRows(file), file.name, format="Parquet")
 
