@@ -13,27 +13,27 @@ from openpyxl import load_workbook
 
 PRODUCTS = {
     "Kitchen > Cookware": "frying pan, wok, stockpot, casserole, saucepan, griddle, steamer, tagine",
-    "Kitchen > Baking": "loaf tin, rolling pin, piping bag, cookie cutter, springform, proving basket, sieve, brush",
-    "Kitchen > Tableware": "dinner plate, mug, soup bowl, tumbler, gravy boat, egg cup, carafe, mat",
-    "Kitchen > Appliances": "kettle, toaster, blender, waffle iron, juicer, air fryer, milk frother, steamer",
-    "Garden > Tools": "trowel, secateurs, rake, hoe, loppers, dibber, wheelbarrow, sieve",
+    "Kitchen > Baking": "loaf tin, rolling pin, piping bag, cookie cutter, springform, proving basket, sieve, whisk",
+    "Kitchen > Tableware": "dinner plate, mug, soup bowl, tumbler, gravy boat, egg cup, carafe, teapot",
+    "Kitchen > Appliances": "kettle, toaster, blender, waffle iron, juicer, air fryer, milk frother, rice cooker",
+    "Garden > Tools": "trowel, secateurs, rake, hoe, loppers, dibber, wheelbarrow, spade",
     "Garden > Watering": "hose, sprinkler, watering can, rain barrel, drip line, spray nozzle, soaker, pump",
     "Garden > Furniture": "parasol, hammock, sun lounger, picnic bench, gazebo, deck chair, swing seat, arbour",
-    "Pets > Dogs": "leash, kennel, muzzle, chew bone, puppy pads, harness, fetch ball, brush",
+    "Pets > Dogs": "leash, kennel, muzzle, chew bone, puppy pads, harness, fetch ball, dog lead",
     "Pets > Cats": "litter tray, scratching post, catnip mouse, cat flap, teaser wand, kitten bed, perch, fountain",
     "Pets > Fish": "aquarium, tank heater, gravel cleaner, air stone, flake food, fry net, filter, pump",
     "Sports > Cycling": "saddle, inner tube, pannier, mudguard, chain lube, handlebar tape, pedals, pump",
-    "Sports > Camping": "tent, sleeping bag, head torch, guy rope, trekking pole, bivvy, mess tin, mat",
-    "Sports > Fitness": "kettlebell, dumbbell, skipping rope, foam roller, resistance band, barbell, treadmill, mat",
+    "Sports > Camping": "tent, sleeping bag, head torch, guy rope, trekking pole, bivvy, mess tin, camp stove",
+    "Sports > Fitness": "kettlebell, dumbbell, skipping rope, foam roller, resistance band, barbell, treadmill, yoga mat",
     "Office > Paper": "notebook, envelopes, index cards, sticky notes, diary, ledger, flip chart, sketch pad",
     "Office > Writing": "ballpoint, highlighter, pencil, marker, ink cartridge, eraser, fineliner, fountain pen",
     "Office > Filing": "ring binder, lever arch, dividers, stapler, hole punch, letter tray, archive box, clipboard",
 }
-"""Some products, such as a pump, are in several categories, and their titles cannot tell which."""
+"""A pump is in three categories, and its title cannot tell which."""
 QUALITIES = "basic classic compact deluxe durable everyday large lightweight premium small sturdy"
 VARIANTS = "black blue green grey red white twin-pack clearance imported boxed"
 JUNK = ["asdf qwer", "TEST ROW DO NOT PUBLISH", "call the supplier back on Monday", "???"]
-ROWS = 2000
+ROWS = 1200
 
 
 def products() -> list[tuple[str, str]]:

@@ -85,11 +85,11 @@ def listing(rule: Rule, paths: Paths, taxonomy: Taxonomy, count: int) -> Choice:
 
 
 def min_familiarity(ordinary: Floats) -> float | None:
-    """A new text like the `ordinary` ones falls below this with a chance of at most `FOREIGN_SHARE`."""
+    """A new text like the `ordinary` ones falls below this with a chance of up to `FOREIGN_SHARE`."""
     rank = int(FOREIGN_SHARE * (len(ordinary) + 1))
     if not rank:
         return None
-    return math.floor(1e4 * np.sort(ordinary)[rank - 1]) / 1e4
+    return math.ceil(1e6 * np.sort(ordinary)[rank - 1]) / 1e6
 
 
 def foreign_rows(paths: Paths, calibration: Calibration) -> Bools:

@@ -105,6 +105,9 @@ def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, 
 
 
 def _keep_evidence(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, tests: Bools) -> None:
+    """The rows may also set the bar for foreign texts: given the bar, those above it are still a random sample."""
+    if paths.familiarity is not None and (bar := min_familiarity(paths.familiarity)) is not None:
+        model.set_calibration(replace(model.calibration, min_familiarity=bar))
     if tests.any():
         evidence = gather_evidence(model.taxonomy, model.rule(), paths, gold, tests)
         automation = WholeAnswers.of(model, model.rule(), paths, gold).evidence(tests)

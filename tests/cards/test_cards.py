@@ -5,7 +5,7 @@ import pytest
 from huggingface_hub import ModelCard
 from support import QUICK, ticket_rows
 
-from modeling_hidec import train
+from modeling_hidec import load, train
 from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.checkpoint.records import checkpoint_card
 
@@ -36,15 +36,26 @@ def test_the_local_cards_snippet_runs(trained, monkeypatch):
 
 def test_what_the_user_gives_is_stated_and_names_stay_text(encoder, tmp_path):
     rows = [{"text": "kites", "labels": [["<script>x</script>", "a | b [c](http://d) {{e}}\n# f"]]}]
-    train(rows, tmp_path / "out", encoder=encoder, epochs=0, license="mit", text_language="en,de", **QUICK)
+    train(
+        rows,
+        tmp_path / "out",
+        encoder=encoder,
+        epochs=0,
+        license="mit",
+        text_language="en,de",
+        path_separator="none",
+        **QUICK,
+    )
     record = json.loads((tmp_path / "out/training.json").read_text())
     record["settings"]["encoder"], record["data"]["hub_name"] = "owner/encoder", "owner/rows"
     (tmp_path / "out/training.json").write_text(json.dumps(record))
     card = ModelCard(checkpoint_card(tmp_path / "out"))
     assert (card.data.license, card.data.language) == ("mit", ["en", "de"])
     assert (card.data.base_model, card.data.datasets) == ("owner/encoder", ["owner/rows"])
-    [line] = [line for line in card.text.splitlines() if "script" in line]
-    assert line.count("|") == 3 and not re.search(r"<|\[|\{|://", line)
+    [line] = [line for line in card.text.splitlines() if "script" in line and line.startswith("|")][-1:]
+    assert line.count("|") == 3
+    prose = re.sub(r"```.*?```|<!--.*?-->", "", card.text, flags=re.DOTALL)
+    assert not re.search(r"<|\[|\{|://", prose)
     assert "No validation scores" in card.text
 
 
@@ -57,3 +68,13 @@ def test_an_edited_card_survives_training_again(encoder, tmp_path):
     card.write_text(edited := card.read_text().replace("## Limits", "## Limits that we know of"))
     train(ticket_rows(6), tmp_path / "out", **options)
     assert card.read_text() == edited
+
+
+def test_a_card_has_a_title_the_models_own_answer_and_only_the_settings_that_applied(trained, encoder, tmp_path):
+    stepped = (trained() / "README.md").read_text()
+    assert "\n# Text classifier for Billing, Gift cards and Toys\n" in stepped and "| batch size |" in stepped
+    [answers] = load(trained()).predict([re.search(r'classify\("(.*)"', stepped)[1]], top_k=3)
+    assert all(f"{answer['path'][-1]} | {answer['score']:.3f} |" in stepped for answer in answers)
+
+    train(ticket_rows(12), tmp_path / "out", encoder=encoder, epochs=0, **QUICK)
+    assert not re.search("learning rate|batch size|patience|epoch", (tmp_path / "out/README.md").read_text())

@@ -7,11 +7,13 @@ from support import random_model, ticket_rows, write_rows
 
 from constrained_generation import Taxonomy
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec import evaluate
+from modeling_hidec import evaluate, load
 from modeling_hidec.cli import main
 from modeling_hidec.evaluation.analysis import confused_siblings
 
 MARKUP = "</script><b id=injected>$x</b><!--"
+IN_TEXT = "</script $x <b id=injected"
+"""Whole tags would be taken out of a text when it is read."""
 
 
 @pytest.fixture(scope="module")
@@ -43,7 +45,7 @@ def test_confused_siblings_are_counted_by_hand():
 
 @pytest.mark.slow
 def test_the_report_shows_scores_the_tree_and_a_mislabelled_row(trained, show, tmp_path):
-    rows = [*ticket_rows(60, 3), {"text": "🙂 " + "kites wind string " * 12 + MARKUP, "labels": [["Toys", "Dolls"]]}]
+    rows = [*ticket_rows(60, 3), {"text": "🙂 " + "kites wind string " * 12 + IN_TEXT, "labels": [["Toys", "Dolls"]]}]
     assert (
         main(
             [
@@ -57,7 +59,13 @@ def test_the_report_shows_scores_the_tree_and_a_mislabelled_row(trained, show, t
         == 0
     )
     page = show(tmp_path / "r.html")
-    expect(page.locator("#headline b").first).to_have_text(f"{evaluate(trained(), rows, quiet=True)['micro_f1']:.1f}")
+    expect(page.locator("#headline b").first).to_have_text(
+        f"{evaluate(trained(), rows, quiet=True)['exact_match']:.1f}"
+    )
+    expect(page.locator("#facts")).to_have_text("Modelhidec, with 6 nodesFilerows.jsonl, with 61 rowsOptionsnone")
+    expect(page.locator("#sentences")).to_contain_text("among the first three")
+    expect(page.locator("#automation")).to_contain_text("95%not promised")
+    expect(page.locator("#against")).to_be_hidden()
     expect(page.locator("#levels tr")).to_have_count(3)
     expect(page.locator("#reliability circle").last).to_contain_text("nodes")
     expect(page.locator("#trade-off svg").last.locator("circle").first).to_have_text("Score 0.05")
@@ -86,3 +94,16 @@ def test_47000_nodes_stay_usable_and_names_stay_text(show, tmp_path):
     page.fill("#search", "leaf")
     expect(page.locator("#matches")).to_contain_text("47,000 found")
     assert page.locator("*").count() < 5000 and page.locator("#injected").count() == 0
+
+
+@pytest.mark.slow
+def test_the_report_names_its_options_and_shows_a_comparison_as_text(trained, show, tmp_path):
+    rows = [{**row, "text": row["text"] + 12 * " the" + IN_TEXT} for row in ticket_rows(12, 3)]
+    other = random_model(load(trained()).taxonomy, single_path=True)
+    scores = evaluate(trained(), rows, against=other, min_score=0.3, report=tmp_path / "r.html", quiet=True)
+    page = show(tmp_path / "r.html")
+    expect(page.locator("#facts")).to_contain_text("--min-score 0.3")
+    expect(page.locator("#sentences")).to_contain_text("may stop at a parent or abstain")
+    expect(page.locator("#better tr")).to_have_count(1 + len(scores["against"]["better"]))
+    expect(page.locator("#better")).to_contain_text(scores["against"]["better"][0]["text"])
+    assert page.locator("#injected").count() == 0

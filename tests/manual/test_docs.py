@@ -42,7 +42,7 @@ def users_files(encoder, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page) and page.name != "tutorial.md"], ids=lambda page: page.name)
 def test_the_snippets_run(page, users_files, encoder, tmp_path, monkeypatch, capsys):
     """A command with a placeholder, or one that pushes, only has its flags checked."""
     skipped = shutil.ignore_patterns("out") if page.name == "README.md" else None

@@ -1,12 +1,11 @@
 """`automate`: the promise on whole answers, the reasons for review, and answers that all rows share."""
 
-import itertools
 import json
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import FILLER, QUICK, distinct_rows, write_rows
+from support import FILLER, QUICK, distinct_rows, random_texts, write_rows
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, init, load, predict, train
@@ -118,18 +117,22 @@ def test_ordinary_texts_are_rarely_taken_for_foreign():
     assert min_familiarity(random.random(18)) is None
 
 
-def test_a_foreign_text_is_never_auto_and_many_of_them_get_a_warning(trained, tmp_path, capsys):
-    rows = distinct_rows(300, 3)
-    calibrate(trained(), rows, tmp_path / "model", quiet=True)
-    command = ["predict", str(tmp_path / "model")]
-    assert main([*command, str(write_rows(tmp_path / "usual.jsonl", distinct_rows(100, 4))), "--automate=0.9"]) == 0
-    assert "warning" not in capsys.readouterr().err
+def test_a_foreign_text_is_never_auto_and_many_of_them_get_a_warning(promising, tmp_path, capsys):
+    def run(texts):
+        file = write_rows(tmp_path / "rows.jsonl", [{"text": text} for text in texts])
+        assert main(["predict", str(promising.folder), str(file), "--automate", "0.9"]) == 0
+        return capsys.readouterr()
 
-    mixed = [{"text": " ".join(words)} for words in itertools.permutations(["kites", "refund", "voucher", "dolls"])]
-    assert main([*command, str(write_rows(tmp_path / "mixed.jsonl", mixed)), "--automate=0.9"]) == 0
-    output = capsys.readouterr()
+    usual = [row["text"] for row in noisy_rows(100, 4, not promising.config.single_path)]
+    assert "warning" not in run(usual).err
+
+    texts = random_texts(0, 300)
+    bar = promising.calibration.min_familiarity
+    verdicts = promising.assess(texts)
+    strange = [text for text, verdict in zip(texts, verdicts, strict=True) if text and verdict.familiarity < bar - 1e-4]
+    output = run(strange[:12])
     assert {json.loads(line)["reason"] for line in output.out.splitlines()} == {"unlike the training texts"}
-    assert "24 rows: 0 auto (0%), 24 for review (unlike the training texts: 24)." in output.err
+    assert "12 rows: 0 auto (0%), 12 for review (unlike the training texts: 12)." in output.err
     assert "warning: 100% of the rows are unlike the training texts, against 5%" in output.err
 
 
