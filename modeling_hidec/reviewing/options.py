@@ -19,11 +19,15 @@ class ReviewOptions:
     similar: int = option(0, "add this many of the nearest rows of --examples to each row", least=0)
     pool: int = option(10_000, "pick among a random sample of this many rows of a larger file", least=1)
     seed: int = option(0, "the seed of the random sample", least=0)
+    llm: str | None = option(None, "the URL of an OpenAI-compatible API that is sent the picked texts, to label them")
+    llm_model: str | None = option(None, "the language model's name there; the key is read from OPENAI_API_KEY")
 
     def __post_init__(self) -> None:
         check_values(self)
         if self.random > self.rows:
             raise HidecError(f"--random counts towards --rows, so it cannot be more than {self.rows}.")
+        if (self.llm is None) != (self.llm_model is None):
+            raise HidecError("--llm URL and --llm-model NAME need each other. There is no default for either.")
         if self.similar and self.examples is None:
             raise HidecError("A checkpoint holds no text, so --similar needs --examples FILE.")
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from constrained_generation.errors import HidecError
+from constrained_generation.extras import import_extra
 from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.data import sheet_columns
@@ -24,6 +25,7 @@ from modeling_hidec.prediction.results import Contents, Result
 from modeling_hidec.prediction.rows import RowReader
 from modeling_hidec.prediction.workbook import check_fit
 from modeling_hidec.progress import Progress
+from modeling_hidec.reviewing.model_labels import replies_file, with_model_labels
 from modeling_hidec.reviewing.options import ReviewOptions
 from modeling_hidec.reviewing.picking import pick_rows
 from modeling_hidec.reviewing.sampling import sample_stream
@@ -60,6 +62,10 @@ def review(
     reading = take(TextOptions, options, last=True)
     progress = Progress(quiet)
     is_workbook = suffix_of(output) == WORKBOOK
+    if choosing.llm is not None:
+        import_extra("openai", "llm")
+        if not output:
+            raise HidecError("--llm needs --output, beside which the replies are kept until the sheet is saved.")
     if output:
         check_output(output, data, *sources_in([] if choosing.examples is None else choosing.examples))
         check_holds_no_review(output)
@@ -87,11 +93,22 @@ def review(
     )
     sheet = Sheet(output, table, contents)
     results = _choose(classifier, pool, labelled, choosing, progress)
-    lines = sheet.write(results)
-
     drawn = min(choosing.random, len(pool))
+    picked = len(results) - drawn
+    if output and choosing.llm is not None and choosing.llm_model is not None:
+        # The random rows are left to a person, since only then can they back a promise.
+        texts = [reader.read(classifier, result.record)["text"] for result in results[:picked]]
+        journal = replies_file(output)
+        results[:picked] = with_model_labels(
+            classifier, results[:picked], texts, sheet.format, choosing.llm, choosing.llm_model, journal
+        )
+        lines = sheet.write(results)
+        journal.unlink(missing_ok=True)
+    else:
+        lines = sheet.write(results)
+
     saved = f" Saved in {output}." if output else ""
-    progress.say(f"Of {total:,} unlabelled rows, {len(results) - drawn:,} are picked and {drawn:,} random.{saved}")
+    progress.say(f"Of {total:,} unlabelled rows, {picked:,} are picked and {drawn:,} random.{saved}")
     return lines
 
 
