@@ -32,7 +32,7 @@ def main() -> None:
     parser.add_argument("--time-encoding", action="store_true")
     arguments = parser.parse_args()
     taxonomy = Taxonomy.from_file(taxonomy_of(arguments.data))
-    leaves = [taxonomy.path(leaf) for leaf in taxonomy.is_leaf.nonzero()[0]]
+    leaves = [taxonomy.path(leaf) for leaf in taxonomy.is_leaf.nonzero()[0].tolist()]
     texts, labels = read_split(arguments.data, "train")
 
     random = np.random.default_rng(1)

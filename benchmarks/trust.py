@@ -17,10 +17,9 @@ from modeling_hidec import load
 from modeling_hidec.evaluation.answers import answer_scores, outcomes
 from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.evaluation.ranking import ranking_scores
-from modeling_hidec.inference.decisions import Choice
+from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Choice
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.inference.promise import THRESHOLDS, evidence_of, lowest_threshold
-from modeling_hidec.training.calibration import FLOOR
 
 TRIALS = 100
 DEEP_LEVEL = 3
@@ -35,7 +34,7 @@ class ScoredRows:
         self.rule = model.rule()
         self.labels = NodeSets.from_lists([[model.lookup.find(path) for path in row] for row in rows])
         self.gold = self.labels.with_ancestors(self.taxonomy)
-        floor = 0.0 if self.rule.single_path else FLOOR
+        floor = 0.0 if self.rule.single_path else MULTI_PATH_FLOOR
         self.paths = model.score_tokens(model.tokenize(texts), rule=replace(self.rule, floor=floor))
 
     def choice(self, threshold: float) -> Choice:

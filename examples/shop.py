@@ -24,7 +24,9 @@ PRODUCTS = {
     "Pets > Fish": "aquarium, tank heater, gravel cleaner, air stone, flake food, fry net, filter, pump",
     "Sports > Cycling": "saddle, inner tube, pannier, mudguard, chain lube, handlebar tape, pedals, pump",
     "Sports > Camping": "tent, sleeping bag, head torch, guy rope, trekking pole, bivvy, mess tin, camp stove",
-    "Sports > Fitness": "kettlebell, dumbbell, skipping rope, foam roller, resistance band, barbell, treadmill, yoga mat",
+    "Sports > Fitness": (
+        "kettlebell, dumbbell, skipping rope, foam roller, resistance band, barbell, treadmill, yoga mat"
+    ),
     "Office > Paper": "notebook, envelopes, index cards, sticky notes, diary, ledger, flip chart, sketch pad",
     "Office > Writing": "ballpoint, highlighter, pencil, marker, ink cartridge, eraser, fineliner, fountain pen",
     "Office > Filing": "ring binder, lever arch, dividers, stapler, hole punch, letter tray, archive box, clipboard",

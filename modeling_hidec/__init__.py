@@ -18,7 +18,10 @@ if TYPE_CHECKING:
     from modeling_hidec.evaluation.run import evaluate as evaluate
     from modeling_hidec.export.runtime import OnnxClassifier as OnnxClassifier
     from modeling_hidec.export.writing import export_onnx as export_onnx
+    from modeling_hidec.prediction.run import predict as predict
     from modeling_hidec.publishing.pushing import push as push
+    from modeling_hidec.reviewing.audit import audit as audit
+    from modeling_hidec.reviewing.review import review as review
     from modeling_hidec.serving.run import serve as serve
     from modeling_hidec.training.estimator import HiDecClassifier as HiDecClassifier
     from modeling_hidec.training.recalibration import calibrate as calibrate
@@ -35,13 +38,16 @@ _MODULES = {
     "Seq2TreeConfig": ".checkpoint.auto",
     "Seq2TreeForHierarchicalClassification": ".checkpoint.auto",
     "OnnxClassifier": ".export.runtime",
+    "audit": ".reviewing.audit",
     "calibrate": ".training.recalibration",
     "evaluate": ".evaluation.run",
     "export_onnx": ".export.writing",
     "hierarchical_metrics": ".evaluation.metrics",
     "init": ".training.zero_shot",
     "load": ".checkpoint.loading",
+    "predict": ".prediction.run",
     "push": ".publishing.pushing",
+    "review": ".reviewing.review",
     "serve": ".serving.run",
     "train": ".training.run",
     "update": ".updating.run",

@@ -13,6 +13,8 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from hub_cards.dataset_card import dataset_card
 from hub_cards.model_card import model_card
 from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.inference.calibration import Calibration
+from modeling_hidec.inference.promise import automated_shares
 from modeling_hidec.outputs.own_files import RECORD_FILE
 
 DATA_FILE = "rows.json"
@@ -29,7 +31,10 @@ def checkpoint_card(
     config = read_json(folder / "config.json")
     training = read_record(folder)
     facts = {"model": config["model_type"].removeprefix("hidec-"), "config": config, "training": training}
-    facts["revision"] = revision
+    calibration = config.get("calibration") or {}
+    facts["automation"] = automated_shares(
+        Calibration(status=calibration.get("status"), automation=calibration.get("automation"))
+    )
     facts["dataset"] = training.get("data", {}).get("hub_name")
     return model_card(facts | _shared_facts(folder, training.get("card", {}), given), repo_id)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from hub_cards.authorship import is_edited
 from hub_cards.uploading import CARD
+from modeling_hidec.checkpoint.example import example_answer
 from modeling_hidec.checkpoint.records import checkpoint_card, read_record
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.storage.remote_code import ENDPOINT_FILES
@@ -19,6 +20,7 @@ def save_checkpoint(model: HierarchicalClassifier, record: dict[str, Any], works
     with workspace.writing() as draft:
         model.save_pretrained(draft)
         if record:
+            record = record | {"example": example_answer(model)}
             (draft / RECORD_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
         if not (card.exists() and is_edited(card.read_text("utf-8", "replace"))):
             (draft / CARD).write_text(checkpoint_card(draft), "utf-8", "replace")

@@ -12,6 +12,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.cli import (
+    audit,
     calibrate,
     dataset,
     evaluate,
@@ -20,6 +21,7 @@ from modeling_hidec.cli import (
     metric,
     predict,
     push,
+    review,
     serve,
     taxonomy,
     train,
@@ -30,6 +32,8 @@ COMMANDS = {
     "train": train,
     "predict": predict,
     "evaluate": evaluate,
+    "review": review,
+    "audit": audit,
     "taxonomy": taxonomy,
     "calibrate": calibrate,
     "init": init,

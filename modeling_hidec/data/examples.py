@@ -145,7 +145,7 @@ def read_examples(
         trained_columns: The columns from which a model's training took its texts.
     """
     matcher = Matcher(taxonomy, options) if taxonomy else None
-    parts = []
+    parts: list[LabelledRows] = []
     carried = None
     for each in sources_in(source):
         with open_table(each, options, split) as table:

@@ -34,7 +34,7 @@ def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Sco
     for k in PRECISION_AT:
         hits = np.bincount(rows[is_label & (places < k)], minlength=labels.size)
         per_row[f"precision_at_{k}"] = hits / k
-        per_row[f"top_{k}_accuracy"] = hits > 0
+        per_row[f"top_{k}_accuracy"] = np.minimum(hits, 1.0)
     hits = np.bincount(rows[is_label & (places < label_counts[rows])], minlength=labels.size)
     per_row["r_precision"] = hits / np.maximum(label_counts, 1)
     per_row["hierarchical_auprc"] = _average_precisions(gold, nodes)

@@ -64,7 +64,7 @@ def evaluate(
     opening = take(OpenOptions, options)
     reading = take(ReadOptions, options, last=True)
     progress = Progress(quiet)
-    deciding = {
+    deciding: dict[str, Any] = {
         "leaves_only": leaves_only,
         "threshold": threshold,
         "max_depth": max_depth,

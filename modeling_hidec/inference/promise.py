@@ -122,7 +122,7 @@ def automated_shares(calibration: Calibration) -> dict[float, float]:
 def describe_automation(calibration: Calibration) -> str:
     evidence = calibration.automation
     if not evidence:
-        return f"No rows are set aside for a promise, which takes {LEAST_ROWS} distinct random validation rows."
+        return "No rows are set aside for --automate. A sheet from `hidec review --random N` has rows for that."
     judged = f"By {evidence['rows']:,} rows that were set aside, --automate accepts"
     best = _highest_level(evidence, single_path=True)
     if best is None:

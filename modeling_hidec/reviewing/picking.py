@@ -29,7 +29,7 @@ def pick_rows(vectors: Floats, doubts: Floats, labelled: Floats, count: int) -> 
     vectors = _around(centre, vectors)
     neighbours, cosines = nearest(vectors, vectors, NEIGHBOURS)
     reach = _cover(cosines)
-    cover = np.zeros(len(vectors))
+    cover: Floats = np.zeros(len(vectors))
     if len(labelled):
         _, cosines = nearest(vectors, _around(centre, labelled), 1)
         cover = _cover(cosines[:, 0])

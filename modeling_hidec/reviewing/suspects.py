@@ -95,7 +95,8 @@ class _Jury:
         for seat, similarity in zip(votes.voters[place].tolist(), votes.similarities[place].tolist(), strict=True):
             if seat < len(self._rows):
                 row = int(self._rows[seat])
-                if node in (self._labels[row] or [None]):
+                labels = self._labels[row]
+                if node in labels or (node is None and not labels):
                     found.append((row, similarity))
         return found[:WITNESSES]
 

@@ -15,9 +15,10 @@ from accelerate import Accelerator
 from constrained_generation.arrays import Ints
 from modeling_hidec.checkpoint.records import RECORD_VERSION
 from modeling_hidec.checkpoint.saving import public_name, record_of
+from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.evidence.fitting.names import label_text
 from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.promise import describe_promise
+from modeling_hidec.inference.promise import describe_automation, describe_promise
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.building import build
@@ -28,8 +29,7 @@ from modeling_hidec.training.folds import run_trial
 from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.settings import RunOptions, Settings
-from modeling_hidec.training.sharing import on_main_process, share_lexicon_and_calibration
-from modeling_hidec.training.split import ValidationRoles, assign_roles, roles_of
+from modeling_hidec.training.split import ValidationRoles, assign_roles, may_promise, roles_of
 from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
 from modeling_hidec.training.workspace import Resumption, Workspace
 
@@ -80,6 +80,7 @@ def fit(
     if scores := results["scores"]:
         progress.say(f"On held-out rows: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
         progress.say(describe_promise(model.calibration, model.config.decides_one_path))
+        progress.say(describe_automation(model.calibration))
     return model, facts | results | {"threshold": model.calibration.threshold}
 
 
@@ -129,11 +130,12 @@ def _fit_to_all_rows(stages: Stages, rows: TrainingRows, validation: Corpus, res
 def _roles(inputs: Inputs, groups: Ints, plan: Plan) -> ValidationRoles:
     """Small data holds out rows only for the promise. The papers choose their epoch on all validation rows."""
     texts = inputs.validation.texts
+    origins = inputs.validation.origins
     if inputs.is_small:
-        return roles_of(texts, groups, np.ones(len(texts), bool))
+        return roles_of(texts, groups, may_promise(origins, len(texts)))
     if plan.recipe == "paper":
         return roles_of(texts, groups, np.zeros(len(texts), bool))
-    return assign_roles(texts, groups, plan.seed)
+    return assign_roles(texts, groups, plan.seed, origins)
 
 
 def _tokenize(model: HierarchicalClassifier, inputs: Inputs, plan: Plan, progress: Progress) -> Corpus:
@@ -174,6 +176,7 @@ def _facts(
         },
         "data": {
             "training_rows": len(inputs.train.texts),
+            "model_labelled_rows": (inputs.train.origins + inputs.validation.origins).count(MODEL),
             "validation_rows": len(inputs.validation.texts),
             "nodes": len(inputs.taxonomy),
             "nodes_without_examples": inputs.nodes_without_examples,

@@ -31,7 +31,8 @@ class Labelled:
     """How each row of a review sheet came to be labelled. It is blank for other rows, or empty for all."""
 
     def where(self, keep: Bools) -> "Labelled":
-        return Labelled(*(list(compress(column, keep)) for column in (self.texts, self.labels, self.origins)))
+        origins = list(compress(self.origins, keep))
+        return Labelled(list(compress(self.texts, keep)), list(compress(self.labels, keep)), origins)
 
     def __add__(self, other: "Labelled") -> "Labelled":
         return Labelled(self.texts + other.texts, self.labels + other.labels, self.origins + other.origins)

@@ -23,6 +23,9 @@ def snippets(page):
     return re.findall(r"```(python|sh)\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+WITH_SNIPPETS = [page for page in PAGES if snippets(page) and page.name != "tutorial.md"]  # That has its own test.
+
+
 @pytest.fixture(scope="module")
 def users_files(encoder, tmp_path_factory):
     folder = tmp_path_factory.mktemp("user")
@@ -42,7 +45,7 @@ def users_files(encoder, tmp_path_factory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", [page for page in PAGES if snippets(page) and page.name != "tutorial.md"], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", WITH_SNIPPETS, ids=lambda page: page.name)
 def test_the_snippets_run(page, users_files, encoder, tmp_path, monkeypatch, capsys):
     """A command with a placeholder, or one that pushes, only has its flags checked."""
     skipped = shutil.ignore_patterns("out") if page.name == "README.md" else None

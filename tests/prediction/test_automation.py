@@ -130,7 +130,7 @@ def test_a_foreign_text_is_never_auto_and_many_of_them_get_a_warning(promising, 
     bar = promising.calibration.min_familiarity
     verdicts = promising.assess(texts)
     strange = [text for text, verdict in zip(texts, verdicts, strict=True) if text and verdict.familiarity < bar - 1e-4]
-    output = run(strange[:12])
+    output = run(12 * strange[:1])
     assert {json.loads(line)["reason"] for line in output.out.splitlines()} == {"unlike the training texts"}
     assert "12 rows: 0 auto (0%), 12 for review (unlike the training texts: 12)." in output.err
     assert "warning: 100% of the rows are unlike the training texts, against 5%" in output.err

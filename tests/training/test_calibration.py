@@ -70,7 +70,7 @@ def test_the_promise_holds_over_100_random_splits_and_is_not_vacuous(single_path
 
 def test_the_binomial_tail_is_scipys():
     for events, trials, rate in [(0, 36, 0.1), (7, 120, 0.1), (450, 5000, 0.1), (3, 3, 0.5), (0, 0, 0.2)]:
-        assert promise._binomial_tail(events, trials, rate) == pytest.approx(binom.cdf(events, trials, rate))
+        assert promise.binomial_tail(events, trials, rate) == pytest.approx(binom.cdf(events, trials, rate))
 
 
 def test_fitting_recovers_a_temperature_and_a_curve():
@@ -118,7 +118,7 @@ def test_the_command_calibrates_in_place_and_keeps_other_files(trained, tmp_path
     assert main([*predict, "0.9"]) == 0
     assert json.loads(capsys.readouterr().out)["ids"] == ["Toys > Kites"]
     assert main([*predict, "0.999"]) == 2
-    assert "takes at least 12,279 distinct validation rows" in capsys.readouterr().err
+    assert "takes at least 5,457 distinct validation rows" in capsys.readouterr().err
     assert (folder / "notes.txt").read_text() == "mine" and "calibrated on" in (folder / "README.md").read_text()
     assert {path.name for path in tmp_path.iterdir()} == {"model", "rows.jsonl"}
 

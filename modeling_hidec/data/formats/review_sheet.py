@@ -120,7 +120,7 @@ def _remark(row: Cells) -> str:
 
 def _top_names(table: Table) -> frozenset[str]:
     """The top-level names that the suggestions show."""
-    names = set()
+    names: set[str] = set()
     for column in table.columns:
         if column.startswith(sheet.SUGGESTION.format("")):
             cells = [_ESCAPED_FORMULA.sub("", str(cell)) for cell in table.values(column)]

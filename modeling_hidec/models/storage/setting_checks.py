@@ -49,7 +49,11 @@ def _is_calibration(value: Any) -> bool:
     curve = value.get("curve")
     if curve is not None and not (_are_columns(curve) and len(curve) == 2):
         return False
-    return _or_null(_is_evidence)(value.get("evidence"))
+    if not _list_of(lambda id_: isinstance(id_, str))(value.get("shared", [])):
+        return False
+    if not _or_null(_is_number)(value.get("min_familiarity")):
+        return False
+    return all(_or_null(_is_evidence)(value.get(name)) for name in ("evidence", "automation"))
 
 
 def _is_evidence(value: Any) -> bool:
