@@ -13,7 +13,7 @@ from modeling_hidec import train
 from modeling_hidec.cli import main
 from modeling_hidec.data.examples import infer_taxonomy, read_examples
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.training import settings, zero_shot
+from modeling_hidec.training import language, run, settings
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 TICKETS = CHECKOUT / "examples" / "tickets.csv"
@@ -50,11 +50,11 @@ def test_the_snippets_run(page, users_files, encoder, tmp_path, monkeypatch, cap
     """A command with a placeholder, or one that pushes, only has its flags checked."""
     skipped = shutil.ignore_patterns("out") if page.name == "README.md" else None
     monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "user", ignore=skipped))
-    for module in (settings, zero_shot):
+    for module in (settings, language, run):
         monkeypatch.setattr(module, "DEFAULT_ENCODER", encoder)
     names = {}
-    for language, code in snippets(page):
-        if language == "python":
+    for kind, code in snippets(page):
+        if kind == "python":
             exec(code, names)
             continue
         for command in re.findall(r"^hidec (.*(?:\n +.*)*)", code, re.MULTILINE):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from generation.chat_server import chat_server, options_of, text_of
+from chat_server import chat_server, options_of, text_of
 from support import distinct_rows
 
 from constrained_generation import HidecError
