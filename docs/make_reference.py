@@ -29,8 +29,9 @@ or its files, 130 after Ctrl-C, and 141 if the reader of the output closes it.""
 
 PYTHON_INTRODUCTION = """## `modeling_hidec`
 
-The `**options` of `train`, `init`, `calibrate`, `update`, `evaluate` and `push` are flags of the command of that name,
-with underscores: `--text-column title` is `text_column="title"`, and `--no-warm-start` is `warm_start=False`."""
+The `**options` of `train`, `init`, `calibrate`, `update`, `predict`, `evaluate`, `review`, `audit` and `push` are flags
+of the command of that name, with underscores: `--text-column title` is `text_column="title"`, and `--no-warm-start`
+is `warm_start=False`."""
 
 
 def reference_page() -> str:

@@ -35,6 +35,7 @@ def checkpoint_card(
     facts["automation"] = automated_shares(
         Calibration(status=calibration.get("status"), automation=calibration.get("automation"))
     )
+    facts["revision"] = revision
     facts["dataset"] = training.get("data", {}).get("hub_name")
     return model_card(facts | _shared_facts(folder, training.get("card", {}), given), repo_id)
 

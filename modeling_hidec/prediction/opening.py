@@ -3,7 +3,6 @@
 import os
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.checkpoint.open_options import split_revision
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.outputs.own_files import is_export
 
@@ -24,5 +23,4 @@ def open_model(
         return OnnxClassifier(source)
     from modeling_hidec.checkpoint.loading import load
 
-    name, revision = split_revision(os.fspath(source), revision)
-    return load(f"{name}@{revision}" if revision else name, device)
+    return load(source, device, revision)

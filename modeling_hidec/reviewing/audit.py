@@ -15,7 +15,7 @@ from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.rows import Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
-from modeling_hidec.hardware import best_device
+from modeling_hidec.hardware import best_device, named_device
 from modeling_hidec.inference.automation import SUGGESTIONS, Verdict
 from modeling_hidec.inference.decisions import answer_for
 from modeling_hidec.outputs.files import check_output
@@ -58,6 +58,7 @@ def audit(
     auditing = take(AuditOptions, options)
     reading = take(ReadOptions, options, last=True)
     progress = Progress(quiet)
+    device = named_device(auditing.device) if auditing.device else best_device()
     if len(sources_in(data)) > 1:
         raise HidecError("An audit numbers the rows of one table. Give one at a time.")
     [data] = sources_in(data)
@@ -73,7 +74,7 @@ def audit(
     if len(set(examples.texts)) < 2:
         raise HidecError("An audit compares rows with each other, so it needs at least two different texts.")
     name = os.fspath(auditing.encoder or default_encoder(examples.texts, tree, progress))
-    encoder = from_encoder("flat", name, tree).to(auditing.device or best_device())
+    encoder = from_encoder("flat", name, tree).to(device)
     suspects = find_suspects(encoder, examples.texts, labels, auditing.rows, progress)
 
     table, text_columns = _suspects_table(data, examples, [suspect.row for suspect in suspects])

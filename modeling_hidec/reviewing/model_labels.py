@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from constrained_generation.generation.chat_api import ask_chat_api
 from modeling_hidec.data import sheet_columns
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.prediction.formats import Format
@@ -19,8 +20,6 @@ def with_model_labels(
     model: Predictor, results: Sequence[Result], texts: list[str], form: Format, url: str, name: str, journal: Path
 ) -> list[Result]:
     """The same results, with each valid reply as a label that is marked as the language model's."""
-    from constrained_generation.generation.chat_api import ask_chat_api
-
     several = not model.config.decides_one_path
     choices = ask_chat_api(
         model.taxonomy, texts, shortlist=model, url=url, model=name, journal=journal, several=several

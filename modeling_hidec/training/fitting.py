@@ -29,6 +29,7 @@ from modeling_hidec.training.folds import run_trial
 from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.settings import RunOptions, Settings
+from modeling_hidec.training.sharing import on_main_process, share_lexicon_and_calibration
 from modeling_hidec.training.split import ValidationRoles, assign_roles, may_promise, roles_of
 from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
 from modeling_hidec.training.workspace import Resumption, Workspace

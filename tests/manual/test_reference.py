@@ -53,7 +53,7 @@ def test_dir_and_the_page_list_the_public_names(package):
     assert sorted(listed) == dir(package) == sorted(package.__all__)
 
 
-@pytest.mark.parametrize("name", ["train", "init", "calibrate", "update", "evaluate", "push"])
+@pytest.mark.parametrize("name", ["train", "init", "calibrate", "update", "evaluate", "push", "review", "audit"])
 def test_help_shows_each_flag_as_a_keyword(name, capsys):
     function = getattr(modeling_hidec, name)
     parameters = inspect.signature(function).parameters
