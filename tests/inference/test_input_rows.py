@@ -86,9 +86,9 @@ def test_a_file_that_lacks_one_is_named(content, flags, warns, shop, tmp_path, c
 def test_each_line_carries_its_row_and_long_documents_make_short_windows(trained, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(run, "WINDOW_CHARACTERS", 1000)
     sizes = []
-    answer = run._Job.answer
+    results = run._Job.results
     monkeypatch.setattr(
-        run._Job, "answer", lambda job, window: sizes.append(len(window.records)) or answer(job, window)
+        run._Job, "results", lambda job, window: sizes.append(len(window.records)) or results(job, window)
     )
     (tmp_path / "rows.csv").write_text("text\n" + ("kites " * 100 + '\n""\n') * 3)
     assert main(["predict", str(trained()), str(tmp_path / "rows.csv")]) == 0
