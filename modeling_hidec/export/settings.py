@@ -5,6 +5,7 @@ from typing import Any, Self
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.inference.decisions import default_beam
 from modeling_hidec.models.storage.setting_checks import check_settings
 
 FORMAT_VERSION = 3
@@ -62,6 +63,22 @@ class ExportSettings(ConfigValues):
         check_settings(values, "export.json")
         names = {field.name for field in fields(cls)}
         return cls(taxonomy=taxonomy, **{name: value for name, value in values.items() if name in names})
+
+    @classmethod
+    def from_config(cls, values: dict[str, Any], taxonomy: Taxonomy, closing_tokens: int) -> Self:
+        """From the `config.json` of a HiDEC with a lexical channel, for running it without its config class."""
+        check_settings(values, "config.json")
+        derived = {
+            "beam": values["beam_size"] or default_beam(values["single_path"]),
+            "decides_one_path": values["single_path"],
+            "implies_ancestors": True,
+            "scores_every_node": False,
+            "read_tokens": max(values["max_tokens"], values["lexical_tokens"]),
+            "int8": False,
+            "pad_id": 0,
+            "closing_tokens": closing_tokens,
+        }
+        return cls.from_json(values | derived, taxonomy)
 
 
 def check_version(values: dict[str, Any]) -> None:

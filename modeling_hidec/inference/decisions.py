@@ -22,6 +22,11 @@ MULTI_PATH_FLOOR = 0.005
 """A rule's `floor` on multi-path data, when the scores of the nodes that are no answers matter too."""
 
 
+def default_beam(single_path: bool) -> int:
+    """How many paths a search keeps per text and level."""
+    return 4 if single_path else 16
+
+
 class Word(TypedDict):
     """A word of the text, with its character offsets."""
 

@@ -14,6 +14,7 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import LexiconShape
+from modeling_hidec.inference.decisions import default_beam
 from modeling_hidec.models.storage.remote_code import ENTRY_MODULE, TASK, write_checkpoint_code
 from modeling_hidec.models.storage.setting_checks import check_settings
 
@@ -144,8 +145,7 @@ class HierarchicalConfig(PreTrainedConfig):
 
     @property
     def beam(self) -> int:
-        default = 4 if self.single_path else 16
-        return self.beam_size or default
+        return self.beam_size or default_beam(self.single_path)
 
     @property
     def read_tokens(self) -> int:
@@ -176,6 +176,11 @@ class HierarchicalConfig(PreTrainedConfig):
 
     @property
     def has_bigru(self) -> bool:
+        return False
+
+    @property
+    def is_static(self) -> bool:
+        """Whether the encoder only looks up a vector for each token."""
         return False
 
     @property

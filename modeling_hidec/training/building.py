@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from safetensors import SafetensorError
 from torch import nn
+from transformers import PreTrainedTokenizerBase
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
@@ -16,6 +17,8 @@ from modeling_hidec.checkpoint.loading import first_line
 from modeling_hidec.inference.batching import CHARACTERS_PER_TOKEN
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.configuration import TAXONOMY_FILE
+from modeling_hidec.models.encoders.sentence_modules import static_folder
+from modeling_hidec.models.encoders.static import StaticModel
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.bigru_words import build_bigru
 from modeling_hidec.training.cost import Workload, choose_plan, duration
@@ -23,6 +26,7 @@ from modeling_hidec.training.inputs import Inputs
 from modeling_hidec.training.language import looks_foreign
 from modeling_hidec.training.recipes import LEXICAL_TOKENS, Plan, make_plan, recipe_config, recipes_for
 from modeling_hidec.training.settings import BIGRU, DEFAULT_T5, Settings
+from modeling_hidec.training.static_vectors import distilled_vectors, published_vectors
 
 LEAST_TUNING_ROWS = 500
 OWN_FLAGS = {"single_path": "--single-path", "max_tokens": "--max-tokens", "encoder_config": "--encoder"}
@@ -40,7 +44,7 @@ def build(
     """`start` is the checkpoint to continue. One that was never trained only lends its encoder."""
     rows = len(inputs.train.texts)
     accelerators = 0 if device.type == "cpu" else processes
-    if _takes_no_steps(settings, inputs, start):
+    if settings.recipe != "instant" and _takes_no_steps(settings, inputs, start):
         plans = [replace(make_plan(settings, "fast", rows), epochs=0)]
     else:
         plans = [make_plan(settings, recipe, rows, accelerators) for recipe in _candidate_recipes(settings)]
@@ -61,7 +65,7 @@ def build(
         "single_path": inputs.single_path,
         "text_columns": inputs.text_columns,
     }
-    if plan.frozen and model is not start:  # This recipe's decoder depends on the encoder's width.
+    if plan.recipe == "fast" and model is not start:  # This recipe's decoder depends on the encoder's width.
         settled["window_tokens"] = model.config.window_tokens
         model = _new_model(settings, plan.recipe, inputs, model, plan.max_tokens, progress)
     model.config.update(settled)
@@ -79,6 +83,8 @@ def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> 
     if Path(encoder, TAXONOMY_FILE).exists():
         raise HidecError(f"{encoder} is a hidec checkpoint, not an encoder. To continue it, give it as --start-from.")
     try:
+        if static_folder(encoder) is not None:
+            raise HidecError(f"{encoder} holds static token vectors. They are for `hidec train --recipe instant`.")
         return MODELS[kind].from_encoder(encoder, taxonomy, **config)
     except HidecError:
         raise
@@ -134,6 +140,9 @@ def _new_model(
     _check_config(kind.config_class, chosen)
     config = _room_for(kind.config_class, inputs) | chosen
     config |= {"single_path": inputs.single_path, "max_tokens": max_tokens}
+    if recipe == "instant":
+        encoder, tokenizer = _static_encoder(settings, inputs, lender, progress)
+        return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **config)
     if lender is not None:
         config = lender.config.encoder_settings | config
         model = kind.from_encoder(lender.encoder, inputs.taxonomy, lender.tokenizer, **config)
@@ -145,6 +154,15 @@ def _new_model(
         encoder, tokenizer = build_bigru(beginnings, settings.word_vectors, progress)
         return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **config)
     return from_encoder(settings.model_type, settings.encoder_name, inputs.taxonomy, **config)
+
+
+def _static_encoder(
+    settings: Settings, inputs: Inputs, lender: HierarchicalClassifier | None, progress: Progress
+) -> tuple[StaticModel, PreTrainedTokenizerBase]:
+    if lender is None and (published := published_vectors(settings.encoder_name)):
+        return published
+    model = lender or from_encoder("hidec", settings.encoder_name, inputs.taxonomy, decoder_heads=1)
+    return distilled_vectors(model, inputs.train.texts, progress), model.tokenizer
 
 
 def _continued(model: HierarchicalClassifier, settings: Settings, inputs: Inputs) -> HierarchicalClassifier:

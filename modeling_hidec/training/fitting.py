@@ -61,7 +61,7 @@ def fit(
         workspace.begin(_fingerprint(model, [rows.corpus, validation], [facts, asdict(settings)]))
     accelerator.wait_for_everyone()
     resumption = Resumption(workspace, run.save_every, workspace.load_state())
-    if plan.frozen:
+    if plan.recipe == "fast":
         with accelerator.autocast():
             cache_states(rows.with_names, workspace.folder / "training.states", accelerator, progress)
             cache_states(validation, workspace.folder / "validation.states", accelerator, progress)

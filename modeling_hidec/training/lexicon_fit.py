@@ -48,7 +48,7 @@ def add_lexicon(
             a few corrections count in full.
     """
     data = lexical_data(model, corpus)
-    idf = earlier.lexicon.idf if earlier else _idf(model, data)
+    idf = earlier.lexicon.idf if earlier else idf_of(model, data.texts, data.names)
     bag_of = partial(Bag.of, idf=idf, fading=model.config.lexical_fading)
     linear = most_important(fit_per_parent(data, bag_of, progress), MOST_WEIGHTS)
     # For single paths the prototypes do the regression's work, but a correction needs it to outweigh many rows.
@@ -75,13 +75,13 @@ def lexical_data(model: HierarchicalClassifier, corpus: Corpus) -> LexicalData:
     return LexicalData(taxonomy, model.config.single_path, corpus.rows(), corpus.labels, names.rows())
 
 
-def _idf(model: HierarchicalClassifier, data: LexicalData) -> Ints:
+def idf_of(model: HierarchicalClassifier, texts: Sequence[Tokens], names: Sequence[Tokens]) -> Ints:
     """From a token's share of the rows or of the names, whichever is larger. Special tokens get 0."""
     vocabulary = len(model.tokenizer)
     if vocabulary > MOST_TOKENS or len(model.taxonomy) >= LABELS:
         raise HidecError("The vocabulary or taxonomy is too large for the lexical channel: --config lexical_tokens=0.")
-    shares = np.maximum(_document_shares(data.texts, vocabulary), _document_shares(data.names, vocabulary))
-    least_share = 1 / max(len(data.texts) + len(data.names), LEAST_DOCUMENTS)
+    shares = np.maximum(_document_shares(texts, vocabulary), _document_shares(names, vocabulary))
+    least_share = 1 / max(len(texts) + len(names), LEAST_DOCUMENTS)
     idf = 1 - np.log(shares.clip(least_share, 1))
     idf[model.tokenizer.all_special_ids + model.tokenize([""])[0]] = 0
     return to_units(idf)

@@ -36,7 +36,8 @@ def fit_biases(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> None
 
 def _measure(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> list[BiasSample]:
     random = np.random.default_rng(seed)
-    chosen = random.permutation(len(corpus))[: MOST_CACHED_ROWS if corpus.cache else MOST_ENCODED_ROWS]
+    is_cheap = corpus.cache is not None or model.config.is_static
+    chosen = random.permutation(len(corpus))[: MOST_CACHED_ROWS if is_cheap else MOST_ENCODED_ROWS]
     batches = sorted_batches(corpus.lengths[chosen], model.on_cpu, BATCH_ROWS)
     by_batch = []
     pairs = 0

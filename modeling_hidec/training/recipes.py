@@ -48,7 +48,7 @@ class Plan:
 
     @property
     def frozen(self) -> bool:
-        return self.recipe == "fast"
+        return self.recipe in ("instant", "fast")
 
     @property
     def trains_on_names(self) -> bool:
@@ -75,6 +75,15 @@ class Plan:
 
 
 RECIPES = {
+    "instant": Plan(
+        recipe="instant",
+        epochs=0,
+        max_tokens=256,
+        batch_size=64,
+        learning_rate=0.0,
+        decoder_learning_rate=0.0,
+        label_learning_rate=0.0,
+    ),
     "fast": Plan(
         recipe="fast",
         epochs=6,
@@ -154,7 +163,7 @@ def make_plan(settings: Settings, recipe: str, rows: int, accelerators: int = 0)
         plan = replace(plan, batch_size=plan.batch_size * accelerators)
     plan = replace(plan, predict_tokens=settings.max_tokens or max(plan.max_tokens, plan.predict_tokens))
     plan = plan.with_frozen_share(plan.frozen_share, settings)
-    if settings.epochs is None:
+    if settings.epochs is None and plan.epochs:
         steps_per_epoch = math.ceil(rows / plan.step_rows)
         plan = replace(plan, epochs=max(plan.epochs, min(MOST_EPOCHS, LEAST_STEPS // steps_per_epoch)))
     if settings.patience is None:
@@ -171,6 +180,8 @@ def recipe_config(settings: Settings, recipe: str, width: int = 1) -> dict[str, 
         config |= EVIDENCE
     elif settings.model_type != "flat":
         config |= LEXICAL_CHANNEL
+    if recipe == "instant":
+        config |= {"decoder_layers": 0, "decoder_heads": 1, "level_embedding": False}
     if recipe == "fast" and settings.model_type == "hidec":  # Under a frozen encoder, the decoder has more to learn.
         config |= {
             "residual": True,

@@ -106,6 +106,10 @@ def _starting_point(
         return start, settings, taxonomy or start.taxonomy
     if taxonomy is not None and taxonomy != start.taxonomy:
         raise HidecError(f"{source} has another taxonomy. Leave out --taxonomy, or run `hidec update` first.")
+    if start.config.is_static != (settings.recipe == "instant") and settings.recipe:
+        raise HidecError(f"Only an instant model is continued by the instant recipe. Leave out --recipe for {source}.")
+    if start.config.is_static:
+        settings = replace(settings, recipe="instant")
     single_path = settings.single_path
     if single_path is None and not start.config.single_path:
         single_path = False

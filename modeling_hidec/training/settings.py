@@ -23,7 +23,9 @@ class Settings:
         None, f"a Hub name, a folder, or '{BIGRU}' (default: {DEFAULT_ENCODER}, or {DEFAULT_T5})"
     )
     start_from: str | None = option(None, "continue this checkpoint, with its taxonomy and model type")
-    recipe: str | None = option(None, "default: full if it will be quick, else fast", ("fast", "full", "paper"))
+    recipe: str | None = option(
+        None, "default: full if it will be quick, else fast", ("instant", "fast", "full", "paper")
+    )
     epochs: int | None = option(None, "passes over the data; 0 keeps the warm start", least=0)
     seed: int = option(0, "the random seed", least=0)
     single_path: bool | None = option(None, "each text has at most one label (default: if 99%% of the rows do)")
@@ -49,6 +51,10 @@ class Settings:
             raise HidecError(f"--word-vectors is for the BiGRU. Add --encoder {BIGRU}.")
         if self.encoder == BIGRU and self.recipe == "fast":
             raise HidecError("The fast recipe freezes the encoder, but the BiGRU starts untrained. Use full or paper.")
+        if self.recipe == "instant" and (self.epochs or self.model_type != "hidec" or self.encoder == BIGRU):
+            raise HidecError("The instant recipe takes no steps and is its own model. Leave out --epochs and --model.")
+        if self.recipe == "instant" and self.warm_start is False:
+            raise HidecError("The instant recipe is nothing but a warm start. Leave out --no-warm-start.")
         if self.model == "seq2tree" and (self.recipe == "fast" or self.encoder == BIGRU or self.warm_start):
             raise HidecError("Seq2Tree always fine-tunes a T5, so it has no fast recipe, BiGRU or warm start.")
 

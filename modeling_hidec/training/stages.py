@@ -90,7 +90,7 @@ class Stages:
         if resumption.state is None:
             prototypes = self._initialise(rows.corpus)
         record = Record()
-        if epochs or len(validation):
+        if epochs:
             record = self._train_network(rows, validation, epochs, resumption)
 
         has_moved = record.step > 0 and not self.plan.frozen

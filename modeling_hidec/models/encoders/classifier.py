@@ -170,6 +170,8 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
     def check_exportable(self) -> None:
         if self.config.has_bigru:
             raise HidecError("A model with the BiGRU cannot be exported.")
+        if self.config.is_static:
+            raise HidecError("An instant model needs no export: `hidec predict` runs it without torch.")
 
     # The whole model
 

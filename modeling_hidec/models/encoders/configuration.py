@@ -9,13 +9,16 @@ from constrained_generation.labels.node_sets import NodeSets, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.models.configuration import HierarchicalConfig
 from modeling_hidec.models.encoders.bigru import BiGruConfig
+from modeling_hidec.models.encoders.static import StaticConfig
 from modeling_hidec.models.transformers_private import drop_source_path
+
+OWN_ENCODERS = {config.model_type: config for config in (BiGruConfig, StaticConfig)}
 
 
 class EncoderClassifierConfig(HierarchicalConfig):
     """
     Args:
-        encoder_config: The config of any `AutoModel` encoder, or of the BiGRU.
+        encoder_config: The config of any `AutoModel` encoder, of the BiGRU, or of static token vectors.
         pooled_text: Score labels against the text's pooled states, scaled to length 1. The warm start needs it.
         scale: The factor on the product of text and label vectors.
         window_tokens: The encoder reads a longer text in windows of at most this size.
@@ -41,8 +44,8 @@ class EncoderClassifierConfig(HierarchicalConfig):
         if isinstance(self.encoder_config, dict):
             values = dict(self.encoder_config)
             kind = values.pop("model_type")
-            is_bigru = kind == BiGruConfig.model_type
-            self.encoder_config = BiGruConfig(**values) if is_bigru else AutoConfig.for_model(kind, **values)
+            own = OWN_ENCODERS.get(kind)
+            self.encoder_config = own(**values) if own else AutoConfig.for_model(kind, **values)
         super().__post_init__(**kwargs)
 
     @classmethod
@@ -60,6 +63,10 @@ class EncoderClassifierConfig(HierarchicalConfig):
     @property
     def has_bigru(self) -> bool:
         return isinstance(self.encoder_config, BiGruConfig)
+
+    @property
+    def is_static(self) -> bool:
+        return isinstance(self.encoder_config, StaticConfig)
 
     @property
     def encoder_settings(self) -> dict[str, Any]:

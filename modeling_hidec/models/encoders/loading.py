@@ -1,4 +1,4 @@
-"""Builds or loads any transformers encoder, or the BiGRU."""
+"""Builds or loads any transformers encoder, or one of our own two."""
 
 import inspect
 import os
@@ -17,6 +17,7 @@ from transformers import (
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.models.encoders.bigru import BiGruConfig, BiGruModel
+from modeling_hidec.models.encoders.static import StaticConfig, StaticModel
 
 
 def build_encoder(config: PreTrainedConfig | None) -> PreTrainedModel:
@@ -25,6 +26,8 @@ def build_encoder(config: PreTrainedConfig | None) -> PreTrainedModel:
         raise HidecError("The config has no encoder_config. Give one, or build the model with from_encoder().")
     if isinstance(config, BiGruConfig):
         return BiGruModel(config)
+    if isinstance(config, StaticConfig):
+        return StaticModel(config)
     return _auto_class(config).from_config(config)
 
 

@@ -67,6 +67,14 @@ def read_sentence_modules(
     return SentenceModules(settings, weights)
 
 
+def static_folder(source: str | os.PathLike[str]) -> str | None:
+    """Where a static model of model2vec or sentence-transformers keeps its files. None for any other encoder."""
+    for module in _read_json(source, "modules.json") or []:
+        if module["type"].endswith("StaticEmbedding"):
+            return module["path"].strip(".")
+    return None
+
+
 def _modes(config: dict[str, Any]) -> list[str]:
     """Newer releases of sentence-transformers name the mode, and older ones set a flag."""
     named = config.get("pooling_mode")

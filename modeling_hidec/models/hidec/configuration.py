@@ -9,7 +9,7 @@ class HiDecConfig(EncoderClassifierConfig):
     """Settings of `HiDecForHierarchicalClassification`, beside those of its base classes.
 
     Args:
-        decoder_layers: Attentive layers.
+        decoder_layers: Attentive layers. With 0, labels are scored against the pooled text alone.
         decoder_heads: Heads of both attentions.
         feed_forward_ratio: The feed-forward network's width, in multiples of the encoder's.
         decoder_dropout: Dropout behind each attention and feed-forward network.

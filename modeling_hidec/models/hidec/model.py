@@ -88,12 +88,14 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         nodes = len(config.taxonomy)
         if size % config.decoder_heads:
             raise HidecError(f"decoder_heads must divide the encoder's width, {size}, but is {config.decoder_heads}.")
+        if not config.decoder_layers and not config.pooled_text:
+            raise HidecError("A model without decoder_layers needs pooled_text.")
         self.label_embeddings = nn.Embedding(nodes + len(MARKERS), size)
         self.level_embeddings = nn.Embedding(config.taxonomy.depth + 2, size) if config.level_embedding else None
         self.label_biases = nn.Embedding(nodes + 1, 2) if config.label_bias else None
         self.embedding_dropout = nn.Dropout(config.embedding_dropout)
         self.decoder = HierarchyDecoder(config)
-        self.decoder_output = nn.Linear(size, size) if config.pooled_text else None
+        self.decoder_output = nn.Linear(size, size) if config.pooled_text and config.decoder_layers else None
         self.lexical = LexiconBuffers.to_load_into(config.lexicon_shape)
         self.prototype_buffers = PrototypeBuffers.to_load_into(config)
         self.post_init()
@@ -133,9 +135,11 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         states, _ = self.decoder(self.embed(layout.tokens, layout.levels), layout, batch)
         return states
 
-    def queries(self, states: Tensor, pooled: Tensor) -> Tensor:
-        """`[nodes, hidden]`, as are the decoder's states and each node's pooled text."""
-        if self.decoder_output is not None:
+    def queries(self, states: Tensor | None, pooled: Tensor) -> Tensor:
+        """`[nodes, hidden]`, as are each node's pooled text and the states of a decoder, if there is one."""
+        if states is None:
+            states = pooled
+        elif self.decoder_output is not None:
             states = pooled + self.decoder_output(states) * self.config.hidden_size**-0.5
         return states.float() * self.config.scale
 
@@ -149,7 +153,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             bias_rows=torch.from_numpy(np.concatenate([children, nodes])),
         )
 
-    def score_children(self, states: Tensor, pooled: Tensor, candidates: Candidates) -> Tensor:
+    def score_children(self, states: Tensor | None, pooled: Tensor, candidates: Candidates) -> Tensor:
         """Equation 8: `[candidates]`, from the decoder's `[nodes, hidden]` states and the `[rows, hidden]` texts."""
         queries = self.queries(states, pooled.index_select(0, candidates.rows))
         products = candidates.terms.products(queries, self.label_embeddings)
@@ -168,7 +172,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         groups = torch.from_numpy(targets.groups())
         right = torch.from_numpy(targets.probabilities(self.config.single_path))
         layout, candidates, groups, right = moved((layout, candidates, groups, right), self.head_device)
-        logits = self.score_children(self.decode(batch, layout), self.pool(batch), candidates)
+        states = self.decode(batch, layout) if self.config.decoder_layers else None
+        logits = self.score_children(states, self.pool(batch), candidates)
         return TeacherForced(logits, groups, right, nodes, targets)
 
     def head_loss(self, batch: EncodedBatch, labels: NodeSets) -> Tensor:
@@ -183,11 +188,12 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         """Algorithm 1 with a beam. `plain` decodes the whole sequence again at each level, as the paper does."""
         pooled = self.pool(batch)
         decoding = IncrementalDecoding if self.config.hierarchy_mask and not plain else PlainDecoding
-        states_of = decoding(self, batch)
+        states_of = decoding(self, batch) if self.config.decoder_layers else None
 
         def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
             candidates = moved(self.candidates(level.rows[inner], level.nodes[inner], owners, children), pooled.device)
-            return self.score_children(states_of(level, inner), pooled, candidates).cpu().numpy()
+            states = states_of(level, inner) if states_of else None
+            return self.score_children(states, pooled, candidates).cpu().numpy()
 
         scorer = self.lexical_scorer(batch.bag, self.masses(pooled))
         return search_paths(self.taxonomy, self.config, rule, len(pooled), step, scorer)
@@ -195,6 +201,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     # Explanations and calibration
 
     def head_attentions(self, batch: EncodedBatch, labels: NodeSets) -> dict[str, Any]:
+        if not self.config.decoder_layers:
+            raise HidecError("This model has no decoder, and so no attentions to show.")
         tree, _ = unfold(self.taxonomy, labels, one_route=self.config.single_path)
         tree = tree.with_ends(self.taxonomy)
         shown = None if self.config.hierarchy_mask else np.ones(len(tree.rows), bool)
@@ -242,6 +250,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     @property
     def is_tuned(self) -> bool:
         """The decoder's output layer starts at zero, and any gradient step moves it."""
+        if not self.config.decoder_layers:
+            return False
         return self.decoder_output is None or bool(self.decoder_output.weight.any())
 
     def node_vectors(self) -> list[NodeTable]:
@@ -305,8 +315,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
     def check_exportable(self) -> None:
         super().check_exportable()
-        if not self.config.hierarchy_mask:
-            raise HidecError("A model without the hierarchy mask cannot be exported.")
+        if not self.config.hierarchy_mask or not self.config.decoder_layers:
+            raise HidecError("A model without a decoder or its hierarchy mask cannot be exported.")
 
     def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
         rows = np.array([0, 0, 0, 0, 0, 1, 1])

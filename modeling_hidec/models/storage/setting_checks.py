@@ -71,12 +71,12 @@ _KINDS: list[tuple[str, Check, str]] = [
     (
         "a whole number",
         _is_count,
-        "lexical_tokens lexical_matches lexical_pair_texts pad_id closing_tokens prompt_start",
+        "lexical_tokens lexical_matches lexical_pair_texts pad_id closing_tokens prompt_start decoder_layers",
     ),
     (
         "a whole number above 0",
         _is_size,
-        "max_tokens read_tokens beam decoder_layers decoder_heads feed_forward_ratio most_labels text_vocab_size",
+        "max_tokens read_tokens beam decoder_heads feed_forward_ratio most_labels text_vocab_size",
     ),
     ("a whole number, or null", _or_null(_is_count), "beam_size window_tokens"),
     (

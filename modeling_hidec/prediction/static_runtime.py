@@ -1,0 +1,126 @@
+"""Runs a checkpoint of the `instant` recipe with numpy and tokenizers, so that it starts without torch."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors.numpy import load_file
+from tokenizers import Tokenizer
+
+from constrained_generation.arrays import Floats, Ints, Tokens
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.lexicon import Bag, Lexicon
+from modeling_hidec.evidence.masses import Masses
+from modeling_hidec.evidence.prototypes import Prototypes, unit
+from modeling_hidec.evidence.scorer import LexicalScorer
+from modeling_hidec.export.settings import TAXONOMY_FILE, TOKENIZER_FILE, ExportSettings
+from modeling_hidec.inference.batching import encode_beginnings, shortened
+from modeling_hidec.inference.decisions import Answer, Rule
+from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.models.hidec.search import Level, search_paths
+from modeling_hidec.models.hidec.subhierarchy import label_logits
+from modeling_hidec.models.storage.digests import SavedDigests
+
+WEIGHTS_FILE = "model.safetensors"
+CONFIG_VERSION = 4
+BATCH_ROWS = 256
+
+
+def runs_without_torch(settings: dict[str, Any]) -> bool:
+    """From a `config.json`. Anything unusual is left to the checkpoint's own loader, which can explain it."""
+    encoder = settings.get("encoder_config")
+    is_static = isinstance(encoder, dict) and encoder.get("model_type") == "hidec-static"
+    is_usual = settings.get("format_version") == CONFIG_VERSION and settings.get("dtype") == "float32"
+    has_parts = settings.get("has_prototypes") and settings.get("lexical_size") and settings.get("label_bias")
+    return bool(is_static and is_usual and has_parts and settings.get("decoder_layers") == 0)
+
+
+class StaticClassifier(Predictor):
+    """It answers as the same checkpoint does in PyTorch."""
+
+    config: ExportSettings
+    folder: Path
+
+    def __init__(self, folder: Path, name: str, settings: dict[str, Any]) -> None:
+        self.folder = folder
+        self.name_or_path = name
+        try:
+            self._open(settings)
+        except HidecError:
+            raise
+        except Exception as error:  # Each library has its own exceptions for a damaged file.
+            raise HidecError(f"Cannot load the model {name}: {error!s:.300}. Restore it from a copy.") from error
+
+    def _open(self, settings: dict[str, Any]) -> None:
+        digests = SavedDigests(self.name_or_path, settings)
+        digests.check_files(self.folder)
+        taxonomy = Taxonomy.from_dict(json.loads((self.folder / TAXONOMY_FILE).read_bytes()))
+        digests.check_taxonomy(taxonomy)
+        self._tokenizer = Tokenizer.from_file(str(self.folder / TOKENIZER_FILE))
+        digests.check_vocabulary(self._tokenizer.get_vocab())
+        self._tokenizer.no_padding()
+        is_special = self._tokenizer.encode("a").special_tokens_mask
+        self.config = ExportSettings.from_config(settings, taxonomy, closing_tokens=[*is_special[::-1], 0].index(0))
+        self._tokenizer.enable_truncation(self.config.read_tokens)
+
+        weights = load_file(self.folder / WEIGHTS_FILE)
+        self._directions = weights["encoder.words.directions"]
+        self._scales = weights["encoder.words.scales.weight"][:, 0]
+        self._labels = settings["scale"] * weights["label_embeddings.weight"]
+        self._biases = weights["label_biases.weight"]
+        self._lexicon = Lexicon.from_stored(_below(weights, "lexical."))
+        self._prototypes = Prototypes.from_stored(taxonomy, _below(weights, "prototype_buffers."))
+
+    def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
+        config = self.config
+        encodings = encode_beginnings(self._tokenizer.encode_batch_fast, texts, config.read_tokens)
+        return [list(shortened(own.ids or [config.pad_id], most, config.closing_tokens)) for own in encodings]
+
+    def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
+        """Nothing is padded, so a batch of long texts may be as large as one of short ones."""
+        return super().score_tokens(tokens, batch_size or BATCH_ROWS, rule)
+
+    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+        taxonomy = self.taxonomy
+        tokens = [np.array(ids) for ids in tokens]
+        pooled = self._pool(tokens)
+
+        def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
+            queries = pooled[level.rows[inner]]
+            return label_logits(
+                taxonomy, True, self._labels, self._biases, queries, level.nodes[inner], owners, children
+            )
+
+        bag = Bag.of(tokens, self._lexicon.idf, self.config.lexical_fading)
+        scorer = LexicalScorer(taxonomy, self.config, self._lexicon, bag, Masses(self._prototypes, pooled))
+        return search_paths(taxonomy, self.config, rule, len(tokens), step, scorer)
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        return self._pool(self.tokenize(texts))
+
+    def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
+        self._in_torch.add_explanations(texts, answers, routes)
+
+    @cached_property
+    def _in_torch(self) -> Predictor:
+        """Explanations need gradients."""
+        from modeling_hidec.checkpoint.loading import load
+
+        return load(self.folder, "cpu")
+
+    def _pool(self, tokens: Sequence[Tokens]) -> Floats:
+        config = self.config
+        sums = np.empty((len(tokens), self._directions.shape[1]), np.float32)
+        for row, ids in enumerate(tokens):
+            read = shortened(ids, config.max_tokens, config.closing_tokens)
+            sums[row] = self._scales[read] @ self._directions[read].astype(np.float32)
+        return unit(sums)
+
+
+def _below(weights: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}

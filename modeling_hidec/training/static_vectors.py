@@ -1,0 +1,80 @@
+"""Token vectors for the `instant` recipe: those of a static model, or ones made from a transformer and cached."""
+
+import hashlib
+import os
+from pathlib import Path
+
+import torch
+from huggingface_hub import cached_assets_path
+from safetensors.torch import load_file, save
+from torch import Tensor
+from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
+from transformers.utils import cached_file
+
+from modeling_hidec.evidence.lexicon import UNIT
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.encoders.classifier import EncoderClassifier
+from modeling_hidec.models.encoders.sentence_modules import static_folder
+from modeling_hidec.models.encoders.static import StaticModel
+from modeling_hidec.outputs.files import replacing
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.lexicon_fit import idf_of
+
+CACHE_VERSION = 1
+TOKENS_AT_ONCE = 1024
+MOST_TEXTS = 20_000
+"""Document frequencies are counted on a sample of this many texts, and of as many names."""
+
+
+def published_vectors(source: str) -> tuple[StaticModel, PreTrainedTokenizerBase] | None:
+    """Those of a model2vec or sentence-transformers static model. None for any other encoder."""
+    folder = static_folder(source)
+    if folder is None:
+        return None
+    tokenizer = PreTrainedTokenizerFast(tokenizer_file=cached_file(source, "tokenizer.json", subfolder=folder))
+    tensors = load_file(cached_file(source, "model.safetensors", subfolder=folder))
+    vectors = tensors.get("embeddings", tensors.get("embedding.weight")).float()
+    if "mapping" in tensors:  # model2vec lets tokens share a vector, and then weighs each token.
+        vectors = vectors[tensors["mapping"].long()]
+    if "weights" in tensors:
+        vectors = vectors * tensors["weights"].float()[:, None]
+    vectors[[token for token, own in tokenizer.added_tokens_decoder.items() if own.special]] = 0
+    return StaticModel.from_vectors(vectors), tokenizer
+
+
+def distilled_vectors(model: EncoderClassifier, texts: list[str], progress: Progress) -> StaticModel:
+    """A token's direction is the encoder's for that token alone, centred. Its length is its IDF."""
+    cache = cached_assets_path("hidec", "token-vectors") / f"{CACHE_VERSION}-{_digest(model)}.safetensors"
+    if not cache.exists():
+        content = save({"vectors": _token_embeddings(model, progress).half()})
+        with replacing(cache) as draft:
+            Path(draft).write_bytes(content)
+    vectors = load_file(os.fspath(cache))["vectors"].float()
+    directions = torch.nn.functional.normalize(vectors - vectors.mean(0), dim=1)
+
+    names = model.taxonomy.names
+    samples = [model.tokenize(own[:: 1 + len(own) // MOST_TEXTS]) for own in (texts, names)]
+    return StaticModel.from_vectors(directions * torch.from_numpy(idf_of(model, *samples) / UNIT).float()[:, None])
+
+
+def _token_embeddings(model: HierarchicalClassifier, progress: Progress) -> Tensor:
+    """`[tokens, hidden]`, each between the special tokens of a text."""
+    empty = model.call_tokenizer("", model.config.max_tokens)["input_ids"]
+    opening = len(empty) - model.closing_tokens
+    count = len(model.tokenizer)
+    parts = []
+    with progress.bar("Making token vectors, once", count, "token") as bar:
+        for tokens in torch.arange(count).split(TOKENS_AT_ONCE):
+            rows = [[*empty[:opening], token, *empty[opening:]] for token in tokens.tolist()]
+            parts.append(model.embed_tokens(rows).cpu())
+            bar.update(len(rows))
+    return torch.cat(parts)
+
+
+def _digest(model: EncoderClassifier) -> str:
+    """Of all that the vectors depend on, so that a folder whose weights have changed gets new ones."""
+    digest = hashlib.sha256(repr([model.config.encoder_settings, len(model.tokenizer)]).encode())
+    for part in (model.encoder, model.pooling):
+        for weight in part.state_dict().values():
+            digest.update(weight.cpu().float().contiguous().numpy())
+    return digest.hexdigest()[:32]
