@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, Tokens, offsets_of, spans
+from constrained_generation.arrays import Bools, Floats, Ints, Tokens, offsets_of, spans
 
 FEATURE_BITS = 39
 """A weight's key holds its feature in this many low bits, and its parent node above them."""
@@ -92,6 +92,10 @@ class Bag(NamedTuple):
     def take(self, rows: Ints) -> "Bag":
         _, items = spans(self.offsets[rows], self.offsets[rows + 1])
         return Bag(offsets_of(np.diff(self.offsets)[rows]), self.features[items], self.values[items])
+
+    def where(self, keep: Bools) -> "Bag":
+        """Some of the items, with their values as they are."""
+        return Bag(offsets_of(keep)[self.offsets], self.features[keep], self.values[keep])
 
     def spread(self, texts: Sequence[Tokens], vocabulary: int, amounts: Floats) -> Floats:
         """`[texts, longest]`: an amount per item of the bag, shared among the tokens that make up the item."""

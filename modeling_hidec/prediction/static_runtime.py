@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evidence.lexicon import Bag, Lexicon
+from modeling_hidec.evidence.lexicon import Bag, Lexicon, features_of
 from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 from modeling_hidec.evidence.scorer import LexicalScorer
@@ -29,6 +29,8 @@ from modeling_hidec.models.storage.digests import SavedDigests
 WEIGHTS_FILE = "model.safetensors"
 CONFIG_VERSION = 4
 BATCH_ROWS = 256
+FILTER_SIZE = 4_194_301
+"""A prime, so that the features' remainders spread evenly."""
 
 
 def runs_without_torch(settings: dict[str, Any]) -> bool:
@@ -74,6 +76,8 @@ class StaticClassifier(Predictor):
         self._labels = settings["scale"] * weights["label_embeddings.weight"]
         self._biases = weights["label_biases.weight"]
         self._lexicon = Lexicon.from_stored(_below(weights, "lexical."))
+        self._may_have_weights = np.zeros(FILTER_SIZE, bool)
+        self._may_have_weights[features_of(self._lexicon.keys) % FILTER_SIZE] = True
         self._prototypes = Prototypes.from_stored(taxonomy, _below(weights, "prototype_buffers."))
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
@@ -97,6 +101,7 @@ class StaticClassifier(Predictor):
             )
 
         bag = Bag.of(tokens, self._lexicon.idf, self.config.lexical_fading)
+        bag = bag.where(self._may_have_weights[bag.features % FILTER_SIZE])  # Most of a text's pairs have none.
         scorer = LexicalScorer(taxonomy, self.config, self._lexicon, bag, Masses(self._prototypes, pooled))
         return search_paths(taxonomy, self.config, rule, len(tokens), step, scorer)
 

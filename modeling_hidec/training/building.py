@@ -24,7 +24,7 @@ from modeling_hidec.training.bigru_words import build_bigru
 from modeling_hidec.training.cost import Workload, choose_plan, duration
 from modeling_hidec.training.inputs import Inputs
 from modeling_hidec.training.language import looks_foreign
-from modeling_hidec.training.recipes import LEXICAL_TOKENS, Plan, make_plan, recipe_config, recipes_for
+from modeling_hidec.training.recipes import LEXICAL_TOKENS, NARROW_SEARCH, Plan, make_plan, recipe_config, recipes_for
 from modeling_hidec.training.settings import BIGRU, DEFAULT_T5, Settings
 from modeling_hidec.training.static_vectors import distilled_vectors, published_vectors
 
@@ -138,7 +138,10 @@ def _new_model(
     kind = MODELS[settings.model_type]
     chosen = recipe_config(settings, recipe, lender.config.hidden_size if lender else 1)
     _check_config(kind.config_class, chosen)
-    config = _room_for(kind.config_class, inputs) | chosen
+    config = _room_for(kind.config_class, inputs)
+    if recipe == "instant" and inputs.single_path:
+        config |= NARROW_SEARCH
+    config |= chosen
     config |= {"single_path": inputs.single_path, "max_tokens": max_tokens}
     if recipe == "instant":
         encoder, tokenizer = _static_encoder(settings, inputs, lender, progress)

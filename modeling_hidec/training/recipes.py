@@ -10,6 +10,8 @@ LEXICAL_TOKENS = 2048
 LEXICAL_CHANNEL = {"lexical_tokens": LEXICAL_TOKENS, "lexical_fading": 0.4}
 EVIDENCE = LEXICAL_CHANNEL | {"uses_prototypes": True}
 """HiDEC's settings for all the closed-form evidence."""
+NARROW_SEARCH = {"beam_size": 2, "lexical_matches": 8}
+"""For `instant` on single paths, where the search is most of the work."""
 LEAST_STEPS = 150
 """Small data gets more epochs than its recipe's, to reach this many steps."""
 MOST_EPOCHS = 30
