@@ -2,7 +2,7 @@
 
 DATA has a folder per set, with `train`, `validation` and `test` as `.jsonl.gz` and a `taxonomy.*` file. Each finished
 run is added to `results.jsonl` and never repeated, so the benchmark can be run in parts. Time and memory are those of
-the training process. A peer's time includes its tuning.
+the training process. A peer's time includes its tuning. Texts a second are those of a loaded model, on the test split.
 
 PECOS needs an older numpy, and so a folder of its own:
 `pip install --no-deps --target out/pecos libpecos "numpy<2" "scipy<1.14" "scikit-learn<1.6"`.
@@ -11,21 +11,33 @@ PECOS needs an older numpy, and so a folder of its own:
 import argparse
 import json
 import statistics
-import subprocess
 import sys
+import time
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from data_sets import read_split, taxonomy_of
-from timing import measure, seconds
+from timing import measure
 
 from constrained_generation import Taxonomy
 from modeling_hidec import hierarchical_metrics
+from modeling_hidec.prediction.opening import open_model
 
 HIDEC = [sys.executable, "-m", "modeling_hidec.cli"]
-OURS = ("hidec", "flat", "seq2tree")
-PEERS = ("hiclass", "pecos", "svm")
+OURS = {
+    "hidec": [],
+    "instant": ["--recipe", "instant"],
+    "flat": ["--model", "flat"],
+    "seq2tree": ["--model", "seq2tree"],
+}
+PEERS = {
+    "hiclass": "accuracy_peers.py",
+    "pecos": "accuracy_peers.py",
+    "svm": "accuracy_peers.py",
+    "fasttext": "embedding_peers.py",
+    "model2vec": "embedding_peers.py",
+}
 SMALL_ROWS = 3000
 F1_COLUMNS = {"Micro-F1": "micro_f1", "Macro-F1": "macro_f1"}
 COST_COLUMNS = {"Minutes": "minutes", "GiB": "gib", "Texts/s": "speed", "MB": "mb"}
@@ -36,13 +48,15 @@ Result = dict[str, Any]
 
 def run_ours(data: Path, system: str, seed: int, folder: Path, flags: list[str]) -> Result:
     files = [data / "train.jsonl.gz", "--validation", data / "validation.jsonl.gz", "--taxonomy", taxonomy_of(data)]
-    options = ["--output", folder, "--overwrite", "--model", system, "--seed", seed, *flags]
+    options = ["--output", folder, "--overwrite", *OURS[system], "--seed", seed, *flags]
     usage = measure([*HIDEC, "train", *files, *options])
 
-    output = Path(f"{folder}.jsonl")
-    predict = [*HIDEC, "predict", str(folder), str(data / "test.jsonl.gz"), "--output", str(output)]
-    elapsed = seconds(lambda: subprocess.run(predict, check=True))
-    answers = [line["ids"] for line in read_lines(output)]
+    model = open_model(folder)
+    texts = read_split(data, "test").texts
+    model.predict(texts[:1])
+    start = time.perf_counter()
+    answers = [[answer["id"] for answer in own] for own in model.predict(texts)]
+    elapsed = time.perf_counter() - start
     return {
         "answers": answers,
         "minutes": usage.minutes,
@@ -55,7 +69,7 @@ def run_ours(data: Path, system: str, seed: int, folder: Path, flags: list[str])
 def run_peer(data: Path, system: str, folder: Path, pecos: str) -> Result:
     output = Path(f"{folder}.json")
     variables = {"PYTHONPATH": pecos} if system == "pecos" else {}
-    script = Path(__file__).with_name("accuracy_peers.py")
+    script = Path(__file__).with_name(PEERS[system])
     usage = measure([sys.executable, script, system, data, output], **variables)
     return json.loads(output.read_text("utf-8")) | {"minutes": usage.minutes, "gib": usage.peak_gib}
 
@@ -96,6 +110,24 @@ def table(results: list[Result]) -> str:
     return "\n".join(lines)
 
 
+def draw(results: list[Result], file: Path) -> None:
+    """Accuracy against speed, with one panel per set."""
+    from matplotlib.figure import Figure
+
+    sets = list(dict.fromkeys(result["set"] for result in results))
+    figure = Figure(figsize=(3.4 * len(sets), 3), layout="constrained")
+    for axes, name in zip(figure.subplots(1, len(sets), squeeze=False)[0], sets, strict=True):
+        for result in results:
+            if result["set"] == name and result["seed"] == 0:
+                point = (result["speed"], result["micro_f1"])
+                axes.scatter(*point, color="tab:blue" if result["system"].split()[0] in OURS else "tab:gray")
+                axes.annotate(result["system"], point, (0, 5), textcoords="offset points", ha="center", fontsize=8)
+        axes.set(title=name, xscale="log", xlabel="texts a second")
+        axes.margins(0.18)
+    figure.axes[0].set_ylabel("micro-F1")
+    figure.savefig(file, dpi=110)
+
+
 def run_set(name: str, recipe: str, arguments: argparse.Namespace, flags: list[str], record: Path) -> None:
     """Add to `record` each run on this set that it lacks."""
     data = arguments.data / name
@@ -128,10 +160,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, epilog="Other flags go to `hidec train`.", allow_abbrev=False)
     parser.add_argument("data", type=Path)
     parser.add_argument("sets", nargs="*", metavar="SET[:RECIPE]", help="default: all, with the default recipe")
-    parser.add_argument("--systems", default="hidec,flat,hiclass,pecos,svm", help=f"of {', '.join(OURS + PEERS)}")
+    parser.add_argument("--systems", default="hidec,instant,hiclass,pecos,svm", help=f"of {', '.join(OURS | PEERS)}")
     parser.add_argument("--seeds", type=int, default=3, help=f"for our models, on sets of under {SMALL_ROWS:,} rows")
     parser.add_argument("--keep-in", type=Path, default=Path("out"), help="the folder for the models and results")
     parser.add_argument("--pecos", default="out/pecos", help="the folder in which PECOS is installed")
+    parser.add_argument("--picture", type=Path, help="draw the named sets in this file")
     arguments, flags = parser.parse_known_args()
     arguments.keep_in.mkdir(parents=True, exist_ok=True)
     record = arguments.keep_in / "results.jsonl"
@@ -141,7 +174,10 @@ def main() -> None:
     for item in sets:
         name, _, recipe = item.partition(":")
         run_set(name, recipe, arguments, flags, record)
-    print(table(read_lines(record)))
+    results = read_lines(record)
+    print(table(results))
+    if arguments.picture:
+        draw([result for result in results if result["set"] in sets], arguments.picture)
 
 
 if __name__ == "__main__":
