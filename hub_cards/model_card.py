@@ -226,7 +226,7 @@ def _scores_section(scores: Mapping[str, Any]) -> str:
 def _training_section(training: Mapping[str, Any]) -> str:
     rows = {"training rows": f"{training['data']['training_rows']:,}"}
     if model_labelled := training["data"].get("model_labelled_rows"):
-        rows["model-labelled rows, whose labels a language model gave"] = f"{model_labelled:,}"
+        rows["model-labelled rows, whose labels another model gave"] = f"{model_labelled:,}"
     if training["best_epoch"]:
         rows["saved epoch"] = training["best_epoch"]
     for name, value in _applied_settings(training).items():

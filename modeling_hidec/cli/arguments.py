@@ -39,11 +39,11 @@ def print_json_lines(lines: list[dict[str, Any]]) -> None:
 
 
 def open_quietly(model: str, device: str | None, revision: str | None) -> Any:
-    from modeling_hidec.outputs.own_files import is_export
-    from modeling_hidec.prediction.opening import open_model
+    from modeling_hidec.prediction.opening import open_model, open_without_torch
 
-    if not is_export(model):  # An export runs without transformers, which is slow to import.
-        quieten_libraries()
+    if opened := open_without_torch(model, device, revision):
+        return opened
+    quieten_libraries()  # This imports transformers, which is slow.
     return open_model(model, device, revision)
 
 

@@ -9,7 +9,7 @@ from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_model_arguments, open_quietly
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import LimitColumns, TextOptions
-from modeling_hidec.prediction.options import SimilarOptions
+from modeling_hidec.prediction.options import FallbackOptions, SimilarOptions
 
 EXAMPLE = "hidec predict model new-tickets.csv --output answers.csv"
 
@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--allow", action="append", metavar="LABEL", help="answer only in this subtree; repeatable")
     parser.add_argument("--block", action="append", metavar="LABEL", help="never answer in this subtree; repeatable")
     parser.add_argument("--explain", action="store_true", help="add the words behind each node of an answer")
+    add_options(parser, "a second model", FallbackOptions)
     add_options(parser, "like cases", SimilarOptions)
     add_options(parser, "limits per row", LimitColumns)
     add_options(parser, "opening the model", OpenOptions)

@@ -19,6 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--output", metavar="DIR", required=True, help="the checkpoint's folder")
     parser.add_argument("--validation", metavar="FILE", help="default: a tenth of the rows, or folds of small data")
     parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
+    parser.add_argument("--teacher", metavar="MODEL", help="also train on this model's answers for --unlabelled")
+    parser.add_argument("--unlabelled", metavar="FILE", help="texts for the --teacher to label")
     add_options(parser, "reading (all detected by default)", ReadOptions)
     add_taxonomy_flags(parser)
     add_options(parser, "training (defaults come from the recipe)", Settings)

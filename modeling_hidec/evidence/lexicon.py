@@ -95,7 +95,7 @@ class Bag(NamedTuple):
 
     def where(self, keep: Bools) -> "Bag":
         """Some of the items, with their values as they are."""
-        return Bag(offsets_of(keep)[self.offsets], self.features[keep], self.values[keep])
+        return Bag(offsets_of(keep.astype(np.int64))[self.offsets], self.features[keep], self.values[keep])
 
     def spread(self, texts: Sequence[Tokens], vocabulary: int, amounts: Floats) -> Floats:
         """`[texts, longest]`: an amount per item of the bag, shared among the tokens that make up the item."""

@@ -35,11 +35,13 @@ class Verdict(NamedTuple):
     suggestions: Sequence[Answer] = ()
     """The likeliest labels, if any were asked for."""
     confidence: float | None = None
-    """The probability that the answers are exactly the text's labels. It comes with the suggestions."""
+    """The probability that the answers are exactly the text's labels. It comes with suggestions, or on request."""
     decision: str | None = None
     """`auto` or `review`, if automation was asked for."""
     reason: str | None = None
     """Why the row is for review."""
+    source: str | None = None
+    """Which of two models answered, if there is a fallback."""
 
     @property
     def listed(self) -> list[Answer]:

@@ -93,7 +93,8 @@ def shortened(tokens: Tokens, most: int, closing: int) -> Tokens:
     """At most `most` tokens, cut as a tokenizer would: the `closing` special tokens at the end stay."""
     if len(tokens) <= most:
         return tokens
-    return np.concatenate([tokens[: most - closing], tokens[len(tokens) - closing :]])
+    ids = np.asarray(tokens)
+    return np.concatenate([ids[: most - closing], ids[len(ids) - closing :]])
 
 
 def windows(length: int, window: int | None) -> list[Window]:

@@ -25,7 +25,7 @@ from modeling_hidec.inference.automation import (
 )
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import NEGLIGIBLE, Answer, Choice, Rule
+from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, NEGLIGIBLE, Answer, Choice, Rule
 from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
 from modeling_hidec.inference.paths import Paths, join_batches
 from modeling_hidec.inference.promise import automation_threshold, promised_threshold
@@ -173,6 +173,7 @@ class Predictor:
         texts: Iterable[Row],
         *,
         suggest: bool = False,
+        with_confidence: bool = False,
         automate: float | None = None,
         top_k: int | None = None,
         batch_size: int | None = None,
@@ -183,6 +184,7 @@ class Predictor:
 
         Args:
             suggest: Decide, and list `top_k` suggestions besides. `automate` implies it.
+            with_confidence: Give each verdict its confidence, also without suggestions.
         """
         if is_one_text(texts):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
@@ -202,7 +204,9 @@ class Predictor:
         for first in range(0, len(rows), WINDOW):
             window = [row["text"] for row in rows[first : first + WINDOW]]
             window_rule = rule.for_rows(first + np.arange(len(window)))
-            verdicts += self._assess(window, window_rule, suggestions, min_confidence, batch_size, explain)
+            verdicts += self._assess(
+                window, window_rule, suggestions, min_confidence, batch_size, explain, with_confidence
+            )
         return verdicts
 
     def min_confidence(self, automate: float, scope: Scope | None = None, **options: Any) -> float:
@@ -221,8 +225,11 @@ class Predictor:
         min_confidence: float | None,
         batch_size: int | None,
         explain: bool,
+        with_confidence: bool,
     ) -> list[Verdict]:
         search = replace(rule, floor=_floor(rule)) if suggestions is None else suggesting(rule, suggestions)
+        if with_confidence and not rule.single_path:
+            search = replace(search, floor=min(search.floor, MULTI_PATH_FLOOR))
         paths = self.score_tokens(self.tokenize(texts), batch_size, search)
         if rule.min_score is not None or min_confidence is not None:
             paths = paths.of_rows(has_text(texts))  # A model can be sure about nothing at all, from its priors.
@@ -231,7 +238,12 @@ class Predictor:
         familiarities = [None] * len(texts) if paths.familiarity is None else paths.familiarity.tolist()
         is_foreign = (foreign_rows(paths, self.calibration) & has_text(texts)).tolist()
         if suggestions is None:
-            return list(map(Verdict, answers, familiarities, is_foreign))
+            verdicts = list(map(Verdict, answers, familiarities, is_foreign))
+            if not with_confidence:
+                return verdicts
+            deciding = replace(rule, top_k=None, min_score=None)
+            confidence = confidences(deciding, deciding.choose(paths, self.taxonomy), self.taxonomy).tolist()
+            return [verdict._replace(confidence=own) for verdict, own in zip(verdicts, confidence, strict=True)]
 
         suggested = self._answers(texts, listing(rule, paths, self.taxonomy, suggestions), explain)
         confidence = confidences(rule, choice, self.taxonomy).tolist()

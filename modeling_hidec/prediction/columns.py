@@ -18,6 +18,7 @@ from modeling_hidec.prediction.results import SCORE_DIGITS, Contents, LikeCase, 
 
 DECISION = "decision"
 REASON = "reason"
+SOURCE = "answered_by"
 ALL_SUGGESTED = "suggested_set"
 """On multi-path data: the model's whole answer, which the drop-down offers too."""
 LIKE_CASE = "similar_{}"
@@ -73,6 +74,8 @@ class Columns:
         cells = self._predicted_cells(verdict.answers) if contents.answers else []
         if contents.decisions:
             cells += [verdict.decision, verdict.reason]
+        if contents.sources:
+            cells.append(verdict.source)
         if contents.suggestions:
             cells.append(notes.get(sheet.LABEL))
             if not contents.single_path:
@@ -100,6 +103,8 @@ class Columns:
         """The added columns that programs find by name. One of the input's with such a name gives way."""
         contents = self._contents
         names = [DECISION, REASON] if contents.decisions else []
+        if contents.sources:
+            names.append(SOURCE)
         if contents.suggestions:
             names += [sheet.LABEL, *self.choices, *_numbered(sheet.SCORE, contents.suggestions)]
         names += [*_numbered(LIKE_CASE, contents.like_cases), *contents.notes]

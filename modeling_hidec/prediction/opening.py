@@ -1,10 +1,14 @@
-"""Opens a checkpoint or an ONNX export for prediction. Only a checkpoint imports torch."""
+"""Opens a model for prediction. An ONNX export and a checkpoint of the `instant` recipe open without torch."""
 
+import json
 import os
+from pathlib import Path
 
 from constrained_generation.errors import HidecError
+from modeling_hidec.checkpoint.open_options import split_revision
 from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.outputs.own_files import is_export
+from modeling_hidec.outputs.own_files import CONFIG_FILE, is_export
+from modeling_hidec.prediction.static_runtime import FILES, StaticClassifier, runs_without_torch
 
 
 def open_model(
@@ -15,12 +19,38 @@ def open_model(
         if device or revision:
             raise HidecError("device and revision are for opening a saved model, and this one is already loaded.")
         return source
+    if model := open_without_torch(source, device, revision):
+        return model
+    from modeling_hidec.checkpoint.loading import load
+
+    return load(source, device, revision)
+
+
+def open_without_torch(source: str | os.PathLike[str], device: str | None, revision: str | None) -> Predictor | None:
+    """None for a model that needs torch, and for one that cannot be found, since `load` says why."""
     if is_export(source):
         if revision or device not in (None, "cpu"):
             raise HidecError(f"{source} is a local export, which runs on the CPU. Leave out --device and --revision.")
         from modeling_hidec.export.runtime import OnnxClassifier
 
         return OnnxClassifier(source)
-    from modeling_hidec.checkpoint.loading import load
+    if device not in (None, "cpu"):
+        return None
+    name, revision = split_revision(os.fspath(source), revision)
+    try:
+        folder = _folder_with(name, revision, [CONFIG_FILE])
+        settings = dict(json.loads((folder / CONFIG_FILE).read_bytes()))
+        if not runs_without_torch(settings):
+            return None
+        folder = _folder_with(name, folder.name, FILES)  # A Hub model's folder is named after its commit.
+    except (OSError, ValueError, TypeError):
+        return None
+    return StaticClassifier(folder, name, settings)
 
-    return load(source, device, revision)
+
+def _folder_with(name: str, revision: str | None, files: list[str]) -> Path:
+    if os.path.exists(name) or "/" not in name or name.startswith((".", "/")):
+        return Path(name)
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(name, revision=revision, allow_patterns=files))

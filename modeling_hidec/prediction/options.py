@@ -1,4 +1,4 @@
-"""The options of like cases. The command line reads them without importing anything heavy."""
+"""The options of like cases and of a fallback. The command line reads them without importing anything heavy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,3 +17,16 @@ class SimilarOptions:
         check_values(self)
         if (self.similar is None) != (self.examples is None):
             raise HidecError("A checkpoint holds no text, so --similar K and --examples FILE need each other.")
+
+
+@dataclass(frozen=True)
+class FallbackOptions:
+    fallback: str | None = option(None, "a slower model with the same taxonomy, for the rows that MODEL is unsure of")
+    fallback_below: float | None = option(
+        None, "send it the rows below this confidence (default: as many as stay within half a point of it)", least=0
+    )
+
+    def __post_init__(self) -> None:
+        check_values(self)
+        if self.fallback_below is not None and self.fallback is None:
+            raise HidecError("--fallback-below is for a --fallback model. Give one.")

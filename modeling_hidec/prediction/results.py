@@ -44,6 +44,7 @@ class Contents:
     """Whether a table has the `predicted_` columns."""
     explanations: bool = False
     decisions: bool = False
+    sources: bool = False
     suggestions: int = 0
     """A table with any is a sheet that can be filled in."""
     like_cases: int = 0
@@ -76,6 +77,8 @@ class JsonLines:
             line["confidence"] = round(verdict.confidence or 0.0, SCORE_DIGITS)
             if verdict.familiarity is not None:
                 line["familiarity"] = round(verdict.familiarity, SCORE_DIGITS)
+        if verdict.source:
+            line["answered_by"] = verdict.source
         if contents.explanations:
             line["explanations"] = [answer["explanation"] for answer in answers]
         if contents.like_cases:

@@ -23,11 +23,12 @@ from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.outputs.files import check_output, explaining_full_disk, is_plain_file, replacing
 from modeling_hidec.outputs.own_files import checkpoint_files, export_files, is_export
 from modeling_hidec.prediction.checks import check_holds_no_review, check_source_fits, is_standard_input
+from modeling_hidec.prediction.fallback import Fallback
 from modeling_hidec.prediction.formats import DELIMITERS, WORKBOOK, Format, format_for, suffix_of
 from modeling_hidec.prediction.journal import Journal
 from modeling_hidec.prediction.like_cases import EmbeddedExamples, embed_examples
 from modeling_hidec.prediction.opening import open_model
-from modeling_hidec.prediction.options import SimilarOptions
+from modeling_hidec.prediction.options import FallbackOptions, SimilarOptions
 from modeling_hidec.prediction.processes import Processes, launched
 from modeling_hidec.prediction.results import Contents, JsonLines, Result
 from modeling_hidec.prediction.rows import RowReader
@@ -43,7 +44,7 @@ class Window(NamedTuple):
     records: list[Record]
 
 
-@documents_options(OpenOptions, SimilarOptions, LimitColumns, TextOptions)
+@documents_options(OpenOptions, FallbackOptions, SimilarOptions, LimitColumns, TextOptions)
 def predict(
     model: Predictor | str | os.PathLike[str],
     data: Source,
@@ -87,6 +88,7 @@ def predict_table(
     limits = take(LimitColumns, options)
     opening = take(OpenOptions, options)
     similar = take(SimilarOptions, options)
+    second = take(FallbackOptions, options)
     if unknown := options.keys() - inspect.signature(Predictor.predict).parameters.keys():
         raise HidecError(f"There is no option {min(unknown)!r}.")
     suffix = suffix_of(output)
@@ -119,7 +121,11 @@ def predict_table(
             progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
         if model.calibration.marks_answers:
             progress.say("This model's scores are not calibrated. `hidec calibrate` fits them to labelled rows.")
-        job = _Job(model, table, reader, suffix, options, similar, progress)
+        fallback = None
+        if second.fallback is not None:
+            fallback = Fallback.of(model, opener(second.fallback, opening.device, None), second.fallback_below, options)
+            progress.say(f"Rows with a confidence below {fallback.below:g} go to the fallback.")
+        job = _Job(model, fallback, table, reader, suffix, options, similar, progress)
 
         prints_to_terminal = not output and collected is None and sys.stdout.isatty()  # A bar would garble that.
         windows = _windows(table, Progress(progress.quiet or prints_to_terminal))
@@ -144,6 +150,7 @@ class _Job:
     def __init__(
         self,
         model: Predictor,
+        fallback: Fallback | None,
         table: Table,
         reader: RowReader,
         suffix: str,
@@ -152,6 +159,7 @@ class _Job:
         progress: Progress,
     ) -> None:
         self._model = model
+        self._assess = (fallback or model).assess
         self._reader = reader
         automates = options.get("automate") is not None
         is_sheet = suffix == WORKBOOK or automates
@@ -162,6 +170,7 @@ class _Job:
             text_columns=reader.columns,
             explanations=options.get("explain", False),
             decisions=automates,
+            sources=fallback is not None,
             suggestions=(options.get("top_k") or SUGGESTIONS) if is_sheet else 0,
             like_cases=similar.similar or 0,
         )
@@ -174,6 +183,7 @@ class _Job:
             self._examples = embed_examples(model, similar.examples, label_column, reader.columns, progress)
         self._facts = (
             model.folder and _fingerprint(model.folder),
+            fallback and (fallback.below, fallback.slow.folder and _fingerprint(fallback.slow.folder)),
             self._options,
             vars(reader),
             self.format.header,
@@ -183,7 +193,7 @@ class _Job:
 
     def results(self, window: Window) -> list[Result]:
         rows = [self._reader.read(self._model, record) for record in window.records]
-        verdicts = self._model.assess(rows, **self._options)
+        verdicts = self._assess(rows, **self._options)
         self.counts += count_verdicts(verdicts)
         numbers = range(window.first_row, window.first_row + len(rows))
         if self._examples is None:

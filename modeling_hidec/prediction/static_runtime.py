@@ -25,8 +25,10 @@ from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.models.hidec.search import Level, search_paths
 from modeling_hidec.models.hidec.subhierarchy import label_logits
 from modeling_hidec.models.storage.digests import SavedDigests
+from modeling_hidec.outputs.own_files import RECORD_FILE
 
 WEIGHTS_FILE = "model.safetensors"
+FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, "tokenizer_config.json", RECORD_FILE]
 CONFIG_VERSION = 4
 BATCH_ROWS = 256
 FILTER_SIZE = 4_194_301

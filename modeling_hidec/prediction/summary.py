@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from modeling_hidec.inference.automation import BLANK, FOREIGN, FOREIGN_SHARE, NO_LABEL, UNSURE, Verdict
 from modeling_hidec.inference.promise import binomial_tail
+from modeling_hidec.prediction.fallback import FIRST, SECOND
 from modeling_hidec.progress import Progress
 
 MANY_FOREIGN = 3 * FOREIGN_SHARE
@@ -21,12 +22,14 @@ def count_verdicts(verdicts: Iterable[Verdict]) -> Counter[str]:
             counts["answered"] += 1
         if verdict.is_foreign:
             counts["foreign"] += 1
-        counts.update(filter(None, [verdict.decision, verdict.reason]))
+        counts.update(filter(None, [verdict.decision, verdict.reason, verdict.source]))
     return counts
 
 
 def report_counts(counts: Counter[str], progress: Progress) -> None:
     progress.say(_describe(counts))
+    if counts[FIRST] or counts[SECOND]:
+        progress.say(f"The fallback answered {counts[SECOND]:,} of them.")
     rows = counts["rows"]
     foreign = counts["foreign"]
     if foreign >= MANY_FOREIGN * rows and binomial_tail(rows - foreign, rows, 1 - FOREIGN_SHARE) < CHANCE:

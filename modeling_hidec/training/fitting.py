@@ -32,6 +32,7 @@ from modeling_hidec.training.settings import RunOptions, Settings
 from modeling_hidec.training.sharing import on_main_process, share_lexicon_and_calibration
 from modeling_hidec.training.split import ValidationRoles, assign_roles, may_promise, roles_of
 from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
+from modeling_hidec.training.teaching import new_rows
 from modeling_hidec.training.workspace import Resumption, Workspace
 
 
@@ -46,14 +47,17 @@ def fit(
 ) -> tuple[HierarchicalClassifier, dict[str, Any]]:
     """The trained model, and what `training.json` records of it."""
     keeps_path_kind = start is not None and start.config.single_path == inputs.single_path
-    model, plan = build(settings, inputs, start, accelerator.device, progress, accelerator.num_processes)
+    all_rows = inputs.with_taught_rows(inputs.taught)
+    model, plan = build(settings, all_rows, start, accelerator.device, progress, accelerator.num_processes)
     continues = model is start and keeps_path_kind
     inputs, training_groups, validation_groups = separate_copies(inputs, model.tokenize, plan.seed)
+    taught, taught_groups = new_rows(inputs.taught, inputs, model.tokenize, progress)
+    inputs = inputs.with_taught_rows(taught)
     describe_inputs(inputs, progress)
     roles = _roles(inputs, validation_groups, plan)
     tune = plan.recipe != "paper" and not model.config.follows_paper and "threshold" not in (settings.config or {})
     stages = Stages(model, plan, Earlier.take_from(model), continues, tune, accelerator, progress)
-    rows = TrainingRows(_tokenize(model, inputs, plan, progress), training_groups)
+    rows = TrainingRows(_tokenize(model, inputs, plan, progress), np.append(training_groups, taught_groups))
     validation = Corpus(model, inputs.validation, plan.max_tokens, model.config.read_tokens)
 
     facts = _facts(inputs, settings, start, plan, accelerator)
@@ -68,7 +72,7 @@ def fit(
 
     accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
     if inputs.is_small:
-        results = _fit_to_all_rows(stages, rows, validation, resumption)
+        results = _fit_to_all_rows(stages, rows, len(training_groups), validation, resumption)
         if accelerator.is_main_process:
             add_promise(validation.where(roles.tests).as_predicted())
     else:
@@ -103,14 +107,19 @@ def _fit_with_validation(
     }
 
 
-def _fit_to_all_rows(stages: Stages, rows: TrainingRows, validation: Corpus, resumption: Resumption) -> dict[str, Any]:
-    """A few corrections to a model with more rows behind it keep that model's calibration, marked as stale."""
+def _fit_to_all_rows(
+    stages: Stages, rows: TrainingRows, labelled: int, validation: Corpus, resumption: Resumption
+) -> dict[str, Any]:
+    """The first `labelled` rows may calibrate, and a teacher's rows follow them.
+
+    A few corrections to a model with more rows behind it keep that model's calibration, marked as stale.
+    """
     model = stages.model
     earlier = stages.earlier
     is_correction = stages.continues and len(rows.groups) < earlier.rows and earlier.calibration.rows is not None
     trial = resumption.state and resumption.state["trial"]
     if not trial and not is_correction:
-        trial = run_trial(stages, rows, resumption)
+        trial = run_trial(stages, rows, labelled, resumption)
         if trial:
             resumption = replace(resumption, state=None)
 

@@ -28,12 +28,16 @@ class Trial(TypedDict):
     history: list[dict[str, Any]]
 
 
-def run_trial(stages: Stages, rows: TrainingRows, resumption: Resumption) -> Trial | None:
-    """A network that takes steps is tried on one fold, which also chooses its epochs. None if the rows are too few."""
+def run_trial(stages: Stages, rows: TrainingRows, labelled: int, resumption: Resumption) -> Trial | None:
+    """A network that takes steps is tried on one fold, which also chooses its epochs. None if the rows are too few.
+
+    Only the first `labelled` rows are ever held out.
+    """
     plan = stages.plan
     affordable = MOST_FITTED // (len(stages.model.taxonomy) + len(rows.groups))
     count = 1 if plan.epochs else min(FOLDS, max(1, affordable))
-    folds = _held_rows(rows.groups, plan.seed)[:count]
+    folds = [np.pad(held, (0, len(rows.groups) - labelled)) for held in _held_rows(rows.groups[:labelled], plan.seed)]
+    folds = folds[:count]
     if sum(held.sum() for held in folds) < LEAST or not all(held.any() and not held.all() for held in folds):
         return None
     stages.progress.say(f"Calibrating on {count} of {FOLDS} folds of the rows first. The model then gets them all.")

@@ -50,6 +50,11 @@ class Inputs:
     """Whether folds calibrate the model. Any validation rows then serve only the promise."""
     single_path: bool
     text_columns: list[str]
+    taught: Labelled = field(default_factory=lambda: Labelled([], []))
+    """Further training rows, which a teacher model labelled."""
+
+    def with_taught_rows(self, taught: Labelled) -> "Inputs":
+        return replace(self, train=self.train + taught, taught=taught)
 
     @property
     def nodes_without_examples(self) -> int:

@@ -7,6 +7,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
+from modeling_hidec.checkpoint.loading import load
 from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
 from modeling_hidec.data.examples import read_examples, with_taxonomy
@@ -14,7 +15,6 @@ from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
 from modeling_hidec.inference.promise import describe_automation, describe_promise
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.calibration import fit_calibration
 from modeling_hidec.training.copies import copy_groups
@@ -48,9 +48,7 @@ def calibrate(
     if not isinstance(model, str | os.PathLike) and output is None:
         _fit(model, data, reading, record_of(model), progress)
         return model
-    classifier = open_model(model, opening.device, opening.revision)
-    if not isinstance(classifier, HierarchicalClassifier):
-        raise HidecError(f"{model} is an ONNX export, which only predicts. Give the checkpoint that it was made from.")
+    classifier = load(model, opening.device, opening.revision) if isinstance(model, str | os.PathLike) else model
     in_place = output is None
     if in_place and not os.path.isdir(classifier.name_or_path):
         raise HidecError(f"{model} is on the Hub, and cannot be changed in place. Give --output.")

@@ -14,6 +14,7 @@ from modeling_hidec.checkpoint.saving import save_checkpoint
 from modeling_hidec.data.data_sets import hub_name
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
+from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.outputs.files import explaining_full_disk
 from modeling_hidec.progress import Progress
@@ -24,6 +25,7 @@ from modeling_hidec.training.fitting import fit
 from modeling_hidec.training.inputs import read_inputs
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.settings import BIGRU, DEFAULT_ENCODER, RunOptions, Settings
+from modeling_hidec.training.teaching import open_teacher, taught_rows
 from modeling_hidec.training.workspace import Workspace
 
 
@@ -34,6 +36,8 @@ def train(
     *,
     validation: Source | None = None,
     taxonomy: Taxonomy | str | os.PathLike[str] | None = None,
+    teacher: Predictor | str | os.PathLike[str] | None = None,
+    unlabelled: Source | None = None,
     **options: Any,
 ) -> HierarchicalClassifier:
     """Train a model, save it in `output` and return it. Repeating the call resumes a run that was killed.
@@ -45,6 +49,7 @@ def train(
         validation: Rows that choose the epoch and the threshold, and calibrate. By default some are held out,
             or on small data folds stand in for them.
         taxonomy: A `Taxonomy` or its file. By default the tree that the labels spell.
+        teacher: A model whose answers for the `unlabelled` texts are trained on too. It brings its taxonomy.
     """
     reading = take(ReadOptions, options)
     card = take(CardOptions, options)
@@ -61,6 +66,9 @@ def train(
         if accelerator.is_main_process:
             workspace.claim()
         given = Taxonomy.from_file(taxonomy) if isinstance(taxonomy, str | os.PathLike) else taxonomy
+        teacher = open_teacher(teacher, unlabelled, run.device)
+        if teacher is not None:
+            given = given or teacher.taxonomy
         start, settings, given = _starting_point(settings, given)
         trained_columns = start.config.text_columns if start else None
         inputs = read_inputs(data, validation, given, reading, settings, trained_columns, progress)
@@ -68,6 +76,8 @@ def train(
             settings = replace(settings, encoder=default_encoder(inputs.train.texts, inputs.taxonomy, progress))
         if repo_id:
             check_access(repo_id, hub)
+        if teacher is not None and unlabelled is not None:
+            inputs = replace(inputs, taught=taught_rows(teacher, unlabelled, inputs.taxonomy, progress))
         with explaining_full_disk(workspace.folder):
             model, facts = fit(inputs, settings, start, run, workspace, accelerator, progress)
         facts["data"]["hub_name"] = hub_name(data)

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-from pathlib import Path
 
 import torch
 from huggingface_hub import cached_assets_path
@@ -33,12 +32,13 @@ def published_vectors(source: str) -> tuple[StaticModel, PreTrainedTokenizerBase
         return None
     tokenizer = PreTrainedTokenizerFast(tokenizer_file=cached_file(source, "tokenizer.json", subfolder=folder))
     tensors = load_file(cached_file(source, "model.safetensors", subfolder=folder))
-    vectors = tensors.get("embeddings", tensors.get("embedding.weight")).float()
+    vectors = tensors["embeddings" if "embeddings" in tensors else "embedding.weight"].float()
     if "mapping" in tensors:  # model2vec lets tokens share a vector, and then weighs each token.
         vectors = vectors[tensors["mapping"].long()]
     if "weights" in tensors:
         vectors = vectors * tensors["weights"].float()[:, None]
-    vectors[[token for token, own in tokenizer.added_tokens_decoder.items() if own.special]] = 0
+    special = [token for token, own in tokenizer.added_tokens_decoder.items() if own.special]
+    vectors[special + tokenizer("")["input_ids"]] = 0  # These models are trained without them.
     return StaticModel.from_vectors(vectors), tokenizer
 
 
@@ -48,7 +48,7 @@ def distilled_vectors(model: EncoderClassifier, texts: list[str], progress: Prog
     if not cache.exists():
         content = save({"vectors": _token_embeddings(model, progress).half()})
         with replacing(cache) as draft:
-            Path(draft).write_bytes(content)
+            draft.write_bytes(content)
     vectors = load_file(os.fspath(cache))["vectors"].float()
     directions = torch.nn.functional.normalize(vectors - vectors.mean(0), dim=1)
 

@@ -1,0 +1,58 @@
+"""Has a teacher model label unlabelled rows. They are trained on, and never validate or calibrate."""
+
+import os
+
+import numpy as np
+
+from constrained_generation.arrays import Ints
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.options import LimitColumns, TextOptions
+from modeling_hidec.data.sheet_columns import MODEL
+from modeling_hidec.data.tables import Source, open_table
+from modeling_hidec.inference.predictor import WINDOW, Predictor
+from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.prediction.rows import RowReader
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.copies import Tokenize, copy_groups, is_first_copy
+from modeling_hidec.training.inputs import Inputs, Labelled
+
+
+def open_teacher(
+    teacher: Predictor | str | os.PathLike[str] | None, unlabelled: Source | None, device: str | None
+) -> Predictor | None:
+    if (teacher is None) != (unlabelled is None):
+        raise HidecError("--teacher MODEL and --unlabelled FILE need each other.")
+    if isinstance(teacher, str | os.PathLike):
+        return open_model(teacher, device)
+    return teacher
+
+
+def taught_rows(teacher: Predictor, unlabelled: Source, taxonomy: Taxonomy, progress: Progress) -> Labelled:
+    """A text to which the teacher gives no label is left out."""
+    if teacher.taxonomy != taxonomy:
+        raise HidecError("The teacher has another taxonomy. Leave out --taxonomy, or run `hidec update` on it.")
+    with open_table(unlabelled, TextOptions(), "train") as table:
+        reader = RowReader(teacher, table, TextOptions(), LimitColumns(), verbatim=False)
+        texts = [reader.read(teacher, record)["text"] for record in table.records()]
+    labels = []
+    with progress.bar("Asking the teacher", len(texts), "text") as bar:
+        for start in range(0, len(texts), WINDOW):
+            answers = teacher.predict(texts[start : start + WINDOW])
+            labels += [[taxonomy.index(answer["id"]) for answer in own] for own in answers]
+            bar.update(len(answers))
+    is_useful = np.array([bool(nodes and text.strip()) for text, nodes in zip(texts, labels, strict=True)], bool)
+    progress.say(f"The teacher labelled {is_useful.sum():,} of the {len(texts):,} unlabelled rows.")
+    return Labelled(texts, labels, [MODEL] * len(texts)).where(is_useful)
+
+
+def new_rows(taught: Labelled, inputs: Inputs, tokenize: Tokenize, progress: Progress) -> tuple[Labelled, Ints]:
+    """The taught rows that copy no other row, and a group of its own for each."""
+    if not taught.texts:
+        return taught, np.zeros(0, np.int64)
+    labelled = inputs.train.texts + inputs.validation.texts
+    groups = copy_groups(labelled + taught.texts, tokenize)
+    is_new = is_first_copy(groups)[len(labelled) :]
+    if not is_new.all():
+        progress.say(f"{np.count_nonzero(~is_new):,} of the teacher's rows are copies of other rows, and left out.")
+    return taught.where(is_new), -1 - np.arange(is_new.sum())

@@ -1,0 +1,172 @@
+"""The instant recipe, its runtime without torch, teachers and fallbacks."""
+
+import csv
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import save_file
+from support import (
+    QUICK,
+    WORDS,
+    assert_same_answers,
+    distinct_rows,
+    random_texts,
+    run_python,
+    ticket_rows,
+    tiny_tokenizer,
+    write_rows,
+)
+
+from constrained_generation import HidecError, Taxonomy
+from modeling_hidec import calibrate, evaluate, load, predict, train, update
+from modeling_hidec.prediction.fallback import needed_confidence
+from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.prediction.static_runtime import StaticClassifier
+from modeling_hidec.training import folds, static_vectors
+
+TEXTS = [*random_texts(0, 20), "kites " * 400, "unknown"]
+
+
+@pytest.fixture(scope="module")
+def instant(encoder, tmp_path_factory):
+    """`instant(multi_path)` gives a checkpoint's folder."""
+    folder = tmp_path_factory.mktemp("instant")
+
+    def checkpoint(multi_path=False):
+        output = folder / str(multi_path)
+        if not output.exists():
+            rows = distinct_rows(120, 0, multi_path)
+            train(
+                rows, output, validation=distinct_rows(300, 1, multi_path), encoder=encoder, recipe="instant", **QUICK
+            )
+        return output
+
+    return checkpoint
+
+
+@pytest.mark.parametrize("multi_path", [False, True])
+def test_it_learns_and_answers_alike_with_and_without_torch(multi_path, instant):
+    model = load(instant(multi_path))
+    light = open_model(instant(multi_path))
+    assert isinstance(light, StaticClassifier) and not list(model.decoder.parameters())
+    assert evaluate(instant(multi_path), ticket_rows(60, 2, multi_path), quiet=True)["micro_f1"] > 90
+    for options in ({}, {"top_k": 3}, {"automate": 0.8}, {"block": "Toys"}, {"explain": True}):
+        assert_same_answers(light.predict(TEXTS, **options), model.predict(TEXTS, **options), 1e-4)
+    np.testing.assert_allclose(light.embed_texts(TEXTS), model.embed_texts(TEXTS), atol=1e-5)
+    [[answer]] = light.predict(["please the puppet"], explain=True)
+    assert answer["explanation"][-1]["words"][0]["word"] == "puppet"
+
+
+@pytest.mark.slow
+def test_the_command_line_imports_no_torch(instant):
+    script = "import sys; from modeling_hidec.cli import main; main(sys.argv[1:]); print({'torch'} & set(sys.modules))"
+    line, imported = run_python("-c", script, "predict", instant(), "--text", "kites wind").splitlines()
+    assert (json.loads(line)["ids"], imported) == (["Toys > Kites"], "set()")
+
+
+def test_it_is_calibrated_continued_and_updated_like_any_checkpoint(instant, tmp_path):
+    calibrate(instant(), distinct_rows(60, 3), tmp_path / "calibrated", quiet=True)
+    train(ticket_rows(12, 4), tmp_path / "continued", start_from=tmp_path / "calibrated", **QUICK)
+    old = load(instant()).taxonomy
+    edition = Taxonomy.from_paths([*map(old.path, range(len(old))), ["Toys", "hello thanks"]])
+    update(tmp_path / "continued", edition, tmp_path / "updated", quiet=True)
+    model = open_model(tmp_path / "updated")
+    assert isinstance(model, StaticClassifier)
+    assert model.predict(["refund money"])[0][0]["id"] == "Billing > Refund"
+    assert model.predict(["hello thanks toys"], top_k=1)[0][0]["id"] == "Toys > hello thanks"
+
+
+def test_damage_is_noticed_without_torch_too(instant, tmp_path):
+    folder = shutil.copytree(instant(), tmp_path / "copy")
+    weights = folder / "model.safetensors"
+    weights.write_bytes(weights.read_bytes()[:-8] + b"12345678")
+    with pytest.raises(HidecError, match="damaged"):
+        open_model(folder)
+
+
+def test_token_vectors_are_made_once(encoder, tmp_path, monkeypatch):
+    made = []
+    embed = static_vectors._token_embeddings
+    monkeypatch.setattr(static_vectors, "cached_assets_path", lambda *names: tmp_path)
+    monkeypatch.setattr(static_vectors, "_token_embeddings", lambda *given: made.append(1) or embed(*given))
+    first, second = (
+        train(ticket_rows(8), tmp_path / name, encoder=encoder, recipe="instant", **QUICK) for name in "ab"
+    )
+    assert len(made) == 1 and first.predict(TEXTS) == second.predict(TEXTS)
+
+
+@pytest.mark.parametrize(("path", "name"), [(".", "embeddings"), ("0_StaticEmbedding", "embedding.weight")])
+def test_a_published_static_model_keeps_its_vectors(path, name, tmp_path):
+    folder = tmp_path / "static"
+    (folder / path).mkdir(parents=True)
+    vectors = torch.randn(len(WORDS), 16, generator=torch.Generator().manual_seed(0))
+    save_file({name: vectors}, folder / path / "model.safetensors")
+    tiny_tokenizer().backend_tokenizer.save(str(folder / path / "tokenizer.json"))
+    module = {"path": path, "type": "sentence_transformers.models.StaticEmbedding"}
+    (folder / "modules.json").write_text(json.dumps([module]))
+    train(ticket_rows(30), tmp_path / "model", encoder=str(folder), recipe="instant", **QUICK)
+    expected = vectors[[WORDS.index("kites"), WORDS.index("wind")]].sum(0)
+    [found] = open_model(tmp_path / "model").embed_texts(["kites wind"])
+    np.testing.assert_allclose(found, expected / expected.norm(), atol=0.01)
+    with pytest.raises(HidecError, match="--recipe instant"):
+        train(ticket_rows(30), tmp_path / "other", encoder=str(folder), **QUICK)
+
+
+def test_a_teachers_rows_teach_and_never_calibrate(instant, encoder, tmp_path, monkeypatch):
+    calibrated_on = []
+    calibrate_folds = folds.calibrate_folds
+    monkeypatch.setattr(
+        folds, "calibrate_folds", lambda own, *others: calibrated_on.extend(own) or calibrate_folds(own, *others)
+    )
+    labelled = [row for row in distinct_rows(90, 5) if "puppet" not in row["text"]]
+    unlabelled = [f"puppet{' puppet' * count}" for count in range(10)] + [labelled[0]["text"]]
+    options = {"encoder": encoder, "recipe": "instant", **QUICK}
+    alone = train(labelled, tmp_path / "alone", **options)
+    taught = train(labelled, tmp_path / "taught", teacher=instant(), unlabelled=unlabelled, **options)
+
+    def dolls(model):
+        return {answer["id"]: answer["score"] for answer in model.predict(["puppet"], top_k=7)[0]}["Toys > Dolls"]
+
+    assert dolls(taught) > 0.8 > dolls(alone)
+    assert sum(map(len, calibrated_on)) == 2 * len(labelled)
+    data = json.loads((tmp_path / "taught" / "training.json").read_text())["data"]
+    assert (data["training_rows"], data["model_labelled_rows"]) == (len(labelled) + 10, 10)
+    with pytest.raises(HidecError, match="need each other"):
+        train(labelled, tmp_path / "none", teacher=instant(), **options)
+
+
+@pytest.mark.parametrize("multi_path", [False, True])
+def test_only_unsure_rows_go_to_the_fallback(multi_path, instant, trained, tmp_path):
+    quick = instant(multi_path)
+    slow = trained("hidec", multi_path)
+    texts = [text for text in TEXTS if text]
+    sure = [verdict.confidence for verdict in open_model(quick).assess(texts, suggest=True)]
+    below = float(np.median(sure)) + 1e-3
+    lines = predict(quick, texts, fallback=slow, fallback_below=below, quiet=True)
+    alone = {"model": predict(quick, texts, quiet=True), "fallback": predict(slow, texts, quiet=True)}
+    assert [line["answered_by"] == "fallback" for line in lines] == [own < below for own in sure]
+    assert [line["ids"] for line in lines] == [alone[line["answered_by"]][line["row"]]["ids"] for line in lines]
+
+    file = write_rows(tmp_path / "rows.jsonl", [{"text": text} for text in texts])
+    predict(quick, file, tmp_path / "answers.csv", fallback=slow, fallback_below=below, quiet=True)
+    with (tmp_path / "answers.csv").open(encoding="utf-8-sig") as table:
+        assert [row["answered_by"] for row in csv.DictReader(table)] == [line["answered_by"] for line in lines]
+    with pytest.raises(HidecError, match="promise"):
+        predict(quick, texts, fallback=slow, automate=0.9, quiet=True)
+
+
+@pytest.mark.parametrize(("slow_score", "expected"), [(80.0, 0.0), (90.0, 0.7), (100.0, 0.9)])
+def test_the_better_the_fallback_the_more_it_gets(slow_score, expected, instant, tmp_path):
+    """The quick model has 5, 9 and 200 mistakes in 1,000 rows above the confidences 0.9, 0.7 and 0.1."""
+    models = []
+    for name, score in (("quick", 80.0), ("slow", slow_score)):
+        folder = shutil.copytree(instant(), tmp_path / name)
+        record = json.loads((folder / "training.json").read_text())
+        record["scores"]["exact_match"] = score
+        (folder / "training.json").write_text(json.dumps(record))
+        models.append(open_model(folder))
+    models[0].config.calibration["automation"] |= {"rows": 1000, "scores": [0.9, 0.7, 0.1], "wrong": [5, 9, 200]}
+    assert needed_confidence(*models) == expected
