@@ -7,7 +7,7 @@ OLDEST_TRANSFORMERS = 5.17.0
 .PHONY: demo test lint reference
 
 demo: $(VENV)/installed
-	$(BIN)/hidec train examples/tickets.csv --output demo-model --epochs 8 --overwrite
+	$(BIN)/hidec train examples/tickets.csv --output demo-model --overwrite
 	$(BIN)/hidec predict demo-model --text "I was billed twice, give me my money back" \
 		--text "The vase came in pieces" --text "The app freezes and then quits" --text "Thanks, bye"
 

@@ -1,4 +1,4 @@
-"""Runs a frozen encoder once per text, and keeps its states on disk in half precision."""
+"""Runs the encoder once per text, and keeps its states on disk in half precision."""
 
 import shutil
 from pathlib import Path
@@ -15,11 +15,15 @@ HALF_MAX = torch.finfo(torch.float16).max
 HALF_BYTES = 2
 
 
-def cache_states(corpus: Corpus, file: Path, accelerator: Accelerator, progress: Progress) -> None:
-    """Fill `file`, unless an earlier run left it whole, and have `corpus` read from it. Processes share the work."""
+def cache_states(corpus: Corpus, file: Path, accelerator: Accelerator, progress: Progress, reuse: bool = True) -> None:
+    """Fill `file`, and have `corpus` read from it. Processes share the work.
+
+    Args:
+        reuse: Keep a file that an earlier run left whole. Only a frozen encoder is sure to give the same states.
+    """
     checksum = file.with_suffix(".digest")
-    is_whole = file.exists() and checksum.exists() and checksum.read_bytes() == file_digest(file).encode()
-    if file.exists() and not is_whole:
+    is_whole = reuse and file.exists() and checksum.exists() and checksum.read_bytes() == file_digest(file).encode()
+    if reuse and file.exists() and not is_whole:
         progress.say(f"{file} is damaged, so the texts are encoded again.")
     accelerator.wait_for_everyone()
     if not is_whole:

@@ -98,7 +98,12 @@ def _fit_with_validation(
     model.set_calibration(prior_calibration(model, threshold))
     scores = None
     if len(validation):
-        calibrate = partial(fit_calibration, validation.as_predicted(), roles, stages.tune)
+        validation = validation.as_predicted()
+        if validation.cache is None and not (model.config.is_static or model.generates_labels):
+            # Calibration reads the rows twice, before and after it has the weights.
+            file = resumption.workspace.folder / "calibration.states"
+            cache_states(validation, file, stages.accelerator, stages.progress, reuse=False)
+        calibrate = partial(fit_calibration, validation, roles, stages.tune)
         scores = on_main_process(stages.accelerator, calibrate)
     return {
         "best_epoch": record.best["epoch"] if record.best else stages.plan.epochs,

@@ -8,20 +8,22 @@ from support import CHECKOUT, assert_same_answers, ticket_rows
 from constrained_generation import Taxonomy
 from modeling_hidec import calibrate, load, update
 from modeling_hidec.models.configuration import FORMAT_VERSION
+from modeling_hidec.prediction.opening import open_model
 
 RELEASED = sorted(CHECKOUT.glob("tests/released/format-*/*"))
 
 
 def test_every_version_has_every_model_type():
-    kinds, versions = ("flat", "hidec", "seq2tree"), range(1, FORMAT_VERSION + 1)
-    assert [f"{p.parent.name}/{p.name}" for p in RELEASED] == [f"format-{v}/{kind}" for v in versions for kind in kinds]
+    for version in range(1, FORMAT_VERSION + 1):
+        kinds = {folder.name for folder in RELEASED if folder.parent.name == f"format-{version}"}
+        assert kinds == {"flat", "hidec", "seq2tree"} | ({"instant"} if version >= 4 else set())
 
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_it_answers_as_it_did_also_after_saving_again(folder, tmp_path):
     expected, model = json.loads((folder / "expected.json").read_text()), load(folder)
     model.save_pretrained(tmp_path / "again")
-    for own in (model, load(tmp_path / "again")):
+    for own in (model, load(tmp_path / "again"), open_model(folder)):
         assert_same_answers(own.predict(expected), expected.values(), 1e-4)
         assert {key for row in own.predict(expected) for answer in row for key in answer} == {
             "id",

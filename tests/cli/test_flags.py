@@ -102,6 +102,8 @@ def test_flags_mean_the_same_before_and_after_the_file(flags, expected):
         "output": "out",
         "validation": None,
         "taxonomy": None,
+        "teacher": None,
+        "unlabelled": None,
     }
     assert parse(f"train {flags} rows.csv --output out") == always | expected
     assert parse(f"train rows.csv --output out {flags}") == always | expected

@@ -147,8 +147,8 @@ def test_a_damaged_export_is_refused(name, change, message, exported, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["flat", "hidec"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION))
-def test_an_export_of_an_earlier_release_answers_as_it_did(version, kind):
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_an_export_of_each_version_answers_as_it_did(version, kind):
     folder = CHECKOUT / f"tests/released/export-{version}" / kind
     expected = json.loads((folder / "expected.json").read_text())
     model = OnnxClassifier(folder)

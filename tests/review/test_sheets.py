@@ -210,7 +210,7 @@ def test_only_rows_that_are_random_and_labelled_by_a_person_back_the_promise(mod
 
     trained = train(sheet, tmp_path / "model", encoder=encoder, epochs=0, **QUICK)
     assert trained.calibration.automation["rows"] == trained.calibration.evidence["rows"] == 50
-    assert "language model gave | 10 |" in (tmp_path / "model" / "README.md").read_text()
+    assert "another model gave | 10 |" in (tmp_path / "model" / "README.md").read_text()
     assert calibrate(trained, sheet, quiet=True).calibration.evidence["rows"] == 50
 
     fill_in(sheet, lambda *_: "picked", "chosen")

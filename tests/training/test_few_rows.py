@@ -1,6 +1,7 @@
 """No rows, a few rows and a few corrections."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from support import QUICK, TINY_RATES, distinct_rows, random_texts, ticket_rows,
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, init, load, train
 from modeling_hidec.cli import main
-from modeling_hidec.training import folds, stages
+from modeling_hidec.training import folds, recipes, stages
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 
@@ -92,16 +93,14 @@ def test_several_files_train_the_model_that_their_rows_do(encoder, tmp_path):
 
 @pytest.mark.parametrize("model", ["hidec", "flat"])
 def test_training_takes_excerpts_from_beyond_the_first_tokens(model, encoder, tmp_path, monkeypatch):
-    from modeling_hidec.training import recipes
-
     short = {"max_tokens": 8, "predict_tokens": 16}
-    monkeypatch.setitem(recipes.RECIPES, "full", recipes.replace(recipes.RECIPES["full"], **short))
+    monkeypatch.setitem(recipes.RECIPES, "full", replace(recipes.RECIPES["full"], **short))
     seen = set()
     batch = Corpus.batch
 
     def recording_batch(self, rows, with_labels=True, read=None):
         inputs = batch(self, rows, with_labels, read)
-        if with_labels:
+        if read:
             seen.update(np.unique(inputs["input_ids"]).tolist())
         return inputs
 

@@ -47,16 +47,17 @@ def test_only_the_main_process_fits_the_lexicon_and_the_calibration(runs):
 def test_training_in_bfloat16(encoder, t5, tmp_path):
     """In a process of its own, since Accelerate keeps one precision per process. Any CPU can emulate it."""
     program = f"""
-from support import ticket_rows
+from support import TINY_RATES, distinct_rows, ticket_rows
 from modeling_hidec import train
 from modeling_hidec.training import accelerator
 accelerator.native_precisions = lambda device: ["bf16"]
 for model, recipe in (("hidec", "fast"), ("flat", "full"), ("hidec", "full"), ("seq2tree", "full")):
     output = {str(tmp_path)!r} + "/" + model + recipe
     encoder = {t5!r} if model == "seq2tree" else {encoder!r}
-    train(ticket_rows(120), output, encoder=encoder, model=model, recipe=recipe, epochs=2)
+    options = {{"encoder": encoder, "model": model, "recipe": recipe, "epochs": 4, **TINY_RATES}}
+    train(ticket_rows(120), output, validation=distinct_rows(12, 1), **options)
 """
     run_python("-c", program, cwd=CHECKOUT / "tests")
     records = [json.loads(file.read_text()) for file in tmp_path.glob("*/training.json")]
     assert [record["settings"]["mixed_precision"] for record in records] == ["bf16"] * 4
-    assert all(record["history"][2]["loss"] < record["history"][1]["loss"] for record in records)
+    assert all(record["history"][-1]["loss"] < record["history"][1]["loss"] for record in records)
