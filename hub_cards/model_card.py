@@ -107,16 +107,18 @@ def what_weights_reveal(config: Mapping[str, Any]) -> str:
     if calibration.get("status") == "zero-shot":
         return ""
     membership = "Its weights can reveal whether a given text was among its training rows."
+    if config.get("has_prototypes"):
+        membership += " A label with a single row gives that row's embedding away."
     if not config.get("lexical_size"):
         return membership
     if config.get("lexical_pair_texts", 1) < 2:
         return (
-            f"{membership} They store the words and word pairs of even a single training text, "
+            f"{membership} The weights store the words and word pairs of even a single training text, "
             "so whole rows, names and numbers can be read back. "
             "A model trained anew with this release stores no such pair."
         )
     return (
-        f"{membership} They list the words of the training texts with their labels, "
+        f"{membership} The weights list the words of the training texts with their labels, "
         "and the word pairs that two or more texts share. "
         "A name, a number or a phrase that stands in several rows can be read back."
     )

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
@@ -27,6 +28,7 @@ from modeling_hidec.inference.paths import Paths, join_batches
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.inference.promise import STATED_LEVELS, promised_confidence
 from modeling_hidec.outputs.files import check_output, replacing
+from modeling_hidec.outputs.own_files import is_export
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
 
@@ -73,6 +75,8 @@ def evaluate(
     }
     if report:
         check_output(report, *sources_in(data))
+        if isinstance(model, str | os.PathLike) and is_export(model):
+            raise HidecError("A report shows the words behind mistakes, so it needs the checkpoint, not its export.")
     with replacing(report) if report else nullcontext() as page:
         classifier = open_model(model, opening.device, opening.revision)
         taxonomy = classifier.taxonomy

@@ -70,7 +70,9 @@ class Prototypes:
         return np.divide(self.directions[nodes], DIRECTION_UNIT, dtype=np.float32)
 
     def centred(self, embeddings: Floats) -> Floats:
-        return unit(embeddings - (self.text_centre / UNIT).astype(np.float32))
+        """Static vectors give a zero embedding to a text without a known token, and that is near nothing."""
+        centred = unit(embeddings - (self.text_centre / UNIT).astype(np.float32))
+        return np.where(embeddings.any(-1, keepdims=True), centred, 0)
 
     def nearest(self, embeddings: Floats, count: int) -> tuple[Ints, Floats]:
         """Each text's `count` nearest nodes and their cosines, as two `[texts, count]` arrays in no order."""

@@ -138,10 +138,10 @@ def describe_promise(calibration: Calibration, single_path: bool) -> str:
     evidence = calibration.evidence
     rows = calibration.rows or 0
     if not evidence:
-        return f"The model is calibrated on {rows:,} rows. Any promised precision takes {LEAST_ROWS} distinct ones."
+        return f"The model is calibrated on {rows:,} rows. None were set aside, so it promises no precision."
     best = _highest_level(evidence, single_path)
     promise = f"a precision up to {best}" if best else "no precision"
-    return f"The model's {rows + evidence['rows']:,} validation rows promise {promise}."
+    return f"The {evidence['rows']:,} rows that were set aside promise {promise}."
 
 
 def _check_request(calibration: Calibration, precision: float, remedy: str) -> None:

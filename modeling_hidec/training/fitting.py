@@ -83,7 +83,8 @@ def fit(
     model.requires_grad_(True)
 
     if scores := results["scores"]:
-        progress.say(f"On held-out rows: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
+        rows_scored = "the folds" if inputs.is_small else "the validation rows"
+        progress.say(f"On {rows_scored}: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
         progress.say(describe_promise(model.calibration, model.config.decides_one_path))
         progress.say(describe_automation(model.calibration))
     return model, facts | results | {"threshold": model.calibration.threshold}

@@ -115,7 +115,8 @@ def separate_copies(inputs: Inputs, tokenize: Tokenize, seed: int) -> tuple[Inpu
 
 def describe_inputs(inputs: Inputs, progress: Progress) -> None:
     kind = "held-out validation" if inputs.is_held_out else "validation"
-    progress.say(f"{len(inputs.train.texts):,} training rows and {len(inputs.validation.texts):,} {kind} rows.")
+    others = f" and {len(inputs.validation.texts):,} {kind} rows" if inputs.validation.texts else ""
+    progress.say(f"{len(inputs.train.texts):,} training rows{others}.")
     if unseen := inputs.nodes_without_examples:
         progress.say(f"{unseen:,} of the {len(inputs.taxonomy):,} nodes have no training example. They are kept.")
     if not inputs.validation.texts and not inputs.is_small:

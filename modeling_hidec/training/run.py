@@ -84,7 +84,8 @@ def train(
         facts["card"] = asdict(card)
         if accelerator.is_main_process:
             save_checkpoint(model, facts, workspace)
-        progress.say(f"Saved epoch {facts['best_epoch']} in {workspace.output}.")
+        epoch = f" epoch {facts['best_epoch']}" if facts["settings"]["epochs"] else ""
+        progress.say(f"Saved{epoch} in {workspace.output}.")
         accelerator.wait_for_everyone()
     finally:
         workspace.release()

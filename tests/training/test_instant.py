@@ -79,6 +79,11 @@ def test_it_is_calibrated_continued_and_updated_like_any_checkpoint(instant, tmp
     assert model.predict(["hello thanks toys"], top_k=1)[0][0]["id"] == "Toys > hello thanks"
 
 
+def test_a_text_without_a_known_token_is_near_no_label(instant):
+    [verdict] = open_model(instant()).assess(["unknown words"], automate=0.8)
+    assert (verdict.familiarity, verdict.reason) == (0, "unlike the training texts")
+
+
 def test_damage_is_noticed_without_torch_too(instant, tmp_path):
     folder = shutil.copytree(instant(), tmp_path / "copy")
     weights = folder / "model.safetensors"
