@@ -98,13 +98,6 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
         """The parameter with the nodes' biases, if there is one. It starts with a row for each node."""
         return None
 
-    def child_biases(self) -> Tensor | None:
-        """`[nodes]`: a view of the part of `node_biases` that is added to a node's logit as a child."""
-        biases = self.node_biases()
-        if biases is None:
-            return None
-        return biases.detach().view(len(biases), -1)[: len(self.taxonomy), 0]
-
     def lookup_tables(self) -> list[nn.Embedding]:
         """The tables of which a step uses only a few rows, so that they can have sparse gradients."""
         return []

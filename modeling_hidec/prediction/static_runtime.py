@@ -41,7 +41,8 @@ def runs_without_torch(settings: dict[str, Any]) -> bool:
     is_static = isinstance(encoder, dict) and encoder.get("model_type") == "hidec-static"
     is_usual = settings.get("format_version") == CONFIG_VERSION and settings.get("dtype") == "float32"
     has_parts = settings.get("has_prototypes") and settings.get("lexical_size") and settings.get("label_bias")
-    return bool(is_static and is_usual and has_parts and settings.get("decoder_layers") == 0)
+    sums_tokens = settings.get("pooling") == "mean" and not (settings.get("dense_layers") or settings.get("prompt_ids"))
+    return bool(is_static and is_usual and has_parts and sums_tokens and settings.get("decoder_layers") == 0)
 
 
 class StaticClassifier(Predictor):

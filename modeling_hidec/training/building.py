@@ -1,5 +1,7 @@
 """Builds the model that training starts from, and settles the recipe. The config is complete when this returns."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -82,10 +84,16 @@ def build(
 def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> HierarchicalClassifier:
     if Path(encoder, TAXONOMY_FILE).exists():
         raise HidecError(f"{encoder} is a hidec checkpoint, not an encoder. To continue it, give it as --start-from.")
-    try:
+    with _loading(encoder):
         if static_folder(encoder) is not None:
             raise HidecError(f"{encoder} holds static token vectors. They are for `hidec train --recipe instant`.")
         return MODELS[kind].from_encoder(encoder, taxonomy, **config)
+
+
+@contextmanager
+def _loading(encoder: str) -> Iterator[None]:
+    try:
+        yield
     except HidecError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
@@ -97,8 +105,11 @@ def _takes_no_steps(settings: Settings, inputs: Inputs, start: HierarchicalClass
     is_continued = start is not None and start.is_trained
     has_closed_form = settings.model_type == "hidec" and settings.encoder != BIGRU and settings.warm_start is not False
     if start is not None and is_continued:
-        has_closed_form = start.config.reads_words and not start.config.has_bigru
-    if not (has_closed_form and inputs.is_small and settings.epochs is None):
+        has_closed_form = start.config.reads_words and "fast" in recipes_for(settings)
+    asks_for_steps = any(
+        value is not None for value in (settings.epochs, settings.learning_rate, settings.frozen_share)
+    )
+    if asks_for_steps or not (has_closed_form and inputs.is_small):
         return False
     if settings.recipe is None:
         return is_continued or len(inputs.train.texts) < LEAST_TUNING_ROWS
@@ -162,8 +173,10 @@ def _new_model(
 def _static_encoder(
     settings: Settings, inputs: Inputs, lender: HierarchicalClassifier | None, progress: Progress
 ) -> tuple[StaticModel, PreTrainedTokenizerBase]:
-    if lender is None and (published := published_vectors(settings.encoder_name)):
-        return published
+    if lender is None:
+        with _loading(settings.encoder_name):
+            if published := published_vectors(settings.encoder_name):
+                return published
     model = lender or from_encoder("hidec", settings.encoder_name, inputs.taxonomy, decoder_heads=1)
     return distilled_vectors(model, inputs.train.texts, progress), model.tokenizer
 

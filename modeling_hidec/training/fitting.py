@@ -35,6 +35,9 @@ from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
 from modeling_hidec.training.teaching import new_rows
 from modeling_hidec.training.workspace import Resumption, Workspace
 
+MOST_GROWTH = 4
+"""Up to this many times a model's rows count as corrections. They may hold its old rows, which would flatter folds."""
+
 
 def fit(
     inputs: Inputs,
@@ -54,6 +57,8 @@ def fit(
     taught, taught_groups = new_rows(inputs.taught, inputs, model.tokenize, progress)
     inputs = inputs.with_taught_rows(taught)
     describe_inputs(inputs, progress)
+    if continues and inputs.is_held_out and inputs.validation.texts:
+        progress.say("The promise holds only if the held-out rows are new to the model. If not, give --validation.")
     roles = _roles(inputs, validation_groups, plan)
     tune = plan.recipe != "paper" and not model.config.follows_paper and "threshold" not in (settings.config or {})
     stages = Stages(model, plan, Earlier.take_from(model), continues, tune, accelerator, progress)
@@ -85,6 +90,7 @@ def fit(
     if scores := results["scores"]:
         rows_scored = "the folds" if inputs.is_small else "the validation rows"
         progress.say(f"On {rows_scored}: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
+    if model.is_calibrated:
         progress.say(describe_promise(model.calibration, model.config.decides_one_path))
         progress.say(describe_automation(model.calibration))
     return model, facts | results | {"threshold": model.calibration.threshold}
@@ -118,11 +124,12 @@ def _fit_to_all_rows(
 ) -> dict[str, Any]:
     """The first `labelled` rows may calibrate, and a teacher's rows follow them.
 
-    A few corrections to a model with more rows behind it keep that model's calibration, marked as stale.
+    Corrections keep the earlier calibration. It is stale, unless rows were set aside to back a new promise.
     """
     model = stages.model
     earlier = stages.earlier
-    is_correction = stages.continues and len(rows.groups) < earlier.rows and earlier.calibration.rows is not None
+    is_correction = stages.continues and earlier.calibration.rows is not None
+    is_correction &= len(rows.groups) <= MOST_GROWTH * earlier.rows
     trial = resumption.state and resumption.state["trial"]
     if not trial and not is_correction:
         trial = run_trial(stages, rows, labelled, resumption)
@@ -134,7 +141,9 @@ def _fit_to_all_rows(
     if trial:
         model.set_calibration(Calibration.from_settings(SimpleNamespace(**trial["calibration"])))
         return {"best_epoch": epochs, "scores": trial["scores"], "history": trial["history"]}
-    if is_correction:
+    if is_correction and len(validation):
+        model.set_calibration(replace(earlier.calibration, status="fitted", evidence=None, automation=None))
+    elif is_correction:
         model.set_calibration(earlier.calibration.expired())
         stages.progress.say("The calibration is now stale. `hidec calibrate` fits it to rows that were not trained on.")
     else:

@@ -36,6 +36,10 @@ def looks_foreign(texts: Sequence[str]) -> bool:
     sample = texts[:: 1 + len(texts) // SAMPLE]
     words = [word for text in sample for word in re.findall(r"[^\W\d]+", text[:500].lower())]
     english = sum(word in ENGLISH for word in words)
-    other = sum(word in OTHER for word in words)
-    accented = sum(not word.isascii() for word in words)
-    return other > max(english, 0.01 * len(words)) or accented > max(english, 0.1 * len(words))
+    other = [word for word in words if word in OTHER]
+    accented = [word for word in words if not word.isascii()]
+    for foreign, least_share in ((other, 0.01), (accented, 0.1)):
+        is_more_than_a_name = len(set(foreign)) >= 3 or 3 * len(foreign) >= len(words)  # "Café" or "Los Angeles"
+        if is_more_than_a_name and len(foreign) > max(english, least_share * len(words)):
+            return True
+    return False

@@ -19,6 +19,8 @@ BATCH_ROWS = 16
 PSEUDO_ROWS = 2.0
 """Each node's rate is smoothed with this many rows at the rate of its level."""
 NEWTON_STEPS = 15
+NEVER_TAKEN = -10.0
+"""The bias of `[END]` where no row stops early. With it, only a text that names an inner node does."""
 
 
 def fit_biases(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> None:
@@ -31,7 +33,10 @@ def fit_biases(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> None
     for counts, sample in zip(kinds, _measure(model, corpus, seed), strict=True):
         if counts.is_fitted:
             prior = _log_odds(model.taxonomy, counts.taken, counts.offered)[: len(counts.biases)]
-            counts.biases.copy_(torch.from_numpy(_fit(prior, sample)))
+            biases = _fit(prior, sample)
+            if not counts.taken.any():  # The warm start knows the sample's rows, so on them a weak bias would do.
+                biases = biases.clip(max=NEVER_TAKEN)
+            counts.biases.copy_(torch.from_numpy(biases))
 
 
 def _measure(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> list[BiasSample]:

@@ -1,15 +1,16 @@
 """Token vectors for the `instant` recipe: those of a static model, or ones made from a transformer and cached."""
 
 import hashlib
-import os
 
 import torch
 from huggingface_hub import cached_assets_path
+from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import Tensor
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 from transformers.utils import cached_file
 
+from constrained_generation.errors import HidecError
 from modeling_hidec.evidence.lexicon import UNIT
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
@@ -49,7 +50,10 @@ def distilled_vectors(model: EncoderClassifier, texts: list[str], progress: Prog
         content = save({"vectors": _token_embeddings(model, progress).half()})
         with replacing(cache) as draft:
             draft.write_bytes(content)
-    vectors = load_file(os.fspath(cache))["vectors"].float()
+    try:
+        vectors = load_file(cache)["vectors"].float()
+    except SafetensorError as error:
+        raise HidecError(f"The cached token vectors in {cache} are damaged. Delete that file.") from error
     directions = torch.nn.functional.normalize(vectors - vectors.mean(0), dim=1)
 
     names = model.taxonomy.names

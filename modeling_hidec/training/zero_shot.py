@@ -22,12 +22,10 @@ from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.lexicon_fit import add_lexicon
+from modeling_hidec.training.priors import NEVER_TAKEN
 from modeling_hidec.training.prototype_fit import embed_labels, sum_rows, warm_start
 from modeling_hidec.training.recipes import EVIDENCE
 from modeling_hidec.training.workspace import Workspace
-
-END_BIAS = -10.0
-"""Names cannot tell how often texts stop at an inner node. With this, only a text that names such a node does."""
 
 
 @documents_options(CardOptions)
@@ -55,7 +53,7 @@ def init(
         warm_start(model, prototypes)
         model.set_prototypes(prototypes)
         add_lexicon(model, nothing, [], progress)
-        model.set_end_biases(slice(None), END_BIAS)
+        model.set_end_biases(slice(None), NEVER_TAKEN)
         model.set_calibration(Calibration(weights=UNTUNED, status="zero-shot"))
         record = {
             "format_version": RECORD_VERSION,

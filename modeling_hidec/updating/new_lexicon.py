@@ -5,7 +5,6 @@ from functools import partial
 import numpy as np
 
 from constrained_generation.arrays import Ints, ranks
-from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.evidence.fitting.names import name_index
 from modeling_hidec.evidence.fitting.per_parent import WantedClassifiers, fit_per_parent
 from modeling_hidec.evidence.fitting.private_pairs import without_private_pairs
@@ -21,8 +20,6 @@ from modeling_hidec.updating.matching import Match
 
 NEW_LINK_BONUS = 1.5
 """In logits. A new link's classifier knows few words, and would lose to its siblings' on its own texts."""
-LEAST_EXAMPLES = 6
-"""A new node with fewer has its regression scaled up to as many, or its better known rivals' would drown it."""
 MARGIN = 2.0
 """A new node's own texts should win each step to it by this many logits."""
 MOST_LIFT = 8.0
@@ -75,9 +72,7 @@ def _surviving_regressions(old: Lexicon, match: Match) -> Weights:
 def _new_regressions(match: Match, corpus: Corpus, bag_of: BagOf, progress: Progress) -> Weights:
     added = match.added
     labels = [[node for node in row if added[node]] for row in corpus.labels]
-    weights = fit_regression(corpus.rows(), labels, bag_of, progress)
-    counts = np.bincount(NodeSets.from_lists(labels).nodes, minlength=match.new.root)
-    return weights.scaled(np.maximum(1, LEAST_EXAMPLES / counts[weights.targets]))
+    return fit_regression(corpus.rows(), labels, bag_of, progress)
 
 
 def _new_link_bonuses(match: Match, lexical_weight: float) -> Weights:

@@ -1,4 +1,4 @@
-"""Fits the added nodes' vectors to their names and any examples. No surviving node's vector changes."""
+"""Fits the added nodes' vectors to their names and any examples. Only a model without prototypes needs this."""
 
 import numpy as np
 import torch

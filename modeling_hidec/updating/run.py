@@ -67,7 +67,7 @@ def update(
 
         new = transfer(old, match, progress)
         corpus = Corpus(new, with_name_examples(match, given))
-        if match.added.any():
+        if match.added.any() and old.prototypes is None:
             fit_new_vectors(new, match, corpus, progress)
         if old.prototypes is not None:
             update_prototypes(new, old.prototypes, match, corpus.first(len(given.texts)), progress)

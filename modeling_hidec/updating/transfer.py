@@ -14,8 +14,6 @@ from modeling_hidec.updating.matching import Match
 MOST_PEERS = 32
 SAMPLE_NODES = 2000
 NAMES_AT_ONCE = 4096
-HANDICAP = 2.0
-"""A new node starts this many logits behind its peers, so that a text which fits both keeps its answer."""
 
 
 @torch.no_grad()
@@ -81,10 +79,8 @@ def _start_new_nodes(model: HierarchicalClassifier, match: Match, progress: Prog
         vectors[added] = peer_means(vectors.__getitem__, added) + slope.clamp(min=0) * added_name_offsets
 
     biases = model.node_biases()
-    child_biases = model.child_biases()
-    if biases is not None and child_biases is not None:
+    if biases is not None:
         biases[added] = peer_means(biases.__getitem__, added)
-        child_biases[added] -= HANDICAP
 
 
 def _embed_names(model: HierarchicalClassifier, nodes: list[int], progress: Progress) -> Tensor:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import QUICK, TINY_RATES, distinct_rows, random_texts, ticket_rows, write_rows
+from support import CHECKOUT, QUICK, TINY_RATES, distinct_rows, random_texts, ticket_rows, write_rows
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, init, load, train
@@ -81,6 +81,27 @@ def test_corrections_are_learnt_and_leave_the_rest(encoder, tmp_path):
     others = [row["text"] for row in ticket_rows(60, 1) if "puppet" not in row["text"]]
     assert labels_of(after, others) == labels_of(before, others)
     assert after.calibration.weights == before.calibration.weights and after.calibration.status == "stale"
+
+
+def test_a_file_that_grew_is_not_scored_by_a_model_that_has_seen_it(encoder, tmp_path):
+    rows = distinct_rows(64)
+    train(rows[:60], tmp_path / "before", encoder=encoder, **QUICK)
+    after = train(rows, tmp_path / "after", start_from=tmp_path / "before", **QUICK)
+    assert record_of(tmp_path / "after")["scores"] is None and not after.is_calibrated
+
+
+@pytest.mark.parametrize("kind", ["hidec", "flat", "seq2tree"])
+def test_a_released_model_of_any_type_takes_a_few_more_rows(kind, tmp_path):
+    start = CHECKOUT / "tests/released/format-3" / kind
+    model = train(ticket_rows(8), tmp_path / "after", start_from=start, **QUICK)
+    assert labels_of(model, ["kites wind"]) == [["Toys > Kites"]]
+
+
+def test_rows_that_all_reach_a_leaf_teach_no_text_to_stop_early(encoder, tmp_path):
+    rows = [{"text": text, "label": "Toys > Kites"} for text in random_texts(0, 8) if text]
+    taxonomy = Taxonomy.from_paths(["Toys > Kites", "Toys > Dolls"])
+    model = train(rows, tmp_path / "model", taxonomy=taxonomy, encoder=encoder, **QUICK)
+    assert [len(answer["path"]) for answers in model.predict(random_texts(1, 20)) for answer in answers] == [2] * 20
 
 
 def test_several_files_train_the_model_that_their_rows_do(encoder, tmp_path):

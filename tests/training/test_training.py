@@ -118,6 +118,7 @@ def test_what_frozen_layers_save_goes_into_epochs_at_a_higher_rate(given, expect
         (["Das Paket ist nicht da"], ["Toys"], "The texts"),
         (["我的包裹没有到"], ["Toys"], "The texts"),
         (["The parcel is late"], ["Spiele und Puppen"], "The labels"),
+        (["The parcel is late"], ["Pokémon", "Los Angeles", "Dolls", "Kites"], ""),
         (["The parcel is late"] * 10, ["Spiele und Puppen"], ""),
     ],
 )

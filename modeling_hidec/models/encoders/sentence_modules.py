@@ -42,7 +42,7 @@ def read_sentence_modules(
     for module in _read_json(source, "modules.json") or []:
         kind = module["type"].rpartition(".")[2]
         if kind == "Pooling":
-            modes = _modes(_read_json(source, f"{module['path']}/config.json") or {})
+            modes = _modes(_read_json(source, f"{module['path']}/config.json") or {}) or ["unknown"]
         elif kind == "Dense":
             layer = _read_json(source, f"{module['path']}/config.json")
             for name, weight in _read_weights(source, module["path"]).items():
@@ -55,7 +55,7 @@ def read_sentence_modules(
     fits_width = not layers or layers[-1]["out_features"] <= width
     has_known_layers = all(layer["activation"] in ACTIVATIONS for layer in layers)
     if len(modes) > 1 or modes[0] not in POOLING_MODES or not has_known_layers or not fits_width:
-        warnings.warn(f"hidec cannot pool as {source} does, and takes the mean of the tokens.", stacklevel=3)
+        warnings.warn(f"{source}'s pooling is missing or unknown, so hidec takes the mean of the tokens.", stacklevel=3)
         return SentenceModules({}, {})
     prompt = _prompt(_read_json(source, "config_sentence_transformers.json") or {})
     settings: dict[str, Any] = {"pooling": modes[0], "dense_layers": layers or None}

@@ -250,7 +250,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     @property
     def is_tuned(self) -> bool:
         """The decoder's output layer starts at zero, and any gradient step moves it."""
-        if not self.config.decoder_layers:
+        if self.config.is_static:
             return False
         return self.decoder_output is None or bool(self.decoder_output.weight.any())
 
