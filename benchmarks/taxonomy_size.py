@@ -1,7 +1,7 @@
 """Cost against the taxonomy's size: `python benchmarks/taxonomy_size.py TEXTS [TAXONOMY...]`.
 
 The synthetic trees have ten children per node, and names of three words from TEXTS. The heads are untrained, so the
-beam is always full. Each has a lexical channel of the largest size, with random weights, and its real index of names.
+beam is always full. Each has random prototypes, the most lexical weights, at random, and its real index of names.
 """
 
 import argparse
@@ -27,9 +27,9 @@ from modeling_hidec import HiDecForHierarchicalClassification, load
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.evidence.fitting.names import name_index
-from modeling_hidec.evidence.fitting.regression import bounded
 from modeling_hidec.evidence.fitting.weights import Weights, join_weights
-from modeling_hidec.evidence.lexicon import LABELS, Bag, feature_keys, to_units
+from modeling_hidec.evidence.lexicon import Bag, feature_keys, to_units
+from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.inference.calibration import ScoreWeights
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
@@ -79,13 +79,17 @@ def add_random_lexicon(model: HierarchicalClassifier, texts: list[str]) -> None:
     features = random.choice(bag_of(model.tokenize(texts)).features, MOST_WEIGHTS)
     values = random.normal(0, 0.1, MOST_WEIGHTS)
     linear = Weights(feature_keys(taxonomy.first_parents[nodes], features), nodes, values, values)
-    regression = bounded([Weights(feature_keys(LABELS, features), nodes, values, np.abs(values))])
 
     names = []
     for start in range(0, len(taxonomy), NAMES_AT_ONCE):
         names += model.tokenize(taxonomy.names[start : start + NAMES_AT_ONCE])
-    model.set_lexicon(join_weights(idf, [linear, regression, name_index(names, bag_of)]))
-    model.set_calibration(replace(model.calibration, weights=ScoreWeights(lexical_weight=1.0, name_weight=1.0)))
+    model.set_lexicon(join_weights(idf, [linear, name_index(names, bag_of)]))
+
+
+def add_random_prototypes(model: HierarchicalClassifier) -> None:
+    width = model.config.hidden_size
+    sums = np.random.default_rng(0).standard_normal((len(model.taxonomy) + 1, width), np.float32)
+    model.set_prototypes(Prototypes.from_sums(model.taxonomy, np.zeros(width), np.zeros(width), sums))
 
 
 def build_and_reload(file: Path, encoder: Any, tokenizer: Any, texts: list[str], folder: Path) -> Any:
@@ -99,6 +103,9 @@ def build_and_reload(file: Path, encoder: Any, tokenizer: Any, texts: list[str],
     )
     building = time.perf_counter() - start
     add_random_lexicon(model, texts)
+    add_random_prototypes(model)
+    weights = ScoreWeights(lexical_weight=1.0, name_weight=1.0, mass_weight=0.1)
+    model.set_calibration(replace(model.calibration, weights=weights))
     saving = seconds(partial(model.save_pretrained, folder))
 
     start = time.perf_counter()
@@ -113,6 +120,7 @@ def build_and_reload(file: Path, encoder: Any, tokenizer: Any, texts: list[str],
 
 def training_step(model: HierarchicalClassifier, texts: list[str]) -> Work:
     model.set_lexicon(None)
+    model.set_prototypes(None)
     leaves = model.taxonomy.is_leaf.nonzero()[0]
     labels = np.random.default_rng(0).choice(leaves, (BATCH, 1)).tolist()
     corpus = Corpus(model, Labelled(texts, labels))
