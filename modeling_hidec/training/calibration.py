@@ -32,7 +32,9 @@ SPREADS = ScoreWeights(
     logit_scale=0.2, lexical_weight=0.7, name_weight=3, child_bias=1, parent_weight=3, mass_weight=0.2
 )
 """How far data is expected to move each."""
-LEAST = ScoreWeights(0.05, lexical_weight=0.1, name_weight=0, child_bias=-np.inf, parent_weight=-np.inf, mass_weight=0)
+LEAST = ScoreWeights(
+    0.05, lexical_weight=0.1, name_weight=0.1, child_bias=-np.inf, parent_weight=-np.inf, mass_weight=0
+)
 MOST_CANDIDATES = 2_000_000
 MOST_BATCH_ROWS = 64
 

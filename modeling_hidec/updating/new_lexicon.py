@@ -14,12 +14,15 @@ from modeling_hidec.evidence.lexicon import CONSTANT, UNIT, Bag, Lexicon, featur
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.progress import Progress
+from modeling_hidec.training.calibration import LEAST
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.lexicon_fit import EarlierLexicon, lexical_data
 from modeling_hidec.updating.matching import Match
 
 NEW_LINK_BONUS = 1.5
 """In logits. A new link's classifier knows few words, and would lose to its siblings' on its own texts."""
+NEW_WORDS_WEIGHT = 8.0
+"""The factor from a new node's regression to logits, or its better known rivals' words would drown it."""
 MARGIN = 2.0
 """A new node's own texts should win each step to it by this many logits."""
 MOST_LIFT = 8.0
@@ -38,12 +41,13 @@ def update_lexicon(
     bag_of = partial(Bag.of, idf=old.idf, fading=model.config.lexical_fading)
     data = lexical_data(model, corpus.first(len(example_groups)))
     wanted = WantedClassifiers(as_child=match.added | match.moved, as_end=match.added | match.was_leaf)
+    name_weight = max(model.config.name_weight, LEAST.name_weight)
     parts = [
         _surviving_classifiers(old, match),
         name_index(data.names, bag_of),
         *fit_per_parent(data, bag_of, progress, wanted),
         _surviving_regressions(old, match),
-        _new_regressions(match, corpus, bag_of, progress),
+        _new_regressions(match, corpus, bag_of, progress).scaled(max(1, NEW_WORDS_WEIGHT / name_weight)),
         _new_link_bonuses(match, model.config.lexical_weight),
     ]
     lexicon = join_weights(old.idf, parts)
