@@ -17,6 +17,8 @@ from sklearn.linear_model import LogisticRegression
 
 from constrained_generation import Taxonomy
 from modeling_hidec import hierarchical_metrics, init, train
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.language import default_encoder
 
 METRICS = ("micro_f1", "macro_f1", "exact_match")
 SYSTEMS = ("hidec", "cosine", "regression")
@@ -56,7 +58,8 @@ def run_set(data: Path, arguments: argparse.Namespace, record: Path) -> None:
         return
     taxonomy = Taxonomy.from_file(taxonomy_of(data))
     test = read_split(data, arguments.split)
-    options = {"encoder": arguments.encoder, "overwrite": True, "quiet": True}
+    encoder = arguments.encoder or default_encoder(test.texts, taxonomy, Progress(quiet=True))
+    options = {"encoder": encoder, "overwrite": True, "quiet": True}
     plain = init(taxonomy, arguments.keep_in / f"{data.name}-names", **options)
     test_vectors = plain.embed_texts(test.texts)
     for size in sizes:
