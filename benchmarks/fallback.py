@@ -3,6 +3,7 @@
 import argparse
 import time
 from pathlib import Path
+from typing import Any
 
 from data_sets import read_split
 
@@ -21,9 +22,10 @@ def main() -> None:
     rows = [{"text": text} for text in test.texts]
     pair = Fallback.of(open_model(arguments.quick), open_model(arguments.slow), None, {})
     print(f"The fallback gets the rows below {pair.below}.")
-    for name, assess in {"quick": pair.quick.assess, "slow": pair.slow.assess, "pair": pair.assess}.items():
+    contenders: dict[str, Any] = {"quick": pair.quick, "slow": pair.slow, "pair": pair}
+    for name, model in contenders.items():
         started = time.process_time()
-        verdicts = assess(rows)
+        verdicts = model.assess(rows)
         speed = len(rows) / (time.process_time() - started)
         answers = [[answer["id"] for answer in verdict.answers] for verdict in verdicts]
         scores = hierarchical_metrics(pair.quick.taxonomy, test.labels, answers)

@@ -59,7 +59,7 @@ def run_set(data: Path, arguments: argparse.Namespace, record: Path) -> None:
     taxonomy = Taxonomy.from_file(taxonomy_of(data))
     test = read_split(data, arguments.split)
     encoder = arguments.encoder or default_encoder(test.texts, taxonomy, Progress(quiet=True))
-    options = {"encoder": encoder, "overwrite": True, "quiet": True}
+    options: dict[str, Any] = {"encoder": encoder, "overwrite": True, "quiet": True}
     plain = init(taxonomy, arguments.keep_in / f"{data.name}-names", **options)
     test_vectors = plain.embed_texts(test.texts)
     for size in sizes:

@@ -39,7 +39,7 @@ def evidence_on(flat: Any, data: Path, folder: Path) -> Any:
     flat.encoder.save_pretrained(folder / "encoder")
     flat.tokenizer.save_pretrained(folder / "encoder")
     files: dict[str, Any] = {"validation": data / "validation.jsonl.gz", "taxonomy": taxonomy_of(data)}
-    options = {"encoder": str(folder / "encoder"), "recipe": "fast", "epochs": 0, "quiet": True}
+    options: dict[str, Any] = {"encoder": str(folder / "encoder"), "recipe": "fast", "epochs": 0, "quiet": True}
     return train(data / "train.jsonl.gz", folder / "evidence", **files, **options)
 
 
