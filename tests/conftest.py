@@ -1,3 +1,6 @@
+import os
+import shutil
+
 import pytest
 from filelock import FileLock
 
@@ -9,6 +12,17 @@ def pytest_addoption(parser):
 def pytest_make_parametrize_id(val, argname):
     """Packed bytes hold the time, and the test processes must agree on every test's name."""
     return argname if isinstance(val, bytes) else None
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
+    if program is None and not os.environ.get("CI"):
+        pytest.skip("needs Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--disable-gpu"])
 
 
 @pytest.fixture(scope="session")

@@ -29,7 +29,8 @@ from modeling_hidec.export.settings import (
     ExportSettings,
     check_version,
 )
-from modeling_hidec.inference.batching import encode_beginnings, grid_of, padded, shortened, windows
+from modeling_hidec.export.tokenizing import token_ids
+from modeling_hidec.inference.batching import grid_of, padded, shortened, windows
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.inference.predictor import Predictor
@@ -83,9 +84,7 @@ class OnnxClassifier(Predictor):
             self._pooling = _session(folder / POOLING_FILE, threads)
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        config = self.config
-        encodings = encode_beginnings(self._tokenizer.encode_batch_fast, texts, config.read_tokens)
-        return [list(shortened(own.ids or [config.pad_id], most, config.closing_tokens)) for own in encodings]
+        return token_ids(self._tokenizer, self.config, texts, most)
 
     def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
         config = self.config

@@ -18,7 +18,8 @@ from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.export.settings import TAXONOMY_FILE, TOKENIZER_FILE, ExportSettings
-from modeling_hidec.inference.batching import encode_beginnings, shortened
+from modeling_hidec.export.tokenizing import token_ids
+from modeling_hidec.inference.batching import shortened
 from modeling_hidec.inference.decisions import Answer, Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.inference.predictor import Predictor
@@ -84,9 +85,7 @@ class StaticClassifier(Predictor):
         self._prototypes = Prototypes.from_stored(taxonomy, _below(weights, "prototype_buffers."))
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        config = self.config
-        encodings = encode_beginnings(self._tokenizer.encode_batch_fast, texts, config.read_tokens)
-        return [list(shortened(own.ids or [config.pad_id], most, config.closing_tokens)) for own in encodings]
+        return token_ids(self._tokenizer, self.config, texts, most)
 
     def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
         """Nothing is padded, so a batch of long texts may be as large as one of short ones."""

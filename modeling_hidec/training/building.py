@@ -46,7 +46,7 @@ def build(
     """`start` is the checkpoint to continue. One that was never trained only lends its encoder."""
     rows = len(inputs.train.texts)
     accelerators = 0 if device.type == "cpu" else processes
-    if settings.recipe != "instant" and _takes_no_steps(settings, inputs, start):
+    if _takes_no_steps(settings, inputs, start):
         plans = [replace(make_plan(settings, "fast", rows), epochs=0)]
     else:
         plans = [make_plan(settings, recipe, rows, accelerators) for recipe in _candidate_recipes(settings)]

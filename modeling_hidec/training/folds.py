@@ -46,8 +46,7 @@ def run_trial(stages: Stages, rows: TrainingRows, labelled: int, resumption: Res
     for held in folds:
         model = _twin(stages.model, shares_encoder=plan.frozen or not plan.epochs)
         held_out.append(rows.corpus.where(held).for_model(model))
-        choosing = held_out[-1] if plan.epochs else held_out[-1].first(0)
-        record = stages.run(rows.where(~held, model), choosing, plan.epochs, resumption)
+        record = stages.run(rows.where(~held, model), held_out[-1], plan.epochs, resumption)
 
     def calibrate() -> Trial:
         prior = prior_calibration(model, record.best["threshold"] if record.best else model.calibration.threshold)

@@ -1,8 +1,5 @@
-import os
-import shutil
-
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from support import random_model, ticket_rows, write_rows
 
 from constrained_generation import Taxonomy
@@ -14,15 +11,6 @@ from modeling_hidec.evaluation.analysis import confused_siblings
 MARKUP = "</script><b id=injected>$x</b><!--"
 IN_TEXT = "</script $x <b id=injected"
 """Whole tags would be taken out of a text when it is read."""
-
-
-@pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if program is None and not os.environ.get("CI"):
-        pytest.skip("needs Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--disable-gpu"])
 
 
 @pytest.fixture
