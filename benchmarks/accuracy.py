@@ -74,6 +74,12 @@ def run_peer(data: Path, system: str, folder: Path, pecos: str) -> Result:
     return json.loads(output.read_text("utf-8")) | {"minutes": usage.minutes, "gib": usage.peak_gib}
 
 
+def write_answers(taxonomy: Taxonomy, answers: list[list[str]], file: Path) -> None:
+    """In the form of the sets' labels, for any other scorer."""
+    rows = ({"labels": [taxonomy.path(taxonomy.index(id_)) for id_ in own]} for own in answers)
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+
+
 def read_lines(file: Path) -> list[Result]:
     return [json.loads(line) for line in file.read_text("utf-8").splitlines()]
 
@@ -150,7 +156,9 @@ def run_set(name: str, recipe: str, arguments: argparse.Namespace, flags: list[s
                 result = run_ours(data, system, seed, folder, flags)
             else:
                 result = run_peer(data, system, folder, arguments.pecos)
-            scores = hierarchical_metrics(taxonomy, read_split(data, "test").labels, result.pop("answers"))
+            answers = result.pop("answers")
+            write_answers(taxonomy, answers, Path(f"{folder}.jsonl"))
+            scores = hierarchical_metrics(taxonomy, read_split(data, "test").labels, answers)
             result |= {key: scores[key] for key in F1_COLUMNS.values()}
             with record.open("a") as file:
                 print(json.dumps(identity | result), file=file)

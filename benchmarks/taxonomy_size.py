@@ -27,8 +27,8 @@ from modeling_hidec import HiDecForHierarchicalClassification, load
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.evidence.fitting.names import name_index
-from modeling_hidec.evidence.fitting.weights import Weights, join_weights
-from modeling_hidec.evidence.lexicon import Bag, feature_keys, to_units
+from modeling_hidec.evidence.fitting.weights import BagOf, Weights, join_weights
+from modeling_hidec.evidence.lexicon import feature_keys, to_units
 from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.inference.calibration import ScoreWeights
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -73,7 +73,7 @@ def add_random_lexicon(model: HierarchicalClassifier, texts: list[str]) -> None:
     taxonomy = model.taxonomy
     random = np.random.default_rng(0)
     idf = to_units(np.ones(len(model.tokenizer)))
-    bag_of = partial(Bag.of, idf=idf)
+    bag_of = BagOf(idf)
     top_nodes = random.choice(taxonomy.layers[0], MOST_WEIGHTS // 2)
     nodes = np.concatenate([top_nodes, random.choice(len(taxonomy), MOST_WEIGHTS // 2)])
     features = random.choice(bag_of(model.tokenize(texts)).features, MOST_WEIGHTS)

@@ -5,15 +5,14 @@ Names are drawn from the taxonomy's. Each label has three rows: two thirds of it
 
 import argparse
 import time
-from functools import partial
 
 import numpy as np
 from transformers import AutoTokenizer
 
 from constrained_generation import Taxonomy
 from modeling_hidec.evidence.fitting.per_parent import LexicalData, fit_per_parent
-from modeling_hidec.evidence.fitting.weights import most_important
-from modeling_hidec.evidence.lexicon import UNIT, Bag
+from modeling_hidec.evidence.fitting.weights import BagOf, most_important
+from modeling_hidec.evidence.lexicon import UNIT
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.lexicon_fit import MOST_WEIGHTS
 from modeling_hidec.training.settings import DEFAULT_ENCODER
@@ -32,7 +31,7 @@ def fit_seconds(names: list[list[int]], vocabulary: int) -> float:
     taxonomy = Taxonomy.from_paths([str(label) for label in range(len(names))])
     data = LexicalData(taxonomy, True, texts, labels[:, None].tolist(), names)
     idf = UNIT * (1 + np.log(len(all_tokens) / (1 + np.bincount(all_tokens, minlength=vocabulary))))
-    bag_of = partial(Bag.of, idf=idf.astype(np.int64))
+    bag_of = BagOf(idf.astype(np.int64))
 
     started = time.process_time()
     most_important(fit_per_parent(data, bag_of, Progress(quiet=True)), MOST_WEIGHTS)

@@ -44,6 +44,13 @@ def features_of(keys: Ints) -> Ints:
     return keys & CONSTANT
 
 
+def idf_of_features(features: Ints, idf: Ints) -> Floats:
+    """`idf` has that of each token. No feature may be `CONSTANT`."""
+    first, last = np.divmod(features, len(idf))
+    of_last = idf[last].astype(np.float64)
+    return np.where(first > 0, PAIR_WEIGHT * (of_last + idf[first - 1]) / 2, of_last)
+
+
 class Bag(NamedTuple):
     """The TF-IDF vectors of some texts, as sparse rows of length 1, each followed by `CONSTANT`."""
 
@@ -69,9 +76,7 @@ class Bag(NamedTuple):
         features = features_of(keys)
 
         is_constant = features == CONSTANT
-        first, last = np.divmod(np.where(is_constant, 0, features), len(idf))
-        weights = idf[last].astype(np.float64)
-        weights = np.where(first > 0, PAIR_WEIGHT * (weights + idf[first - 1]) / 2, weights)
+        weights = idf_of_features(np.where(is_constant, 0, features), idf)
         values = (1 + np.log(counts)) * weights / (1 + positions[firsts] / LEAD_TOKENS) ** fading
         values[is_constant] = 0
         values /= np.sqrt(np.bincount(rows, values**2, size) + 1e-12)[rows]

@@ -1,7 +1,6 @@
 """Gives a trained model its lexical channel."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +11,8 @@ from modeling_hidec.evidence.fitting.names import label_text, name_index
 from modeling_hidec.evidence.fitting.per_parent import LexicalData, fit_per_parent
 from modeling_hidec.evidence.fitting.private_pairs import LEAST_TEXTS, without_private_pairs
 from modeling_hidec.evidence.fitting.regression import bounded, fit_regression
-from modeling_hidec.evidence.fitting.weights import PARENTS, REGRESSION, join_weights, most_important, weights_of
-from modeling_hidec.evidence.lexicon import LABELS, MOST_TOKENS, Bag, Lexicon, to_units
+from modeling_hidec.evidence.fitting.weights import PARENTS, REGRESSION, BagOf, join_weights, most_important, weights_of
+from modeling_hidec.evidence.lexicon import LABELS, MOST_TOKENS, Lexicon, to_units
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.corpus import Corpus
@@ -49,7 +48,7 @@ def add_lexicon(
     """
     data = lexical_data(model, corpus)
     idf = earlier.lexicon.idf if earlier else idf_of(model, data.texts, data.names)
-    bag_of = partial(Bag.of, idf=idf, fading=model.config.lexical_fading)
+    bag_of = BagOf(idf, model.config.lexical_fading)
     linear = most_important(fit_per_parent(data, bag_of, progress), MOST_WEIGHTS)
     # For single paths the prototypes do the regression's work, but a correction needs it to outweigh many rows.
     regresses = earlier is not None or not (data.single_path and model.config.uses_prototypes)

@@ -1,7 +1,5 @@
 """The lexical channel for a new edition: the surviving weights, and new ones from names and any examples."""
 
-from functools import partial
-
 import numpy as np
 
 from constrained_generation.arrays import Ints, ranks
@@ -38,7 +36,7 @@ def update_lexicon(
 ) -> None:
     """`corpus` has the user's examples and then names. `example_groups` has the examples' groups of copies."""
     old = earlier.lexicon
-    bag_of = partial(Bag.of, idf=old.idf, fading=model.config.lexical_fading)
+    bag_of = BagOf(old.idf, model.config.lexical_fading)
     data = lexical_data(model, corpus.first(len(example_groups)))
     wanted = WantedClassifiers(as_child=match.added | match.moved, as_end=match.added | match.was_leaf)
     name_weight = max(model.config.name_weight, LEAST.name_weight)

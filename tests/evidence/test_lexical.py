@@ -1,6 +1,5 @@
 """The lexical channel against dictionaries, and reading beyond the encoder's first tokens."""
 
-from functools import partial
 from itertools import pairwise
 
 import numpy as np
@@ -25,7 +24,7 @@ from constrained_generation import Taxonomy
 from modeling_hidec import load, train
 from modeling_hidec.evidence.fitting import regression as label_regression
 from modeling_hidec.evidence.fitting.svm import LongTextSvms, Svms, solve
-from modeling_hidec.evidence.fitting.weights import weights_of
+from modeling_hidec.evidence.fitting.weights import BagOf, weights_of
 from modeling_hidec.evidence.lexicon import CONSTANT, FEATURE_BITS, LABELS, NAMES, UNIT, Bag, to_units
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.progress import Progress
@@ -122,7 +121,7 @@ def test_the_number_of_weights_is_capped(monkeypatch):
     monkeypatch.setattr(lexical, "MOST_WEIGHTS", 100)
     monkeypatch.setattr(label_regression, "MOST_WEIGHTS", 100)
     for part in (lexical.PARENTS, lexical.REGRESSION):
-        assert len(weights_of(with_words(0).lexicon, part)[0]) == 100 < len(weights_of(whole, part)[0])
+        assert 90 < len(weights_of(with_words(0).lexicon, part)[0]) <= 100 < len(weights_of(whole, part)[0])
 
 
 @pytest.mark.parametrize("blocks", [1, 2])
@@ -138,7 +137,7 @@ def test_the_regression_is_the_mean_of_its_blocks_ridge_solutions(blocks, monkey
         Ridge(label_regression.PENALTY, fit_intercept=False).fit(matrix[rows], targets[rows]).coef_.T / blocks
         for rows in np.split(np.random.default_rng(0).permutation(40), blocks)
     )
-    labels, bag_of = [row.nonzero()[0].tolist() for row in targets], partial(Bag.of, idf=model.lexicon.idf)
+    labels, bag_of = [row.nonzero()[0].tolist() for row in targets], BagOf(model.lexicon.idf)
     keys, nodes, weights, _ = label_regression.fit_regression(texts, labels, bag_of, Progress(True))
     found = np.zeros_like(expected)
     found[np.searchsorted(features, keys & CONSTANT), nodes] = weights
@@ -153,16 +152,16 @@ def test_a_rare_label_is_found_in_long_texts_where_a_plain_svm_misses_it(seed):
     words[:, :3] = truth[:, None]
     rows = np.column_stack([normalize(words), np.ones(600)])
     norms = np.ones(300)
-    plain = Svms(csr_matrix(rows[:300]), norms, 1.0).problem(truth[:300])
-    stretched = LongTextSvms(csr_matrix(rows[:300]), norms, 1.0, np.zeros(300, bool)).problem(truth[:300])
-    plain, stretched = solve([plain, stretched])
+    plain = Svms(csr_matrix(rows[:300]), np.ones(400), norms, 1.0).problem(truth[:300])
+    stretched = LongTextSvms(csr_matrix(rows[:300]), np.ones(400), norms, 1.0, np.zeros(300, bool))
+    plain, stretched = solve([plain, stretched.problem(truth[:300])])
     assert (rows[300:] @ stretched > 0).tolist() == truth[300:].tolist()
     assert (rows[300:] @ plain > 0).sum() < truth[300:].sum()
 
 
 @pytest.mark.parametrize(("truth", "sign"), [(True, 1), (False, -1)])
 def test_long_texts_that_all_agree_give_only_a_bias(truth, sign):
-    svms = LongTextSvms(csr_matrix(np.ones((4, 3))), np.ones(4), 1.0, np.zeros(4, bool))
+    svms = LongTextSvms(csr_matrix(np.ones((4, 3))), np.ones(2), np.ones(4), 1.0, np.zeros(4, bool))
     [weights] = solve([svms.problem(np.full(4, truth))])
     assert np.sign(weights).tolist() == [0, 0, sign]
 

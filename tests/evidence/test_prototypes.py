@@ -1,7 +1,5 @@
 """The prototypes and their masses against plain loops, and the fit of wide parents."""
 
-from functools import partial
-
 import numpy as np
 import pytest
 import torch
@@ -14,7 +12,7 @@ from modeling_hidec.evidence.fitting import per_parent
 from modeling_hidec.evidence.fitting.prototypes import RowSums, fit_prototypes, with_rows
 from modeling_hidec.evidence.fitting.rivals import similar_groups
 from modeling_hidec.evidence.fitting.svm import Svms, solve
-from modeling_hidec.evidence.fitting.weights import join_weights
+from modeling_hidec.evidence.fitting.weights import BagOf, join_weights
 from modeling_hidec.evidence.lexicon import UNIT, Bag
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 from modeling_hidec.progress import Progress
@@ -107,7 +105,7 @@ def test_problems_solved_together_get_the_weights_that_each_gets_alone():
     problems = []
     for rows, columns in [(20, 6), (9, 12), (30, 4)]:
         matrix = csr_matrix(np.column_stack([unit(random.random((rows, columns)) ** 4), np.ones(rows)]))
-        svms = Svms(matrix, np.ones(rows), 1.0)
+        svms = Svms(matrix, np.ones(columns), np.ones(rows), 1.0)
         problems += [svms.problem(np.arange(rows) % 3 == 0), svms.problem(np.zeros(rows, bool))]
     for problem, weights in zip(problems, solve(problems), strict=True):
         np.testing.assert_allclose(weights, solve([problem])[0], atol=0.1)
@@ -133,7 +131,7 @@ def test_a_wide_parent_is_fitted_in_work_that_follows_its_labels(monkeypatch):
         idf = np.full(500, UNIT)
         data = per_parent.LexicalData(taxonomy, True, texts, [text[:1] for text in texts], [[499]] * labels)
         work.clear()
-        lexicon = join_weights(idf, per_parent.fit_per_parent(data, partial(Bag.of, idf=idf), Progress(True)))
+        lexicon = join_weights(idf, per_parent.fit_per_parent(data, BagOf(idf), Progress(True)))
         bag = Bag.of([[label, 300 + label // 5] for label in range(labels)], idf)
         hits = lexicon.look_up(bag, np.arange(labels), np.full(labels, taxonomy.root))
         scores = np.zeros((labels, labels + 1))

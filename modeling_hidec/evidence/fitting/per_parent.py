@@ -13,10 +13,10 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.fitting.rivals import similar_groups
 from modeling_hidec.evidence.fitting.svm import LongTextSvms, Problem, Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, Weights, matrix_of
-from modeling_hidec.evidence.lexicon import feature_keys
+from modeling_hidec.evidence.lexicon import feature_keys, idf_of_features
 from modeling_hidec.progress import Progress
 
-SINGLE_PATH_COST = 3.0
+SINGLE_PATH_COST = 8.0
 MULTI_PATH_COST = 1.0
 """Rows with several labels often lack some that would fit, so they are fitted less closely."""
 LEAST_WEIGHT = 0.02
@@ -105,11 +105,12 @@ def _classifiers(
                     continue
                 features, matrix, reach = matrix_of([texts[row] for row in rows], bag_of)
                 keys = feature_keys(parent, features)
+                idf = idf_of_features(features[:-1], bag_of.idf)
                 svms: Svms
                 if are_long:
-                    svms = LongTextSvms(matrix, norms[rows], cost, is_name[rows])
+                    svms = LongTextSvms(matrix, idf, norms[rows], cost, is_name[rows])
                 else:
-                    svms = Svms(matrix, norms[rows], cost)
+                    svms = Svms(matrix, idf, norms[rows], cost)
                 for target in targets:
                     if target == parent:
                         truth = ~np.isin(rows, members.of_each(children)[1])

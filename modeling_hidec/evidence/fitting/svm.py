@@ -13,6 +13,8 @@ from sklearn.svm import LinearSVC
 from constrained_generation.arrays import Bools, Floats, offsets_of
 
 INTERCEPT = 0.5
+IDF_POWER = -0.75
+"""An SVM finds the telling words itself, so most of the IDF is undone. Common words and pairs then cost it less."""
 PSEUDO_ROWS = 2.0
 """Smooths the naive Bayes counts."""
 LEAST_STRETCH = 0.3
@@ -38,30 +40,39 @@ class Problem(NamedTuple):
 class Svms:
     """Rows to fit one child after another to. `matrix` ends with the constant's column, and is changed in place.
 
-    `norms` has the length that each row's vector gets. A shortened row costs more, or it would teach little.
+    Args:
+        idf: That of each column before the constant's.
+        norms: The length that each row's vector gets. A shortened row costs more, or it would teach little.
     """
 
-    def __init__(self, matrix: csr_matrix, norms: Floats, cost: float) -> None:
+    def __init__(self, matrix: csr_matrix, idf: Floats, norms: Floats, cost: float) -> None:
         matrix.data *= np.repeat(norms, np.diff(matrix.indptr))
         matrix.data[matrix.indptr[1:] - 1] = INTERCEPT
         self.matrix = matrix
         self.costs = cost * norms**-2
+        self.squares = np.bincount(matrix.indices, matrix.data**2)[:-1]
+        """Each word's sum of squares."""
+        self.stretches = self._keeping_length(idf**IDF_POWER)
 
     def problem(self, truth: Bools) -> Problem:
-        return Problem(self.matrix, truth, self.costs, np.ones(self.matrix.shape[1]))
+        return Problem(self.matrix, truth, self.costs, self.stretches)
+
+    def _keeping_length(self, factors: Floats) -> Floats:
+        """From the words' factors to those of all columns. The rows keep their mean square length, as costs expect."""
+        if not len(factors):
+            return np.ones(1)
+        return np.append(factors / np.sqrt(np.average(factors**2, weights=self.squares)), 1)
 
 
 class LongTextSvms(Svms):
     """In a long text most words say nothing of a label, and a name is a poor example of one."""
 
-    def __init__(self, matrix: csr_matrix, norms: Floats, cost: float, is_name: Bools) -> None:
-        super().__init__(matrix, norms, cost)
+    def __init__(self, matrix: csr_matrix, idf: Floats, norms: Floats, cost: float, is_name: Bools) -> None:
+        super().__init__(matrix, idf, norms, cost)
         self.costs = cost / 2 / norms
         self.is_name = is_name
         self.counts = np.bincount(matrix.indices)
         """The rows that have each column."""
-        self.squares = np.bincount(matrix.indices, matrix.data**2)[:-1]
-        """Each word's sum of squares."""
 
     def problem(self, truth: Bools) -> Problem:
         """A label with few rows stays close to -1 on all new texts, so that distance is scaled up."""
@@ -69,19 +80,14 @@ class LongTextSvms(Svms):
         return Problem(self.matrix, truth, self.costs, self._stretches(truth), gain)
 
     def _stretches(self, truth: Bools) -> Floats:
-        """A word is cheaper to use the more it shifts the label's log-odds, as naive Bayes counts them.
-
-        The rows keep their mean square length, so the costs keep their meaning.
-        """
+        """A word is cheaper to use the more it shifts the label's log-odds, as naive Bayes counts them."""
         rate = truth.mean()
-        factors = np.ones(len(self.counts))
-        if 0 < rate < 1 and len(self.squares):
-            positives = np.bincount(self.matrix[truth].indices, minlength=len(self.counts))
-            negatives = self.counts - positives
-            odds = (positives / rate + PSEUDO_ROWS) / (negatives / (1 - rate) + PSEUDO_ROWS)
-            stretches = LEAST_STRETCH + np.abs(np.log(odds[:-1]))
-            factors[:-1] = stretches / np.sqrt(np.average(stretches**2, weights=self.squares))
-        return factors
+        if not 0 < rate < 1:
+            return self.stretches
+        positives = np.bincount(self.matrix[truth].indices, minlength=len(self.counts))
+        negatives = self.counts - positives
+        odds = (positives / rate + PSEUDO_ROWS) / (negatives / (1 - rate) + PSEUDO_ROWS)
+        return self._keeping_length(self.stretches[:-1] * (LEAST_STRETCH + np.abs(np.log(odds[:-1]))))
 
 
 def solve(problems: Sequence[Problem]) -> list[Floats]:

@@ -1,6 +1,6 @@
 """What the lexicon's fits share: texts as a sparse matrix, and lists of weights to prune and join."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -20,12 +20,20 @@ from modeling_hidec.evidence.lexicon import (
     to_units,
 )
 
-BagOf = Callable[[Sequence[Tokens]], Bag]
-
 ROWS_AT_ONCE = 2048
 PARENTS = range(LABELS)
 """The parent ids of the linear classifiers."""
 REGRESSION = range(LABELS, NAMES)
+
+
+class BagOf(NamedTuple):
+    """Makes bags as one model's lexical channel does."""
+
+    idf: Ints
+    fading: float = 0.0
+
+    def __call__(self, texts: Sequence[Tokens]) -> Bag:
+        return Bag.of(texts, self.idf, self.fading)
 
 
 class Weights(NamedTuple):
