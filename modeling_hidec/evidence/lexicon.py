@@ -1,11 +1,14 @@
 """The lexical channel's data: texts as TF-IDF vectors of tokens and token pairs, and sparse weights for them."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints, Tokens, offsets_of, spans
+from constrained_generation.arrays import Floats, Ints, Tokens, offsets_of, spans
+from modeling_hidec.evidence.key_index import KeyIndex
 
 FEATURE_BITS = 39
 """A weight's key holds its feature in this many low bits, and its parent node above them."""
@@ -98,10 +101,6 @@ class Bag(NamedTuple):
         _, items = spans(self.offsets[rows], self.offsets[rows + 1])
         return Bag(offsets_of(np.diff(self.offsets)[rows]), self.features[items], self.values[items])
 
-    def where(self, keep: Bools) -> "Bag":
-        """Some of the items, with their values as they are."""
-        return Bag(offsets_of(keep.astype(np.int64))[self.offsets], self.features[keep], self.values[keep])
-
     def spread(self, texts: Sequence[Tokens], vocabulary: int, amounts: Floats) -> Floats:
         """`[texts, longest]`: an amount per item of the bag, shared among the tokens that make up the item."""
         keys, pair_ends = _occurrences(texts, vocabulary)
@@ -160,7 +159,8 @@ class Hits(NamedTuple):
     weights: Floats
 
 
-class Lexicon(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Lexicon:
     """A weight per (parent, feature, child), sorted by the first two. A parent's `[END]` is the parent itself."""
 
     idf: Ints
@@ -171,7 +171,7 @@ class Lexicon(NamedTuple):
     weights: Ints
 
     def stored(self) -> dict[str, np.ndarray]:
-        return dict(zip(STORED_NAMES, self, strict=True))
+        return dict(zip(STORED_NAMES, (self.idf, self.keys, self.targets, self.weights), strict=True))
 
     @classmethod
     def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
@@ -180,19 +180,15 @@ class Lexicon(NamedTuple):
     def ranges(self, bag: Bag, rows: Ints, parents: Ints) -> Ranges:
         """Each query is one of the bag's `rows` under one of the `parents`."""
         queries, items = spans(bag.offsets[rows], bag.offsets[rows + 1])
-        keys = feature_keys(parents[queries], bag.features[items])
-        order = keys.argsort(kind="stable")  # Searches in order find most of their way in the processor's cache.
-        starts = np.zeros(len(keys), np.int64)
-        starts[order] = self.keys.searchsorted(keys[order])
-        is_known = self.keys.take(starts, mode="clip") == keys if len(self.keys) else np.zeros(len(keys), bool)
-        order = order[is_known[order]]
-        ends = np.zeros(len(keys), np.int64)
-        ends[order] = self.keys.searchsorted(keys[order], "right")
-        known = is_known.nonzero()[0]
-        return Ranges(queries[known], items[known], starts[known], ends[known])
+        known, starts, ends = self._index.find(feature_keys(parents[queries], bag.features[items]))
+        return Ranges(queries[known], items[known], starts, ends)
 
     def look_up(self, bag: Bag, rows: Ints, parents: Ints) -> Hits:
         ranges = self.ranges(bag, rows, parents)
         found, entries = spans(ranges.starts, ranges.ends)
         targets = self.targets[entries].astype(np.int64)
         return Hits(ranges.queries[found], ranges.items[found], targets, self.weights[entries] / UNIT)
+
+    @cached_property
+    def _index(self) -> KeyIndex:
+        return KeyIndex(self.keys)

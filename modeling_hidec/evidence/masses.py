@@ -8,7 +8,6 @@ from constrained_generation.arrays import Floats, Ints, spans
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
 from modeling_hidec.evidence.prototypes import Prototypes
 
-NEAREST = 64
 SHARPNESS = 20.0
 """A node's mass is `exp(SHARPNESS * cosine)`."""
 
@@ -23,14 +22,14 @@ class MassTerms(NamedTuple):
 
 
 class Masses:
-    """The `NEAREST` nodes of each text in a batch have a mass. Every candidate also gets that of the last of them.
+    """The `count` nearest nodes of each text in a batch have a mass. Every candidate also gets that of the last.
 
     The methods take some nodes with the row of each, and `children` with their parents' positions as `owners`.
     The candidates are those children, and then `[END]` under each node.
     """
 
-    def __init__(self, prototypes: Prototypes, embeddings: Floats) -> None:
-        nodes, cosines = prototypes.nearest(embeddings, NEAREST)
+    def __init__(self, prototypes: Prototypes, embeddings: Floats, count: int) -> None:
+        nodes, cosines = prototypes.nearest(embeddings, count)
         self.familiarity = cosines.max(1)
         """`[texts]`: the cosine with the nearest prototype."""
         self.rows = np.arange(len(nodes)).repeat(nodes.shape[1])

@@ -26,10 +26,10 @@ class Matches:
         self._query_rows = np.arange(bag.size).repeat(2)
         self._query_parents = np.tile([LABELS, NAMES], bag.size)
 
-        keys = []
-        scores = []
-        is_best = []
-        for row, (nodes, own_scores) in enumerate(self._by_text(taxonomy.root)):
+        keys = [np.zeros(0, np.int64)]
+        scores: list[Floats] = [np.zeros(0)]
+        is_best = [np.zeros(0, bool)]
+        for row, (nodes, own_scores) in self._by_text(taxonomy.root):
             keys.append((row << 32) | nodes)
             scores.append(own_scores)
             is_best.append(_among_best(own_scores, most))
@@ -51,19 +51,19 @@ class Matches:
         hits = self._lexicon.look_up(self._bag, self._query_rows, self._query_parents)
         return hits._replace(queries=self._query_rows[hits.queries])
 
-    def _by_text(self, node_count: int) -> Iterator[tuple[Ints, Floats]]:
-        """Each text's matching nodes and their scores. One text's terms fit in the processor's cache, a batch's not."""
+    def _by_text(self, node_count: int) -> Iterator[tuple[int, tuple[Ints, Floats]]]:
+        """Each text that has matches, with their nodes and scores. One text's terms fit in the processor's cache."""
         ranges = self._lexicon.ranges(self._bag, self._query_rows, self._query_parents)
         values = self._bag.values[ranges.items] / UNIT
         counts = ranges.ends - ranges.starts
-        bounds = self._query_rows[ranges.queries].searchsorted(np.arange(self._bag.size + 1))
-        for first, last in pairwise(bounds.tolist()):
+        rows, firsts = np.unique(self._query_rows[ranges.queries], return_index=True)
+        for row, (first, last) in zip(rows.tolist(), pairwise([*firsts.tolist(), len(counts)]), strict=True):
             sizes = counts[first:last]
             entries = (ranges.ends[first:last] - sizes.cumsum()).repeat(sizes)
             entries += np.arange(len(entries))
             amounts = values[first:last].repeat(sizes)
             amounts *= self._lexicon.weights.take(entries)
-            yield _positive_sums(self._lexicon.targets.take(entries), amounts, node_count)
+            yield row, _positive_sums(self._lexicon.targets.take(entries), amounts, node_count)
 
     def _pass_up(self, taxonomy: Taxonomy, matches: Ints) -> tuple[Ints, Ints]:
         """The keys at or above these matches, and the best of them at or below each key."""

@@ -13,10 +13,9 @@ from modeling_hidec.evidence.lexicon import UNIT
 DIRECTION_UNIT = 2**15 - 1
 """Directions are stored as whole multiples of 1 / DIRECTION_UNIT, which no change of a model's dtype rounds."""
 STORED_NAMES = ("text_centre", "name_centre", "directions", "lengths")
-MOST_COMPARED = 2**16
-"""Up to this many nodes, a text is compared with all. Beyond, only with those in its nearest blocks."""
+COMPARED_PER_NEIGHBOUR = 1024
+"""Up to this many nodes for each that is wanted, a text is compared with all. Beyond, with its nearest blocks."""
 BLOCK_NODES = 32
-NEAREST_BLOCKS = 64
 CELLS_AT_ONCE = 2**22
 
 
@@ -78,11 +77,11 @@ class Prototypes:
         """Each text's `count` nearest nodes and their cosines, as two `[texts, count]` arrays in no order."""
         texts = self.centred(embeddings)
         count = min(count, len(self.directions))
-        if len(self.directions) <= MOST_COMPARED:
+        if len(self.directions) <= COMPARED_PER_NEIGHBOUR * count:
             size = CELLS_AT_ONCE // len(self.directions)
             found = [_best(texts[at : at + size] @ self._all_vectors.T, count) for at in range(0, len(texts), size)]
         else:
-            blocks, _ = _best(texts @ self._block_vectors.T, NEAREST_BLOCKS)
+            blocks, _ = _best(texts @ self._block_vectors.T, count)
             found = [self._nearest_in(own, text, count) for own, text in zip(blocks, texts, strict=True)]
         nodes, cosines = zip(*found, strict=True)
         return np.concatenate(nodes), np.concatenate(cosines)

@@ -29,7 +29,7 @@ from modeling_hidec.export.settings import (
     ExportSettings,
     check_version,
 )
-from modeling_hidec.export.tokenizing import token_ids
+from modeling_hidec.export.tokenizing import encoder_of, token_ids
 from modeling_hidec.inference.batching import grid_of, padded, shortened, windows
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
@@ -84,7 +84,7 @@ class OnnxClassifier(Predictor):
             self._pooling = _session(folder / POOLING_FILE, threads)
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        return token_ids(self._tokenizer, self.config, texts, most)
+        return token_ids(encoder_of(self._tokenizer), self.config, texts, most)
 
     def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
         config = self.config
@@ -93,7 +93,10 @@ class OnnxClassifier(Predictor):
             [logits] = _run(self._head, **text)
             return flat_paths(self.taxonomy, config, rule, logits, self._tables["may_end"])
         bag = Bag.of(tokens, self._lexicon.idf, config.lexical_fading) if self._lexicon else None
-        masses = Masses(self._prototypes, *_run(self._pooling, **text)) if self._prototypes else None
+        masses = None
+        if self._prototypes:
+            [pooled] = _run(self._pooling, **text)
+            masses = Masses(self._prototypes, pooled, self.config.nearest_prototypes)
         scorer = LexicalScorer(self.taxonomy, config, self._lexicon, bag, masses)
         return search_paths(self.taxonomy, config, rule, len(tokens), self._decoding(text), scorer)
 

@@ -37,6 +37,7 @@ class ConfigValues:
     child_bias: float
     parent_weight: float = 0.0
     mass_weight: float = 0.0
+    nearest_prototypes: int = 64
     lexical_fading: float = 0.0
     lexical_matches: int = 64
     text_columns: list[str] | None = None

@@ -1,56 +1,41 @@
 """Keeps a lexicon among a model's weights, and scores a batch with it."""
 
 from functools import partial
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import PADDING
-from modeling_hidec.evidence.lexicon import STORED_NAMES, Bag, Lexicon, LexiconShape
+from modeling_hidec.evidence.lexicon import Bag, Lexicon, LexiconShape
 from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.models.array_buffers import ArrayBuffers
 from modeling_hidec.models.records import EncodedBatch
 
 
-class LexiconBuffers(nn.Module):
-    """Buffers of integers are saved and loaded with the model, and never trained by gradients."""
+def lexicon_to_load_into(shape: LexiconShape | None) -> ArrayBuffers | None:
+    if shape is None:
+        return None
+    entries = np.zeros(shape.weights, np.int64)
+    return _buffers(Lexicon(np.zeros(shape.vocabulary, np.int64), entries, entries, entries))
 
-    def __init__(self, lexicon: Lexicon) -> None:
-        super().__init__()
-        for name, array in lexicon.stored().items():
-            self.register_buffer(name, torch.tensor(array, dtype=torch.int64 if name == "keys" else torch.int32))
-        self._copied_from: list[Tensor] = []
-        self._copy: Lexicon | None = None
 
-    @classmethod
-    def to_load_into(cls, shape: LexiconShape | None) -> Self | None:
-        if shape is None:
-            return None
-        entries = np.zeros(shape.weights, np.int64)
-        return cls(Lexicon(np.zeros(shape.vocabulary, np.int64), entries, entries, entries))
-
-    def arrays(self) -> Lexicon:
-        """The search runs on the CPU, so buffers on another device are copied from it once."""
-        buffers = [self.get_buffer(name) for name in STORED_NAMES]
-        if buffers[0].is_cpu:
-            return Lexicon._make(buffer.numpy() for buffer in buffers)
-        if self._copy is None or any(old is not new for old, new in zip(self._copied_from, buffers, strict=True)):
-            self._copy = Lexicon._make(buffer.cpu().numpy() for buffer in buffers)
-            self._copied_from = buffers
-        return self._copy
+def _buffers(lexicon: Lexicon) -> ArrayBuffers:
+    arrays = lexicon.stored().items()
+    return ArrayBuffers({name: array.astype(np.int64 if name == "keys" else np.int32) for name, array in arrays})
 
 
 class LexicalMixin(Predictor):
-    lexical: LexiconBuffers | None
+    lexical: ArrayBuffers | None
     device: torch.device
 
     @property
     def lexicon(self) -> Lexicon | None:
-        return None if self.lexical is None else self.lexical.arrays()
+        return None if self.lexical is None else self.lexical.read(Lexicon.from_stored)
 
     def set_lexicon(self, lexicon: Lexicon | None, rows: int = 0, pair_texts: int | None = None) -> None:
         """Give the lexical channel these weights, or remove it.
@@ -63,7 +48,7 @@ class LexicalMixin(Predictor):
             self.lexical = None
             self.config.describe_lexicon(None)
         else:
-            self.lexical = LexiconBuffers(lexicon).to(self.device)
+            self.lexical = _buffers(lexicon).to(self.device)
             self.config.describe_lexicon(LexiconShape(len(lexicon.idf), len(lexicon.keys), rows), pair_texts)
 
     def bag_of(self, input_ids: Any, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> Bag | None:

@@ -1,66 +1,54 @@
 """Keeps the prototypes among a model's weights, and weighs a batch with them."""
 
 from functools import partial
-from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from constrained_generation.arrays import Ints
-from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import UNIT
 from modeling_hidec.evidence.masses import SHARPNESS, Masses
-from modeling_hidec.evidence.prototypes import STORED_NAMES, Prototypes
+from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.models.array_buffers import ArrayBuffers
 from modeling_hidec.models.configuration import HierarchicalConfig
 
 
-class PrototypeBuffers(nn.Module):
-    def __init__(self, prototypes: Prototypes) -> None:
-        super().__init__()
-        for name, array in prototypes.stored().items():
-            self.register_buffer(name, torch.from_numpy(array))
-        self._read_from: list[Tensor] = []
-        self._prototypes = prototypes
-
-    @classmethod
-    def to_load_into(cls, config: HierarchicalConfig) -> Self | None:
-        if not config.has_prototypes:
-            return None
-        width = config.hidden_size
-        nodes = len(config.taxonomy) + 1
-        directions = np.zeros((nodes, width), np.int16)
-        lengths = np.zeros(nodes, np.int64)
-        return cls(
-            Prototypes(config.taxonomy, np.zeros(width, np.int64), np.zeros(width, np.int64), directions, lengths)
-        )
-
-    def read(self, taxonomy: Taxonomy) -> Prototypes:
-        """The search runs on the CPU. The result is kept until loading or moving replaces the buffers."""
-        buffers = [self.get_buffer(name) for name in STORED_NAMES]
-        if list(map(id, buffers)) != list(map(id, self._read_from)):
-            self._prototypes = Prototypes(taxonomy, *(buffer.cpu().numpy() for buffer in buffers))
-            self._read_from = buffers
-        return self._prototypes
+def prototypes_to_load_into(config: HierarchicalConfig) -> ArrayBuffers | None:
+    if not config.has_prototypes:
+        return None
+    nodes = len(config.taxonomy) + 1
+    prototypes = Prototypes(
+        config.taxonomy,
+        text_centre=np.zeros(config.hidden_size, np.int64),
+        name_centre=np.zeros(config.hidden_size, np.int64),
+        directions=np.zeros((nodes, config.hidden_size), np.int16),
+        lengths=np.zeros(nodes, np.int64),
+    )
+    return ArrayBuffers(prototypes.stored())
 
 
 class PrototypeMixin(Predictor):
-    prototype_buffers: PrototypeBuffers | None
+    prototype_buffers: ArrayBuffers | None
     device: torch.device
 
     @property
     def prototypes(self) -> Prototypes | None:
-        return None if self.prototype_buffers is None else self.prototype_buffers.read(self.taxonomy)
+        if self.prototype_buffers is None:
+            return None
+        return self.prototype_buffers.read(partial(Prototypes.from_stored, self.taxonomy))
 
     def set_prototypes(self, prototypes: Prototypes | None) -> None:
-        self.prototype_buffers = None if prototypes is None else PrototypeBuffers(prototypes).to(self.device)
+        self.prototype_buffers = None if prototypes is None else ArrayBuffers(prototypes.stored()).to(self.device)
         self.config.describe_prototypes(prototypes is not None)
 
     def masses(self, pooled: Tensor) -> Masses | None:
         """`pooled` is `[rows, hidden]`."""
         prototypes = self.prototypes
-        return None if prototypes is None else Masses(prototypes, pooled.detach().cpu().numpy())
+        if prototypes is None:
+            return None
+        return Masses(prototypes, pooled.detach().cpu().numpy(), self.config.nearest_prototypes)
 
     def with_mass_gradient(self, logits: Tensor, pooled: Tensor, masses: Masses, rows: Ints, nodes: Ints) -> Tensor:
         """The same logits of the candidates under `nodes`, with the masses' gradient towards `pooled`."""

@@ -13,12 +13,12 @@ from tokenizers import Tokenizer
 from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evidence.lexicon import Bag, Lexicon, features_of
+from modeling_hidec.evidence.lexicon import Bag, Lexicon
 from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.export.settings import TAXONOMY_FILE, TOKENIZER_FILE, ExportSettings
-from modeling_hidec.export.tokenizing import token_ids
+from modeling_hidec.export.tokenizing import encoder_of, token_ids
 from modeling_hidec.inference.batching import shortened
 from modeling_hidec.inference.decisions import Answer, Rule
 from modeling_hidec.inference.paths import Paths
@@ -27,13 +27,12 @@ from modeling_hidec.models.hidec.search import Level, search_paths
 from modeling_hidec.models.hidec.subhierarchy import label_logits
 from modeling_hidec.models.storage.digests import SavedDigests
 from modeling_hidec.outputs.own_files import RECORD_FILE
+from modeling_hidec.prediction.word_cache import WordCache, splits_at_spaces
 
 WEIGHTS_FILE = "model.safetensors"
 FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, "tokenizer_config.json", RECORD_FILE]
 CONFIG_VERSION = 4
 BATCH_ROWS = 256
-FILTER_SIZE = 4_194_301
-"""A prime, so that the features' remainders spread evenly."""
 
 
 def runs_without_torch(settings: dict[str, Any]) -> bool:
@@ -73,6 +72,9 @@ class StaticClassifier(Predictor):
         is_special = self._tokenizer.encode("a").special_tokens_mask
         self.config = ExportSettings.from_config(settings, taxonomy, closing_tokens=[*is_special[::-1], 0].index(0))
         self._tokenizer.enable_truncation(self.config.read_tokens)
+        self._encode = encoder_of(self._tokenizer)
+        if splits_at_spaces(self._tokenizer):
+            self._encode = WordCache(self._tokenizer, self.config.read_tokens, self.config.closing_tokens).encode
 
         weights = load_file(self.folder / WEIGHTS_FILE)
         self._directions = weights["encoder.words.directions"]
@@ -80,12 +82,10 @@ class StaticClassifier(Predictor):
         self._labels = settings["scale"] * weights["label_embeddings.weight"]
         self._biases = weights["label_biases.weight"]
         self._lexicon = Lexicon.from_stored(_below(weights, "lexical."))
-        self._may_have_weights = np.zeros(FILTER_SIZE, bool)
-        self._may_have_weights[features_of(self._lexicon.keys) % FILTER_SIZE] = True
         self._prototypes = Prototypes.from_stored(taxonomy, _below(weights, "prototype_buffers."))
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        return token_ids(self._tokenizer, self.config, texts, most)
+        return token_ids(self._encode, self.config, texts, most)
 
     def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
         """Nothing is padded, so a batch of long texts may be as large as one of short ones."""
@@ -103,8 +103,8 @@ class StaticClassifier(Predictor):
             )
 
         bag = Bag.of(tokens, self._lexicon.idf, self.config.lexical_fading)
-        bag = bag.where(self._may_have_weights[bag.features % FILTER_SIZE])  # Most of a text's pairs have none.
-        scorer = LexicalScorer(taxonomy, self.config, self._lexicon, bag, Masses(self._prototypes, pooled))
+        masses = Masses(self._prototypes, pooled, self.config.nearest_prototypes)
+        scorer = LexicalScorer(taxonomy, self.config, self._lexicon, bag, masses)
         return search_paths(taxonomy, self.config, rule, len(tokens), step, scorer)
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:

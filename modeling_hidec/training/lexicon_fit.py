@@ -60,18 +60,28 @@ def add_lexicon(
         linear = most_important([linear.scaled(share), weights_of(earlier.lexicon, PARENTS, 1 - share)], MOST_WEIGHTS)
         regression = bounded([regression, weights_of(earlier.lexicon, REGRESSION)])
 
-    lexicon = join_weights(idf, [linear, regression, name_index(data.names, bag_of)])
+    names = [name_index(data.names, bag_of)] if indexes_names(model) else []
+    lexicon = join_weights(idf, [linear, regression, *names])
     if earlier:
         model.set_lexicon(without_private_pairs(lexicon, distinct, earlier.lexicon), rows)
     else:
         model.set_lexicon(without_private_pairs(lexicon, distinct), rows, pair_texts=LEAST_TEXTS)
 
 
-def lexical_data(model: HierarchicalClassifier, corpus: Corpus) -> LexicalData:
+def indexes_names(model: HierarchicalClassifier) -> bool:
+    """On single paths, the prototypes of static vectors already match a text's words with the names."""
+    return not (model.config.is_static and model.config.single_path)
+
+
+def lexical_data(model: HierarchicalClassifier, corpus: Corpus, named: Ints | None = None) -> LexicalData:
+    """Only the `named` nodes get their names' tokens. By default all do."""
     taxonomy = model.taxonomy
-    texts = [label_text(taxonomy, node) for node in range(len(taxonomy))]
-    names = Corpus(model, Labelled(texts, []), read_tokens=NAME_TOKENS)
-    return LexicalData(taxonomy, model.config.single_path, corpus.rows(), corpus.labels, names.rows())
+    nodes = range(len(taxonomy)) if named is None else named.tolist()
+    tokenized = Corpus(model, Labelled([label_text(taxonomy, node) for node in nodes], []), read_tokens=NAME_TOKENS)
+    names = [np.zeros(0, np.int32)] * len(taxonomy)
+    for node, tokens in zip(nodes, tokenized.rows(), strict=True):
+        names[node] = tokens
+    return LexicalData(taxonomy, model.config.single_path, corpus.rows(), corpus.labels, names)
 
 
 def idf_of(model: HierarchicalClassifier, texts: Sequence[Tokens], names: Sequence[Tokens]) -> Ints:

@@ -183,7 +183,7 @@ def recipe_config(settings: Settings, recipe: str, width: int = 1) -> dict[str, 
     elif settings.model_type != "flat":
         config |= LEXICAL_CHANNEL
     if recipe == "instant":
-        config |= {"decoder_layers": 0, "decoder_heads": 1, "level_embedding": False}
+        config |= {"decoder_layers": 0, "decoder_heads": 1, "level_embedding": False, "nearest_prototypes": 16}
     if recipe == "fast" and settings.model_type == "hidec":  # Under a frozen encoder, the decoder has more to learn.
         config |= {
             "residual": True,

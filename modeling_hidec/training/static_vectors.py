@@ -2,6 +2,7 @@
 
 import hashlib
 
+import numpy as np
 import torch
 from huggingface_hub import cached_assets_path
 from safetensors import SafetensorError
@@ -24,6 +25,11 @@ CACHE_VERSION = 1
 TOKENS_AT_ONCE = 1024
 MOST_TEXTS = 20_000
 """Document frequencies are counted on a sample of this many texts, and of as many names."""
+WIDTH = 128
+WHITENING = 0.25
+"""Each direction is divided by this power of its mean square. At 0.5 all would count alike."""
+PRIOR_ROWS = 100
+"""The vocabulary's own spread counts as this many texts, so that little data leaves room for new words."""
 
 
 def published_vectors(source: str) -> tuple[StaticModel, PreTrainedTokenizerBase] | None:
@@ -44,7 +50,10 @@ def published_vectors(source: str) -> tuple[StaticModel, PreTrainedTokenizerBase
 
 
 def distilled_vectors(model: EncoderClassifier, texts: list[str], progress: Progress) -> StaticModel:
-    """A token's direction is the encoder's for that token alone, centred. Its length is its IDF."""
+    """A token's direction is the encoder's for that token alone, centred, and its length is its IDF.
+
+    The vectors then keep only the directions in which the texts and the names differ most.
+    """
     cache = cached_assets_path("hidec", "token-vectors") / f"{CACHE_VERSION}-{_digest(model)}.safetensors"
     if not cache.exists():
         content = save({"vectors": _token_embeddings(model, progress).half()})
@@ -58,7 +67,17 @@ def distilled_vectors(model: EncoderClassifier, texts: list[str], progress: Prog
 
     names = model.taxonomy.names
     samples = [model.tokenize(own[:: 1 + len(own) // MOST_TEXTS]) for own in (texts, names)]
-    return StaticModel.from_vectors(directions * torch.from_numpy(idf_of(model, *samples) / UNIT).float()[:, None])
+    vectors = directions * torch.from_numpy(idf_of(model, *samples) / UNIT).float()[:, None]
+    sums = torch.stack([vectors[np.array(ids[: model.config.max_tokens])].sum(0) for own in samples for ids in own])
+    return StaticModel.from_vectors(vectors @ _main_directions(torch.nn.functional.normalize(sums), directions))
+
+
+def _main_directions(embeddings: Tensor, directions: Tensor) -> Tensor:
+    """`[hidden, width]`, from the `[texts, hidden]` embeddings and the `[tokens, hidden]` directions of length 1."""
+    moments = embeddings.T @ embeddings + PRIOR_ROWS * directions.T @ directions / len(directions)
+    squares, axes = torch.linalg.eigh(moments)
+    squares = squares[-WIDTH:]
+    return axes[:, -WIDTH:] * (squares / squares.mean() + 0.1) ** -WHITENING
 
 
 def _token_embeddings(model: HierarchicalClassifier, progress: Progress) -> Tensor:

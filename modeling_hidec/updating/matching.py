@@ -12,6 +12,7 @@ from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import SEPARATOR, join_path
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.fitting.names import label_text
 from modeling_hidec.updating.mapping import MappedLabel
 
 Changes = dict[str, list[dict[str, str]]]
@@ -57,6 +58,14 @@ class Match:
         for node, source in enumerate(self.sources[:-1].tolist()):
             renamed[node] = source >= 0 and self.old.names[source] != self.new.names[node]
         return renamed
+
+    @cached_property
+    def reworded(self) -> Bools:
+        """The surviving nodes with another name, other synonyms or another description."""
+        reworded = np.zeros(len(self.sources), bool)
+        for node, source in enumerate(self.sources[:-1].tolist()):
+            reworded[node] = source >= 0 and label_text(self.old, source) != label_text(self.new, node)
+        return reworded
 
     @cached_property
     def changed(self) -> Bools:

@@ -4,17 +4,25 @@ import numpy as np
 
 from constrained_generation.arrays import Ints, ranks
 from modeling_hidec.evidence.fitting.names import name_index
-from modeling_hidec.evidence.fitting.per_parent import WantedClassifiers, fit_per_parent
+from modeling_hidec.evidence.fitting.per_parent import LexicalData, WantedClassifiers, fit_per_parent
 from modeling_hidec.evidence.fitting.private_pairs import without_private_pairs
 from modeling_hidec.evidence.fitting.regression import fit_regression
-from modeling_hidec.evidence.fitting.weights import PARENTS, REGRESSION, BagOf, Weights, join_weights, weights_of
+from modeling_hidec.evidence.fitting.weights import (
+    NAME_INDEX,
+    PARENTS,
+    REGRESSION,
+    BagOf,
+    Weights,
+    join_weights,
+    weights_of,
+)
 from modeling_hidec.evidence.lexicon import CONSTANT, UNIT, Bag, Lexicon, feature_keys, features_of, owners_of
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.calibration import LEAST
 from modeling_hidec.training.corpus import Corpus
-from modeling_hidec.training.lexicon_fit import EarlierLexicon, lexical_data
+from modeling_hidec.training.lexicon_fit import EarlierLexicon, indexes_names, lexical_data
 from modeling_hidec.updating.matching import Match
 
 NEW_LINK_BONUS = 1.5
@@ -37,23 +45,51 @@ def update_lexicon(
     """`corpus` has the user's examples and then names. `example_groups` has the examples' groups of copies."""
     old = earlier.lexicon
     bag_of = BagOf(old.idf, model.config.lexical_fading)
-    data = lexical_data(model, corpus.first(len(example_groups)))
+    data = lexical_data(model, corpus.first(len(example_groups)), _nodes_to_name(match))
     wanted = WantedClassifiers(as_child=match.added | match.moved, as_end=match.added | match.was_leaf)
     name_weight = max(model.config.name_weight, LEAST.name_weight)
     parts = [
         _surviving_classifiers(old, match),
-        name_index(data.names, bag_of),
+        _surviving_names(old, match),
         *fit_per_parent(data, bag_of, progress, wanted),
         _surviving_regressions(old, match),
         _new_regressions(match, corpus, bag_of, progress).scaled(max(1, NEW_WORDS_WEIGHT / name_weight)),
         _new_link_bonuses(match, model.config.lexical_weight),
     ]
+    if indexes_names(model):
+        parts += _new_names(match, data, bag_of)
     lexicon = join_weights(old.idf, parts)
     model.set_lexicon(lexicon, earlier.rows)
 
     so_far = Weights(lexicon.keys, lexicon.targets, lexicon.weights / UNIT, np.zeros(len(lexicon.keys)))
     lexicon = join_weights(old.idf, [so_far, *_route_lifts(model, match, corpus)])
     model.set_lexicon(without_private_pairs(lexicon, corpus.distinct_rows(example_groups), old), earlier.rows)
+
+
+def _nodes_to_name(match: Match) -> Ints:
+    """The reworded nodes, and all that are below the parent of a new link, as rivals for its classifier."""
+    taxonomy = match.new
+    _, parents = taxonomy.parents_of((match.added | match.moved).nonzero()[0])
+    is_needed = np.zeros(taxonomy.root + 1, bool)
+    is_needed[parents] = True
+    for layer in taxonomy.layers:
+        owners, parents = taxonomy.parents_of(layer)
+        is_needed[layer[owners[is_needed[parents]]]] = True
+    return (is_needed | match.reworded)[:-1].nonzero()[0]
+
+
+def _surviving_names(old: Lexicon, match: Match) -> Weights:
+    weights = weights_of(old, NAME_INDEX)
+    nodes = match.targets[weights.targets]
+    return weights._replace(targets=nodes).take((nodes >= 0) & ~match.reworded[nodes])
+
+
+def _new_names(match: Match, data: LexicalData, bag_of: BagOf) -> list[Weights]:
+    nodes = (match.added | match.reworded).nonzero()[0]
+    if not len(nodes):
+        return []
+    weights = name_index([data.names[node] for node in nodes], bag_of)
+    return [weights._replace(targets=nodes[weights.targets])]
 
 
 def _surviving_classifiers(old: Lexicon, match: Match) -> Weights:

@@ -70,7 +70,7 @@ def update(
         if match.added.any() and old.prototypes is None:
             fit_new_vectors(new, match, corpus, progress)
         if old.prototypes is not None:
-            update_prototypes(new, old.prototypes, match, corpus.first(len(given.texts)), progress)
+            update_prototypes(new, old, match, corpus.first(len(given.texts)), progress)
         if old.lexicon and old.config.lexicon_shape:
             earlier = EarlierLexicon(old.lexicon, old.config.lexicon_shape.rows)
             update_lexicon(new, earlier, match, corpus, copy_groups(given.texts, new.tokenize), progress)

@@ -29,12 +29,11 @@ def children_of(taxonomy, node):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_shares_equal_sums_over_subtrees(seed, monkeypatch):
-    monkeypatch.setattr(masses, "NEAREST", 6)
+def test_shares_equal_sums_over_subtrees(seed):
     taxonomy = random_taxonomy(seed, graph=seed % 2)
     table = random_prototypes(taxonomy, seed)
     texts = unit(np.random.default_rng(seed).normal(size=(3, 8)))
-    found = masses.Masses(table, texts)
+    found = masses.Masses(table, texts, 6)
 
     def subtree(node):
         return {node}.union(*map(subtree, children_of(taxonomy, node)))
@@ -63,8 +62,7 @@ def test_blocks_of_siblings_find_most_of_what_the_whole_product_finds(monkeypatc
     table = Prototypes.from_sums(taxonomy, np.zeros(32), np.zeros(32), sums)
     texts = unit(sums[taxonomy.is_leaf][::97] + 0.2 * random.normal(size=32))
     whole = table.nearest(texts, 5)
-    monkeypatch.setattr(prototypes, "MOST_COMPARED", 100)
-    monkeypatch.setattr(prototypes, "NEAREST_BLOCKS", 8)
+    monkeypatch.setattr(prototypes, "COMPARED_PER_NEIGHBOUR", 20)
     blocked = table.nearest(texts, 5)
     assert np.isclose(blocked[1].max(1), whole[1].max(1), atol=1e-5).mean() > 0.9
     np.testing.assert_allclose(blocked[1], np.einsum("td,tnd->tn", texts, table.vectors(blocked[0])), atol=1e-4)

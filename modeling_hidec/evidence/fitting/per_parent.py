@@ -38,7 +38,7 @@ class LexicalData(NamedTuple):
     texts: Sequence[Tokens]
     labels: list[list[int]]
     names: Sequence[Tokens]
-    """One per node."""
+    """One per node. A name may be empty if it is not below the parent of any classifier that is wanted."""
 
 
 class WantedClassifiers(NamedTuple):
@@ -90,7 +90,7 @@ def _classifiers(
     members = _Members(taxonomy, [*data.labels, *([node] for node in range(len(taxonomy)))])
     lengths = np.array([len(ids) for ids in texts])
     is_name = np.arange(len(texts)) >= len(data.texts)
-    norms = np.where(is_name, _name_norm(lengths[is_name], lengths[~is_name]), 1.0)
+    norms = np.where(is_name, _name_norm(lengths[is_name & (lengths > 0)], lengths[~is_name]), 1.0)
     are_long = 2 * np.count_nonzero(lengths[~is_name] >= LONG_TOKENS) > len(data.texts)
     cost = SINGLE_PATH_COST if data.single_path else MULTI_PATH_COST
 
@@ -164,7 +164,7 @@ def _contests(
 
 def _name_norm(name_lengths: Ints, text_lengths: Ints) -> float:
     """The length of a name's vector. In a long text a name is a small part, and that part must be enough to find it."""
-    if not len(text_lengths):
+    if not len(text_lengths) or not len(name_lengths):
         return 1.0
     share = np.median(name_lengths) / np.median(text_lengths)
     return min(1.0, float(np.sqrt(share)))

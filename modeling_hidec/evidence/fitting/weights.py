@@ -10,13 +10,13 @@ from scipy.sparse import csr_matrix
 from constrained_generation.arrays import Bools, Floats, Ints, Tokens, offsets_of
 from modeling_hidec.evidence.lexicon import (
     CONSTANT,
-    FEATURE_BITS,
     LABELS,
     NAMES,
     UNIT,
     Bag,
     Lexicon,
     features_of,
+    owners_of,
     to_units,
 )
 
@@ -24,6 +24,7 @@ ROWS_AT_ONCE = 2048
 PARENTS = range(LABELS)
 """The parent ids of the linear classifiers."""
 REGRESSION = range(LABELS, NAMES)
+NAME_INDEX = range(NAMES, NAMES + 1)
 
 
 class BagOf(NamedTuple):
@@ -72,7 +73,7 @@ def matrix_of(texts: Sequence[Tokens], bag_of: BagOf) -> TextMatrix:
 
 def weights_of(lexicon: Lexicon, parents: range, factor: float = 1.0) -> Weights:
     """A lexicon's weights under some parent ids, times `factor`."""
-    start, stop = lexicon.keys.searchsorted([parents.start << FEATURE_BITS, parents.stop << FEATURE_BITS])
+    start, stop = owners_of(lexicon.keys).searchsorted([parents.start, parents.stop])
     values = factor * lexicon.weights[start:stop] / UNIT
     return Weights(lexicon.keys[start:stop], lexicon.targets[start:stop], values, 2 * np.abs(values))
 

@@ -29,10 +29,10 @@ from modeling_hidec.models.hidec.subhierarchy import (
     to_sequence,
     unfold,
 )
-from modeling_hidec.models.lexical_channel import LexiconBuffers
+from modeling_hidec.models.lexical_channel import lexicon_to_load_into
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.products import Pairs
-from modeling_hidec.models.prototype_channel import PrototypeBuffers
+from modeling_hidec.models.prototype_channel import prototypes_to_load_into
 from modeling_hidec.models.records import (
     BiasCounts,
     BiasSample,
@@ -96,8 +96,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         self.embedding_dropout = nn.Dropout(config.embedding_dropout)
         self.decoder = HierarchyDecoder(config)
         self.decoder_output = nn.Linear(size, size) if config.pooled_text and config.decoder_layers else None
-        self.lexical = LexiconBuffers.to_load_into(config.lexicon_shape)
-        self.prototype_buffers = PrototypeBuffers.to_load_into(config)
+        self.lexical = lexicon_to_load_into(config.lexicon_shape)
+        self.prototype_buffers = prototypes_to_load_into(config)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:

@@ -36,7 +36,7 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.models.lexical_channel import LexiconBuffers
+from modeling_hidec.models.lexical_channel import lexicon_to_load_into
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.products import Pairs
 from modeling_hidec.models.records import CalibrationFeatures, EncodedBatch, Links, NodeTable, TextInputs
@@ -103,7 +103,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         super().__init__(config)
         self.set_input_embeddings(nn.Embedding(config.text_vocab_size, config.d_model))
         self.lm_head = OutputLayer(config.vocab_size, config.d_model)
-        self.lexical = LexiconBuffers.to_load_into(config.lexicon_shape)
+        self.lexical = lexicon_to_load_into(config.lexicon_shape)
         self.post_init()
 
     @classmethod

@@ -76,7 +76,7 @@ _KINDS: list[tuple[str, Check, str]] = [
     (
         "a whole number above 0",
         _is_size,
-        "max_tokens read_tokens beam decoder_heads feed_forward_ratio most_labels text_vocab_size",
+        "max_tokens read_tokens beam decoder_heads feed_forward_ratio most_labels text_vocab_size nearest_prototypes",
     ),
     ("a whole number, or null", _or_null(_is_count), "beam_size window_tokens"),
     (
