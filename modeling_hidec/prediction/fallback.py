@@ -3,13 +3,16 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from constrained_generation.errors import HidecError
 from modeling_hidec.checkpoint.records import read_record
 from modeling_hidec.inference.automation import Verdict
 from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.inference.row_scores import RowScores
 
 TOLERANCE = 0.005
-"""The share of whole answers that the pair may lose against the slow model, as far as validation shows."""
+"""What the pair may lose of the slow model's mean F1 per validation row."""
 FIRST = "model"
 SECOND = "fallback"
 
@@ -42,26 +45,23 @@ class Fallback(NamedTuple):
 
 
 def needed_confidence(quick: Predictor, slow: Predictor) -> float:
-    """The lowest at which the rows that stay with the quick model cost at most `TOLERANCE`.
-
-    The slow model is taken to mend the same share of the mistakes among those rows as among all validation rows.
-    It mends fewer of the sure ones, so this errs towards sending too many.
-    """
-    evidence = quick.calibration.automation if quick.is_calibrated else None
-    quick_errors = _error_rate(quick)
-    slow_errors = _error_rate(slow)
-    if not evidence or quick_errors is None or slow_errors is None:
+    """The lowest at which the validation rows that stay with the quick model cost at most `TOLERANCE`."""
+    first = _recorded_rows(quick)
+    second = _recorded_rows(slow)
+    if not first or not second or first["digest"] != second["digest"]:
         raise HidecError(
-            "Choosing the rows for --fallback takes validation scores of both models, and rows set aside by the first. "
-            "Run `hidec calibrate` on each, or give --fallback-below a confidence such as 0.8."
+            "Choosing the rows for --fallback takes both models' results on the same validation rows. "
+            "Run `hidec calibrate` on each with one file, or give --fallback-below a confidence such as 0.8."
         )
-    if slow_errors >= quick_errors - TOLERANCE:
+    own = RowScores.from_record(first)
+    losses = (RowScores.from_record(second).f1 - own.f1) / len(own.f1)
+    if losses.sum() <= TOLERANCE:
         return 0.0
-    mended = 1 - slow_errors / quick_errors
-    pairs = zip(evidence["scores"], evidence["wrong"], strict=True)
-    return min((score for score, wrong in pairs if mended * wrong <= TOLERANCE * evidence["rows"]), default=1.0)
+    limits, groups = np.unique(own.confidences, return_inverse=True)
+    losses_from = np.bincount(groups, losses)[::-1].cumsum()[::-1]
+    return float(limits[losses_from <= TOLERANCE].min(initial=1.0))
 
 
-def _error_rate(model: Predictor) -> float | None:
+def _recorded_rows(model: Predictor) -> dict[str, str] | None:
     scores = read_record(model.folder).get("scores") if model.folder else None
-    return 1 - scores["exact_match"] / 100 if scores else None
+    return scores.get("by_row") if scores else None

@@ -11,12 +11,13 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evaluation.answers import WholeAnswers, outcomes, shared_nodes
 from modeling_hidec.evaluation.metrics import score
-from modeling_hidec.inference.automation import min_familiarity
+from modeling_hidec.inference.automation import confidences, min_familiarity
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration, PromiseEvidence, ScoreWeights
 from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Rule
 from modeling_hidec.inference.paths import Paths, join_batches
 from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
+from modeling_hidec.inference.row_scores import RowScores
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training.corpus import Corpus
@@ -26,7 +27,7 @@ from modeling_hidec.training.validation import best_threshold, score_corpus
 
 TUNED = ScoreWeights(logit_scale=0.5, lexical_weight=1.0, name_weight=3.0, mass_weight=0.3)
 """The weights of a model with closed-form evidence, before any data."""
-UNTUNED = ScoreWeights(logit_scale=0.2, lexical_weight=1.4, name_weight=1.5, mass_weight=0.6)
+UNTUNED = ScoreWeights(logit_scale=0.3, lexical_weight=1.4, name_weight=1.5, mass_weight=0.6)
 """The same for a single-path network that is still at its warm start."""
 SPREADS = ScoreWeights(
     logit_scale=0.2, lexical_weight=0.7, name_weight=3, child_bias=1, parent_weight=3, mass_weight=0.2
@@ -46,13 +47,20 @@ def prior_calibration(model: HierarchicalClassifier, threshold: float) -> Calibr
     return Calibration(threshold, UNTUNED if model.config.single_path and not model.is_tuned else TUNED)
 
 
-def fit_calibration(corpus: Corpus, roles: ValidationRoles, tune: bool) -> dict[str, Any]:
-    """Calibrate the corpus's model, and return its scores on all the rows. `tune` also chooses the threshold."""
+def fit_calibration(corpus: Corpus, digest: str, roles: ValidationRoles, tune: bool) -> dict[str, Any]:
+    """Calibrate the corpus's model, and return its scores on all the rows.
+
+    `digest` identifies these rows, and `tune` also chooses the threshold.
+    """
     model = corpus.model
+    taxonomy = model.taxonomy
     prior = prior_calibration(model, model.calibration.threshold)
     paths, gold = _calibrate([corpus], [roles.fits], prior, tune)
     _keep_evidence(model, paths, gold, roles.tests)
-    return score(model.taxonomy, gold, model.rule().node_sets(paths, model.taxonomy))
+    rule = model.rule()
+    claimed = rule.node_sets(paths, taxonomy)
+    by_row = RowScores.of(confidences(rule, rule.choose(paths, taxonomy), taxonomy), gold, claimed)
+    return score(taxonomy, gold, claimed) | {"by_row": {"digest": digest, **by_row.to_record()}}
 
 
 def calibrate_folds(folds: list[Corpus], prior: Calibration, tune: bool) -> tuple[Calibration, dict[str, Any]]:

@@ -81,7 +81,7 @@ def fit(
         if accelerator.is_main_process:
             add_promise(validation.where(roles.tests).as_predicted())
     else:
-        results = _fit_with_validation(stages, rows, validation, roles, resumption)
+        results = _fit_with_validation(stages, rows, validation, inputs.validation.digest(), roles, resumption)
     share_lexicon_and_calibration(accelerator, model)
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
         tracker.finish()
@@ -97,7 +97,7 @@ def fit(
 
 
 def _fit_with_validation(
-    stages: Stages, rows: TrainingRows, validation: Corpus, roles: ValidationRoles, resumption: Resumption
+    stages: Stages, rows: TrainingRows, validation: Corpus, digest: str, roles: ValidationRoles, resumption: Resumption
 ) -> dict[str, Any]:
     model = stages.model
     record = stages.run(rows, validation.where(roles.fits), stages.plan.epochs, resumption)
@@ -110,7 +110,7 @@ def _fit_with_validation(
             # Calibration reads the rows twice, before and after it has the weights.
             file = resumption.workspace.folder / "calibration.states"
             cache_states(validation, file, stages.accelerator, stages.progress, reuse=False)
-        calibrate = partial(fit_calibration, validation, roles, stages.tune)
+        calibrate = partial(fit_calibration, validation, digest, roles, stages.tune)
         scores = on_main_process(stages.accelerator, calibrate)
     return {
         "best_epoch": record.best["epoch"] if record.best else stages.plan.epochs,

@@ -2,6 +2,8 @@
 
 import warnings
 from collections.abc import Sequence
+import hashlib
+import json
 from dataclasses import dataclass, field, replace
 from itertools import compress
 
@@ -33,6 +35,9 @@ class Labelled:
     def where(self, keep: Bools) -> "Labelled":
         origins = list(compress(self.origins, keep))
         return Labelled(list(compress(self.texts, keep)), list(compress(self.labels, keep)), origins)
+
+    def digest(self) -> str:
+        return hashlib.sha256(json.dumps([self.texts, self.labels]).encode()).hexdigest()[:16]
 
     def __add__(self, other: "Labelled") -> "Labelled":
         return Labelled(self.texts + other.texts, self.labels + other.labels, self.origins + other.origins)

@@ -71,10 +71,10 @@ def _fit(
     _, [examples] = with_taxonomy([examples], taxonomy, progress)
     if len(examples.texts) < LEAST:
         raise HidecError(f"Calibration needs at least {LEAST} rows, and there are {len(examples.texts)}.")
-    corpus = Corpus(model, Labelled(examples.texts, examples.resolve(taxonomy).to_lists()))
+    rows = Labelled(examples.texts, examples.resolve(taxonomy).to_lists())
     tune = not model.config.follows_paper
     roles = assign_roles(examples.texts, copy_groups(examples.texts, model.tokenize), seed=0, origins=examples.origins)
-    scores = fit_calibration(corpus, roles, tune)
+    scores = fit_calibration(Corpus(model, rows), rows.digest(), roles, tune)
     progress.say(describe_promise(model.calibration, model.config.decides_one_path))
     progress.say(describe_automation(model.calibration))
     recorded = record.get("scores")

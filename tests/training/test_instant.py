@@ -22,6 +22,8 @@ from support import (
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, predict, train, update
+from modeling_hidec.checkpoint.records import read_record
+from modeling_hidec.inference.row_scores import RowScores
 from modeling_hidec.prediction.fallback import needed_confidence
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.prediction.static_runtime import StaticClassifier
@@ -163,15 +165,34 @@ def test_only_unsure_rows_go_to_the_fallback(multi_path, instant, trained, tmp_p
         predict(quick, texts, fallback=slow, automate=0.9, quiet=True)
 
 
-@pytest.mark.parametrize(("slow_score", "expected"), [(80.0, 0.0), (90.0, 0.7), (100.0, 0.9)])
-def test_the_better_the_fallback_the_more_it_gets(slow_score, expected, instant, tmp_path):
-    """The quick model has 5, 9 and 200 mistakes in 1,000 rows above the confidences 0.9, 0.7 and 0.1."""
+@pytest.mark.parametrize(
+    ("slow_f1", "expected"),
+    [("0 1000 0 0", 0.0), ("1000 0 1000 0", 0.4), ("1000 1000 1000 0", 0.7), ("1000 1000 1000 1000", 1.0)],
+)
+def test_the_fallback_gets_the_rows_that_it_mends(slow_f1, expected, instant, tmp_path):
+    """The quick model is right only at the confidence 0.7."""
+    by_model = {"quick": "0 0 1000 0", "slow": slow_f1}
     models = []
-    for name, score in (("quick", 80.0), ("slow", slow_score)):
+    for name, f1 in by_model.items():
         folder = shutil.copytree(instant(), tmp_path / name)
         record = json.loads((folder / "training.json").read_text())
-        record["scores"]["exact_match"] = score
+        record["scores"]["by_row"] |= {"confidences": "100 400 700 900", "f1": f1}
         (folder / "training.json").write_text(json.dumps(record))
         models.append(open_model(folder))
-    models[0].config.calibration["automation"] |= {"rows": 1000, "scores": [0.9, 0.7, 0.1], "wrong": [5, 9, 200]}
     assert needed_confidence(*models) == expected
+
+
+@pytest.mark.parametrize("multi_path", [False, True])
+def test_models_are_paired_by_their_validation_rows(multi_path, instant, trained, tmp_path):
+    rows = distinct_rows(60, 5, multi_path)
+    quick = calibrate(instant(multi_path), rows, tmp_path / "quick", quiet=True)
+    slow = trained("hidec", multi_path)
+    with pytest.raises(HidecError, match="same validation rows"):
+        predict(quick, ["kites"], fallback=slow, quiet=True)
+
+    slow = calibrate(slow, rows, tmp_path / "slow", quiet=True)
+    recorded = RowScores.from_record(read_record(tmp_path / "quick")["scores"]["by_row"])
+    verdicts = quick.assess([row["text"] for row in rows], with_confidence=True)
+    np.testing.assert_allclose(recorded.confidences, [verdict.confidence for verdict in verdicts], atol=2e-3)
+    assert 100 * (recorded.f1 == 1).mean() == pytest.approx(evaluate(quick, rows, quiet=True)["exact_match"])
+    assert predict(quick, ["kites"], fallback=slow, quiet=True)[0]["answered_by"]

@@ -10,13 +10,17 @@ from torch import Tensor, nn
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import BaseModelOutput
 
+from constrained_generation.arrays import Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.batching import windows
+from modeling_hidec.inference.decisions import Rule
+from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
 from modeling_hidec.models.encoders.loading import build_encoder, load_encoder, longest_input, remove_pooler
+from modeling_hidec.models.encoders.packing import can_pack, packed_states
 from modeling_hidec.models.encoders.pooling import Pooling
 from modeling_hidec.models.encoders.sentence_modules import SentenceModules, read_sentence_modules
 from modeling_hidec.models.moving import moved
@@ -153,6 +157,17 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         if not prompt_ids:
             return layers
         return [torch.cat([states[:, :start], states[:, start + len(prompt_ids) :]], 1) for states in layers]
+
+    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+        """A small batch, such as a server's, mixes lengths. A CPU would then spend half of its time on padding."""
+        inputs = self.inputs_of(tokens)
+        ids = inputs["input_ids"]
+        is_one_pass = len(windows(ids.shape[1], self.config.window_tokens)) == 1 and not self.config.prompt_ids
+        with self.inference():
+            if self.on_cpu and is_one_pass and can_pack(self.encoder):
+                states = packed_states(self.encoder, ids, inputs["attention_mask"])
+                inputs |= {} if states is None else {"encoder_states": states}
+            return self.score_paths(rule, **inputs)
 
     def pool(self, batch: EncodedBatch) -> Tensor:
         return nn.functional.normalize(self.pooling(batch.states, batch.mask), dim=-1)
