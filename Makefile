@@ -33,7 +33,7 @@ $(VENV)/installed-dev: $(VENV)/installed
 	$(PIP) --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
-# The oldest supported transformers, with its own dependencies, for the tests of remote code.
+# The oldest transformers on which a checkpoint runs without the package, with its own dependencies.
 $(VENV)/oldest/installed: Makefile | $(VENV)/installed
 	$(PIP) --upgrade --no-warn-conflicts --target $(VENV)/oldest transformers==$(OLDEST_TRANSFORMERS)
 	touch $@
