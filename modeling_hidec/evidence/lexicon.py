@@ -1,13 +1,15 @@
 """The lexical channel's data: texts as TF-IDF vectors of tokens and token pairs, and sparse weights for them."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 
 from constrained_generation.arrays import Floats, Ints, Tokens, offsets_of, spans
+from constrained_generation.labels.node_sets import pair_keys
+from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.key_index import KeyIndex
 
 FEATURE_BITS = 39
@@ -169,6 +171,7 @@ class Lexicon:
     targets: Ints
     """The children."""
     weights: Ints
+    _columns: list[np.ndarray] = field(default_factory=list, init=False, repr=False)
 
     def stored(self) -> dict[str, np.ndarray]:
         return dict(zip(STORED_NAMES, (self.idf, self.keys, self.targets, self.weights), strict=True))
@@ -180,8 +183,8 @@ class Lexicon:
     def ranges(self, bag: Bag, rows: Ints, parents: Ints) -> Ranges:
         """Each query is one of the bag's `rows` under one of the `parents`."""
         queries, items = spans(bag.offsets[rows], bag.offsets[rows + 1])
-        known, starts, ends = self._index.find(feature_keys(parents[queries], bag.features[items]))
-        return Ranges(queries[known], items[known], starts, ends)
+        known, starts, ends = self._index.find(parents, np.diff(bag.offsets)[rows], bag.features.take(items))
+        return Ranges(queries.take(known), items.take(known), starts, ends)
 
     def look_up(self, bag: Bag, rows: Ints, parents: Ints) -> Hits:
         ranges = self.ranges(bag, rows, parents)
@@ -189,6 +192,29 @@ class Lexicon:
         targets = self.targets[entries].astype(np.int64)
         return Hits(ranges.queries[found], ranges.items[found], targets, self.weights[entries] / UNIT)
 
+    def products(self, starts: Ints, ends: Ints, values: Floats) -> tuple[Ints, Floats]:
+        """The positions of the weights in some ranges, and each weight times its range's value."""
+        sizes = ends - starts
+        entries = (ends - sizes.cumsum()).repeat(sizes)
+        entries += np.arange(len(entries))
+        amounts = (values / UNIT).repeat(sizes)
+        amounts *= self.weights.take(entries)
+        return entries, amounts
+
+    def columns(self, taxonomy: Taxonomy) -> np.ndarray:
+        """For each weight under a parent, its child's number among the siblings, from 1. `[END]` has 0.
+
+        It is worked out once, as a lexicon serves one taxonomy.
+        """
+        if not self._columns:
+            parents = owners_of(self.keys[: self.keys.searchsorted(feature_keys(LABELS, 0))])
+            targets = self.targets[: len(parents)]
+            owners, children = taxonomy.children_of(np.arange(taxonomy.root + 1))
+            links = pair_keys(owners, children).searchsorted(pair_keys(parents, targets))
+            firsts = offsets_of(np.bincount(owners, minlength=taxonomy.root + 1))
+            self._columns.append(np.where(targets == parents, 0, 1 + links - firsts[parents]).astype(np.int32))
+        return self._columns[0]
+
     @cached_property
     def _index(self) -> KeyIndex:
-        return KeyIndex(self.keys)
+        return KeyIndex(self.keys, FEATURE_BITS)

@@ -8,7 +8,7 @@ import numpy as np
 from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.labels.node_sets import NODE_MASK, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evidence.lexicon import LABELS, NAMES, UNIT, Bag, Hits, Lexicon
+from modeling_hidec.evidence.lexicon import LABELS, NAMES, Bag, Hits, Lexicon
 
 NO_MATCH = -1
 """In place of a match's number. It indexes the 0 at the end of `Matches.scores`."""
@@ -54,15 +54,11 @@ class Matches:
     def _by_text(self, node_count: int) -> Iterator[tuple[int, tuple[Ints, Floats]]]:
         """Each text that has matches, with their nodes and scores. One text's terms fit in the processor's cache."""
         ranges = self._lexicon.ranges(self._bag, self._query_rows, self._query_parents)
-        values = self._bag.values[ranges.items] / UNIT
-        counts = ranges.ends - ranges.starts
+        values = self._bag.values[ranges.items]
         rows, firsts = np.unique(self._query_rows[ranges.queries], return_index=True)
-        for row, (first, last) in zip(rows.tolist(), pairwise([*firsts.tolist(), len(counts)]), strict=True):
-            sizes = counts[first:last]
-            entries = (ranges.ends[first:last] - sizes.cumsum()).repeat(sizes)
-            entries += np.arange(len(entries))
-            amounts = values[first:last].repeat(sizes)
-            amounts *= self._lexicon.weights.take(entries)
+        for row, (first, last) in zip(rows.tolist(), pairwise([*firsts.tolist(), len(values)]), strict=True):
+            own = slice(first, last)
+            entries, amounts = self._lexicon.products(ranges.starts[own], ranges.ends[own], values[own])
             yield row, _positive_sums(self._lexicon.targets.take(entries), amounts, node_count)
 
     def _pass_up(self, taxonomy: Taxonomy, matches: Ints) -> tuple[Ints, Ints]:

@@ -16,6 +16,7 @@ STORED_NAMES = ("text_centre", "name_centre", "directions", "lengths")
 COMPARED_PER_NEIGHBOUR = 1024
 """Up to this many nodes for each that is wanted, a text is compared with all. Beyond, with its nearest blocks."""
 BLOCK_NODES = 32
+NO_NODE = -1
 CELLS_AT_ONCE = 2**22
 
 
@@ -77,19 +78,25 @@ class Prototypes:
         """Each text's `count` nearest nodes and their cosines, as two `[texts, count]` arrays in no order."""
         texts = self.centred(embeddings)
         count = min(count, len(self.directions))
-        if len(self.directions) <= COMPARED_PER_NEIGHBOUR * count:
-            size = CELLS_AT_ONCE // len(self.directions)
-            found = [_best(texts[at : at + size] @ self._all_vectors.T, count) for at in range(0, len(texts), size)]
-        else:
-            blocks, _ = _best(texts @ self._block_vectors.T, count)
-            found = [self._nearest_in(own, text, count) for own, text in zip(blocks, texts, strict=True)]
+        is_exact = len(self.directions) <= COMPARED_PER_NEIGHBOUR * count
+        search = self._nearest_of_all if is_exact else self._nearest_in_blocks
+        size = CELLS_AT_ONCE // (len(self.directions) if is_exact else len(self._blocks))
+        found = [search(texts[at : at + size], count) for at in range(0, len(texts), size)]
         nodes, cosines = zip(*found, strict=True)
         return np.concatenate(nodes), np.concatenate(cosines)
 
-    def _nearest_in(self, blocks: Ints, text: Floats, count: int) -> tuple[Ints, Floats]:
-        nodes = np.unique(self._blocks[blocks])
-        places, cosines = _best(text[None] @ self.directions[nodes].astype(np.float32).T, count)
-        return nodes[places], cosines / DIRECTION_UNIT
+    def _nearest_of_all(self, texts: Floats, count: int) -> tuple[Ints, Floats]:
+        return _best(texts @ self._all_vectors.T, count)
+
+    def _nearest_in_blocks(self, texts: Floats, count: int) -> tuple[Ints, Floats]:
+        blocks, _ = _best(texts @ self._block_vectors.T, count)
+        nodes = self._blocks[blocks].reshape(len(texts), -1)
+        products = np.empty(nodes.shape, np.float32)
+        for row, own in enumerate(nodes):
+            products[row] = self.directions.take(own, 0).astype(np.float32) @ texts[row]
+        products[nodes == NO_NODE] = -np.inf
+        places, products = _best(products, count)
+        return np.take_along_axis(nodes, places, 1), products / DIRECTION_UNIT
 
     @cached_property
     def _all_vectors(self) -> Floats:
@@ -97,15 +104,15 @@ class Prototypes:
 
     @cached_property
     def _blocks(self) -> Ints:
-        """`[blocks, BLOCK_NODES]`. Siblings are alike, so they share a block. The first nodes fill up the last."""
+        """`[blocks, BLOCK_NODES]`. Siblings are alike, so they share a block. `NO_NODE` fills up the last."""
         by_parent = np.argsort(self.taxonomy.first_parents, kind="stable")
-        return np.resize(by_parent, (-(-len(by_parent) // BLOCK_NODES), BLOCK_NODES))
+        return np.append(by_parent, np.full(-len(by_parent) % BLOCK_NODES, NO_NODE)).reshape(-1, BLOCK_NODES)
 
     @cached_property
     def _block_vectors(self) -> Floats:
         sums = np.zeros((len(self._blocks), self.directions.shape[1]), np.float32)
         for nodes in self._blocks.T:
-            sums += self.directions[nodes]
+            sums += self.directions[nodes] * (nodes != NO_NODE)[:, None]
         return unit(sums)
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, spans
+from constrained_generation.arrays import Floats, Ints, offsets_of, spans
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import Bag, Lexicon
@@ -81,12 +81,11 @@ class LexicalScorer:
         log_share = zeros if self.masses is None else self.masses.log_shares(*candidates)
         if self.is_empty:
             return LexicalFeatures(zeros, zeros, is_child, zeros, log_share)
-        terms = self._linear_terms(candidates)
-        linear = np.bincount(terms.candidates, terms.weights * self.bag.values[terms.items], len(is_child))
+        linear = self._linear_scores(candidates)
         own, of_parents = self._best_matches(candidates)
         scores = self.matches.scores
         parent_match = np.append(scores[of_parents], for_ends)
-        return LexicalFeatures(linear.astype(float), scores[own], is_child, parent_match, log_share)
+        return LexicalFeatures(linear, scores[own], is_child, parent_match, log_share)
 
     def terms(self, rows: Ints, nodes: Ints) -> Terms:
         """The part of `logits` that depends on the bag, for explanations."""
@@ -104,6 +103,19 @@ class LexicalScorer:
             owners, found = spans(keys.searchsorted(wanted), keys.searchsorted(wanted, "right"))
             parts.append(Terms(owners, hits.items[order[found]], weight * hits.weights[order[found]]))
         return Terms._make(map(np.concatenate, zip(*parts, strict=True)))
+
+    def _linear_scores(self, candidates: _Candidates) -> Floats:
+        """The sums of `_linear_terms`, in fewer passes over the weights. On long texts this is most of the work."""
+        rows, nodes, owners, children = candidates
+        ranges = self.lexicon.ranges(self.bag, rows, nodes)
+        entries, amounts = self.lexicon.products(ranges.starts, ranges.ends, self.bag.values.take(ranges.items))
+
+        # Each node has a cell for its [END], and then one for each child.
+        end_cells = offsets_of(1 + np.bincount(owners, minlength=len(nodes)))[:-1]
+        cells = end_cells.take(ranges.queries).repeat(ranges.ends - ranges.starts)
+        cells += self.lexicon.columns(self.taxonomy).take(entries)
+        sums = np.bincount(cells, amounts, len(nodes) + len(children)).astype(float)
+        return np.append(np.delete(sums, end_cells), sums[end_cells])
 
     def _linear_terms(self, candidates: _Candidates) -> Terms:
         rows, nodes, owners, children = candidates

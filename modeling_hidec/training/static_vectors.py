@@ -25,7 +25,7 @@ CACHE_VERSION = 1
 TOKENS_AT_ONCE = 1024
 MOST_TEXTS = 20_000
 """Document frequencies are counted on a sample of this many texts, and of as many names."""
-WIDTH = 128
+WIDTH = 192
 WHITENING = 0.25
 """Each direction is divided by this power of its mean square. At 0.5 all would count alike."""
 PRIOR_ROWS = 100
