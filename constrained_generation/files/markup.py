@@ -9,6 +9,7 @@ _ONE_URI = re.compile(rf"<({_URI})>|({_URI})")
 _BETWEEN_URIS = re.compile(r"[,;|]?\s+|(?<=>)[,;|]?(?=<)|[,;|](?=https?://|urn:)")
 _COMMON_TAGS = "p|div|span|a|b|i|em|strong|font|ol|ul|li|h[1-6]|td|tr|table|body|html"
 _HTML = re.compile(rf"</(?:{_COMMON_TAGS})>|<(?:p|li|br ?/?)>", re.IGNORECASE)
+_DOCUMENT_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 _TAG_OR_JSON = re.compile(r"""</\w+>|<\w[^<>]*(?:=\s*["']|/>)|\{\s*["'][^"']*["']\s*:""")
 
 
@@ -45,5 +46,6 @@ def without_html(text: str) -> str:
         return text
     from inscriptis import get_text
 
-    lines = [" ".join(line.split()) for line in get_text(normalise(text)).splitlines()]
+    text = _DOCUMENT_END.sub("<br>", normalise(text))  # The parser would drop what follows, such as a mail's footer.
+    lines = [" ".join(line.split()) for line in get_text(text).splitlines()]
     return "\n".join(filter(None, lines))

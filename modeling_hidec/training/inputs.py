@@ -1,9 +1,9 @@
 """Reads and checks all of a training's data before any long work."""
 
-import warnings
-from collections.abc import Sequence
 import hashlib
 import json
+import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
 

@@ -64,6 +64,7 @@ def test_blocks_of_siblings_find_most_of_what_the_whole_product_finds(monkeypatc
     whole = table.nearest(texts, 5)
     monkeypatch.setattr(prototypes, "COMPARED_PER_NEIGHBOUR", 20)
     blocked = table.nearest(texts, 5)
+    assert all(len(set(nodes)) == 5 and min(nodes) >= 0 for nodes in blocked[0].tolist())
     assert np.isclose(blocked[1].max(1), whole[1].max(1), atol=1e-5).mean() > 0.9
     np.testing.assert_allclose(blocked[1], np.einsum("td,tnd->tn", texts, table.vectors(blocked[0])), atol=1e-4)
 

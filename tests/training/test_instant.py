@@ -105,6 +105,17 @@ def test_token_vectors_are_made_once(encoder, tmp_path, monkeypatch):
     assert len(made) == 1 and first.predict(TEXTS) == second.predict(TEXTS)
 
 
+def test_narrow_vectors_keep_the_directions_in_which_the_texts_differ(monkeypatch):
+    monkeypatch.setattr(static_vectors, "WIDTH", 3)
+    random = torch.Generator().manual_seed(0)
+    spreads = torch.tensor([0.01, 5.0, 0.01, 1.0, 0.01, 2.0])
+    embeddings = torch.randn(5000, 6, generator=random) * spreads
+    projection = static_vectors._main_directions(embeddings, torch.eye(6))
+    assert projection.abs().argmax(0).tolist() == [3, 5, 1]
+    kept = (embeddings @ projection).std(0)
+    assert 1 < kept[2] / kept[0] < 5
+
+
 @pytest.mark.parametrize(("path", "name"), [(".", "embeddings"), ("0_StaticEmbedding", "embedding.weight")])
 def test_a_published_static_model_keeps_its_vectors(path, name, tmp_path):
     folder = tmp_path / "static"

@@ -4,14 +4,14 @@ import json
 
 import pytest
 import torch
-from support import QUICK, TINY_RATES, TOPICS, assert_same_answers, random_texts, ticket_rows, write_rows
+from support import QUICK, TINY_RATES, TOPICS, WORDS, assert_same_answers, random_texts, ticket_rows, write_rows
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, init, load, train, update
 from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import main
-from modeling_hidec.evidence.fitting.weights import weights_of
-from modeling_hidec.training.lexicon_fit import REGRESSION
+from modeling_hidec.evidence.fitting.weights import NAME_INDEX, REGRESSION, weights_of
+from modeling_hidec.evidence.lexicon import features_of
 from modeling_hidec.updating.mapping import read_mapping
 from modeling_hidec.updating.matching import match_nodes
 
@@ -134,6 +134,19 @@ def test_a_new_leaf_gets_a_regression_and_the_others_keep_theirs(trained, tmp_pa
     new, _ = update(old, Taxonomy.from_paths(["Toys > wind", *LABELS]), tmp_path / "new", quiet=True)
     assert regressions(old) < regressions(new)
     assert {id_ for id_, *_ in regressions(new) - regressions(old)} == {"Toys > wind"}
+
+
+def test_a_reworded_node_gets_the_prototype_and_the_matches_of_its_new_words(zero_shot, encoder, tmp_path):
+    descriptions = {label: TOPICS[label] for label in LABELS} | {"Toys > Dolls": "hello thanks bye"}
+    edition = Taxonomy.from_paths(LABELS, descriptions)
+    updated, _ = update(zero_shot, edition, tmp_path / "updated", quiet=True)
+    fresh = init(edition, tmp_path / "fresh", encoder=encoder, quiet=True)
+    node = edition.index("Toys > Dolls")
+    before, after, expected = (model.prototypes.vectors(node) for model in (load(zero_shot), updated, fresh))
+    assert after @ expected > 0.95 > before @ expected
+    names = weights_of(updated.lexicon, NAME_INDEX)
+    own_features = set(features_of(names.keys[names.targets == node]).tolist())
+    assert WORDS.index("hello") in own_features and WORDS.index("puppet") not in own_features
 
 
 def test_nodes_match_by_id_whatever_their_names_and_places():
