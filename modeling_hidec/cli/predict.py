@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--block", action="append", metavar="LABEL", help="never answer in this subtree; repeatable")
     parser.add_argument("--explain", action="store_true", help="add the words behind each node of an answer")
     add_options(parser, "a second model", FallbackOptions)
-    add_options(parser, "like cases", SimilarOptions)
+    add_options(parser, "similar labelled rows", SimilarOptions)
     add_options(parser, "limits per row", LimitColumns)
     add_options(parser, "opening the model", OpenOptions)
     add_options(parser, "reading (all detected by default)", TextOptions)

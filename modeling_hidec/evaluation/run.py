@@ -29,6 +29,7 @@ from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.inference.promise import STATED_LEVELS, promised_confidence
 from modeling_hidec.outputs.files import check_output, replacing
 from modeling_hidec.outputs.own_files import is_export
+from modeling_hidec.prediction.checks import check_holds_no_review
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
 
@@ -75,6 +76,7 @@ def evaluate(
     }
     if report:
         check_output(report, *sources_in(data))
+        check_holds_no_review(report)
         if isinstance(model, str | os.PathLike) and is_export(model):
             raise HidecError("A report shows the words behind mistakes, so it needs the checkpoint, not its export.")
     with replacing(report) if report else nullcontext() as page:

@@ -1,6 +1,7 @@
 """From texts to token ids, for the runtimes that have the tokenizers library but not transformers."""
 
 from collections.abc import Callable
+from functools import partial
 
 from tokenizers import Tokenizer
 
@@ -11,7 +12,11 @@ Encode = Callable[[list[str]], list[list[int]]]
 
 
 def encoder_of(tokenizer: Tokenizer) -> Encode:
-    return lambda texts: [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
+    return partial(_encode, tokenizer)
+
+
+def _encode(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
+    return [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
 
 
 def token_ids(encode: Encode, settings: ExportSettings, texts: list[str], most: int) -> list[list[int]]:

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import nn
 
 Evidence = TypeVar("Evidence")
 
@@ -18,18 +18,15 @@ class ArrayBuffers(nn.Module):
         for name, array in arrays.items():
             self.register_buffer(name, torch.from_numpy(array))
         self._names = list(arrays)
-        self._read_from: list[Tensor] = []
-        self._evidence: Any = None
+        self._built: list[Any] = []  # In a list, so that the replicas of `DataParallel` share it.
         self.register_load_state_dict_post_hook(_forget)
 
     def read(self, build: Callable[[dict[str, np.ndarray]], Evidence]) -> Evidence:
-        """The search runs on the CPU. The result is kept until loading or moving changes the buffers."""
-        buffers = {name: self.get_buffer(name) for name in self._names}
-        if list(map(id, buffers.values())) != list(map(id, self._read_from)):
-            self._evidence = build({name: buffer.cpu().numpy() for name, buffer in buffers.items()})
-            self._read_from = list(buffers.values())
-        return self._evidence
+        """The search runs on the CPU. The result is kept until other weights are loaded."""
+        if not self._built:
+            self._built.append(build({name: self.get_buffer(name).cpu().numpy() for name in self._names}))
+        return self._built[0]
 
 
 def _forget(module: ArrayBuffers, _: object) -> None:
-    module._read_from = []
+    module._built.clear()

@@ -7,9 +7,9 @@ import numpy as np
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.checkpoint.records import read_record
+from modeling_hidec.checkpoint.row_scores import RowScores
 from modeling_hidec.inference.automation import Verdict
 from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.inference.row_scores import RowScores
 
 TOLERANCE = 0.005
 """What the pair may lose of the slow model's mean F1 per validation row."""

@@ -9,6 +9,7 @@ import numpy as np
 from constrained_generation.arrays import Bools
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.checkpoint.row_scores import RowScores
 from modeling_hidec.evaluation.answers import WholeAnswers, outcomes, shared_nodes
 from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.inference.automation import confidences, min_familiarity
@@ -17,7 +18,6 @@ from modeling_hidec.inference.calibration import Calibration, PromiseEvidence, S
 from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Rule
 from modeling_hidec.inference.paths import Paths, join_batches
 from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
-from modeling_hidec.inference.row_scores import RowScores
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training.corpus import Corpus

@@ -63,9 +63,9 @@ def add_lexicon(
     names = [name_index(data.names, bag_of)] if indexes_names(model) else []
     lexicon = join_weights(idf, [linear, regression, *names])
     if earlier:
-        model.set_lexicon(without_private_pairs(lexicon, distinct, earlier.lexicon), rows)
+        model.set_lexicon(without_private_pairs(lexicon, distinct, data.names, earlier.lexicon), rows)
     else:
-        model.set_lexicon(without_private_pairs(lexicon, distinct), rows, pair_texts=LEAST_TEXTS)
+        model.set_lexicon(without_private_pairs(lexicon, distinct, data.names), rows, pair_texts=LEAST_TEXTS)
 
 
 def indexes_names(model: HierarchicalClassifier) -> bool:

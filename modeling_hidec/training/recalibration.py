@@ -85,7 +85,7 @@ def _fit(
             "holds. Calibrate again on rows that it has not seen.",
             stacklevel=3,
         )
-        return recorded
+        return recorded | {"by_row": scores["by_row"]}
     return scores
 
 

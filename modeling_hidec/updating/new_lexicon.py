@@ -50,20 +50,20 @@ def update_lexicon(
     name_weight = max(model.config.name_weight, LEAST.name_weight)
     parts = [
         _surviving_classifiers(old, match),
-        _surviving_names(old, match),
         *fit_per_parent(data, bag_of, progress, wanted),
         _surviving_regressions(old, match),
         _new_regressions(match, corpus, bag_of, progress).scaled(max(1, NEW_WORDS_WEIGHT / name_weight)),
         _new_link_bonuses(match, model.config.lexical_weight),
     ]
     if indexes_names(model):
-        parts += _new_names(match, data, bag_of)
+        parts += [_surviving_names(old, match), *_new_names(match, data, bag_of)]
     lexicon = join_weights(old.idf, parts)
     model.set_lexicon(lexicon, earlier.rows)
 
     so_far = Weights(lexicon.keys, lexicon.targets, lexicon.weights / UNIT, np.zeros(len(lexicon.keys)))
     lexicon = join_weights(old.idf, [so_far, *_route_lifts(model, match, corpus)])
-    model.set_lexicon(without_private_pairs(lexicon, corpus.distinct_rows(example_groups), old), earlier.rows)
+    lexicon = without_private_pairs(lexicon, corpus.distinct_rows(example_groups), data.names, old)
+    model.set_lexicon(lexicon, earlier.rows)
 
 
 def _nodes_to_name(match: Match) -> Ints:

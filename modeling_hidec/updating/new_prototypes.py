@@ -16,12 +16,13 @@ from modeling_hidec.updating.matching import Match
 def update_prototypes(
     model: HierarchicalClassifier, old_model: HierarchicalClassifier, match: Match, examples: Corpus, progress: Progress
 ) -> None:
-    """A reworded node keeps its rows, and exchanges its old name for the new one."""
+    """A name counts with its parent's. Where either has changed, a node keeps its rows and exchanges its name."""
     old = old_model.prototypes
     assert old is not None
     name_centre = old.name_centre / UNIT
     added = match.added.nonzero()[0]
-    reworded = match.reworded.nonzero()[0]
+    has_other_context = match.moved | match.reworded[match.new.first_parents]
+    reworded = ((match.reworded | has_other_context) & ~match.added).nonzero()[0]
     sums = old.sums()[match.sources]
     sums[added] = _name_rows(model, added, name_centre)
     sums[reworded] += _name_rows(model, reworded, name_centre)

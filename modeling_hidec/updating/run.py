@@ -1,6 +1,7 @@
 """One call from a checkpoint and a new edition of its taxonomy to a new checkpoint."""
 
 import os
+import warnings
 from collections.abc import Mapping
 from typing import Any
 
@@ -64,6 +65,8 @@ def update(
             raise HidecError("No node of the new edition matches an old one. Give a --mapping, or train a new model.")
         if given.texts and not (match.added | match.moved).any():
             raise HidecError("The examples are for new or moved nodes, and there are none. Use `train --start-from`.")
+        if any(old.taxonomy.descriptions) and not any(edition.descriptions):
+            warnings.warn("The new edition has no descriptions, so the model loses the old ones.", stacklevel=2)
 
         new = transfer(old, match, progress)
         corpus = Corpus(new, with_name_examples(match, given))
@@ -76,10 +79,13 @@ def update(
             update_lexicon(new, earlier, match, corpus, copy_groups(given.texts, new.tokenize), progress)
 
         changes = match.changes()
-        if any(changes.values()) and (old.is_trained or old.is_calibrated):
+        if redescribed := int((match.reworded & ~match.renamed).sum()):
+            progress.say(f"{redescribed:,} nodes have other synonyms or another description.")
+        has_changed = redescribed or any(changes.values())
+        if has_changed and (old.is_trained or old.is_calibrated):
             new.set_calibration(old.calibration.expired())
             progress.say("The calibration is now stale. `hidec calibrate` fits it to rows of the new edition.")
-        if any(changes.values()) and record:
+        if has_changed and record:
             record |= {"scores": None, "data": record["data"] | {"nodes": len(edition), "nodes_without_examples": None}}
         save_checkpoint(new, record, workspace)
     progress.say(f"Saved in {workspace.output}.")

@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 from accelerate.state import AcceleratorState
@@ -11,6 +12,7 @@ from transformers import PreTrainedModel
 from constrained_generation import HidecError
 from modeling_hidec import evaluate, load, train
 from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.models.array_buffers import ArrayBuffers
 from modeling_hidec.models.encoders.bigru import BiGruConfig, BiGruModel
 from modeling_hidec.models.seq2tree.model import OutputLayer
 from modeling_hidec.training import run
@@ -47,6 +49,14 @@ def test_a_step_sends_twice_and_waits_at_most_twice(name, report):
 @pytest.mark.slow
 def test_the_processor_masks_on_a_device_as_on_the_cpu(report):
     assert report["simulated"]["masked"] == report["cpu"]["masked"]
+
+
+def test_evidence_is_built_once_for_all_replicas_and_again_after_loading():
+    buffers = ArrayBuffers({"weights": np.zeros(2, np.int64)})
+    first = replica_of(buffers).read(dict)
+    assert replica_of(buffers).read(dict) is first
+    buffers.load_state_dict({"weights": torch.ones(2, dtype=torch.int64)}, assign=True)
+    assert buffers.read(dict)["weights"].tolist() == [1, 1]
 
 
 def replica_of(module):

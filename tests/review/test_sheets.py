@@ -192,6 +192,8 @@ def test_a_filled_sheet_is_never_overwritten(command, trained, tmp_path, capsys)
     filled = fill_in(sheet, lambda place, _: "Kites" if place else None).read_bytes()
     assert main(arguments) == 2
     assert "reviewed rows" in capsys.readouterr().err and sheet.read_bytes() == filled
+    with pytest.raises(HidecError, match="reviewed rows"):
+        evaluate(trained(), [("kites", "Kites")], report=sheet, quiet=True)
 
 
 def test_a_sheet_of_a_later_format_is_refused(model, tmp_path):

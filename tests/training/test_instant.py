@@ -10,6 +10,7 @@ import torch
 from safetensors.torch import save_file
 from support import (
     QUICK,
+    TOPICS,
     WORDS,
     assert_same_answers,
     distinct_rows,
@@ -23,7 +24,7 @@ from support import (
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, predict, train, update
 from modeling_hidec.checkpoint.records import read_record
-from modeling_hidec.inference.row_scores import RowScores
+from modeling_hidec.checkpoint.row_scores import RowScores
 from modeling_hidec.prediction.fallback import needed_confidence
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.prediction.static_runtime import StaticClassifier
@@ -79,6 +80,13 @@ def test_it_is_calibrated_continued_and_updated_like_any_checkpoint(instant, tmp
     assert isinstance(model, StaticClassifier)
     assert model.predict(["refund money"])[0][0]["id"] == "Billing > Refund"
     assert model.predict(["hello thanks toys"], top_k=1)[0][0]["id"] == "Toys > hello thanks"
+
+
+def test_the_order_of_a_names_words_counts_without_any_row(encoder, tmp_path):
+    names = ["wind dress", "dress wind"]
+    taxonomy = Taxonomy.from_paths([*filter(None, TOPICS), *names])
+    model = train(ticket_rows(60), tmp_path / "model", taxonomy=taxonomy, encoder=encoder, recipe="instant", **QUICK)
+    assert [(own["id"], own["score"] > 0.7) for [own] in model.predict(names)] == [(name, True) for name in names]
 
 
 def test_a_text_without_a_known_token_is_near_no_label(instant):

@@ -66,6 +66,9 @@ def test_the_paper_recipe_has_the_papers_settings_and_learns(fit):
     config = model.config
     assert (config.decoder_layers, config.decoder_heads, config.residual, config.paper_rule) == (1, 2, False, True)
     assert model.label_biases is None and model.decoder_output is None
+    assert config.label_spread == 300**-0.5
+    assert record["history"][-1]["epoch"] == 25
+    assert model.calibration.rows == record["data"]["validation_rows"]
     assert record["scores"]["micro_f1"] > 80
 
 

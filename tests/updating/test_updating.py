@@ -149,6 +149,13 @@ def test_a_reworded_node_gets_the_prototype_and_the_matches_of_its_new_words(zer
     assert WORDS.index("hello") in own_features and WORDS.index("puppet") not in own_features
 
 
+def test_other_descriptions_end_the_promise_and_lost_ones_are_warned_of(zero_shot, tmp_path):
+    old = calibrate(load(zero_shot), ticket_rows(30), quiet=True)
+    with pytest.warns(UserWarning, match="no descriptions"):
+        new, changes = update(old, Taxonomy.from_paths(LABELS), tmp_path / "new", quiet=True)
+    assert old.is_calibrated and not new.is_calibrated and not ids_of(changes)
+
+
 def test_nodes_match_by_id_whatever_their_names_and_places():
     old = Taxonomy(["1", "2", "3", "4"], ["A", "B", "C", "D"], [[], [0], [0], []])
     new = Taxonomy(["4", "3", "1", "5"], ["D", "C", "Z", "B"], [[], [0], [], [2]])
