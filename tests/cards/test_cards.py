@@ -24,7 +24,7 @@ def test_a_card_states_the_recorded_facts_and_nothing_else(kind, trained):
     }
     assert "| Toys | Dolls; Kites |" in card.text and "| recipe | full |" in card.text and "@inproceedings" in card.text
     assert f"| 2 | {record['scores']['per_level'][1]['precision']:.1f} |" in card.text
-    assert not re.search("voucher|puppet", card.content)
+    assert "Python 3.11" in card.text and not re.search("voucher|puppet", card.content)
 
 
 def test_the_local_cards_snippet_runs(trained, monkeypatch):

@@ -29,12 +29,13 @@ def trainer_for(model, folder, **arguments):
 
 
 @pytest.fixture(scope="module")
-def checkpoints(trained, tmp_path_factory):
-    """One of each model type, one with a BiGRU, and one that `Trainer` saved."""
+def checkpoints(trained, encoder, tmp_path_factory):
+    """One of each model type, one with a BiGRU, an instant one, and one that `Trainer` saved."""
     folder = tmp_path_factory.mktemp("checkpoints")
     train(ticket_rows(24), folder / "bigru", encoder="bigru", epochs=1, **QUICK)
+    train(ticket_rows(24), folder / "instant", encoder=encoder, recipe="instant", **QUICK)
     trainer_for(load(trained("hidec", True)), folder, max_steps=2, save_steps=2).train()
-    return [*map(trained, MODELS), folder / "bigru", folder / "checkpoint-2"]
+    return [*map(trained, MODELS), folder / "bigru", folder / "instant", folder / "checkpoint-2"]
 
 
 @pytest.mark.slow

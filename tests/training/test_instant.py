@@ -17,9 +17,11 @@ from support import (
     random_texts,
     run_python,
     ticket_rows,
+    tiny_bert,
     tiny_tokenizer,
     write_rows,
 )
+from transformers import BertTokenizer
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, predict, train, update
@@ -28,6 +30,7 @@ from modeling_hidec.checkpoint.row_scores import RowScores
 from modeling_hidec.prediction.fallback import needed_confidence
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.prediction.static_runtime import StaticClassifier
+from modeling_hidec.prediction.word_cache import WordCache
 from modeling_hidec.training import folds, static_vectors
 
 TEXTS = [*random_texts(0, 20), "kites " * 400, "unknown"]
@@ -80,6 +83,19 @@ def test_it_is_calibrated_continued_and_updated_like_any_checkpoint(instant, tmp
     assert isinstance(model, StaticClassifier)
     assert model.predict(["refund money"])[0][0]["id"] == "Billing > Refund"
     assert model.predict(["hello thanks toys"], top_k=1)[0][0]["id"] == "Toys > hello thanks"
+
+
+def test_a_bert_tokenizers_words_are_cached_and_the_answers_stay(tmp_path):
+    words = [*WORDS[:-1], "[SEP]"]
+    tiny_bert().save_pretrained(tmp_path / "bert")
+    BertTokenizer({word: number for number, word in enumerate(words)}, mask_token=None).save_pretrained(
+        tmp_path / "bert"
+    )
+    model = train(ticket_rows(60), tmp_path / "model", encoder=str(tmp_path / "bert"), recipe="instant", **QUICK)
+    light = open_model(tmp_path / "model")
+    texts = [*TEXTS, "Kites,  WIND\nstring"]
+    assert isinstance(light._encode.__self__, WordCache) and light.tokenize(texts) == model.tokenize(texts)
+    assert_same_answers(light.predict(texts, top_k=2), model.predict(texts, top_k=2), 1e-4)
 
 
 def test_the_order_of_a_names_words_counts_without_any_row(encoder, tmp_path):
@@ -160,6 +176,7 @@ def test_a_teachers_rows_teach_and_never_calibrate(instant, encoder, tmp_path, m
     assert sum(map(len, calibrated_on)) == 2 * len(labelled)
     data = json.loads((tmp_path / "taught" / "training.json").read_text())["data"]
     assert (data["training_rows"], data["model_labelled_rows"]) == (len(labelled) + 10, 10)
+    assert "whose labels another model gave | 10 |" in (tmp_path / "taught" / "README.md").read_text()
     with pytest.raises(HidecError, match="need each other"):
         train(labelled, tmp_path / "none", teacher=instant(), **options)
 

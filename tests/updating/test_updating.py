@@ -44,6 +44,14 @@ def test_names_and_descriptions_make_a_classifier_that_is_marked_uncalibrated(ze
     assert calibrate(load(zero_shot), ticket_rows(30), quiet=True).is_calibrated
 
 
+@pytest.mark.slow
+def test_without_rows_a_text_that_names_an_inner_node_gets_it(tmp_path):
+    paths = ["Networking > Routers", "Networking > Cables", "Clothing > Shirts", "Clothing > Shoes"]
+    model = init(Taxonomy.from_paths(paths), tmp_path / "model", quiet=True)
+    answers = model.predict(["Networking", "a wireless router for the office"])
+    assert [own["id"] for [own] in answers] == ["Networking", "Networking > Routers"]
+
+
 @pytest.mark.parametrize("kind", ["hidec", "flat"])
 def test_training_continues_from_names_alone(kind, zero_shot, tmp_path):
     options = {"start_from": zero_shot, "model": kind, "epochs": 6}
