@@ -3,7 +3,7 @@
 import numpy as np
 
 from constrained_generation.arrays import Floats, Ints
-from modeling_hidec.evidence.fitting.prototypes import in_context, with_rows
+from modeling_hidec.evidence.fitting.prototypes import family_terms, with_rows
 from modeling_hidec.evidence.lexicon import UNIT
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -16,26 +16,21 @@ from modeling_hidec.updating.matching import Match
 def update_prototypes(
     model: HierarchicalClassifier, old_model: HierarchicalClassifier, match: Match, examples: Corpus, progress: Progress
 ) -> None:
-    """A name counts with its parent's. Where either has changed, a node keeps its rows and exchanges its name."""
+    """A reworded node keeps its rows, and exchanges its old name for the new one."""
     old = old_model.prototypes
     assert old is not None
     name_centre = old.name_centre / UNIT
     added = match.added.nonzero()[0]
-    has_other_context = match.moved | match.reworded[match.new.first_parents]
-    reworded = ((match.reworded | has_other_context) & ~match.added).nonzero()[0]
+    reworded = match.reworded.nonzero()[0]
     sums = old.sums()[match.sources]
     sums[added] = _name_rows(model, added, name_centre)
     sums[reworded] += _name_rows(model, reworded, name_centre)
     sums[reworded] -= _name_rows(old_model, match.sources[reworded], name_centre)
+    sums[added] += family_terms(match.new, sums, added)
     prototypes = Prototypes.from_sums(match.new, old.text_centre / UNIT, name_centre, sums)
     model.set_prototypes(with_rows(prototypes, sum_rows(examples, None, progress)))
 
 
 def _name_rows(model: HierarchicalClassifier, nodes: Ints, centre: Floats) -> Floats:
     """`[nodes, hidden]`: what each node's name adds to its prototype."""
-    parents = model.taxonomy.first_parents[nodes]
-    has_parent = parents != model.taxonomy.root
-    names = model.embed_names(nodes.tolist()).cpu().numpy()
-    parent_names = np.zeros_like(names)
-    parent_names[has_parent] = model.embed_names(parents[has_parent].tolist()).cpu().numpy()
-    return unit(in_context(names, parent_names) - centre)
+    return unit(model.embed_names(nodes.tolist()).cpu().numpy() - centre)

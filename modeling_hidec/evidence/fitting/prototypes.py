@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Floats
+from constrained_generation.arrays import Floats, Ints
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import UNIT
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 
 CENTRING = 0.8
 """Texts and names each lose this share of their mean, which says nothing of a label."""
-PARENT_SHARE = 0.2
-"""A name such as "Other" needs its parent's."""
+FAMILY_SHARE = 0.3
+"""A name such as "Other" says little without the names around it."""
 PRIOR_ROWS = 20
 """The texts' mean starts from a guess that counts as this many rows."""
 
@@ -31,14 +31,14 @@ class RowSums(NamedTuple):
 
 def fit_prototypes(taxonomy: Taxonomy, names: Floats, sums: RowSums) -> Prototypes:
     """`names` is `[nodes, hidden]`: the embeddings of the nodes' names."""
-    names = in_context(names, np.vstack([names, np.zeros_like(names[:1])])[taxonomy.first_parents[:-1]])
     name_mean = names.mean(0)
     # A long mean is a direction that the encoder gives to any text. A short one is only the taxonomy's subject.
     guess = name_mean * (name_mean @ name_mean)
     text_centre = CENTRING * (sums.total + PRIOR_ROWS * guess) / (sums.rows + PRIOR_ROWS)
     name_centre = CENTRING * name_mean
-    vectors = _centred_sums(sums, text_centre)
-    vectors[:-1] += unit(names - name_centre)
+    vectors = np.vstack([unit(names - name_centre), np.zeros_like(names[:1])])
+    vectors += family_terms(taxonomy, vectors, np.arange(len(vectors)))
+    vectors += _centred_sums(sums, text_centre)
     return Prototypes.from_sums(taxonomy, text_centre, name_centre, vectors)
 
 
@@ -49,20 +49,27 @@ def with_rows(prototypes: Prototypes, sums: RowSums) -> Prototypes:
     return Prototypes.from_sums(prototypes.taxonomy, text_centre, prototypes.name_centre / UNIT, vectors)
 
 
-def in_context(names: Floats, parents: Floats) -> Floats:
-    """The embeddings of some names, each moved towards its parent's. At the top level that is zero."""
-    return unit(names + PARENT_SHARE * parents)
+def family_terms(taxonomy: Taxonomy, vectors: Floats, nodes: Ints) -> Floats:
+    """`[nodes, hidden]`: what each gets from the `vectors` at or below its parent. The top level gets nothing."""
+    families = unit(_subtree_sums(taxonomy, vectors))
+    families[taxonomy.root] = 0
+    return FAMILY_SHARE * families[taxonomy.first_parents[nodes]]
 
 
 def subtree_vectors(prototypes: Prototypes) -> Floats:
     """`[nodes, hidden]`: the direction of all names and rows at or below each node, for texts that are not centred."""
-    taxonomy = prototypes.taxonomy
-    sums = prototypes.sums()
+    sums = _subtree_sums(prototypes.taxonomy, prototypes.sums())
+    mean = (prototypes.text_centre / UNIT / CENTRING).astype(np.float32)
+    return unit(sums[:-1] - np.outer(sums[:-1] @ mean, mean))
+
+
+def _subtree_sums(taxonomy: Taxonomy, vectors: Floats) -> Floats:
+    """Both are `[nodes + 1, hidden]`."""
+    sums = vectors.copy()
     for layer in reversed(taxonomy.layers):
         owners, parents = taxonomy.parents_of(layer)
         np.add.at(sums, parents, sums[layer[owners]])
-    mean = (prototypes.text_centre / UNIT / CENTRING).astype(np.float32)
-    return unit(sums[:-1] - np.outer(sums[:-1] @ mean, mean))
+    return sums
 
 
 def _centred_sums(sums: RowSums, centre: Floats) -> Floats:
