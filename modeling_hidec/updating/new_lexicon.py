@@ -88,7 +88,7 @@ def _new_names(match: Match, data: LexicalData, bag_of: BagOf) -> list[Weights]:
     nodes = (match.added | match.reworded).nonzero()[0]
     if not len(nodes):
         return []
-    weights = name_index([data.names[node] for node in nodes], bag_of)
+    weights = name_index([data.names[node] for node in nodes.tolist()], bag_of)
     return [weights._replace(targets=nodes[weights.targets])]
 
 

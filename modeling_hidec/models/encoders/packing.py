@@ -25,7 +25,7 @@ class Packing(NamedTuple):
             row = (used + lengths[text] <= width).argmax()
             starts[text] = row * width + used[row]
             used[row] += lengths[text]
-        return cls(starts, np.count_nonzero(used))
+        return cls(starts, int(np.count_nonzero(used)))
 
 
 def can_pack(encoder: PreTrainedModel) -> bool:
