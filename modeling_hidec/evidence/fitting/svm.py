@@ -12,7 +12,6 @@ from sklearn.svm import LinearSVC
 
 from constrained_generation.arrays import Bools, Floats, offsets_of
 
-INTERCEPT = 0.5
 IDF_POWER = -0.75
 """An SVM finds the telling words itself, so most of the IDF is undone. Common words and pairs then cost it less."""
 PSEUDO_ROWS = 2.0
@@ -47,7 +46,7 @@ class Svms:
 
     def __init__(self, matrix: csr_matrix, idf: Floats, norms: Floats, cost: float) -> None:
         matrix.data *= np.repeat(norms, np.diff(matrix.indptr))
-        matrix.data[matrix.indptr[1:] - 1] = INTERCEPT
+        matrix.data[matrix.indptr[1:] - 1] = 1
         self.matrix = matrix
         self.costs = cost * norms**-2
         self.squares = np.bincount(matrix.indices, matrix.data**2)[:-1]
@@ -97,7 +96,6 @@ def solve(problems: Sequence[Problem]) -> list[Floats]:
     for problem in problems:
         if problem.has_both_sides:
             weights = problem.stretches * next(solutions)
-            weights[-1] *= INTERCEPT
         else:
             weights = np.zeros(problem.matrix.shape[1])
             weights[-1] = 1 if problem.truth.any() else -1
