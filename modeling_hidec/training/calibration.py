@@ -12,6 +12,7 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.checkpoint.row_scores import RowScores
 from modeling_hidec.evaluation.answers import WholeAnswers, outcomes, shared_nodes
 from modeling_hidec.evaluation.metrics import score
+from modeling_hidec.evidence.fitting.prototypes import name_spread
 from modeling_hidec.inference.automation import confidences, min_familiarity
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration, PromiseEvidence, ScoreWeights
@@ -27,7 +28,7 @@ from modeling_hidec.training.validation import best_threshold, score_corpus
 
 TUNED = ScoreWeights(logit_scale=0.5, lexical_weight=1.0, name_weight=3.0, mass_weight=0.3)
 """The weights of a model with closed-form evidence, before any data."""
-UNTUNED = ScoreWeights(logit_scale=0.2, lexical_weight=1.4, name_weight=1.5, mass_weight=0.6)
+UNTUNED = ScoreWeights(logit_scale=0.18, lexical_weight=1.4, name_weight=1.5, mass_weight=0.55)
 """The same for a single-path network that is still at its warm start."""
 SPREADS = ScoreWeights(
     logit_scale=0.2, lexical_weight=0.7, name_weight=3, child_bias=1, parent_weight=3, mass_weight=0.2
@@ -44,7 +45,14 @@ def prior_calibration(model: HierarchicalClassifier, threshold: float) -> Calibr
     """What a model has until validation data fits it."""
     if model.lexicon is None and model.prototypes is None:
         return Calibration(threshold)
-    return Calibration(threshold, UNTUNED if model.config.single_path and not model.is_tuned else TUNED)
+    return Calibration(threshold, untuned_weights(model) if model.config.single_path and not model.is_tuned else TUNED)
+
+
+def untuned_weights(model: HierarchicalClassifier) -> ScoreWeights:
+    """Some encoders put all texts close together. Their small differences count more, or words would drown them."""
+    spread = name_spread(model.prototypes) if model.prototypes else 1.0
+    logit_scale, mass_weight = (round(weight / spread, 4) for weight in (UNTUNED.logit_scale, UNTUNED.mass_weight))
+    return UNTUNED._replace(logit_scale=logit_scale, mass_weight=mass_weight)
 
 
 def fit_calibration(corpus: Corpus, digest: str, roles: ValidationRoles, tune: bool) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.building import from_encoder
-from modeling_hidec.training.calibration import UNTUNED
+from modeling_hidec.training.calibration import untuned_weights
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.language import default_encoder
@@ -54,7 +54,7 @@ def init(
         model.set_prototypes(prototypes)
         add_lexicon(model, nothing, [], progress)
         model.set_end_biases(slice(None), NEVER_TAKEN)
-        model.set_calibration(Calibration(weights=UNTUNED, status="zero-shot"))
+        model.set_calibration(Calibration(weights=untuned_weights(model), status="zero-shot"))
         record = {
             "format_version": RECORD_VERSION,
             "settings": {"model": "hidec", "encoder": public_name(name), "recipe": "none: made from the labels' names"},

@@ -1,6 +1,5 @@
 """The prototypes for a new edition: the surviving ones, and new ones from names and any examples."""
 
-
 from constrained_generation.arrays import Floats, Ints
 from modeling_hidec.evidence.fitting.prototypes import family_terms, with_rows
 from modeling_hidec.evidence.lexicon import UNIT

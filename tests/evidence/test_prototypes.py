@@ -9,7 +9,7 @@ from support import batch_of, random_model, random_taxonomy, random_texts
 from constrained_generation import Taxonomy
 from modeling_hidec.evidence import masses, prototypes
 from modeling_hidec.evidence.fitting import per_parent
-from modeling_hidec.evidence.fitting.prototypes import RowSums, fit_prototypes, with_rows
+from modeling_hidec.evidence.fitting.prototypes import LEAST_SPREAD, RowSums, fit_prototypes, name_spread, with_rows
 from modeling_hidec.evidence.fitting.rivals import similar_groups
 from modeling_hidec.evidence.fitting.svm import Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, join_weights
@@ -67,6 +67,14 @@ def test_blocks_of_siblings_find_most_of_what_the_whole_product_finds(monkeypatc
     assert all(len(set(nodes)) == 5 and min(nodes) >= 0 for nodes in blocked[0].tolist())
     assert np.isclose(blocked[1].max(1), whole[1].max(1), atol=1e-5).mean() > 0.9
     np.testing.assert_allclose(blocked[1], np.einsum("td,tnd->tn", texts, table.vectors(blocked[0])), atol=1e-4)
+
+
+@pytest.mark.parametrize(("shared", "spread"), [(0.0, 1.0), (0.75, 0.5), (1.0, LEAST_SPREAD)])
+def test_the_names_spread_is_what_they_do_not_share(shared, spread):
+    taxonomy = Taxonomy.from_paths(["a", "b", "c"])
+    names = np.column_stack([np.full(3, shared**0.5), (1 - shared) ** 0.5 * np.eye(3)])
+    no_rows = RowSums(np.zeros((4, 4)), np.zeros(4), np.zeros(4), 0)
+    assert name_spread(fit_prototypes(taxonomy, names, no_rows)) == pytest.approx(spread, abs=1e-3)
 
 
 def test_a_later_row_moves_only_its_own_label_and_towards_itself():

@@ -15,6 +15,7 @@ FAMILY_SHARE = 0.3
 """A name such as "Other" says little without the names around it."""
 PRIOR_ROWS = 20
 """The texts' mean starts from a guess that counts as this many rows."""
+LEAST_SPREAD = 0.3
 
 
 class RowSums(NamedTuple):
@@ -61,6 +62,15 @@ def subtree_vectors(prototypes: Prototypes) -> Floats:
     sums = _subtree_sums(prototypes.taxonomy, prototypes.sums())
     mean = (prototypes.text_centre / UNIT / CENTRING).astype(np.float32)
     return unit(sums[:-1] - np.outer(sums[:-1] @ mean, mean))
+
+
+def name_spread(prototypes: Prototypes) -> float:
+    """How far the names' embeddings lie from their mean. It is 1 if they share no direction."""
+    count = len(prototypes.taxonomy)
+    if count == 1:
+        return 1.0
+    mean = prototypes.name_centre / UNIT / CENTRING
+    return max(LEAST_SPREAD, float(np.sqrt(abs(1 - mean @ mean) * count / (count - 1))))
 
 
 def _subtree_sums(taxonomy: Taxonomy, vectors: Floats) -> Floats:
