@@ -13,7 +13,7 @@ def branches_of(taxonomy: Taxonomy, labels: Sequence[Label]) -> Taxonomy:
     """The labels' nodes, with all that is below and above them, and the links among these."""
     lookup = Lookup(taxonomy)
     tops = np.array([lookup.find(label) for label in labels])
-    is_kept = _reached(taxonomy, tops, taxonomy.children_of) | _reached(taxonomy, tops, taxonomy.parents_of)
+    is_kept = reached(taxonomy, tops, taxonomy.children_of) | reached(taxonomy, tops, taxonomy.parents_of)
     is_kept[taxonomy.root] = False
     kept = is_kept.nonzero()[0]
 
@@ -35,7 +35,7 @@ def branches_of(taxonomy: Taxonomy, labels: Sequence[Label]) -> Taxonomy:
     )
 
 
-def _reached(taxonomy: Taxonomy, nodes: Ints, neighbours_of: Callable[[Ints], tuple[Ints, Ints]]) -> Bools:
+def reached(taxonomy: Taxonomy, nodes: Ints, neighbours_of: Callable[[Ints], tuple[Ints, Ints]]) -> Bools:
     """`[nodes + 1]`: what any number of steps from `nodes` reaches."""
     is_reached = np.zeros(len(taxonomy) + 1, bool)
     while len(nodes):

@@ -19,7 +19,7 @@ class RowScores(NamedTuple):
 
     @classmethod
     def of(cls, confidences: Floats, gold: NodeSets, claimed: NodeSets) -> Self:
-        """Both sets include the ancestors. No answer for a row without labels is wholly right."""
+        """The sets are as the metrics count them. A row with no label and no answer has an F1 of 1."""
         hits = claimed.where(gold.contains(claimed.rows, claimed.nodes)).counts()
         sizes = gold.counts() + claimed.counts()
         return cls(confidences, np.where(sizes > 0, 2 * hits / sizes.clip(1), 1.0))

@@ -58,7 +58,7 @@ class HierarchicalConfig(PreTrainedConfig):
         child_bias: Added to every child's logit in prediction.
         uses_prototypes: Training fits a prototype for each node.
         has_prototypes: The weights include them.
-        nearest_prototypes: So many of them have a mass for each text.
+        nearest_prototypes: How many of the prototypes nearest to a text count for it.
         mass_weight: The factor on the logarithm of a candidate's share of their mass.
         calibration: With the threshold and the six weights, the stored form of the model's `calibration`.
     """

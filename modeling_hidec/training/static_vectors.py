@@ -28,6 +28,8 @@ MOST_TEXTS = 20_000
 WIDTH = 192
 WHITENING = 0.25
 """Each direction is divided by this power of its mean square. At 0.5 all would count alike."""
+WHITENING_FLOOR = 0.1
+"""This share of the average mean square is first added to each, so that faint directions are not blown up."""
 PRIOR_ROWS = 100
 """The vocabulary's own spread counts as this many texts, so that little data leaves room for new words."""
 
@@ -77,7 +79,7 @@ def _main_directions(embeddings: Tensor, directions: Tensor) -> Tensor:
     moments = embeddings.T @ embeddings + PRIOR_ROWS * directions.T @ directions / len(directions)
     squares, axes = torch.linalg.eigh(moments)
     squares = squares[-WIDTH:]
-    return axes[:, -WIDTH:] * (squares / squares.mean() + 0.1) ** -WHITENING
+    return axes[:, -WIDTH:] * (squares / squares.mean() + WHITENING_FLOOR) ** -WHITENING
 
 
 def _token_embeddings(model: HierarchicalClassifier, progress: Progress) -> Tensor:

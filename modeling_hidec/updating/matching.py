@@ -1,5 +1,6 @@
 """Which node of a new edition each old node is."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -54,18 +55,12 @@ class Match:
 
     @cached_property
     def renamed(self) -> Bools:
-        renamed = np.zeros(len(self.sources), bool)
-        for node, source in enumerate(self.sources[:-1].tolist()):
-            renamed[node] = source >= 0 and self.old.names[source] != self.new.names[node]
-        return renamed
+        return self._differs_in(lambda taxonomy, node: taxonomy.names[node])
 
     @cached_property
     def reworded(self) -> Bools:
         """The surviving nodes with another name, other synonyms or another description."""
-        reworded = np.zeros(len(self.sources), bool)
-        for node, source in enumerate(self.sources[:-1].tolist()):
-            reworded[node] = source >= 0 and label_text(self.old, source) != label_text(self.new, node)
-        return reworded
+        return self._differs_in(label_text)
 
     @cached_property
     def changed(self) -> Bools:
@@ -82,6 +77,13 @@ class Match:
             changes[kind] = [self._entry(self.sources[node], node) for node in marks.nonzero()[0].tolist()]
         changes["retired"] = [self._entry(source, -1) for source in (self.targets < 0).nonzero()[0].tolist()]
         return changes
+
+    def _differs_in(self, text_of: Callable[[Taxonomy, int], str]) -> Bools:
+        """The surviving nodes that have another such text in the new edition."""
+        differs = np.zeros(len(self.sources), bool)
+        for node, source in enumerate(self.sources[:-1].tolist()):
+            differs[node] = source >= 0 and text_of(self.old, source) != text_of(self.new, node)
+        return differs
 
     def _entry(self, source: int, node: int) -> dict[str, str]:
         """Either may be -1."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from constrained_generation.arrays import Ints, ranks
+from constrained_generation.labels.branches import reached
 from modeling_hidec.evidence.fitting.names import name_index
 from modeling_hidec.evidence.fitting.per_parent import LexicalData, WantedClassifiers, fit_per_parent
 from modeling_hidec.evidence.fitting.private_pairs import without_private_pairs
@@ -70,11 +71,7 @@ def _nodes_to_name(match: Match) -> Ints:
     """The reworded nodes, and all that are below the parent of a new link, as rivals for its classifier."""
     taxonomy = match.new
     _, parents = taxonomy.parents_of((match.added | match.moved).nonzero()[0])
-    is_needed = np.zeros(taxonomy.root + 1, bool)
-    is_needed[parents] = True
-    for layer in taxonomy.layers:
-        owners, parents = taxonomy.parents_of(layer)
-        is_needed[layer[owners[is_needed[parents]]]] = True
+    is_needed = reached(taxonomy, parents, taxonomy.children_of)
     return (is_needed | match.reworded)[:-1].nonzero()[0]
 
 

@@ -16,6 +16,7 @@ FAMILY_SHARE = 0.3
 PRIOR_ROWS = 20
 """The texts' mean starts from a guess that counts as this many rows."""
 LEAST_SPREAD = 0.3
+"""A bound on `name_spread`, by which weights are divided. Names that are all alike would give 0."""
 
 
 class RowSums(NamedTuple):
@@ -51,7 +52,10 @@ def with_rows(prototypes: Prototypes, sums: RowSums) -> Prototypes:
 
 
 def family_terms(taxonomy: Taxonomy, vectors: Floats, nodes: Ints) -> Floats:
-    """`[nodes, hidden]`: what each gets from the `vectors` at or below its parent. The top level gets nothing."""
+    """`[nodes, hidden]`: what each node's prototype takes from its family, which is all at or below its parent.
+
+    `vectors` is `[all nodes + 1, hidden]`. A top-level node takes nothing.
+    """
     families = unit(_subtree_sums(taxonomy, vectors))
     families[taxonomy.root] = 0
     return FAMILY_SHARE * families[taxonomy.first_parents[nodes]]

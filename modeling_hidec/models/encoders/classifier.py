@@ -159,14 +159,15 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         return [torch.cat([states[:, :start], states[:, start + len(prompt_ids) :]], 1) for states in layers]
 
     def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
-        """A small batch, such as a server's, mixes lengths. A CPU would then spend half of its time on padding."""
+        """On a CPU, short texts are packed together. A server's small batches would otherwise be half padding."""
         inputs = self.inputs_of(tokens)
         ids = inputs["input_ids"]
         is_one_pass = len(windows(ids.shape[1], self.config.window_tokens)) == 1 and not self.config.prompt_ids
         with self.inference():
             if self.on_cpu and is_one_pass and can_pack(self.encoder):
                 states = packed_states(self.encoder, ids, inputs["attention_mask"])
-                inputs |= {} if states is None else {"encoder_states": states}
+                if states is not None:
+                    inputs["encoder_states"] = states
             return self.score_paths(rule, **inputs)
 
     def pool(self, batch: EncodedBatch) -> Tensor:
