@@ -34,6 +34,14 @@ def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return owners, positions
 
 
+def least_per_key(keys: Ints, values: Ints) -> tuple[Ints, Ints, Ints]:
+    """The distinct keys in order, the least value of each, and how often each occurs. No key may be negative."""
+    order = keys.argsort()  # Several times as quick as the stable sort in `np.unique`.
+    keys = keys[order]
+    firsts = np.diff(keys, prepend=-1).nonzero()[0]
+    return keys[firsts], np.minimum.reduceat(values[order], firsts), np.diff(firsts, append=len(keys))
+
+
 def ranks(groups: Ints, scores: Floats | None = None) -> Ints:
     """Each item's rank in its group, from 0: by falling score if given, and then by position.
 

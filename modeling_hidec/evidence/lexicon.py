@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, Tokens, offsets_of, spans
+from constrained_generation.arrays import Floats, Ints, Tokens, least_per_key, offsets_of, spans
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.key_index import KeyIndex
@@ -30,6 +30,11 @@ LEAD_TOKENS = 64
 """The scale, in tokens, on which late features fade."""
 STORED_NAMES = ("rarities", "keys", "targets", "weights")
 """What checkpoints and exports call the fields of a `Lexicon`."""
+
+
+def faded(positions: Any, fading: float) -> Any:
+    """What a token counts at each position, from 1 at the first. It takes arrays and tensors alike."""
+    return (1 + positions / LEAD_TOKENS) ** -fading
 
 
 def to_units(values: Floats) -> np.ndarray:
@@ -69,20 +74,20 @@ class Bag(NamedTuple):
     def of(cls, texts: Sequence[Tokens], idf: Ints, fading: float = 0.0) -> Self:
         """`idf` has each token's inverse document frequency. A token with 0 counts only in pairs.
 
-        A feature that first occurs at token `n` is divided by `(1 + n / LEAD_TOKENS) ** fading`.
+        A feature that first occurs at token `n` is multiplied by `faded(n, fading)`.
         """
         size = len(texts)
         keys, pair_ends = _occurrences(texts, len(idf))
         keys = np.append(keys, feature_keys(np.arange(size), CONSTANT))
         positions = np.concatenate([np.arange(len(ids)) for ids in texts])
         positions = np.concatenate([positions, positions[pair_ends], np.zeros(size, np.int64)])
-        keys, firsts, counts = np.unique(keys, return_index=True, return_counts=True)
+        keys, first_positions, counts = least_per_key(keys, positions)
         rows = owners_of(keys)
         features = features_of(keys)
 
         is_constant = features == CONSTANT
         weights = idf_of_features(np.where(is_constant, 0, features), idf)
-        values = (1 + np.log(counts)) * weights / (1 + positions[firsts] / LEAD_TOKENS) ** fading
+        values = (1 + np.log(counts)) * weights * faded(first_positions, fading)
         values[is_constant] = 0
         values /= np.sqrt(np.bincount(rows, values**2, size) + 1e-12)[rows]
         values[is_constant] = 1

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints
+from constrained_generation.arrays import Bools, Floats, Ints, least_per_key
 from constrained_generation.labels.node_sets import NODE_MASK, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import LABELS, NAMES, Bag, Hits, Lexicon
@@ -63,22 +63,18 @@ class Matches:
 
     def _pass_up(self, taxonomy: Taxonomy, matches: Ints) -> tuple[Ints, Ints]:
         """The keys at or above these matches, and the best of them at or below each key."""
+        matches = matches[np.argsort(-self.scores[matches], kind="stable")]
         keys = self.keys[matches]
+        places = np.arange(len(matches))
         all_keys = [keys]
-        all_matches = [matches]
+        all_places = [places]
         while len(keys):
             owners, parents = taxonomy.parents_of(keys & NODE_MASK)
-            keys, matches = self._best_per_key((keys[owners] & ~NODE_MASK) | parents, matches[owners])
+            keys, places, _ = least_per_key((keys[owners] & ~NODE_MASK) | parents, places[owners])
             all_keys.append(keys)
-            all_matches.append(matches)
-        return self._best_per_key(np.concatenate(all_keys), np.concatenate(all_matches))
-
-    def _best_per_key(self, keys: Ints, matches: Ints) -> tuple[Ints, Ints]:
-        order = np.lexsort((-self.scores[matches], keys))
-        keys = keys[order]
-        is_first = np.ones(len(keys), bool)
-        is_first[1:] = keys[1:] != keys[:-1]
-        return keys[is_first], matches[order[is_first]]
+            all_places.append(places)
+        keys, places, _ = least_per_key(np.concatenate(all_keys), np.concatenate(all_places))
+        return keys, matches[places]
 
 
 def _positive_sums(nodes: Ints, amounts: Floats, node_count: int) -> tuple[Ints, Floats]:

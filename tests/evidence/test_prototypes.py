@@ -13,7 +13,7 @@ from modeling_hidec.evidence.fitting.prototypes import LEAST_SPREAD, RowSums, fi
 from modeling_hidec.evidence.fitting.rivals import similar_groups
 from modeling_hidec.evidence.fitting.svm import Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, join_weights
-from modeling_hidec.evidence.lexicon import UNIT, Bag
+from modeling_hidec.evidence.lexicon import CONSTANT, UNIT, Bag, features_of, idf_of_features
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 from modeling_hidec.progress import Progress
 
@@ -125,6 +125,25 @@ def test_groups_hold_every_row_once_and_keep_like_rows_together():
     groups = similar_groups(csr_matrix(unit(vectors)), 20)
     assert sorted(np.concatenate(groups)) == list(range(60))
     assert [len(set(topics[group])) for group in groups] == [1, 1, 1]
+
+
+def test_pruning_drops_just_the_weights_that_are_small_for_their_idf(monkeypatch):
+    random = np.random.default_rng(0)
+    idf = random.integers(UNIT, 6 * UNIT, 50)
+    texts = list(random.integers(50, size=(60, 8)))
+    data = per_parent.LexicalData(Taxonomy.from_paths(["a", "b"]), True, texts, [[0], [1]] * 30, [[0], [1]])
+    least = per_parent.LEAST_EFFECT
+    pruned = join_weights(idf, per_parent.fit_per_parent(data, BagOf(idf), Progress(True)))
+    monkeypatch.setattr(per_parent, "LEAST_EFFECT", 0)
+    whole = join_weights(idf, per_parent.fit_per_parent(data, BagOf(idf), Progress(True)))
+
+    features = features_of(whole.keys)
+    is_word = features != CONSTANT
+    kept = ~is_word
+    kept[is_word] = np.abs(whole.weights[is_word]) * idf_of_features(features[is_word], idf) >= least * UNIT**2
+    assert 0 < kept.sum() < len(kept)
+    np.testing.assert_array_equal(pruned.keys, whole.keys[kept])
+    np.testing.assert_array_equal(pruned.weights, whole.weights[kept])
 
 
 def test_a_wide_parent_is_fitted_in_work_that_follows_its_labels(monkeypatch):

@@ -13,13 +13,14 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.fitting.rivals import similar_groups
 from modeling_hidec.evidence.fitting.svm import LongTextSvms, Problem, Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, Weights, matrix_of
-from modeling_hidec.evidence.lexicon import feature_keys, idf_of_features
+from modeling_hidec.evidence.lexicon import UNIT, feature_keys, idf_of_features
 from modeling_hidec.progress import Progress
 
 SINGLE_PATH_COST = 8.0
 MULTI_PATH_COST = 1.0
 """Rows with several labels often lack some that would fit, so they are fitted less closely."""
-LEAST_WEIGHT = 0.02
+LEAST_EFFECT = 0.1
+"""Of a weight times its feature's IDF. Common words' small weights decide nothing, and would be most of the work."""
 MOST_TOKENS_AT_ONCE = 10_000_000
 """A parent with more tokens below it is fitted to a sample of its rows, which bounds the memory."""
 LONG_TOKENS = 32
@@ -54,6 +55,7 @@ class _Classifier(NamedTuple):
     problem: Problem
     keys: Ints
     reach: Floats
+    least_weights: Floats
     target: int
 
 
@@ -76,7 +78,7 @@ def fit_per_parent(
 
 def _solved(classifiers: list[_Classifier]) -> Iterator[Weights]:
     for classifier, solution in zip(classifiers, solve([own.problem for own in classifiers]), strict=True):
-        kept = (np.abs(solution) >= LEAST_WEIGHT).nonzero()[0]
+        kept = (np.abs(solution) >= classifier.least_weights).nonzero()[0]
         values = solution[kept]
         targets = np.full(len(kept), classifier.target, np.int32)
         yield Weights(classifier.keys[kept], targets, values, np.abs(values) * classifier.reach[kept])
@@ -106,6 +108,7 @@ def _classifiers(
                 features, matrix, reach = matrix_of([texts[row] for row in rows], bag_of)
                 keys = feature_keys(parent, features)
                 idf = idf_of_features(features[:-1], bag_of.idf)
+                least_weights = np.append(LEAST_EFFECT * UNIT / idf, 0)
                 svms: Svms
                 if are_long:
                     svms = LongTextSvms(matrix, idf, norms[rows], cost, is_name[rows])
@@ -116,7 +119,7 @@ def _classifiers(
                         truth = ~np.isin(rows, members.of_each(children)[1])
                     else:
                         truth = np.isin(rows, members.of(target))
-                    yield _Classifier(svms.problem(truth), keys, reach, target)
+                    yield _Classifier(svms.problem(truth), keys, reach, least_weights, target)
             bar.update(len(members.of(parent)))
 
 
