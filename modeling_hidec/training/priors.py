@@ -5,7 +5,6 @@ import torch
 
 from constrained_generation.arrays import Floats, Ints, sigmoid
 from constrained_generation.labels.node_sets import NodeSets
-from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import BiasSample
@@ -17,7 +16,7 @@ MOST_CACHED_ROWS = 8192
 MOST_ENCODED_ROWS = 256
 BATCH_ROWS = 16
 PSEUDO_ROWS = 2.0
-"""Each node's rate is smoothed with this many rows at the rate of its level."""
+"""Each node's rate is smoothed with this many rows at the overall rate."""
 NEWTON_STEPS = 15
 NEVER_TAKEN = -10.0
 """The bias of `[END]` where no row stops early. With it, only a text that names an inner node does."""
@@ -32,7 +31,7 @@ def fit_biases(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> None
         counts.biases.zero_()
     for counts, sample in zip(kinds, _measure(model, corpus, seed), strict=True):
         if counts.is_fitted:
-            prior = _log_odds(model.taxonomy, counts.taken, counts.offered)[: len(counts.biases)]
+            prior = _log_odds(counts.taken, counts.offered)[: len(counts.biases)]
             biases = _fit(prior, sample)
             if not counts.taken.any():  # The warm start knows the sample's rows, so on them a weak bias would do.
                 biases = biases.clip(max=NEVER_TAKEN)
@@ -61,17 +60,12 @@ def _joined(samples: tuple[BiasSample, ...]) -> BiasSample:
     return BiasSample._make(map(np.concatenate, zip(*samples, strict=True)))
 
 
-def _log_odds(taxonomy: Taxonomy, taken: Ints, offered: Ints) -> Floats:
+def _log_odds(taken: Ints, offered: Ints) -> Floats:
     """Finite for every node, also for one that was never offered."""
     offered = np.maximum(offered, taken)
     overall = taken.sum() / offered.sum()
-    by_level = _smooth(np.bincount(taxonomy.levels, taken), np.bincount(taxonomy.levels, offered), overall)
-    rates = _smooth(taken, offered, by_level[taxonomy.levels]).clip(1e-6, 1 - 1e-6)
+    rates = ((taken + PSEUDO_ROWS * overall) / (offered + PSEUDO_ROWS)).clip(1e-6, 1 - 1e-6)
     return np.log(rates / (1 - rates))
-
-
-def _smooth(taken: np.ndarray, offered: np.ndarray, fallback: Floats) -> Floats:
-    return (taken + PSEUDO_ROWS * fallback) / (offered + PSEUDO_ROWS)
 
 
 def _fit(prior: Floats, sample: BiasSample) -> Floats:
