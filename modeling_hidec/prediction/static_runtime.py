@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evidence.lexicon import Bag, Lexicon
+from modeling_hidec.evidence.lexicon import Bag, Lexicon, faded
 from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 from modeling_hidec.evidence.scorer import LexicalScorer
@@ -79,6 +79,7 @@ class StaticClassifier(Predictor):
         weights = load_file(self.folder / WEIGHTS_FILE)
         self._directions = weights["encoder.words.directions"]
         self._scales = weights["encoder.words.scales.weight"][:, 0]
+        self._fades = faded(np.arange(self.config.max_tokens, dtype=np.float32), settings.get("pooling_fading", 0))
         self._labels = settings["scale"] * weights["label_embeddings.weight"]
         self._biases = weights["label_biases.weight"]
         self._lexicon = Lexicon.from_stored(_below(weights, "lexical."))
@@ -125,7 +126,8 @@ class StaticClassifier(Predictor):
         sums = np.empty((len(tokens), self._directions.shape[1]), np.float32)
         for row, ids in enumerate(tokens):
             read = shortened(ids, config.max_tokens, config.closing_tokens)
-            sums[row] = self._scales[read] @ self._directions[read].astype(np.float32)
+            weights = self._scales[read] * self._fades[: len(read)]
+            sums[row] = weights @ self._directions[read].astype(np.float32)
         return unit(sums)
 
 

@@ -129,6 +129,15 @@ def test_token_vectors_are_made_once(encoder, tmp_path, monkeypatch):
     assert len(made) == 1 and first.predict(TEXTS) == second.predict(TEXTS)
 
 
+def test_late_tokens_count_less(instant):
+    model = open_model(instant())
+    vectors = load(instant()).get_input_embeddings()(torch.arange(len(WORDS))).detach().numpy()
+    text = "kites " * 60 + "refund " * 60
+    [ids] = model.tokenize([text])
+    expected = sum(vectors[token] / (1 + place / 64) ** 0.8 for place, token in enumerate(ids))
+    np.testing.assert_allclose(model.embed_texts([text])[0], expected / np.linalg.norm(expected), atol=1e-5)
+
+
 def test_narrow_vectors_keep_the_directions_in_which_the_texts_differ(monkeypatch):
     monkeypatch.setattr(static_vectors, "WIDTH", 3)
     random = torch.Generator().manual_seed(0)
@@ -150,8 +159,8 @@ def test_a_published_static_model_keeps_its_vectors(path, name, tmp_path):
     module = {"path": path, "type": "sentence_transformers.models.StaticEmbedding"}
     (folder / "modules.json").write_text(json.dumps([module]))
     train(ticket_rows(30), tmp_path / "model", encoder=str(folder), recipe="instant", **QUICK)
-    expected = vectors[[WORDS.index("kites"), WORDS.index("wind")]].sum(0)
-    [found] = open_model(tmp_path / "model").embed_texts(["kites wind"])
+    expected = vectors[[WORDS.index("kites")] * 20 + [WORDS.index("wind")] * 20].sum(0)
+    [found] = open_model(tmp_path / "model").embed_texts(["kites " * 20 + "wind " * 20])
     np.testing.assert_allclose(found, expected / expected.norm(), atol=0.01)
     with pytest.raises(HidecError, match="--recipe instant"):
         train(ticket_rows(30), tmp_path / "other", encoder=str(folder), **QUICK)

@@ -53,7 +53,7 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         config.encoder_config = encoder.config
         remove_pooler(encoder)
         self.encoder = encoder
-        self.pooling = Pooling(config.pooling, config.dense_layers)
+        self.pooling = Pooling(config.pooling, config.dense_layers, config.pooling_fading)
         self._is_encoder_given = is_encoder_given
 
     @classmethod

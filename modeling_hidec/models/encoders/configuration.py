@@ -23,6 +23,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
         scale: The factor on the product of text and label vectors.
         window_tokens: The encoder reads a longer text in windows of at most this size.
         pooling: How the states become one vector: `mean`, `cls`, `max`, `lasttoken` or `weightedmean`.
+        pooling_fading: As `lexical_fading`, for the tokens in a mean.
         dense_layers: The shapes of any layers that this vector then passes.
         prompt_ids: Tokens that the encoder reads before each text.
         prompt_start: How many special tokens stand before them.
@@ -36,6 +37,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
     scale: float = 20.0
     window_tokens: int | None = None
     pooling: str = "mean"
+    pooling_fading: float = 0.0
     dense_layers: list[dict[str, Any]] | None = None
     prompt_ids: list[int] | None = None
     prompt_start: int = 0

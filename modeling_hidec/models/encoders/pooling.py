@@ -5,6 +5,8 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from modeling_hidec.evidence.lexicon import faded
+
 ACTIVATIONS = {"Identity": nn.Identity, "Tanh": nn.Tanh, "ReLU": nn.ReLU, "GELU": nn.GELU}
 
 
@@ -29,11 +31,13 @@ class Pooling(nn.Module):
     Args:
         dense_layers: The arguments of each `Dense`. A result that is narrower
             than the states is padded with zeros.
+        fading: How much less the late tokens count in a mean.
     """
 
-    def __init__(self, mode: str, dense_layers: list[dict[str, Any]] | None) -> None:
+    def __init__(self, mode: str, dense_layers: list[dict[str, Any]] | None, fading: float = 0.0) -> None:
         super().__init__()
         self.mode = mode
+        self.fading = fading
         self.dense = nn.Sequential(*(Dense(**layer) for layer in dense_layers or []))
 
     def forward(self, states: Tensor, mask: Tensor) -> Tensor:
@@ -50,9 +54,9 @@ class Pooling(nn.Module):
         return nn.functional.pad(pooled, (0, states.shape[2] - pooled.shape[1])).float()
 
     def _weights(self, mask: Tensor) -> Tensor:
-        if self.mode == "mean":
-            return mask
         positions = mask.long().cumsum(1) * mask
+        if self.mode == "mean":
+            return mask * faded(positions - 1, self.fading)
         if self.mode == "cls":
             return positions == 1
         if self.mode == "lasttoken":

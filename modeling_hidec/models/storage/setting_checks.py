@@ -65,13 +65,15 @@ _KINDS: list[tuple[str, Check, str]] = [
     (
         "a number",
         _is_number,
-        "logit_scale scale lexical_fading lexical_weight name_weight parent_weight child_bias mass_weight",
+        "logit_scale scale lexical_fading pooling_fading lexical_weight name_weight parent_weight child_bias "
+        "mass_weight",
     ),
     ("a number from 0 to 1", _is_share, "threshold decoder_dropout embedding_dropout label_smoothing"),
     (
         "a whole number",
         _is_count,
-        "lexical_tokens lexical_matches lexical_pair_texts pad_id closing_tokens prompt_start decoder_layers",
+        "lexical_tokens lexical_matches lexical_pair_texts pad_id closing_tokens prompt_start decoder_layers "
+        "unlabelled_texts",
     ),
     (
         "a whole number above 0",
