@@ -1,8 +1,8 @@
 """Accuracy from no rows to a thousand: `python benchmarks/learning_curve.py SET_FOLDER... --picture curve.png`.
 
 hidec runs with its default settings on random training rows, with no validation file. Beside it, on the same
-encoder, stand the cosine with the leaves' names and a logistic regression on the embeddings. Each finished run is
-added to `curve.jsonl` and never repeated.
+encoder, stand the cosine with the leaves' names and a logistic regression on the embeddings. The size `unlabelled`
+gives `init` the training texts without their labels. Each finished run is added to `curve.jsonl` and never repeated.
 """
 
 import argparse
@@ -20,6 +20,7 @@ from modeling_hidec import hierarchical_metrics, init, train
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.language import default_encoder
 
+UNLABELLED = "unlabelled"
 METRICS = ("micro_f1", "macro_f1", "exact_match")
 SYSTEMS = ("hidec", "cosine", "regression")
 REGRESSION_COST = 100
@@ -30,6 +31,8 @@ Answers = list[list[list[str]]]
 
 def training_rows(data: Path, size: str) -> Split:
     """`size` is a number of random rows, or the name of a split."""
+    if size == UNLABELLED:
+        return Split([], [])
     if not size.isdecimal():
         return read_split(data, size)
     rows = read_split(data, "train")
@@ -66,9 +69,11 @@ def run_set(data: Path, arguments: argparse.Namespace, record: Path) -> None:
         rows = training_rows(data, size)
         started = time.perf_counter()
         model = plain
-        if rows.texts:
+        folder = arguments.keep_in / f"{data.name}-{size}"
+        if size == UNLABELLED:
+            model = init(taxonomy, folder, unlabelled=read_split(data, "train").texts, **options)
+        elif rows.texts:
             pairs = list(zip(rows.texts, rows.labels, strict=True))
-            folder = arguments.keep_in / f"{data.name}-{size}"
             model = train(pairs, folder, taxonomy=taxonomy, recipe=arguments.recipe, **options)
         result = identity | {"size": size, "rows": len(rows.texts), "seconds": time.perf_counter() - started}
         ours = [[answer["path"] for answer in answers] for answers in model.predict(test.texts)]
@@ -87,7 +92,7 @@ def table(results: list[dict[str, Any]]) -> str:
     lines = ["| Set | Rows | hidec | Cosine | Regression | Seconds |", "|---" * 6 + "|"]
     for result in results:
         scores = ["/".join(f"{value:.1f}" for value in result.get(system, {}).values()) for system in SYSTEMS]
-        lines.append(f"| {result['set']} | {result['rows']:,} | {' | '.join(scores)} | {result['seconds']:.0f} |")
+        lines.append(f"| {result['set']} | {result['size']} | {' | '.join(scores)} | {result['seconds']:.0f} |")
     return "Micro-F1/macro-F1/whole paths right\n\n" + "\n".join(lines)
 
 

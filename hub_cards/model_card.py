@@ -103,6 +103,11 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
 
 def what_weights_reveal(config: Mapping[str, Any]) -> str:
     """What anyone with a checkpoint can learn about its training texts. Empty if it had none."""
+    if config.get("unlabelled_texts"):
+        return (
+            "Its weights can reveal whether a given text was among the unlabelled ones that it adapted to. "
+            "A label that drew a single text gives that text's embedding away."
+        )
     calibration = config.get("calibration") or {}
     if calibration.get("status") == "zero-shot":
         return ""
@@ -227,6 +232,8 @@ def _scores_section(scores: Mapping[str, Any]) -> str:
 
 def _training_section(training: Mapping[str, Any]) -> str:
     rows = {"training rows": f"{training['data']['training_rows']:,}"}
+    if unlabelled := training["data"].get("unlabelled_rows"):
+        rows["unlabelled texts that it adapted to"] = f"{unlabelled:,}"
     if model_labelled := training["data"].get("model_labelled_rows"):
         rows["model-labelled rows, whose labels another model gave"] = f"{model_labelled:,}"
     if training["best_epoch"]:
@@ -270,7 +277,7 @@ def _calibration_limit(calibration: Mapping[str, Any]) -> str:
         rows = calibration["rows"]
         return f"Its scores were calibrated on {rows:,} rows, and hold only for texts like those."
     if status == "zero-shot":
-        return "Its scores are not calibrated: it was made from the labels' names alone."
+        return "Its scores are not calibrated: it was made without labelled rows."
     if status == "stale":
         return "Its scores are not calibrated: it has changed since they were."
     return "Its scores are not calibrated probabilities."

@@ -1,4 +1,4 @@
-"""Make a classifier from a taxonomy's names and descriptions, without any training data."""
+"""Make a classifier from a taxonomy's names and descriptions, without any labelled rows."""
 
 import argparse
 from typing import Any
@@ -8,6 +8,7 @@ from modeling_hidec.checkpoint.open_options import DEVICE_HELP
 from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
+from modeling_hidec.data.options import TextOptions
 from modeling_hidec.training.settings import DEFAULT_ENCODER
 
 EXAMPLE = "hidec init categories.txt --output model"
@@ -16,9 +17,11 @@ EXAMPLE = "hidec init categories.txt --output model"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("taxonomy", metavar="TAXONOMY", help="a taxonomy file")
     add_output_arguments(parser, "the checkpoint's folder")
+    parser.add_argument("--unlabelled", metavar="FILE", help="texts like those that it will classify, to adapt to")
     parser.add_argument("--encoder", metavar="NAME", help=f"a Hub name or a folder (default: {DEFAULT_ENCODER})")
     add_taxonomy_flags(parser)
     parser.add_argument("--device", metavar="NAME", help=DEVICE_HELP)
+    add_options(parser, "reading --unlabelled (all detected by default)", TextOptions)
     add_options(parser, "the card", CardOptions)
 
 

@@ -43,7 +43,7 @@ class Calibration:
     """The lowest score of an answer on multi-path data."""
     weights: ScoreWeights = field(default_factory=ScoreWeights)
     status: Literal["fitted", "zero-shot", "stale"] | None = None
-    """`zero-shot` is a model made from names alone, and `stale` one that has changed since the fit."""
+    """`zero-shot` is a model made without labelled rows, and `stale` one that has changed since the fit."""
     rows: int | None = None
     """How many rows it was fitted to."""
     curve: list[list[float]] | None = None

@@ -110,7 +110,7 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
 
     @property
     def is_trained(self) -> bool:
-        """False if it was made from the labels' names alone, whether or not it has been calibrated since."""
+        """False if it was made without labelled rows, whether or not it has been calibrated since."""
         return True
 
     @property

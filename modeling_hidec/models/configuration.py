@@ -58,6 +58,7 @@ class HierarchicalConfig(PreTrainedConfig):
         child_bias: Added to every child's logit in prediction.
         uses_prototypes: Training fits a prototype for each node.
         has_prototypes: The weights include them.
+        unlabelled_texts: How many texts without labels `init` adapted them to.
         nearest_prototypes: How many of the prototypes nearest to a text count for it.
         mass_weight: The factor on the logarithm of a candidate's share of their mass.
         calibration: With the threshold and the six weights, the stored form of the model's `calibration`.
@@ -85,6 +86,7 @@ class HierarchicalConfig(PreTrainedConfig):
     child_bias: float = 0.0
     uses_prototypes: bool = False
     has_prototypes: bool = False
+    unlabelled_texts: int = 0
     nearest_prototypes: int = 64
     mass_weight: float = 0.0
     calibration: dict[str, Any] | None = None

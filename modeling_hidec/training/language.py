@@ -19,8 +19,8 @@ ROWS_PER_LEAF = 10
 """With this many rows, a label's name hardly counts."""
 
 
-def default_encoder(texts: Sequence[str], taxonomy: Taxonomy, progress: Progress) -> str:
-    names_count = len(texts) < ROWS_PER_LEAF * taxonomy.is_leaf.sum()
+def default_encoder(texts: Sequence[str], taxonomy: Taxonomy, progress: Progress, labelled: bool = True) -> str:
+    names_count = not labelled or len(texts) < ROWS_PER_LEAF * taxonomy.is_leaf.sum()
     if looks_foreign(texts):
         what = "texts"
     elif names_count and looks_foreign(taxonomy.names):

@@ -22,10 +22,16 @@ def embed_labels(model: HierarchicalClassifier, accelerator: Accelerator | None,
     taxonomy = model.taxonomy
     texts = [describe(taxonomy, node) for node in range(len(taxonomy))]
     corpus = Corpus(model, Labelled(texts, []), read_tokens=min(NAME_TOKENS, model.config.max_tokens))
-    names = torch.zeros(len(taxonomy), model.config.hidden_size, device=model.device)
-    for rows, vectors in _embeddings(corpus, "Labels", accelerator, progress):
-        names[rows] = vectors
-    return _over_processes(names, accelerator)
+    return embed_all(corpus, "Labels", accelerator, progress)
+
+
+def embed_all(corpus: Corpus, title: str, accelerator: Accelerator | None, progress: Progress) -> Floats:
+    """`[rows, hidden]`"""
+    model = corpus.model
+    embeddings = torch.zeros(len(corpus), model.config.hidden_size, device=model.device)
+    for rows, vectors in _embeddings(corpus, title, accelerator, progress):
+        embeddings[rows] = vectors
+    return _over_processes(embeddings, accelerator)
 
 
 def sum_rows(corpus: Corpus, accelerator: Accelerator | None, progress: Progress) -> RowSums:

@@ -7,12 +7,12 @@ import numpy as np
 from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.data.options import LimitColumns, TextOptions
+from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.sheet_columns import MODEL
-from modeling_hidec.data.tables import Source, open_table
+from modeling_hidec.data.tables import Source
+from modeling_hidec.data.unlabelled import read_unlabelled
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.prediction.opening import open_model
-from modeling_hidec.prediction.rows import RowReader
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.copies import Tokenize, copy_groups, is_first_copy
 from modeling_hidec.training.inputs import Inputs, Labelled
@@ -32,9 +32,7 @@ def taught_rows(teacher: Predictor, unlabelled: Source, taxonomy: Taxonomy, prog
     """A text to which the teacher gives no label is left out."""
     if teacher.taxonomy != taxonomy:
         raise HidecError("The teacher has another taxonomy. Leave out --taxonomy, or run `hidec update` on it.")
-    with open_table(unlabelled, TextOptions(), "train") as table:
-        reader = RowReader(teacher, table, TextOptions(), LimitColumns(), verbatim=False)
-        texts = [reader.read(teacher, record)["text"] for record in table.records()]
+    texts = read_unlabelled(unlabelled, TextOptions(), progress, teacher.config.text_columns)
     labels = []
     with progress.bar("Asking the teacher", len(texts), "text") as bar:
         for start in range(0, len(texts), WINDOW):

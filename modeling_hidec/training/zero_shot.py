@@ -1,17 +1,24 @@
-"""A classifier from a taxonomy's names and descriptions alone."""
+"""A classifier from a taxonomy's names and descriptions, without a labelled row."""
 
 import os
 from dataclasses import asdict
 from typing import Any
 
+import numpy as np
 import torch
 
+from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.records import RECORD_VERSION
 from modeling_hidec.checkpoint.saving import public_name, save_checkpoint
+from modeling_hidec.data.options import TextOptions
+from modeling_hidec.data.tables import Source
+from modeling_hidec.data.unlabelled import read_unlabelled
+from modeling_hidec.evidence.fitting.adaptation import adapted
 from modeling_hidec.evidence.fitting.prototypes import fit_prototypes
+from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.hardware import best_device, named_device
 from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -23,33 +30,46 @@ from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.lexicon_fit import add_lexicon
 from modeling_hidec.training.priors import NEVER_TAKEN
-from modeling_hidec.training.prototype_fit import embed_labels, sum_rows, warm_start
+from modeling_hidec.training.prototype_fit import embed_all, embed_labels, sum_rows, warm_start
 from modeling_hidec.training.recipes import EVIDENCE
 from modeling_hidec.training.workspace import Workspace
 
+MOST_TEXTS = 5000
+"""Of more unlabelled texts a sample is encoded, which bounds the time."""
 
-@documents_options(CardOptions)
+
+@documents_options(TextOptions, CardOptions)
 def init(
     taxonomy: Taxonomy | str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
+    unlabelled: Source | None = None,
     encoder: str | os.PathLike[str] | None = None,
     device: str | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     **options: Any,
 ) -> HierarchicalClassifier:
-    """Make a single-path HiDEC without any training data, save it in `output` and return it."""
+    """Make a single-path HiDEC without any labelled rows, save it in `output` and return it.
+
+    Args:
+        unlabelled: Texts like those that it will classify, to which it adapts.
+    """
+    reading = take(TextOptions, options)
     card = take(CardOptions, options, last=True)
+    if unlabelled is None and reading != TextOptions():
+        raise HidecError("The options for a table need --unlabelled FILE. The taxonomy has flags of its own.")
     target = best_device() if device is None else named_device(device)
     progress = Progress(quiet)
     with Workspace(output, overwrite) as workspace, torch.random.fork_rng(devices=[]):
         taxonomy = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
-        name = os.fspath(encoder or default_encoder([], taxonomy, progress))
+        texts = [] if unlabelled is None else _sample(read_unlabelled(unlabelled, reading, progress), progress)
+        name = os.fspath(encoder or default_encoder(texts, taxonomy, progress, labelled=False))
         torch.manual_seed(0)
         model = from_encoder("hidec", name, taxonomy, single_path=True, **EVIDENCE).to(target)
+        model.config.unlabelled_texts = len(texts)
         nothing = Corpus(model, Labelled([], []))
-        prototypes = fit_prototypes(taxonomy, embed_labels(model, None, progress), sum_rows(nothing, None, progress))
+        prototypes = _prototypes(nothing, texts, progress)
         warm_start(model, prototypes)
         model.set_prototypes(prototypes)
         add_lexicon(model, nothing, [], progress)
@@ -57,8 +77,13 @@ def init(
         model.set_calibration(Calibration(weights=untuned_weights(model), status="zero-shot"))
         record = {
             "format_version": RECORD_VERSION,
-            "settings": {"model": "hidec", "encoder": public_name(name), "recipe": "none: made from the labels' names"},
-            "data": {"training_rows": 0, "nodes": len(taxonomy), "nodes_without_examples": len(taxonomy)},
+            "settings": {"model": "hidec", "encoder": public_name(name), "recipe": "none: made without labelled rows"},
+            "data": {
+                "training_rows": 0,
+                "unlabelled_rows": len(texts),
+                "nodes": len(taxonomy),
+                "nodes_without_examples": len(taxonomy),
+            },
             "best_epoch": 0,
             "scores": None,
             "card": asdict(card),
@@ -66,3 +91,23 @@ def init(
         save_checkpoint(model, record, workspace)
     progress.say(f"Saved in {workspace.output}. Its scores are not calibrated: `hidec calibrate` fits them to rows.")
     return model
+
+
+def _sample(texts: list[str], progress: Progress) -> list[str]:
+    """Distinct texts, so that one which is often repeated cannot take a label over."""
+    distinct = list(dict.fromkeys(filter(str.strip, texts)))
+    sample = [distinct[row] for row in np.random.default_rng(0).permutation(len(distinct))[:MOST_TEXTS]]
+    progress.say(f"It adapts to {len(sample):,} distinct texts of the {len(texts):,} rows.")
+    return sample
+
+
+def _prototypes(nothing: Corpus, texts: list[str], progress: Progress) -> Prototypes:
+    """`nothing` is the model's corpus of no rows."""
+    model = nothing.model
+    names = embed_labels(model, None, progress)
+    sums = sum_rows(nothing, None, progress)
+    if not texts:
+        return fit_prototypes(model.taxonomy, names, sums)
+    embeddings = embed_all(Corpus(model, Labelled(texts, [])), "Texts", None, progress)
+    sums = sums._replace(total=embeddings.sum(0), rows=len(texts))
+    return adapted(fit_prototypes(model.taxonomy, names, sums), embeddings)

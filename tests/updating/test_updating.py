@@ -40,7 +40,7 @@ def test_names_and_descriptions_make_a_classifier_that_is_marked_uncalibrated(ze
     assert main(["predict", str(zero_shot), "--text", "money back", "--text", "the puppet"]) == 0
     lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [(line["ids"], line["calibrated"]) for line in lines] == [([LABELS[1]], False), ([LABELS[3]], False)]
-    assert "from the labels' names alone" in (zero_shot / "README.md").read_text()
+    assert "without labelled rows" in (zero_shot / "README.md").read_text()
     assert calibrate(load(zero_shot), ticket_rows(30), quiet=True).is_calibrated
 
 
