@@ -110,6 +110,7 @@ class Corpus:
         other.cache = None
         other.encoder_tokens = self.model.config.max_tokens
         other.lengths = np.minimum(self._ends - self._starts, other.encoder_tokens)
+        other.cache_offsets = offsets_of(other.lengths)[:-1]
         return other
 
     def first(self, count: int) -> "Corpus":

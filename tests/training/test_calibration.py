@@ -2,25 +2,27 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.special import expit
 from scipy.stats import binom
 from sklearn.metrics import average_precision_score
-from support import FILLER, TOPICS, batch_of, random_texts, ticket_rows, write_rows
+from support import FILLER, QUICK, TINY_RATES, TOPICS, batch_of, distinct_rows, random_texts, ticket_rows, write_rows
 
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec import calibrate, evaluate, hierarchical_metrics, load
+from modeling_hidec import calibrate, evaluate, hierarchical_metrics, load, train
 from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import main
 from modeling_hidec.evaluation.answers import answer_scores
 from modeling_hidec.inference import promise
+from modeling_hidec.inference.automation import min_familiarity
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import along_fixed_routes
 from modeling_hidec.models.records import CalibrationFeatures
-from modeling_hidec.training import calibration
+from modeling_hidec.training import calibration, recipes
 from modeling_hidec.training.calibration import gather_evidence
 from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
 
@@ -131,6 +133,21 @@ def test_further_training_makes_the_calibration_stale(kind, trained):
     assert model.predict(["kites wind"])[0][0]["calibrated"] is False
     with pytest.raises(HidecError, match="has changed since it was calibrated"):
         model.predict(["kites"], precision=0.5)
+
+
+@pytest.mark.parametrize("multi_path", [False, True])
+def test_long_texts_are_calibrated_as_they_are_predicted(multi_path, encoder, tmp_path, monkeypatch):
+    """The finished model reads more of a text than its training did."""
+    short = replace(recipes.RECIPES["full"], max_tokens=4, predict_tokens=16)
+    monkeypatch.setitem(recipes.RECIPES, "full", short)
+    validation = distinct_rows(120, 1, multi_path)
+    options = {"validation": validation, "encoder": encoder, "recipe": "full", "epochs": 2, **TINY_RATES, **QUICK}
+    model = train(distinct_rows(60, 0, multi_path), tmp_path / "model", **options)
+    recorded = json.loads((tmp_path / "model" / "training.json").read_text())["scores"]
+    assert model.config.max_tokens == 16
+    assert recorded["micro_f1"] == pytest.approx(evaluate(model, validation, quiet=True)["micro_f1"])
+    familiarities = [verdict.familiarity for verdict in model.assess([row["text"] for row in validation])]
+    assert model.calibration.min_familiarity == pytest.approx(min_familiarity(np.array(familiarities)), abs=1e-3)
 
 
 def test_ranking_metrics_by_hand():
