@@ -184,7 +184,7 @@ class Predictor:
 
         Args:
             suggest: Decide, and list `top_k` suggestions besides. `automate` implies it.
-            with_confidence: Give each verdict its confidence, also without suggestions.
+            with_confidence: Give each verdict the confidence that it would have without `top_k` and `min_score`.
         """
         if is_one_text(texts):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
@@ -230,24 +230,25 @@ class Predictor:
         search = replace(rule, floor=_floor(rule)) if suggestions is None else suggesting(rule, suggestions)
         if with_confidence and not rule.single_path:
             search = replace(search, floor=min(search.floor, MULTI_PATH_FLOOR))
-        paths = self.score_tokens(self.tokenize(texts), batch_size, search)
+        tokens = self.tokenize(texts)
+        paths = self.score_tokens(tokens, batch_size, search)
         if rule.min_score is not None or min_confidence is not None:
             paths = paths.of_rows(has_text(texts))  # A model can be sure about nothing at all, from its priors.
         choice = rule.choose(paths, self.taxonomy)
         answers = self._answers(texts, choice, explain)
         familiarities = [None] * len(texts) if paths.familiarity is None else paths.familiarity.tolist()
         is_foreign = (foreign_rows(paths, self.calibration) & has_text(texts)).tolist()
-        if suggestions is None:
-            verdicts = list(map(Verdict, answers, familiarities, is_foreign))
-            if not with_confidence:
-                return verdicts
-            deciding = replace(rule, top_k=None, min_score=None)
-            confidence = confidences(deciding, deciding.choose(paths, self.taxonomy), self.taxonomy).tolist()
-            return [verdict._replace(confidence=own) for verdict, own in zip(verdicts, confidence, strict=True)]
-
-        suggested = self._answers(texts, listing(rule, paths, self.taxonomy, suggestions), explain)
-        confidence = confidences(rule, choice, self.taxonomy).tolist()
-        verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence))
+        verdicts = list(map(Verdict, answers, familiarities, is_foreign))
+        if suggestions is not None:
+            suggested = self._answers(texts, listing(rule, paths, self.taxonomy, suggestions), explain)
+            confidence = confidences(rule, choice, self.taxonomy).tolist()
+            verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence))
+        if with_confidence:
+            plain = replace(rule, top_k=None, min_score=None)
+            if rule.top_k is not None and not rule.single_path:  # That search has dropped the rival branches.
+                paths = self.score_tokens(tokens, batch_size, replace(plain, floor=MULTI_PATH_FLOOR))
+            confidence = confidences(plain, plain.choose(paths, self.taxonomy), self.taxonomy).tolist()
+            verdicts = [verdict._replace(confidence=own) for verdict, own in zip(verdicts, confidence, strict=True)]
         if min_confidence is None:
             return verdicts
         return [decided(verdict, text, min_confidence) for verdict, text in zip(verdicts, texts, strict=True)]

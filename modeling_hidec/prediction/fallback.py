@@ -1,5 +1,6 @@
 """Sends the rows that a quick model is unsure of to a slower one."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -33,6 +34,14 @@ class Fallback(NamedTuple):
             )
         if quick.taxonomy != slow.taxonomy or quick.config.decides_one_path != slow.config.decides_one_path:
             raise HidecError("The --fallback model must have the same taxonomy, and answer with as many paths.")
+        first = quick.config.text_columns
+        second = slow.config.text_columns
+        if first and second and first != second:
+            warnings.warn(
+                f"The --fallback model was trained on {', '.join(second)}, and the other on {', '.join(first)}. "
+                "Both get the same text here: --text-column chooses it.",
+                stacklevel=3,
+            )
         return cls(quick, slow, needed_confidence(quick, slow) if below is None else below)
 
     def assess(self, rows: Sequence[dict[str, Any]], **options: Any) -> list[Verdict]:

@@ -62,6 +62,8 @@ def build(
 
     workload = Workload.of(model, inputs)
     plan = choose_plan(settings, plans, workload, device.type == "cpu")
+    if model is start:  # Training may read less to save time, but the model must not lose its reach.
+        plan = replace(plan, predict_tokens=plans[0].predict_tokens)
     settled = {
         "max_tokens": max(plan.max_tokens, plan.predict_tokens),
         "single_path": inputs.single_path,

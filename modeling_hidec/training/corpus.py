@@ -14,7 +14,7 @@ from torch import Tensor
 
 from constrained_generation.arrays import Bools, Ints, offsets_of
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec.inference.batching import sorted_batches
+from modeling_hidec.inference.batching import shortened, sorted_batches
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.moving import moved
 from modeling_hidec.training.copies import is_first_copy
@@ -129,7 +129,9 @@ class Corpus:
     ) -> dict[str, Tensor]:
         """The arguments of the model's `forward`, on its device. `read` gives a row's tokens, in place of `row`."""
         read = read or self.row
-        features: list[dict[str, Any]] = [{"input_ids": read(row)} for row in rows]
+        most = self.model.config.read_tokens  # A row may hold more, for its excerpts.
+        closing = self.model.closing_tokens
+        features: list[dict[str, Any]] = [{"input_ids": shortened(read(row), most, closing)} for row in rows]
         if with_labels:
             for own, row in zip(features, rows, strict=True):
                 own["labels"] = self.labels[row]

@@ -11,7 +11,15 @@ from modeling_hidec.evidence.fitting.names import label_text, name_index
 from modeling_hidec.evidence.fitting.per_parent import LexicalData, fit_per_parent
 from modeling_hidec.evidence.fitting.private_pairs import LEAST_TEXTS, without_private_pairs
 from modeling_hidec.evidence.fitting.regression import bounded, fit_regression
-from modeling_hidec.evidence.fitting.weights import PARENTS, REGRESSION, BagOf, join_weights, most_important, weights_of
+from modeling_hidec.evidence.fitting.weights import (
+    PARENTS,
+    REGRESSION,
+    BagOf,
+    added_up,
+    join_weights,
+    most_important,
+    weights_of,
+)
 from modeling_hidec.evidence.lexicon import LABELS, MOST_TOKENS, Lexicon, to_units
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
@@ -57,7 +65,8 @@ def add_lexicon(
     if earlier:
         rows += earlier.rows
         share = len(corpus) / rows
-        linear = most_important([linear.scaled(share), weights_of(earlier.lexicon, PARENTS, 1 - share)], MOST_WEIGHTS)
+        averaged = added_up([linear.scaled(share), weights_of(earlier.lexicon, PARENTS).scaled(1 - share)])
+        linear = most_important([averaged], MOST_WEIGHTS)
         regression = bounded([regression, weights_of(earlier.lexicon, REGRESSION)])
 
     names = [name_index(data.names, bag_of)] if indexes_names(model) else []

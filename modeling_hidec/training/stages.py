@@ -51,10 +51,6 @@ class Earlier(NamedTuple):
     prototypes: Prototypes | None
     calibration: Calibration
 
-    @property
-    def rows(self) -> int:
-        return self.lexicon.rows if self.lexicon else 0
-
     @classmethod
     def take_from(cls, model: HierarchicalClassifier) -> Self:
         """The network trains alone, and with no calibration."""

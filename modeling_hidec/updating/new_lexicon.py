@@ -15,6 +15,7 @@ from modeling_hidec.evidence.fitting.weights import (
     BagOf,
     Weights,
     join_weights,
+    joined,
     weights_of,
 )
 from modeling_hidec.evidence.lexicon import CONSTANT, UNIT, Bag, Lexicon, feature_keys, features_of, owners_of
@@ -62,7 +63,7 @@ def update_lexicon(
     model.set_lexicon(lexicon, earlier.rows)
 
     so_far = Weights(lexicon.keys, lexicon.targets, lexicon.weights / UNIT, np.zeros(len(lexicon.keys)))
-    lexicon = join_weights(old.idf, [so_far, *_route_lifts(model, match, corpus)])
+    lexicon = join_weights(old.idf, [so_far, _route_lifts(model, match, corpus)])
     lexicon = without_private_pairs(lexicon, corpus.distinct_rows(example_groups), data.names, old)
     model.set_lexicon(lexicon, earlier.rows)
 
@@ -117,7 +118,7 @@ def _new_link_bonuses(match: Match, lexical_weight: float) -> Weights:
     return Weights(feature_keys(parents, CONSTANT), nodes[owners], bonuses, bonuses)
 
 
-def _route_lifts(model: HierarchicalClassifier, match: Match, corpus: Corpus) -> list[Weights]:
+def _route_lifts(model: HierarchicalClassifier, match: Match, corpus: Corpus) -> Weights:
     """A new node's ancestors have never seen its words. Where its rows would turn off early, those words gain."""
     gold = corpus.gold()
     own = corpus.where(np.bincount(gold.rows, match.changed[gold.nodes], gold.size) > 0)
@@ -127,7 +128,9 @@ def _route_lifts(model: HierarchicalClassifier, match: Match, corpus: Corpus) ->
             batch = model.encode(**inputs)
             assert batch.bag is not None
             parts.append(_lifts(model, batch.bag, model.calibration_features(batch, own.labels_of(rows))))
-    return parts
+    lifts = joined(parts)
+    _, places = np.unique(np.stack([lifts.keys, lifts.targets]), axis=1, return_inverse=True)
+    return lifts.take(ranks(places, lifts.values) == 0)  # Of the rows that lift one weight, the neediest counts.
 
 
 def _lifts(model: HierarchicalClassifier, bag: Bag, candidates: CalibrationFeatures) -> Weights:
@@ -148,6 +151,4 @@ def _lifts(model: HierarchicalClassifier, bag: Bag, candidates: CalibrationFeatu
     steps = short[words.item_rows()]
     values = lifts[steps] * words.values
     lifted = Weights(feature_keys(links.parents[steps], words.features), links.children[steps], values, values)
-    _, places = np.unique(np.stack([lifted.keys, lifted.targets]), axis=1, return_inverse=True)
-    is_largest = ranks(places, values) == 0
-    return lifted.take(is_largest & (words.features != CONSTANT))
+    return lifted.take(words.features != CONSTANT)

@@ -83,7 +83,7 @@ def update(
             progress.say(f"{redescribed:,} nodes have other synonyms or another description.")
         has_changed = redescribed or any(changes.values())
         if has_changed and (old.is_trained or old.is_calibrated):
-            new.set_calibration(old.calibration.expired())
+            new.set_calibration(new.calibration.expired())
             progress.say("The calibration is now stale. `hidec calibrate` fits it to rows of the new edition.")
         if has_changed and record:
             record |= {"scores": None, "data": record["data"] | {"nodes": len(edition), "nodes_without_examples": None}}

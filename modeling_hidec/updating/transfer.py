@@ -1,6 +1,7 @@
 """A model for the new edition, with the old one's weights. A new node's rows are guessed from its name."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -20,6 +21,8 @@ NAMES_AT_ONCE = 4096
 def transfer(old: HierarchicalClassifier, match: Match, progress: Progress) -> HierarchicalClassifier:
     """The lexical channel is left out. The model is in float32, as half precision is too coarse to fit new vectors."""
     model = old.for_taxonomy(match.new, match.sources)
+    shared = [match.targets[old.taxonomy.index(id_)] for id_ in old.calibration.shared]
+    model.set_calibration(replace(old.calibration, shared=tuple(match.new.ids[node] for node in shared if node >= 0)))
     if match.added.any():
         _start_new_nodes(model, match, progress)
     former_leaves = match.was_leaf & ~match.new.is_leaf

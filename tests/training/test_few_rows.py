@@ -10,7 +10,8 @@ from support import CHECKOUT, QUICK, TINY_RATES, distinct_rows, random_texts, ti
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, init, load, train
 from modeling_hidec.cli import main
-from modeling_hidec.training import folds, recipes, stages
+from modeling_hidec.evidence.fitting.weights import PARENTS, weights_of
+from modeling_hidec.training import cost, folds, lexicon_fit, recipes, stages
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 
@@ -83,11 +84,38 @@ def test_corrections_are_learnt_and_leave_the_rest(encoder, tmp_path):
     assert after.calibration.weights == before.calibration.weights and after.calibration.status == "stale"
 
 
-def test_a_file_that_grew_is_not_scored_by_a_model_that_has_seen_it(encoder, tmp_path):
+@pytest.mark.parametrize("options", [{}, {"model": "flat", "epochs": 1}])
+def test_a_file_that_grew_is_not_scored_by_a_model_that_has_seen_it(options, encoder, tmp_path):
     rows = distinct_rows(64)
-    train(rows[:60], tmp_path / "before", encoder=encoder, **QUICK)
-    after = train(rows, tmp_path / "after", start_from=tmp_path / "before", **QUICK)
+    train(rows[:60], tmp_path / "before", encoder=encoder, **options, **QUICK)
+    after = train(rows, tmp_path / "after", start_from=tmp_path / "before", **options, **QUICK)
     assert record_of(tmp_path / "after")["scores"] is None and not after.is_calibrated
+
+
+def test_a_correction_leaves_a_full_lexicon_its_weights(encoder, tmp_path, monkeypatch):
+    monkeypatch.setattr(lexicon_fit, "MOST_WEIGHTS", 100)
+    options = {"validation": distinct_rows(30, 1), "recipe": "instant", "encoder": encoder, **QUICK}
+    before = train(distinct_rows(600), tmp_path / "before", **options)
+    after = train([("hello my kites", "Toys > Kites")] * 2, tmp_path / "after", start_from=tmp_path / "before", **QUICK)
+    old, new = ({*zip(*weights_of(model.lexicon, PARENTS)[:2], strict=True)} for model in (before, after))
+    assert len(old & new) >= 0.95 * len(old)
+
+
+def test_folds_read_no_more_of_a_text_than_prediction_does(encoder, tmp_path, monkeypatch):
+    """The tiny encoder has 64 positions, and the excerpts reach further."""
+    monkeypatch.setitem(recipes.RECIPES, "full", replace(recipes.RECIPES["full"], max_tokens=32))
+    rows = [row | {"text": row["text"] + " please" * 100} for row in distinct_rows(60)]
+    model = train(rows, tmp_path / "model", model="flat", recipe="full", epochs=1, encoder=encoder, **QUICK)
+    assert model.is_calibrated and model.config.max_tokens == 64
+
+
+def test_a_continued_model_reads_as_much_as_before(trained, tmp_path, monkeypatch):
+    monkeypatch.setattr(cost, "BUDGET_SECONDS", 0)
+    monkeypatch.setattr(cost, "SHORT_TOKENS", 4)
+    options = {"validation": distinct_rows(30, 1), "epochs": 1, **QUICK}
+    model = train(distinct_rows(30), tmp_path / "model", start_from=trained(), **options)
+    assert record_of(tmp_path / "model")["settings"]["max_tokens"] == 4
+    assert model.config.max_tokens == load(trained()).config.max_tokens > 4
 
 
 @pytest.mark.parametrize("kind", ["hidec", "flat", "seq2tree"])

@@ -210,6 +210,22 @@ def test_only_unsure_rows_go_to_the_fallback(multi_path, instant, trained, tmp_p
         predict(quick, texts, fallback=slow, automate=0.9, quiet=True)
 
 
+@pytest.mark.parametrize("multi_path", [False, True])
+@pytest.mark.parametrize("options", [{"top_k": 1}, {"min_score": 0.99}, {"min_score": 0.99, "suggest": True}])
+def test_the_form_of_the_answers_does_not_change_which_rows_are_unsure(options, multi_path, instant):
+    model = open_model(instant(multi_path))
+    texts = [text for text in TEXTS if text]
+    plain, other = (model.assess(texts, with_confidence=True, **own) for own in ({}, options))
+    assert [own.confidence for own in other] == pytest.approx([own.confidence for own in plain], abs=0.02)
+
+
+def test_a_fallback_that_was_trained_on_other_columns_is_warned_of(instant, trained):
+    slow = load(trained())
+    slow.config.text_columns = ["title", "text"]
+    with pytest.warns(UserWarning, match="trained on title, text, and the other on text"):
+        predict(instant(), ["kites"], fallback=slow, fallback_below=0.0, quiet=True)
+
+
 @pytest.mark.parametrize(
     ("slow_f1", "expected"),
     [("0 1000 0 0", 0.0), ("1000 0 1000 0", 0.4), ("1000 1000 1000 0", 0.7), ("1000 1000 1000 1000", 1.0)],

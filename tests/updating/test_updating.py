@@ -12,6 +12,7 @@ from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import main
 from modeling_hidec.evidence.fitting.weights import NAME_INDEX, REGRESSION, weights_of
 from modeling_hidec.evidence.lexicon import features_of
+from modeling_hidec.inference import batching
 from modeling_hidec.updating.mapping import read_mapping
 from modeling_hidec.updating.matching import match_nodes
 
@@ -162,6 +163,23 @@ def test_other_descriptions_end_the_promise_and_lost_ones_are_warned_of(zero_sho
     with pytest.warns(UserWarning, match="no descriptions"):
         new, changes = update(old, Taxonomy.from_paths(LABELS), tmp_path / "new", quiet=True)
     assert old.is_calibrated and not new.is_calibrated and not ids_of(changes)
+
+
+def test_the_new_weights_do_not_depend_on_the_batches(trained, tmp_path, monkeypatch):
+    edition = Taxonomy.from_paths([*LABELS, "Billing > Prices"])
+    examples = [(f"kites wind {word}", "Billing > Prices") for word in WORDS[3:11]]
+    whole, _ = update(trained(), edition, tmp_path / "whole", examples=examples, quiet=True)
+    monkeypatch.setattr(batching, "TOKENS_PER_CPU_BATCH", 8)
+    pieces, _ = update(trained(), edition, tmp_path / "pieces", examples=examples, quiet=True)
+    assert pieces.lexicon.weights == pytest.approx(whole.lexicon.weights, abs=10)
+
+
+def test_a_node_above_all_rows_may_be_renamed(encoder, tmp_path):
+    rows = [(row["text"], [["All", *row["labels"][0]]]) for row in ticket_rows(90) if row["labels"]]
+    old = train(rows, tmp_path / "old", encoder=encoder, **QUICK)
+    edition = Taxonomy.from_paths([f"Shop > {label}" for label in [*LABELS, "Toys > Puppets"]])
+    new, _ = update(old, edition, tmp_path / "new", mapping={"All": "Shop"}, quiet=True)
+    assert (old.calibration.shared, new.calibration.shared) == (("All",), ("Shop",))
 
 
 def test_nodes_match_by_id_whatever_their_names_and_places():

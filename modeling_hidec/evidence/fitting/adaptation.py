@@ -9,7 +9,7 @@ from modeling_hidec.evidence.masses import SHARPNESS
 from modeling_hidec.evidence.prototypes import Prototypes
 
 ROUNDS = 3
-NEIGHBOURS = 16
+NEIGHBOURS = 64
 GUESS_WEIGHT = 0.3
 """A text whose label is guessed counts as this share of a labelled row."""
 MOST_ROWS = 3.0

@@ -48,7 +48,7 @@ def _by_block(texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, p
             gold = NodeSets.from_lists([labels[row] for row in block])
             parts = _solve([texts[row] for row in block], gold, bag_of)
             weights = most_important(parts, 2 * MOST_WEIGHTS // count)
-            yield weights._replace(values=weights.values / count, importance=weights.importance / count)
+            yield weights.scaled(1 / count)
             bar.update(len(block))
 
 

@@ -50,7 +50,7 @@ class Weights(NamedTuple):
         return Weights._make(array[kept] for array in self)
 
     def scaled(self, factor: Floats | float) -> "Weights":
-        return self._replace(values=factor * self.values)
+        return self._replace(values=factor * self.values, importance=factor * self.importance)
 
 
 class TextMatrix(NamedTuple):
@@ -71,16 +71,16 @@ def matrix_of(texts: Sequence[Tokens], bag_of: BagOf) -> TextMatrix:
     return TextMatrix(features, rows, np.sqrt(np.bincount(columns)))
 
 
-def weights_of(lexicon: Lexicon, parents: range, factor: float = 1.0) -> Weights:
-    """A lexicon's weights under some parent ids, times `factor`."""
+def weights_of(lexicon: Lexicon, parents: range) -> Weights:
+    """A lexicon's weights under some parent ids."""
     start, stop = owners_of(lexicon.keys).searchsorted([parents.start, parents.stop])
-    values = factor * lexicon.weights[start:stop] / UNIT
+    values = lexicon.weights[start:stop] / UNIT
     return Weights(lexicon.keys[start:stop], lexicon.targets[start:stop], values, 2 * np.abs(values))
 
 
 def added_up(parts: Iterable[Weights]) -> Weights:
     """Sorted, with one weight for each key and target."""
-    weights = _joined(parts)
+    weights = joined(parts)
     weights = weights.take(np.lexsort((weights.targets, weights.keys)))
     if not len(weights.keys):
         return weights
@@ -107,12 +107,12 @@ def most_important(parts: Iterable[Weights], count: int) -> Weights:
         held.append(part)
         size += len(part.keys)
         if size > count:
-            held = [_pruned(_joined(held), count)]
+            held = [_pruned(joined(held), count)]
             size = 0
-    return _pruned(_joined(held), count)
+    return _pruned(joined(held), count)
 
 
-def _joined(parts: Iterable[Weights]) -> Weights:
+def joined(parts: Iterable[Weights]) -> Weights:
     empty = Weights(np.zeros(0, np.int64), np.zeros(0, np.int32), np.zeros(0), np.zeros(0))
     return Weights._make(map(np.concatenate, zip(empty, *parts, strict=True)))
 
