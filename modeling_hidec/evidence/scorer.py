@@ -11,6 +11,9 @@ from modeling_hidec.evidence.lexicon import Bag, Lexicon
 from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.matches import Matches
 
+LOOK_UPS_AT_ONCE = 2**17
+"""Taken in the order of their nodes, so that the weights and the arrays stay in the processor's cache."""
+
 
 class LexicalFeatures(NamedTuple):
     """Each has one item per candidate."""
@@ -107,14 +110,18 @@ class LexicalScorer:
     def _linear_scores(self, candidates: _Candidates) -> Floats:
         """The sums of `_linear_terms`, in fewer passes over the weights. On long texts this is most of the work."""
         rows, nodes, owners, children = candidates
-        ranges = self.lexicon.ranges(self.bag, rows, nodes)
-        entries, amounts = self.lexicon.products(ranges.starts, ranges.ends, self.bag.values.take(ranges.items))
-
+        columns = self.lexicon.columns(self.taxonomy)
         # Each node has a cell for its [END], and then one for each child.
         end_cells = offsets_of(1 + np.bincount(owners, minlength=len(nodes)))[:-1]
-        cells = end_cells.take(ranges.queries).repeat(ranges.ends - ranges.starts)
-        cells += self.lexicon.columns(self.taxonomy).take(entries)
-        sums = np.bincount(cells, amounts, len(nodes) + len(children)).astype(float)
+        sums = np.zeros(len(nodes) + len(children))
+
+        pieces = 1 + np.diff(self.bag.offsets)[rows].sum() // LOOK_UPS_AT_ONCE
+        for queries in np.array_split(nodes.argsort(kind="stable"), pieces):
+            ranges = self.lexicon.ranges(self.bag, rows[queries], nodes[queries])
+            entries, amounts = self.lexicon.products(ranges.starts, ranges.ends, self.bag.values.take(ranges.items))
+            cells = end_cells[queries].take(ranges.queries).repeat(ranges.ends - ranges.starts)
+            cells += columns.take(entries)
+            sums += np.bincount(cells, amounts, len(sums))
         return np.append(np.delete(sums, end_cells), sums[end_cells])
 
     def _linear_terms(self, candidates: _Candidates) -> Terms:

@@ -22,6 +22,7 @@ from support import (
 
 from constrained_generation import Taxonomy
 from modeling_hidec import load, train
+from modeling_hidec.evidence import scorer
 from modeling_hidec.evidence.fitting import regression as label_regression
 from modeling_hidec.evidence.fitting.svm import LongTextSvms, Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, weights_of
@@ -105,6 +106,20 @@ def test_scores_equal_sums_over_dictionaries(seed):
             expected = [[product(bag, node, child), best(bag, child), 1, best(bag, node), 0] for child in children]
             expected.append([product(bag, node, node), match(bag, node), 0, 0, 0])
             np.testing.assert_allclose(feature_table(words, np.array([row]), np.array([node])), expected, atol=1e-6)
+
+
+@pytest.mark.parametrize("at_once", [1, 40, 10**6])
+def test_many_queries_in_pieces_score_as_each_does_alone(at_once, monkeypatch):
+    model = with_words(0)
+    bag = Bag.of(model.tokenize(random_texts(2)), model.lexicon.idf)
+    words = LexicalScorer(model.taxonomy, model.config, model.lexicon, bag)
+    random = np.random.default_rng(0)
+    rows = random.integers(bag.size, size=20)
+    nodes = random.choice((~model.taxonomy.is_leaf).nonzero()[0], 20)
+    alone = [words.features(rows[[at]], nodes[[at]]).linear for at in range(20)]
+    monkeypatch.setattr(scorer, "LOOK_UPS_AT_ONCE", at_once)
+    expected = np.concatenate([*(own[:-1] for own in alone), *(own[-1:] for own in alone)])
+    np.testing.assert_allclose(words.features(rows, nodes).linear, expected, atol=1e-9)
 
 
 def test_terms_add_up_to_the_logits():
