@@ -13,7 +13,7 @@ NEIGHBOURS = 64
 GUESS_WEIGHT = 0.3
 """A text whose label is guessed counts as this share of a labelled row."""
 MOST_ROWS = 3.0
-"""All guesses for a leaf count as fewer rows than this, so that its name and any later labels still steer it."""
+"""All guesses for a leaf count as fewer rows than this, so that its name still steers it."""
 
 
 def adapted(prototypes: Prototypes, embeddings: Floats) -> Prototypes:
