@@ -65,7 +65,7 @@ class Matches:
         """The keys at or above these matches, and the best of them at or below each key."""
         matches = matches[np.argsort(-self.scores[matches], kind="stable")]
         keys = self.keys[matches]
-        places = np.arange(len(matches))
+        places = np.arange(len(matches))  # The best match has the least place.
         all_keys = [keys]
         all_places = [places]
         while len(keys):

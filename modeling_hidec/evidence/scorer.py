@@ -12,7 +12,7 @@ from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.matches import Matches
 
 LOOK_UPS_AT_ONCE = 2**17
-"""Taken in the order of their nodes, so that the weights and the arrays stay in the processor's cache."""
+"""About this many features are looked up at a time, node by node, so that the work stays in the processor's cache."""
 
 
 class LexicalFeatures(NamedTuple):

@@ -238,17 +238,21 @@ class Predictor:
         answers = self._answers(texts, choice, explain)
         familiarities = [None] * len(texts) if paths.familiarity is None else paths.familiarity.tolist()
         is_foreign = (foreign_rows(paths, self.calibration) & has_text(texts)).tolist()
-        verdicts = list(map(Verdict, answers, familiarities, is_foreign))
+
+        suggested: Sequence[Sequence[Answer]] = [()] * len(texts)
         if suggestions is not None:
             suggested = self._answers(texts, listing(rule, paths, self.taxonomy, suggestions), explain)
-            confidence = confidences(rule, choice, self.taxonomy).tolist()
-            verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence))
+
+        confidence: Sequence[float | None] = [None] * len(texts)
         if with_confidence:
             plain = replace(rule, top_k=None, min_score=None)
-            if rule.top_k is not None and not rule.single_path:  # That search has dropped the rival branches.
+            if rule.top_k is not None and not rule.single_path:  # A search for the top k drops the rival branches.
                 paths = self.score_tokens(tokens, batch_size, replace(plain, floor=MULTI_PATH_FLOOR))
             confidence = confidences(plain, plain.choose(paths, self.taxonomy), self.taxonomy).tolist()
-            verdicts = [verdict._replace(confidence=own) for verdict, own in zip(verdicts, confidence, strict=True)]
+        elif suggestions is not None:
+            confidence = confidences(rule, choice, self.taxonomy).tolist()
+
+        verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence))
         if min_confidence is None:
             return verdicts
         return [decided(verdict, text, min_confidence) for verdict, text in zip(verdicts, texts, strict=True)]

@@ -34,11 +34,12 @@ class Fallback(NamedTuple):
             )
         if quick.taxonomy != slow.taxonomy or quick.config.decides_one_path != slow.config.decides_one_path:
             raise HidecError("The --fallback model must have the same taxonomy, and answer with as many paths.")
-        first = quick.config.text_columns
-        second = slow.config.text_columns
-        if first and second and first != second:
+        quick_columns = quick.config.text_columns
+        slow_columns = slow.config.text_columns
+        if quick_columns and slow_columns and quick_columns != slow_columns:
             warnings.warn(
-                f"The --fallback model was trained on {', '.join(second)}, and the other on {', '.join(first)}. "
+                f"The --fallback model was trained on {', '.join(slow_columns)}, "
+                f"and the other on {', '.join(quick_columns)}. "
                 "Both get the same text here: --text-column chooses it.",
                 stacklevel=3,
             )

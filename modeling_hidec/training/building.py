@@ -175,7 +175,7 @@ def _new_model(
 def _static_encoder(
     settings: Settings, inputs: Inputs, lender: HierarchicalClassifier | None, progress: Progress
 ) -> tuple[StaticModel, PreTrainedTokenizerBase, float]:
-    """With its `pooling_fading`. A published model is used as it was trained, with none."""
+    """The encoder, its tokenizer and its `pooling_fading`. A published model was trained without fading."""
     if lender is None:
         with _loading(settings.encoder_name):
             if published := published_vectors(settings.encoder_name):

@@ -63,8 +63,8 @@ class Corpus:
         self._ends = bounds[1:]
         self.lengths = np.minimum(lengths, self.encoder_tokens).astype(np.int64)
         """Of what the encoder gets."""
-        self.cache_offsets = offsets_of(self.lengths)[:-1]
-        """Where each row's states start in the cache, in tokens."""
+        self.cache_offsets = np.zeros_like(self.lengths)
+        """Where each row's states start in the cache, in tokens. `cache_states` sets them."""
 
     def __len__(self) -> int:
         return len(self.lengths)
@@ -110,7 +110,6 @@ class Corpus:
         other.cache = None
         other.encoder_tokens = self.model.config.max_tokens
         other.lengths = np.minimum(self._ends - self._starts, other.encoder_tokens)
-        other.cache_offsets = offsets_of(other.lengths)[:-1]
         return other
 
     def first(self, count: int) -> "Corpus":

@@ -6,6 +6,7 @@ from pathlib import Path
 import torch
 from accelerate import Accelerator
 
+from constrained_generation.arrays import offsets_of
 from constrained_generation.errors import HidecError
 from modeling_hidec.models.storage.digests import file_digest
 from modeling_hidec.progress import Progress
@@ -21,6 +22,7 @@ def cache_states(corpus: Corpus, file: Path, accelerator: Accelerator, progress:
     Args:
         reuse: Keep a file that an earlier run left whole. Only a frozen encoder is sure to give the same states.
     """
+    corpus.cache_offsets = offsets_of(corpus.lengths)[:-1]
     checksum = file.with_suffix(".digest")
     is_whole = reuse and file.exists() and checksum.exists() and checksum.read_bytes() == file_digest(file).encode()
     if reuse and file.exists() and not is_whole:

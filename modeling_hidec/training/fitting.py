@@ -129,7 +129,7 @@ def _fit_to_all_rows(
     model = stages.model
     earlier = stages.earlier
     is_correction = stages.continues and earlier.calibration.rows is not None
-    if earlier.lexicon:  # Only it knows how many rows the model has seen.
+    if earlier.lexicon:  # Only a lexicon records how many rows the model has seen.
         is_correction &= len(rows.groups) <= MOST_GROWTH * earlier.lexicon.rows
     trial = resumption.state and resumption.state["trial"]
     if not trial and not is_correction:

@@ -21,6 +21,7 @@ NAMES_AT_ONCE = 4096
 def transfer(old: HierarchicalClassifier, match: Match, progress: Progress) -> HierarchicalClassifier:
     """The lexical channel is left out. The model is in float32, as half precision is too coarse to fit new vectors."""
     model = old.for_taxonomy(match.new, match.sources)
+    # The calibration names the nodes above all its rows by their ids, which a new edition may change.
     shared = [match.targets[old.taxonomy.index(id_)] for id_ in old.calibration.shared]
     model.set_calibration(replace(old.calibration, shared=tuple(match.new.ids[node] for node in shared if node >= 0)))
     if match.added.any():

@@ -20,7 +20,7 @@ SINGLE_PATH_COST = 8.0
 MULTI_PATH_COST = 1.0
 """Rows with several labels often lack some that would fit, so they are fitted less closely."""
 LEAST_EFFECT = 0.1
-"""Of a weight times its feature's IDF. Common words' small weights decide nothing, and would be most of the work."""
+"""A weight is kept if its size times its feature's IDF reaches this. Common words' small weights only cost time."""
 MOST_TOKENS_AT_ONCE = 10_000_000
 """A parent with more tokens below it is fitted to a sample of its rows, which bounds the memory."""
 LONG_TOKENS = 32

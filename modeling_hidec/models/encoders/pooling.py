@@ -34,7 +34,7 @@ class Pooling(nn.Module):
         fading: How much less the late tokens count in a mean.
     """
 
-    def __init__(self, mode: str, dense_layers: list[dict[str, Any]] | None, fading: float = 0.0) -> None:
+    def __init__(self, mode: str, dense_layers: list[dict[str, Any]] | None, fading: float) -> None:
         super().__init__()
         self.mode = mode
         self.fading = fading
