@@ -14,10 +14,9 @@ from data_sets import read_split
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import load
 from modeling_hidec.evaluation.answers import WholeAnswers
-from modeling_hidec.inference.automation import SUGGESTIONS, suggesting
 from modeling_hidec.inference.calibration import PromiseEvidence
 from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.inference.promise import STATED_LEVELS, lowest_threshold
+from modeling_hidec.inference.promise import STATED_LEVELS, evidence_of, lowest_threshold
 
 TRIALS = 100
 
@@ -26,7 +25,7 @@ def answer_test_rows(model: Predictor, data: Path) -> WholeAnswers:
     texts, labels = read_split(data, "test")
     gold = NodeSets.from_lists([[model.lookup.find(path) for path in row] for row in labels])
     rule = model.rule()
-    paths = model.score_tokens(model.tokenize(texts), rule=suggesting(rule, SUGGESTIONS))
+    paths = model.score_tokens(model.tokenize(texts), rule=rule.for_search(with_confidence=True))
     return WholeAnswers.of(model, rule, paths, gold.with_ancestors(model.taxonomy))
 
 
@@ -51,9 +50,11 @@ def main() -> None:
     print(f"{test.is_right.mean():.1%} wholly right; {evidence['rows']:,} rows were set aside")
 
     samples = np.random.default_rng(0).integers(len(test.is_right), size=(TRIALS, evidence["rows"]))
+    accepted, wrong = test.counts()
+    drawn = [evidence_of(accepted[:, sample], wrong[:, sample]) for sample in samples]
     for level in STATED_LEVELS:
         share, precision = apply_promise(test, evidence, level)
-        trials = np.array([apply_promise(test, test.evidence(sample), level) for sample in samples])
+        trials = np.array([apply_promise(test, own, level) for own in drawn])
         print(
             f"At {level}: {share:.1f}% automated, {precision:.1f}% of them right; "
             f"{test.share_in_hindsight(level):.1f}% in hindsight. "

@@ -14,12 +14,13 @@ from data_sets import read_split
 
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import load
-from modeling_hidec.evaluation.answers import answer_scores, outcomes
+from modeling_hidec.evaluation.answers import answer_scores
 from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.evaluation.ranking import ranking_scores
 from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Choice
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.inference.promise import THRESHOLDS, evidence_of, lowest_threshold
+from modeling_hidec.training.promises import answer_counts
 
 TRIALS = 100
 DEEP_LEVEL = 3
@@ -63,9 +64,7 @@ def print_own_promise(model: Predictor, test: ScoredRows, precision: float) -> N
 
 def print_trials(test: ScoredRows, precision: float) -> None:
     choices = {threshold: test.choice(threshold) for threshold in THRESHOLDS}
-    counts = np.array([outcomes(choice, test.gold) for choice in choices.values()])
-    answers = counts[:, 0]
-    wrong = counts[:, 1]
+    answers, wrong = answer_counts(test.taxonomy, test.rule, test.paths, test.gold)
     reached = []
     for sample in np.random.default_rng(0).integers(test.gold.size, size=(TRIALS, test.gold.size // 3)):
         evidence = evidence_of(answers[:, sample], wrong[:, sample])

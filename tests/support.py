@@ -104,7 +104,7 @@ def random_taxonomy(seed, graph=False, size=14):
 
 def random_texts(seed, count=5):
     random = np.random.default_rng(seed)
-    return [" ".join(random.choice(WORDS[3:], random.integers(0, 12))) for _ in range(count)]
+    return [" ".join(random.choice(WORDS[3:], max(1, random.integers(0, 12)))) for _ in range(count)]
 
 
 def batch_of(model, texts, labels=None):

@@ -1,15 +1,10 @@
-"""Tells URIs, HTML and JSON from plain text, and turns HTML into text."""
+"""Tells URIs, HTML and JSON from plain text."""
 
 import re
-
-from constrained_generation.files.text import normalise
 
 _URI = r"(?:[A-Za-z][A-Za-z+.-]*://|urn:)[^\s<>]+"
 _ONE_URI = re.compile(rf"<({_URI})>|({_URI})")
 _BETWEEN_URIS = re.compile(r"[,;|]?\s+|(?<=>)[,;|]?(?=<)|[,;|](?=https?://|urn:)")
-_COMMON_TAGS = "p|div|span|a|b|i|em|strong|font|ol|ul|li|h[1-6]|td|tr|table|body|html"
-_HTML = re.compile(rf"</(?:{_COMMON_TAGS})>|<(?:p|li|br ?/?)>", re.IGNORECASE)
-_DOCUMENT_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 _TAG_OR_JSON = re.compile(r"""</\w+>|<\w[^<>]*(?:=\s*["']|/>)|\{\s*["'][^"']*["']\s*:""")
 
 
@@ -38,14 +33,3 @@ def uris_in(text: str) -> list[str]:
 def is_markup(text: str) -> bool:
     """Whether the text holds a piece of XML, HTML or JSON."""
     return bool(_TAG_OR_JSON.search(text))
-
-
-def without_html(text: str) -> str:
-    """The words that a browser would show, a block a line. A text without HTML's common tags stays."""
-    if "<" not in text or not _HTML.search(text):
-        return text
-    from inscriptis import get_text
-
-    text = _DOCUMENT_END.sub("<br>", normalise(text))  # The parser would drop what follows, such as a mail's footer.
-    lines = [" ".join(line.split()) for line in get_text(text).splitlines()]
-    return "\n".join(filter(None, lines))

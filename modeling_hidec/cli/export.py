@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
     add_output_arguments(parser, "the export's folder")
     parser.add_argument("--revision", metavar="NAME", help=REVISION_HELP)
-    parser.add_argument("--int8", action="store_true", help="quantise the encoder: faster, and a little less accurate")
+    parser.add_argument("--int8", action="store_true", help="quantise the encoder: faster, but with no promise")
 
 
 def run(**arguments: Any) -> None:

@@ -6,25 +6,37 @@ from typing import TypeVar
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.grid import FaultyCell
-from constrained_generation.files.headers import find_columns, level_of, words_of
-from constrained_generation.files.markup import is_uri, without_html
+from constrained_generation.files.headers import find_columns, key_of, level_of, words_of
+from constrained_generation.files.markup import is_uri
 from constrained_generation.files.messages import naming, quoted, warn
 from constrained_generation.files.text import clean
 from constrained_generation.labels.path_text import SEPARATOR
 from modeling_hidec.data import column_names as names
-from modeling_hidec.data.options import TextOptions
+from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, EscapedText, Table, cell_at, has_column, with_keys
-from modeling_hidec.inference.input_rows import cell_text, present_columns
+from modeling_hidec.inference.input_rows import cell_text, like_trained
 
 Options = TypeVar("Options", bound=TextOptions)
 
 
-def like_training(options: Options, table: Table, trained_columns: Sequence[str] | None) -> Options:
-    """Unless the user names the text columns, take those of a model's training that the table has."""
-    if options.text_column:
+def like_training(
+    options: Options, table: Table, trained_columns: Sequence[str] | None, taken: Sequence[str] = ()
+) -> Options:
+    """Unless the user names the text columns, take those of a model's training. `taken` have another use."""
+    if options.text_column or not trained_columns:
         return options
-    nested = [key for key in trained_columns or () if key in table.nested_keys]
-    present = present_columns(trained_columns, table.columns + nested, table.name)
+    known = table.layout.text_columns
+    others = [*taken, *named_columns(options), *table.layout.bookkeeping, *table.layout.label_columns]
+
+    def may_hold_texts(column: str) -> bool:
+        is_free = column not in others and not _is_about_labels(column) and not known
+        return is_free and count_letters(table, column) > 0
+
+    columns = {column: table.values(column) for column in table.columns + table.nested_keys}
+    remedy = "Give --text-column with the column to read."
+    present = like_trained(trained_columns, columns, table.name, remedy, may_hold_texts)
+    if present == table.columns and not with_keys(present, map(key_of, trained_columns)):
+        return options  # An unknown name above a single column may be no header at all.
     return replace(options, text_column=present or None)
 
 
@@ -103,7 +115,7 @@ def count_letters(table: Table, column: str) -> int:
 
 
 def text_of(place: str, row: Cells, columns: Sequence[str], verbatim: bool = False) -> str:
-    """The cells joined by line breaks, without HTML, and tidied unless `verbatim`. Tokens are joined by spaces."""
+    """The cells joined by line breaks, and tidied unless `verbatim`. Tokens are joined by spaces."""
     if not any(has_column(row, column) for column in columns):
         found = quoted(list(row)) or "an empty row"
         raise HidecError(f"{place}: there is no {columns[0]!r}, only {found}. Add it, or give --text-column.")
@@ -115,7 +127,6 @@ def text_of(place: str, row: Cells, columns: Sequence[str], verbatim: bool = Fal
         text = cell.meaning if isinstance(cell, EscapedText) else cell_text(cell)
         if text is None:
             raise HidecError(f"{place}: {column!r} should hold a text, but holds {cell!r:.60}. See --text-column.")
-        text = without_html(text)
         if not verbatim:
             text = clean(text).replace("\r\n", "\n").replace("\r", "\n")
         if text:

@@ -52,6 +52,7 @@ class Examples:
     """The first that a source carries with it."""
     unlabelled_texts: list[str] = field(default_factory=list)
     """The texts of the rows that were left out because nobody has labelled them yet."""
+    unchecked: list[str | None] = field(default_factory=list)
 
     def where(self, is_kept: Sequence[bool]) -> "Examples":
         return replace(

@@ -15,8 +15,9 @@ from modeling_hidec.evaluation.headline import describe_options, sentences, tile
 from modeling_hidec.evaluation.metrics import Counts
 from modeling_hidec.evaluation.ranking import reliability
 from modeling_hidec.inference.decisions import Choice, Rule
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.paths import Paths, ScoredNodes
 from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.inference.text import readable
 
 FREQUENCIES = {"1": 1, "2 to 4": 2, "5 to 19": 5, "20 to 99": 20, "100 or more": 100}
 """Groups of labels by their number of gold rows: each group's title, and its smallest number."""
@@ -33,6 +34,7 @@ def analyse(
     examples: Examples,
     labels: NodeSets,
     paths: Paths,
+    nodes: ScoredNodes,
     rule: Rule,
     scores: dict[str, Any],
 ) -> dict[str, Any]:
@@ -54,7 +56,7 @@ def analyse(
         "frequencies": _f1_by_frequency(counts),
         "calibrated": model.is_calibrated,
         "calibration_error": scores["calibration_error"],
-        "reliability": reliability(gold, rule.calibrated(paths).scored_nodes()),
+        "reliability": reliability(gold, nodes),
         "trade_off": _trade_off(taxonomy, rule, paths, gold),
         "nodes": _tree(taxonomy, counts),
         "confusions": confused_siblings(taxonomy, gold, predicted),
@@ -158,7 +160,8 @@ def _mistakes(
     most_confident = first_in_row[by_score[:MAX_MISTAKES]]
     shown = Choice(choice.paths, choice.positions[most_confident], choice.scores[most_confident])
     answers = shown.answers(model.taxonomy)
-    model.add_explanations(examples.texts, answers, shown.routes())
+    texts = [readable(text) if own else text for text, own in zip(examples.texts, answers, strict=True)]
+    model.add_explanations(texts, answers, shown.routes())
 
     mistakes = []
     for row in shown.rows.tolist():
@@ -167,7 +170,7 @@ def _mistakes(
         mistakes.append(
             {
                 "place": _without_folders(examples.places[row]),
-                "text": _cut(examples.texts[row], max([SHOWN_CHARACTERS, *word_ends])),
+                "text": _cut(texts[row], max([SHOWN_CHARACTERS, *word_ends])),
                 "gold": labels.nodes[labels.rows == row].tolist(),
                 "score": answer["score"],
                 "steps": answer["explanation"],

@@ -9,11 +9,10 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evaluation.metrics import exact_matches
 from modeling_hidec.inference.automation import confidences, foreign_rows
-from modeling_hidec.inference.calibration import PromiseEvidence
 from modeling_hidec.inference.decisions import Choice, Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
+from modeling_hidec.inference.promise import THRESHOLDS
 
 
 class Outcomes(NamedTuple):
@@ -70,11 +69,10 @@ class WholeAnswers(NamedTuple):
         may_automate = (claimed.counts() > 0) & ~foreign_rows(paths, model.calibration)
         return cls(np.where(may_automate, confidences(rule, choice, taxonomy), 0.0), exact_matches(gold, claimed))
 
-    def evidence(self, counted: Bools | Ints) -> PromiseEvidence:
-        """What the `counted` rows say about automation."""
-        is_accepted = self.confidences[counted] >= np.array(THRESHOLDS)[:, None]
-        is_wrong = is_accepted & ~self.is_right[counted]
-        return evidence_of(is_accepted.astype(np.int64), is_wrong.astype(np.int64))
+    def counts(self) -> tuple[Ints, Ints]:
+        """Both are `[THRESHOLDS, rows]`: 1 where a row is accepted, and where it is accepted and wrong."""
+        is_accepted = self.confidences >= np.array(THRESHOLDS)[:, None]
+        return is_accepted.astype(np.int64), (is_accepted & ~self.is_right).astype(np.int64)
 
     def scores(self, min_confidence: float) -> dict[str, float]:
         """In percent: the rows that are automated, and those of them that are right."""

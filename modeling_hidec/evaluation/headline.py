@@ -9,6 +9,8 @@ USUAL_LEVEL = 0.95
 def sentences(scores: Mapping[str, Any]) -> list[str]:
     """`scores` is the result of `evaluate`."""
     lines = [f"The whole answer is right for {scores['exact_match']:.1f}% of the {scores['rows']:,} rows."]
+    if trained := scores["trained_rows"]:
+        lines.append(f"The model was trained on {trained:,} of these rows, so it will do worse on new ones.")
     subject = "The right label" if scores["single_path"] else "A right label"
     lines.append(f"{subject} is among the first three for {scores['top_3_accuracy']:.1f}% of the rows that have one.")
     if {"precision", "min_score"} & scores["options"].keys():
@@ -61,7 +63,7 @@ def _automation_sentence(item: Mapping[str, Any]) -> str:
     level = _percent(item["level"])
     if item["automated"] is None:
         return (
-            f"No row can be automated, since the model's validation rows do not promise {level} right. "
+            f"No row can be automated, since the model does not promise {level} right here. "
             f"In hindsight, {item['in_hindsight']:.1f}% of these rows could have been."
         )
     sentence = f"{item['automated']:.1f}% of the rows can be automated with a promise of {level} right."

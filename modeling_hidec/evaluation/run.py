@@ -21,10 +21,9 @@ from modeling_hidec.evaluation.analysis import analyse
 from modeling_hidec.evaluation.answers import WholeAnswers, answer_scores, shared_nodes
 from modeling_hidec.evaluation.comparison import compare
 from modeling_hidec.evaluation.metrics import score
-from modeling_hidec.evaluation.ranking import ranking_scores
-from modeling_hidec.inference.automation import has_text
+from modeling_hidec.evaluation.ranking import PRECISION_AT, ranking_scores
 from modeling_hidec.inference.decisions import Choice, Rule
-from modeling_hidec.inference.paths import Paths, join_batches
+from modeling_hidec.inference.paths import Paths, ScoredNodes, join_batches
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.inference.promise import STATED_LEVELS, promised_confidence
 from modeling_hidec.outputs.files import check_output, replacing
@@ -93,23 +92,29 @@ def evaluate(
         examples = read_examples(data, reading, "test", taxonomy, classifier.config.text_columns)
         _, [examples] = with_taxonomy([examples], taxonomy, progress)
         labels = examples.resolve(taxonomy)
-        paths = _score_texts(classifier, examples.texts, rule, progress)
-        scores = _measure(taxonomy, examples.texts, labels, paths, rule, per_label)
-        scores |= _automation(classifier, examples.texts, labels, paths, rule, automate)
+        listing = rule.listing(max(*PRECISION_AT, int(labels.counts().max())))
+        paths, listed = _score_texts(classifier, examples.texts, [rule, listing], progress)
+        scores = _measure(taxonomy, labels, rule.choose(paths, taxonomy), rule, per_label)
+        ranked = listing.choose(listed, taxonomy)
+        nodes = _scored_nodes(rule.calibrated(paths), ranked.paths)
+        gold = labels.with_ancestors(taxonomy)
+        scores |= ranking_scores(labels, gold, (ranked.rows, ranked.nodes, ranked.scores), nodes)
+        scores |= _automation(classifier, labels, paths, rule, automate)
         scores |= {
             "model": _name_of(classifier.name_or_path),
             "data": ", ".join(map(_name_of, sources_in(data))),
             "options": _given(deciding | {"automate": automate, "skip_unknown": reading.skip_unknown}),
             "single_path": rule.single_path,
+            "trained_rows": int(classifier.has_learnt(examples.texts).sum()),
         }
         if other and other_rule:
-            other_paths = _score_texts(other, examples.texts, other_rule, progress)
-            new = _answered_nodes(_choose(taxonomy, examples.texts, paths, rule))
-            old = _answered_nodes(_choose(other.taxonomy, examples.texts, other_paths, other_rule))
+            [other_paths] = _score_texts(other, examples.texts, [other_rule], progress)
+            new = _answered_nodes(rule.choose(paths, taxonomy))
+            old = _answered_nodes(other_rule.choose(other_paths, other.taxonomy))
             comparison = compare(taxonomy, examples, labels, new, other.taxonomy, old)
             scores["against"] = {"model": _name_of(other.name_or_path), **comparison}
         if page:
-            analysis = analyse(classifier, examples, labels, paths, rule, scores)
+            analysis = analyse(classifier, examples, labels, paths, nodes, rule, scores)
             page.write_text(report_page(analysis), "utf-8")
     return scores
 
@@ -125,53 +130,45 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value is not False}
 
 
-def _score_texts(model: Predictor, texts: list[str], rule: Rule, progress: Progress) -> Paths:
+def _score_texts(model: Predictor, texts: list[str], rules: list[Rule], progress: Progress) -> list[Paths]:
     windows = []
     with progress.bar("Evaluating", len(texts), "text") as bar:
         for start in range(0, len(texts), WINDOW):
             tokens = model.tokenize(texts[start : start + WINDOW])
             rows = start + np.arange(len(tokens))
-            windows.append((rows, model.score_tokens(tokens, rule=rule)))
+            windows.append([(rows, paths) for paths in model.search(tokens, rules)])
             bar.update(len(tokens))
-    return join_batches(len(texts), windows)
+    return [join_batches(len(texts), scored) for scored in zip(*windows, strict=True)]
 
 
-def _measure(
-    taxonomy: Taxonomy, texts: list[str], labels: NodeSets, paths: Paths, rule: Rule, per_label: bool
-) -> dict[str, Any]:
-    gold = labels.with_ancestors(taxonomy)
-    choice = _choose(taxonomy, texts, paths, rule)
+def _measure(taxonomy: Taxonomy, labels: NodeSets, choice: Choice, rule: Rule, per_label: bool) -> dict[str, Any]:
     predicted = _answered_nodes(choice)
     scores = score(
         taxonomy, labels, predicted.with_ancestors(taxonomy) if rule.implies_ancestors else predicted, per_label
     )
     says_something = ~np.isin(choice.nodes, shared_nodes(taxonomy, labels))
-    scores |= answer_scores(choice.where(says_something), gold)
-    calibrated = rule.calibrated(paths)
-    scores |= ranking_scores(labels, gold, calibrated.scored_nodes(endings=True), calibrated.scored_nodes())
-    return scores
+    return scores | answer_scores(choice.where(says_something), labels.with_ancestors(taxonomy))
 
 
-def _choose(taxonomy: Taxonomy, texts: list[str], paths: Paths, rule: Rule) -> Choice:
-    """As in `predict`, a model that may abstain gives a blank text no answer."""
-    return rule.choose(paths if rule.min_score is None else paths.of_rows(has_text(texts)), taxonomy)
+def _scored_nodes(*searches: Paths) -> ScoredNodes:
+    """The nodes that any search of the same texts has reached."""
+    size = searches[0].size
+    return join_batches(size, [(np.arange(size), paths) for paths in searches]).scored_nodes()
 
 
 def _answered_nodes(choice: Choice) -> NodeSets:
     return NodeSets(choice.paths.size, choice.rows, choice.nodes)
 
 
-def _automation(
-    model: Predictor, texts: list[str], labels: NodeSets, paths: Paths, rule: Rule, automate: float | None
-) -> dict[str, Any]:
-    """What the model's promise accepts at each stated level, and at the one that was asked for."""
+def _automation(model: Predictor, labels: NodeSets, paths: Paths, rule: Rule, automate: float | None) -> dict[str, Any]:
+    """What the model's promise accepts at each stated level, and at the one that was asked for. Limits void it."""
     taxonomy = model.taxonomy
     rule = replace(rule, min_score=None, threshold=model.calibration.threshold)
-    answers = WholeAnswers.of(model, rule, paths.of_rows(has_text(texts)), labels.with_ancestors(taxonomy))
+    answers = WholeAnswers.of(model, rule, paths, labels.with_ancestors(taxonomy))
     levels = sorted({*STATED_LEVELS, automate or STATED_LEVELS[0]})
     by_level = []
     for level in levels:
-        threshold = promised_confidence(model.calibration, level)
+        threshold = None if rule.has_limits else promised_confidence(model.calibration, level)
         scores = {"automated": None, "automated_precision": None} if threshold is None else answers.scores(threshold)
         by_level.append({"level": level, **scores, "in_hindsight": answers.share_in_hindsight(level)})
     if automate is None:

@@ -31,6 +31,7 @@ from modeling_hidec.export.settings import (
 )
 from modeling_hidec.export.tokenizing import encoder_of, token_ids
 from modeling_hidec.inference.batching import grid_of, padded, shortened, windows
+from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.inference.predictor import Predictor
@@ -83,22 +84,30 @@ class OnnxClassifier(Predictor):
             self._prototypes = Prototypes.from_stored(taxonomy, self._tables)
             self._pooling = _session(folder / POOLING_FILE, threads)
 
+    @property
+    def calibration(self) -> Calibration:
+        return super().calibration.quantised() if self.config.int8 else super().calibration
+
+    @property
+    def training_digests(self) -> Ints:
+        return self._tables.get("training_digests", super().training_digests)
+
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         return token_ids(encoder_of(self._tokenizer), self.config, texts, most)
 
-    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+    def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         config = self.config
         text = self._encode(tokens)
         if config.scores_every_node:
             [logits] = _run(self._head, **text)
-            return flat_paths(self.taxonomy, config, rule, logits, self._tables["may_end"])
+            return [flat_paths(self.taxonomy, config, rule, logits, self._tables["may_end"]) for rule in rules]
         bag = Bag.of(tokens, self._lexicon.idf, config.lexical_fading) if self._lexicon else None
         masses = None
         if self._prototypes:
             [pooled] = _run(self._pooling, **text)
             masses = Masses(self._prototypes, pooled, self.config.nearest_prototypes)
         scorer = LexicalScorer(self.taxonomy, config, self._lexicon, bag, masses)
-        return search_paths(self.taxonomy, config, rule, len(tokens), self._decoding(text), scorer)
+        return [search_paths(self.taxonomy, config, rule, len(tokens), self._decoding(text), scorer) for rule in rules]
 
     def _encode(self, tokens: Sequence[Tokens]) -> dict[str, np.ndarray]:
         """The head's inputs: `states` as `[rows, length, hidden]`, and `mask` as `[rows, length]`."""

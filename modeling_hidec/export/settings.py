@@ -8,7 +8,7 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.decisions import default_beam
 from modeling_hidec.models.storage.setting_checks import check_settings
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 ENCODER_FILE = "encoder.onnx"
 HEAD_FILE = "head.onnx"
 POOLING_FILE = "pooling.onnx"

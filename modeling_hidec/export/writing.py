@@ -55,7 +55,7 @@ def export_onnx(
     """Write the folder `output`, and return it opened.
 
     Args:
-        int8: Quantise the encoder's matrices.
+        int8: Quantise the encoder's matrices. Such an export promises no precision.
         revision: The branch, tag or commit of a model on the Hub.
     """
     for module in ("onnx", "onnxscript", "onnxruntime"):
@@ -154,7 +154,7 @@ def _quantise(file: Path) -> None:
 
 
 def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:
-    tables = model.export_tables()
+    tables = model.export_tables() | {"training_digests": model.training_digests}
     if model.lexicon is not None:
         tables |= model.lexicon.stored()
     if model.prototypes is not None:
@@ -163,7 +163,8 @@ def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:
 
     tokenizer = model.tokenizer.backend_tokenizer
     settings = {field.name: getattr(model.config, field.name) for field in fields(ConfigValues)}
-    settings |= model.calibration.to_settings() | model.export_settings()
+    calibration = model.calibration.quantised() if int8 else model.calibration
+    settings |= calibration.to_settings() | model.export_settings()
     settings |= {
         "format_version": FORMAT_VERSION,
         "int8": int8,

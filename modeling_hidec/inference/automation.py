@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +19,7 @@ FOREIGN_SHARE = 0.05
 """About this share of ordinary texts is taken for foreign."""
 
 BLANK = "blank text"
+"""Or one in which the model can read nothing."""
 FOREIGN = "unlike the training texts"
 NO_LABEL = "no label fits"
 UNSURE = "not sure enough"
@@ -49,13 +49,6 @@ class Verdict(NamedTuple):
         return list(self.suggestions) if self.decision == "review" else self.answers
 
 
-def suggesting(rule: Rule, count: int) -> Rule:
-    """The rule of a search whose paths give both the answers of `rule` and `count` suggestions."""
-    if rule.single_path and rule.min_score is None:
-        return replace(rule, top_k=count, floor=0.0)
-    return replace(rule, floor=0.0)  # The exact search could find other answers than the beam that was calibrated.
-
-
 def confidences(rule: Rule, choice: Choice, taxonomy: Taxonomy) -> Floats:
     """`[rows]`: the probability that a row's answers, which may be none, are exactly its labels.
 
@@ -70,7 +63,7 @@ def confidences(rule: Rule, choice: Choice, taxonomy: Taxonomy) -> Floats:
         result[choice.rows] = choice.scores
         return result
 
-    result = np.ones(paths.size)
+    result = paths.has_text.astype(np.float64)
     np.multiply.at(result, choice.rows, choice.scores)
     claimed = NodeSets(paths.size, choice.rows, choice.nodes).with_ancestors(taxonomy)
     rows, nodes, scores = paths.scored_nodes(MULTI_PATH_FLOOR)
@@ -79,11 +72,6 @@ def confidences(rule: Rule, choice: Choice, taxonomy: Taxonomy) -> Floats:
     is_branch = has_claimed_parent & ~claimed.contains(rows, nodes)
     np.multiply.at(result, rows[is_branch], 1 - scores[is_branch])
     return result
-
-
-def listing(rule: Rule, paths: Paths, taxonomy: Taxonomy, count: int) -> Choice:
-    """The `count` likeliest labels of each row."""
-    return replace(rule, top_k=count, min_score=None).choose(paths, taxonomy)
 
 
 def min_familiarity(ordinary: Floats) -> float | None:
@@ -98,16 +86,12 @@ def foreign_rows(paths: Paths, calibration: Calibration) -> Bools:
     """`[rows]`: the texts that are unlike all training rows. A stale calibration cannot tell."""
     if paths.familiarity is None or calibration.min_familiarity is None or calibration.status != "fitted":
         return np.zeros(paths.size, bool)
-    return paths.familiarity < calibration.min_familiarity
+    return paths.has_text & (paths.familiarity < calibration.min_familiarity)
 
 
-def has_text(texts: list[str]) -> Bools:
-    return np.array([bool(text.strip()) for text in texts], bool)
-
-
-def decided(verdict: Verdict, text: str, min_confidence: float) -> Verdict:
+def decided(verdict: Verdict, has_text: bool, min_confidence: float) -> Verdict:
     """The verdict with its decision, which each listed answer repeats."""
-    reason = _reason_for_review(verdict, text, min_confidence)
+    reason = _reason_for_review(verdict, has_text, min_confidence)
     verdict = verdict._replace(decision="review" if reason else "auto", reason=reason)
     for answer in verdict.listed:
         answer["decision"] = "review" if reason else "auto"
@@ -116,8 +100,8 @@ def decided(verdict: Verdict, text: str, min_confidence: float) -> Verdict:
     return verdict
 
 
-def _reason_for_review(verdict: Verdict, text: str, min_confidence: float) -> str | None:
-    if not text.strip():
+def _reason_for_review(verdict: Verdict, has_text: bool, min_confidence: float) -> str | None:
+    if not has_text:
         return BLANK
     if verdict.is_foreign:
         return FOREIGN

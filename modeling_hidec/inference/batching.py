@@ -27,11 +27,6 @@ class Window(NamedTuple):
     """How many of its first columns an earlier pass has read too."""
 
 
-def valid_unicode(text: str) -> str:
-    """Tokenizers refuse lone surrogates. Each becomes a question mark, so offsets stay the same."""
-    return text.encode("utf-8", "replace").decode()
-
-
 def encode_beginnings(
     encode: Callable[[list[str]], Sequence[Encoded]], texts: Sequence[str], most: int
 ) -> list[Encoded]:
@@ -45,7 +40,7 @@ def encode_beginnings(
         waiting = list(range(start, min(start + TEXTS_AT_ONCE, len(texts))))
         length = CHARACTERS_PER_TOKEN * most
         while waiting:
-            beginnings = [valid_unicode(_beginning(texts[row], length)) for row in waiting]
+            beginnings = [_beginning(texts[row], length) for row in waiting]
             encoded.update(zip(waiting, encode(beginnings), strict=True))
             waiting = [row for row in waiting if len(encoded[row]) < most and len(texts[row]) > length]
             length *= 4

@@ -1,7 +1,7 @@
 """What validation data fits on top of a trained network."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple, Self, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict
 
 
 class ScoreWeights(NamedTuple):
@@ -33,6 +33,8 @@ class PromiseEvidence(TypedDict):
     """The sum over those rows of the share of their answers that is wrong."""
     answers: list[int]
     wrong: list[int]
+    distinct: NotRequired["PromiseEvidence"]
+    """If some rows are copies of each other: the same counts with each text once."""
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,7 @@ class Calibration:
     """The ids of the nodes that were above a label of every row."""
     min_familiarity: float | None = None
     """A less familiar text is foreign."""
+    is_quantised: bool = False
 
     @classmethod
     def from_settings(cls, settings: Any) -> Self:
@@ -85,10 +88,9 @@ class Calibration:
             }
         return {"threshold": self.threshold, **self.weights._asdict(), "calibration": details if self.status else None}
 
-    @property
-    def marks_answers(self) -> bool:
-        """Whether answers say that their scores are not calibrated."""
-        return self.status in ("zero-shot", "stale")
+    def quantised(self) -> Self:
+        """The promises were measured on other scores than a quantised model gives."""
+        return replace(self, evidence=None, automation=None, is_quantised=True)
 
     def expired(self) -> Self:
         return replace(self, status="stale")

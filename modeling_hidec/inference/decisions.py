@@ -52,7 +52,7 @@ class Answer(TypedDict):
     code: NotRequired[str]
     """Only where the node has a code besides its id."""
     calibrated: NotRequired[bool]
-    """False if the model was never trained, or has changed since its calibration. Otherwise it is absent."""
+    """False if the model was never calibrated, or has changed since. Otherwise it is absent."""
     explanation: NotRequired[list[Step]]
     decision: NotRequired[str]
     """With `automate`: `auto` or `review`. All answers of a text have the same."""
@@ -169,9 +169,25 @@ class Rule:
             threshold = np.interp(threshold, fitted, raw)
         return float(threshold) * (1 - 1e-9)
 
+    @property
+    def has_limits(self) -> bool:
+        return self.leaves_only or self.max_depth is not None or self.scope is not None
+
     def limits(self, taxonomy: Taxonomy) -> Limits:
         """Where paths may go and end under `max_depth`, `leaves_only` and the scope."""
         return Limits(taxonomy, self.max_depth, self.leaves_only, self.scope)
+
+    def for_search(self, with_confidence: bool = False) -> "Rule":
+        """With the highest `floor` that leaves the answers as they are, and if asked their confidence too."""
+        if self.top_k is not None:
+            return replace(self, floor=0.0)
+        if self.single_path:
+            return replace(self, floor=NEGLIGIBLE if self.scope is None else 0.0)
+        return replace(self, floor=min(self.raw_threshold, MULTI_PATH_FLOOR if with_confidence else 1.0))
+
+    def listing(self, count: int) -> "Rule":
+        """The rule for each text's `count` likeliest labels, under the same limits."""
+        return replace(self, top_k=count, min_score=None, floor=0.0)
 
     def for_rows(self, rows: Ints) -> "Rule":
         """The rule for a batch of some of the texts."""

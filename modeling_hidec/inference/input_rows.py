@@ -3,9 +3,10 @@
 import difflib
 import importlib.util
 import os
+import re
 import sys
 import warnings
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import Any
 
@@ -15,49 +16,65 @@ from constrained_generation.errors import HidecError
 from modeling_hidec.inference.scope import LIMITS
 
 Row = str | Mapping[str, Any]
-"""A text, or a row's cells by column. A row may have its own `allow`, `block` or `start`."""
+"""A text, or a row's cells by column. A row in a list may have its own `allow`, `block` or `start`."""
 SAMPLE_ROWS = 200
 """Columns are chosen from this many rows."""
 _OWN_KEYS = {"text", *LIMITS}
+_WORD = re.compile(r"(?<!\S)[^\W\d_]{2,}(?![\w@/:-])")
+"""Ids, dates, amounts and addresses have none."""
 
 
 def is_one_text(source: Any) -> bool:
-    """A text, or one row, as opposed to several."""
+    """A text, a missing one or one row, as opposed to several."""
     if isinstance(source, Mapping):
-        return any(isinstance(cell, str) for cell in source.values())
-    return isinstance(source, str)
+        return not all(isinstance(cells, Iterable) and not isinstance(cells, str) for cells in source.values())
+    return isinstance(source, str) or (not isinstance(source, Iterable) and plain_cell(source) is None)
 
 
 def input_rows(source: Any, trained_columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
-    """Each row as `{"text": ...}`, with its limits."""
+    """Each row as `{"text": ...}`. Only the rows of a list or an iterator bring limits: a table's columns are data."""
     if isinstance(source, os.PathLike) or has_splits(source):
         texts = _with_package(source, trained_columns).read_texts(source, trained_columns=trained_columns)
         yield from ({"text": text} for text in texts)
         return
-    if isinstance(source, Mapping) and not any(map(_holds_texts, source.values())):
-        source = source.keys()  # It is no table, so its keys are the texts.
     rows = (_cells(number, row) for number, row in enumerate(table_rows(source)))
     sample = list(islice(rows, SAMPLE_ROWS))
-    if isinstance(source, Sequence | Iterator):
+    limits = LIMITS if isinstance(source, Sequence | Iterator) else ()
+    if limits:
         _refuse_misspelt_limits(sample)
-    columns = _text_columns(sample, trained_columns)
+    columns = _text_columns(sample, trained_columns, limits)
     for number, cells in enumerate(chain(sample, rows)):
-        limits = {name: cells[name] for name in LIMITS if name not in columns and cells.get(name) is not None}
-        yield {"text": _joined_text(number, cells, columns), **limits}
+        own = {name: cells[name] for name in limits if name not in columns and cells.get(name) is not None}
+        yield {"text": _joined_text(number, cells, columns), **own}
 
 
-def present_columns(trained_columns: Sequence[str] | None, columns: Sequence[str], table: str) -> list[str]:
-    """Those of the `columns` that training read, with a warning if some are missing."""
-    by_key = {column.strip().casefold(): column for column in reversed(columns)}
-    found = {name: name if name in columns else by_key.get(name.strip().casefold()) for name in trained_columns or ()}
-    missing = [name for name, column in found.items() if column is None]
-    if missing and not set(columns) <= _OWN_KEYS:
-        warnings.warn(
-            f"{table} lacks {', '.join(map(repr, missing))}. The model was trained on texts from "
-            f"{', '.join(map(repr, found))}, and may answer worse on others.",
-            stacklevel=2,
-        )
-    return [column for column in found.values() if column is not None]
+def like_trained(
+    trained_columns: Sequence[str],
+    columns: Mapping[str, Sequence[Any]],
+    table: str,
+    remedy: str,
+    may_hold_texts: Callable[[str], bool],
+) -> list[str]:
+    """The columns to read in place of those that training read, if any. `columns` has some cells of each.
+
+    For a missing one no other is guessed, unless it is called `text` or is the only one with words.
+    """
+    by_key = {column.strip().casefold(): column for column in reversed(list(columns))}
+    found = {name: name if name in columns else by_key.get(name.strip().casefold()) for name in trained_columns}
+    present = [column for column in found.values() if column is not None]
+    missing = ", ".join(repr(name) for name, column in found.items() if column is None)
+    if not missing:
+        return present
+    if not present and "text" in by_key:
+        return [by_key["text"]]
+    others = [name for name, cells in columns.items() if name not in present and _has_words(cells)]
+    others = list(filter(may_hold_texts, others))
+    lack = f"{table} lacks {missing}, which the model was trained on"
+    if len(others) > (0 if present else 1):
+        raise HidecError(f"{lack}. It could be {' or '.join(map(repr, others[:20]))}. {remedy}")
+    if present:
+        warnings.warn(f"{lack}. It may answer worse from the rest alone.", stacklevel=2)
+    return present or others
 
 
 def has_splits(source: Any) -> bool:
@@ -105,13 +122,15 @@ def cell_text(cell: Any) -> str | None:
     return str(cell) if isinstance(cell, str | int | float) else None
 
 
-def _holds_texts(cells: Any) -> bool:
-    return isinstance(cells, Iterable) and any(cell_text(plain_cell(cell)) for cell in islice(cells, SAMPLE_ROWS))
+def _has_words(cells: Sequence[Any]) -> bool:
+    return any(isinstance(cell, str) and _WORD.search(cell[:1000]) for cell in cells)
 
 
 def _cells(number: int, row: Any) -> dict[str, Any]:
     if isinstance(row, str):
         return {"text": row}
+    if not isinstance(row, Iterable) and plain_cell(row) is None:
+        return {"text": ""}
     if isinstance(row, list | tuple) and len(row) == 2 and isinstance(row[0], str):
         return {"text": row[0]}  # A text with its labels.
     if not isinstance(row, Mapping):
@@ -126,11 +145,19 @@ def _refuse_misspelt_limits(rows: list[dict[str, Any]]) -> None:
             raise HidecError(f"A row has the key {key!r}. For a limit, write {meant[0]!r}. Otherwise leave it out.")
 
 
-def _text_columns(sample: list[dict[str, Any]], trained_columns: Sequence[str] | None) -> list[str]:
+def _text_columns(
+    sample: list[dict[str, Any]], trained_columns: Sequence[str] | None, limits: Sequence[str]
+) -> list[str]:
     columns = list(dict.fromkeys(column for row in sample for column in row))
-    if present := present_columns(trained_columns, columns, "The data"):
-        return present
-    if set(columns) <= _OWN_KEYS or ("text" in columns and not _has_package()):
+    if set(columns) <= _OWN_KEYS and ("text" in columns or not columns):
+        return ["text"]
+    if trained_columns:
+        cells = {column: [row.get(column) for row in sample] for column in columns}
+        remedy = "Rename that column, or give its texts alone."
+        not_texts = {"label", "labels", *limits}
+        if present := like_trained(trained_columns, cells, "The data", remedy, lambda name: name not in not_texts):
+            return present
+    if "text" in columns and not _has_package():
         return ["text"]
     return _with_package(columns, trained_columns).detect_text_columns(sample)
 

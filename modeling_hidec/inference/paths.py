@@ -26,7 +26,7 @@ class ScoredNodes(NamedTuple):
 class Paths(NamedTuple):
     """The paths that a model scored for `size` texts. Each array has one item per path.
 
-    Every text has the empty path, at the root. In a graph, several paths may end at one node.
+    Every readable text has the empty path, at the root. In a graph, several paths may end at one node.
     """
 
     size: int
@@ -43,8 +43,15 @@ class Paths(NamedTuple):
     familiarity: Floats | None = None
     """`[size]`: each text's cosine with its nearest prototype, if the model has any."""
 
+    @property
+    def has_text(self) -> Bools:
+        """`[size]`"""
+        return np.bincount(self.rows, minlength=self.size) > 0
+
     def of_rows(self, keep: Bools) -> "Paths":
         """Only the paths of the texts marked in `keep`, which is `[size]`. The texts keep their numbers."""
+        if keep.all():
+            return self
         is_kept = keep[self.rows]
         new_positions = is_kept.cumsum() - 1
         parents = np.where(self.parents == NO_PARENT, NO_PARENT, new_positions[self.parents])

@@ -1,6 +1,6 @@
 """Texts in, answers out: what the PyTorch models and the ONNX class share. Only numpy is needed."""
 
-import warnings
+import string
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -9,32 +9,26 @@ from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Tokens
+from constrained_generation.arrays import Bools, Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.automation import (
-    SUGGESTIONS,
-    Verdict,
-    confidences,
-    decided,
-    foreign_rows,
-    has_text,
-    listing,
-    suggesting,
-)
+from modeling_hidec.inference.automation import SUGGESTIONS, Verdict, confidences, decided, foreign_rows
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, NEGLIGIBLE, Answer, Choice, Rule
+from modeling_hidec.inference.decisions import Answer, Choice, Rule
 from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
 from modeling_hidec.inference.paths import Paths, join_batches
 from modeling_hidec.inference.promise import automation_threshold, promised_threshold
 from modeling_hidec.inference.scope import LIMITS, Scope
+from modeling_hidec.inference.text import readable, text_digests
 
 WINDOW = 1024
 """This many texts are tokenised, sorted by length and scored at a time."""
 MOST_CELLS = 2**22
 """A batch of a model that scores every node has at most about this many (row, node) pairs."""
+EMPTY_TEXTS = ("", "\N{CUNEIFORM SIGN A}", *string.punctuation)
+"""Their tokens say nothing: the special ones, the one for unknown characters, and punctuation."""
 
 
 class Predictor:
@@ -49,7 +43,8 @@ class Predictor:
         """At least one per text."""
         raise NotImplementedError
 
-    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+    def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
+        """The texts are encoded once, and searched under each rule."""
         raise NotImplementedError
 
     def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
@@ -74,6 +69,17 @@ class Predictor:
     def is_calibrated(self) -> bool:
         """Whether the scores were fitted to validation data since the model last changed."""
         return self.calibration.status == "fitted"
+
+    @property
+    def training_digests(self) -> Ints:
+        """The sorted `text_digests` of the texts that it has learnt from, as far as it keeps them."""
+        return np.zeros(0, np.int64)
+
+    def has_learnt(self, texts: Sequence[str]) -> Bools:
+        """`[texts]`: whether each is a copy of a training text."""
+        if not len(self.training_digests):
+            return np.zeros(len(texts), bool)
+        return np.isin(text_digests(texts), self.training_digests)
 
     @cached_property
     def lookup(self) -> Lookup:
@@ -103,18 +109,15 @@ class Predictor:
         scope: Scope | None = None,
     ) -> Rule:
         """`rule` with all of `predict`'s options."""
-        rule = self.rule(top_k, leaves_only, threshold)
+        rule = replace(self.rule(top_k, leaves_only, threshold), max_depth=max_depth, scope=scope)
         if precision is not None:
             if threshold is not None or min_score is not None:
                 raise HidecError("The precision chooses the threshold itself. Leave out threshold and min_score.")
+            _refuse_limits(rule, "precision")
             min_score = promised_threshold(self.calibration, precision, rule.single_path)
-            if leaves_only or max_depth is not None or scope is not None:
-                warnings.warn(
-                    "The precision was promised without limits on the answers, and may not hold.", stacklevel=3
-                )
         if min_score is not None and not self.is_calibrated:
             rule = replace(rule, shared=_trunk(self.taxonomy))
-        return replace(rule, max_depth=max_depth, min_score=min_score, scope=scope)
+        return replace(rule, min_score=min_score)
 
     def predict(
         self,
@@ -136,7 +139,8 @@ class Predictor:
         """Each text's answers, best first, as `{"id", "label", "path", "score"}`. An empty list means no label.
 
         Args:
-            texts: Texts, rows, a DataFrame or a `Dataset`. A row may have its own `start`, `allow` or `block`.
+            texts: Texts, rows, a DataFrame or a `Dataset`. A row in a list may have its own `start`, `allow` or
+                `block`. A text with nothing readable gets no label.
             top_k: List this many of the likeliest labels instead of deciding.
             leaves_only: Never answer with an inner node.
             threshold: On multi-path data, the least score of an answer, in place of the tuned one.
@@ -191,7 +195,7 @@ class Predictor:
         rows = list(input_rows(texts, self.config.text_columns))
         limits = {name: options.pop(name, None) for name in LIMITS}
         has_limits = any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())
-        scope = Scope.of(self.lookup, limits, rows) if rows and has_limits else None
+        scope = Scope.of(self.lookup, limits, rows or [{}]) if has_limits else None
         min_confidence = None if automate is None else self.min_confidence(automate, scope, **options)
         if suggest or automate is not None:
             suggestions = SUGGESTIONS if top_k is None else top_k
@@ -213,8 +217,7 @@ class Predictor:
         """The confidence from which a row is `auto`. `options` are those of `decision_rule`."""
         if any(options.get(name) is not None for name in ("precision", "min_score", "threshold")):
             raise HidecError("automate chooses the threshold itself. Leave out precision, threshold and min_score.")
-        if options.get("leaves_only") or options.get("max_depth") is not None or scope is not None:
-            warnings.warn("The automation was promised without limits on the answers, and may not hold.", stacklevel=4)
+        _refuse_limits(self.decision_rule(scope=scope, **options), "automate")
         return automation_threshold(self.calibration, automate)
 
     def _assess(
@@ -227,39 +230,40 @@ class Predictor:
         explain: bool,
         with_confidence: bool,
     ) -> list[Verdict]:
-        search = replace(rule, floor=_floor(rule)) if suggestions is None else suggesting(rule, suggestions)
-        if with_confidence and not rule.single_path:
-            search = replace(search, floor=min(search.floor, MULTI_PATH_FLOOR))
-        tokens = self.tokenize(texts)
-        paths = self.score_tokens(tokens, batch_size, search)
-        if rule.min_score is not None or min_confidence is not None:
-            paths = paths.of_rows(has_text(texts))  # A model can be sure about nothing at all, from its priors.
-        choice = rule.choose(paths, self.taxonomy)
+        """Answers, suggestions and confidences each come from the search that gives them when asked for alone."""
+        taxonomy = self.taxonomy
+        has_confidence = with_confidence or suggestions is not None
+        rules = {"answers": rule.for_search(has_confidence)}
+        if suggestions is not None:
+            rules["suggestions"] = rule.listing(suggestions)
+        plain = replace(rule, top_k=None, min_score=None)
+        if has_confidence and (rule.top_k is not None or rule.min_score is not None):
+            rules["plain"] = plain.for_search(with_confidence=True)
+        found = dict(zip(rules, self.search(self.tokenize(texts), list(rules.values()), batch_size), strict=True))
+
+        paths = found["answers"]
+        choice = rule.choose(paths, taxonomy)
         answers = self._answers(texts, choice, explain)
         familiarities = [None] * len(texts) if paths.familiarity is None else paths.familiarity.tolist()
-        is_foreign = (foreign_rows(paths, self.calibration) & has_text(texts)).tolist()
+        is_foreign = foreign_rows(paths, self.calibration).tolist()
 
         suggested: Sequence[Sequence[Answer]] = [()] * len(texts)
         if suggestions is not None:
-            suggested = self._answers(texts, listing(rule, paths, self.taxonomy, suggestions), explain)
+            suggested = self._answers(texts, rules["suggestions"].choose(found["suggestions"], taxonomy), explain)
 
         confidence: Sequence[float | None] = [None] * len(texts)
-        if with_confidence:
-            plain = replace(rule, top_k=None, min_score=None)
-            if rule.top_k is not None and not rule.single_path:  # A search for the top k drops the rival branches.
-                paths = self.score_tokens(tokens, batch_size, replace(plain, floor=MULTI_PATH_FLOOR))
-            confidence = confidences(plain, plain.choose(paths, self.taxonomy), self.taxonomy).tolist()
-        elif suggestions is not None:
-            confidence = confidences(rule, choice, self.taxonomy).tolist()
+        if has_confidence:
+            plain_choice = plain.choose(found["plain"], taxonomy) if "plain" in found else choice
+            confidence = confidences(plain, plain_choice, taxonomy).tolist()
 
         verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence))
         if min_confidence is None:
             return verdicts
-        return [decided(verdict, text, min_confidence) for verdict, text in zip(verdicts, texts, strict=True)]
+        return [decided(*pair, min_confidence) for pair in zip(verdicts, paths.has_text.tolist(), strict=True)]
 
     def _answers(self, texts: list[str], choice: Choice, explain: bool) -> list[list[Answer]]:
         answers = choice.answers(self.taxonomy)
-        if self.calibration.marks_answers:
+        if not self.is_calibrated:
             for own in answers:
                 for answer in own:
                     answer["calibrated"] = False
@@ -269,13 +273,27 @@ class Predictor:
 
     def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
         """The paths that `rule` needs of tokenised texts, in their order."""
-        rule = rule or self.rule()
+        [paths] = self.search(tokens, [rule or self.rule()], batch_size)
+        return paths
+
+    def search(self, tokens: Sequence[Tokens], rules: Sequence[Rule], batch_size: int | None = None) -> list[Paths]:
+        """`score_tokens` for each of several rules. A text with nothing readable has no paths."""
         lengths = np.minimum([len(ids) for ids in tokens], self.config.max_tokens)
-        scored = []
-        for rows in sorted_batches(lengths, self.on_cpu, batch_size, self.most_rows(rule)):
-            batch = [tokens[row] for row in rows]
-            scored.append((rows, self.score_batch(batch, rule.for_rows(rows))))
-        return join_batches(len(tokens), scored)
+        batches = sorted_batches(lengths, self.on_cpu, batch_size, min(map(self.most_rows, rules)))
+        by_batch = []
+        for rows in batches:
+            found = self.score_batch([tokens[row] for row in rows], [rule.for_rows(rows) for rule in rules])
+            by_batch.append([(rows, paths) for paths in found])
+        has_text = self.has_text(tokens)
+        return [join_batches(len(tokens), scored).of_rows(has_text) for scored in zip(*by_batch, strict=True)]
+
+    def has_text(self, tokens: Sequence[Tokens]) -> Bools:
+        """`[texts]`: whether the model can read anything in each. From nothing at all it would answer by its priors."""
+        return np.array([not self._empty_tokens.issuperset(ids) for ids in tokens], bool)
+
+    @cached_property
+    def _empty_tokens(self) -> frozenset[int]:
+        return frozenset().union(*self.tokenize(EMPTY_TEXTS))
 
     def most_rows(self, rule: Rule) -> int:
         """The largest batch whose search stays small."""
@@ -285,14 +303,14 @@ class Predictor:
         return max(1, most)
 
     def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
-        """Token ids, at least one per text and at most `max_tokens`. By default as many as the model reads."""
+        """The ids of the `readable` texts: at least one each, and at most `max_tokens` or what the model reads."""
         if isinstance(texts, str):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
         texts = list(texts)
         for number, text in enumerate(texts):
             if not isinstance(text, str):
                 raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
-        return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []
+        return self.token_ids(list(map(readable, texts)), max_tokens or self.config.read_tokens) if texts else []
 
 
 def _trunk(taxonomy: Taxonomy) -> list[int]:
@@ -305,10 +323,10 @@ def _trunk(taxonomy: Taxonomy) -> list[int]:
     return trunk
 
 
-def _floor(rule: Rule) -> float:
-    """The score below which no path can change the answers."""
-    if rule.top_k is not None:
-        return 0.0
-    if not rule.single_path:
-        return rule.raw_threshold
-    return NEGLIGIBLE if rule.scope is None else 0.0
+def _refuse_limits(rule: Rule, option: str) -> None:
+    """A limit changes which rows are answered, and with what. The rows that back a promise had none."""
+    if rule.has_limits:
+        raise HidecError(
+            f"The promise behind {option} was measured without limits on the answers, and does not hold with them. "
+            f"Leave out start, allow, block, max_depth and leaves_only, or use min_score in place of {option}."
+        )

@@ -2,6 +2,9 @@
 
 This is "Learn then Test" (Angelopoulos et al. 2021). A row that gets answers is one observation, and its loss is the
 share of them that are wrong. Thresholds are tested from high to low, and the first that fails ends a sequence.
+
+A text that recurs counts each time, as it does in the user's file. But copies may also come from a file that was pasted
+twice, and then they are no further evidence. So a threshold must also pass with each text counted once.
 """
 
 import math
@@ -10,7 +13,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from constrained_generation.arrays import Ints
+from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
 from modeling_hidec.inference.calibration import Calibration, PromiseEvidence
 
@@ -29,11 +32,14 @@ STATED_LEVELS = (0.9, 0.95, 0.99)
 """Training, the card and the report say how much can be automated at these."""
 
 
-def evidence_of(answers: Ints, wrong: Ints) -> PromiseEvidence:
-    """Both are `[THRESHOLDS, rows]`: how many answers a row gets, and how many of them are wrong."""
+def evidence_of(answers: Ints, wrong: Ints, is_distinct: Bools | None = None) -> PromiseEvidence:
+    """Both are `[THRESHOLDS, rows]`: how many answers a row gets, and how many of them are wrong.
+
+    `is_distinct` marks one row of each group of copies.
+    """
     loss = (wrong / np.maximum(answers, 1)).sum(1)
     rounded_up = np.ceil(1e4 * loss - 1e-6) / 1e4 + 0.0  # Adding 0.0 turns -0.0 into 0.0.
-    return PromiseEvidence(
+    evidence = PromiseEvidence(
         rows=answers.shape[1],
         scores=list(THRESHOLDS),
         answered=(answers > 0).sum(1).tolist(),
@@ -41,6 +47,9 @@ def evidence_of(answers: Ints, wrong: Ints) -> PromiseEvidence:
         answers=answers.sum(1).tolist(),
         wrong=wrong.sum(1).tolist(),
     )
+    if is_distinct is not None and not is_distinct.all():
+        evidence["distinct"] = evidence_of(answers[:, is_distinct], wrong[:, is_distinct])
+    return evidence
 
 
 def lowest_threshold(evidence: PromiseEvidence, precision: float, single_path: bool) -> float | None:
@@ -71,7 +80,7 @@ def promised_threshold(calibration: Calibration, precision: float, single_path: 
     if threshold is not None:
         return threshold
     needed = _rows_needed(precision, single_path)
-    has_enough_rows = evidence is not None and evidence["rows"] >= needed
+    has_enough_rows = evidence is not None and evidence.get("distinct", evidence)["rows"] >= needed
     cause = "is too small, or has too many mistakes," if has_enough_rows else "is too small"
     raise HidecError(
         f"The validation data {cause} to promise a precision of {precision}, which takes at least "
@@ -147,6 +156,11 @@ def describe_promise(calibration: Calibration, single_path: bool) -> str:
 def _check_request(calibration: Calibration, precision: float, remedy: str) -> None:
     if not 0 < precision < 1:
         raise HidecError(f"The precision must be above 0 and below 1, such as 0.9, not {precision}.")
+    if calibration.is_quantised:
+        raise HidecError(
+            "No precision can be promised: an int8 export scores a little differently from the model that was "
+            "measured. Use that model, or export it without --int8."
+        )
     if calibration.status != "fitted":
         state = "has changed since it was calibrated" if calibration.status == "stale" else "is not calibrated"
         raise HidecError(f"No precision can be promised: the model {state}. Run `hidec calibrate` on {remedy}")
@@ -176,6 +190,8 @@ def _highest_level(evidence: PromiseEvidence, single_path: bool) -> float | None
 
 def _passes(evidence: PromiseEvidence, index: int, precision: float, single_path: bool) -> bool:
     """Whether so few mistakes would be too unlikely if the precision fell short."""
+    if "distinct" in evidence and not _passes(evidence["distinct"], index, precision, single_path):
+        return False
     error_rate = 1 - precision
     mistakes = math.ceil(evidence["loss"][index] - 1e-6)
     p_value = _bound_factor(single_path) * binomial_tail(mistakes, evidence["answered"][index], error_rate)

@@ -36,6 +36,7 @@ from modeling_hidec.models.records import (
 from modeling_hidec.models.storage.pretrained import WholeCheckpointModel
 from modeling_hidec.models.tokenizing import TokenizingMixin
 from modeling_hidec.models.trainer_metrics import trainer_metrics
+from modeling_hidec.models.training_texts import TrainingTextsMixin, digest_buffers
 
 REPLICA_ANSWERS = 256
 """`DataParallel` joins its replicas' outputs, so there every row has room for just this many answers."""
@@ -50,7 +51,7 @@ class _Usage:
     has_trained: bool = False
 
 
-class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, WholeCheckpointModel):
+class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, TrainingTextsMixin, WholeCheckpointModel):
     """A model that carries its taxonomy and its tokenizer."""
 
     config: HierarchicalConfig
@@ -62,6 +63,7 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
         super().__init__(config)
         self.lexical = None
         self.prototype_buffers = None
+        self.training_texts = digest_buffers(np.zeros(config.text_digests, np.int64))
         self._usage = _Usage()
 
     # Scoring
@@ -206,16 +208,26 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
         calibration = Calibration.from_settings(self.config)
         return calibration.expired() if self._usage.has_trained and calibration.status else calibration
 
+    @property
+    def knows_its_texts(self) -> bool:
+        """Whether it has the digest of every text that it has learnt from. Steps under `Trainer` record none."""
+        return not self._usage.has_trained and (self.config.has_all_digests or not self.is_trained)
+
     def set_calibration(self, calibration: Calibration) -> None:
-        self.config.update(calibration.to_settings())
+        self.config.update(calibration.to_settings() | {"has_all_digests": self.knows_its_texts})
         self._usage = _Usage()
 
     def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
         add_explanations(self, texts, answers, routes)
 
-    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+    def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         with self.inference():
-            return self.score_paths(rule, **self.inputs_of(tokens))
+            batch = self.encode_tokens(tokens)
+            return [self.head_paths(batch, rule) for rule in rules]
+
+    def encode_tokens(self, tokens: Sequence[Tokens]) -> EncodedBatch:
+        """For prediction."""
+        return self.encode(**self.inputs_of(tokens))
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         """`[texts, hidden]`: the encoder's vector for each text, of length 1."""
@@ -283,8 +295,9 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
             self._usage.has_trained = True
         else:
             with torch.no_grad():
-                choice = self.rule().choose(self.head_paths(batch, self.rule()), self.taxonomy)
-                fields |= moved(self._answer_fields(choice, partial(self.head_paths, batch)), self.head_device)
+                search = partial(self._readable_paths, texts, batch)
+                choice = self.rule().choose(search(self.rule()), self.taxonomy)
+                fields |= moved(self._answer_fields(choice, search), self.head_device)
             shown = gold or NodeSets(len(batch.mask), choice.rows, choice.nodes)
         if gold is not None:
             fields["loss"] = self.head_loss(batch, gold) / gold.size
@@ -312,6 +325,15 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
         bag = self.bag_of(texts.input_ids, mask, texts.lexical_ids) if with_words and has_words else None
         states = output.last_hidden_state.to(self.head_device, self.head_dtype)
         return EncodedBatch(states, mask.to(states.device, torch.bool), bag), output.hidden_states
+
+    def _readable_paths(self, texts: TextInputs, batch: EncodedBatch, rule: Rule) -> Paths:
+        """As in `predict`, a text with nothing readable has no paths."""
+        paths = self.head_paths(batch, rule)
+        tokens = texts.input_ids if texts.lexical_ids is None else texts.lexical_ids
+        if tokens is None or self.tokenizer is None:
+            return paths
+        rows = [ids[(ids != PADDING) & (ids != self.pad_id)] for ids in tokens.cpu().numpy()]
+        return paths.of_rows(self.has_text(rows))
 
     def _node_sets(self, labels: Tensor) -> NodeSets:
         """`forward`'s `labels`, checked."""

@@ -18,7 +18,7 @@ from modeling_hidec.inference.decisions import default_beam
 from modeling_hidec.models.storage.remote_code import ENTRY_MODULE, TASK, write_checkpoint_code
 from modeling_hidec.models.storage.setting_checks import check_settings
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 """An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""
 TAXONOMY_FILE = "taxonomy.json"
 MOST_SAVED_NAMES = 1000
@@ -59,6 +59,8 @@ class HierarchicalConfig(PreTrainedConfig):
         uses_prototypes: Training fits a prototype for each node.
         has_prototypes: The weights include them.
         unlabelled_texts: How many texts without labels `init` adapted them to.
+        text_digests: The weights include the digests of this many training texts.
+        has_all_digests: It has learnt from no other texts.
         nearest_prototypes: How many of the prototypes nearest to a text count for it.
         mass_weight: The factor on the logarithm of a candidate's share of their mass.
         calibration: With the threshold and the six weights, the stored form of the model's `calibration`.
@@ -87,6 +89,8 @@ class HierarchicalConfig(PreTrainedConfig):
     uses_prototypes: bool = False
     has_prototypes: bool = False
     unlabelled_texts: int = 0
+    text_digests: int = 0
+    has_all_digests: bool = False
     nearest_prototypes: int = 64
     mass_weight: float = 0.0
     calibration: dict[str, Any] | None = None

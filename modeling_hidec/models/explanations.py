@@ -18,6 +18,7 @@ from constrained_generation.arrays import Floats, Ints
 from constrained_generation.errors import HidecError
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.decisions import Answer, Step, Word
+from modeling_hidec.inference.text import origins, readable
 from modeling_hidec.models.records import EncodedBatch
 
 MOST_WORDS = 5
@@ -84,7 +85,10 @@ def _relevance(model: Any, tokens: list[list[int]], rows: Ints, nodes: Ints) -> 
     return relevance
 
 
-def _spans(model: Any, text: str) -> list[_Span]:
+def _spans(model: Any, given: str) -> list[_Span]:
+    """The offsets point into the text as it was given."""
+    text = readable(given)
+    places = origins(given)
     most = model.config.read_tokens
     [encoding] = model.encode_read_parts(lambda parts: model.call_tokenizer(parts, most).encodings, [text], most)
     tokens_by_word = defaultdict(list)
@@ -97,7 +101,7 @@ def _spans(model: Any, text: str) -> list[_Span]:
         start, _ = offsets[tokens[0]]
         _, end = offsets[tokens[-1]]
         if core := _CORE.search(text, start, end):
-            spans.append(_Span(core.start(), core.end(), tokens))
+            spans.append(_Span(places[core.start()][0], places[core.end() - 1][1], tokens))
     return spans
 
 

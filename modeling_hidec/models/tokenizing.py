@@ -12,7 +12,7 @@ from constrained_generation.arrays import Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.node_sets import PADDING, NodeSets
-from modeling_hidec.inference.batching import encode_beginnings, padded, shortened, valid_unicode
+from modeling_hidec.inference.batching import encode_beginnings, padded, shortened
 from modeling_hidec.inference.predictor import Predictor
 
 _TOKENIZING = threading.Lock()
@@ -54,7 +54,7 @@ class TokenizingMixin(Predictor):
     def encode_read_parts(self, encode: Callable[[list[str]], Sequence[Any]], texts: list[str], most: int) -> list[Any]:
         """`encode_beginnings`, except for a tokenizer that keeps the end of a long text."""
         if self.tokenizer is not None and self.tokenizer.truncation_side == "left":
-            return list(encode([valid_unicode(text) for text in texts]))
+            return list(encode(texts))
         return encode_beginnings(encode, texts, most)
 
     def prepare(self, texts: Iterable[str], labels: Iterable[Iterable[Label]]) -> dict[str, list[list[int]]]:

@@ -13,7 +13,9 @@ from modeling_hidec.inference.automation import Verdict
 from modeling_hidec.inference.predictor import Predictor
 
 TOLERANCE = 0.005
-"""What the pair may lose of the slow model's mean F1 per validation row."""
+"""What the pair may lose of the slow model's mean F1 per row."""
+STANDARD_ERRORS = 2.0
+"""The loss on the validation rows must lie this far below that, for new rows to keep it too."""
 FIRST = "model"
 SECOND = "fallback"
 
@@ -55,7 +57,7 @@ class Fallback(NamedTuple):
 
 
 def needed_confidence(quick: Predictor, slow: Predictor) -> float:
-    """The lowest at which the validation rows that stay with the quick model cost at most `TOLERANCE`."""
+    """The lowest at which the rows that stay with the quick model are shown to cost at most `TOLERANCE`."""
     first = _recorded_rows(quick)
     second = _recorded_rows(slow)
     if not first or not second or first["digest"] != second["digest"]:
@@ -64,12 +66,18 @@ def needed_confidence(quick: Predictor, slow: Predictor) -> float:
             "Run `hidec calibrate` on each with one file, or give --fallback-below a confidence such as 0.8."
         )
     own = RowScores.from_record(first)
-    losses = (RowScores.from_record(second).f1 - own.f1) / len(own.f1)
-    if losses.sum() <= TOLERANCE:
-        return 0.0
+    losses = RowScores.from_record(second).f1 - own.f1
     limits, groups = np.unique(own.confidences, return_inverse=True)
-    losses_from = np.bincount(groups, losses)[::-1].cumsum()[::-1]
-    return float(limits[losses_from <= TOLERANCE].min(initial=1.0))
+    sums, squares = (np.bincount(groups, values)[::-1].cumsum()[::-1] for values in (losses, losses**2))
+    # One wholly lost row is added to the spread, since rows without a loss would otherwise seem to prove anything.
+    is_safe = sums + STANDARD_ERRORS * np.sqrt(squares + 1) <= TOLERANCE * len(losses)
+    if not is_safe.any():
+        raise HidecError(
+            f"The {len(losses):,} validation rows cannot show that the pair stays within half a point of the slow "
+            "model. Run `hidec calibrate` on both with one larger file, or give --fallback-below a confidence such "
+            "as 0.8, which promises nothing."
+        )
+    return 0.0 if is_safe[0] else float(limits[is_safe].min())
 
 
 def _recorded_rows(model: Predictor) -> dict[str, str] | None:

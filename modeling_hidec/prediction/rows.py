@@ -22,9 +22,9 @@ class RowReader:
     def __init__(
         self, model: Predictor, table: Table, reading: TextOptions, limits: LimitColumns, verbatim: bool
     ) -> None:
-        reading = like_training(reading, table, model.config.text_columns)
         self.limit_columns = _find_limit_columns(table, limits)
-        self.columns = text_columns(table, reading, list(self.limit_columns.values()))
+        taken = list(self.limit_columns.values())
+        self.columns = text_columns(table, like_training(reading, table, model.config.text_columns, taken), taken)
         self.verbatim = verbatim
 
     def read(self, model: Predictor, record: Record) -> dict[str, Any]:

@@ -119,7 +119,7 @@ def predict_table(
         reader = RowReader(model, table, reading, limits, verbatim=options.get("explain", False))
         if len(table.columns) > 1:
             progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
-        if model.calibration.marks_answers:
+        if not model.is_calibrated:
             progress.say("This model's scores are not calibrated. `hidec calibrate` fits them to labelled rows.")
         fallback = None
         if second.fallback is not None:

@@ -31,7 +31,7 @@ from modeling_hidec.prediction.word_cache import WordCache, splits_at_spaces
 
 WEIGHTS_FILE = "model.safetensors"
 FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, "tokenizer_config.json", RECORD_FILE]
-CONFIG_VERSION = 4
+CONFIG_VERSIONS = (4, 5)
 BATCH_ROWS = 256
 
 
@@ -39,7 +39,7 @@ def runs_without_torch(settings: dict[str, Any]) -> bool:
     """From a `config.json`. Anything unusual is left to the checkpoint's own loader, which can explain it."""
     encoder = settings.get("encoder_config")
     is_static = isinstance(encoder, dict) and encoder.get("model_type") == "hidec-static"
-    is_usual = settings.get("format_version") == CONFIG_VERSION and settings.get("dtype") == "float32"
+    is_usual = settings.get("format_version") in CONFIG_VERSIONS and settings.get("dtype") == "float32"
     has_parts = settings.get("has_prototypes") and settings.get("lexical_size") and settings.get("label_bias")
     sums_tokens = settings.get("pooling") == "mean" and not (settings.get("dense_layers") or settings.get("prompt_ids"))
     return bool(is_static and is_usual and has_parts and sums_tokens and settings.get("decoder_layers") == 0)
@@ -84,15 +84,20 @@ class StaticClassifier(Predictor):
         self._biases = weights["label_biases.weight"]
         self._lexicon = Lexicon.from_stored(_below(weights, "lexical."))
         self._prototypes = Prototypes.from_stored(taxonomy, _below(weights, "prototype_buffers."))
+        self._digests = weights.get("training_texts.digests", super().training_digests)
+
+    @property
+    def training_digests(self) -> Ints:
+        return self._digests
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         return token_ids(self._encode, self.config, texts, most)
 
-    def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
+    def search(self, tokens: Sequence[Tokens], rules: Sequence[Rule], batch_size: int | None = None) -> list[Paths]:
         """Nothing is padded, so a batch of long texts may be as large as one of short ones."""
-        return super().score_tokens(tokens, batch_size or BATCH_ROWS, rule)
+        return super().search(tokens, rules, batch_size or BATCH_ROWS)
 
-    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+    def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         taxonomy = self.taxonomy
         tokens = [np.array(ids) for ids in tokens]
         pooled = self._pool(tokens)
@@ -106,7 +111,7 @@ class StaticClassifier(Predictor):
         bag = Bag.of(tokens, self._lexicon.idf, self.config.lexical_fading)
         masses = Masses(self._prototypes, pooled, self.config.nearest_prototypes)
         scorer = LexicalScorer(taxonomy, self.config, self._lexicon, bag, masses)
-        return search_paths(taxonomy, self.config, rule, len(tokens), step, scorer)
+        return [search_paths(taxonomy, self.config, rule, len(tokens), step, scorer) for rule in rules]
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         return self._pool(self.tokenize(texts))

@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerFast
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.text import open_text
-from modeling_hidec.inference.batching import valid_unicode
+from modeling_hidec.inference.text import readable
 from modeling_hidec.models.encoders.bigru import BiGruConfig, BiGruModel
 from modeling_hidec.progress import Progress
 
@@ -48,7 +48,7 @@ def _train_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
     trainer = trainers.WordLevelTrainer(
         vocab_size=MOST_WORDS, min_frequency=LEAST_COUNT, special_tokens=special, show_progress=False
     )
-    tokenizer.train_from_iterator((valid_unicode(text) for text in texts), trainer)
+    tokenizer.train_from_iterator(map(readable, texts), trainer)
     tokenizer.post_processor = processors.TemplateProcessing(f"{START} $A", None, [(START, special.index(START))])
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token=PAD, unk_token=UNKNOWN, bos_token=START)
 

@@ -1,4 +1,4 @@
-"""Fits a trained model's probabilities and threshold to held-out rows, and gathers the evidence for its promise."""
+"""Fits a trained model's probabilities and threshold to held-out rows."""
 
 from dataclasses import replace
 from itertools import compress
@@ -8,21 +8,20 @@ import numpy as np
 
 from constrained_generation.arrays import Bools
 from constrained_generation.labels.node_sets import NodeSets
-from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.checkpoint.row_scores import RowScores
-from modeling_hidec.evaluation.answers import WholeAnswers, outcomes, shared_nodes
+from modeling_hidec.evaluation.answers import shared_nodes
 from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.evidence.fitting.prototypes import name_spread
 from modeling_hidec.inference.automation import confidences, min_familiarity
 from modeling_hidec.inference.batching import sorted_batches
-from modeling_hidec.inference.calibration import Calibration, PromiseEvidence, ScoreWeights
-from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Rule
+from modeling_hidec.inference.calibration import Calibration, ScoreWeights
+from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR
 from modeling_hidec.inference.paths import Paths, join_batches
-from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
+from modeling_hidec.training.promises import keep_evidence
 from modeling_hidec.training.split import ValidationRoles
 from modeling_hidec.training.validation import best_threshold, score_corpus
 
@@ -64,7 +63,7 @@ def fit_calibration(corpus: Corpus, digest: str, roles: ValidationRoles, tune: b
     taxonomy = model.taxonomy
     prior = prior_calibration(model, model.calibration.threshold)
     paths, gold = _calibrate([corpus], [roles.fits], prior, tune)
-    _keep_evidence(model, paths, gold, roles.tests)
+    keep_evidence(model, paths, gold, roles)
     rule = model.rule()
     claimed = rule.node_sets(paths, taxonomy)
     by_row = RowScores.of(confidences(rule, rule.choose(paths, taxonomy), taxonomy), gold, claimed)
@@ -78,10 +77,10 @@ def calibrate_folds(folds: list[Corpus], prior: Calibration, tune: bool) -> tupl
     return model.calibration, score(model.taxonomy, gold, model.rule().node_sets(paths, model.taxonomy))
 
 
-def add_promise(corpus: Corpus) -> None:
+def add_promise(corpus: Corpus, roles: ValidationRoles) -> None:
     """For a model that folds have calibrated, from rows that had no part in it."""
-    if len(corpus) and corpus.model.is_calibrated:
-        _keep_evidence(corpus.model, score_corpus(corpus, MULTI_PATH_FLOOR), corpus.gold(), np.ones(len(corpus), bool))
+    if roles.tests.any() and corpus.model.is_calibrated:
+        keep_evidence(corpus.model, score_corpus(corpus, MULTI_PATH_FLOOR), corpus.gold(), roles)
 
 
 def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, tune: bool) -> tuple[Paths, NodeSets]:
@@ -108,7 +107,7 @@ def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, 
     shared = shared_nodes(taxonomy, NodeSets.from_lists(list(compress(labels, fits))))
     calibration = replace(calibration, shared=tuple(taxonomy.ids[node] for node in shared))
     if paths.familiarity is not None:
-        calibration = replace(calibration, min_familiarity=min_familiarity(paths.familiarity[fits]))
+        calibration = replace(calibration, min_familiarity=min_familiarity(paths.familiarity[fits & paths.has_text]))
 
     rule = model.rule()
     if not rule.single_path:
@@ -120,28 +119,6 @@ def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, 
             calibration = replace(calibration, threshold=threshold)
     model.set_calibration(replace(calibration, status="fitted", rows=int(fits.sum())))
     return paths, gold
-
-
-def _keep_evidence(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, tests: Bools) -> None:
-    """The rows may also set the bar for foreign texts: given the bar, those above it are still a random sample."""
-    if paths.familiarity is not None and (bar := min_familiarity(paths.familiarity)) is not None:
-        model.set_calibration(replace(model.calibration, min_familiarity=bar))
-    if tests.any():
-        evidence = gather_evidence(model.taxonomy, model.rule(), paths, gold, tests)
-        automation = WholeAnswers.of(model, model.rule(), paths, gold).evidence(tests)
-        model.set_calibration(replace(model.calibration, evidence=evidence, automation=automation))
-
-
-def gather_evidence(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, counted: Bools) -> PromiseEvidence:
-    """How the `counted` rows fare at each threshold. `gold` includes the ancestors."""
-    paths = paths.of_rows(counted)
-    all_answers = []
-    all_wrong = []
-    for threshold in THRESHOLDS:
-        answers, wrong, _ = outcomes(replace(rule, min_score=threshold).choose(paths, taxonomy), gold)
-        all_answers.append(answers[counted])
-        all_wrong.append(wrong[counted])
-    return evidence_of(np.array(all_answers), np.array(all_wrong))
 
 
 def _candidates(corpora: list[Corpus]) -> CalibrationFeatures:

@@ -1,6 +1,5 @@
 """Finds rows that are copies of each other. A model that has learnt one of them knows them all."""
 
-import unicodedata
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -8,29 +7,20 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from constrained_generation.arrays import Bools, Ints
+from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.inference.text import text_digests
 
 Tokenize = Callable[[Sequence[str]], list[list[int]]]
 
-COMPARED_LETTERS = 8192
 ROWS_AT_ONCE = 2048
-
-
-class _LettersOnly(dict[int, int | None]):
-    """A table for `str.translate` that drops punctuation, spaces and control characters."""
-
-    def __missing__(self, code: int) -> int | None:
-        self[code] = None if unicodedata.category(chr(code))[0] in "PZC" else code
-        return self[code]
 
 
 def copy_groups(texts: Sequence[str], tokenize: Tokenize | None = None) -> Ints:
     """For each row, the number of the first row that it is a copy of, which may be its own.
 
-    Copies differ only in case, spacing or punctuation, or give the model the same tokens.
+    Copies differ only in markup, case, spacing or punctuation, or give the model the same tokens.
     """
-    letters_only = _LettersOnly()
-    beginnings = (unicodedata.normalize("NFKC", text[: 4 * COMPARED_LETTERS]) for text in texts)
-    by_letters = _first_equal([hash(text.casefold().translate(letters_only)[:COMPARED_LETTERS]) for text in beginnings])
+    by_letters = _first_equal(text_digests(texts))
     if tokenize is None or not texts:
         return by_letters
     chunks = (tokenize(texts[start : start + ROWS_AT_ONCE]) for start in range(0, len(texts), ROWS_AT_ONCE))
@@ -38,6 +28,11 @@ def copy_groups(texts: Sequence[str], tokenize: Tokenize | None = None) -> Ints:
     rows = np.tile(np.arange(len(texts)), 2)
     links = coo_matrix((np.ones(len(rows), bool), (rows, np.append(by_letters, by_tokens))), (len(texts), len(texts)))
     return _first_equal(connected_components(links, directed=False)[1])
+
+
+def is_learnt(model: Predictor, texts: Sequence[str], groups: Ints) -> Bools:
+    """Marks the rows whose group holds a training text of the model."""
+    return np.isin(groups, groups[model.has_learnt(texts)])
 
 
 def is_first_copy(groups: Ints) -> Bools:

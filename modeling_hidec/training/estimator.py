@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from numbers import Real
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
@@ -73,11 +74,13 @@ class HiDecClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        best = np.concatenate([window.argmax(1) for window in self._probabilities(X)])
-        return self.classes_[best]
+        """A text with nothing readable gets a blank label, or among numbers -1."""
+        best = np.concatenate([np.where(window.any(1), window.argmax(1), -1) for window in self._probabilities(X)])
+        nothing = np.full_like(self.classes_[:1], "" if self.classes_.dtype.kind == "U" else -1)
+        return np.concatenate([self.classes_, nothing])[best]
 
     def predict_proba(self, X: Any) -> Floats:
-        """`[texts, classes]`. A class that the search did not reach has 0."""
+        """`[texts, classes]`. A class that the search did not reach has 0, as have all for a blank text."""
         return np.concatenate(list(self._probabilities(X)))
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
@@ -98,7 +101,7 @@ class HiDecClassifier(ClassifierMixin, BaseEstimator):
             places = (paths.rows[is_class], nodes.searchsorted(paths.nodes[is_class]))
             np.maximum.at(endings, places, paths.endings[is_class])
             endings = endings[:, class_columns]
-            yield endings / endings.sum(1, keepdims=True)
+            yield endings / endings.sum(1, keepdims=True) * paths.has_text[:, None]
 
 
 def _texts(X: Any) -> list[str]:
@@ -106,18 +109,21 @@ def _texts(X: Any) -> list[str]:
     if rows.ndim not in (1, 2) or not rows.size:
         raise HidecError(f"X should hold texts, but is {X!r:.60}.")
     cells = [[plain_cell(cell) for cell in row] for row in rows.reshape(len(rows), -1)]
-    if not any(isinstance(cell, str) for row in cells for cell in row):
+    filled = [cell for row in cells for cell in row if cell is not None]
+    if filled and not any(isinstance(cell, str) for cell in filled):
         raise HidecError("X should hold texts, not features. Leave out the vectorizer.")
     return ["\n".join(filter(None, map(cell_text, row))) for row in cells]
 
 
 def _labels(y: Any) -> np.ndarray:
-    """Whole numbers stay as they are. All else becomes text, and a missing cell a blank."""
+    """Numbers stay as they are. All else becomes text, and a missing cell a blank."""
     cells = np.asarray(y, object)
     if cells.ndim not in (1, 2) or any(isinstance(cell, list | tuple) for cell in cells.flat):
         raise HidecError("y should hold one label a text, or one column per level, with blanks in the shorter rows.")
     if all(isinstance(cell, int | np.integer) for cell in cells.flat):
         return cells.astype(np.int64)
+    if all(isinstance(cell, Real) and np.isfinite(float(cell)) for cell in cells.flat):
+        return cells.astype(np.float64)
     return np.array([cell_text(plain_cell(cell)) for cell in cells.flat], str).reshape(cells.shape)
 
 

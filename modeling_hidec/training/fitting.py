@@ -12,13 +12,14 @@ from typing import Any
 import numpy as np
 from accelerate import Accelerator
 
-from constrained_generation.arrays import Ints
+from constrained_generation.arrays import Bools, Ints
 from modeling_hidec.checkpoint.records import RECORD_VERSION
 from modeling_hidec.checkpoint.saving import public_name, record_of
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.evidence.fitting.names import label_text
 from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.promise import describe_automation, describe_promise
+from modeling_hidec.inference.text import text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.building import build
@@ -30,13 +31,13 @@ from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, se
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.settings import RunOptions, Settings
 from modeling_hidec.training.sharing import on_main_process, share_lexicon_and_calibration
-from modeling_hidec.training.split import ValidationRoles, assign_roles, may_promise, roles_of
+from modeling_hidec.training.split import ValidationRoles, may_promise, set_aside
 from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
 from modeling_hidec.training.teaching import new_rows
 from modeling_hidec.training.workspace import Resumption, Workspace
 
 MOST_GROWTH = 4
-"""Up to this many times a model's rows count as corrections. They may hold its old rows, which would flatter folds."""
+"""Up to this many times a model's rows count as corrections, which keep its calibration."""
 
 
 def fit(
@@ -53,12 +54,16 @@ def fit(
     all_rows = inputs.with_taught_rows(inputs.taught)
     model, plan = build(settings, all_rows, start, accelerator.device, progress, accelerator.num_processes)
     continues = model is start and keeps_path_kind
-    inputs, training_groups, validation_groups = separate_copies(inputs, model.tokenize, plan.seed)
+    knew_its_texts = model is not start or model.knows_its_texts
+    inputs, training_groups, validation_groups, is_new = separate_copies(inputs, model, model is start, plan.seed)
     taught, taught_groups = new_rows(inputs.taught, inputs, model.tokenize, progress)
     inputs = inputs.with_taught_rows(taught)
     describe_inputs(inputs, progress)
-    if continues and inputs.is_held_out and inputs.validation.texts:
-        progress.say("The promise holds only if the held-out rows are new to the model. If not, give --validation.")
+    if not knew_its_texts and inputs.is_held_out:
+        progress.say(
+            "This model has no record of its training texts, so only a sheet's random rows are taken to be new to it. "
+            "For scores and a promise from other rows, give rows that it has not seen as --validation."
+        )
     roles = _roles(inputs, validation_groups, plan)
     tune = plan.recipe != "paper" and not model.config.follows_paper and "threshold" not in (settings.config or {})
     stages = Stages(model, plan, Earlier.take_from(model), continues, tune, accelerator, progress)
@@ -77,12 +82,13 @@ def fit(
 
     accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
     if inputs.is_small:
-        results = _fit_to_all_rows(stages, rows, len(training_groups), validation, resumption)
+        results = _fit_to_all_rows(stages, rows, np.pad(is_new, (0, len(taught_groups))), validation, resumption)
         if accelerator.is_main_process:
-            add_promise(validation.where(roles.tests).as_predicted())
+            add_promise(validation.as_predicted(), roles)
     else:
         results = _fit_with_validation(stages, rows, validation, inputs.validation.digest(), roles, resumption)
     share_lexicon_and_calibration(accelerator, model)
+    model.remember_texts(np.append(model.training_digests, text_digests(inputs.train.texts)), knew_its_texts)
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
         tracker.finish()
     model.requires_grad_(True)
@@ -104,10 +110,14 @@ def _fit_with_validation(
     threshold = record.best["threshold"] if record.best else model.calibration.threshold
     model.set_calibration(prior_calibration(model, threshold))
     scores = None
+    if not len(validation) and stages.continues and stages.earlier.calibration.rows is not None:
+        _keep_stale_calibration(stages)
     if len(validation):
         validation = validation.as_predicted()
-        if validation.cache is None and not (model.config.is_static or model.generates_labels):
-            # Calibration reads the rows twice, before and after it has the weights.
+        is_exact = validation.cache is not None and stages.accelerator.mixed_precision == "no"
+        if not (is_exact or model.config.is_static or model.generates_labels):
+            # Calibration reads the rows twice, before and after it has the weights, and as prediction computes them.
+            validation.cache = None
             file = resumption.workspace.folder / "calibration.states"
             cache_states(validation, file, stages.accelerator, stages.progress, reuse=False)
         calibrate = partial(fit_calibration, validation, digest, roles, stages.tune)
@@ -120,9 +130,9 @@ def _fit_with_validation(
 
 
 def _fit_to_all_rows(
-    stages: Stages, rows: TrainingRows, labelled: int, validation: Corpus, resumption: Resumption
+    stages: Stages, rows: TrainingRows, is_new: Bools, validation: Corpus, resumption: Resumption
 ) -> dict[str, Any]:
-    """The first `labelled` rows may calibrate, and a teacher's rows follow them.
+    """The rows marked in `is_new` may calibrate: a person labelled them, and the model has not learnt them before.
 
     Corrections keep the earlier calibration. It is stale, unless rows were set aside to back a new promise.
     """
@@ -133,7 +143,7 @@ def _fit_to_all_rows(
         is_correction &= len(rows.groups) <= MOST_GROWTH * earlier.lexicon.rows
     trial = resumption.state and resumption.state["trial"]
     if not trial and not is_correction:
-        trial = run_trial(stages, rows, labelled, resumption)
+        trial = run_trial(stages, rows, is_new, resumption)
         if trial:
             resumption = replace(resumption, state=None)
 
@@ -145,23 +155,28 @@ def _fit_to_all_rows(
     if is_correction and len(validation):
         model.set_calibration(replace(earlier.calibration, status="fitted", evidence=None, automation=None))
     elif is_correction:
-        model.set_calibration(earlier.calibration.expired())
-        stages.progress.say("The calibration is now stale. `hidec calibrate` fits it to rows that were not trained on.")
+        _keep_stale_calibration(stages)
     else:
         model.set_calibration(prior_calibration(model, model.calibration.threshold))
         stages.progress.say("There are too few rows to calibrate on, so nothing is tuned.")
     return {"best_epoch": epochs, "scores": None, "history": record.history}
 
 
+def _keep_stale_calibration(stages: Stages) -> None:
+    stages.model.set_calibration(stages.earlier.calibration.expired())
+    stages.progress.say("The calibration is now stale. `hidec calibrate` fits it to rows that were not trained on.")
+
+
 def _roles(inputs: Inputs, groups: Ints, plan: Plan) -> ValidationRoles:
     """Small data holds out rows only for the promise. The papers choose their epoch on all validation rows."""
-    texts = inputs.validation.texts
     origins = inputs.validation.origins
     if inputs.is_small:
-        return roles_of(texts, groups, may_promise(origins, len(texts)))
-    if plan.recipe == "paper":
-        return roles_of(texts, groups, np.zeros(len(texts), bool))
-    return assign_roles(texts, groups, plan.seed, origins)
+        tests = may_promise(origins, len(groups))
+    elif plan.recipe == "paper":
+        tests = np.zeros(len(groups), bool)
+    else:
+        tests = set_aside(groups, plan.seed, origins)
+    return ValidationRoles(tests, groups, inputs.unchecked)
 
 
 def _tokenize(model: HierarchicalClassifier, inputs: Inputs, plan: Plan, progress: Progress) -> Corpus:

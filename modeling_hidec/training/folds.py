@@ -28,16 +28,15 @@ class Trial(TypedDict):
     history: list[dict[str, Any]]
 
 
-def run_trial(stages: Stages, rows: TrainingRows, labelled: int, resumption: Resumption) -> Trial | None:
+def run_trial(stages: Stages, rows: TrainingRows, may_hold: Bools, resumption: Resumption) -> Trial | None:
     """A network that takes steps is tried on one fold, which also chooses its epochs. None if the rows are too few.
 
-    Only the first `labelled` rows are ever held out.
+    Only the rows marked in `may_hold` are ever held out.
     """
     plan = stages.plan
     affordable = MOST_FITTED // (len(stages.model.taxonomy) + len(rows.groups))
     count = 1 if plan.epochs else min(FOLDS, max(1, affordable))
-    folds = [np.pad(held, (0, len(rows.groups) - labelled)) for held in _held_rows(rows.groups[:labelled], plan.seed)]
-    folds = folds[:count]
+    folds = _held_rows(rows.groups, may_hold, plan.seed)[:count]
     if sum(held.sum() for held in folds) < LEAST or not all(held.any() and not held.all() for held in folds):
         return None
     stages.progress.say(f"Calibrating on {count} of {FOLDS} folds of the rows first. The model then gets them all.")
@@ -57,10 +56,11 @@ def run_trial(stages: Stages, rows: TrainingRows, labelled: int, resumption: Res
     return on_main_process(stages.accelerator, calibrate)
 
 
-def _held_rows(groups: Ints, seed: int) -> list[Bools]:
+def _held_rows(groups: Ints, may_hold: Bools, seed: int) -> list[Bools]:
     """Copies stay together. A label may lose all its rows, as it does among new texts."""
-    distinct, numbers = np.unique(groups, return_inverse=True)
-    folds = np.random.default_rng(seed).permutation(len(distinct))[numbers] % FOLDS
+    distinct, numbers = np.unique(groups[may_hold], return_inverse=True)
+    folds = np.full(len(groups), -1)
+    folds[may_hold] = np.random.default_rng(seed).permutation(len(distinct))[numbers] % FOLDS
     return [folds == fold for fold in range(FOLDS)]
 
 

@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,11 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.data_sets import is_data_set, load_splits
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source
+from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
-from modeling_hidec.training.copies import Tokenize, copy_groups
+from modeling_hidec.training.copies import copy_groups, is_learnt
 from modeling_hidec.training.settings import Settings
 from modeling_hidec.training.split import SMALL_ROWS, hold_out
 
@@ -57,6 +60,8 @@ class Inputs:
     text_columns: list[str]
     taught: Labelled = field(default_factory=lambda: Labelled([], []))
     """Further training rows, which a teacher model labelled."""
+    unchecked: Sequence[str | None] = ()
+    """As in `ValidationRoles`."""
 
     def with_taught_rows(self, taught: Labelled) -> "Inputs":
         return replace(self, train=self.train + taught, taught=taught)
@@ -92,21 +97,37 @@ def read_inputs(
     is_held_out = len(labelled) == 1
     is_small = is_held_out and len(train.texts) < SMALL_ROWS and settings.recipe != "paper"
     if is_held_out:
-        held = hold_out(copy_groups(train.texts), train.labels, settings.seed, is_small, train.origins)
+        groups = copy_groups(train.texts)
+        held = hold_out(groups, np.ones(len(groups), bool), settings.seed, is_small, train.origins)
         labelled = [train.where(~held), train.where(held)]
     training_rows, validation_rows = labelled
-    return Inputs(taxonomy, training_rows, validation_rows, is_held_out, is_small, single_path, parts[0].text_columns)
+    columns = parts[0].text_columns
+    inputs = Inputs(taxonomy, training_rows, validation_rows, is_held_out, is_small, single_path, columns)
+    return replace(inputs, unchecked=parts[-1].unchecked)
 
 
-def separate_copies(inputs: Inputs, tokenize: Tokenize, seed: int) -> tuple[Inputs, Ints, Ints]:
-    """Inputs in which no validation row is a copy of a training row, and the groups of copies on either side."""
+class Separation(NamedTuple):
+    inputs: Inputs
+    training_groups: Ints
+    """Each training row's group of copies."""
+    validation_groups: Ints
+    is_new: Bools
+    """Marks the training rows that the model has not learnt before."""
+
+
+def separate_copies(inputs: Inputs, model: HierarchicalClassifier, is_continued: bool, seed: int) -> Separation:
+    """Settle the split, so that no validation row is a copy of a text that the model learns or has learnt."""
     rows = inputs.train + inputs.validation
-    groups = copy_groups(rows.texts, tokenize)
+    groups = copy_groups(rows.texts, model.tokenize)
     trains = np.arange(len(groups)) < len(inputs.train.texts)
-    validates = groups >= len(inputs.train.texts)  # A group is numbered by its first row.
+    is_new = ~is_learnt(model, rows.texts, groups)
+    if is_continued and not model.knows_its_texts:  # Only the user can tell, by a validation file or by a new sheet.
+        is_vouched_for = np.isin(rows.origins, [RANDOM]) if inputs.is_held_out else ~trains
+        is_new &= np.isin(groups, groups[is_vouched_for])
+    validates = is_new & (groups >= len(inputs.train.texts))  # A group is numbered by its first row.
     copies = int((~trains & ~validates).sum())
-    if copies and inputs.is_held_out:
-        validates = hold_out(groups, rows.labels, seed, inputs.is_small, rows.origins)
+    if inputs.is_held_out and (copies or not is_new.all()):
+        validates = hold_out(groups, is_new, seed, inputs.is_small, rows.origins)
         trains = ~validates
     elif copies:
         warnings.warn(
@@ -115,7 +136,7 @@ def separate_copies(inputs: Inputs, tokenize: Tokenize, seed: int) -> tuple[Inpu
             stacklevel=2,
         )
     separated = replace(inputs, train=rows.where(trains), validation=rows.where(validates))
-    return separated, groups[trains], groups[validates]
+    return Separation(separated, groups[trains], groups[validates], is_new[trains])
 
 
 def describe_inputs(inputs: Inputs, progress: Progress) -> None:

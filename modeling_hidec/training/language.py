@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.inference.text import readable
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.settings import DEFAULT_ENCODER
 
@@ -34,7 +35,7 @@ def default_encoder(texts: Sequence[str], taxonomy: Taxonomy, progress: Progress
 def looks_foreign(texts: Sequence[str]) -> bool:
     """Other languages' small words, or words with letters that English lacks, outnumber its own small words."""
     sample = texts[:: 1 + len(texts) // SAMPLE]
-    words = [word for text in sample for word in re.findall(r"[^\W\d]+", text[:500].lower())]
+    words = [word for text in sample for word in re.findall(r"[^\W\d]+", readable(text)[:500].lower())]
     english = sum(word in ENGLISH for word in words)
     other = [word for word in words if word in OTHER]
     accented = [word for word in words if not word.isascii()]

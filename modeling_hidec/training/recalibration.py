@@ -2,8 +2,9 @@
 
 import math
 import os
-import warnings
 from typing import Any
+
+import numpy as np
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
@@ -17,10 +18,10 @@ from modeling_hidec.inference.promise import describe_automation, describe_promi
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.calibration import fit_calibration
-from modeling_hidec.training.copies import copy_groups
+from modeling_hidec.training.copies import copy_groups, is_learnt
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
-from modeling_hidec.training.split import LEAST, assign_roles
+from modeling_hidec.training.split import LEAST, ValidationRoles, set_aside
 from modeling_hidec.training.workspace import Workspace
 
 LEAST_SUSPECT_GAIN = 3.0
@@ -37,7 +38,9 @@ def calibrate(
     quiet: bool = False,
     **options: Any,
 ) -> HierarchicalClassifier:
-    """Fit a model's probabilities, threshold and promise to labelled rows that it was not trained on, and return it.
+    """Fit a model's probabilities, threshold and promise to labelled rows, and return it.
+
+    Rows that it was trained on are left out.
 
     A checkpoint's folder is changed in place, unless `output` names another. A loaded model is changed in memory,
     and saved only to an `output`.
@@ -69,23 +72,31 @@ def _fit(
     taxonomy = model.taxonomy
     examples = read_examples(data, reading, "validation", taxonomy, model.config.text_columns)
     _, [examples] = with_taxonomy([examples], taxonomy, progress)
-    if len(examples.texts) < LEAST:
-        raise HidecError(f"Calibration needs at least {LEAST} rows, and there are {len(examples.texts)}.")
-    rows = Labelled(examples.texts, examples.resolve(taxonomy).to_lists())
-    tune = not model.config.follows_paper
-    roles = assign_roles(examples.texts, copy_groups(examples.texts, model.tokenize), seed=0, origins=examples.origins)
-    scores = fit_calibration(Corpus(model, rows), rows.digest(), roles, tune)
+    rows = Labelled(examples.texts, examples.resolve(taxonomy).to_lists(), examples.origins)
+    groups = copy_groups(rows.texts, model.tokenize)
+    is_new = ~is_learnt(model, rows.texts, groups)
+    rows = rows.where(is_new)
+    groups = groups[is_new]
+    learnt = f"The model was trained on {np.count_nonzero(~is_new):,} of the {len(is_new):,} rows, which are left out."
+    if len(groups) < LEAST:
+        cause = f"There are only {len(groups)} rows." if is_new.all() else learnt
+        raise HidecError(f"{cause} Calibration needs at least {LEAST} rows that the model has not seen.")
+    if not is_new.all():
+        progress.say(learnt)
+
+    roles = ValidationRoles(set_aside(groups, seed=0, origins=rows.origins), groups, examples.unchecked)
+    before = model.calibration
+    scores = fit_calibration(Corpus(model, rows), rows.digest(), roles, tune=not model.config.follows_paper)
+    recorded = record.get("scores")
+    if not model.knows_its_texts and recorded and _is_far_above(scores, recorded):
+        model.set_calibration(before)
+        raise HidecError(
+            f"These rows score a micro-F1 of {scores['micro_f1']:.1f}, far above the {recorded['micro_f1']:.1f} of the "
+            "model's validation, so it was probably trained on them. This model has no record of its training texts. "
+            "Give rows that it has not seen, or train it again. Nothing was changed."
+        )
     progress.say(describe_promise(model.calibration, model.config.decides_one_path))
     progress.say(describe_automation(model.calibration))
-    recorded = record.get("scores")
-    if recorded and _is_far_above(scores, recorded):
-        warnings.warn(
-            f"These rows score a micro-F1 of {scores['micro_f1']:.1f}, far above the {recorded['micro_f1']:.1f} of the "
-            "model's validation. If it was trained on them, its scores are now too sure and no promised precision "
-            "holds. Calibrate again on rows that it has not seen.",
-            stacklevel=3,
-        )
-        return recorded | {"by_row": scores["by_row"]}
     return scores
 
 

@@ -121,8 +121,6 @@ def _starting_point(
         raise HidecError(f"Only an instant model is continued by the instant recipe. Leave out --recipe for {source}.")
     if start.config.is_static:
         settings = replace(settings, recipe="instant")
-    single_path = settings.single_path
-    if single_path is None and not start.config.single_path:
-        single_path = False
+    single_path = start.config.single_path if settings.single_path is None else settings.single_path
     encoder = BIGRU if start.config.has_bigru else None
     return start, replace(settings, model=kind, single_path=single_path, encoder=encoder), start.taxonomy

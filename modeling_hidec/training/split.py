@@ -1,6 +1,5 @@
 """Holds out validation rows when the user gives none, and sets some of them aside for the promise."""
 
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -9,7 +8,6 @@ import numpy as np
 from constrained_generation.arrays import Bools, Ints
 from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.inference.promise import LEAST_ROWS, ONE_ROW_IN, rows_set_aside
-from modeling_hidec.training.copies import is_first_copy
 
 SHARE = 0.1
 LEAST = 10
@@ -19,67 +17,66 @@ SMALL_ROWS = 2000
 
 
 class ValidationRoles(NamedTuple):
-    """What each validation row is used for. Further copies of a row that tests have neither role."""
+    """What the validation rows are used for."""
 
-    fits: Bools
-    """The row chooses the epoch and fits the calibration."""
     tests: Bools
-    """The row is evidence for the promised precision."""
+    """The row is evidence for the promise."""
+    groups: Ints
+    """Each row's group of copies."""
+    unchecked: Sequence[str | None] = ()
+    """The texts of further rows that were drawn for the promise, but that nobody labelled. None for a deleted row."""
+
+    @property
+    def fits(self) -> Bools:
+        """The other rows choose the epoch and fit the calibration."""
+        return ~self.tests
 
 
-def hold_out(
-    groups: Ints, labels: list[list[int]], seed: int, is_small: bool = False, origins: Sequence[str] = ()
-) -> Bools:
+def hold_out(groups: Ints, is_new: Bools, seed: int, is_small: bool = False, origins: Sequence[str] = ()) -> Bools:
     """Which rows to validate on: a tenth, or none if fewer than `LEAST` can be spared.
 
-    Small data spares only the rows that a promise needs, and none if those would be too few.
-    No label loses its last training row, and the copies in one of the `groups` stay on one side.
-    A sheet's random rows are meant for the promise, and are held out besides, up to half of all rows.
+    They are like the new rows that the model will get. Rows are drawn in a random order, whatever their labels, and
+    one counts once no copy of it is left to train on. So a text that recurs often stays in training.
+
+    Small data spares only the rows that a promise needs, and none if those would be too few. A sheet's random rows
+    are meant for the promise, and are held out besides, up to half of all rows.
+
+    Args:
+        groups: Each row's group of copies.
+        is_new: Marks the rows that the model has not learnt in an earlier training.
     """
-    members = defaultdict(list)
-    for row, group in enumerate(groups.tolist()):
-        members[group].append(row)
-    candidates = list(members.values())
-    outcomes = [nodes or [-1] for nodes in labels]  # "No label" needs an example too.
-    left = Counter(node for nodes in outcomes for node in nodes)
-    held = np.zeros(len(groups), bool)
-    room = min(MOST, int(len(groups) * SHARE))
-    is_eligible = may_promise(origins, len(groups))
+    count = len(groups)
+    is_random = _is_random(origins, count)
+    is_eligible = may_promise(origins, count)
+    room = min(MOST, int(is_new.sum() * SHARE))
     if is_small:
-        usual = int(is_eligible.sum() * SHARE)
+        usual = int((is_eligible & is_new).sum() * SHARE)
         room = usual // ONE_ROW_IN if usual >= LEAST_ROWS else 0
-    is_random = _is_random(origins, len(groups))
-    random_room = min(MOST, len(groups) // 2)
-    for index in np.random.default_rng(seed).permutation(len(candidates)):
-        rows = candidates[index]
-        if is_random[rows].any():  # Sparing a label's last row would bias the sample.
-            held[rows] = random_room > 0
-            random_room -= len(rows)
-            left.subtract(node for row in rows if held[row] for node in outcomes[row])
-            continue
-        if is_small and not is_eligible[rows].all():
-            continue
-        taken = Counter(node for row in rows for node in outcomes[row])
-        if len(rows) <= room and all(left[node] > count for node, count in taken.items()):
-            held[rows] = True
-            left.subtract(taken)
-            room -= len(rows)
-    return held if held.sum() >= LEAST else np.zeros(len(groups), bool)
+
+    turns = _last_in_group(groups, np.random.default_rng(seed).permutation(count))
+    is_drawn = is_new & _last_in_group(groups, is_random)
+    is_ordinary = is_new & ~is_drawn
+    if is_small:
+        is_ordinary &= ~_last_in_group(groups, ~is_eligible)
+    held = _earliest(turns, is_drawn, min(MOST, count // 2)) | _earliest(turns, is_ordinary, room)
+    return held if held.sum() >= LEAST else np.zeros(count, bool)
 
 
-def assign_roles(texts: list[str], groups: Ints, seed: int, origins: Sequence[str] = ()) -> ValidationRoles:
-    """Keep some of the distinct rows from all tuning: a third, more if they are many, and none if they are few.
+def set_aside(groups: Ints, seed: int, origins: Sequence[str] = ()) -> Bools:
+    """The validation rows to keep from all tuning: a third, more if they are many, and none if few are distinct.
 
-    A sheet's random rows are all kept, as far as a fifth of the rows is left. Its other rows never are.
+    Each row is drawn by itself, so that a text which recurs is among them as often as it comes. A sheet's random rows
+    are all kept, as far as a fifth of the rows is left. Its other rows never are.
     """
-    distinct, numbers = np.unique(groups, return_inverse=True)
-    order = np.random.default_rng(seed).permutation(len(distinct)).argsort()
-    is_random = np.bincount(numbers, _is_random(origins, len(texts)), len(distinct)) > 0
-    is_barred = np.bincount(numbers, ~may_promise(origins, len(texts)), len(distinct)) > 0
-    ordinary = order[~is_random[order] & ~is_barred[order]]
-    chosen = np.append(order[is_random[order] & ~is_barred[order]], ordinary[: rows_set_aside(len(ordinary))])
-    most = len(distinct) - max(LEAST, len(distinct) // 5)
-    return roles_of(texts, groups, np.isin(numbers, chosen[: max(0, most)]))
+    count = len(groups)
+    order = np.random.default_rng(seed).permutation(count).argsort()
+    is_random = _is_random(origins, count)[order]
+    ordinary = order[may_promise(origins, count)[order] & ~is_random]
+    distinct = len(np.unique(groups[ordinary]))
+    wanted = len(ordinary) * rows_set_aside(distinct) // max(1, distinct)
+    chosen = np.append(order[is_random], ordinary[:wanted])
+    most = count - max(LEAST, count // 5)
+    return np.isin(np.arange(count), chosen[: max(0, most)])
 
 
 def may_promise(origins: Sequence[str], rows: int) -> Bools:
@@ -91,8 +88,14 @@ def _is_random(origins: Sequence[str], rows: int) -> Bools:
     return np.isin(origins, [RANDOM]) if len(origins) else np.zeros(rows, bool)
 
 
-def roles_of(texts: list[str], groups: Ints, is_chosen: Bools) -> ValidationRoles:
-    """Copies are no independent evidence, so one of them tests. A blank text is never answered under a promise."""
-    has_text = np.array([bool(text.strip()) for text in texts], bool)
-    is_set_aside = is_chosen & has_text
-    return ValidationRoles(fits=~is_set_aside, tests=is_set_aside & is_first_copy(groups))
+def _last_in_group(groups: Ints, values: np.ndarray) -> np.ndarray:
+    """For each row, the highest of its group's `values`."""
+    highest = np.zeros(groups.max(initial=0) + 1, values.dtype)
+    np.maximum.at(highest, groups, values)
+    return highest[groups]
+
+
+def _earliest(turns: Ints, candidates: Bools, most: int) -> Bools:
+    """Up to `most` of the candidates. Rows with the same turn are taken together."""
+    waiting = np.sort(turns[candidates])
+    return candidates & (turns < waiting[most]) if most < len(waiting) else candidates

@@ -39,7 +39,8 @@ def score_corpus(corpus: Corpus, floor: float, accelerator: Accelerator | None =
     rule = replace(model.rule(), floor=NEGLIGIBLE if model.config.decides_one_path else floor)
     with model.inference():
         scored = [(rows, model.score_paths(rule, **inputs)) for rows, inputs in corpus.share(accelerator)]
-    return join_batches(len(corpus), gather_object(scored) if accelerator else scored)
+    paths = join_batches(len(corpus), gather_object(scored) if accelerator else scored)
+    return paths.of_rows(model.has_text(corpus.rows()))
 
 
 def best_threshold(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, counted: Bools) -> float:

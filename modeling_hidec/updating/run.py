@@ -5,6 +5,8 @@ import warnings
 from collections.abc import Mapping
 from typing import Any
 
+import numpy as np
+
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
@@ -14,6 +16,7 @@ from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
+from modeling_hidec.inference.text import text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.copies import copy_groups
@@ -77,6 +80,7 @@ def update(
         if old.lexicon and old.config.lexicon_shape:
             earlier = EarlierLexicon(old.lexicon, old.config.lexicon_shape.rows)
             update_lexicon(new, earlier, match, corpus, copy_groups(given.texts, new.tokenize), progress)
+        new.remember_texts(np.append(old.training_digests, text_digests(given.texts)), old.knows_its_texts)
 
         changes = match.changes()
         if redescribed := int((match.reworded & ~match.renamed).sum()):

@@ -3,7 +3,7 @@
 import json
 
 import pytest
-from support import CHECKOUT, assert_same_answers, ticket_rows
+from support import CHECKOUT, assert_same_answers, distinct_rows
 
 from constrained_generation import Taxonomy
 from modeling_hidec import calibrate, load, update
@@ -24,15 +24,12 @@ def test_it_answers_as_it_did_also_after_saving_again(folder, tmp_path):
     expected, model = json.loads((folder / "expected.json").read_text()), load(folder)
     model.save_pretrained(tmp_path / "again")
     for own in (model, load(tmp_path / "again"), open_model(folder)):
-        assert_same_answers(own.predict(expected), expected.values(), 1e-4)
-        assert {key for row in own.predict(expected) for answer in row for key in answer} == {
-            "id",
-            "label",
-            "path",
-            "score",
-        }
+        answers = own.predict(list(expected))
+        assert_same_answers(answers, [row if text else [] for text, row in expected.items()], 1e-4)
+        keys = {"id", "label", "path", "score"} | (set() if own.is_calibrated else {"calibrated"})
+        assert {key for row in answers for answer in row for key in answer} == keys
 
     edition = Taxonomy.from_paths([*model.taxonomy.ids, "Toys > string"])
     assert calibrate(
-        update(folder, edition, tmp_path / "new", quiet=True)[0], ticket_rows(30), quiet=True
+        update(folder, edition, tmp_path / "new", quiet=True)[0], distinct_rows(30, 7), quiet=True
     ).is_calibrated

@@ -63,11 +63,11 @@ def test_user_case_27_an_answer_has_uri_code_and_name(capsys, tmp_path):
 
 def test_added_cells_are_never_formulas(capsys, tmp_path):
     random_model(Taxonomy.from_paths(["=1+1 > @a"])).save_pretrained(tmp_path / "model")
-    arguments = ["--text=-2+3", "--top-k", 1, "--leaves-only", "--output", tmp_path / "answers.csv"]
+    arguments = ["--text=-2+3 kites", "--top-k", 1, "--leaves-only", "--output", tmp_path / "answers.csv"]
     hidec(capsys, "predict", tmp_path / "model", *arguments)
     [row] = rows_of(tmp_path / "answers.csv")
     assert 0 < float(row.pop("predicted_score")) <= 1
-    assert list(row.values()) == ["'-2+3", "'=1+1 > @a", "'=1+1 > @a", "'=1+1", "'@a"]
+    assert list(row.values()) == ["'-2+3 kites", "'=1+1 > @a", "'=1+1 > @a", "'=1+1", "'@a"]
 
 
 def test_predict_reads_standard_input(capsys, trained, monkeypatch):

@@ -88,6 +88,6 @@ def test_odd_texts_get_answers_and_other_things_an_error(trained):
     model = load(trained())
     assert model.predict([]) == []
     assert len(model.predict(["", " ", "\ud83d", "kites " * 5000])) == 4
-    for bad, message in [("one text", "in a list"), (["a", None], "item 1 is None")]:
+    for bad, message in [("one text", "in a list"), (["a", 7], "item 1 is 7")]:
         with pytest.raises(HidecError, match=message):
             model.predict(bad)

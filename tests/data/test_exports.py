@@ -379,9 +379,3 @@ def test_the_preview_shows_what_was_understood_without_torch(tmp_path):
         "  -> Camping > Tents",
     ]
     assert list(tmp_path.iterdir()) == [file]
-
-
-def test_words_behind_the_end_of_an_html_page_are_kept(tmp_path):
-    mail = "<html><body><p>My bell broke</p></body></html>Order 17"
-    file = write(tmp_path, lines({"text": mail, "label": "Sale"}), "mails.jsonl")
-    assert read_examples(file, ReadOptions(), "train").texts == ["My bell broke\nOrder 17"]

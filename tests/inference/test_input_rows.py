@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 import pytest
 from datasets import Dataset, DatasetDict
-from support import QUICK, TOPICS, assert_same_answers, ticket_rows, write_rows
+from support import QUICK, TOPICS, assert_same_answers, distinct_rows, ticket_rows, write_rows
 from tokenizers import ByteLevelBPETokenizer, SentencePieceUnigramTokenizer
 from tokenizers.implementations import BertWordPieceTokenizer
 from transformers import pipeline
 
 from constrained_generation import HidecError
-from modeling_hidec import calibrate, evaluate, init, load, train
+from modeling_hidec import calibrate, evaluate, init, load, predict, train
 from modeling_hidec.cli import main
 from modeling_hidec.inference.batching import encode_beginnings
 from modeling_hidec.prediction import run
@@ -31,7 +31,6 @@ SOURCES = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:The data lacks")
 @pytest.mark.parametrize("source", [*SOURCES, "file"])
 def test_predict_and_the_pipeline_take_whatever_train_takes(source, trained, tmp_path):
     model = load(trained())
@@ -40,10 +39,33 @@ def test_predict_and_the_pipeline_take_whatever_train_takes(source, trained, tmp
     assert_same_answers(pipeline("hierarchical-classification", model=model)(table), model.predict(TEXTS))
 
 
-@pytest.mark.filterwarnings("ignore:The data lacks")
-def test_a_table_without_clear_texts_is_refused(trained):
-    with pytest.raises(HidecError, match="holds the texts"):
-        load(trained()).predict(pd.DataFrame({"left": TEXTS, "right": TEXTS}))
+@pytest.mark.parametrize("other", ["right", "description", "start"])
+def test_no_column_is_guessed_in_place_of_the_trained_one(other, trained, tmp_path):
+    model = load(trained())
+    frame = pd.DataFrame({"left": [30 * f"{text} " for text in TEXTS], other: TEXTS})
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    for attempt in (lambda: model.predict(frame), lambda: predict(model, tmp_path / "rows.csv")):
+        with pytest.raises(HidecError, match=f"lacks 'text'.* could be 'left' or '{other}'"):
+            attempt()
+    lines = predict(model, tmp_path / "rows.csv", text_column=other, quiet=True)
+    assert [line["ids"] for line in lines] == [[own["id"] for own in row] for row in model.predict(TEXTS)]
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame, dict, Dataset.from_dict])
+def test_a_tables_columns_set_no_limits(table, trained):
+    model = load(trained())
+    columns = {"text": TEXTS, "start": 6 * ["2026-01-05"], "allow": 6 * ["Toys"], "block": 6 * ["Billing"]}
+    assert_same_answers(model.predict(table(columns)), model.predict(TEXTS))
+    assert_same_answers(pipeline("hierarchical-classification", model=model)(table(columns)), model.predict(TEXTS))
+
+
+def test_every_kind_of_missing_text_keeps_its_place_and_gets_no_label(trained):
+    model = load(trained())
+    classify = pipeline("hierarchical-classification", model=model)
+    missing = ["", None, float("nan"), pd.NA]
+    for source in (missing, {"text": missing}, {"text": 4 * [""]}, pd.Series(missing), [{"text": x} for x in missing]):
+        assert model.predict(source) == classify(source) == [[], [], [], []]
+    assert [classify(one) for one in (*missing, {"text": None})] == 5 * [[]]
 
 
 @pytest.fixture(scope="module")
@@ -58,12 +80,13 @@ def shop(encoder, tmp_path_factory):
 def test_a_checkpoint_remembers_its_text_columns(shop, tmp_path, capsys):
     folder, rows = shop
     model = load(folder)
+    new = [{"brand": row["text"], "title": "please", "labels": row["labels"]} for row in distinct_rows(30, 1)]
     expected = model.predict([f"{row['brand']}\nplease" for row in rows])
     with warnings.catch_warnings():
         warnings.filterwarnings("error", ".* lacks ")
         assert_same_answers(model.predict(pd.DataFrame(rows)), expected)
         assert_same_answers([pipeline("hierarchical-classification", model=model)(rows[0])], expected[:1])
-        assert evaluate(calibrate(model, rows, quiet=True), rows, quiet=True)["micro_f1"] > 90
+        assert evaluate(calibrate(model, new, quiet=True), rows, quiet=True)["micro_f1"] > 90
     assert main(["predict", str(folder), str(write_rows(tmp_path / "rows.jsonl", rows))]) == 0
     lines = [json.loads(line) for line in capsys.readouterr().out.splitlines()]
     assert [line["ids"] for line in lines] == [[answer["id"] for answer in row] for row in expected]

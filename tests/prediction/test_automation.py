@@ -14,8 +14,8 @@ from modeling_hidec.evaluation.answers import WholeAnswers
 from modeling_hidec.inference.automation import FOREIGN_SHARE, confidences, min_familiarity
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import along_fixed_routes
-from modeling_hidec.inference.promise import lowest_threshold
-from modeling_hidec.training.split import assign_roles
+from modeling_hidec.inference.promise import evidence_of, lowest_threshold
+from modeling_hidec.training.split import set_aside
 
 
 def noisy_rows(count, seed, multi_path=False):
@@ -73,8 +73,6 @@ def test_what_cannot_be_promised_is_refused(promising):
         promising.predict(["kites"], automate=0.9, precision=0.9)
     with pytest.raises(HidecError, match="above 0 and below 1"):
         promising.predict(["kites"], automate=95)
-    with pytest.warns(UserWarning, match="without limits"):
-        promising.predict(["kites"], automate=0.9, block="Billing")
     older = load(promising.folder)
     older.set_calibration(replace(older.calibration, automation=None))
     with pytest.raises(HidecError, match="An earlier release"):
@@ -86,8 +84,10 @@ def test_the_promise_holds_over_100_random_splits_although_the_scores_are_too_su
     truth = random.beta(3, 0.6, 20_000)
     rows = WholeAnswers(truth**0.5, random.random(len(truth)) < truth)
     reached = []
+    accepted, wrong = rows.counts()
     for sample in random.integers(len(truth), size=(100, 1500)):
-        reached.append(rows.scores(lowest_threshold(rows.evidence(sample), 0.95, single_path=True) or 2))
+        evidence = evidence_of(accepted[:, sample], wrong[:, sample])
+        reached.append(rows.scores(lowest_threshold(evidence, 0.95, single_path=True) or 2))
     assert sum(each["automated"] > 0 and each["automated_precision"] < 95 for each in reached) <= 5
     assert np.median([each["automated"] for each in reached]) > rows.share_in_hindsight(0.95) * 2 / 3
     assert rows.is_right.mean() < 0.9
@@ -151,5 +151,4 @@ def test_a_lone_top_node_is_no_answer(encoder, tmp_path):
 
 @pytest.mark.parametrize(("rows", "tests"), [(119, 0), (120, 40), (750, 250), (1500, 1000), (4000, 3000)])
 def test_the_rows_that_fitting_does_not_need_go_to_the_promise(rows, tests):
-    roles = assign_roles(rows * ["text"], np.arange(rows), seed=0)
-    assert (roles.tests.sum(), roles.fits.sum()) == (tests, rows - tests)
+    assert set_aside(np.arange(rows), seed=0).sum() == tests

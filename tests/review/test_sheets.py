@@ -19,7 +19,7 @@ from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_labels import bare_labels, spell_label
 from modeling_hidec.prediction import workbook
 from modeling_hidec.progress import Progress
-from modeling_hidec.training.split import assign_roles, hold_out
+from modeling_hidec.training.split import hold_out, set_aside
 
 CODED = Taxonomy(
     ["01", "01.10", "01.20", "02", "02.10"],
@@ -213,7 +213,7 @@ def test_only_rows_that_are_random_and_labelled_by_a_person_back_the_promise(mod
     trained = train(sheet, tmp_path / "model", encoder=encoder, epochs=0, **QUICK)
     assert trained.calibration.automation["rows"] == trained.calibration.evidence["rows"] == 50
     assert "another model gave | 10 |" in (tmp_path / "model" / "README.md").read_text()
-    assert calibrate(trained, sheet, quiet=True).calibration.evidence["rows"] == 50
+    assert calibrate(trained, sheet, quiet=True).calibration.evidence["rows"] == 40  # It has learnt the others.
 
     fill_in(sheet, lambda *_: "picked", "chosen")
     assert calibrate(trained, sheet, quiet=True).calibration.evidence is None
@@ -222,8 +222,8 @@ def test_only_rows_that_are_random_and_labelled_by_a_person_back_the_promise(mod
 @pytest.mark.parametrize("is_small", [False, True])
 def test_picked_rows_are_never_evidence_among_ordinary_ones(is_small):
     origins = np.random.default_rng(0).choice(["", "", "picked", "model", "random"], 4000)
-    held = hold_out(np.arange(4000), 4000 * [[0]], 0, is_small, list(origins))
+    held = hold_out(np.arange(4000), np.ones(4000, bool), 0, is_small, list(origins))
     assert held[origins == "random"].all() and held[origins == ""].any()
     assert held[origins == "picked"].any() != is_small
-    roles = assign_roles(4000 * ["text"], np.arange(4000), 0, list(origins))
-    assert set(origins[roles.tests]) == {"", "random"} and roles.tests[origins == "random"].all()
+    tests = set_aside(np.arange(4000), 0, list(origins))
+    assert set(origins[tests]) == {"", "random"} and tests[origins == "random"].all()

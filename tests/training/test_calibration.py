@@ -22,9 +22,9 @@ from modeling_hidec.inference.automation import min_familiarity
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import along_fixed_routes
 from modeling_hidec.models.records import CalibrationFeatures
-from modeling_hidec.training import calibration, recipes
-from modeling_hidec.training.calibration import gather_evidence
+from modeling_hidec.training import recipes
 from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
+from modeling_hidec.training.promises import answer_counts
 
 TREE = Taxonomy.from_paths([[a, b] for a in "abc" for b in "xy"])
 
@@ -55,16 +55,14 @@ def simulate(size, single_path):
 
 
 @pytest.mark.parametrize("single_path", [False, True])
-def test_the_promise_holds_over_100_random_splits_and_is_not_vacuous(single_path, monkeypatch):
-    thresholds = promise.THRESHOLDS[2::6]
-    for module in (calibration, promise):
-        monkeypatch.setattr(module, "THRESHOLDS", thresholds)
+def test_the_promise_holds_over_100_random_splits_and_is_not_vacuous(single_path):
     (paths, gold), random, precisions = simulate(6000, single_path), np.random.default_rng(1), []
-    rules = {least: Rule(single_path, 0.5, min_score=least) for least in thresholds}
+    rules = {least: Rule(single_path, 0.5, min_score=least) for least in promise.THRESHOLDS}
     truth = {least: answer_scores(rule.choose(paths, TREE), gold)["answer_precision"] for least, rule in rules.items()}
+    answers, wrong = answer_counts(TREE, rules[0.99], paths, gold)
     for _ in range(100):
-        counted = np.bincount(random.choice(6000, 400, replace=False), minlength=6000) > 0
-        least = promise.lowest_threshold(gather_evidence(TREE, rules[0.99], paths, gold, counted), 0.8, single_path)
+        drawn = random.choice(6000, 400, replace=False)
+        least = promise.lowest_threshold(promise.evidence_of(answers[:, drawn], wrong[:, drawn]), 0.8, single_path)
         precisions.append(100 if least is None else truth[least])
     assert sum(value < 80 for value in precisions) <= 100 * (1 - promise.CONFIDENCE)
     assert np.median(precisions) < 88 and min(truth.values()) < 80

@@ -1,21 +1,19 @@
 """Copies of a row never count as new evidence, and no single row can be read back from a checkpoint."""
 
 import json
-import shutil
-import warnings
 from collections import Counter
 from itertools import pairwise
 
 import numpy as np
 import pytest
-from support import QUICK, TINY_RATES, WORDS, distinct_rows, ticket_rows
+from support import QUICK, TINY_RATES, WORDS, distinct_rows, random_model, ticket_rows
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, load, train, update
 from modeling_hidec.evidence.lexicon import CONSTANT
 from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.inputs import Inputs, Labelled, separate_copies
-from modeling_hidec.training.split import assign_roles
+from modeling_hidec.training.split import set_aside
 
 
 def test_copies_differ_in_case_spacing_or_punctuation_or_not_for_the_model():
@@ -33,19 +31,19 @@ def test_held_out_rows_have_no_copy_in_training_and_none_is_lost():
     rows = Labelled(texts, [[0]] * 300)
     is_held = np.arange(300) % 7 == 0
     inputs = Inputs(Taxonomy.from_paths(["a"]), rows.where(~is_held), rows.where(is_held), True, False, True, ["text"])
-    inputs = separate_copies(inputs, lambda texts: [[int(text.split()[0])] for text in texts], seed=0)[0]
+    model = random_model(inputs.taxonomy)
+    model.tokenize = lambda texts: [[int(text.split()[0])] for text in texts]
+    inputs = separate_copies(inputs, model, is_continued=False, seed=0).inputs
     trained, held = ({text.split()[0] for text in side.texts} for side in (inputs.train, inputs.validation))
     assert len(held) == 10 and not trained & held
     assert sorted(inputs.train.texts + inputs.validation.texts) == sorted(texts)
 
 
-def test_a_third_of_the_distinct_rows_test_and_their_copies_fit_nothing():
-    texts = [f"text {number // 2}" for number in range(300)]
-    groups = copy_groups(texts)
-    roles = assign_roles(texts, groups, 0)
-    assert (roles.fits.sum(), roles.tests.sum()) == (200, 50)
-    assert not set(groups[roles.fits]) & set(groups[roles.tests])
-    assert not assign_roles(texts[:238], groups[:238], 0).tests.any()
+def test_a_third_of_the_rows_are_set_aside_one_by_one_if_enough_are_distinct():
+    groups = copy_groups([f"text {number}" for number in range(150)] + 450 * ["again"])
+    tests = set_aside(groups, 0)
+    assert tests.sum() == 198 and 130 < tests[150:].sum() < 170
+    assert not set_aside(groups[40:], 0).any()
 
 
 def test_validation_rows_that_are_training_rows_are_left_out_and_counted(encoder, tmp_path):
@@ -64,19 +62,6 @@ def test_the_number_of_rows_in_the_message_is_enough_for_the_promise(trained):
     with pytest.raises(HidecError, match="at least 240 distinct validation rows"):
         calibrate(model, rows[:239], quiet=True).predict(["kites wind"], precision=0.95)
     assert calibrate(model, rows[:240], quiet=True).predict(["kites wind"], precision=0.95)[0]
-
-
-@pytest.mark.parametrize(("recorded", "warns"), [(70.0, True), (97.5, False)])
-def test_calibrating_on_rows_that_score_far_above_validation_warns(recorded, warns, trained, tmp_path):
-    file = shutil.copytree(trained(), tmp_path / "model") / "training.json"
-    record = json.loads(file.read_text())
-    record["scores"]["micro_f1"] = recorded
-    file.write_text(json.dumps(record))
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        calibrate(file.parent, ticket_rows(180), quiet=True)
-    assert any("far above" in str(warning.message) for warning in caught) == warns
-    assert (json.loads(file.read_text())["scores"]["micro_f1"] == recorded) == warns
 
 
 def stored_pairs(model):

@@ -3,6 +3,7 @@
 import csv
 import json
 import shutil
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, predict, train, update
 from modeling_hidec.checkpoint.records import read_record
 from modeling_hidec.checkpoint.row_scores import RowScores
+from modeling_hidec.prediction import fallback
 from modeling_hidec.prediction.fallback import needed_confidence
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.prediction.static_runtime import StaticClassifier
@@ -107,7 +109,7 @@ def test_the_order_of_a_names_words_counts_without_any_row(encoder, tmp_path):
 
 def test_a_text_without_a_known_token_is_near_no_label(instant):
     [verdict] = open_model(instant()).assess(["unknown words"], automate=0.8)
-    assert (verdict.familiarity, verdict.reason) == (0, "unlike the training texts")
+    assert (verdict.familiarity, verdict.reason) == (0, "blank text")
 
 
 def test_damage_is_noticed_without_torch_too(instant, tmp_path):
@@ -228,7 +230,7 @@ def test_a_fallback_that_was_trained_on_other_columns_is_warned_of(instant, trai
 
 @pytest.mark.parametrize(
     ("slow_f1", "expected"),
-    [("0 1000 0 0", 0.0), ("1000 0 1000 0", 0.4), ("1000 1000 1000 0", 0.7), ("1000 1000 1000 1000", 1.0)],
+    [("0 0 0 0", 0.0), ("1000 0 1000 0", 0.4), ("1000 1000 1000 0", 0.7), ("1000 1000 1000 1000", None)],
 )
 def test_the_fallback_gets_the_rows_that_it_mends(slow_f1, expected, instant, tmp_path):
     """The quick model is right only at the confidence 0.7."""
@@ -237,15 +239,35 @@ def test_the_fallback_gets_the_rows_that_it_mends(slow_f1, expected, instant, tm
     for name, f1 in by_model.items():
         folder = shutil.copytree(instant(), tmp_path / name)
         record = json.loads((folder / "training.json").read_text())
-        record["scores"]["by_row"] |= {"confidences": "100 400 700 900", "f1": f1}
+        record["scores"]["by_row"] |= {"confidences": 200 * "100 400 700 900 ", "f1": 200 * f"{f1} "}
         (folder / "training.json").write_text(json.dumps(record))
         models.append(open_model(folder))
-    assert needed_confidence(*models) == expected
+    if expected is None:
+        with pytest.raises(HidecError, match="800 validation rows cannot show"):
+            needed_confidence(*models)
+    else:
+        assert needed_confidence(*models) == expected
+
+
+@pytest.mark.parametrize("rows", [400, 3000])
+def test_the_fallback_stays_within_half_a_point_on_new_rows(rows, monkeypatch):
+    """The slow model's lead grows as the quick one's confidence falls."""
+    random = np.random.default_rng(0)
+    confidences = random.beta(3, 1, 100_000).round(3)
+    quick, slow = (random.random(len(confidences)) < chance for chance in (confidences, 0.25 + 0.75 * confidences))
+    slow = np.where(random.random(len(slow)) < 0.7, quick, slow)
+    monkeypatch.setattr(fallback, "_recorded_rows", lambda scores: {"digest": "", **scores.to_record()})
+    losses = []
+    for drawn in random.integers(len(quick), size=(100, rows)):
+        with suppress(HidecError):
+            limit = needed_confidence(*(RowScores(confidences[drawn], right[drawn]) for right in (quick, slow)))
+            losses.append(np.mean((slow * 1.0 - quick) * (confidences >= limit)))
+    assert len(losses) > 90 and sum(loss > 0.005 for loss in losses) <= 8 and max(losses) < 0.02
 
 
 @pytest.mark.parametrize("multi_path", [False, True])
 def test_models_are_paired_by_their_validation_rows(multi_path, instant, trained, tmp_path):
-    rows = distinct_rows(60, 5, multi_path)
+    rows = distinct_rows(500, 5, multi_path)
     quick = calibrate(instant(multi_path), rows, tmp_path / "quick", quiet=True)
     slow = trained("hidec", multi_path)
     with pytest.raises(HidecError, match="same validation rows"):

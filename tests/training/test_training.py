@@ -212,12 +212,12 @@ def test_batches_hold_every_row_once_and_group_lengths():
     assert not np.array_equal(np.concatenate(steps), np.concatenate(corpus.steps(16, 0, 1)))
 
 
-def test_the_split_keeps_rare_labels_in_training_and_copies_together():
-    labels = [[n] for n in range(100)] + [[100]] * 200
-    texts = [str(n) for n in range(100)] + [f"copy {n // 2}" for n in range(200)]
-    held = hold_out(copy_groups(texts), labels, 0)
-    assert held.sum() == 30 and not held[:100].any()
-    assert (held[100::2] == held[101::2]).all()
+def test_the_split_holds_out_whole_groups_of_new_rows_and_trains_on_a_text_that_often_recurs():
+    groups = copy_groups([f"copy {n // 2}" for n in range(400)] + 100 * ["again"])
+    for seed in range(20):
+        held = hold_out(groups, np.arange(500) >= 100, seed)
+        assert held.sum() == 40 and not held[:100].any() and not held[400:].any()
+        assert (held[::2] == held[1::2]).all()
 
 
 @pytest.mark.parametrize("count", [1, 2, 7])

@@ -15,8 +15,6 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.batching import windows
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
 from modeling_hidec.models.encoders.loading import build_encoder, load_encoder, longest_input, remove_pooler
@@ -158,17 +156,16 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
             return layers
         return [torch.cat([states[:, :start], states[:, start + len(prompt_ids) :]], 1) for states in layers]
 
-    def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
+    def encode_tokens(self, tokens: Sequence[Tokens]) -> EncodedBatch:
         """On a CPU, short texts are packed together. A server's small batches would otherwise be half padding."""
         inputs = self.inputs_of(tokens)
         ids = inputs["input_ids"]
         is_one_pass = len(windows(ids.shape[1], self.config.window_tokens)) == 1 and not self.config.prompt_ids
-        with self.inference():
-            if self.on_cpu and is_one_pass and can_pack(self.encoder):
-                states = packed_states(self.encoder, ids, inputs["attention_mask"])
-                if states is not None:
-                    inputs["encoder_states"] = states
-            return self.score_paths(rule, **inputs)
+        if self.on_cpu and is_one_pass and can_pack(self.encoder):
+            states = packed_states(self.encoder, ids, inputs["attention_mask"])
+            if states is not None:
+                inputs["encoder_states"] = states
+        return self.encode(**inputs)
 
     def pool(self, batch: EncodedBatch) -> Tensor:
         return nn.functional.normalize(self.pooling(batch.states, batch.mask), dim=-1)

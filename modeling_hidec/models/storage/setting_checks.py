@@ -58,7 +58,9 @@ def _is_calibration(value: Any) -> bool:
 
 def _is_evidence(value: Any) -> bool:
     names = ("scores", "answered", "loss", "answers", "wrong")
-    return isinstance(value, dict) and _is_count(value.get("rows")) and _are_columns([*map(value.get, names)])
+    if not isinstance(value, dict) or ("distinct" in value and not _is_evidence(value["distinct"])):
+        return False
+    return _is_count(value.get("rows")) and _are_columns([*map(value.get, names)])
 
 
 _KINDS: list[tuple[str, Check, str]] = [
@@ -73,7 +75,7 @@ _KINDS: list[tuple[str, Check, str]] = [
         "a whole number",
         _is_count,
         "lexical_tokens lexical_matches lexical_pair_texts pad_id closing_tokens prompt_start decoder_layers "
-        "unlabelled_texts",
+        "unlabelled_texts text_digests",
     ),
     (
         "a whole number above 0",
@@ -85,7 +87,8 @@ _KINDS: list[tuple[str, Check, str]] = [
         "true or false",
         lambda value: value in (True, False),
         "single_path pooled_text residual hierarchy_mask level_embedding label_bias paper_rule ancestor_repair "
-        "constrained linearized decides_one_path implies_ancestors scores_every_node uses_prototypes has_prototypes",
+        "constrained linearized decides_one_path implies_ancestors scores_every_node uses_prototypes has_prototypes "
+        "has_all_digests",
     ),
     ("a list of whole numbers, or null", _or_null(_list_of(_is_count)), "lexical_size memory_shape prompt_ids"),
     (f"one of {', '.join(POOLING_MODES)}", lambda value: value in POOLING_MODES, "pooling"),

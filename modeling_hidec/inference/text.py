@@ -1,0 +1,126 @@
+"""The first step of every text, in training and in prediction: HTML is taken out, and Unicode is folded.
+
+Checkpoints carry this file and run without an HTML library. A parser would also take `a<b` for a tag, and would lose
+the positions that explanations need.
+"""
+
+import hashlib
+import html
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Iterator
+from html.entities import html5
+from typing import NamedTuple
+
+import numpy as np
+
+from constrained_generation.arrays import Ints
+
+COMPARED_LETTERS = 8192
+"""Texts that begin with the same letters, up to this many, count as copies."""
+
+_INLINE = "a|abbr|b|big|cite|code|del|em|font|i|ins|mark|s|small|span|strong|sub|sup|u|wbr"
+_BLOCKS = "article|blockquote|body|center|dd|div|h[1-6]|html|img|li|meta|ol|p|pre|section|style|table|td|th|tr|ul"
+_NAME = r"[\w:.-]++"
+_VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>]++)"""
+_ATTRIBUTES = rf"(?=[^<>=]*+=)(?:\s*+{_NAME}(?:{_VALUE})?+)++"
+"""At least one has a value, or `a<b and c>d` would hold a tag. No match runs past a `<`, so the time is linear."""
+_SIGN_OF_HTML = re.compile(
+    rf"</(?:{_INLINE}|{_BLOCKS})\s*>|<(?:p|li|br|hr)\s*/?>|<(?:{_INLINE}|{_BLOCKS}|br)\s{_ATTRIBUTES}\s*/?>", re.I
+)
+_MARKUP = re.compile(
+    r"<(script|style)\b(?:(?!</?\1).)*+</\1\s*>"
+    r"|<!--(?:(?!<!--|-->).)*+-->"
+    r"|<[!?][^<>]*+>"
+    rf"|</?(?=[a-z])(?:(?P<inline>{_INLINE})(?![\w:.-])|{_NAME})(?:\s{_ATTRIBUTES})?\s*/?>",
+    re.I | re.S,
+)
+_ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|(?P<name>\w{2,32}));")
+_NOT_ASCII = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]+")
+"""With the letter before, which an accent may belong to."""
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]+")
+_SPACES = re.compile(r"[\s\x00-\x1f\x7f-\x9f]{2,}|[^\S \n]|[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+
+
+class _Step(NamedTuple):
+    pattern: re.Pattern[str]
+    replacement: Callable[[re.Match[str]], str]
+
+
+def readable(text: str) -> str:
+    """What a model reads of a text. Give it the text as the user has it: a second pass may take out more."""
+    for pattern, replacement in _steps(text):
+        text = pattern.sub(replacement, text)
+    return text.strip()
+
+
+def origins(text: str) -> list[tuple[int, int]]:
+    """For each character of `readable(text)`, the start and the end of what it comes from in `text`."""
+    spans = [(position, position + 1) for position in range(len(text))]
+    for pattern, replacement in _steps(text):
+        new_spans = []
+        done = 0
+        for match in pattern.finditer(text):
+            new_spans += spans[done : match.start()]
+            done = match.start()
+            pieces = _folded_pieces(match[0]) if pattern is _NOT_ASCII else [(match[0], replacement(match))]
+            for old, new in pieces:
+                new_spans += [(spans[done][0], spans[done + len(old) - 1][1])] * len(new)
+                done += len(old)
+        spans = new_spans + spans[done:]
+        text = pattern.sub(replacement, text)
+    return spans[len(text) - len(text.lstrip()) : len(text.rstrip())]
+
+
+def text_digests(texts: Iterable[str]) -> Ints:
+    """Equal for texts that differ only in markup, case, spacing or punctuation, on any machine."""
+    digests = []
+    for text in texts:
+        letters = readable(text)[: 4 * COMPARED_LETTERS].casefold().translate(_LETTERS_ONLY)
+        digests.append(hashlib.blake2b(letters[:COMPARED_LETTERS].encode(), digest_size=8).digest())
+    return np.frombuffer(b"".join(digests), "<i8").astype(np.int64)
+
+
+def _steps(text: str) -> Iterator[_Step]:
+    """Those that the text may need."""
+    if "<" in text and _SIGN_OF_HTML.search(text):
+        yield _Step(_MARKUP, lambda tag: "" if tag["inline"] else "\n")
+    if "&" in text:
+        yield _Step(_ENTITY, _character)
+    if "&" in text or not text.isascii():
+        yield _Step(_INVISIBLE, lambda _: "")
+        yield _Step(_NOT_ASCII, lambda run: _folded(run[0]))
+    yield _Step(_SPACES, lambda spaces: "\n" if "\n" in spaces[0] or "\r" in spaces[0] else " ")
+
+
+def _character(entity: re.Match[str]) -> str:
+    """`html.unescape` alone would read `&notes;` as `¬es;`."""
+    return html5.get(f"{entity['name']};", entity[0]) if entity["name"] else html.unescape(entity[0])
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text)
+
+
+def _folded_pieces(run: str) -> Iterator[tuple[str, str]]:
+    """The run in the smallest pieces that fold alone as they do together, each with its folded form."""
+    start = 0
+    for end, character in enumerate(run[1:], 1):
+        if unicodedata.combining(_folded(character)[0]):
+            continue
+        piece = run[start:end]
+        if _folded(piece + character) == _folded(piece) + _folded(character):
+            yield piece, _folded(piece)
+            start = end
+    yield run[start:], _folded(run[start:])
+
+
+class _LettersOnly(dict[int, int | None]):
+    """A table for `str.translate` that drops punctuation, spaces and control characters."""
+
+    def __missing__(self, code: int) -> int | None:
+        self[code] = None if unicodedata.category(chr(code))[0] in "PZC" else code
+        return self[code]
+
+
+_LETTERS_ONLY = _LettersOnly()
