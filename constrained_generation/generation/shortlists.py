@@ -46,7 +46,7 @@ class Menu(NamedTuple):
         lines = []
         taken = {fold(NONE_OF_THESE)}
         for node in candidates:
-            name = _one_line(taxonomy.names[node])
+            name = without_quotes(_one_line(taxonomy.names[node]))
             answers = (numbered(name, mark) for mark in range(len(taken) + 1))
             answer = next(answer for answer in answers if fold(answer) not in taken)
             taken.add(fold(answer))
@@ -58,6 +58,11 @@ class Menu(NamedTuple):
         """In one pass, so that a text or a label may itself hold `{text}` or `{options}`."""
         values = {"{text}": text, "{options}": self.options}
         return re.sub(r"\{text\}|\{options\}", lambda match: values[match[0]], prompt)
+
+
+def without_quotes(name: str) -> str:
+    """OpenAI refuses a schema that has a `"` in one of its choices."""
+    return name.replace('"', "''")
 
 
 def list_of_texts(texts: Iterable[str]) -> list[str]:

@@ -19,6 +19,7 @@ LARGE_ENUM_VALUES = 250
 MAX_LARGE_ENUM_CHARACTERS = 15_000
 
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f]")
+_AFTER_CONTROL = re.compile(rf"(?<={_CONTROLS.pattern})(?!\Z)")
 
 
 def to_gbnf(taxonomy: Taxonomy, *, leaves_only: bool = True) -> str:
@@ -41,7 +42,7 @@ def to_gbnf(taxonomy: Taxonomy, *, leaves_only: bool = True) -> str:
 
 
 def to_json_schema(taxonomy: Taxonomy, *, leaves_only: bool = True) -> dict[str, Any]:
-    """The schema of `{"label": "A > B > C"}`, with a warning if it is too large for OpenAI's API.
+    """The schema of `{"label": "A > B > C"}`, with a warning if OpenAI's API cannot take it.
 
     A node with several parents is listed once, by its shortest path.
     """
@@ -67,9 +68,10 @@ def _written_names(taxonomy: Taxonomy, leaves_only: bool) -> list[str]:
 
 
 def _literal(text: str) -> str:
+    """A new literal starts after each `\\x` escape, which in xgrammar would swallow the hex digits that follow."""
     escaped = text.replace("\\", "\\\\").replace('"', '\\"')
-    escaped = _CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", escaped)
-    return f'"{escaped}"'
+    pieces = [_CONTROLS.sub(lambda match: f"\\x{ord(match[0]):02x}", piece) for piece in _AFTER_CONTROL.split(escaped)]
+    return " ".join(f'"{piece}"' for piece in pieces)
 
 
 def _excess_over_hosted_limits(paths: list[str]) -> str | None:
@@ -81,4 +83,6 @@ def _excess_over_hosted_limits(paths: list[str]) -> str | None:
         return f"{characters:,} characters in its paths, and the limit is {limit}"
     if characters + len("label") > MAX_SCHEMA_CHARACTERS:
         return f"{characters:,} characters in its paths, and the limit is {MAX_SCHEMA_CHARACTERS:,} with its key"
+    if quoted := [path for path in paths if '"' in path or "\n" in path]:
+        return f"a quotation mark or a line break in {quoted[0]!r}"
     return None

@@ -10,14 +10,17 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        self.server.keys.append(self.headers["Authorization"])
-        reply = self.server.reply(request) if self.path == "/v1/chat/completions" else (404, "no such page")
+        self.server.headers.append(self.headers)
+        self.server.paths.append(self.path)
+        is_known = self.path.partition("?")[0] == "/v1/chat/completions"
+        reply = self.server.reply(request) if is_known else (404, "no such page")
         if isinstance(reply, tuple):
             status, message = reply
             body = {"error": {"message": message}}
         else:
             status = 200
-            body = {"choices": [{"index": 0, "message": {"role": "assistant", "content": reply}}]}
+            choice = reply if isinstance(reply, dict) else {"message": {"content": reply}, "finish_reason": "stop"}
+            body = {"choices": [choice]}
         encoded = json.dumps(body).encode()
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
@@ -32,11 +35,12 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def chat_server(reply):
-    """`reply` takes a request's body, and gives the model's text or an error's (status, message)."""
+    """`reply` takes a request's body, and gives the model's text, a whole choice, or an error's (status, message)."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.reply = reply
         server.requests = []
-        server.keys = []
+        server.headers = []
+        server.paths = []
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         try:
@@ -46,7 +50,7 @@ def chat_server(reply):
 
 
 def text_of(request):
-    return request["messages"][0]["content"].partition("Text:\n")[2].rpartition("\n\nReply")[0]
+    return request["messages"][0]["content"].partition("Text:\n")[2].rpartition("\n\nWhich")[0]
 
 
 def options_of(request):

@@ -80,6 +80,16 @@ def test_the_grammar_accepts_exactly_what_the_processor_does(leaves_only):
         assert engines_texts(grammar) == processors_texts(taxonomy, leaves_only), seed
 
 
+def test_an_escape_ends_its_literal_so_that_no_engine_reads_on_into_the_name():
+    assert r'"a\x09" "bc"' in to_gbnf(Taxonomy(["0"], ["a\tbc"], [[]]))
+
+
+def test_a_schema_with_a_quotation_mark_says_that_openai_refuses_it():
+    with pytest.warns(match="quotation mark"):
+        to_json_schema(Taxonomy.from_paths(['12" records']))
+
+
+@pytest.mark.filterwarnings("ignore:OpenAI's API")
 @pytest.mark.parametrize("leaves_only", [True, False])
 def test_the_schema_has_one_of_the_processors_texts_for_each_node(leaves_only):
     for seed in range(10):
