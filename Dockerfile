@@ -14,5 +14,7 @@ USER hidec
 WORKDIR /home/hidec
 # Inference Endpoints mounts the model at /repository. Elsewhere, set MODEL to a Hub id or a mounted folder.
 ENV MODEL=/repository PORT=7860
+# It starts only with HIDEC_TOKEN set, or with SERVE_FLAGS=--allow-anyone where the platform checks tokens itself.
+ENV SERVE_FLAGS=""
 EXPOSE 7860
-CMD ["sh", "-c", "exec hidec serve \"$MODEL\" --host 0.0.0.0 --port \"$PORT\""]
+CMD ["sh", "-c", "exec hidec serve \"$MODEL\" --host 0.0.0.0 --port \"$PORT\" $SERVE_FLAGS"]

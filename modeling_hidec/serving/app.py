@@ -1,6 +1,8 @@
 """The server's routes."""
 
+import hashlib
 import os
+import uuid
 from importlib.resources import files
 from pathlib import Path
 from typing import Annotated, Any
@@ -14,6 +16,8 @@ from constrained_generation.labels.summary import counts
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.input_rows import input_rows
 from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.models.storage.digests import file_digest
+from modeling_hidec.outputs.own_files import checkpoint_files, export_files
 from modeling_hidec.serving.batcher import Answers, Batcher
 from modeling_hidec.serving.gate import AsciiJSONResponse, Gate, add_error_handlers
 from modeling_hidec.serving.label_studio import label_studio_routes
@@ -25,6 +29,7 @@ INTERFACE_VERSION = "1"
 FAILURES = {
     400: "The body cannot be read.",
     401: "The token is missing or wrong.",
+    408: "The body stopped coming.",
     413: "The body or its number of texts is over the limit.",
     415: "The body is not marked as JSON.",
     422: "The request is wrong, or the model cannot do what it asks.",
@@ -54,7 +59,8 @@ def create_app(model: Predictor, options: ServeOptions, token: str | None = None
     async def predict(inputs: list[Any], parameters: dict[str, Any]) -> Answers:
         if len(inputs) > options.most_rows:
             raise HTTPException(413, f"The request has {len(inputs):,} texts, and the limit is {options.most_rows:,}.")
-        return await batcher.predict(list(input_rows(inputs, model.config.text_columns)), parameters)
+        rows = input_rows(["" if item is None else item for item in inputs], model.config.text_columns)
+        return await batcher.predict(list(rows), parameters)
 
     facts = _facts(model, options)
     routes = _model_routes(model.taxonomy, facts)
@@ -70,7 +76,7 @@ def create_app(model: Predictor, options: ServeOptions, token: str | None = None
         [answers] = await predict([request.inputs], parameters)
         return AsciiJSONResponse(answers)
 
-    routes.include_router(label_studio_routes(model.taxonomy, facts.name, predict))
+    routes.include_router(label_studio_routes(model.taxonomy, facts.version, batcher))
     app.include_router(_open_routes())
     app.include_router(
         routes,
@@ -120,17 +126,26 @@ def _model_routes(taxonomy: Taxonomy, facts: ModelFacts) -> APIRouter:
 
 
 def _facts(model: Predictor, options: ServeOptions) -> ModelFacts:
-    source = Path(model.name_or_path)
+    name = model.name_or_path or "hidec"
+    if os.path.isdir(model.name_or_path):
+        name = Path(name).resolve().name  # A folder's path may be private.
     return ModelFacts(
-        name=source.resolve().name
-        if os.path.isdir(model.name_or_path)
-        else model.name_or_path or "hidec",  # A folder's path may be private.
+        name=name,
+        version=f"{name}-{_checksum(model.folder)[:8]}",
         **counts(model.taxonomy),
         single_path=model.rule().single_path,
         calibration=model.calibration.status,
         text_columns=model.config.text_columns,
         limits=Limits(max_bytes=options.max_bytes, max_rows=options.most_rows, max_queue=options.max_queue),
     )
+
+
+def _checksum(folder: Path | None) -> str:
+    """Of a model's files. A model without any may differ from one start of the server to the next."""
+    names = checkpoint_files(folder) | export_files(folder) if folder else set()
+    if not folder or not names:
+        return uuid.uuid4().hex
+    return hashlib.sha256(" ".join(file_digest(folder / name) for name in sorted(names)).encode()).hexdigest()
 
 
 def _node(taxonomy: Taxonomy, node: int) -> Node:

@@ -52,8 +52,23 @@ class Batcher:
 
     async def predict(self, rows: list[Row], options: dict[str, Any]) -> Answers:
         """The model's `predict`. The rows must be as `input_rows` gives them, so that none affects another."""
-        if self.waiting_rows + len(rows) > self._max_queue:
+        self._check_room(len(rows))
+        return await self._queued(rows, options)
+
+    async def predict_in_parts(self, rows: list[Row], options: dict[str, Any]) -> Answers:
+        """For any number of rows. Other requests get their turns between the parts, but cannot crowd one out."""
+        size = min(BATCH_ROWS, self._max_queue)
+        self._check_room(min(size, len(rows)))
+        answers = []
+        for first in range(0, len(rows), size):
+            answers += await self._queued(rows[first : first + size], options)
+        return answers
+
+    def _check_room(self, rows: int) -> None:
+        if self.waiting_rows + rows > self._max_queue:
             raise QueueFullError
+
+    async def _queued(self, rows: list[Row], options: dict[str, Any]) -> Answers:
         job = Job(rows, options, asyncio.get_running_loop().create_future())
         self._waiting.append(job)
         self.waiting_rows += len(rows)

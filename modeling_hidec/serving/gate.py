@@ -1,5 +1,6 @@
 """What every request passes before its body is parsed, and how a failure is answered."""
 
+import asyncio
 import base64
 import hmac
 import json
@@ -23,6 +24,8 @@ from modeling_hidec.serving.schemas import Parameters
 OPEN_PATHS = ("/", "/health", "/openapi.json", "/label-studio/health")
 """A GET of these says nothing about the model, and needs no token."""
 CAUSES_SHOWN = 3
+STALL_SECONDS = 20
+"""An upload that pauses for this long is given up. It would also keep the server from stopping."""
 
 
 class AsciiJSONResponse(JSONResponse):
@@ -43,7 +46,7 @@ class Gate:
         self.app = app
         self.token = token
         self.max_bytes = max_bytes
-        self.too_large = f"The body is over the limit of {max_bytes:,} bytes. Send fewer or shorter texts."
+        self.too_large = f"The body is over the limit of {max_bytes:,} bytes. Send less, or raise --max-bytes."
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -73,12 +76,16 @@ class Gate:
         return None
 
     def _limited(self, receive: Receive) -> Receive:
-        """A body that comes in chunks does not say its size beforehand."""
+        """A body that comes in chunks does not say its size beforehand, and may never end."""
         size = 0
 
         async def counting() -> Message:
             nonlocal size
-            message = await receive()
+            try:
+                message = await asyncio.wait_for(receive(), STALL_SECONDS)
+            except TimeoutError:
+                stalled = f"No more of the body came for {STALL_SECONDS} seconds. Send it again."
+                raise HTTPException(408, stalled, {"Connection": "close"}) from None
             size += len(message.get("body", b""))
             if size > self.max_bytes:
                 raise HTTPException(413, self.too_large)

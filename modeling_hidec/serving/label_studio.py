@@ -1,7 +1,6 @@
 """The ML backend of Label Studio, for its Taxonomy control."""
 
 import re
-from collections.abc import Awaitable, Callable
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -14,7 +13,8 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.label_studio import choice_values
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.decisions import Answer
-from modeling_hidec.serving.batcher import Answers
+from modeling_hidec.inference.input_rows import Row
+from modeling_hidec.serving.batcher import Batcher
 
 
 class Setup(BaseModel):
@@ -73,10 +73,8 @@ class Control(NamedTuple):
         return re.sub(r"\$(\w+(?:\.\w+)*)", value_of, self.template)
 
 
-def label_studio_routes(
-    taxonomy: Taxonomy, version: str, predict: Callable[[list[Any], dict[str, Any]], Awaitable[Answers]]
-) -> APIRouter:
-    """`version` is what Label Studio files the predictions under."""
+def label_studio_routes(taxonomy: Taxonomy, version: str, batcher: Batcher) -> APIRouter:
+    """`version` is what Label Studio files the predictions under. It skips the tasks that have one of that version."""
     router = APIRouter(prefix="/label-studio", tags=["Label Studio"])
     values = cache(lambda: choice_values(taxonomy))
 
@@ -101,8 +99,8 @@ def label_studio_routes(
     async def label_studio_predict(request: Tasks) -> dict[str, list[dict[str, Any]]]:
         """A prediction for each task. Its score is that of its least sure label."""
         control = await run_in_threadpool(Control.of, request.label_config)
-        texts = [control.text_of(task) for task in request.tasks]
-        answers = await predict(texts, {"leaves_only": control.leaves_only})
+        rows: list[Row] = [{"text": control.text_of(task)} for task in request.tasks]
+        answers = await batcher.predict_in_parts(rows, {"leaves_only": control.leaves_only})
         return {"results": [prediction(control, own) for own in answers]}
 
     @router.post("/webhook")

@@ -137,7 +137,7 @@ function showTree(text, root, whyNoWords) {
     byId("words").replaceChildren(...(node.words ? highlighted(text, node.words) : [whyNoWords]));
   };
   byId("words-title").textContent = byId("words").textContent = "";
-  byId("tree").replaceChildren(root.children.size ? listOf(root, select) : "No label fits.");
+  byId("tree").replaceChildren(root.children.size ? listOf(root, select) : "This text has nothing that the model can read.");
 }
 
 function showDecision(decided) {

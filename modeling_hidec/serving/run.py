@@ -3,7 +3,6 @@
 import ipaddress
 import os
 import socket
-import warnings
 from typing import Any
 
 from constrained_generation.errors import HidecError
@@ -15,33 +14,46 @@ from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
 from modeling_hidec.serving.options import TOKEN_VARIABLE, ServeOptions
 
+SHUTDOWN_SECONDS = 300
+"""After this long, the server stops even if a client is still sending, or does not take its answer."""
+
 
 @documents_options(OpenOptions, ServeOptions)
 def serve(model: str | os.PathLike[str] | Predictor, *, quiet: bool = False, **options: Any) -> None:
     """Answer HTTP requests with a checkpoint or an export until Ctrl-C or SIGTERM, and then finish those accepted.
 
-    If the environment has `HIDEC_TOKEN`, requests must send it as a bearer token.
+    If the environment has `HIDEC_TOKEN`, requests must send it as a bearer token. Without one, only this machine
+    is served, unless `allow_anyone` is given.
     """
     opening = take(OpenOptions, options)
     settings = take(ServeOptions, options, last=True)
     uvicorn = import_extra("uvicorn", "serve")
     app_module = import_extra("modeling_hidec.serving.app", "serve")
     token = os.environ.get(TOKEN_VARIABLE, "").strip() or None
-    with _bound_socket(settings) as listener:  # A port that is taken is reported without waiting for the model.
+    # A port that is taken is reported without waiting for the model.
+    with _bound_socket(settings, may_be_remote=bool(token) or settings.allow_anyone) as listener:
         host, port, *_ = listener.getsockname()
-        if token is None and not ipaddress.ip_address(host).is_loopback:
-            warnings.warn(f"Anyone who can reach this machine may use the model. Set {TOKEN_VARIABLE}.", stacklevel=2)
         predictor = model if isinstance(model, Predictor) else open_model(model, opening.device, opening.revision)
         app = app_module.create_app(predictor, settings, token)
-        config = uvicorn.Config(app, access_log=False, log_level="warning")  # A search's address holds its words.
+        config = uvicorn.Config(
+            app,
+            access_log=False,  # A search's address holds its words.
+            log_level="warning",
+            timeout_graceful_shutdown=SHUTDOWN_SECONDS,
+        )
         shown_host = f"[{host}]" if ":" in host else host
         Progress(quiet).say(f"Serving on http://{shown_host}:{port}")
         uvicorn.Server(config).run([listener])
 
 
-def _bound_socket(options: ServeOptions) -> socket.socket:
+def _bound_socket(options: ServeOptions, may_be_remote: bool) -> socket.socket:
     try:
         family, kind, protocol, _, address = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)[0]
+        if not may_be_remote and not ipaddress.ip_address(address[0]).is_loopback:
+            raise HidecError(
+                f"On {options.host}, anyone who can reach this machine could use the model. Set {TOKEN_VARIABLE} to a "
+                "secret that requests must send. If a platform in front checks its own tokens, give --allow-anyone."
+            )
         listener = socket.create_server(address[:2], family=family)
     except (OSError, UnicodeError) as error:
         raise HidecError(

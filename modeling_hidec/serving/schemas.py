@@ -73,7 +73,7 @@ class PredictRequest(BaseModel):
     model_config = ConfigDict(json_schema_extra={"examples": [{"inputs": ["I was billed twice"], "parameters": {}}]})
 
     inputs: Annotated[
-        str | dict[str, Any] | list[str | dict[str, Any]],
+        str | dict[str, Any] | list[str | dict[str, Any] | None] | None,
         _expecting("a text, a row, or a list of these"),
         Field(description="A row has a `text` or the training's columns, and may have `start`, `allow` or `block`."),
     ]
@@ -96,6 +96,7 @@ class Limits(BaseModel):
 
 class ModelFacts(BaseModel):
     name: str
+    version: str = Field(description="The name and a checksum, which changes whenever the model does.")
     nodes: int
     top_level: int
     multi_parent: int

@@ -56,3 +56,11 @@ class HeldModel:
         self.calls.append([row["text"] for row in rows])
         assert self.release.wait(TIMEOUT)
         return self.model.predict(rows, **options)
+
+
+class WithoutAnswers(HeldModel):
+    """Finds no label for any text, as a model does for one that it cannot read."""
+
+    def predict(self, rows, **options):
+        self.calls.append([row["text"] for row in rows])
+        return [[] for _ in rows]

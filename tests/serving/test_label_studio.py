@@ -1,13 +1,15 @@
 """The contract with Label Studio. The requests have the shape that version 1.23 sends."""
 
+import shutil
 from xml.etree import ElementTree
 
 import pytest
-from serving_support import running
+from serving_support import HeldModel, WithoutAnswers, running
 from support import random_model
 
 from constrained_generation import Taxonomy
 from constrained_generation.labels.label_studio import to_label_studio
+from modeling_hidec import load
 from modeling_hidec.cli import main
 
 NAMES = ['<b> & "Toys"', "Other", "Other", "风筝\x00\n!", "Art"]
@@ -65,6 +67,34 @@ def test_predictions_are_choices_of_the_written_control(client, model):
             "score": pytest.approx(answers[-1]["score"]),
             "result": [{"from_name": "taxonomy", "to_name": "text", "type": "taxonomy", "value": value}],
         }
+
+
+def test_more_tasks_than_a_request_or_the_queue_may_hold_are_answered_in_parts(model):
+    held = HeldModel(model)
+    held.release.set()
+    texts = ["my refund", "a kite", "a doll", "wind", "money"]
+    with running(held, max_rows=1, max_queue=2) as client:
+        results = predict(client, None, [{"text": text} for text in texts]).json()["results"]
+    assert held.calls == [texts[:2], texts[2:4], texts[4:]]
+    expected = [answers[-1]["score"] for answers in model.predict(texts)]
+    assert [result["score"] for result in results] == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_task_without_an_answer_gets_an_empty_prediction(model):
+    with running(blank := WithoutAnswers(model)) as client:
+        results = predict(client, None, [{"text": None}, {"text": "<br>"}]).json()["results"]
+    assert blank.calls == [["", "<br>"]]
+    assert [(result["score"], result["result"]) for result in results] == [(0, [])] * 2
+
+
+def test_the_version_changes_with_the_model_and_not_with_a_restart(trained, tmp_path):
+    def version(checkpoint):
+        shutil.rmtree(tmp_path / "model", ignore_errors=True)
+        with running(load(shutil.copytree(checkpoint, tmp_path / "model"))) as client:
+            setup = {"schema": to_label_studio(TAXONOMY)}
+            return client.post("/label-studio/setup", json=setup).json()["model_version"]
+
+    assert version(trained()) == version(trained()) != version(trained("flat"))
 
 
 def test_a_projects_own_names_and_fields_are_followed(client, model):

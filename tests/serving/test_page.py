@@ -1,6 +1,6 @@
 import pytest
 from playwright.sync_api import expect
-from serving_support import HeldModel, running
+from serving_support import HeldModel, WithoutAnswers, running
 from support import random_model
 
 from constrained_generation import HidecError, Taxonomy
@@ -74,6 +74,14 @@ def test_the_page_shows_the_decision(page, fields, shown):
         page.get_by_label("Automate at").select_option("99%")
         classify(page, "refund")
         expect(page.locator("#decision")).to_have_text(shown)
+
+
+def test_the_page_says_when_a_text_has_nothing_to_read(page):
+    with running(WithoutAnswers(random_model(Taxonomy.from_paths(["A > B", "C"])))) as client:
+        page.goto(str(client.base_url))
+        classify(page, "<br>")
+        expect(page.locator("#tree")).to_have_text("This text has nothing that the model can read.")
+        expect(page.locator("#decision")).to_contain_text("Goes to review")
 
 
 def test_names_stay_text_and_fit_a_phone_and_a_model_need_not_explain(page):

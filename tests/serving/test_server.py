@@ -8,15 +8,17 @@ from contextlib import contextmanager
 import httpx2
 import pytest
 import schemathesis
+import uvicorn
 from hypothesis import HealthCheck, assume, given, settings
 from schemathesis.specs.openapi.checks import positive_data_acceptance
-from serving_support import TIMEOUT, HeldModel, running, wait_until
+from serving_support import TIMEOUT, HeldModel, WithoutAnswers, running, wait_until
 from support import CHECKOUT, assert_same_answers, environment, random_model, ticket_rows
 
-from constrained_generation import Taxonomy
+from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import OnnxClassifier, load
 from modeling_hidec.cli import main
 from modeling_hidec.inference.pipeline import OPTIONS
+from modeling_hidec.serving import gate
 
 TEXTS = [row["text"] for row in ticket_rows(8, seed=5)]
 
@@ -98,6 +100,36 @@ def test_a_bad_request_does_not_fail_its_batch(model):
     assert bad.result().status_code == 422
     assert "'Nowhere' is not in the taxonomy" in bad.result().json()["error"]
     assert_same_answers([response.result().json() for response in before + after], model.predict(TEXTS[:4]))
+
+
+def test_a_limit_that_breaks_a_promise_fails_only_its_own_request(model):
+    class Promising(HeldModel):
+        def predict(self, rows, automate=None):
+            if automate and any("block" in row for row in rows):
+                raise HidecError("No promise under limits.")
+            return self.model.predict(rows)
+
+    with busy(Promising(model)) as (held, send):
+        responses = [send(row, automate=0.9) for row in (TEXTS[0], {"text": "a", "block": "Toys"}, TEXTS[1])]
+    assert len(held.calls[1]) == 3
+    assert [response.result().status_code for response in responses] == [200, 422, 200]
+
+
+def test_texts_reach_the_model_as_they_were_sent_and_null_is_blank(model):
+    texts = ["<p>ｒｅｆｕｎｄ &amp; more</p>", " ", ""]
+    with running(blank := WithoutAnswers(model)) as client:
+        assert post(client, [*texts, None, {"text": None}]).json() == [[]] * 5
+        assert post(client, None).json() == []
+    assert blank.calls == [[*texts, "", ""], [""]]
+
+
+def test_a_stalled_upload_is_given_up(client, monkeypatch):
+    monkeypatch.setattr(gate, "STALL_SECONDS", 0.05)
+    with socket.create_connection((client.base_url.host, client.base_url.port), TIMEOUT) as connection:
+        connection.sendall(
+            b"POST / HTTP/1.1\r\nHost: a\r\nContent-Type: application/json\r\nContent-Length: 9\r\n\r\n{"
+        )
+        assert connection.makefile("rb").read().startswith(b"HTTP/1.1 408")  # `read` ends when the server hangs up.
 
 
 def test_a_full_queue_refuses_at_once(model):
@@ -214,6 +246,22 @@ def test_a_port_that_is_taken_is_reported(capsys):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert main(["serve", "model", "--port", str(taken.getsockname()[1])]) == 2
     assert "Change --host or --port" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("token", "flags", "starts"),
+    [("", [], False), (" ", [], False), ("sesame", [], True), ("", ["--allow-anyone"], True)],
+)
+def test_other_machines_are_let_in_only_with_a_token_or_on_request(token, flags, starts, trained, monkeypatch, capsys):
+    started = []
+    create_server = socket.create_server
+    monkeypatch.setattr(socket, "create_server", lambda *_, **__: create_server(("127.0.0.1", 0)))
+    monkeypatch.setattr(uvicorn, "Config", lambda app, **_: app)  # It would take over the logging.
+    monkeypatch.setattr(uvicorn.Server, "run", lambda server, sockets: started.append(server))
+    monkeypatch.setenv("HIDEC_TOKEN", token)
+    assert main(["serve", str(trained()), "--host", "0.0.0.0", *flags]) == (0 if starts else 2)
+    assert bool(started) == starts
+    assert ("Set HIDEC_TOKEN" in capsys.readouterr().err) != starts
 
 
 @pytest.mark.slow
