@@ -12,15 +12,22 @@ Options = TypeVar("Options")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def option(default: Any, help: str, choices: tuple[str, ...] | None = None, least: float | None = None) -> Any:
+def option(
+    default: Any,
+    help: str,
+    choices: tuple[str, ...] | None = None,
+    least: float | None = None,
+    opposite: str | None = None,
+) -> Any:
     """A dataclass field that describes itself.
 
     Args:
         help: What the option does. As in argparse, a percent sign is written `%%`.
         choices: The only values that `check_values` accepts, besides `None`.
         least: The smallest value that `check_values` accepts.
+        opposite: The name of the flag that sets a `bool` to false, in place of `--no-...`.
     """
-    return field(default=default, metadata={"help": help, "choices": choices, "least": least})
+    return field(default=default, metadata={"help": help, "choices": choices, "least": least, "opposite": opposite})
 
 
 def flag_of(name: str) -> str:

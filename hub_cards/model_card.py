@@ -96,21 +96,34 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
     if training:
         sections.append(_training_section(training))
     sections.append(_limits_section(facts["config"], training))
+    if revealed := what_weights_reveal(facts["config"], training):
+        sections.append(f"## Privacy\n\n{revealed}")
     sections.append(f"## Citation\n\n```bibtex\n{method.citation}\n```")
     card = ModelCard(with_metadata(_metadata(facts, name), "\n\n".join(sections)))
     return stamp(str(card))
 
 
-def what_weights_reveal(config: Mapping[str, Any]) -> str:
-    """What anyone with a checkpoint can learn about its training texts. Empty if it had none."""
+def what_weights_reveal(config: Mapping[str, Any], training: Mapping[str, Any]) -> str:
+    """What anyone with a checkpoint can learn about users' texts. Empty only if its record shows that it had none."""
+    notes = []
+    is_zero_shot = (config.get("calibration") or {}).get("status") == "zero-shot"
+    if not (is_zero_shot and is_without_rows(training)):
+        notes.append(_what_rows_leave(config))
     if config.get("unlabelled_texts"):
-        return (
+        notes.append(
             "Its weights can reveal whether a given text was among the unlabelled ones that it adapted to. "
             "A label that drew a single text gives that text's embedding away."
         )
-    calibration = config.get("calibration") or {}
-    if calibration.get("status") == "zero-shot":
-        return ""
+    return " ".join(notes)
+
+
+def is_without_rows(training: Mapping[str, Any]) -> bool:
+    """Whether the record of a training shows that no labelled row has entered the weights."""
+    data = training.get("data", {})
+    return data.get("training_rows") == 0 and data["nodes_without_examples"] == data["nodes"]
+
+
+def _what_rows_leave(config: Mapping[str, Any]) -> str:
     membership = "Its weights can reveal whether a given text was among its training rows."
     if config.get("has_prototypes"):
         membership += " A label with a single row gives that row's embedding away."

@@ -35,6 +35,7 @@ class Destination:
     repo_id: str
     repo_type: str = "model"
     private: bool | None = None
+    """A new repository is public only if this is `False`. One that exists stays as it is."""
     revision: str | None = None
     token: str | bool | None = None
 
@@ -101,7 +102,7 @@ class Destination:
         """Returns its full id. It may exist already, but not as a public one if `private`."""
         url = api.create_repo(
             self.repo_id,
-            private=self.private,
+            private=self.private is not False,
             repo_type=self.repo_type,
             space_sdk="static" if self.repo_type == "space" else None,
             exist_ok=True,

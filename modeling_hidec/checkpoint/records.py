@@ -12,7 +12,7 @@ from constrained_generation.labels.summary import counts
 from constrained_generation.labels.taxonomy import Taxonomy
 from hub_cards.dataset_card import dataset_card
 from hub_cards.model_card import model_card
-from modeling_hidec.checkpoint.card_options import CardOptions
+from modeling_hidec.checkpoint.card_options import CardOptions, language_codes
 from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.promise import automated_shares
 from modeling_hidec.outputs.own_files import RECORD_FILE
@@ -76,9 +76,9 @@ def _shared_facts(folder: Path, recorded: Mapping[str, str | None], given: CardO
     for node in taxonomy.layers[0]:
         _, children = taxonomy.children_of(np.array([node]))
         top.append((taxonomy.names[node], [taxonomy.names[child] for child in children]))
-    language = given.text_language or recorded.get("text_language")
+    codes = language_codes(given.text_language or recorded.get("text_language"))
     return {
         "taxonomy": {**counts(taxonomy), "top": top},
         "license": given.license or recorded.get("license"),
-        "language": [code.strip() for code in language.split(",")] if language else None,
+        "language": list(dict.fromkeys(filter(None, codes))) or None,
     }

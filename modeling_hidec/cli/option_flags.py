@@ -17,7 +17,14 @@ def add_options(parser: argparse.ArgumentParser, title: str, options: Any) -> No
         help = spec.metadata["help"]
         if spec.default is not None and spec.default is not False:
             help += f" (default: {spec.default})"
-        group.add_argument(flag_of(spec.name), help=help, default=argparse.SUPPRESS, **_parsing(spec))
+        flag = flag_of(spec.name)
+        if opposite := spec.metadata["opposite"]:
+            either = group.add_mutually_exclusive_group()
+            shared: dict[str, Any] = {"dest": spec.name, "default": argparse.SUPPRESS}
+            either.add_argument(flag, help=help, action="store_true", **shared)
+            either.add_argument(flag_of(opposite), help=f"the opposite of {flag}", action="store_false", **shared)
+        else:
+            group.add_argument(flag, help=help, default=argparse.SUPPRESS, **_parsing(spec))
 
 
 def _parsing(spec: Field[Any]) -> dict[str, Any]:

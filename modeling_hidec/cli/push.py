@@ -1,4 +1,4 @@
-"""Publish a checkpoint, a data set or the metric on the Hugging Face Hub."""
+"""Publish a checkpoint, a data set or the metric on the Hugging Face Hub, privately unless --public is given."""
 
 import argparse
 from typing import Any
@@ -7,7 +7,7 @@ from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.publishing.options import HubOptions
 
-EXAMPLE = "hidec push model my-name/ticket-classifier --private --license mit"
+EXAMPLE = "hidec push model my-name/ticket-classifier --license mit"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

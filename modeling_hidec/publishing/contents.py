@@ -9,8 +9,9 @@ from typing import NamedTuple
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from hub_cards.metric_card import metric_card
+from hub_cards.model_card import what_weights_reveal
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.records import DATA_FILE, checkpoint_card, data_set_card, read_json
+from modeling_hidec.checkpoint.records import DATA_FILE, checkpoint_card, data_set_card, read_json, read_record
 from modeling_hidec.models.storage.digests import SavedDigests
 from modeling_hidec.models.storage.remote_code import ENDPOINT_FILES, ENTRY_MODULE, saved_sources
 from modeling_hidec.outputs.own_files import CONFIG_FILE, checkpoint_files
@@ -26,6 +27,8 @@ class Contents(NamedTuple):
     """By their names in the repository."""
     make_card: Callable[[str], str]
     """Takes the repository's full id."""
+    revealed: str = ""
+    """What its readers can learn of the user's texts."""
 
 
 def contents_of(folder: Path, repo_id: str, card_options: CardOptions, revision: str | None) -> Contents:
@@ -41,7 +44,7 @@ def _data_set_contents(folder: Path, card_options: CardOptions) -> Contents:
     data_set_card(folder)  # A card that cannot be made should fail before the repository is created.
     splits = [f"{split}.parquet" for split in read_json(folder / DATA_FILE)["splits"]]
     files = _matching(folder, *splits, "taxonomy.json", DATA_FILE)
-    return Contents("dataset", files, partial(data_set_card, folder, given=card_options))
+    return Contents("dataset", files, partial(data_set_card, folder, given=card_options), "It holds every text.")
 
 
 def _checkpoint_contents(folder: Path, card_options: CardOptions, revision: str | None) -> Contents:
@@ -50,7 +53,8 @@ def _checkpoint_contents(folder: Path, card_options: CardOptions, revision: str 
         if not _matching(folder, required):
             raise HidecError(f"{folder} is not a whole checkpoint: it lacks {required}. Give the output of a training.")
     checkpoint_card(folder)  # A card that cannot be made should fail before the repository is created.
-    digests = SavedDigests(os.fspath(folder), read_json(folder / CONFIG_FILE))
+    config = read_json(folder / CONFIG_FILE)
+    digests = SavedDigests(os.fspath(folder), config)
     digests.check_files(folder)
     digests.check_taxonomy(Taxonomy.from_dict(read_json(folder / "taxonomy.json")))
 
@@ -60,7 +64,8 @@ def _checkpoint_contents(folder: Path, card_options: CardOptions, revision: str 
             digests.refuse("it lacks tokenizer.json")
         patterns += SLOW_TOKENIZER_FILES
     files = _matching(folder, *patterns)
-    return Contents("model", files, partial(checkpoint_card, folder, given=card_options, revision=revision))
+    make_card = partial(checkpoint_card, folder, given=card_options, revision=revision)
+    return Contents("model", files, make_card, what_weights_reveal(config, read_record(folder)))
 
 
 def _matching(folder: Path, *patterns: str) -> dict[str, Path]:

@@ -13,11 +13,10 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
 from hub_cards.authorship import is_edited
-from hub_cards.model_card import what_weights_reveal
 from hub_cards.uploading import CARD, Destination, UploadError
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.records import read_json
-from modeling_hidec.outputs.own_files import CONFIG_FILE, RECORD_FILE
+from modeling_hidec.outputs.own_files import RECORD_FILE
+from modeling_hidec.progress import Progress
 from modeling_hidec.publishing.contents import contents_of
 from modeling_hidec.publishing.options import HubOptions
 
@@ -29,16 +28,24 @@ COMMIT_OPTIONS = ("commit_message", "commit_description", "create_pr")
 def push(folder: str | os.PathLike[str], repo_id: str, *, token: str | None = None, **options: Any) -> str:
     """Publish a checkpoint, or a folder from `hidec dataset` or `hidec metric`, in one commit. Returns its URL.
 
+    A new repository is private unless `private=False` is given. One that exists stays as it is.
+
     Args:
         token: A Hugging Face token that may write. By default the one that you are logged in with.
     """
     card_options = take(CardOptions, options)
     hub = take(HubOptions, options, last=True)
-    return push_folder(Path(folder), repo_id, hub, card_options, token)
+    return push_folder(Path(folder), repo_id, hub, card_options, Progress(), token)
 
 
 def push_folder(
-    folder: Path, repo_id: str, hub: HubOptions, given: CardOptions, token: str | bool | None = None, **commit: Any
+    folder: Path,
+    repo_id: str,
+    hub: HubOptions,
+    given: CardOptions,
+    progress: Progress,
+    token: str | bool | None = None,
+    **commit: Any,
 ) -> str:
     """Returns the commit's URL. A card that the user has edited is pushed as it is, and any other is made anew."""
     contents = contents_of(folder, repo_id, given, hub.revision)
@@ -48,20 +55,25 @@ def push_folder(
             warnings.warn(f"{folder / CARD} is edited, so add the licence and language to it yourself.", stacklevel=3)
         contents = contents._replace(make_card=lambda _: edited_card)
 
-    destination = Destination(repo_id, contents.repo_type, hub.private or None, hub.revision, token)
+    destination = Destination(repo_id, contents.repo_type, hub.private, hub.revision, token)
     with _as_hidec_error():
         full_id = destination.prepare(bool(commit.get("create_pr")))
-        if contents.repo_type == "model":
-            revealed = what_weights_reveal(read_json(folder / CONFIG_FILE))
-            if revealed and not destination.is_private(full_id):
-                warnings.warn(f"{full_id} is public. {revealed} For private texts, push with --private.", stacklevel=3)
+        _say_who_can_read(destination, full_id, contents.revealed, progress)
         return destination.upload(full_id, contents.files, contents.make_card, hub.replace_card, **commit)
 
 
-def check_access(repo_id: str, hub: HubOptions) -> None:
+def check_access(repo_id: str, hub: HubOptions, progress: Progress) -> None:
     """Fail unless a model may be pushed. This creates the repository, which is the only sure check."""
+    destination = Destination(repo_id, "model", hub.private, hub.revision)
     with _as_hidec_error():
-        Destination(repo_id, "model", hub.private or None, hub.revision).prepare()
+        _say_who_can_read(destination, destination.prepare(), "", progress)
+
+
+def _say_who_can_read(destination: Destination, repo_id: str, revealed: str, progress: Progress) -> None:
+    if destination.is_private(repo_id):
+        progress.say(f"{repo_id} is private. To let anyone read it, make it public in its settings on the Hub.")
+    else:
+        warnings.warn(f"{repo_id} is public, so anyone can read it. {revealed}".strip(), stacklevel=4)
 
 
 def push_model(model: Any, repo_id: str, token: str | bool | None = None, **options: Any) -> str:
@@ -74,7 +86,7 @@ def push_model(model: Any, repo_id: str, token: str | bool | None = None, **opti
         model.save_pretrained(scratch)
         if model.name_or_path:
             _copy_card_and_record(Path(model.name_or_path), folder)
-        return push_folder(folder, repo_id, hub, card_options, token, **commit)
+        return push_folder(folder, repo_id, hub, card_options, Progress(), token, **commit)
 
 
 def _copy_card_and_record(original: Path, saved: Path) -> None:

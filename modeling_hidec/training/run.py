@@ -57,7 +57,7 @@ def train(
     run = take(RunOptions, options)
     settings = take(Settings, options, last=True)
     if hub != HubOptions() and not run.push_to_hub:
-        raise HidecError("--private, --revision and --replace-card are for pushing. Add --push-to-hub owner/name.")
+        raise HidecError("--public, --private, --revision and --replace-card need --push-to-hub owner/name.")
     workspace = Workspace(output, run.overwrite)
     accelerator = make_accelerator(settings.mixed_precision, run.report_to, workspace.output, run.device)
     progress = Progress(run.quiet or not accelerator.is_main_process)
@@ -75,7 +75,7 @@ def train(
         if start is None and not settings.encoder and settings.encoder_name == DEFAULT_ENCODER:
             settings = replace(settings, encoder=default_encoder(inputs.train.texts, inputs.taxonomy, progress))
         if repo_id:
-            check_access(repo_id, hub)
+            check_access(repo_id, hub, progress)
         if teacher is not None and unlabelled is not None:
             inputs = replace(inputs, taught=taught_rows(teacher, unlabelled, inputs.taxonomy, progress))
         with explaining_full_disk(workspace.folder):
@@ -93,7 +93,7 @@ def train(
     model.folder = workspace.output
     if repo_id:
         try:
-            progress.say(f"Pushed: {push_folder(workspace.output, repo_id, hub, card)}")
+            progress.say(f"Pushed: {push_folder(workspace.output, repo_id, hub, card, progress)}")
         except HidecError as error:
             raise HidecError(f"{error} The model is saved: `hidec push {output} {repo_id}` tries again.") from error
     return model

@@ -8,6 +8,7 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
+from hub_cards.model_card import is_without_rows
 from modeling_hidec.checkpoint.loading import load
 from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
@@ -86,7 +87,10 @@ def update(
             new.set_calibration(new.calibration.expired())
             progress.say("The calibration is now stale. `hidec calibrate` fits it to rows of the new edition.")
         if has_changed and record:
-            record |= {"scores": None, "data": record["data"] | {"nodes": len(edition), "nodes_without_examples": None}}
+            unseen = len(edition) if is_without_rows(record) and not given.texts else None
+            record["data"]["training_rows"] += len(given.texts)
+            record["data"] |= {"nodes": len(edition), "nodes_without_examples": unseen}
+            record["scores"] = None
         save_checkpoint(new, record, workspace)
     progress.say(f"Saved in {workspace.output}.")
     return new, changes

@@ -5,8 +5,10 @@ import pytest
 from huggingface_hub import ModelCard
 from support import QUICK, ticket_rows
 
-from modeling_hidec import load, train
+from constrained_generation import HidecError, Taxonomy
+from modeling_hidec import init, load, train, update
 from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.records import checkpoint_card
 
 
@@ -78,3 +80,42 @@ def test_a_card_has_a_title_the_models_own_answer_and_only_the_settings_that_app
 
     train(ticket_rows(12), tmp_path / "out", encoder=encoder, epochs=0, **QUICK)
     assert not re.search("learning rate|batch size|patience|epoch", (tmp_path / "out/README.md").read_text())
+
+
+def test_a_card_has_a_privacy_note_once_any_text_has_entered_the_weights(trained, encoder, tmp_path):
+    def notes(folder):
+        card = (folder / "README.md").read_text()
+        return [words for words in ("among its training rows", "among the unlabelled") if words in card]
+
+    def add(old, new, leaves, **options):
+        edition = Taxonomy.from_paths(f"Toys > {leaf}" for leaf in ["Kites", "Dolls", *leaves])
+        update(tmp_path / old, edition, tmp_path / new, quiet=True, **options)
+        return notes(tmp_path / new)
+
+    first = Taxonomy.from_paths(["Toys > Kites", "Toys > Dolls"])
+    examples = [("a gift voucher", "Toys > Cards")]
+    init(first, tmp_path / "names", encoder=encoder, quiet=True)
+    init(first, tmp_path / "adapted", encoder=encoder, unlabelled=["wind", "puppet"], quiet=True)
+    assert notes(tmp_path / "names") == add("names", "more-names", ["Cards"]) == []
+    assert notes(trained()) == add("names", "taught", ["Cards"], examples=examples) == ["among its training rows"]
+    assert add("taught", "later", ["Cards", "Balls"]) == ["among its training rows"]
+    assert notes(tmp_path / "adapted") == ["among the unlabelled"]
+    assert len(add("adapted", "both", ["Cards"], examples=examples)) == 2
+
+    record = tmp_path / "taught/training.json"  # An update need not have counted its examples.
+    record.write_text(record.read_text().replace('"training_rows": 1', '"training_rows": 0'))
+    assert "## Privacy" in checkpoint_card(tmp_path / "taught")
+
+
+@pytest.mark.parametrize(
+    ("given", "codes"),
+    [("English", ["en"]), ("EN, ger,pt-BR,en_GB", ["en", "de", "pt"]), ("yue,multilingual", ["yue", "multilingual"])],
+)
+def test_a_language_is_written_as_the_hub_takes_it(given, codes, trained):
+    assert ModelCard(checkpoint_card(trained(), given=CardOptions(text_language=given))).data.language == codes
+
+
+@pytest.mark.parametrize("given", ["Englisch", "jp", "en de", "en,"])
+def test_a_language_that_the_hub_lacks_is_refused_before_training(given, tmp_path):
+    with pytest.raises(HidecError, match="--text-language"):
+        train("no such file.csv", tmp_path / "out", text_language=given)

@@ -2,7 +2,8 @@
 
 import json
 import shutil
-from unittest.mock import Mock
+import sys
+from unittest import mock
 
 import evaluate
 import pytest
@@ -25,7 +26,7 @@ from support import (
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import hierarchical_metrics, load, push, train
 from modeling_hidec.checkpoint.auto import MODELS
-from modeling_hidec.cli import main
+from modeling_hidec.cli import COMMANDS, build_parser, main
 from modeling_hidec.prediction import run as prediction_run
 from modeling_hidec.training import run
 
@@ -68,7 +69,7 @@ def contents(folder):
 @pytest.mark.slow
 def test_pushed_models_load_by_id_without_the_package_and_with_an_empty_cache(hub, trained, tmp_path):
     for kind in MODELS:
-        assert main(["push", str(trained(kind)), f"me/{kind}", "--private"]) == 0
+        assert main(["push", str(trained(kind)), f"me/{kind}"]) == 0
     push(trained("hidec"), "me/flat", revision="next")
     assert len(hub.lfs) == 3 and len(hub.private) == 3
     cards = [hub.files(f"me/{kind}")["README.md"].decode() for kind in MODELS]
@@ -87,6 +88,7 @@ def test_pushed_models_load_by_id_without_the_package_and_with_an_empty_cache(hu
         assert result["handler"][1][0]["explanation"][-1]["words"] and len(result["snippet"]) == 3
     assert report["next"] == "HiDecForHierarchicalClassification"
     assert set(hub.files("me/again")) == set(contents(trained())) - {"training.json"}
+    assert ("model", "me/again") in hub.private
 
 
 def test_a_revision_loads_what_was_pushed_to_it_and_its_card_names_it(hub, trained, tmp_path, monkeypatch):
@@ -112,15 +114,51 @@ def test_state_caches_and_the_users_own_files_stay_at_home(hub, checkpoint):
     assert hub.files("me/model")["model.safetensors"] == (checkpoint / "model.safetensors").read_bytes()
 
 
-def test_a_public_push_says_what_the_weights_reveal(hub, checkpoint, tmp_path, capsys):
-    assert main(["push", str(checkpoint), "me/secret", "--private"]) == 0
-    assert main(["push", str(checkpoint), "me/secret"]) == 0
-    assert "read back" not in capsys.readouterr().err
-    assert main(["push", str(checkpoint), "me/open"]) == 0
-    assert "stands in several rows can be read back" in capsys.readouterr().err
+def by_command(model, private):
+    flags = {None: [], True: ["--private"], False: ["--public"]}[private]
+    arguments = vars(build_parser().parse_args(["push", str(model.folder), "me/model", *flags]))
+    COMMANDS[arguments.pop("command")].run(**arguments)
+
+
+def by_method(model, private):
+    model.push_to_hub("me/model", **{} if private is None else {"private": private})
+
+
+def by_saving(model, private):
+    model.save_pretrained(model.folder, push_to_hub=True, private=private)
+
+
+def without_the_package(model, private):
+    with mock.patch.dict(sys.modules, {"modeling_hidec.publishing.pushing": None}):
+        by_method(model, private)
+
+
+@pytest.mark.parametrize("route", [by_command, by_method, by_saving, without_the_package])
+def test_a_repository_is_public_only_on_request_and_then_stays_as_it_is(route, hub, checkpoint, capsys):
+    model = load(checkpoint)
+    for private in (None, False):
+        route(model, private)
+        assert hub.private == {("model", "me/model")}
+        assert "me/model is private" in capsys.readouterr().err
+
+    hub.empty()
+    for private in (False, None):
+        with pytest.warns(UserWarning, match="me/model is public.*can be read back"):
+            route(model, private)
+    with pytest.raises(HidecError, match="exists and is public"):
+        route(model, True)
+    assert not hub.private and len(hub.commits) == 2
+
+
+def test_public_and_private_exclude_each_other():
+    with pytest.raises(SystemExit):
+        build_parser().parse_args(["push", "model", "me/model", "--private", "--public"])
+
+
+def test_a_public_push_of_an_old_model_says_that_whole_rows_can_be_read(hub, tmp_path):
     load(CHECKOUT / "tests/released/format-3/hidec").save_pretrained(tmp_path / "old")
-    assert main(["push", str(tmp_path / "old"), "me/old"]) == 0
-    assert "even a single training text" in capsys.readouterr().err
+    with pytest.warns(UserWarning, match="even a single training text"):
+        push(tmp_path / "old", "me/old", private=False)
 
 
 def test_a_damaged_checkpoint_is_not_pushed(hub, checkpoint):
@@ -136,7 +174,7 @@ def test_a_resumed_prediction_never_mixes_two_revisions(hub, trained, tmp_path, 
     command = ["predict", "me/model", str(write_rows(tmp_path / "rows.jsonl", ticket_rows(30))), "--output"]
     push(trained("hidec"), "me/model", private=True)
     with monkeypatch.context() as patch:
-        patch.setattr(prediction_run, "replacing", Mock(side_effect=KeyboardInterrupt))
+        patch.setattr(prediction_run, "replacing", mock.Mock(side_effect=KeyboardInterrupt))
         assert main([*command, str(tmp_path / "resumed.jsonl")]) == 130
     push(trained("flat"), "me/model", private=True)
     assert main([*command, str(tmp_path / "resumed.jsonl")]) == 0
@@ -196,13 +234,6 @@ def test_a_failed_push_is_explained_and_changes_nothing(token, fault, message, h
     assert contents(checkpoint) == before and not hub.commits
 
 
-def test_private_never_pushes_into_a_public_repository(hub, checkpoint):
-    push(checkpoint, "me/model")
-    with pytest.raises(HidecError, match="is public"):
-        push(checkpoint, "me/model", private=True)
-    assert len(hub.commits) == 1
-
-
 def test_training_checks_its_access_first_and_keeps_the_model_if_the_push_fails(hub, encoder, tmp_path, monkeypatch):
     options = {"encoder": encoder, "epochs": 1, "push_to_hub": "me/model", "revision": "v2", **QUICK}
     hub.repos["model", "me/model"] = {"main": {}}
@@ -211,6 +242,7 @@ def test_training_checks_its_access_first_and_keeps_the_model_if_the_push_fails(
         patch.setattr(run, "fit", None)
         train(ticket_rows(12), tmp_path / "out", **options | {"revision": None})
 
+    hub.empty()
     hub.fault = ("/commit/", 500)
     with pytest.raises(HidecError, match="The model is saved"):
         train(ticket_rows(12), tmp_path / "out", **options)
@@ -219,6 +251,7 @@ def test_training_checks_its_access_first_and_keeps_the_model_if_the_push_fails(
     hub.fault = None
     train(ticket_rows(12), tmp_path / "out", overwrite=True, **options)
     assert set(hub.files("me/model", "v2")) == set(contents(tmp_path / "out")) and not hub.files("me/model")
+    assert hub.private == {("model", "me/model")}
 
 
 @pytest.mark.slow
@@ -246,7 +279,7 @@ def test_a_data_set_is_written_loads_and_is_pushed(hub, tmp_path):
     assert (list(data["train"]["paths"]), len(data["test"])) == ([row["labels"] for row in rows], 5)
     push(folder, "me/set")
     published = hub.files("me/set", kind="dataset")
-    assert set(published) == set(contents(folder))
+    assert set(published) == set(contents(folder)) and hub.private == {("dataset", "me/set")}
     card = DatasetCard(published["README.md"].decode())
     assert card.data.license == "cc0-1.0" and 'load_dataset("me/set")' in card.text and "| train | 30 |" in card.text
     assert main(["dataset", str(files[0]), "--output", str(folder)]) == 2
@@ -256,6 +289,7 @@ def test_the_metric_loads_through_evaluate_and_is_pushed(hub, tmp_path, monkeypa
     monkeypatch.setattr(evaluate.config, "HF_UPDATE_DOWNLOAD_COUNTS", False)
     assert main(["metric", "--output", str(tmp_path / "tree_f1")]) == 0
     push(tmp_path / "tree_f1", "me/my_f1")
+    assert hub.private == {("space", "me/my_f1")}
     (tmp_path / "my_f1").mkdir()
     for name, data in hub.files("me/my_f1", kind="space").items():
         (tmp_path / "my_f1" / name).write_bytes(data)

@@ -7,7 +7,6 @@ import pytest
 from support import QUICK, assert_same_answers
 
 from constrained_generation import HidecError, Taxonomy
-from hub_cards.model_card import what_weights_reveal
 from modeling_hidec import init, load, train
 from modeling_hidec.cli import main
 from modeling_hidec.evidence.fitting import adaptation
@@ -47,10 +46,10 @@ def test_a_word_that_goes_with_a_name_comes_to_speak_for_its_leaf(adapted, encod
     assert not load(adapted).is_calibrated
 
 
-def test_the_card_counts_the_distinct_texts_and_a_push_says_what_they_leave_behind(adapted):
+def test_the_card_counts_the_distinct_texts_and_says_what_they_leave_behind(adapted):
     card = (adapted / "README.md").read_text()
     assert f"unlabelled texts that it adapted to | {len(TEXTS)} |" in card
-    assert "among the unlabelled ones" in what_weights_reveal(load(adapted).config.to_dict())
+    assert "among the unlabelled ones" in card
 
 
 def test_training_takes_only_the_encoder(adapted, encoder, tmp_path):

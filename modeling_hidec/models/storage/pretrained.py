@@ -2,11 +2,15 @@
 
 import importlib
 import os
+import sys
+import warnings
 from pathlib import Path
 from typing import Any, Self
 
+from huggingface_hub import HfApi
 from transformers import PreTrainedModel
 
+from constrained_generation.errors import HidecError
 from modeling_hidec.models.storage.saved_checkpoint import SavedCheckpoint, add_digests, usual_modes
 
 PUSH_OPTIONS = ("push_to_hub", "repo_id", "token", "private", "commit_message", "create_pr")
@@ -60,13 +64,30 @@ class WholeCheckpointModel(PreTrainedModel):
             self.push_to_hub(repo_id, **pushing)
 
     def push_to_hub(self, repo_id: str, **options: Any) -> str:
-        """Publish the weights, the tokenizer, the code and a card. Without the package, the card is the stock one."""
+        """Publish the weights, the tokenizer, the code and a card, in a private repository unless `private=False`.
+
+        One that exists stays as it is. Without the package, the card is the stock one.
+        """
         try:  # By name, because a checkpoint holds this file but not the whole package.
             pushing = importlib.import_module("modeling_hidec.publishing.pushing")
         except ModuleNotFoundError:
-            return super().push_to_hub(repo_id, **options)
+            full_id = _create_repository(repo_id, options.get("private"), options.get("token"))
+            return super().push_to_hub(full_id, **options)
         return pushing.push_model(self, repo_id, **options)
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """Nothing to do: the config's `save_pretrained` writes the code."""
+
+
+def _create_repository(repo_id: str, private: bool | None, token: str | bool | None) -> str:
+    """Returns its full id. The stock upload would create a public one."""
+    api = HfApi(token=token)
+    repo_id = api.create_repo(repo_id, private=private is not False, exist_ok=True).repo_id
+    if api.repo_info(repo_id).private:
+        print(f"{repo_id} is private.", file=sys.stderr)
+    elif private:
+        raise HidecError(f"{repo_id} exists and is public. Make it private on the Hub, or choose a new name.")
+    else:
+        warnings.warn(f"{repo_id} is public. Names in training texts can be read back from the weights.", stacklevel=3)
+    return repo_id
