@@ -5,6 +5,7 @@ import json
 from constrained_generation import Taxonomy
 from modeling_hidec.data.examples import infer_taxonomy, read_examples, spell_out
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.inference.text import readable
 
 SHOP = Taxonomy(
     ["1", "01", "1.10", "w", "ws", "wh", "mb"],
@@ -25,7 +26,7 @@ def read(source, taxonomy=SHOP, **options):
         taxonomy = infer_taxonomy(examples)
     examples = examples.usable(taxonomy)
     rows = [sorted("/".join(taxonomy.path(node)) for node in row) for row in examples.resolve(taxonomy).to_lists()]
-    return list(zip(examples.texts, rows, strict=True))
+    return list(zip(map(readable, examples.texts), rows, strict=True))
 
 
 def labels(cells, taxonomy=SHOP, **options):

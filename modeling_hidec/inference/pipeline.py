@@ -72,3 +72,7 @@ class HierarchicalClassificationPipeline(Pipeline):
     def save_pretrained(self, save_directory: Any, **kwargs: Any) -> None:
         """The model's checkpoint already holds the tokenizer and this pipeline's code."""
         self.model.save_pretrained(save_directory, **kwargs)
+
+    def push_to_hub(self, repo_id: str, **options: Any) -> str:
+        """The stock method would create a public repository."""
+        return self.model.push_to_hub(repo_id, **options)

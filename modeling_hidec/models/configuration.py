@@ -260,4 +260,10 @@ class HierarchicalConfig(PreTrainedConfig):
         self.auto_map = {auto: f"{ENTRY_MODULE}.{name}" for auto, name in classes.items()}
         pipeline = f"{ENTRY_MODULE}.HierarchicalClassificationPipeline"
         self.custom_pipelines = {TASK: {"impl": pipeline, "pt": ["AutoModel"], "type": "text"}}
+        if push_to_hub:
+            kwargs["private"] = kwargs.get("private") is not False
         super().save_pretrained(os.fspath(folder), push_to_hub=push_to_hub, **kwargs)
+
+    def push_to_hub(self, repo_id: str, *, private: bool | None = None, **options: Any) -> str:
+        """A new repository is private unless `private=False`."""
+        return super().push_to_hub(repo_id, private=private is not False, **options)

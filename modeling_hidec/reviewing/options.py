@@ -20,7 +20,7 @@ class ReviewOptions:
     pool: int = option(10_000, "pick among a random sample of this many rows of a larger file", least=1)
     seed: int = option(0, "the seed of the random sample", least=0)
     llm: str | None = option(None, "the URL of an OpenAI-compatible API that is sent the picked texts, to label them")
-    llm_model: str | None = option(None, "the language model's name there; the key is read from OPENAI_API_KEY")
+    llm_model: str | None = option(None, "the language model's name there; key: HIDEC_LLM_KEY, or OPENAI_API_KEY")
 
     def __post_init__(self) -> None:
         check_values(self)

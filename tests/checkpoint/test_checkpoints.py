@@ -71,7 +71,7 @@ def test_a_checkpoint_is_safetensors_json_and_code_and_names_no_local_path(kind,
     assert {file.suffix for file in files} == {".safetensors", ".json", ".py", ".md", ".txt"}
     assert not [file.name for file in files if str(tmp_path_factory.getbasetemp()).encode() in file.read_bytes()]
     for name in ("config.json", "taxonomy.json", "training.json"):
-        assert json.loads((trained(kind) / name).read_text())["format_version"] == (4 if name == "config.json" else 1)
+        assert json.loads((trained(kind) / name).read_text())["format_version"] == (5 if name == "config.json" else 1)
 
 
 def test_a_checkpoint_holds_the_code_of_three_folders_and_what_that_needs_of_constrained_generation(trained):

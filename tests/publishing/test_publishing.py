@@ -22,6 +22,7 @@ from support import (
     ticket_rows,
     write_rows,
 )
+from transformers import pipeline
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import hierarchical_metrics, load, push, train
@@ -148,6 +149,14 @@ def test_a_repository_is_public_only_on_request_and_then_stays_as_it_is(route, h
     with pytest.raises(HidecError, match="exists and is public"):
         route(model, True)
     assert not hub.private and len(hub.commits) == 2
+
+
+def test_a_pipeline_and_a_config_push_privately_too(hub, checkpoint, tmp_path):
+    classify = pipeline("hierarchical-classification", model=str(checkpoint), trust_remote_code=True)
+    classify.push_to_hub("me/pipeline")
+    classify.model.config.push_to_hub("me/config")
+    classify.model.config.save_pretrained(tmp_path / "saved", push_to_hub=True)
+    assert len(hub.private) == len(hub.repos) == 3
 
 
 def test_public_and_private_exclude_each_other():
