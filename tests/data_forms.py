@@ -3,8 +3,9 @@
 import json
 
 from constrained_generation import Taxonomy
-from modeling_hidec.data.examples import infer_taxonomy, read_examples, spell_out
+from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.progress import Progress
 
 SHOP = Taxonomy(
     ["1", "01", "1.10", "w", "ws", "wh", "mb"],
@@ -20,10 +21,7 @@ LABELS = ["Men > Café, hats", "Women > Shoes > Heels", "Men"]
 def read(source, taxonomy=SHOP, **options):
     """(text, paths) for each row, as training reads it."""
     examples = read_examples(source, ReadOptions(**options), "train", taxonomy)
-    if taxonomy is None:
-        [examples] = spell_out([examples])
-        taxonomy = infer_taxonomy(examples)
-    examples = examples.usable(taxonomy)
+    taxonomy, [examples] = with_taxonomy([examples], taxonomy, Progress(quiet=True))
     rows = [sorted("/".join(taxonomy.path(node)) for node in row) for row in examples.resolve(taxonomy).to_lists()]
     return list(zip(examples.texts, rows, strict=True))
 

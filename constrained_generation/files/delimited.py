@@ -1,6 +1,7 @@
 """Rows of cells from CSV, TSV and the like, and the detection of their delimiter. Every cell stays text."""
 
 import csv
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -68,6 +69,14 @@ class Dialect:
                 number += 1
                 source.put_back(row_lines[1:])
                 row_lines.clear()
+
+    def line(self, cells: Sequence[str]) -> str:
+        """The cells as a row, without a line end. Without quoting, tabs and line breaks become spaces."""
+        if not self.quoting:
+            return self.delimiter.join(" ".join(cell.split()) for cell in cells)
+        buffer = io.StringIO(newline="")
+        csv.writer(buffer, delimiter=self.delimiter).writerow(cells)
+        return buffer.getvalue().removesuffix("\r\n")
 
     def _is_unquoted_row(self, row_lines: Sequence[str], width: int, error: csv.Error) -> bool:
         """Whether the first of the lines that `csv` refused is a row of a TSV without quoting.

@@ -6,6 +6,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.limits import MAX_NESTING
+from constrained_generation.files.numbers import Number
 
 
 def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -18,8 +19,8 @@ def _unique_keys(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 _DECODER = json.JSONDecoder(
-    parse_int=str,
-    parse_float=str,
+    parse_int=Number,
+    parse_float=Number,
     parse_constant=lambda _: None,
     object_pairs_hook=_unique_keys,
 )

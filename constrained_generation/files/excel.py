@@ -5,7 +5,8 @@ import io
 import re
 import zipfile
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, partial
 from itertools import islice
 from typing import Any, BinaryIO, NamedTuple
@@ -15,6 +16,7 @@ from constrained_generation.extras import import_extra
 from constrained_generation.files.grid import TITLE_ROWS, FaultyCell, IsKnown, Row, count_known, is_empty
 from constrained_generation.files.limits import MAX_BYTES, check_limit
 from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.numbers import Number
 from constrained_generation.files.text import File
 
 _XLSX_SIGNATURE = b"PK\x03\x04"
@@ -24,6 +26,7 @@ _FIXED_DIGITS = re.compile(r"0+(?:\.(?P<decimals>0+))?")
 _FOOTNOTE_MARK = re.compile(r"\s*([A-Z]{1,2}|[*†‡]+|\(\w\)|\d\))\s*")
 _MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s+ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 _FORMULA = re.compile(rb"<(?:\w+:)?f[\s>/]")
+_ESCAPE = re.compile(rb"(_x[0-9A-Fa-f]{4}_)|x005F_")
 
 Sheets = dict[str, Callable[[], Iterable[list[str]]]]
 """For each sheet's name, a function that reads its rows from the top."""
@@ -41,67 +44,90 @@ def is_workbook(file: File) -> bool:
     return file.head.startswith((_XLSX_SIGNATURE, _XLS_SIGNATURE))
 
 
-def workbook_rows(
-    file: File,
-    sheet: str | None,
-    is_known: IsKnown,
-    keep_empty: bool = False,
-) -> Iterator[Row]:
-    """The rows of the named sheet, or else of the one whose top rows name the most known columns.
-
-    With `keep_empty`, an empty row is given too, without cells.
-    """
-    try:
+class Workbook:
+    def __init__(self, file: File) -> None:
+        self._file_name = file.name
         open_sheets = _xlsx_sheets if file.head.startswith(_XLSX_SIGNATURE) else _xls_sheets
-        sheets = open_sheets(file.seekable())
-        name = _best_sheet(sheets, is_known, file.name) if sheet is None else _find_sheet(sheets, sheet)
-        yield from _numbered_rows(sheets[name](), keep_empty)
+        with _explaining_damage():
+            self._sheets = open_sheets(file.seekable())
+        self.names = list(self._sheets)
+        self.top_rows = cache(self._top_rows)
+
+    def rows(self, sheet: str, keep_empty: bool = False) -> Iterator[Row]:
+        """With `keep_empty`, an empty row is given too, without cells."""
+        with _explaining_damage():
+            for number, cells in enumerate(self._sheets[sheet](), 1):
+                if not is_empty(cells):
+                    yield number, cells
+                elif keep_empty:
+                    yield number, []
+
+    def _top_rows(self, sheet: str) -> list[list[str]]:
+        """The header is among these."""
+        return [cells for _, cells in islice(self.rows(sheet), TITLE_ROWS)]
+
+    def find(self, wanted: str) -> str:
+        for name in self.names:
+            if name.strip().casefold() == wanted.strip().casefold():
+                return name
+        raise HidecError(f"there is no sheet {wanted!r}. Give --sheet one of {quoted(self.names, 20)}.")
+
+    def best_of(self, sheets: Sequence[str], is_known: IsKnown) -> str:
+        """The sheet whose top rows name the most known columns."""
+        filled = list(filter(self.top_rows, sheets))
+        if not filled:
+            raise HidecError("the workbook is empty. Check that it was saved whole.")
+        best = max(filled, key=lambda sheet: max(count_known(cells, is_known) for cells in self.top_rows(sheet)))
+        self.warn_of_unread(filled, [best])
+        return best
+
+    def warn_of_unread(self, sheets: Sequence[str], read: Sequence[str]) -> None:
+        filled = list(filter(self.top_rows, sheets))
+        if len(filled) > len(read):
+            verb = "was" if len(read) == 1 else "were"
+            warn(
+                f"{self._file_name}: of the sheets {quoted(filled)}, only {quoted(read)} {verb} read. "
+                "Choose another with --sheet."
+            )
+
+
+@contextmanager
+def _explaining_damage() -> Iterator[None]:
+    try:
+        yield
     except HidecError:
         raise
     except Exception as error:  # The libraries have no common class for a damaged file.
         raise HidecError(f"this is not a whole Excel workbook ({error!r:.120}). Save it again as .xlsx.") from error
 
 
-def _numbered_rows(sheet: Iterable[list[str]], keep_empty: bool = False) -> Iterator[Row]:
-    for number, cells in enumerate(sheet, 1):
-        if not is_empty(cells):
-            yield number, cells
-        elif keep_empty:
-            yield number, []
+class _Archive(zipfile.ZipFile):
+    """Excel saves the text `_x0020_` as `_x005F_x0020_`, and openpyxl deletes each `x005F_`, which makes it a space.
 
+    So the texts are handed over with escapes that mean the same, and that openpyxl leaves alone.
+    """
 
-def _find_sheet(sheets: Sheets, wanted: str) -> str:
-    for name in sheets:
-        if name.strip().casefold() == wanted.strip().casefold():
-            return name
-    raise HidecError(f"there is no sheet {wanted!r}. Give --sheet one of {quoted(sheets, 20)}.")
-
-
-def _best_sheet(sheets: Sheets, is_known: IsKnown, file_name: str) -> str:
-    known_columns = {}
-    for name, read in sheets.items():
-        top_rows = list(islice(_numbered_rows(read()), TITLE_ROWS))
-        if top_rows:
-            known_columns[name] = max(count_known(cells, is_known) for _, cells in top_rows)
-    if not known_columns:
-        raise HidecError("the workbook is empty. Check that it was saved whole.")
-    best = max(known_columns, key=known_columns.__getitem__)
-    if len(known_columns) > 1:
-        warn(
-            f"{file_name}: of the sheets {quoted(known_columns)}, only {best!r} was read. Choose another with --sheet."
-        )
-    return best
+    def open(self, name: Any, *arguments: Any, **options: Any) -> Any:
+        member = super().open(name, *arguments, **options)
+        if "sharedstrings" not in str(name).lower():
+            return member
+        with member:
+            xml = member.read()
+        return io.BytesIO(_ESCAPE.sub(lambda match: match[1].lower() if match[1] else b"_x0078_005F_", xml))
 
 
 def _xlsx_sheets(stream: BinaryIO) -> Sheets:
     openpyxl = import_extra("openpyxl", "excel")
-    with zipfile.ZipFile(stream) as archive:
-        unpacked_size = sum(member.file_size for member in archive.infolist())
+    archive = _Archive(stream)
+    unpacked_size = sum(member.file_size for member in archive.infolist())
     check_limit(unpacked_size, MAX_BYTES, "its unpacked size in bytes")
 
     @cache
     def open_book(data_only: bool) -> Any:
-        return openpyxl.load_workbook(stream, read_only=True, data_only=data_only, rich_text=True)
+        reader = openpyxl.reader.excel.ExcelReader(stream, read_only=True, data_only=data_only, rich_text=True)
+        reader.archive = archive
+        reader.read()
+        return reader.wb
 
     def cells(title: str, data_only: bool) -> Iterator[Any]:
         sheet = open_book(data_only)[title]
@@ -199,7 +225,7 @@ def _shown(value: Any, number_format: str | None) -> str:
     if isinstance(value, list):
         return _shown_rich_text(value)
     if isinstance(value, int | float) and not isinstance(value, bool):
-        return _shown_number(value, number_format or "")
+        return Number(_shown_number(value, number_format or ""))
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return str(value)

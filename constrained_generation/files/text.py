@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import json
 import os
 import sys
 import unicodedata
@@ -10,7 +11,7 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from itertools import chain, filterfalse
+from itertools import chain
 from typing import Any, BinaryIO, TextIO
 
 from constrained_generation.errors import HidecError
@@ -19,9 +20,13 @@ from constrained_generation.files.messages import naming, warn
 
 STANDARD_INPUT = "-"
 CHUNK = 2**16
-"""Bytes that are read at once. A file's first chunk is its head."""
+"""Bytes that are read at once."""
+HEAD = 2**20
+"""A file's format and encoding are told from this many bytes."""
 
-_GZIP_SIGNATURE = b"\x1f\x8b"
+GZIP_SIGNATURE = b"\x1f\x8b"
+_WINDOWS_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
+"""The detector uses the web's names, which stand for larger character sets than they do in Python."""
 _SPECIAL_SPACES = {
     "\N{NO-BREAK SPACE}": " ",
     "\N{NARROW NO-BREAK SPACE}": " ",
@@ -76,28 +81,20 @@ class File:
         return self.exit_stack.enter_context(text)
 
     def _detect_encoding(self) -> str:
-        import chardet
+        from chardetng_py import EncodingDetector
 
-        era = chardet.EncodingEra.MODERN_WEB
-        found = chardet.detect(self._telling_bytes(), encoding_era=era, prefer_superset=False, compat_names=False)[
-            "encoding"
-        ]
-        if found is None:
+        encoding = json.detect_encoding(self.head)  # It knows the byte-order marks, whatever the format.
+        if encoding == "utf-8":
+            detector = EncodingDetector()
+            detector.feed(self.head, last=False)
+            found = detector.guess(tld=None, allow_utf8=True)
+            encoding = _WINDOWS_CODECS.get(found, found.lower())
+        start = self.head[:CHUNK].decode(encoding, "replace")
+        if start.count("\0") * 10 > len(start):
             raise HidecError("this is not text, or not in a known encoding. If it is text, give --encoding.")
-        if found == "ascii":
-            return "utf-8"
-        if not found.startswith("utf"):
-            warn(f"{self.name} is not UTF-8, and was read as {found}. If its letters look wrong, give --encoding.")
-        return found
-
-    def _telling_bytes(self) -> bytes:
-        """The head, and if that is all ASCII, the first chunk that is not. A pipe can be read only once."""
-        if not self.head.isascii() or not self.stream.seekable():
-            return self.head
-        chunks = iter(lambda: self.stream.read(CHUNK), b"")
-        later_chunk = next(filterfalse(bytes.isascii, chunks), b"")
-        self.stream.seek(0)
-        return self.head + later_chunk
+        if not encoding.startswith("utf"):
+            warn(f"{self.name} is not UTF-8, and was read as {encoding}. If its letters look wrong, give --encoding.")
+        return encoding
 
 
 @contextmanager
@@ -113,12 +110,15 @@ def open_file(path: str | os.PathLike[str]) -> Iterator[File]:
                 source = stack.enter_context(open(path, "rb"))
                 can_rewind = source.seekable()
             head, stream = _peek(source, can_rewind)
-            if head.startswith(_GZIP_SIGNATURE):
+            if head.startswith(GZIP_SIGNATURE):
                 unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream))
                 head, stream = _peek(unpacked, can_rewind)
             yield File(name, head, stream, stack)
         except UnicodeError as error:
-            raise HidecError(f"its text is cut short or in another encoding ({error}). Give --encoding.") from error
+            raise HidecError(
+                f"its text is cut short or in another encoding ({error}). "
+                "Save it as UTF-8, or give --encoding, such as cp1252 for a Western European file from Windows."
+            ) from error
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise HidecError(f"the gzip file is cut short or damaged ({error}). Copy it again.") from error
         except OSError as error:
@@ -190,7 +190,7 @@ def _read_whole(stream: Any) -> Any:
 
 def _peek(stream: Any, can_rewind: bool) -> tuple[bytes, BinaryIO]:
     """(The first bytes, a stream that gives all bytes from the start)"""
-    head = stream.read(CHUNK)
+    head = stream.read(HEAD)
     if can_rewind:
         stream.seek(0)
         return head, stream

@@ -11,7 +11,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.documents import is_json_object, parse_json
-from constrained_generation.files.excel import is_workbook, workbook_rows
+from constrained_generation.files.excel import Workbook, is_workbook
 from constrained_generation.files.grid import SAMPLE_ROWS, IsKnown, split_header
 from constrained_generation.files.headers import key_of
 from constrained_generation.files.messages import EMPTY_FILE
@@ -75,7 +75,8 @@ def _garbage_collector_paused() -> Iterator[None]:
 
 
 def _read_workbook(file: File, is_known: IsKnown, options: TaxonomyOptions) -> Taxonomy:
-    rest = workbook_rows(file, options.sheet, is_known)
+    book = Workbook(file)
+    rest = book.rows(book.find(options.sheet) if options.sheet else book.best_of(book.names, is_known))
     sample = list(islice(rest, SAMPLE_ROWS))
     rows = chain(sample, rest)
     if sample and not expects_header(sample, is_known, options):

@@ -17,13 +17,15 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.columns import like_training, text_columns, text_of
+from modeling_hidec.data.corrections import corrected, unchecked_rows
 from modeling_hidec.data.label_inference import Path, detect_path_separator, infer_paths, written_labels
 from modeling_hidec.data.label_matching import Matcher, Matches, is_settled
 from modeling_hidec.data.labelled_rows import LabelledRows, read_labelled_rows
+from modeling_hidec.data.lost_zeros import refuse_lost_zeros
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions
 from modeling_hidec.data.reading import Reading
-from modeling_hidec.data.sheet_columns import MODEL
+from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.progress import Progress
 
@@ -52,6 +54,8 @@ class Examples:
     """The first that a source carries with it."""
     unlabelled_texts: list[str] = field(default_factory=list)
     """The texts of the rows that were left out because nobody has labelled them yet."""
+    unchecked: list[str | None] = field(default_factory=list)
+    """The random rows of review sheets that came back without a usable label: each text, or None if it was deleted."""
 
     def where(self, is_kept: Sequence[bool]) -> "Examples":
         return replace(
@@ -99,7 +103,9 @@ class Examples:
                 f"Skipped {is_kept.count(False):,} of {len(is_kept):,} rows for unknown or ambiguous "
                 f"labels, first at {first_place}: {quoted(_unsettled_labels(rows))}."
             )
-        return self.where(is_kept)
+        dropped = self.where([not kept for kept in is_kept])
+        unchecked = compress(dropped.texts, [origin == RANDOM for origin in dropped.origins])
+        return replace(self.where(is_kept), unchecked=[*self.unchecked, *unchecked])
 
     def labels_by_source(self) -> list[list[list[Label]]]:
         sizes = [len(list(rows)) for _, rows in groupby(self.source_numbers)] or [len(self.labels)]
@@ -149,12 +155,11 @@ def read_examples(
     carried = None
     for each in sources_in(source):
         with open_table(each, options, split) as table:
-            column_options = like_training(options, table, trained_columns)
-            part = read_labelled_rows(table, column_options, matcher, split)
-            if table.layout.is_reviewed:
-                parts = [_corrected(earlier, part) for earlier in parts]
-            parts.append(part)
+            for tab in (table, *table.further_tabs):
+                parts.append(read_labelled_rows(tab, like_training(options, tab, trained_columns), matcher))
             carried = carried or table.layout.taxonomy
+    unchecked = unchecked_rows(parts)
+    parts = corrected(parts, matcher or (Matcher(carried, options) if carried else None))
     rows = [row for part in parts for row in part.rows]
     if not rows:
         raise HidecError(f"{parts[0].reading.note()} No row has a label yet. Label some, or see --label-column.")
@@ -168,18 +173,10 @@ def read_examples(
         source_numbers=[number for number, part in enumerate(parts) for _ in part.rows],
         origins=[row.origin for row in rows],
         unlabelled_texts=[text for part in parts for text in part.unlabelled_texts],
+        unchecked=unchecked,
         readings=[part.reading for part in parts],
         taxonomy=carried,
     )
-
-
-def _corrected(earlier: LabelledRows, sheet: LabelledRows) -> LabelledRows:
-    """Without the rows whose texts a person has labelled again in the sheet."""
-    texts = {row.text for row in sheet.rows if row.origin != MODEL}
-    kept = [row for row in earlier.rows if row.text not in texts]
-    if len(kept) < len(earlier.rows):
-        earlier.reading.left_out[f"labelled again in {sheet.reading.name}"] += len(earlier.rows) - len(kept)
-    return earlier._replace(rows=kept)
 
 
 def read_texts(
@@ -209,9 +206,12 @@ def with_taxonomy(
     What was detected in each part is told to the user through `progress`.
     """
     taxonomy = taxonomy or parts[0].taxonomy
+    as_written = parts
     if taxonomy is None:
         parts = spell_out(parts)
         taxonomy = infer_taxonomy(*parts)
+    for part in as_written:
+        refuse_lost_zeros(part.labels, part.places, taxonomy)
     for part in parts:
         for note in [*map(Reading.note, part.readings), *part.notes]:
             progress.say(note)
@@ -280,7 +280,7 @@ def infer_taxonomy(*parts: Examples) -> Taxonomy:
     paths: set[tuple[str, ...]] = set()
     for part in spell_out(list(parts)):
         for labels in part.labels:
-            paths.update(map(tuple, labels))
+            paths.update(tuple(map(str, label)) for label in labels)
     if not paths:
         raise HidecError("No row has a label, so there is nothing to learn.")
     taxonomy = Taxonomy.from_paths(sorted(paths))

@@ -6,7 +6,7 @@ from itertools import zip_longest
 from constrained_generation.errors import HidecError
 from constrained_generation.files.grid import IsKnown, Row, is_empty, split_header
 from constrained_generation.files.headers import level_groups
-from modeling_hidec.data.rows import Layout, Record, Table
+from modeling_hidec.data.rows import Layout, Record, Table, TextForm
 
 
 def sheet_table(name: str, rows: Iterator[Row], is_known: IsKnown, header: str | None) -> Table:
@@ -17,9 +17,7 @@ def sheet_table(name: str, rows: Iterator[Row], is_known: IsKnown, header: str |
     )
 
 
-def delimited_table(
-    name: str, rows: Iterator[Row], is_known: IsKnown, header: str | None, from_spreadsheet: bool
-) -> Table:
+def delimited_table(name: str, rows: Iterator[Row], is_known: IsKnown, header: str | None, form: TextForm) -> Table:
     grid = split_header(rows, is_known, name, "line", header)
     rows = grid.rows
     if len(grid.columns) > 1:  # A blank line is then no row, since an empty row would have delimiters.
@@ -29,8 +27,8 @@ def delimited_table(
         name,
         records,
         grid.columns,
-        is_delimited=True,
-        from_spreadsheet=from_spreadsheet,
+        form=form,
+        from_spreadsheet=form.encoding != "utf-8",
         has_title=grid.has_title,
         layout=Layout("delimited table"),
     )

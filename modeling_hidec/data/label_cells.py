@@ -10,11 +10,12 @@ from constrained_generation.errors import HidecError
 from constrained_generation.files.grid import refuse_faulty
 from constrained_generation.files.markup import uris_in
 from constrained_generation.files.messages import quoted
+from constrained_generation.files.numbers import Number
 from constrained_generation.files.text import clean
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.separators import NO_SEPARATOR
-from modeling_hidec.data.rows import Cells, cell_at, has_column, is_blank
+from modeling_hidec.data.rows import Cells, cell_at, is_blank
 
 LABEL_SEPARATORS = ("\n", "|", ";", ",", "#")
 ESCAPED_COMMA = "\\,"
@@ -45,22 +46,19 @@ class LabelColumns(NamedTuple):
         return f"the levels {listed}" if are_levels else listed
 
 
-def labels_of(place: str, row: Cells, source: LabelColumns, cell_of: Callable[[Cells, str], Any]) -> list[Label]:
-    """A row's labels. `cell_of` gives the cell of a single column of labels."""
+def labels_of(place: str, row: Cells, source: LabelColumns, cell_of: Callable[[Cells, str], Any]) -> list[Label] | None:
+    """A row's labels, or None if its cells are blank. `cell_of` gives the cell of a single column of labels."""
     columns = source.columns
-    if not has_column(row, columns[0]):
-        raise HidecError(
-            f"{place}: there is no {columns[0]!r}, only {quoted(list(row))}. Add it, or give --label-column, "
-            "or give --blank-labels unlabelled to leave such rows out."
-        )
     try:
         cells = [cell_at(row, column) for column in columns]
         refuse_faulty(cells)
+        if len(columns) == 1 and source.meaning != "indicators":
+            cells = [cell_of(row, columns[0])]
+        if all(cell is None or (isinstance(cell, str) and not clean(cell)) for cell in cells):
+            return None
         if source.meaning == "indicators":
             return _indicated(columns, cells)
-        if len(columns) == 1:
-            return labels_in(cell_of(row, columns[0]))
-        if source.meaning == "path":
+        if source.meaning == "path" and len(columns) > 1:
             return _path_in_levels(columns, cells)
         return [label for cell in cells for label in labels_in(cell)]
     except HidecError as error:
@@ -175,6 +173,8 @@ def _names(values: list[Any]) -> list[str]:
 
 
 def _name(value: Any) -> str:
+    if isinstance(value, Number):
+        return value
     if isinstance(value, str):
         return clean(str(value))  # `str` turns a subclass, such as numpy's, into a plain text.
     if value is None:
@@ -185,7 +185,7 @@ def _name(value: Any) -> str:
         raise HidecError(f"a label should be a text or a list of names, not {value!r:.60}. See --label-column.")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    return str(value)
+    return Number(value)
 
 
 def split_labels(text: str, separator: str) -> list[str]:

@@ -1,24 +1,23 @@
 """Reads one table's labelled rows. Each row is kept, or is counted with the reason why it is left out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.markup import is_markup
-from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.messages import quoted
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import split_path
 from modeling_hidec.data.columns import text_columns, text_of
 from modeling_hidec.data.label_cells import is_indicator, labels_of
 from modeling_hidec.data.label_columns import label_columns
 from modeling_hidec.data.label_matching import Matcher
+from modeling_hidec.data.lost_zeros import mark_doubtful_codes
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.reading import Reading
-from modeling_hidec.data.rows import Table, has_column
+from modeling_hidec.data.rows import Cells, Drawn, Table, has_column
+from modeling_hidec.data.sheet_columns import NO_LABEL
 
-_MANY_BLANK = 0.1
-"""From this share of rows on, blank labels get a warning."""
-_NO_LABEL = "with no label, which are kept"
 _SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
 
@@ -29,23 +28,28 @@ class LabelledRow(NamedTuple):
     text: str
     labels: list[Label]
     origin: str
+    drawn: Drawn | None
 
 
 class LabelledRows(NamedTuple):
     reading: Reading
     rows: list[LabelledRow]
     unlabelled_texts: list[str]
+    skipped: list[tuple[Drawn, str]]
+    """The random rows of a review sheet that were left blank, with their texts."""
+    is_reviewed: bool
 
 
-def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | None, split: str) -> LabelledRows:
+def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | None) -> LabelledRows:
     for_labels = label_columns(table, options, matcher)
     for_texts = text_columns(table, options, taken=for_labels.columns)
     used = [*for_texts, *for_labels.columns]
     reading = Reading(table.name, table.layout.name, for_texts, for_labels, _unused_columns(table, used))
-    unlabelled_texts: list[str] = []
-    rows = list(_kept_rows(table, options, reading, unlabelled_texts))
+    part = _read_rows(table, options, reading, has_no_label_node=bool(matcher and matcher.fits(NO_LABEL)))
+    rows = part.rows
 
-    if not unlabelled_texts and not any(row.text for row in rows):
+    is_yet_to_label = part.unlabelled_texts or (part.is_reviewed and not rows)
+    if not is_yet_to_label and not any(row.text for row in rows):
         if reading.left_out and not rows:
             raise HidecError(f"{reading.note()} No row is left.")
         raise HidecError(f"{table.name}: every text in {quoted(for_texts)} is empty. Give --text-column.")
@@ -56,9 +60,8 @@ def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | No
         _refuse_absurd_labels(rows, reading, options)
     if matcher is None and table.layout.taxonomy is None and table.layout.top_names is not None:
         _refuse_partial_paths(rows, table.layout.top_names)
-    if options.blank_labels is None and not table.layout.is_reviewed:
-        _warn_of_blank_labels(reading, len(rows), split)
-    return LabelledRows(reading, rows, unlabelled_texts)
+    mark_doubtful_codes([row.labels for row in rows], table.is_delimited, options.exact_codes)
+    return part
 
 
 def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
@@ -73,34 +76,55 @@ def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
     return unused
 
 
-def _kept_rows(table: Table, options: ReadOptions, reading: Reading, unlabelled: list[str]) -> Iterator[LabelledRow]:
-    """Counts the others in `reading`, and adds the texts of unlabelled rows to `unlabelled`."""
+def _read_rows(table: Table, options: ReadOptions, reading: Reading, has_no_label_node: bool) -> LabelledRows:
+    """Those that are left out are counted in `reading`."""
     layout = table.layout
-    blank_is_unlabelled = layout.blank_is_unlabelled
-    if options.blank_labels and not layout.is_reviewed:
-        blank_is_unlabelled = options.blank_labels == "unlabelled"
+    part = LabelledRows(reading, [], [], [], layout.is_reviewed)
     for number, (place, row) in enumerate(table.records()):
+        drawn = layout.drawn_as(row)
         if reason := layout.reason_to_leave_out(row):
             reading.left_out[reason] += 1
+            if drawn:
+                part.skipped.append((drawn, text_of(place, row, reading.text_columns)))
             continue
         text = text_of(place, row, reading.text_columns)
-        if blank_is_unlabelled and not has_column(row, reading.label_columns.columns[0]):
+        labels = labels_of(place, row, reading.label_columns, layout.label_cell)
+        if labels is None and options.blank_labels == "no-label":
+            _refuse_missing_column(place, row, reading.label_columns.columns[0])
             labels = []
-        else:
-            labels = labels_of(place, row, reading.label_columns, layout.label_cell)
+        if labels and not has_no_label_node and _says_no_label(labels):
+            labels = []
+
         if not text and not labels:
             reading.left_out["with neither text nor label"] += 1
-        elif not labels and blank_is_unlabelled:
+        elif labels is None:
             reading.left_out["unlabelled"] += 1
-            unlabelled.append(text)
+            part.unlabelled_texts.append(text)
+            if drawn:
+                part.skipped.append((drawn, text))
         else:
             if not text:
                 reading.remarks["with no text, which are kept"] += 1
             if not labels:
-                reading.remarks[_NO_LABEL] += 1
+                reading.remarks["with no label, which are kept"] += 1
             if remark := layout.remark(row):
                 reading.remarks[remark] += 1
-            yield LabelledRow(number, place, text, labels, layout.origin_of(row))
+            part.rows.append(LabelledRow(number, place, text, labels, layout.origin_of(row), drawn))
+    return part
+
+
+def _refuse_missing_column(place: str, row: Cells, column: str) -> None:
+    if not has_column(row, column):
+        raise HidecError(
+            f"{place}: there is no {column!r}, only {quoted(list(row))}. Add it, or give --label-column, "
+            "or give --blank-labels unlabelled to leave such rows out."
+        )
+
+
+def _says_no_label(labels: Sequence[Label]) -> bool:
+    """In level columns, the words stand in the first."""
+    names = [labels[0]] if isinstance(labels[0], str) else labels[0]
+    return len(labels) == len(names) == 1 and names[0].casefold() == NO_LABEL
 
 
 def _names_in(row: LabelledRow) -> list[str]:
@@ -152,14 +176,3 @@ def _refuse_partial_paths(rows: Sequence[LabelledRow], top_names: frozenset[str]
                     f"{row.place}: only the taxonomy can tell what {label!r} means. "
                     "Give --taxonomy, such as the taxonomy.json of the model that made the sheet."
                 )
-
-
-def _warn_of_blank_labels(reading: Reading, rows: int, split: str) -> None:
-    blank = reading.remarks[_NO_LABEL]
-    if blank and blank >= _MANY_BLANK * rows:
-        verb = "taught" if split == "train" else "scored"
-        warn(
-            f"{reading.name}: {blank:,} of the {rows:,} rows have a blank label, and are {verb} as "
-            'belonging nowhere. Blank is not always "no label": if nobody has labelled them yet, give '
-            "--blank-labels unlabelled. If they do belong nowhere, give --blank-labels no-label."
-        )

@@ -35,9 +35,10 @@ class ReadOptions(TextOptions):
     )
     blank_labels: str | None = option(
         None,
-        "whether a row with a blank label belongs nowhere (the default), or is unlabelled and left out",
+        "whether a row with a blank label is not labelled yet and left out (the default), or belongs nowhere",
         ("no-label", "unlabelled"),
     )
+    exact_codes: bool = option(False, "take a code such as 11 as it stands, though the taxonomy has 011 too")
     skip_unknown: bool = option(False, "skip the rows with a label that the taxonomy does not settle, and count them")
 
 

@@ -20,6 +20,8 @@ def preview_lines(examples: Examples, taxonomy: Taxonomy) -> Iterator[str]:
     several = sum(len(nodes) > 1 for nodes in rows)
     used = {node for nodes in rows for node in nodes}
     yield _line("Rows read", f"{len(rows):,}, of which {several:,} with several labels")
+    if examples.unchecked:
+        yield _line("Random rows", f"{len(examples.unchecked):,} skipped or deleted")
     yield _line("Taxonomy", f"{len(taxonomy):,} nodes, {taxonomy.depth} deep, {len(used):,} used as labels")
     for note in examples.notes:
         yield _line("Detected", note)

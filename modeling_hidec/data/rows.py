@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain, islice
-from typing import Any
+from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.delimited import Dialect
 from constrained_generation.files.grid import SAMPLE_ROWS
 from constrained_generation.files.headers import key_of
 from constrained_generation.labels.taxonomy import Taxonomy
@@ -45,6 +46,12 @@ def cell_at(row: Cells, column: str) -> Any:
     return value
 
 
+def filled_cell(row: Cells, column: str) -> Any:
+    """For a format in which an empty list is a blank, and does not say that the text belongs nowhere."""
+    cell = cell_at(row, column)
+    return None if cell == [] else cell
+
+
 def has_column(row: Cells, column: str) -> bool:
     outermost, _, _ = column.partition(".")
     return column in row or outermost in row
@@ -52,6 +59,24 @@ def has_column(row: Cells, column: str) -> bool:
 
 def _nothing(row: Cells) -> str:
     return ""
+
+
+class Drawn(NamedTuple):
+    """Which random row of a review sheet a row is."""
+
+    draw: str
+    """Tells one random sample from another. It is empty if the sheet does not record its sample."""
+    position: int
+    """From 0, in the order of the draw. Without a `draw` it only tells rows apart."""
+
+
+class TextForm(NamedTuple):
+    """How a delimited file is written."""
+
+    encoding: str
+    dialect: Dialect
+    ends_lines_in_lf: bool
+    """If so, a lone CR is part of a text."""
 
 
 @dataclass(frozen=True)
@@ -69,18 +94,19 @@ class Layout:
     """Columns whose content has become other columns."""
     label_cell: Callable[[Cells, str], Any] = cell_at
     """From a row and its column of labels to the labels, with the format's own notation undone."""
-    blank_is_unlabelled: bool = False
-    """Whether a blank label means that nobody has labelled the row, rather than that it belongs nowhere."""
     reason_to_leave_out: Callable[[Cells], str] = _nothing
     """Why a row is no labelled example, if it is none. It is called once for each row, in order."""
     remark: Callable[[Cells], str] = _nothing
     """What the user should know about a row that is read. The rows with each remark are counted."""
     origin_of: Callable[[Cells], str] = _nothing
     """How a row came to be labelled, for `Examples.origins`."""
+    drawn_as: Callable[[Cells], Drawn | None] = lambda row: None
     taxonomy: Taxonomy | None = None
     """One that the file carries. It is used if the user gives none."""
     is_reviewed: bool = False
-    """Whether each row is a verdict. An empty label is then meant, and it replaces earlier labels of its text."""
+    """Whether each row is a verdict on a text, rather than one more occurrence of it."""
+    had_escapes: bool = False
+    """Whether the apostrophes that kept its cells from being formulas were taken off."""
     top_names: frozenset[str] | None = None
     """If labels may be typed as ids or bare names: the names that show a label to be a whole path."""
 
@@ -93,8 +119,8 @@ class Table:
     """The first rows, from which columns are detected."""
     rest: Iterator[Record]
     """The rows after the sample, which are read only when they are needed."""
-    is_delimited: bool = False
-    """Whether the source is CSV, TSV or the like."""
+    form: TextForm | None = None
+    """Only CSV, TSV and the like have one."""
     from_spreadsheet: bool = False
     """Whether it was saved by a program that needs a byte-order mark to read UTF-8."""
     has_title: bool = False
@@ -102,6 +128,12 @@ class Table:
     class_columns: list[str] = field(default_factory=list)
     """The columns that were `ClassLabel` features."""
     layout: Layout = Layout("table")
+    further_tabs: list["Table"] = field(default_factory=list)
+    """The other worksheets of a review sheet, when labelled rows are read."""
+
+    @property
+    def is_delimited(self) -> bool:
+        return self.form is not None
 
     @classmethod
     def of(cls, name: str, records: Iterable[Record], columns: list[str] | None = None, **fields: Any) -> "Table":

@@ -1,6 +1,6 @@
 """The columns that a review sheet adds to the user's own. Its writer and its reader both take them from here."""
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 LABEL = "reviewed_label"
 """What the reviewer fills in. A row in which it is blank has not been reviewed."""
@@ -12,7 +12,10 @@ GIVEN_LABEL = "given_label"
 """In an audit: the label that is in doubt."""
 ROW = "row"
 FORMAT = "hidec_sheet"
-"""A JSON object with the format's `version`, and the `texts` columns. Every row has it, so rows can be moved."""
+"""A JSON object with the format's `version`, and the `texts` columns. Every row has it, so rows can be moved.
+
+Version 2 adds `escaped`, if the user's cells are written by `escape_formula`, and a random row's `draw` and `position`.
+"""
 SUGGESTION = "suggestion_{}"
 SCORE = "score_{}"
 
@@ -21,7 +24,7 @@ PICKED = "picked"
 MODEL = "model"
 
 NO_LABEL = "no label"
-"""What a reviewer types for a text that belongs nowhere."""
+"""What is typed, in any table, for a text that belongs nowhere."""
 BETWEEN_LABELS = " | "
 
 ROWS_SHEET = "Rows"

@@ -1,4 +1,4 @@
-"""How a review sheet spells a label, and how that is read back."""
+"""How a review sheet spells a label or a cell, and how that is read back."""
 
 import re
 
@@ -10,6 +10,17 @@ CUT_PATH = "… > "
 _AFTER_CODE = " · "
 _CODE = re.compile(r"\S{1,20}")
 _DECORATION = re.compile(rf"(?:^|(?<=\|))\s*(?:{_CODE.pattern}{_AFTER_CODE})?(?:{CUT_PATH})?")
+_LIKE_FORMULA = re.compile(r"'*([\t\r]|\s*[=+\-@＝＋－＠])")
+"""Apostrophes may come first, so that a text which has one there keeps it."""
+
+
+def escape_formula(cell: str) -> str:
+    """A spreadsheet shows a cell of a CSV file as text if it starts with an apostrophe."""
+    return "'" + cell if _LIKE_FORMULA.match(cell) else cell
+
+
+def unescape_formula(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _LIKE_FORMULA.match(cell) else cell
 
 
 def spell_label(lookup: Lookup, node: int, most_characters: int | None) -> str:

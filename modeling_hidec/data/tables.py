@@ -6,6 +6,7 @@ CSV and JSON do not go through `datasets`: it would turn the code `01` into a nu
 
 import os
 import re
+import sys
 from collections.abc import Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -14,7 +15,7 @@ from typing import Any, TextIO
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.delimited import Dialect, detect_dialect
-from constrained_generation.files.excel import is_workbook, workbook_rows
+from constrained_generation.files.excel import Workbook, is_workbook
 from constrained_generation.files.grid import SAMPLE_ROWS, IsKnown, header_position
 from constrained_generation.files.headers import key_of
 from constrained_generation.files.messages import EMPTY_FILE
@@ -30,14 +31,13 @@ from constrained_generation.files.text import (
 from constrained_generation.files.xml_documents import is_xml
 from modeling_hidec.data.column_names import is_column_name
 from modeling_hidec.data.data_sets import ParquetRows, is_data_set, is_parquet, split_table
-from modeling_hidec.data.formats import annif, as_known_format, fasttext, google_merchant, review_sheet
+from modeling_hidec.data.formats import annif, as_known_format, fasttext, google_merchant, review_sheet, woocommerce
 from modeling_hidec.data.grid_tables import delimited_table, sheet_table
 from modeling_hidec.data.json_tables import is_json, json_table
 from modeling_hidec.data.line_tables import line_table
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions, named_columns
-from modeling_hidec.data.rows import Table
-from modeling_hidec.data.sheet_columns import ROWS_SHEET
+from modeling_hidec.data.rows import Table, TextForm
 from modeling_hidec.inference.input_rows import has_splits
 
 Source = str | os.PathLike[str] | Iterable[Any]
@@ -75,7 +75,14 @@ def open_table(source: Source, options: TextOptions, split: str) -> Iterator[Tab
     with _open_source(source, options, split) as table:
         if _is_labelled(options):
             table = table.with_sample_of(_LABELLED_SAMPLE_ROWS)
-        yield review_sheet.recognise(table, options) or as_known_format(table)
+        first, *further = [_recognised(tab, options) for tab in (table, *table.further_tabs)]
+        yield replace(first, further_tabs=further)
+
+
+def _recognised(table: Table, options: TextOptions) -> Table:
+    """A sheet that was made from WooCommerce's export still has that format's escapes in its texts."""
+    decoded = replace(woocommerce.recognise(table) or table, layout=table.layout)
+    return review_sheet.recognise(decoded, options) or as_known_format(table)
 
 
 @contextmanager
@@ -115,12 +122,7 @@ def _file_table(file: File, options: TextOptions) -> Table:
         return is_column_name(cell) or (key_of(cell) or cell) in named
 
     if is_workbook(file):
-        taxonomy = review_sheet.carried_taxonomy(file)
-        sheet = options.sheet or (ROWS_SHEET if taxonomy else None)
-        rows = workbook_rows(file, sheet, is_known, keep_empty=not _is_labelled(options))
-        table = sheet_table(file.name, rows, is_known, options.header)
-        table.layout = replace(table.layout, taxonomy=taxonomy)
-        return table
+        return _workbook_table(file, is_known, options)
     if is_parquet(file):
         return object_table(ParquetRows(file), file.name, format="Parquet")
 
@@ -137,6 +139,29 @@ def _file_table(file: File, options: TextOptions) -> Table:
         if first_line.lstrip().startswith("<?xml"):  # Other markup may be the first of many texts.
             raise HidecError("of XML, only Google Merchant feeds are read. Export the rows as CSV or JSON lines.")
     return _plain_text_table(file.name, text, head, is_known, options)
+
+
+def _workbook_table(file: File, is_known: IsKnown, options: TextOptions) -> Table:
+    """Labelled rows come from every tab of a review sheet. Otherwise one tab is read."""
+    book = Workbook(file)
+    taxonomy = review_sheet.carried_taxonomy(book)
+    tabs = review_sheet.users_tabs(book)
+    if options.sheet:
+        chosen = [book.find(options.sheet)]
+    elif reviewed := review_sheet.reviewed_tabs(book):
+        chosen = reviewed if _is_labelled(options) else reviewed[:1]
+        book.warn_of_unread(tabs, chosen)
+    else:
+        chosen = [book.best_of(tabs, is_known)]
+
+    tables = []
+    for tab in chosen:
+        name = file.name if len(chosen) == 1 else f"{file.name}, sheet {tab!r}"
+        table = sheet_table(name, book.rows(tab, keep_empty=not _is_labelled(options)), is_known, options.header)
+        table.layout = replace(table.layout, taxonomy=taxonomy)
+        tables.append(table)
+    first, *further = tables
+    return replace(first, further_tabs=[table.with_sample_of(sys.maxsize) for table in further])
 
 
 def _plain_text_table(name: str, text: TextIO, head: list[str], is_known: IsKnown, options: TextOptions) -> Table:
@@ -160,10 +185,11 @@ def _plain_text_table(name: str, text: TextIO, head: list[str], is_known: IsKnow
     if not is_table:
         return line_table(name, lines, sample)
 
-    if not is_labelled and _FIRST_LINE_ENDS_IN_LF.match("".join(sample).lstrip()):
+    form = TextForm(text.encoding, dialect, bool(_FIRST_LINE_ENDS_IN_LF.match("".join(sample).lstrip())))
+    if form.ends_lines_in_lf and not is_labelled:
         lines = join_at_carriage_returns(lines)
     rows = dialect.rows(lines, keep_empty=not is_labelled)
-    return delimited_table(name, rows, is_known, options.header, from_spreadsheet=text.encoding != "utf-8")
+    return delimited_table(name, rows, is_known, options.header, form)
 
 
 def _is_labelled(options: TextOptions) -> bool:

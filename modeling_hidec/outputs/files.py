@@ -29,7 +29,7 @@ def check_output(output: str | os.PathLike[str], *inputs: object) -> None:
     if not os.path.isfile(output):
         return
     for source in inputs:
-        if isinstance(source, str | os.PathLike) and _is_read_from(output, source):
+        if is_read_from(output, source):
             name = "standard input" if source == "-" else source
             raise HidecError(f"Writing {output} would destroy the input {name}. Choose another output.")
     for path in (Path(output), Path(output).resolve()):
@@ -37,7 +37,9 @@ def check_output(output: str | os.PathLike[str], *inputs: object) -> None:
             raise HidecError(f"Writing {output} would break the model in {path.parent}. Choose another output.")
 
 
-def _is_read_from(file: str | os.PathLike[str], source: str | os.PathLike[str]) -> bool:
+def is_read_from(file: str | os.PathLike[str], source: object) -> bool:
+    if not isinstance(source, str | os.PathLike) or not os.path.isfile(file):
+        return False
     if source == "-":
         try:
             return os.path.samestat(os.stat(file), os.fstat(sys.stdin.fileno()))

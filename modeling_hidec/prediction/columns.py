@@ -11,7 +11,7 @@ from constrained_generation.files.messages import quoted
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.path_text import join_path
 from modeling_hidec.data import sheet_columns as sheet
-from modeling_hidec.data.rows import Table
+from modeling_hidec.data.rows import Drawn, Table
 from modeling_hidec.data.sheet_labels import spell_label
 from modeling_hidec.inference.decisions import Answer
 from modeling_hidec.prediction.results import SCORE_DIGITS, Contents, LikeCase, Result, json_text
@@ -34,6 +34,7 @@ class Columns:
     """
     Args:
         compact: For reading on a screen: long paths are cut, and columns that repeat others are left out.
+        escaped: The sheet is to say that the input's cells are kept from being formulas by an apostrophe.
 
     Attributes:
         own: The header of the input's columns.
@@ -41,7 +42,7 @@ class Columns:
         choices: The adjacent columns that a reviewer picks from.
     """
 
-    def __init__(self, table: Table, contents: Contents, compact: bool = False) -> None:
+    def __init__(self, table: Table, contents: Contents, compact: bool = False, escaped: bool = False) -> None:
         self._table = table
         self._input_columns = set(table.columns)
         self._contents = contents
@@ -57,7 +58,7 @@ class Columns:
         self.renamed = keep_apart(table.columns, fixed)
         self.own = [_POSITION_SUFFIX.sub("", self.renamed[column]) for column in table.columns]
         self.added = [*self._predicted_names(), *fixed]
-        self._format = format_cell([self.renamed[column] for column in contents.text_columns])
+        self._format = cache(partial(format_cell, [self.renamed[column] for column in contents.text_columns], escaped))
 
     def own_cells(self, result: Result) -> list[Any]:
         place, row = result.record
@@ -86,7 +87,7 @@ class Columns:
         cells += _padded([self._like_case_cell(case) for case in result.like_cases], contents.like_cases)
         cells += [notes.get(name) for name in contents.notes]
         if contents.suggestions:
-            cells += [result.number, self._format]
+            cells += [result.number, self._format(result.drawn)]
         return cells
 
     def spell(self, ids: Sequence[str]) -> str:
@@ -145,8 +146,13 @@ def keep_apart(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:
     return names
 
 
-def format_cell(text_columns: Sequence[str]) -> str:
-    return json_text({"version": sheet.FORMAT_VERSION, "texts": list(text_columns)})
+def format_cell(text_columns: Sequence[str], escaped: bool, drawn: Drawn | None) -> str:
+    details: dict[str, Any] = {"version": sheet.FORMAT_VERSION, "texts": list(text_columns)}
+    if escaped:
+        details["escaped"] = True
+    if drawn:
+        details |= drawn._asdict()
+    return json_text(details)
 
 
 def flat_cell(cell: Any) -> Any:

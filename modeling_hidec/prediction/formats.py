@@ -12,6 +12,7 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.rows import Table
+from modeling_hidec.data.sheet_labels import escape_formula
 from modeling_hidec.prediction import workbook
 from modeling_hidec.prediction.columns import Columns, format_cell, keep_apart
 from modeling_hidec.prediction.results import Contents, JsonLines, Result, json_text
@@ -21,7 +22,6 @@ WORKBOOK = ".xlsx"
 UNWRITABLE_SUFFIXES = (".xls", ".ods", ".parquet", ".gz")
 
 _BYTE_ORDER_MARK = "\ufeff"
-_FORMULA_START = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -77,7 +77,8 @@ class JsonSheetFormat(JsonLinesFormat):
         line.setdefault(sheet.LABEL, None)
         names = keep_apart(list(cells), [*line, sheet.FORMAT])
         line |= {names[column]: cell for column, cell in cells.items()}
-        line[sheet.FORMAT] = format_cell([names.get(column, column) for column in self._contents.text_columns])
+        texts = [names.get(column, column) for column in self._contents.text_columns]
+        line[sheet.FORMAT] = format_cell(texts, escaped=False, drawn=result.drawn)
         return line
 
     def spell(self, ids: Sequence[str]) -> Any:
@@ -87,9 +88,9 @@ class JsonSheetFormat(JsonLinesFormat):
 
 class DelimitedFormat(Format):
     def __init__(self, table: Table, contents: Contents, delimiter: str) -> None:
-        self._columns = Columns(table, contents)
+        self._columns = Columns(table, contents, escaped=True)
         self._delimiter = delimiter
-        self._repeats_delimited = table.is_delimited
+        self._repeats_cells = table.is_delimited and not table.layout.had_escapes and not contents.suggestions
         self.header = self._lines([[*map(self._own_cell, self._columns.own), *self._columns.added]])
         if table.from_spreadsheet or not contents.answers:  # Excel needs the mark to read UTF-8.
             self.header = _BYTE_ORDER_MARK + self.header
@@ -102,15 +103,15 @@ class DelimitedFormat(Format):
 
     def _cells(self, result: Result) -> list[Any]:
         own = map(self._own_cell, self._columns.own_cells(result))
-        added = map(_escape_formula, self._columns.added_cells(result))
+        added = map(added_cell, self._columns.added_cells(result))
         return [*own, *added]
 
     def _own_cell(self, cell: Any) -> Any:
-        """A CSV's own cells pass unchanged. Those of other formats were no formulas, and must stay none."""
+        """A CSV's own cells pass unchanged, except into a sheet. No other cell may become a formula."""
         text = "" if cell is None else str(cell)
-        if self._repeats_delimited or _NUMBER.fullmatch(text):
+        if self._repeats_cells or _NUMBER.fullmatch(text):
             return text
-        return _escape_formula(text)
+        return escape_formula(text)
 
     def _lines(self, rows: Iterable[list[Any]]) -> str:
         buffer = io.StringIO(newline="")
@@ -138,6 +139,8 @@ class WorkbookFormat(Format):
         return self._columns.spell(ids)
 
 
-def _escape_formula(cell: Any) -> Any:
-    """A spreadsheet shows a cell that starts with an apostrophe as text."""
-    return "'" + cell if isinstance(cell, str) and _FORMULA_START.match(cell) else cell
+def added_cell(cell: Any) -> str:
+    """As a delimited file holds a cell that hidec adds."""
+    if isinstance(cell, str):
+        return escape_formula(cell)
+    return "" if cell is None else str(cell)

@@ -86,7 +86,7 @@ def embed_examples(
 ) -> EmbeddedExamples:
     """The texts come from the columns that the model was trained on, or else from `text_columns`."""
     taxonomy = model.taxonomy
-    reading = ReadOptions(label_column=label_column, blank_labels="unlabelled")
+    reading = ReadOptions(label_column=label_column)
     examples = read_examples(source, reading, "train", taxonomy, model.config.text_columns or text_columns)
     _, [examples] = with_taxonomy([examples], taxonomy, progress)
     nodes = examples.resolve(taxonomy).to_lists()

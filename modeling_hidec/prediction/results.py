@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypedDict
 
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.data.rows import Record
+from modeling_hidec.data.rows import Drawn, Record
 from modeling_hidec.inference.automation import Verdict
 
 SCORE_DIGITS = 6
@@ -31,6 +31,7 @@ class Result(NamedTuple):
     like_cases: Sequence[LikeCase] = ()
     notes: Mapping[str, Any] | None = None
     """Further cells, by column."""
+    drawn: Drawn | None = None
 
 
 @dataclass(frozen=True)

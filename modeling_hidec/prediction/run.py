@@ -20,11 +20,12 @@ from modeling_hidec.data.rows import Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.inference.automation import SUGGESTIONS
 from modeling_hidec.inference.predictor import WINDOW, Predictor
-from modeling_hidec.outputs.files import check_output, explaining_full_disk, is_plain_file, replacing
+from modeling_hidec.outputs.files import check_output, explaining_full_disk, is_plain_file, is_read_from, replacing
 from modeling_hidec.outputs.own_files import checkpoint_files, export_files, is_export
 from modeling_hidec.prediction.checks import check_holds_no_review, check_source_fits, is_standard_input
 from modeling_hidec.prediction.fallback import Fallback
 from modeling_hidec.prediction.formats import DELIMITERS, WORKBOOK, Format, format_for, suffix_of
+from modeling_hidec.prediction.in_place import InPlaceFormat, check_in_place
 from modeling_hidec.prediction.journal import Journal
 from modeling_hidec.prediction.like_cases import EmbeddedExamples, embed_examples
 from modeling_hidec.prediction.opening import open_model
@@ -103,13 +104,16 @@ def predict_table(
             check_source_fits(source, reading)
         table = stack.enter_context(open_table(source, reading, "test"))
         journal = None
+        own_file = None
         if output and is_file:
-            # The output may replace the input only if it repeats every cell of it.
-            repeats_input = suffix in DELIMITERS and table.is_delimited and not table.has_title
-            check_output(output, None if repeats_input else source)
+            if suffix in DELIMITERS and table.is_delimited and is_read_from(output, source):
+                own_file = output
+                check_in_place(table, reading.header, output)
+            else:
+                check_output(output, source)
+                check_holds_no_review(output)
             if similar.examples is not None:
                 check_output(output, *sources_in(similar.examples))
-            check_holds_no_review(output)
             journal = stack.enter_context(Journal(output, processes.rank))
 
         if processes.device and isinstance(given_model, str | os.PathLike) and not is_export(given_model):
@@ -125,7 +129,7 @@ def predict_table(
         if second.fallback is not None:
             fallback = Fallback.of(model, opener(second.fallback, opening.device, None), second.fallback_below, options)
             progress.say(f"Rows with a confidence below {fallback.below:g} go to the fallback.")
-        job = _Job(model, fallback, table, reader, suffix, options, similar, progress)
+        job = _Job(model, fallback, table, reader, suffix, own_file, options, similar, progress)
 
         prints_to_terminal = not output and collected is None and sys.stdout.isatty()  # A bar would garble that.
         windows = _windows(table, Progress(progress.quiet or prints_to_terminal))
@@ -145,7 +149,7 @@ def predict_table(
 
 
 class _Job:
-    """Turns windows of rows into results, and counts them."""
+    """Turns windows of rows into results, and counts them. `own_file` is the table's file, if that is the output."""
 
     def __init__(
         self,
@@ -154,6 +158,7 @@ class _Job:
         table: Table,
         reader: RowReader,
         suffix: str,
+        own_file: str | os.PathLike[str] | None,
         options: dict[str, Any],
         similar: SimilarOptions,
         progress: Progress,
@@ -174,7 +179,12 @@ class _Job:
             suggestions=(options.get("top_k") or SUGGESTIONS) if is_sheet else 0,
             like_cases=similar.similar or 0,
         )
-        self.format: Format = format_for(suffix, table, self.contents)
+        self.is_in_place = own_file is not None
+        self.format: Format
+        if own_file is None:
+            self.format = format_for(suffix, table, self.contents)
+        else:
+            self.format = InPlaceFormat(table, self.contents, own_file)
         self.counts: Counter[str] = Counter()
         model.assess([], **self._options)  # A wrong option is reported before the examples are encoded.
         self._examples: EmbeddedExamples | None = None
@@ -278,5 +288,7 @@ def _write_file(
     if processes.rank == 0:
         with replacing(journal.output) as draft:
             job.format.save(job.texts_of_entries(journal.gather(digests, processes.total)), draft)
+            if not job.is_in_place:
+                check_holds_no_review(journal.output)  # Somebody may have begun on it meanwhile.
         journal.clear()
     processes.wait()

@@ -1,9 +1,12 @@
 """Writes a sheet for a colleague to fill in, a row at a time."""
 
+import hashlib
 import json
 import math
+import os
 import re
-from collections.abc import Iterable, Sequence
+import zipfile
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -23,6 +26,7 @@ MAX_ROWS = 2**20 - 1
 """Below the header."""
 MAX_COLUMNS = 2**14
 MAX_CELL_CHARACTERS = 2**15 - 1
+"""In units of UTF-16, of which an emoji takes two."""
 MAX_EXACT_NUMBER = 10**15
 
 SAMPLE_ROWS = 200
@@ -32,11 +36,13 @@ LABEL_WIDTH = 34
 MAX_LINES = 8
 """A row is no higher than this, however long its texts."""
 LINE_POINTS = 15
+DESCRIPTION_CHARACTERS = 4000
 
 PROMPT = (
     f'Pick a suggestion, or type an id, a name or a path. Put | between several. Type "{sheet.NO_LABEL}" if none fits.'
 )
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+_TO_ESCAPE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})|x(?=005F_)")
+"""What XML cannot hold, what would be read as an escape such as `_x0020_`, and what openpyxl would delete."""
 
 
 def check_fit(records: Iterable[Record]) -> None:
@@ -45,16 +51,43 @@ def check_fit(records: Iterable[Record]) -> None:
     for count, (place, row) in enumerate(records, 1):
         _check_size(count, len(row))
         for column, cell in row.items():
-            _check_length(str(flat_cell(cell)), f"{place}: {column!r}")
+            _check_length(_escaped(str(flat_cell(cell))), f"{place}: {column!r}")
 
 
 def write_workbook(path: Path, columns: Columns, rows: Iterable[Sequence[Any]], taxonomy: Taxonomy) -> None:
+    """It is sealed, unless a language model has filled in a row."""
+    label_column = len(columns.own) + columns.added.index(sheet.LABEL)
+    has_labels = False
+
+    def noting_labels(rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
+        nonlocal has_labels
+        for row in rows:
+            has_labels |= bool(row[label_column])
+            yield row
+
     book = import_extra("openpyxl", "excel").Workbook(write_only=True)
     try:
-        _write_rows(book, columns, rows)
+        _write_rows(book, columns, noting_labels(rows))
         _write_taxonomy(book, taxonomy)
     finally:  # Saving is what closes and deletes the worksheets' temporary files.
         book.save(path)
+    if not has_labels and path.is_file():
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.comment = _seal(archive)
+
+
+def is_sealed(path: str | os.PathLike[str]) -> bool:
+    """Whether the workbook is just as `write_workbook` left it, so that it holds nobody's work."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.comment == _seal(archive)
+    except zipfile.BadZipFile:
+        return False
+
+
+def _seal(archive: zipfile.ZipFile) -> bytes:
+    members = [(member.filename, member.CRC, member.file_size) for member in archive.infolist()]
+    return hashlib.sha256(ascii(members).encode()).hexdigest().encode()
 
 
 def _write_rows(book: Any, columns: Columns, rows: Iterable[Sequence[Any]]) -> None:
@@ -92,7 +125,7 @@ def _write_taxonomy(book: Any, taxonomy: Taxonomy) -> None:
     if any(taxonomy.codes):
         columns["code"] = [", ".join(codes) for codes in taxonomy.codes]
     if any(taxonomy.descriptions):
-        columns["description"] = [text[:MAX_CELL_CHARACTERS] for text in taxonomy.descriptions]
+        columns["description"] = [text[:DESCRIPTION_CHARACTERS] for text in taxonomy.descriptions]
     page = _Page(book, sheet.TAXONOMY_SHEET, list(columns))
     page.widths[0] = 2 * MAX_WIDTH
     page.write(islice(zip(*columns.values(), strict=True), MAX_ROWS))
@@ -100,7 +133,7 @@ def _write_taxonomy(book: Any, taxonomy: Taxonomy) -> None:
     data = _Page(book, sheet.DATA_SHEET, ["taxonomy.json"])
     data.worksheet.sheet_state = "hidden"
     text = json.dumps(taxonomy.to_dict(), separators=(",", ":"))
-    text = text.replace(" ", "\\u0020").replace("_x", "\\u005fx")  # Programs trim spaces, and decode _x0041_.
+    text = text.replace(" ", "\\u0020").replace("_", "\\u005f")  # Programs trim spaces, and decode _x0041_.
     data.write([text[start : start + MAX_CELL_CHARACTERS]] for start in range(0, len(text), MAX_CELL_CHARACTERS))
 
 
@@ -185,11 +218,16 @@ def _fill(cell: Any, value: Any) -> Any:
     elif isinstance(value, int | float) and abs(value) < MAX_EXACT_NUMBER:
         cell.value = value
     else:
-        text = _NOT_IN_XML.sub(" ", str(value))
+        text = _escaped(str(value))
         _check_length(text, f"The cell {text[:40]!r}")
         cell.value = text
         cell.data_type = "s"
     return cell
+
+
+def _escaped(text: str) -> str:
+    """As Excel stores a text, so that it reads back the same. A lone surrogate becomes `?`."""
+    return _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04x}_", text.encode("utf-8", "replace").decode())
 
 
 def _width(name: str, values: Sequence[Any]) -> float:
@@ -214,8 +252,9 @@ def _check_size(rows: int, columns: int) -> None:
 
 
 def _check_length(text: str, owner: str) -> None:
-    if len(text) > MAX_CELL_CHARACTERS:
+    length = len(text.encode("utf-16-le")) // 2
+    if length > MAX_CELL_CHARACTERS:
         raise HidecError(
-            f"{owner} has {len(text):,} characters, and cannot fit in a workbook's cell, which holds "
+            f"{owner} has {length:,} characters as Excel counts them, and cannot fit in a workbook's cell, which holds "
             f"{MAX_CELL_CHARACTERS:,}. End --output in .csv or .jsonl."
         )

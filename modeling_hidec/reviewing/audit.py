@@ -96,8 +96,8 @@ def audit(
 
 
 def _suspects_table(data: Source, examples: Examples, rows: Sequence[int]) -> tuple[Table, list[str]]:
-    """The rows with the user's own cells, and their text columns. A stream cannot be read again, and gives texts."""
-    if not can_read_twice(data):
+    """The rows with the user's own cells, and their text columns. A stream, or several tabs, give only texts."""
+    if not can_read_twice(data) or len(examples.readings) > 1:
         records: list[Record] = [(examples.places[row], {"text": examples.texts[row]}) for row in rows]
         return Table.of("The data", records), ["text"]
     numbers = [examples.row_numbers[row] for row in rows]

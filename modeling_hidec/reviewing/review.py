@@ -1,5 +1,6 @@
 """One call from an unlabelled table to a sheet of the rows that are most worth labelling."""
 
+import hashlib
 import os
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -11,8 +12,9 @@ from constrained_generation.extras import import_extra
 from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.data import sheet_columns
+from modeling_hidec.data.corrections import text_key
 from modeling_hidec.data.options import LimitColumns, TextOptions
-from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.data.rows import Drawn, Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.inference.automation import Verdict
 from modeling_hidec.inference.predictor import WINDOW, Predictor
@@ -124,10 +126,10 @@ def _candidates(
     model: Predictor, table: Table, reader: RowReader, labelled: EmbeddedExamples | None
 ) -> Iterator[Candidate]:
     """The rows that have a text, and one that is not yet labelled."""
-    known = set(labelled.examples.texts) if labelled else set()
+    known = set(map(text_key, labelled.examples.texts)) if labelled else set()
     for number, record in enumerate(table.records()):
         text = reader.read(model, record)["text"]
-        if text.strip() and text not in known:
+        if (key := text_key(text)) and key not in known:
             yield Candidate(number, record, text)
 
 
@@ -138,10 +140,15 @@ def _choose(
     choosing: ReviewOptions,
     progress: Progress,
 ) -> list[Result]:
-    """The `pool` is in a random order, so its first rows are a random sample, whatever is picked from the rest."""
+    """The `pool` is in a random order, so its first rows are a random sample, whatever is picked from the rest.
+
+    A text is drawn as often as it comes. None of its copies is picked, since the model would learn it.
+    """
     drawn = min(choosing.random, len(pool))
-    if choosing.rows == drawn:
-        pool = pool[:drawn]
+    draw = hashlib.sha256(ascii([(own.number, own.text) for own in pool]).encode()).hexdigest()[:12]
+    drawn_texts = {text_key(candidate.text) for candidate in pool[:drawn]}
+    rest = pool[drawn:] if choosing.rows > drawn else []
+    pool = pool[:drawn] + [candidate for candidate in rest if text_key(candidate.text) not in drawn_texts]
     texts = [candidate.text for candidate in pool]
     verdicts = _assess(model, texts, choosing.top_k, progress)
     vectors = embed_all(model, texts, progress)
@@ -159,7 +166,9 @@ def _choose(
     for position, cases in zip(positions, like_cases, strict=True):
         how = sheet_columns.RANDOM if position < drawn else sheet_columns.PICKED
         notes = {sheet_columns.CHOSEN: how, sheet_columns.LABELLED_BY: None}
-        results.append(Result(pool[position].number, pool[position].record, verdicts[position], cases, notes))
+        number, record, _ = pool[position]
+        in_draw = Drawn(draw, position) if position < drawn else None
+        results.append(Result(number, record, verdicts[position], cases, notes, in_draw))
     return results
 
 

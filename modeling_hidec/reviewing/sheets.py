@@ -6,6 +6,7 @@ from typing import Any
 
 from modeling_hidec.data.rows import Table
 from modeling_hidec.outputs.files import replacing
+from modeling_hidec.prediction.checks import check_holds_no_review
 from modeling_hidec.prediction.formats import Format, JsonSheetFormat, format_for, suffix_of
 from modeling_hidec.prediction.results import Contents, Result
 
@@ -21,4 +22,5 @@ class Sheet:
         if self._output:
             with replacing(self._output) as draft:
                 self.format.save([self.format.text(results)], draft)
+                check_holds_no_review(self._output)  # Somebody may have begun on it meanwhile.
         return [self._json.line(result) for result in results]

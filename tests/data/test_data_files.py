@@ -3,6 +3,7 @@ import io
 import json
 import sys
 import tracemalloc
+import zipfile
 
 import pandas
 import pytest
@@ -23,13 +24,7 @@ def test_each_form_gives_the_same_rows_however_it_is_saved(tmp_path, form):
     if "unknown names" not in form:  # There it takes the taxonomy to tell the columns.
         assert read(write(tmp_path, FORMS[form]), None) == ROWS
     for saving, encode in SAVINGS.items():
-        file = write(tmp_path, encode(FORMS[form]))
-        if saving == "windows-1252" and read(file) != ROWS:  # Two accents fit several code pages.
-            with pytest.warns(UserWarning, match="give --encoding"):
-                read(file)
-            assert read(file, encoding="cp1252") == ROWS
-        else:
-            assert read(file) == ROWS, saving
+        assert read(write(tmp_path, encode(FORMS[form]))) == ROWS, saving
 
 
 def test_workbooks_parquet_and_python_objects_give_the_same_rows(tmp_path):
@@ -62,11 +57,57 @@ def test_user_case_5_codes_and_null_like_names_stay_as_written(tmp_path):
 def test_user_case_6_a_label_resolves_if_one_node_fits():
     spellings = ["Boots", " BOOTS ", "mb", "MB", "men>shoes >boots", "Shoes > Boots", "wellies", [["1", "01", "mb"]]]
     assert labels(spellings) == [["Men/Shoes/Boots"]] * len(spellings)
-    assert labels(["h-7", 1.0]) == [["Women/Shoes/Heels"], ["Men"]]
+    assert labels(["h-7", 1.0], exact_codes=True) == [["Women/Shoes/Heels"], ["Men"]]
     with pytest.raises(HidecError, match=r"row 2: .*'Shoes' fits 2 nodes .*'Men > Shoes'.*'Women > Shoes'"):
         labels(["Men", "Shoes"])
     with pytest.raises(HidecError, match=r"row 2: .*'Women > Shos' .* Nearest: 'Women > Shoes'.* --skip-unknown"):
         labels(["Men", "Women > Shos"])
+
+
+ZEROS = Taxonomy(
+    ["01", "011", "1", "11", "1.1", "1.10", "12"],
+    ["Forces", "Officers", "Managers", "Chiefs", "First", "Tenth", "Clerks"],
+    [[], [0], [], [2], [2], [2], [2]],
+)
+
+
+@pytest.mark.parametrize(("number", "meant"), [(11, "011"), (1.1, "1.10"), (11.0, "011")])
+def test_a_code_that_may_have_lost_a_zero_is_refused(tmp_path, number, meant):
+    sources = [
+        write(tmp_path, f"text,code\na,12\nb,{number}\n", "a.csv"),
+        write(tmp_path, f"text,l1,l2\na,1,12\nb,1,{number}\n", "levels.csv"),
+        write(tmp_path, f'{{"text": "a", "label": "011"}}\n{{"text": "b", "label": {number}}}\n', "a.jsonl"),
+        write_workbook(tmp_path / "a.xlsx", Rows=[["text", "code"], ["a", "011"], ["b", number]]),
+        pandas.DataFrame({"text": ["a", "b"], "label": [12, number]}),
+    ]
+    for source in sources:
+        with pytest.raises(HidecError, match=f"it may be {meant}, .* --exact-codes"):
+            read(source, ZEROS, skip_unknown=True)
+        assert read(source, ZEROS, exact_codes=True)[1][1] == ["Managers/First" if number == 1.1 else "Managers/Chiefs"]
+
+
+def test_a_code_is_taken_as_it_stands_where_no_zero_can_have_been_lost(tmp_path):
+    with_zero = write(tmp_path, "text,code\na,11\nb,011\n", "with.csv")
+    assert read(with_zero, ZEROS) == [("a", ["Managers/Chiefs"]), ("b", ["Forces/Officers"])]
+    as_text = write_workbook(tmp_path / "a.xlsx", Rows=[["text", "code"], ["a", "11"], ["b", 12]])
+    assert read(as_text, ZEROS) == [("a", ["Managers/Chiefs"]), ("b", ["Managers/Clerks"])]
+    for taxonomy in (ZEROS, None):  # One file's zeros say nothing about another's.
+        with pytest.raises(HidecError, match=r"without\.csv, line 2: the label 11"):
+            read([with_zero, write(tmp_path, "text,code\nc,11\n", "without.csv")], taxonomy)
+
+
+def test_excels_escapes_are_undone_once(tmp_path):
+    """Excel keeps its texts in a table of shared strings, which openpyxl does not write."""
+    plain = write_workbook(tmp_path / "plain.xlsx", Rows=[["text"], ["TEXT"]])
+    main = "http://schemas.openxmlformats.org/spreadsheetml/2006/main"
+    kind = "application/vnd.openxmlformats-officedocument.spreadsheetml.sharedStrings+xml"
+    with zipfile.ZipFile(plain) as old, zipfile.ZipFile(tmp_path / "shared.xlsx", "w") as new:
+        for name in old.namelist():
+            xml = old.read(name).decode().replace('t="inlineStr"><is><t>TEXT</t></is>', 't="s"><v>0</v>')
+            part = f'<Override PartName="/xl/sharedStrings.xml" ContentType="{kind}"/></Types>'
+            new.writestr(name, xml.replace("</Types>", part))
+        new.writestr("xl/sharedStrings.xml", f'<sst xmlns="{main}"><si><t>a_x005F_x0020_b_x0020_x005F_</t></si></sst>')
+    assert list(read_texts(tmp_path / "shared.xlsx")) == ["a_x0020_b x005F_"]
 
 
 def test_unknown_labels_are_skipped_and_counted_on_request():
@@ -79,7 +120,7 @@ def test_unknown_labels_are_skipped_and_counted_on_request():
     "pattern", ["{}; {}", "{}|{}", "{}\n{}", "{}, {}", '["{}", "{}"]', "['{}', '{}']", "['{}' '{}']"]
 )
 def test_a_cell_may_hold_several_paths(taxonomy, pattern):
-    cells = [pattern.format("Women > Shoes", "Men > Café, hats"), "Men > Shoes", ""]
+    cells = [pattern.format("Women > Shoes", "Men > Café, hats"), "Men > Shoes", "no label"]
     assert labels(cells, taxonomy) == [["Men/Café, hats", "Women/Shoes"], ["Men/Shoes"], []]
 
 
@@ -133,7 +174,6 @@ FAULTS = {
     "two columns are called 'text'": "text,text,label\na,b,Men\n",
     "Add a header": "some words\tMen > Shoes\nmore words\tWomen\n",
     "line 2: this is not valid JSON": '{"text": "a", "label": "Men"}\n{"text": "b", "la',
-    "line 2: there is no 'label'": '{"text": "a", "label": "Men"}\n{"text": "b"}',
     "line 1: a label should be a text": '{"text": "a", "label": true}',
     "Parquet file is cut short": b"PAR1\0\0\0\0\0\0\0\0\0\0",
     "gzip file is cut short": gzip.compress(b"text,label\n" + b"a,Men\n" * 99_999)[:-9],

@@ -53,6 +53,9 @@ def test_names_that_look_like_syntax_stay_names(tmp_path, content, paths):
     ("encoding", "names"),
     [
         ("cp1251", ["Товары для дома и сада", "Посуда и столовые приборы", "Мебель для кухни", "Детские игрушки"]),
+        ("cp1252", ["Desserts", "Crème brûlée"]),
+        ("cp1252", ["Music", "Fête", "Señoritas"]),
+        ("cp932", ["家庭用品とガーデニング", "食器とカトラリー①"]),
         ("shift_jis", ["家庭用品とガーデニング", "食器とカトラリー", "キッチンの家具", "子供のおもちゃ"]),
     ],
 )
@@ -88,6 +91,16 @@ def test_padding_with_nuls_is_not_part_of_a_name(tmp_path):
 def test_an_accent_far_into_the_file_still_decides_the_encoding(tmp_path):
     content = "".join(f"Top > Node {n}\n" for n in range(9000)) + "Top > Müsli\n"
     assert read_taxonomy(write(tmp_path, content.encode("cp1252")))[0].names[-1] == "Müsli"
+
+
+def test_an_accent_beyond_the_head_is_refused_rather_than_garbled(tmp_path, monkeypatch):
+    monkeypatch.setattr(text, "HEAD", 16)
+    content = "Food > Tea\nFood > Müsli\n"
+    with pytest.raises(HidecError, match=r"another encoding .* cp1252"):
+        read_taxonomy(write(tmp_path, content.encode("cp1252")))
+    for size in range(16, 22):  # One of them ends within the letter.
+        monkeypatch.setattr(text, "HEAD", size)
+        assert read_taxonomy(write(tmp_path, content))[0].names[-1] == "Müsli"
 
 
 def test_ids_codes_descriptions_and_synonyms_are_kept(tmp_path):

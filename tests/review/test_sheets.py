@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from input_files import write
 from openpyxl import load_workbook
 from support import QUICK, distinct_rows, random_model, random_taxonomy
 
@@ -77,7 +78,7 @@ def test_a_workbook_is_made_for_a_colleague_and_text_stays_text(model, tmp_path)
         *["suggestion_1", "suggestion_2", "suggestion_3", "score_1", "score_2", "score_3", "row", "hidec_sheet"],
     ]
     assert [cell.value for cell in sheet[2]][:5] == ["007", "=SUM(1) kites", 2.5, "#N/A", "100000000000000000"]
-    assert [cell.value for cell in sheet[3]][:4] == ["008", "refund  money\nback\u2028", None, '["a"]']
+    assert [cell.value for cell in sheet[3]][:4] == ["008", "refund_x0000_ money\nback\u2028", None, '["a"]']
     assert {cell.data_type for row in sheet.iter_rows() for cell in row} == {"s", "n"}
     [expected] = model.predict([rows[0]["text"]], top_k=3)
     assert [cell.value for cell in sheet[2]][7:10] == [answer["label"] for answer in expected]
@@ -90,10 +91,10 @@ def test_a_workbook_is_made_for_a_colleague_and_text_stays_text(model, tmp_path)
     assert "Toys > Kites" in [cell.value for cell in book["Taxonomy"]["A"]]
 
 
-@pytest.mark.parametrize("cause", ["rows", "cell"])
+@pytest.mark.parametrize("cause", ["rows", "cell", "emoji"])
 def test_rows_that_cannot_fit_are_refused_before_the_model_is_opened(cause, tmp_path, monkeypatch):
     monkeypatch.setattr(workbook, "MAX_ROWS", 3)
-    texts = 4 * ["kites"] if cause == "rows" else ["kites", 40_000 * "x"]
+    texts = {"rows": 4 * ["kites"], "cell": ["kites", 40_000 * "x"], "emoji": [16_384 * "🪁"]}[cause]
     with pytest.raises(HidecError, match="cannot fit in a workbook"):
         predict(tmp_path / "no-model", texts, tmp_path / "answers.xlsx")
     assert not list(tmp_path.iterdir())
@@ -196,10 +197,105 @@ def test_a_filled_sheet_is_never_overwritten(command, trained, tmp_path, capsys)
         evaluate(trained(), [("kites", "Kites")], report=sheet, quiet=True)
 
 
+def rename_tab(book):
+    book["Rows"].title = "Done"
+
+
+def copy_tab(book):
+    """The reviewer works in the copy."""
+    book.copy_worksheet(book["Rows"])
+    for cell in book["Rows"]["B"][1:]:
+        cell.value = None
+
+
+def split_tab(book):
+    book.copy_worksheet(book["Rows"]).delete_rows(2, 2)
+    book["Rows"].delete_rows(4, 9)
+
+
+def keep_a_spare_tab(book):
+    book.copy_worksheet(book["Rows"])
+
+
+@pytest.mark.parametrize("change", [rename_tab, copy_tab, split_tab, keep_a_spare_tab])
+def test_every_tab_of_reviewed_rows_is_read_and_kept(change, model, tmp_path, recwarn):
+    texts = [f"kites {number}" for number in range(5)]
+    sheet = tmp_path / "sheet.xlsx"
+    review(model, texts, sheet, random=2, quiet=True)
+    book = load_workbook(fill_in(sheet, lambda *_: "Kites"))
+    change(book)
+    book.save(sheet)
+    with pytest.raises(HidecError, match="reviewed rows"):
+        review(model, texts, sheet, quiet=True)
+    _, examples, ids = read_back(sheet)
+    assert (sorted(examples.texts), ids, examples.unchecked) == (texts, 5 * [["Toys > Kites"]], [])
+    assert not [warning for warning in recwarn if "sheet" in str(warning.message)]
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("sheet.csv", lambda text: text.rstrip() + ",Kites\r\n"),
+        ("sheet.csv", lambda text: text + "all of these are kites\r\n"),
+        ("sheet.csv", lambda text: text.replace("reviewed_label", "done")),
+        ("sheet.csv", lambda text: text.replace("score_1", "my label")),
+        ("sheet.csv", lambda text: text.replace("kites wind,", "kites wind,Kites").encode("utf-16")),
+        ("sheet.jsonl", lambda text: text.replace('"reviewed_label": null', '"reviewed_label": []')),
+        ("sheet.jsonl", lambda text: text.replace('"reviewed_label": null', '"reviewed_label": Kites')),
+        ("sheet.xlsx", lambda _: b"PK\x03\x04 cut short"),
+    ],
+)
+def test_an_output_that_may_hold_reviews_is_refused(name, change, model, tmp_path):
+    sheet = tmp_path / name
+    for _ in range(2):  # An untouched sheet is replaced.
+        review(model, ["kites wind", "=1+1"], sheet, random=1, quiet=True)
+    changed = write(tmp_path, change(sheet.read_bytes().decode("utf-8-sig", "replace")), name).read_bytes()
+    with pytest.raises(HidecError, match="may hold reviewed rows"):
+        review(model, ["kites wind"], sheet, quiet=True)
+    assert sheet.read_bytes() == changed
+
+
+@pytest.mark.parametrize("call", [review, predict])
+def test_a_sheet_that_is_filled_in_during_the_run_is_kept(call, model, tmp_path):
+    sheet = tmp_path / "sheet.xlsx"
+    review(model, ["kites"], sheet, quiet=True)
+
+    def texts():
+        yield from 201 * ["refund"]
+        fill_in(sheet, lambda *_: "Kites")
+
+    with pytest.raises(HidecError, match="reviewed rows"):
+        call(model, texts(), sheet, quiet=True)
+    assert read_back(sheet)[1].texts == ["kites"]
+
+
+@pytest.mark.parametrize("suffix", [".xlsx", ".csv"])
+def test_texts_stay_text_read_back_unchanged_and_take_their_corrections(suffix, model, tmp_path):
+    texts = ["=1+1", "'=1+1", "-5", "@all", "'tis", "a_x0020_b", "_x005F_", "bell\x07 here", "_x0041\x07"]
+    table = write(tmp_path, "=text,label\n" + "".join(f"{text},Billing\n" for text in texts), "old.csv")
+    sheet = tmp_path / f"sheet{suffix}"
+    review(model, table, sheet, quiet=True)
+    if suffix == ".csv":
+        written = {cells[0] for cells in csv.reader(sheet.read_text("utf-8-sig").splitlines())}
+        assert {"'=text", "'=1+1", "''=1+1", "-5", "'@all", "'tis"} < written
+        predict(model, sheet, tmp_path / "answers.csv", text_column="=text", quiet=True)
+        assert "\n=" not in (tmp_path / "answers.csv").read_text("utf-8")
+    fill_in(sheet, lambda *_: "Toys > Kites")
+    _, examples, ids = read_back([table, sheet], model.taxonomy)
+    assert sorted(examples.texts) == sorted(texts) and ids == len(texts) * [["Toys > Kites"]]
+
+
+def test_a_sheet_of_a_woocommerce_export_gives_the_exports_texts(model, tmp_path):
+    export = write(tmp_path, "Type,Name,Short description,Categories\nsimple,Kite,red\\nbig,Billing\n", "shop.csv")
+    review(model, export, tmp_path / "sheet.csv", quiet=True)
+    _, examples, ids = read_back([export, fill_in(tmp_path / "sheet.csv", lambda *_: "Kites")], model.taxonomy)
+    assert (examples.texts, ids) == (["Kite\nred\nbig"], [["Toys > Kites"]])
+
+
 def test_a_sheet_of_a_later_format_is_refused(model, tmp_path):
     review(model, ["kites"], tmp_path / "sheet.csv", quiet=True)
-    fill_in(tmp_path / "sheet.csv", lambda *_: '{"version": 2, "texts": []}', "hidec_sheet")
-    with pytest.raises(HidecError, match="format version 2"):
+    fill_in(tmp_path / "sheet.csv", lambda *_: '{"version": 3, "texts": []}', "hidec_sheet")
+    with pytest.raises(HidecError, match="format version 3"):
         read_back(tmp_path / "sheet.csv")
 
 

@@ -11,7 +11,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.files.markup import uris_in, without_brackets
 from constrained_generation.files.text import open_text, whole_text
 from modeling_hidec.data.label_cells import OneLabel
-from modeling_hidec.data.rows import Layout, Record, Table
+from modeling_hidec.data.rows import Layout, Record, Table, filled_cell
 
 _LAYOUT = Layout("Annif corpus", text_columns=["text"], label_columns=["subjects"])
 _SUBJECT_ENDINGS = (".tsv", ".key")
@@ -44,7 +44,7 @@ def is_corpus_folder(folder: str | os.PathLike[str]) -> bool:
 def folder_table(folder: str | os.PathLike[str], encoding: str | None) -> Table:
     """A document without a file of subjects is unlabelled."""
     records = (_document(file, encoding) for file in sorted(Path(folder).glob("*.txt")))
-    layout = Layout("Annif folder", text_columns=["text"], label_columns=["subjects"], blank_is_unlabelled=True)
+    layout = Layout("Annif folder", text_columns=["text"], label_columns=["subjects"], label_cell=filled_cell)
     return Table.of(os.fspath(folder), records, layout=layout)
 
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from modeling_hidec.data.label_cells import OneLabel
-from modeling_hidec.data.rows import Layout, Record, Table
+from modeling_hidec.data.rows import Layout, Record, Table, filled_cell
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
@@ -16,7 +16,7 @@ def has_signature(sample: Sequence[str]) -> bool:
 
 
 def line_table(name: str, lines: Iterable[str]) -> Table:
-    layout = Layout("fastText lines", text_columns=["text"], label_columns=["labels"])
+    layout = Layout("fastText lines", text_columns=["text"], label_columns=["labels"], label_cell=filled_cell)
     return Table.of(name, _records(name, lines), layout=layout)
 
 

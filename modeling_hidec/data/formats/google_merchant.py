@@ -23,7 +23,6 @@ def recognise(table: Table) -> Table | None:
         text_columns=titles[:1] + table.with_keys("description", "summary")[:1],
         label_columns=categories,
         label_cell=_category,
-        blank_is_unlabelled=True,
     )
     return replace(table, layout=layout)
 

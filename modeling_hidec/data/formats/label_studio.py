@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from modeling_hidec.data.label_cells import OneLabel, parsed_cell
-from modeling_hidec.data.rows import Cells, Layout, Table
+from modeling_hidec.data.rows import Cells, Layout, Table, filled_cell
 
 _NAME = "Label Studio export"
 _ROW_BOOKKEEPING = ["id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"]
@@ -28,7 +28,6 @@ def recognise(table: Table) -> Table | None:
         label_columns_compete=True,
         bookkeeping=_ROW_BOOKKEEPING,
         label_cell=_row_labels,
-        blank_is_unlabelled=True,
     )
     return replace(table, layout=layout)
 
@@ -57,8 +56,8 @@ def _type_in(cells: list[Any]) -> str | None:
 def _row_labels(row: Cells, column: str) -> Any:
     cell = parsed_cell(row.get(column))
     if isinstance(cell, dict) and isinstance(cell.get("choices"), list):
-        return _labels(cell["choices"])
-    return cell
+        cell = _labels(cell["choices"])
+    return None if cell == [] else cell
 
 
 def _labels(values: list[Any]) -> list[Any]:
@@ -93,7 +92,7 @@ def _with_tasks_unpacked(table: Table) -> Table:
         bookkeeping=[column for column in table.columns if column not in fields and column not in types],
         unpacked=["data", "annotations", "completions"],
         remark=remark,
-        blank_is_unlabelled=True,
+        label_cell=filled_cell,
     )
     columns = list(dict.fromkeys([*fields, *types, *table.columns]))
     return replace(table.map_rows(unpacked), columns=columns, layout=layout)

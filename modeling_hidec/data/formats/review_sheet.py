@@ -2,33 +2,56 @@
 
 import json
 import re
-import zipfile
 from dataclasses import replace
-from typing import Any
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.excel import workbook_rows
-from constrained_generation.files.text import File
+from constrained_generation.files.excel import Workbook
+from constrained_generation.files.headers import key_of
+from constrained_generation.files.messages import naming
+from constrained_generation.files.numbers import Number
 from constrained_generation.labels.path_text import split_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.options import TextOptions, named_columns
-from modeling_hidec.data.rows import Cells, Layout, Table, cell_at, is_blank
-from modeling_hidec.data.sheet_labels import CUT_PATH, bare_labels
+from modeling_hidec.data.rows import Cells, Drawn, Layout, Table, cell_at, is_blank
+from modeling_hidec.data.sheet_labels import CUT_PATH, bare_labels, unescape_formula
 
 _ADDED = re.compile(
     r"(suggestion|score|similar)_\d+|predicted_.*|suggested_set|decision|reason|given_label|suspicion"
     r"|labels|ids|scores|codes|calibrated|similar"  # Those of JSON lines.
 )
-_ESCAPED_FORMULA = re.compile(r"^'(?=\s*[=+\-@＝＋－＠])")
 _FIRST_SUGGESTION = sheet.SUGGESTION.format(1)
 
 
-def carried_taxonomy(file: File) -> Taxonomy | None:
+class _Details(NamedTuple):
+    """What a row's cell in the column `FORMAT` says."""
+
+    texts: tuple[str, ...] = ()
+    is_escaped: bool = False
+    drawn: Drawn | None = None
+
+
+def users_tabs(book: Workbook) -> list[str]:
+    """All but the two in which hidec wrote a taxonomy."""
+    own = (sheet.TAXONOMY_SHEET, sheet.DATA_SHEET) if sheet.DATA_SHEET in book.names else ()
+    return [tab for tab in book.names if tab not in own]
+
+
+def reviewed_tabs(book: Workbook) -> list[str]:
+    """In a review sheet, the tabs with rows below the reviewer's column, whatever they are called."""
+    keys = {tab: {key_of(cell) for cells in book.top_rows(tab)[:-1] for cell in cells} for tab in users_tabs(book)}
+    tabs = [tab for tab in keys if key_of(sheet.LABEL) in keys[tab]]
+    marks = {key_of(sheet.FORMAT), key_of(_FIRST_SUGGESTION)}
+    return tabs if sheet.DATA_SHEET in book.names or any(marks & keys[tab] for tab in tabs) else []
+
+
+def carried_taxonomy(book: Workbook) -> Taxonomy | None:
     """The one in a workbook that hidec wrote."""
-    if not file.stream.seekable() or not _has_data_sheet(file):
+    if sheet.DATA_SHEET not in book.names:
         return None
-    _, *rows = workbook_rows(file, sheet.DATA_SHEET, lambda cell: False)
+    rows = list(book.rows(sheet.DATA_SHEET))[1:]
     try:
         return Taxonomy.from_dict(json.loads("".join(cells[0] for _, cells in rows)))
     except (ValueError, HidecError) as error:
@@ -37,27 +60,25 @@ def carried_taxonomy(file: File) -> Taxonomy | None:
         ) from error
 
 
-def _has_data_sheet(file: File) -> bool:
-    try:
-        with zipfile.ZipFile(file.stream) as archive, archive.open("xl/workbook.xml") as index:
-            return f' name="{sheet.DATA_SHEET}"'.encode() in index.read(2**20)
-    except Exception:  # The workbook's reader says what is wrong with it.
-        return False
-    finally:
-        file.stream.seek(0)
-
-
 def recognise(table: Table, options: TextOptions) -> Table | None:
     if sheet.LABEL not in table.columns or not {sheet.FORMAT, _FIRST_SUGGESTION} & set(table.columns):
         return None
     own_columns = {sheet.LABEL, sheet.CHOSEN, sheet.LABELLED_BY, sheet.ROW, sheet.FORMAT}
     added = [column for column in table.columns if column in own_columns or _ADDED.fullmatch(column)]
+    with naming(table.name):
+        details = [_details(row) for _, row in table.sample]
+    had_escapes = any(own.is_escaped for own in details)
+    if had_escapes:
+        table = replace(table.map_rows(_unescaped), columns=list(map(unescape_formula, table.columns)))
+    texts = next((own.texts for own in details if own.texts), ())
     layout = Layout(
         name="review sheet",
-        text_columns=_text_columns(table),
+        text_columns=texts if all(column in table.columns + table.nested_keys for column in texts) else (),
         bookkeeping=added,
         unpacked=added,
         origin_of=_origin,
+        drawn_as=_drawn_as,
+        had_escapes=had_escapes,
         taxonomy=table.layout.taxonomy,
     )
     label_column = getattr(options, "label_column", None)
@@ -75,43 +96,66 @@ def recognise(table: Table, options: TextOptions) -> Table | None:
     return replace(table, layout=layout)
 
 
-def _text_columns(table: Table) -> list[str]:
-    """Those that the sheet was made from, if it still has them."""
-    cells = table.values(sheet.FORMAT)
-    if not cells:
-        return []
+def _details(row: Cells) -> _Details:
+    cell = row.get(sheet.FORMAT)
+    return _Details() if is_blank(cell) else _parse_details(str(cell))
+
+
+@lru_cache(16)  # All rows but the random ones have the same cell.
+def _parse_details(cell: str) -> _Details:
     try:
-        details = json.loads(cells[0])
+        details = json.loads(cell)
         version = details["version"]
-        texts = list(details["texts"])
+        if version in range(1, sheet.FORMAT_VERSION + 1):
+            drawn = Drawn(str(details["draw"]), int(details["position"])) if "draw" in details else None
+            return _Details(tuple(details["texts"]), bool(details.get("escaped")), drawn)
     except (ValueError, TypeError, KeyError):
-        raise HidecError(f"{table.name}: its column {sheet.FORMAT!r} was changed. Delete that column.") from None
-    if version != sheet.FORMAT_VERSION:
-        raise HidecError(f"{table.name} is a sheet of format version {version!r}. Upgrade hidec.")
-    return texts if all(column in table.columns + table.nested_keys for column in texts) else []
+        raise HidecError(f"its column {sheet.FORMAT!r} was changed. Delete that column.") from None
+    raise HidecError(f"it is a sheet of format version {version!r}. Upgrade hidec.")
+
+
+def _unescaped(row: Cells) -> Cells:
+    return {
+        unescape_formula(column): unescape_formula(cell) if isinstance(cell, str) else cell
+        for column, cell in row.items()
+    }
+
+
+def _drawn_as(row: Cells) -> Drawn | None:
+    drawn = _details(row).drawn
+    if drawn is None and _is_marked_random(row):
+        number = str(row.get(sheet.ROW)).strip()
+        return Drawn("", int(number) if number.isdecimal() else 0)
+    return drawn
 
 
 def _labels(row: Cells, column: str) -> Any:
     cell = cell_at(row, column)
-    if not isinstance(cell, str):
+    if not isinstance(cell, str) or isinstance(cell, Number):
         return cell
     if cell.strip().casefold() == sheet.NO_LABEL:
         return []
-    return bare_labels(_ESCAPED_FORMULA.sub("", cell))
+    return bare_labels(unescape_formula(cell))
+
+
+def has_review(row: Cells) -> bool:
+    cell = row.get(sheet.LABEL)
+    return cell == [] or not is_blank(cell)  # In JSON, an empty list says that no label fits.
 
 
 def _reason_to_leave_out(row: Cells) -> str:
-    cell = row.get(sheet.LABEL)
-    if cell == [] or not is_blank(cell):  # In JSON, an empty list says that no label fits.
-        return ""
-    return "random but unreviewed, which can bias a promise" if _origin(row) == sheet.RANDOM else "unreviewed"
+    return "" if has_review(row) else "unreviewed"
+
+
+def _is_marked_random(row: Cells) -> bool:
+    return str(row.get(sheet.CHOSEN)).strip().casefold() == sheet.RANDOM
 
 
 def _origin(row: Cells) -> str:
     """Only a row that is marked as random is taken to be so."""
     if str(row.get(sheet.LABELLED_BY) or "").strip().casefold().startswith(f"{sheet.MODEL}:"):
         return sheet.MODEL
-    return sheet.RANDOM if str(row.get(sheet.CHOSEN)).strip().casefold() == sheet.RANDOM else sheet.PICKED
+    return sheet.RANDOM if _is_marked_random(row) else sheet.PICKED
 
 
 def _remark(row: Cells) -> str:
@@ -123,7 +167,7 @@ def _top_names(table: Table) -> frozenset[str]:
     names: set[str] = set()
     for column in table.columns:
         if column.startswith(sheet.SUGGESTION.format("")):
-            cells = [_ESCAPED_FORMULA.sub("", str(cell)) for cell in table.values(column)]
+            cells = [unescape_formula(str(cell)) for cell in table.values(column)]
             names.update(split_path(bare_labels(cell))[0] for cell in cells if CUT_PATH not in cell)
     for paths in table.values("labels"):
         if isinstance(paths, list):

@@ -33,7 +33,6 @@ def recognise(table: Table) -> Table | None:
         label_columns=table.with_keys(*_CATEGORY_KEYS),
         label_cell=_category,
         reason_to_leave_out=reason_to_leave_out,
-        blank_is_unlabelled=True,
     )
     return replace(table, layout=layout)
 

@@ -35,7 +35,6 @@ def recognise(table: Table) -> Table | None:
         label_columns=categories,
         label_cell=_categories,
         reason_to_leave_out=reason_to_leave_out,
-        blank_is_unlabelled=True,
     )
     return replace(table.map_rows(with_line_breaks), layout=layout)
 
@@ -51,4 +50,4 @@ def _categories(row: Cells, column: str) -> Any:
     if not isinstance(cell, str):
         return cell
     paths = split_labels(html.unescape(cell), ",")
-    return [OneLabel(path) for path in paths if path != "Uncategorized"]
+    return [OneLabel(path) for path in paths if path != "Uncategorized"] or None
