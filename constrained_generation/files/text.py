@@ -83,7 +83,7 @@ class File:
     def _detect_encoding(self) -> str:
         from chardetng_py import EncodingDetector
 
-        encoding = json.detect_encoding(self.head)  # It knows the byte-order marks, whatever the format.
+        encoding: str = json.detect_encoding(self.head)  # It knows the byte-order marks, whatever the format.
         if encoding == "utf-8":
             detector = EncodingDetector()
             detector.feed(self.head, last=False)

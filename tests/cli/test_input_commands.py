@@ -38,9 +38,8 @@ def test_user_case_8_level_columns_train_and_come_back(capsys, encoder, tmp_path
     with data.open("w", encoding="utf-16", newline="") as file:
         rows = [[f"{n:03}", row["text"], *[*paths[n], "", "", "", ""][:4]] for n, row in enumerate(ticket_rows(120))]
         csv.writer(file, delimiter=";").writerows([["Ticket", "Message", *levels], *rows])
-    said = hidec(
-        capsys, "train", data, "--output", model, "--encoder", encoder, "--epochs", 6, "--mixed-precision", "no"
-    )
+    flags = ["--encoder", encoder, "--epochs", 6, "--mixed-precision", "no", "--blank-labels", "no-label"]
+    said = hidec(capsys, "train", data, "--output", model, *flags)
     assert "texts from 'Message'; labels from the levels 'Level 1'" in said.err and "training texts are cut" in said.err
 
     hidec(capsys, "predict", model, data, "--output", answers)

@@ -5,10 +5,11 @@ import gzip
 
 import pytest
 from input_files import write
-from support import random_model
+from support import distinct_rows, random_model
 
 from constrained_generation import HidecError, Taxonomy
-from modeling_hidec import predict
+from modeling_hidec import calibrate, predict
+from modeling_hidec.data.examples import read_texts
 from modeling_hidec.prediction import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -80,3 +81,15 @@ def test_a_file_that_is_edited_meanwhile_is_kept(tmp_path, monkeypatch):
     with pytest.raises(HidecError, match="was changed"):
         onto_itself(file)
     assert file.read_text() == "text\nmy edit\n"
+
+
+def test_a_table_becomes_a_sheet_in_place_unless_a_column_is_in_the_way(trained, tmp_path):
+    model = calibrate(trained(), distinct_rows(450, 3), tmp_path / "model", quiet=True)
+    file = write(tmp_path, "text;note\n'=kites wind;=1+1\n", "rows.csv")
+    predict(model, file, file, automate=0.8, quiet=True)
+    sheet = file.read_text()
+    assert sheet.splitlines()[1].startswith("'=kites wind;=1+1;")
+    assert list(read_texts(file)) == ["'=kites wind"]
+    with pytest.raises(HidecError, match="already has 'decision'"):
+        predict(model, file, file, automate=0.8, quiet=True)
+    assert file.read_text() == sheet

@@ -63,6 +63,12 @@ def test_each_form_of_sheet_records_its_draw(suffix, model, tmp_path):
     assert read(tmp_path / f"sheet{suffix}", returned).unchecked == [lines[0]["text"], lines[1]["text"]]
 
 
+def test_a_sheet_is_still_one_if_its_header_is_respelled(model):
+    lines = labelled(drawn(model, TEXTS[:3], random=2), "Kites", None, "Dolls")
+    examples = read([{name.replace("_", " ").title(): cell for name, cell in line.items()} for line in lines])
+    assert (examples.origins, examples.unchecked) == (["picked", "random"], [lines[1]["text"]])
+
+
 def test_a_recurring_text_is_drawn_and_kept_as_often_as_it_comes(model):
     lines = labelled(drawn(model, 30 * ["kites"] + TEXTS, random=20), *40 * ["Kites"])
     random = [line for line in lines if line["chosen"] == "random"]

@@ -13,7 +13,7 @@ from support import QUICK, distinct_rows, random_model, random_taxonomy
 
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.labels.lookup import Lookup
-from modeling_hidec import calibrate, evaluate, load, predict, review, train
+from modeling_hidec import audit, calibrate, evaluate, load, predict, review, train
 from modeling_hidec.cli import main
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
@@ -323,3 +323,12 @@ def test_picked_rows_are_never_evidence_among_ordinary_ones(is_small):
     assert held[origins == "picked"].any() != is_small
     roles = assign_roles(4000 * ["text"], np.arange(4000), 0, list(origins))
     assert set(origins[roles.tests]) == {"", "random"} and roles.tests[origins == "random"].all()
+
+
+def test_a_workbook_of_several_tabs_can_be_audited(model, encoder, tmp_path):
+    texts = [f"kites {number}" for number in range(5)]
+    review(model, texts, tmp_path / "sheet.xlsx", quiet=True)
+    book = load_workbook(fill_in(tmp_path / "sheet.xlsx", lambda place, _: "Kites" if place else "Dolls"))
+    split_tab(book)
+    book.save(tmp_path / "sheet.xlsx")
+    assert sorted(line["text"] for line in audit(tmp_path / "sheet.xlsx", encoder=encoder, quiet=True)) == texts

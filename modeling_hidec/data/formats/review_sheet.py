@@ -2,13 +2,14 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.excel import Workbook
-from constrained_generation.files.headers import key_of
+from constrained_generation.files.headers import key_of, words_of
 from constrained_generation.files.messages import naming
 from constrained_generation.files.numbers import Number
 from constrained_generation.labels.path_text import split_path
@@ -23,6 +24,7 @@ _ADDED = re.compile(
     r"|labels|ids|scores|codes|calibrated|similar"  # Those of JSON lines.
 )
 _FIRST_SUGGESTION = sheet.SUGGESTION.format(1)
+_OWN_COLUMNS = {sheet.LABEL, sheet.CHOSEN, sheet.LABELLED_BY, sheet.ROW, sheet.FORMAT}
 
 
 class _Details(NamedTuple):
@@ -61,10 +63,11 @@ def carried_taxonomy(book: Workbook) -> Taxonomy | None:
 
 
 def recognise(table: Table, options: TextOptions) -> Table | None:
-    if sheet.LABEL not in table.columns or not {sheet.FORMAT, _FIRST_SUGGESTION} & set(table.columns):
-        return None
-    own_columns = {sheet.LABEL, sheet.CHOSEN, sheet.LABELLED_BY, sheet.ROW, sheet.FORMAT}
-    added = [column for column in table.columns if column in own_columns or _ADDED.fullmatch(column)]
+    if not _is_sheet(table.columns):
+        table = _with_own_spellings(table)
+        if not _is_sheet(table.columns):
+            return None
+    added = list(filter(_is_added, table.columns))
     with naming(table.name):
         details = [_details(row) for _, row in table.sample]
     had_escapes = any(own.is_escaped for own in details)
@@ -94,6 +97,24 @@ def recognise(table: Table, options: TextOptions) -> Table | None:
         top_names=_top_names(table),
     )
     return replace(table, layout=layout)
+
+
+def _is_sheet(columns: Sequence[str]) -> bool:
+    return sheet.LABEL in columns and (sheet.FORMAT in columns or _FIRST_SUGGESTION in columns)
+
+
+def _is_added(column: str) -> bool:
+    return column in _OWN_COLUMNS or bool(_ADDED.fullmatch(column))
+
+
+def _with_own_spellings(table: Table) -> Table:
+    """`Reviewed Label` becomes `reviewed_label` again, and so do the other columns that hidec added."""
+    spelled = {"_".join(words_of(column)): column for column in table.columns}
+    names = {column: own for own, column in spelled.items() if _is_added(own) and own not in table.columns}
+    if not names:
+        return table
+    renamed = table.map_rows(lambda row: {names.get(column, column): cell for column, cell in row.items()})
+    return replace(renamed, columns=[names.get(column, column) for column in table.columns])
 
 
 def _details(row: Cells) -> _Details:
