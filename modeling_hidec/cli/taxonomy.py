@@ -79,7 +79,10 @@ def _read_and_save(read: Callable[[], Taxonomy], file: str, output: str) -> Taxo
     export = next((form for ending, form in FOR_OTHER_PROGRAMS.items() if name.endswith(ending)), None)
     if export is None and not name.endswith((".json", ".txt")):
         raise HidecError(f"Cannot tell what to write to {output}. End it in {ENDINGS}.")
+    from modeling_hidec.prediction.checks import check_holds_no_review
+
     check_output(output, file)
+    check_holds_no_review(output)
     with replacing(output) as draft:
         taxonomy = read()
         if export:

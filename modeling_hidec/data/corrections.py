@@ -1,6 +1,5 @@
 """Joins several sources: which rows a later one replaces, and which random rows nobody has checked."""
 
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import suppress
@@ -11,13 +10,12 @@ from modeling_hidec.data.label_matching import Matcher, is_settled
 from modeling_hidec.data.labelled_rows import LabelledRow, LabelledRows
 from modeling_hidec.data.rows import Drawn
 from modeling_hidec.data.sheet_columns import MODEL, RANDOM
-
-_SPACING = re.compile(r"[\s\x00-\x1f]+")
+from modeling_hidec.inference.text import readable
 
 
 def text_key(text: str) -> str:
     """Two texts are the same if their keys are."""
-    return _SPACING.sub(" ", text).strip()
+    return readable(text).replace("\n", " ")
 
 
 def corrected(parts: Sequence[LabelledRows], matcher: Matcher | None) -> list[LabelledRows]:

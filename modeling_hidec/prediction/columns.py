@@ -14,6 +14,7 @@ from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.rows import Drawn, Table
 from modeling_hidec.data.sheet_labels import spell_label
 from modeling_hidec.inference.decisions import Answer
+from modeling_hidec.inference.text import readable
 from modeling_hidec.prediction.results import SCORE_DIGITS, Contents, LikeCase, Result, json_text
 
 DECISION = "decision"
@@ -95,7 +96,7 @@ class Columns:
         return sheet.BETWEEN_LABELS.join(self._spell(self._contents.taxonomy.index(id_)) for id_ in ids)
 
     def _like_case_cell(self, case: LikeCase) -> str:
-        text = " ".join(case["text"].split())
+        text = " ".join(readable(case["text"]).split())
         if len(text) > LIKE_CASE_CHARACTERS:
             text = text[:LIKE_CASE_CHARACTERS] + "…"
         return f"{text} → {self.spell(case['ids']) or sheet.NO_LABEL}"
@@ -168,6 +169,8 @@ def _answer_fields(contents: Contents, compact: bool) -> list[str]:
         fields.append("code")
     if not compact:
         fields.append("score")
+    if not contents.calibrated:
+        fields.append("calibrated")
     if contents.explanations:
         fields.append("words")
     return fields
@@ -186,7 +189,8 @@ def _as_texts(answer: Answer) -> dict[str, Any]:
     """The answer, with its score as a text, and with the words that speak for its last node."""
     steps = answer.get("explanation")
     words = [word["word"] for word in steps[-1]["words"]] if steps else []
-    return {**answer, "score": f"{answer['score']:.{SCORE_DIGITS}f}", "words": ", ".join(words)}
+    texts = {"score": f"{answer['score']:.{SCORE_DIGITS}f}", "calibrated": str("calibrated" not in answer)}
+    return {**answer, **texts, "words": ", ".join(words)}
 
 
 def _numbered(pattern: str, count: int) -> list[str]:

@@ -43,6 +43,7 @@ class Contents:
     text_columns: Sequence[str]
     answers: bool = True
     """Whether a table has the `predicted_` columns."""
+    calibrated: bool = True
     explanations: bool = False
     decisions: bool = False
     sources: bool = False

@@ -173,6 +173,7 @@ class _Job:
             taxonomy=model.taxonomy,
             single_path=model.config.decides_one_path,
             text_columns=reader.columns,
+            calibrated=model.is_calibrated and (fallback is None or fallback.slow.is_calibrated),
             explanations=options.get("explain", False),
             decisions=automates,
             sources=fallback is not None,
@@ -186,7 +187,8 @@ class _Job:
         else:
             self.format = InPlaceFormat(table, self.contents, own_file)
         self.counts: Counter[str] = Counter()
-        model.assess([], **self._options)  # A wrong option is reported before the examples are encoded.
+        # A wrong option is reported before any work, and so are columns of limits under a promise.
+        model.assess([{"text": "", "block": []}] if reader.limit_columns else [], **self._options)
         self._examples: EmbeddedExamples | None = None
         if similar.examples is not None:
             label_column = similar.examples_label_column
@@ -210,7 +212,8 @@ class _Job:
             return list(map(Result, numbers, window.records, verdicts))
         texts = [row["text"] for row in rows]
         nearest = self._examples.near(self._model.embed_texts(texts), self.contents.like_cases)
-        like_cases = [cases if text.strip() else [] for text, cases in zip(texts, nearest, strict=True)]
+        has_text = self._model.has_text(self._model.tokenize(texts))
+        like_cases = [cases if is_read else [] for is_read, cases in zip(has_text, nearest, strict=True)]
         return list(map(Result, numbers, window.records, verdicts, like_cases))
 
     def texts(self, windows: Iterator[Window]) -> Iterator[str]:

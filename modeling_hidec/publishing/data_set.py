@@ -18,6 +18,7 @@ from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.preview import preview_lines
 from modeling_hidec.data.tables import Source
+from modeling_hidec.inference.text import readable
 from modeling_hidec.outputs.folders import OutputFolder
 from modeling_hidec.progress import Progress
 
@@ -89,7 +90,7 @@ def _write_split(file: Path, examples: Examples, taxonomy: Taxonomy) -> dict[str
     nodes_by_row = examples.resolve(taxonomy).to_lists()
     ids = [[taxonomy.ids[node] for node in nodes] for nodes in nodes_by_row]
     paths = [[taxonomy.path(node) for node in nodes] for nodes in nodes_by_row]
-    table = pyarrow.table([examples.texts, ids, paths], schema=SCHEMA)
+    table = pyarrow.table([list(map(readable, examples.texts)), ids, paths], schema=SCHEMA)
     parquet.write_table(table, file)
     return {
         "rows": len(nodes_by_row),

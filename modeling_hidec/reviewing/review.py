@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ from modeling_hidec.data.rows import Drawn, Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.inference.automation import Verdict
 from modeling_hidec.inference.predictor import WINDOW, Predictor
+from modeling_hidec.inference.text import readable
 from modeling_hidec.outputs.files import check_output
 from modeling_hidec.prediction.checks import check_holds_no_review
 from modeling_hidec.prediction.formats import WORKBOOK, suffix_of
@@ -99,7 +101,7 @@ def review(
     picked = len(results) - drawn
     if output and choosing.llm is not None and choosing.llm_model is not None:
         # The random rows are left to a person, since only then can they back a promise.
-        texts = [reader.read(classifier, result.record)["text"] for result in results[:picked]]
+        texts = [readable(reader.read(classifier, result.record)["text"]) for result in results[:picked]]
         journal = replies_file(output)
         results[:picked] = with_model_labels(
             classifier, results[:picked], texts, sheet.format, choosing.llm, choosing.llm_model, journal
@@ -142,13 +144,15 @@ def _choose(
 ) -> list[Result]:
     """The `pool` is in a random order, so its first rows are a random sample, whatever is picked from the rest.
 
-    A text is drawn as often as it comes. None of its copies is picked, since the model would learn it.
+    A text is drawn as often as it comes. None of its copies is picked, since the model would learn it. Nor is
+    a text that the model cannot read.
     """
     drawn = min(choosing.random, len(pool))
     draw = hashlib.sha256(ascii([(own.number, own.text) for own in pool]).encode()).hexdigest()[:12]
     drawn_texts = {text_key(candidate.text) for candidate in pool[:drawn]}
     rest = pool[drawn:] if choosing.rows > drawn else []
-    pool = pool[:drawn] + [candidate for candidate in rest if text_key(candidate.text) not in drawn_texts]
+    has_text = model.has_text(model.tokenize([candidate.text for candidate in rest]))
+    pool = pool[:drawn] + [own for own in compress(rest, has_text) if text_key(own.text) not in drawn_texts]
     texts = [candidate.text for candidate in pool]
     verdicts = _assess(model, texts, choosing.top_k, progress)
     vectors = embed_all(model, texts, progress)
