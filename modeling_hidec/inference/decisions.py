@@ -169,6 +169,10 @@ class Rule:
             threshold = np.interp(threshold, fitted, raw)
         return float(threshold) * (1 - 1e-9)
 
+    def must_keep(self, scores: Floats) -> Bools:
+        """Which raw scores reach the threshold of an answer. No floor and no bound of a search may drop these."""
+        return (scores >= self.raw_threshold) & (not self.single_path and self.top_k is None)
+
     def limits(self, taxonomy: Taxonomy) -> Limits:
         """Where paths may go and end under `max_depth`, `leaves_only` and the scope."""
         return Limits(taxonomy, self.max_depth, self.leaves_only, self.scope)

@@ -43,7 +43,8 @@ class HierarchicalConfig(PreTrainedConfig):
         taxonomy: The labels. Saved beside `config.json`, in a file of its own.
         single_path: Each text has at most one label, so outcomes exclude each other.
         threshold: The lowest score of an answer on multi-path data.
-        beam_size: How many paths the search keeps per text and level. By default 4, or 16 on multi-path data.
+        beam_size: How many paths the search keeps per text and level. By default 4, or on multi-path data 16
+            and all that reach the threshold.
         max_tokens: The encoder reads this many tokens of a text.
         text_columns: The columns that training read its texts from. Prediction reads the same ones.
         logit_scale: The factor on the network's logits in prediction. Calibration fits it.

@@ -95,13 +95,8 @@ def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, 
         weights = fit_weights(candidates, priors, model.config.decides_one_path)
         calibration = replace(prior, weights=ScoreWeights(*weights.round(4).tolist()))
 
-    scored = []
-    labels: list[list[int]] = []
-    for corpus in corpora:
-        corpus.model.set_calibration(calibration)  # The search needs the weights.
-        scored.append((len(labels) + np.arange(len(corpus)), score_corpus(corpus, MULTI_PATH_FLOOR)))
-        labels += corpus.labels
-    paths = join_batches(len(labels), scored)
+    paths = _score_under(calibration, corpora)
+    labels = [own for corpus in corpora for own in corpus.labels]
     gold = NodeSets.from_lists(labels).with_ancestors(taxonomy)
     fits = np.concatenate(fitting)
 
@@ -118,8 +113,22 @@ def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, 
         if tune:
             threshold = best_threshold(taxonomy, replace(rule, curve=curve), paths, gold, fits)
             calibration = replace(calibration, threshold=threshold)
+        is_answer = replace(rule, threshold=calibration.threshold, curve=curve).must_keep(paths.scores)
+        if np.bincount(paths.rows, is_answer).max() > model.config.beam:  # More answers may lie beyond the beam.
+            paths = _score_under(calibration, corpora)
     model.set_calibration(replace(calibration, status="fitted", rows=int(fits.sum())))
     return paths, gold
+
+
+def _score_under(calibration: Calibration, corpora: list[Corpus]) -> Paths:
+    """The paths of all rows, one corpus after another. The search needs the weights and the threshold."""
+    scored = []
+    start = 0
+    for corpus in corpora:
+        corpus.model.set_calibration(calibration)
+        scored.append((start + np.arange(len(corpus)), score_corpus(corpus, MULTI_PATH_FLOOR)))
+        start += len(corpus)
+    return join_batches(start, scored)
 
 
 def _keep_evidence(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, tests: Bools) -> None:

@@ -1,6 +1,5 @@
 """Scores the model in training on the validation rows, and tunes its threshold."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +23,7 @@ def validate(corpus: Corpus, accelerator: Accelerator, tune: bool) -> tuple[dict
     """The scores, and the threshold that gives them. All processes share the work and get the same result."""
     taxonomy = corpus.model.taxonomy
     rule = corpus.model.rule()
-    with accelerator.autocast(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some texts have more")  # Calibration warns, if it is still so at the end.
+    with accelerator.autocast():
         paths = score_corpus(corpus, min(THRESHOLDS) if tune else rule.threshold, accelerator)
     gold = corpus.gold()
     if tune and not rule.single_path:

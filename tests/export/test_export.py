@@ -27,7 +27,7 @@ from modeling_hidec.export import writing
 from modeling_hidec.export.settings import FORMAT_VERSION
 from modeling_hidec.outputs.own_files import export_files
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some texts have more")]
+pytestmark = pytest.mark.slow
 TEXTS = [*random_texts(0, 37), "kites " * 300, ""]
 MODERN_TOKENS = ("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id")
 

@@ -13,7 +13,6 @@ from modeling_hidec import FlatForHierarchicalClassification, HiDecForHierarchic
 from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import main
 
-pytestmark = pytest.mark.filterwarnings("ignore:Some texts have more")
 KINDS = [HiDecForHierarchicalClassification, FlatForHierarchicalClassification]
 
 

@@ -1,6 +1,7 @@
 """The batched, incremental decoder against the paper's algorithm, written out for one text at a time."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -13,7 +14,6 @@ from modeling_hidec import FlatForHierarchicalClassification, HiDecForHierarchic
 from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, CLOSE, END, END_BIAS, OPEN
 from modeling_hidec.models.products import Pairs
 
-pytestmark = pytest.mark.filterwarnings("ignore:Some texts have more")
 VARIANTS = [
     {},
     {"decoder_layers": 2, "residual": True},
@@ -250,10 +250,29 @@ def test_all_ways_of_scoring_children_agree():
         torch.testing.assert_close(found, expected[pairs])
 
 
-def test_a_beam_that_cuts_answers_says_so():
-    model = random_model(Taxonomy.from_paths(list("abcdefgh")), beam_size=2, threshold=0.001)
-    with pytest.warns(UserWarning, match="more than 2 answers"):
-        assert len(model.predict(["gift"])[0]) == 2
+@pytest.mark.parametrize("paper_rule", [False, True])
+@pytest.mark.parametrize("graph", [False, True])
+@pytest.mark.parametrize("threshold", [0.002, 0.2])
+def test_the_narrowest_beam_finds_every_label_that_reaches_the_threshold(threshold, graph, paper_rule):
+    taxonomy = random_taxonomy(3, graph, 40)
+    model = random_model(taxonomy, 3, beam_size=1, threshold=threshold, paper_rule=paper_rule)
+    model.label_biases.weight.data += 1
+    texts = random_texts(3, 3)
+    above_the_threshold = model.score_tokens(model.tokenize(texts), rule=replace(model.rule(), floor=0.5))
+    for text, answers, paths in zip(texts, model.predict(texts), as_dicts(above_the_threshold), strict=True):
+        every_path = algorithm_1(model, text, lambda probability, _: probability >= 0.5 or not paper_rule)
+        reaching = {path for path, score in every_path.items() if path and score >= threshold}
+        nodes = {path[-1] for path in reaching}
+        inner = {node for node in nodes if nodes & set(descendants(taxonomy, node))}
+        assert {taxonomy.index(answer["id"]) for answer in answers} == nodes - inner
+        assert len(answers) > 2
+        assert reaching <= paths.keys()
+
+
+def descendants(taxonomy, node):
+    for child in children_of(taxonomy, [node]):
+        yield child
+        yield from descendants(taxonomy, child)
 
 
 def test_attentions_on_request():

@@ -1,11 +1,13 @@
 """Awkward shapes stay bounded, and a cap that cuts results says so."""
 
+from dataclasses import replace
+
 import pytest
 import torch
 from support import batch_of, random_model, random_texts
 
 from constrained_generation import Taxonomy
-from modeling_hidec import FlatForHierarchicalClassification
+from modeling_hidec import FlatForHierarchicalClassification, HiDecForHierarchicalClassification
 from modeling_hidec.models.hidec import search
 
 WIDE = Taxonomy.from_paths([["top", f"n{number}"] for number in range(13_000)])
@@ -22,13 +24,20 @@ def test_a_wide_node_and_a_long_chain_train_and_predict(taxonomy):
     assert [len(row) for row in model.predict(texts, top_k=3)] == [3, 3]
 
 
-def test_a_model_that_wants_every_child_keeps_only_its_beam():
-    model = random_model(WIDE, threshold=0.0)
-    with pytest.warns(UserWarning, match="more than 16 answers"):
-        assert len(model.predict(["kites"])[0]) == 16
-    flat_model = random_model(WIDE, kind=FlatForHierarchicalClassification, threshold=0.1)
-    with pytest.warns(UserWarning, match="more than 4,096 nodes"):
-        assert len(flat_model.predict(["a"])[0]) < 4200
+@pytest.mark.parametrize(
+    ("kind", "most"), [(HiDecForHierarchicalClassification, 18), (FlatForHierarchicalClassification, 4200)]
+)
+def test_all_labels_that_reach_the_threshold_are_kept_and_only_some_below_it(kind, most):
+    model = random_model(WIDE, kind=kind, threshold=0.99)
+    low_floor = replace(model.rule(), floor=0.005)
+    assert len(model.score_tokens(model.tokenize(["kites"]), rule=low_floor).nodes) <= most
+    assert len(model.predict(["kites"], threshold=1e-4)[0]) == 13_000
+
+
+def test_the_flat_model_follows_a_threshold_below_its_lowest_floor():
+    model = random_model(WIDE, kind=FlatForHierarchicalClassification, child_bias=-9.0)
+    assert not model.predict(["kites"], threshold=0.01)[0]
+    assert len(model.predict(["kites"], threshold=1e-7)[0]) == 13_000
 
 
 def test_an_exact_search_that_gives_up_says_so(monkeypatch):

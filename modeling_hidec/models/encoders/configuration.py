@@ -52,7 +52,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
 
     @classmethod
     def room_for(cls, taxonomy: Taxonomy, gold: NodeSets, single_path: bool) -> dict[str, int]:
-        """The beam must hold a row's nodes at one level, and the lexical channel their rivals too."""
+        """The beam should hold a row's nodes at one level, also unsure ones, and the lexical channel their rivals too."""
         if single_path:
             return {}
         _, widths = np.unique(pair_keys(gold.rows, taxonomy.levels[gold.nodes]), return_counts=True)

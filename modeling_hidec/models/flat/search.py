@@ -3,7 +3,6 @@
 Unless a function says otherwise, its arrays are `[nodes + 1, texts]`, and the last node is the root.
 """
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,9 +14,9 @@ from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths, along_fixed_routes
 
 MOST_NODES = 4096
-"""A text keeps at most this many nodes because of their scores, and then a few runners-up."""
+"""Beside its answers and a few runners-up, a text keeps at most this many nodes for reaching the floor."""
 LOWEST_FLOOR = 0.01
-"""A node with a lower score is kept only as a runner-up, whatever the rule's floor."""
+"""A node with a lower score is kept only as an answer or a runner-up, whatever the rule's floor."""
 
 
 def flat_paths(taxonomy: Taxonomy, config: Any, rule: Rule, logits: Floats, may_end: Bools) -> Paths:
@@ -106,15 +105,14 @@ def _condition_on_starts(taxonomy: Taxonomy, starts: Ints, scores: Floats, endin
 
 
 def _worth_keeping(rule: Rule, scores: Floats, endings: Floats, is_leaf: Bools, runners_up: int) -> Bools:
-    """The nodes that reach the rule's floor, and the best by score, by ending, and by ending among the leaves.
+    """The nodes that reach the threshold or the floor, and the best by score, by ending, and by a leaf's ending.
 
     `is_leaf` is `[nodes + 1, 1]`.
     """
     keep = scores >= max(rule.floor, LOWEST_FLOOR)
     if keep.sum(0).max() > MOST_NODES:
         keep &= _among_best(scores, MOST_NODES)
-        if (scores >= rule.raw_threshold).sum(0).max() > MOST_NODES:
-            warnings.warn(f"Some texts have more than {MOST_NODES:,} nodes, and only the best are kept.", stacklevel=3)
+    keep |= rule.must_keep(scores)
     count = max(runners_up, (rule.top_k or 0) + 1)  # One of the best may be the root.
     keep |= _among_best(scores, count)
     keep |= _among_best(endings, count)

@@ -71,7 +71,10 @@ class Search(ABC):
 
 
 class BeamSearch(Search):
-    """One sweep, in which each text keeps its `width` best inner nodes and as many leaves per level."""
+    """One sweep, in which each text keeps its `width` best inner nodes and as many leaves per level.
+
+    It also keeps every path that reaches the threshold. No path is likelier than its parent, so no answer is lost.
+    """
 
     def __init__(self, tree: SearchTree, rule: Rule, width: int) -> None:
         self.tree = tree
@@ -84,24 +87,19 @@ class BeamSearch(Search):
             best_scores = np.zeros(self.tree.size)
             np.maximum.at(best_scores, level.rows, level.scores)
             floors = self.rule.floor * best_scores[level.rows]
-        return (level.waiting & (level.scores >= floors)).nonzero()[0]
+        is_worth_following = (level.scores >= floors) | self.rule.must_keep(level.scores)
+        return (level.waiting & is_worth_following).nonzero()[0]
 
     def grow(self, expansion: Expansion) -> None:
         children = expansion.children
         self.tree.grow(expansion, self.in_beam(children, children.is_open.nonzero()[0]))
 
     def in_beam(self, children: Children, positions: Ints) -> Ints:
-        """Those of the children at `positions` that fit in the beam."""
+        """Those of the children at `positions` that fit in the beam, or reach the threshold."""
         scores = children.scores[positions]
         beams = 2 * children.rows[positions] + children.is_leaf[positions]  # Each text has two.
         fits = ranks(beams, scores) < self.width
-        uses_threshold = not self.rule.single_path and self.rule.top_k is None
-        if uses_threshold and (scores[~fits] >= self.rule.raw_threshold).any():
-            self.warning = (
-                f"Some texts have more than {self.width} answers at one level, and only the best are kept. "
-                "Raise the config's beam_size to get them all."
-            )
-        return positions[fits]
+        return positions[fits | self.rule.must_keep(scores)]
 
 
 class PaperSearch(BeamSearch):
