@@ -3,6 +3,9 @@ import shutil
 
 import pytest
 from filelock import FileLock
+from huggingface_hub import constants
+from huggingface_hub.utils import _http
+from loopback_hub import TOKEN, Hub
 
 
 def pytest_addoption(parser):
@@ -23,6 +26,30 @@ def browser():
         pytest.skip("needs Chromium on the PATH")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--disable-gpu"])
+
+
+@pytest.fixture(scope="session")
+def server():
+    """One for all tests, because transformers keeps the first address that it sees."""
+    with Hub() as server:
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def hub(server, monkeypatch, tmp_path):
+    server.empty()
+    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
+    settings = {
+        "ENDPOINT": server.url,
+        "HUGGINGFACE_CO_URL_TEMPLATE": template,
+        "HF_TOKEN_PATH": str(tmp_path / "none"),
+    }
+    for name, value in (settings | {"HF_HUB_DISABLE_XET": True, "HF_HUB_OFFLINE": False}).items():
+        monkeypatch.setattr(constants, name, value)
+    monkeypatch.setattr(_http.time, "sleep", lambda seconds: None)  # The client waits between its retries.
+    monkeypatch.setenv("HF_TOKEN", TOKEN)
+    return server
 
 
 @pytest.fixture(scope="session")

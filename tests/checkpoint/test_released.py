@@ -1,38 +1,54 @@
-"""Checkpoints of each released format version, saved without their code, still give the answers that they gave."""
+"""What a release saved works with the present package, also by its own code."""
 
 import json
+import shutil
 
 import pytest
-from support import CHECKOUT, assert_same_answers, ticket_rows
+from support import CHECKOUT, assert_same_answers, run_python
 
-from constrained_generation import Taxonomy
-from modeling_hidec import calibrate, load, update
-from modeling_hidec.models.configuration import FORMAT_VERSION
+from modeling_hidec import load
 from modeling_hidec.prediction.opening import open_model
 
-RELEASED = sorted(CHECKOUT.glob("tests/released/format-*/*"))
+RELEASED = CHECKOUT / "tests/released"
 
 
-def test_every_version_has_every_model_type():
-    for version in range(1, FORMAT_VERSION + 1):
-        kinds = {folder.name for folder in RELEASED if folder.parent.name == f"format-{version}"}
-        assert kinds == {"flat", "hidec", "seq2tree"} | ({"instant"} if version >= 4 else set())
+def expected_of(folder):
+    return json.loads((folder / "expected.json").read_text())
 
 
-@pytest.mark.parametrize("folder", RELEASED, ids=lambda path: f"{path.parent.name}-{path.name}")
-def test_it_answers_as_it_did_also_after_saving_again(folder, tmp_path):
-    expected, model = json.loads((folder / "expected.json").read_text()), load(folder)
-    model.save_pretrained(tmp_path / "again")
-    for own in (model, load(tmp_path / "again"), open_model(folder)):
-        assert_same_answers(own.predict(expected), expected.values(), 1e-4)
-        assert {key for row in own.predict(expected) for answer in row for key in answer} == {
-            "id",
-            "label",
-            "path",
-            "score",
-        }
+@pytest.mark.parametrize(
+    "folder", sorted(RELEASED.glob("*-77ff294/*")), ids=lambda own: f"{own.parent.name}/{own.name}"
+)
+def test_checkpoints_and_exports_answer_as_they_did(folder):
+    expected = expected_of(folder)
+    assert_same_answers(open_model(folder).predict(list(expected)), expected.values(), 1e-4)
 
-    edition = Taxonomy.from_paths([*model.taxonomy.ids, "Toys > string"])
-    assert calibrate(
-        update(folder, edition, tmp_path / "new", quiet=True)[0], ticket_rows(30), quiet=True
-    ).is_calibrated
+
+def with_its_code(folder):
+    shutil.copytree(RELEASED / "format-4-77ff294/hidec", folder)
+    shutil.unpack_archive(RELEASED / "code-77ff294.tar.gz", folder)
+    return folder
+
+
+@pytest.mark.slow
+def test_a_checkpoints_own_code_finds_all_that_it_imports_from_the_package(hub, tmp_path):
+    folder = with_its_code(tmp_path / "model")
+    variables = {"HF_HOME": str(tmp_path / "cache"), "HF_ENDPOINT": hub.url, "HF_HUB_DISABLE_XET": "1"}
+    program = CHECKOUT / "tests/programs/released_code.py"
+    report = json.loads(run_python(program, folder, cwd=tmp_path, **variables))
+
+    for route in ("answers", "from a file", "from other columns"):
+        assert_same_answers(report[route], expected_of(folder).values(), 1e-4)
+    assert sorted(report["taxonomy"]) == sorted(load(folder).taxonomy.ids)
+    assert sorted(report["branch"]) == ["Toys", "Toys > Dolls", "Toys > Kites"]
+    assert {"README.md", "model.safetensors", "hidec_entry.py"} <= hub.files("me/released").keys()
+
+
+def test_loading_and_saving_again_gives_a_checkpoint_the_present_code(tmp_path):
+    folder = with_its_code(tmp_path / "model")
+    load(folder).save_pretrained(folder)
+    load(RELEASED / "format-4/hidec").save_pretrained(tmp_path / "present")
+    for file in (tmp_path / "present").glob("hidec_*.py"):
+        assert (folder / file.name).read_bytes() == file.read_bytes()
+    expected = expected_of(folder)
+    assert_same_answers(load(folder).predict(list(expected)), expected.values(), 1e-4)

@@ -9,8 +9,7 @@ import pytest
 import torch
 from datasets import load_dataset
 from huggingface_hub import DatasetCard, constants
-from huggingface_hub.utils import _http
-from loopback_hub import READ_TOKEN, TOKEN, Hub
+from loopback_hub import READ_TOKEN, TOKEN
 from support import (
     CHECKOUT,
     QUICK,
@@ -30,30 +29,6 @@ from modeling_hidec.prediction import run as prediction_run
 from modeling_hidec.training import run
 
 TEXTS = list(TOPICS.values())
-
-
-@pytest.fixture(scope="session")
-def server():
-    """One for all tests, because transformers keeps the first address that it sees."""
-    with Hub() as server:
-        yield server
-        server.shutdown()
-
-
-@pytest.fixture
-def hub(server, monkeypatch, tmp_path):
-    server.empty()
-    template = server.url + "/{repo_id}/resolve/{revision}/{filename}"
-    settings = {
-        "ENDPOINT": server.url,
-        "HUGGINGFACE_CO_URL_TEMPLATE": template,
-        "HF_TOKEN_PATH": str(tmp_path / "none"),
-    }
-    for name, value in (settings | {"HF_HUB_DISABLE_XET": True, "HF_HUB_OFFLINE": False}).items():
-        monkeypatch.setattr(constants, name, value)
-    monkeypatch.setattr(_http.time, "sleep", lambda seconds: None)  # The client waits between its retries.
-    monkeypatch.setenv("HF_TOKEN", TOKEN)
-    return server
 
 
 @pytest.fixture
