@@ -6,9 +6,10 @@ from transformers import PreTrainedConfig
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.checkpoint.auto import MODELS
-from modeling_hidec.checkpoint.open_options import split_revision
+from modeling_hidec.checkpoint.open_options import may_be_hub_id, split_revision
 from modeling_hidec.hardware import best_device, named_device
 from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.storage.hub import hub_or_cache
 from modeling_hidec.outputs.own_files import is_export
 
 
@@ -23,17 +24,17 @@ def load(
     """
     target = best_device() if device is None else named_device(device)
     source, revision = split_revision(os.fspath(checkpoint), revision)
-    may_be_hub_id = "/" in source and not source.startswith((".", "/")) and not os.path.exists(source)
-    if not os.path.isdir(source) and not may_be_hub_id:
+    if not os.path.isdir(source) and not may_be_hub_id(source):
         raise HidecError(f"There is no model folder {source}. Give the output of a training, or a Hub id (owner/name).")
     if is_export(source):
         raise HidecError(f"{source} is an ONNX export, which only predicts. Give the checkpoint that it was made from.")
     classes = {model.config_class.model_type: model for model in MODELS.values()}
     try:
-        kind = PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("model_type")
-        if kind not in classes:
-            raise HidecError(f"{source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
-        model = classes[kind].from_pretrained(source, revision=revision)
+        with hub_or_cache(source, revision):
+            kind = PreTrainedConfig.get_config_dict(source, revision=revision)[0].get("model_type")
+            if kind not in classes:
+                raise HidecError(f"{source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
+            model = classes[kind].from_pretrained(source, revision=revision)
     except HidecError:
         raise
     except Exception as error:  # A damaged file fails in any way at all; tokenizers raises a bare Exception.

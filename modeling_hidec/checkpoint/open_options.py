@@ -18,6 +18,10 @@ class OpenOptions:
     revision: str | None = option(None, REVISION_HELP)
 
 
+def may_be_hub_id(source: str) -> bool:
+    return "/" in source and not source.startswith((".", "/")) and not os.path.exists(source)
+
+
 def split_revision(source: str, revision: str | None) -> tuple[str, str | None]:
     """The model's name and its revision, which a Hub id may also give as `owner/name@revision`."""
     if os.path.exists(source):

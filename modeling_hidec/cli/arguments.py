@@ -39,12 +39,13 @@ def print_json_lines(lines: list[dict[str, Any]]) -> None:
 
 
 def open_quietly(model: str, device: str | None, revision: str | None) -> Any:
-    from modeling_hidec.prediction.opening import open_model, open_without_torch
+    from modeling_hidec.prediction.opening import open_model, open_without_torch, reaching
 
-    if opened := open_without_torch(model, device, revision):
-        return opened
-    quieten_libraries()  # This imports transformers, which is slow.
-    return open_model(model, device, revision)
+    with reaching(model, revision):
+        if opened := open_without_torch(model, device, revision):
+            return opened
+        quieten_libraries()  # This imports transformers, which is slow.
+        return open_model(model, device, revision)
 
 
 def quieten_libraries() -> None:

@@ -2,10 +2,11 @@
 
 import json
 import os
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.checkpoint.open_options import split_revision
+from modeling_hidec.checkpoint.open_options import may_be_hub_id, split_revision
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.outputs.own_files import CONFIG_FILE, is_export
 from modeling_hidec.prediction.static_runtime import FILES, StaticClassifier, runs_without_torch
@@ -19,11 +20,22 @@ def open_model(
         if device or revision:
             raise HidecError("device and revision are for opening a saved model, and this one is already loaded.")
         return source
-    if model := open_without_torch(source, device, revision):
-        return model
-    from modeling_hidec.checkpoint.loading import load
+    with reaching(source, revision):
+        if model := open_without_torch(source, device, revision):
+            return model
+        from modeling_hidec.checkpoint.loading import load
 
-    return load(source, device, revision)
+        return load(source, device, revision)
+
+
+def reaching(source: str | os.PathLike[str], revision: str | None) -> AbstractContextManager[None]:
+    """`hub_or_cache` around all attempts to open a model. For a folder, the Hub's client is not even imported."""
+    name, revision = split_revision(os.fspath(source), revision)
+    if not may_be_hub_id(name):
+        return nullcontext()
+    from modeling_hidec.models.storage.hub import hub_or_cache
+
+    return hub_or_cache(name, revision)
 
 
 def open_without_torch(source: str | os.PathLike[str], device: str | None, revision: str | None) -> Predictor | None:
@@ -49,7 +61,7 @@ def open_without_torch(source: str | os.PathLike[str], device: str | None, revis
 
 
 def _folder_with(name: str, revision: str | None, files: list[str]) -> Path:
-    if os.path.exists(name) or "/" not in name or name.startswith((".", "/")):
+    if not may_be_hub_id(name):
         return Path(name)
     from huggingface_hub import snapshot_download
 

@@ -21,6 +21,7 @@ from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.configuration import TAXONOMY_FILE
 from modeling_hidec.models.encoders.sentence_modules import static_folder
 from modeling_hidec.models.encoders.static import StaticModel
+from modeling_hidec.models.storage.hub import hub_or_cache
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.bigru_words import build_bigru
 from modeling_hidec.training.cost import Workload, choose_plan, duration
@@ -87,7 +88,7 @@ def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> 
     if Path(encoder, TAXONOMY_FILE).exists():
         raise HidecError(f"{encoder} is a hidec checkpoint, not an encoder. To continue it, give it as --start-from.")
     with _loading(encoder):
-        if static_folder(encoder) is not None:
+        if not MODELS[kind].generates_labels and static_folder(encoder) is not None:
             raise HidecError(f"{encoder} holds static token vectors. They are for `hidec train --recipe instant`.")
         return MODELS[kind].from_encoder(encoder, taxonomy, **config)
 
@@ -95,7 +96,8 @@ def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> 
 @contextmanager
 def _loading(encoder: str) -> Iterator[None]:
     try:
-        yield
+        with hub_or_cache(encoder):
+            yield
     except HidecError:
         raise
     except (OSError, ValueError, SafetensorError) as error:
@@ -180,8 +182,8 @@ def _static_encoder(
         with _loading(settings.encoder_name):
             if published := published_vectors(settings.encoder_name):
                 return *published, 0.0
-    model = lender or from_encoder("hidec", settings.encoder_name, inputs.taxonomy, decoder_heads=1)
-    return distilled_vectors(model, inputs.train.texts, progress), model.tokenizer, FADING
+            lender = from_encoder("hidec", settings.encoder_name, inputs.taxonomy, decoder_heads=1)
+    return distilled_vectors(lender, inputs.train.texts, progress), lender.tokenizer, FADING
 
 
 def _continued(model: HierarchicalClassifier, settings: Settings, inputs: Inputs) -> HierarchicalClassifier:

@@ -25,6 +25,7 @@ from modeling_hidec.models.encoders.pooling import Pooling
 from modeling_hidec.models.encoders.sentence_modules import SentenceModules, read_sentence_modules
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, Graph, GraphInput, TextInputs
+from modeling_hidec.models.storage.hub import hub_or_cache
 from modeling_hidec.models.transformers_private import AnyAttention, attention_of, set_attention, set_own_attention
 
 NAME_TOKENS = 64
@@ -53,7 +54,7 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         config.encoder_config = encoder.config
         remove_pooler(encoder)
         self.encoder = encoder
-        self.pooling = Pooling(config.pooling, config.dense_layers, config.pooling_fading)
+        self.pooling = Pooling(config)
         self._is_encoder_given = is_encoder_given
 
     @classmethod
@@ -66,13 +67,14 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
     ) -> Self:
         """A new head on a pretrained encoder, given as a name, a folder or a model. `settings` go to the config."""
         cls.config_class.check_names(settings)
-        modules = SentenceModules({}, {})
+        modules = SentenceModules({}, {}, tokenizer)
         if isinstance(encoder, str | os.PathLike):
-            if tokenizer is None:
-                tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
             source = encoder
-            encoder = load_encoder(source)
-            modules = read_sentence_modules(source, tokenizer, encoder.config.hidden_size)
+            with hub_or_cache(os.fspath(source)):
+                if tokenizer is None:
+                    tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False)
+                encoder = load_encoder(source)
+                modules = read_sentence_modules(source, tokenizer, encoder.config.hidden_size)
         assert isinstance(encoder, PreTrainedModel)
         attention = attention_of(encoder.config)
         config = cls.config_class(taxonomy=taxonomy, encoder_config=encoder.config, **modules.settings | settings)
@@ -82,7 +84,7 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         model.pooling.load_state_dict(modules.weights, strict=False)
         for part in model._head_parts():
             part.to(encoder.device, encoder.dtype)
-        model.tokenizer = tokenizer
+        model.tokenizer = modules.tokenizer
         return model.eval()
 
     # What a head provides
@@ -142,7 +144,7 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
     def encode_window(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> list[Tensor]:
         """One pass of the encoder: its final states, and then those of any layers.
 
-        Any prompt stands behind the opening tokens, and its states are dropped.
+        Any prompt stands behind the opening tokens. Its states are dropped, or pooled into the first token's.
         """
         start = self.config.prompt_start
         prompt_ids = self.config.prompt_ids
@@ -156,6 +158,8 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         layers = [output.last_hidden_state, *(output.hidden_states or ())]
         if not prompt_ids:
             return layers
+        if self.config.include_prompt:
+            return [self.pooling.fold_prompt(states) for states in layers]
         return [torch.cat([states[:, :start], states[:, start + len(prompt_ids) :]], 1) for states in layers]
 
     def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:

@@ -27,6 +27,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
         dense_layers: The shapes of any layers that this vector then passes.
         prompt_ids: Tokens that the encoder reads before each text.
         prompt_start: How many special tokens stand before them.
+        include_prompt: Whether the pooling counts the prompt and those special tokens. With None, only the latter.
     """
 
     sub_configs: ClassVar[dict[str, Any]] = {"encoder_config": AutoConfig}
@@ -41,6 +42,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
     dense_layers: list[dict[str, Any]] | None = None
     prompt_ids: list[int] | None = None
     prompt_start: int = 0
+    include_prompt: bool | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
         if isinstance(self.encoder_config, dict):
@@ -52,7 +54,7 @@ class EncoderClassifierConfig(HierarchicalConfig):
 
     @classmethod
     def room_for(cls, taxonomy: Taxonomy, gold: NodeSets, single_path: bool) -> dict[str, int]:
-        """The beam should hold a row's nodes at one level, also unsure ones, and the lexical channel their rivals too."""
+        """The beam should hold a row's nodes at one level, and the lexical channel their rivals too."""
         if single_path:
             return {}
         _, widths = np.unique(pair_keys(gold.rows, taxonomy.levels[gold.nodes]), return_counts=True)
@@ -73,7 +75,8 @@ class EncoderClassifierConfig(HierarchicalConfig):
     @property
     def encoder_settings(self) -> dict[str, Any]:
         """Those that go with the encoder when it is lent to another head."""
-        return {name: getattr(self, name) for name in ("pooling", "dense_layers", "prompt_ids", "prompt_start")}
+        names = ("pooling", "dense_layers", "prompt_ids", "prompt_start", "include_prompt")
+        return {name: getattr(self, name) for name in names}
 
     def limit_passes_to(self, tokens: float) -> None:
         """Keep what the encoder reads at once within its positions."""

@@ -43,6 +43,7 @@ from modeling_hidec.models.records import CalibrationFeatures, EncodedBatch, Lin
 from modeling_hidec.models.seq2tree.configuration import Seq2TreeConfig
 from modeling_hidec.models.seq2tree.from_t5 import NAME_TOKENS, POP_WORD, first_weights, load_t5, settings_of
 from modeling_hidec.models.seq2tree.search import places_among_children, sequence_paths
+from modeling_hidec.models.storage.hub import hub_or_cache
 from modeling_hidec.models.tokenizing import pad
 
 SPECIAL_TOKENS = {"pad_token_id": ROOT_TOKEN, "decoder_start_token_id": ROOT_TOKEN, "eos_token_id": EOS_TOKEN}
@@ -118,9 +119,10 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         cls.config_class.check_names(settings)
         t5: Any = encoder
         if isinstance(encoder, str | os.PathLike):
-            t5 = load_t5(encoder)
-            if tokenizer is None:
-                tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
+            with hub_or_cache(os.fspath(encoder)):
+                t5 = load_t5(encoder)
+                if tokenizer is None:
+                    tokenizer = AutoTokenizer.from_pretrained(encoder, trust_remote_code=False)
         if tokenizer is None:
             raise HidecError("Seq2Tree needs the T5's tokenizer, to read the labels' names.")
         model = cls(cls.config_class(taxonomy=taxonomy, **(settings_of(t5) | settings)))

@@ -10,14 +10,13 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 from transformers.utils import cached_file
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.models.storage.digests import SavedDigests, digests_of
+from modeling_hidec.models.storage.hub import fetch
 
 HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
 _SNAPSHOT = re.compile(r"[/\\]snapshots[/\\]([0-9a-f]{40})[/\\]")
@@ -43,14 +42,7 @@ class SavedCheckpoint:
 
     def fetch(self, name: str) -> Path | None:
         """None if the checkpoint has no such file."""
-        if self.is_local:
-            file = Path(self.source, self.hub_options.get("subfolder", ""), name)
-            return file if file.is_file() else None
-        options = {key: value for key, value in self.hub_options.items() if key != "proxies"}
-        try:
-            return Path(hf_hub_download(self.source, name, **options))
-        except EntryNotFoundError:
-            return None
+        return fetch(self.source, name, **{key: value for key, value in self.hub_options.items() if key != "proxies"})
 
     def check_weights(self) -> None:
         for name in self.digests.files:

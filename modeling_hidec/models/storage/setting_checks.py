@@ -87,6 +87,7 @@ _KINDS: list[tuple[str, Check, str]] = [
         "single_path pooled_text residual hierarchy_mask level_embedding label_bias paper_rule ancestor_repair "
         "constrained linearized decides_one_path implies_ancestors scores_every_node uses_prototypes has_prototypes",
     ),
+    ("true, false or null", lambda value: value in (True, False, None), "include_prompt"),
     ("a list of whole numbers, or null", _or_null(_list_of(_is_count)), "lexical_size memory_shape prompt_ids"),
     (f"one of {', '.join(POOLING_MODES)}", lambda value: value in POOLING_MODES, "pooling"),
     ("a list of column names, or null", _or_null(_list_of(lambda name: isinstance(name, str))), "text_columns"),
