@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer
 
 from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
@@ -25,11 +24,10 @@ from modeling_hidec.export.settings import (
     POOLING_FILE,
     TABLES_FILE,
     TAXONOMY_FILE,
-    TOKENIZER_FILE,
     ExportSettings,
     check_version,
 )
-from modeling_hidec.export.tokenizing import encoder_of, token_ids
+from modeling_hidec.export.tokenizing import encoder_of, open_tokenizer, token_ids
 from modeling_hidec.inference.batching import grid_of, padded, shortened, windows
 from modeling_hidec.inference.decisions import Rule
 from modeling_hidec.inference.paths import Paths
@@ -55,8 +53,9 @@ class OnnxClassifier(Predictor):
     config: ExportSettings
 
     def __init__(self, folder: str | os.PathLike[str], threads: int | None = None) -> None:
-        self.folder = Path(folder)
-        self.name_or_path = os.fspath(self.folder)
+        self.folder = Path(folder).absolute()
+        self.name_or_path = os.fspath(Path(folder))
+        self._threads = threads
         try:
             self._open(self.folder, threads)
         except HidecError:
@@ -72,33 +71,43 @@ class OnnxClassifier(Predictor):
         taxonomy = Taxonomy.from_dict(json.loads((folder / TAXONOMY_FILE).read_bytes()))
         digests.check_taxonomy(taxonomy)
         self.config = ExportSettings.from_json(values, taxonomy)
-        self._tokenizer = Tokenizer.from_file(os.fspath(folder / TOKENIZER_FILE))
-        digests.check_vocabulary(self._tokenizer.get_vocab())
+        self._tokenizer = open_tokenizer(folder, digests)
         self._tables = load_file(folder / TABLES_FILE)
         self._lexicon = Lexicon.from_stored(self._tables) if "keys" in self._tables else None
-        self._encoder = _session(folder / ENCODER_FILE, threads)
-        self._head = _session(folder / HEAD_FILE, threads)
-        self._prototypes = None
-        if "directions" in self._tables:
-            self._prototypes = Prototypes.from_stored(taxonomy, self._tables)
-            self._pooling = _session(folder / POOLING_FILE, threads)
+        self._prototypes = Prototypes.from_stored(taxonomy, self._tables) if "directions" in self._tables else None
+        graphs = [ENCODER_FILE, HEAD_FILE, *([POOLING_FILE] if self._prototypes else [])]
+        self._sessions = {name: _session(folder / name, threads) for name in graphs}
+        self._digests = digests.files
+
+    def __getstate__(self) -> dict[str, Any]:
+        """onnxruntime's sessions cannot be pickled, so another process opens the folder again."""
+        return {name: vars(self)[name] for name in ("folder", "name_or_path", "config", "_threads", "_digests")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        OnnxClassifier.__init__(self, state["folder"], state["_threads"])
+        if self._digests != state["_digests"]:
+            raise HidecError(f"{self.folder} now holds another export than the one that was pickled. Open it again.")
+        vars(self).update(state)
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        return token_ids(encoder_of(self._tokenizer), self.config, texts, most)
+        return token_ids(self._tokenizer, encoder_of(self._tokenizer), self.config, texts, most)
 
     def score_batch(self, tokens: Sequence[Tokens], rule: Rule) -> Paths:
         config = self.config
         text = self._encode(tokens)
         if config.scores_every_node:
-            [logits] = _run(self._head, **text)
+            [logits] = self._run(HEAD_FILE, **text)
             return flat_paths(self.taxonomy, config, rule, logits, self._tables["may_end"])
         bag = Bag.of(tokens, self._lexicon.idf, config.lexical_fading) if self._lexicon else None
         masses = None
         if self._prototypes:
-            [pooled] = _run(self._pooling, **text)
+            [pooled] = self._run(POOLING_FILE, **text)
             masses = Masses(self._prototypes, pooled, self.config.nearest_prototypes)
         scorer = LexicalScorer(self.taxonomy, config, self._lexicon, bag, masses)
         return search_paths(self.taxonomy, config, rule, len(tokens), self._decoding(text), scorer)
+
+    def _run(self, graph: str, **inputs: np.ndarray) -> list[np.ndarray]:
+        return self._sessions[graph].run(None, {name: np.ascontiguousarray(value) for name, value in inputs.items()})
 
     def _encode(self, tokens: Sequence[Tokens]) -> dict[str, np.ndarray]:
         """The head's inputs: `states` as `[rows, length, hidden]`, and `mask` as `[rows, length]`."""
@@ -118,7 +127,7 @@ class OnnxClassifier(Predictor):
         parts = []
         for start in range(0, len(ids), count):
             rows = slice(start, start + count)
-            parts += _run(self._encoder, input_ids=ids[rows], attention_mask=mask[rows])
+            parts += self._run(ENCODER_FILE, input_ids=ids[rows], attention_mask=mask[rows])
         return np.concatenate(parts)
 
     def _decoding(self, text: dict[str, np.ndarray]) -> Step:
@@ -136,7 +145,9 @@ class OnnxClassifier(Predictor):
             ancestors = level.ancestors[inner]
             x = labels[own_tokens(self.taxonomy, nodes)] + levels[ancestors.shape[1]]
             slots, places = grid_of(rows, len(text["mask"]))
-            queries, own = _run(self._head, x=x, past=memory[ancestors], rows=rows, slots=slots, places=places, **text)
+            queries, own = self._run(
+                HEAD_FILE, x=x, past=memory[ancestors], rows=rows, slots=slots, places=places, **text
+            )
             memory = np.concatenate([memory, own])
             return label_logits(self.taxonomy, pooled_text, labels, biases, queries, nodes, owners, children)
 
@@ -150,7 +161,3 @@ def _session(file: Path, threads: int | None) -> Any:
     options.intra_op_num_threads = threads or (int(from_outside) if from_outside.isdecimal() else 0)
     options.add_session_config_entry("session.force_spinning_stop", "1")  # Or two idle sessions slow each other.
     return runtime.InferenceSession(file, options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER_FUSIONS)
-
-
-def _run(session: Any, **inputs: np.ndarray) -> list[np.ndarray]:
-    return session.run(None, {name: np.ascontiguousarray(value) for name, value in inputs.items()})

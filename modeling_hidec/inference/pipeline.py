@@ -12,6 +12,7 @@ from transformers import Pipeline
 from constrained_generation.errors import HidecError
 from modeling_hidec.inference.decisions import Answer
 from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
+from modeling_hidec.inference.other_processes import PicklableRemoteCode
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 
 OPTIONS = frozenset(inspect.signature(Predictor.predict).parameters) - {"self", "texts", "batch_size"}
@@ -19,7 +20,7 @@ STOCK_OPTIONS = frozenset({"truncation", "padding", "num_workers"})
 """Accepted with no effect: texts are always cut and padded, and the tokenizer has threads of its own."""
 
 
-class HierarchicalClassificationPipeline(Pipeline):
+class HierarchicalClassificationPipeline(PicklableRemoteCode, Pipeline):
     """Per text, the answers best first: `[{"id": ..., "label": "A > B", "path": ["A", "B"], "score": 0.93}]`.
 
     One text gives its answers, a collection or a table a list of those, and an iterator or a `KeyDataset` an

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import torch
-from torch import nn
+from torch import Tensor, nn
 
 Evidence = TypeVar("Evidence")
 
@@ -24,8 +24,20 @@ class ArrayBuffers(nn.Module):
     def read(self, build: Callable[[dict[str, np.ndarray]], Evidence]) -> Evidence:
         """The search runs on the CPU. The result is kept until other weights are loaded."""
         if not self._built:
-            self._built.append(build({name: self.get_buffer(name).cpu().numpy() for name in self._names}))
+            self._built.append(build({name: _owning_array(self.get_buffer(name)) for name in self._names}))
         return self._built[0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_built": []}
+
+
+def _owning_array(buffer: Tensor) -> np.ndarray:
+    """Sending a tensor to another process frees its memory under any view. So here the tensor becomes the view."""
+    array = buffer.cpu().numpy().copy()
+    if buffer.device.type == "cpu":
+        with torch.inference_mode(buffer.is_inference()):
+            buffer.data = torch.from_numpy(array)
+    return array
 
 
 def _forget(module: ArrayBuffers, _: object) -> None:

@@ -19,6 +19,7 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.decisions import Answer, Choice, Rule
+from modeling_hidec.inference.other_processes import PicklableRemoteCode, run_forks_in_one_thread
 from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.configuration import HierarchicalConfig
 from modeling_hidec.models.explanations import add_explanations
@@ -50,7 +51,7 @@ class _Usage:
     has_trained: bool = False
 
 
-class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, WholeCheckpointModel):
+class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, PicklableRemoteCode, WholeCheckpointModel):
     """A model that carries its taxonomy and its tokenizer."""
 
     config: HierarchicalConfig
@@ -59,6 +60,7 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
     """Whether a pretrained decoder writes the labels as tokens. Its cost and its rates then follow that decoder."""
 
     def __init__(self, config: HierarchicalConfig) -> None:
+        run_forks_in_one_thread()
         super().__init__(config)
         self.lexical = None
         self.prototype_buffers = None
@@ -195,6 +197,10 @@ class HierarchicalClassifier(TokenizingMixin, LexicalMixin, PrototypeMixin, Whol
         offloaded = {id(table.weight) for table in self.node_vectors() if table.weight.is_meta}
         if names := [name.removesuffix(".weight") for name, own in self.named_parameters() if id(own) in offloaded]:
             raise HidecError(f"{' and '.join(names)} cannot be offloaded. Keep that on the main device in device_map.")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        run_forks_in_one_thread()
+        super().__setstate__(state)
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "peft_config":  # PEFT attaches an adapter, which the calibration knows nothing of.

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from safetensors.numpy import load_file
-from tokenizers import Tokenizer
 
 from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
@@ -18,7 +17,7 @@ from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.export.settings import TAXONOMY_FILE, TOKENIZER_FILE, ExportSettings
-from modeling_hidec.export.tokenizing import encoder_of, token_ids
+from modeling_hidec.export.tokenizing import encoder_of, keeps_end, open_tokenizer, token_ids
 from modeling_hidec.inference.batching import shortened
 from modeling_hidec.inference.decisions import Answer, Rule
 from modeling_hidec.inference.paths import Paths
@@ -30,7 +29,8 @@ from modeling_hidec.outputs.own_files import RECORD_FILE
 from modeling_hidec.prediction.word_cache import WordCache, splits_at_spaces
 
 WEIGHTS_FILE = "model.safetensors"
-FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, "tokenizer_config.json", RECORD_FILE]
+TOKENIZER_SETTINGS_FILE = "tokenizer_config.json"
+FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, TOKENIZER_SETTINGS_FILE, RECORD_FILE]
 CONFIG_VERSION = 4
 BATCH_ROWS = 256
 
@@ -66,14 +66,15 @@ class StaticClassifier(Predictor):
         digests.check_files(self.folder)
         taxonomy = Taxonomy.from_dict(json.loads((self.folder / TAXONOMY_FILE).read_bytes()))
         digests.check_taxonomy(taxonomy)
-        self._tokenizer = Tokenizer.from_file(str(self.folder / TOKENIZER_FILE))
-        digests.check_vocabulary(self._tokenizer.get_vocab())
+        self._tokenizer = open_tokenizer(self.folder, digests)
         self._tokenizer.no_padding()
         is_special = self._tokenizer.encode("a").special_tokens_mask
         self.config = ExportSettings.from_config(settings, taxonomy, closing_tokens=[*is_special[::-1], 0].index(0))
-        self._tokenizer.enable_truncation(self.config.read_tokens)
+        side = json.loads((self.folder / TOKENIZER_SETTINGS_FILE).read_bytes()).get("truncation_side")
+        side = side or (self._tokenizer.truncation or {}).get("direction", "right")  # The order of transformers.
+        self._tokenizer.enable_truncation(self.config.read_tokens, direction=side)
         self._encode = encoder_of(self._tokenizer)
-        if splits_at_spaces(self._tokenizer):
+        if splits_at_spaces(self._tokenizer) and not keeps_end(self._tokenizer):
             self._encode = WordCache(self._tokenizer, self.config.read_tokens, self.config.closing_tokens).encode
 
         weights = load_file(self.folder / WEIGHTS_FILE)
@@ -86,7 +87,7 @@ class StaticClassifier(Predictor):
         self._prototypes = Prototypes.from_stored(taxonomy, _below(weights, "prototype_buffers."))
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        return token_ids(self._encode, self.config, texts, most)
+        return token_ids(self._tokenizer, self._encode, self.config, texts, most)
 
     def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
         """Nothing is padded, so a batch of long texts may be as large as one of short ones."""
@@ -109,7 +110,7 @@ class StaticClassifier(Predictor):
         return search_paths(taxonomy, self.config, rule, len(tokens), step, scorer)
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
-        return self._pool(self.tokenize(texts))
+        return self._pool(self.tokenize(texts, self.config.max_tokens))
 
     def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
         self._in_torch.add_explanations(texts, answers, routes)

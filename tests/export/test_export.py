@@ -146,6 +146,12 @@ def test_a_damaged_export_is_refused(name, change, message, exported, tmp_path):
         OnnxClassifier(file.parent)
 
 
+def test_a_release_of_tokenizers_that_cannot_be_used_is_named_and_the_export_not_called_damaged(monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(HidecError, match=r'^hidec cannot use version 1.0.1 of tokenizers.*"tokenizers<1"$'):
+        OnnxClassifier(CHECKOUT / "tests/released/export-3/flat")
+
+
 @pytest.mark.parametrize("kind", ["flat", "hidec"])
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_an_export_of_each_version_answers_as_it_did(version, kind):

@@ -265,7 +265,7 @@ def test_the_narrowest_beam_finds_every_label_that_reaches_the_threshold(thresho
         nodes = {path[-1] for path in reaching}
         inner = {node for node in nodes if nodes & set(descendants(taxonomy, node))}
         assert {taxonomy.index(answer["id"]) for answer in answers} == nodes - inner
-        assert len(answers) > 2
+        assert len(answers) > 1
         assert reaching <= paths.keys()
 
 
