@@ -173,6 +173,10 @@ class Rule:
     def has_limits(self) -> bool:
         return self.leaves_only or self.max_depth is not None or self.scope is not None
 
+    def must_keep(self, scores: Floats) -> Bools:
+        """Which raw scores reach the threshold of an answer. No floor and no bound of a search may drop these."""
+        return (scores >= self.raw_threshold) & (not self.single_path and self.top_k is None)
+
     def limits(self, taxonomy: Taxonomy) -> Limits:
         """Where paths may go and end under `max_depth`, `leaves_only` and the scope."""
         return Limits(taxonomy, self.max_depth, self.leaves_only, self.scope)

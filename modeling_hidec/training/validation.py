@@ -1,6 +1,5 @@
 """Scores the model in training on the validation rows, and tunes its threshold."""
 
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -24,8 +23,7 @@ def validate(corpus: Corpus, accelerator: Accelerator, tune: bool) -> tuple[dict
     """The scores, and the threshold that gives them. All processes share the work and get the same result."""
     taxonomy = corpus.model.taxonomy
     rule = corpus.model.rule()
-    with accelerator.autocast(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Some texts have more")  # Calibration warns, if it is still so at the end.
+    with accelerator.autocast():
         paths = score_corpus(corpus, min(THRESHOLDS) if tune else rule.threshold, accelerator)
     gold = corpus.gold()
     if tune and not rule.single_path:
@@ -36,11 +34,16 @@ def validate(corpus: Corpus, accelerator: Accelerator, tune: bool) -> tuple[dict
 def score_corpus(corpus: Corpus, floor: float, accelerator: Accelerator | None = None) -> Paths:
     """On multi-path data, nothing below a score of `floor` is followed."""
     model = corpus.model
-    rule = replace(model.rule(), floor=NEGLIGIBLE if model.config.decides_one_path else floor)
+    rule = replace(with_lowest_threshold(model.rule()), floor=NEGLIGIBLE if model.config.decides_one_path else floor)
     with model.inference():
         scored = [(rows, model.score_paths(rule, **inputs)) for rows, inputs in corpus.share(accelerator)]
     paths = join_batches(len(corpus), gather_object(scored) if accelerator else scored)
     return paths.of_rows(model.has_text(corpus.rows()))
+
+
+def with_lowest_threshold(rule: Rule) -> Rule:
+    """Its search finds the answers under every threshold that is tuned or promised."""
+    return replace(rule, threshold=min(rule.threshold, *THRESHOLDS))
 
 
 def best_threshold(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, counted: Bools) -> float:

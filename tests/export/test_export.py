@@ -27,7 +27,7 @@ from modeling_hidec.export import writing
 from modeling_hidec.export.settings import FORMAT_VERSION
 from modeling_hidec.outputs.own_files import export_files
 
-pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:Some texts have more")]
+pytestmark = pytest.mark.slow
 TEXTS = [*random_texts(0, 37), "kites " * 300, ""]
 MODERN_TOKENS = ("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id")
 
@@ -144,6 +144,12 @@ def test_a_damaged_export_is_refused(name, change, message, exported, tmp_path):
     file.write_bytes(change(file.read_bytes()))
     with pytest.raises(HidecError, match=message):
         OnnxClassifier(file.parent)
+
+
+def test_a_release_of_tokenizers_that_cannot_be_used_is_named_and_the_export_not_called_damaged(monkeypatch):
+    monkeypatch.setattr("tokenizers.__version__", "1.0.1")
+    with pytest.raises(HidecError, match=r'^hidec cannot use version 1.0.1 of tokenizers.*"tokenizers<1"$'):
+        OnnxClassifier(CHECKOUT / "tests/released/export-3/flat")
 
 
 @pytest.mark.parametrize("kind", ["flat", "hidec"])

@@ -90,6 +90,7 @@ _KINDS: list[tuple[str, Check, str]] = [
         "constrained linearized decides_one_path implies_ancestors scores_every_node uses_prototypes has_prototypes "
         "has_all_digests",
     ),
+    ("true, false or null", lambda value: value in (True, False, None), "include_prompt"),
     ("a list of whole numbers, or null", _or_null(_list_of(_is_count)), "lexical_size memory_shape prompt_ids"),
     (f"one of {', '.join(POOLING_MODES)}", lambda value: value in POOLING_MODES, "pooling"),
     ("a list of column names, or null", _or_null(_list_of(lambda name: isinstance(name, str))), "text_columns"),
