@@ -73,9 +73,9 @@ class OnnxClassifier(Predictor):
         digests.check_taxonomy(taxonomy)
         self.config = ExportSettings.from_json(values, taxonomy)
         self._tokenizer = open_tokenizer(folder, digests)
-        self._tables = load_file(folder / TABLES_FILE)
-        self._lexicon = Lexicon.from_stored(self._tables) if "keys" in self._tables else None
-        self._prototypes = Prototypes.from_stored(taxonomy, self._tables) if "directions" in self._tables else None
+        self.arrays = load_file(folder / TABLES_FILE)
+        self._lexicon = Lexicon.from_stored(self.arrays) if "keys" in self.arrays else None
+        self._prototypes = Prototypes.from_stored(taxonomy, self.arrays) if "directions" in self.arrays else None
         graphs = [ENCODER_FILE, HEAD_FILE, *([POOLING_FILE] if self._prototypes else [])]
         self._sessions = {name: _session(folder / name, threads) for name in graphs}
         self._digests = digests.files
@@ -94,10 +94,6 @@ class OnnxClassifier(Predictor):
     def calibration(self) -> Calibration:
         return super().calibration.quantised() if self.config.int8 else super().calibration
 
-    @property
-    def training_digests(self) -> Ints:
-        return self._tables.get("training_digests", super().training_digests)
-
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         return token_ids(self._tokenizer, encoder_of(self._tokenizer), self.config, texts, most)
 
@@ -106,7 +102,7 @@ class OnnxClassifier(Predictor):
         text = self._encode(tokens)
         if config.scores_every_node:
             [logits] = self._run(HEAD_FILE, **text)
-            return [flat_paths(self.taxonomy, config, rule, logits, self._tables["may_end"]) for rule in rules]
+            return [flat_paths(self.taxonomy, config, rule, logits, self.arrays["may_end"]) for rule in rules]
         bag = Bag.of(tokens, self._lexicon.idf, config.lexical_fading) if self._lexicon else None
         masses = None
         if self._prototypes:
@@ -141,9 +137,9 @@ class OnnxClassifier(Predictor):
 
     def _decoding(self, text: dict[str, np.ndarray]) -> Step:
         """The head's graph is one step of the decoder."""
-        labels = self._tables["label_embeddings"]
-        levels = self._tables["level_embeddings"]
-        biases = self._tables["label_biases"]
+        labels = self.arrays["label_embeddings"]
+        levels = self.arrays["level_embeddings"]
+        biases = self.arrays["label_biases"]
         pooled_text = self.config.pooled_text
         memory = np.empty((0, *self.config.memory_shape), np.float32)
 

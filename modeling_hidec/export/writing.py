@@ -154,7 +154,8 @@ def _quantise(file: Path) -> None:
 
 
 def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:
-    tables = model.export_tables() | {"training_digests": model.training_digests}
+    tables = model.export_tables()
+    tables |= {name: array.numpy() for name, array in model.tables.state_dict(prefix="tables.").items()}
     if model.lexicon is not None:
         tables |= model.lexicon.stored()
     if model.prototypes is not None:

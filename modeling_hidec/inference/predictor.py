@@ -1,11 +1,11 @@
 """Texts in, answers out: what the PyTorch models and the ONNX class share. Only numpy is needed."""
 
 import string
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,6 +29,11 @@ MOST_CELLS = 2**22
 """A batch of a model that scores every node has at most about this many (row, node) pairs."""
 EMPTY_TEXTS = ("", "\N{CUNEIFORM SIGN A}", *string.punctuation)
 """Their tokens say nothing: the special ones, the one for unknown characters, and punctuation."""
+TRAINING_TEXTS = "training_texts"
+"""The stored group with the digests of the texts that a model has learnt from."""
+
+Arrays = Mapping[str, np.ndarray]
+Built = TypeVar("Built")
 
 
 class Predictor:
@@ -38,6 +43,17 @@ class Predictor:
     name_or_path: str
     folder: Path | None = None
     """Where its files are, if it came from any. For a Hub model this is the cached copy of one commit."""
+
+    arrays: Arrays
+    """All the weights of a runtime without torch."""
+
+    def stored(self, group: str, build: Callable[[Arrays], Built]) -> Built | None:
+        """What `build` makes of a group of the model's tables, if it has that group. It is built only once."""
+        built = vars(self).setdefault("_built", {})
+        if group not in built:
+            arrays = below(self.arrays, f"tables.{group}.")
+            built[group] = build(arrays) if arrays else None
+        return built[group]
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         """At least one per text."""
@@ -73,7 +89,8 @@ class Predictor:
     @property
     def training_digests(self) -> Ints:
         """The sorted `text_digests` of the texts that it has learnt from, as far as it keeps them."""
-        return np.zeros(0, np.int64)
+        digests = self.stored(TRAINING_TEXTS, lambda arrays: arrays["digests"])
+        return np.zeros(0, np.int64) if digests is None else digests
 
     def has_learnt(self, texts: Sequence[str]) -> Bools:
         """`[texts]`: whether each is a copy of a training text."""
@@ -311,6 +328,10 @@ class Predictor:
             if not isinstance(text, str):
                 raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
         return self.token_ids(list(map(readable, texts)), max_tokens or self.config.read_tokens) if texts else []
+
+
+def below(arrays: Arrays, prefix: str) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _trunk(taxonomy: Taxonomy) -> list[int]:

@@ -21,6 +21,7 @@ from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.decisions import Answer, Choice, Rule
 from modeling_hidec.inference.other_processes import PicklableRemoteCode, run_forks_in_one_thread
 from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.predictor import TRAINING_TEXTS
 from modeling_hidec.models.configuration import HierarchicalConfig
 from modeling_hidec.models.explanations import add_explanations
 from modeling_hidec.models.lexical_channel import LexicalMixin
@@ -35,9 +36,9 @@ from modeling_hidec.models.records import (
     TextInputs,
 )
 from modeling_hidec.models.storage.pretrained import WholeCheckpointModel
+from modeling_hidec.models.tables import TablesMixin, tables_to_load_into
 from modeling_hidec.models.tokenizing import TokenizingMixin
 from modeling_hidec.models.trainer_metrics import trainer_metrics
-from modeling_hidec.models.training_texts import TrainingTextsMixin, digest_buffers
 
 REPLICA_ANSWERS = 256
 """`DataParallel` joins its replicas' outputs, so there every row has room for just this many answers."""
@@ -53,7 +54,7 @@ class _Usage:
 
 
 class HierarchicalClassifier(
-    TokenizingMixin, LexicalMixin, PrototypeMixin, TrainingTextsMixin, PicklableRemoteCode, WholeCheckpointModel
+    TokenizingMixin, LexicalMixin, PrototypeMixin, TablesMixin, PicklableRemoteCode, WholeCheckpointModel
 ):
     """A model that carries its taxonomy and its tokenizer."""
 
@@ -67,7 +68,7 @@ class HierarchicalClassifier(
         super().__init__(config)
         self.lexical = None
         self.prototype_buffers = None
-        self.training_texts = digest_buffers(np.zeros(config.text_digests, np.int64))
+        self.tables = tables_to_load_into(config.table_shapes)
         self._usage = _Usage()
 
     # Scoring
@@ -220,6 +221,11 @@ class HierarchicalClassifier(
     def knows_its_texts(self) -> bool:
         """Whether it has the digest of every text that it has learnt from. Steps under `Trainer` record none."""
         return not self._usage.has_trained and (self.config.has_all_digests or not self.is_trained)
+
+    def remember_texts(self, digests: Ints, are_all: bool) -> None:
+        """`digests` are the `text_digests` of texts that it has learnt from, and `are_all` says of no others."""
+        self.store(TRAINING_TEXTS, {"digests": np.unique(digests)} if len(digests) else None)
+        self.config.has_all_digests = are_all
 
     def set_calibration(self, calibration: Calibration) -> None:
         self.config.update(calibration.to_settings() | {"has_all_digests": self.knows_its_texts})

@@ -60,8 +60,8 @@ class HierarchicalConfig(PreTrainedConfig):
         uses_prototypes: Training fits a prototype for each node.
         has_prototypes: The weights include them.
         unlabelled_texts: How many texts without labels `init` adapted them to.
-        text_digests: The weights include the digests of this many training texts.
-        has_all_digests: It has learnt from no other texts.
+        table_shapes: The type and the shape of each array in each group of the model's `tables`.
+        has_all_digests: These hold a digest of every text that it has learnt from.
         nearest_prototypes: How many of the prototypes nearest to a text count for it.
         mass_weight: The factor on the logarithm of a candidate's share of their mass.
         calibration: With the threshold and the six weights, the stored form of the model's `calibration`.
@@ -90,7 +90,7 @@ class HierarchicalConfig(PreTrainedConfig):
     uses_prototypes: bool = False
     has_prototypes: bool = False
     unlabelled_texts: int = 0
-    text_digests: int = 0
+    table_shapes: dict[str, Any] | None = None
     has_all_digests: bool = False
     nearest_prototypes: int = 64
     mass_weight: float = 0.0

@@ -21,7 +21,7 @@ from modeling_hidec.export.tokenizing import encoder_of, keeps_end, open_tokeniz
 from modeling_hidec.inference.batching import shortened
 from modeling_hidec.inference.decisions import Answer, Rule
 from modeling_hidec.inference.paths import Paths
-from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.inference.predictor import Predictor, below
 from modeling_hidec.models.hidec.search import Level, search_paths
 from modeling_hidec.models.hidec.subhierarchy import label_logits
 from modeling_hidec.models.storage.digests import SavedDigests
@@ -77,19 +77,14 @@ class StaticClassifier(Predictor):
         if splits_at_spaces(self._tokenizer) and not keeps_end(self._tokenizer):
             self._encode = WordCache(self._tokenizer, self.config.read_tokens, self.config.closing_tokens).encode
 
-        weights = load_file(self.folder / WEIGHTS_FILE)
+        weights = self.arrays = load_file(self.folder / WEIGHTS_FILE)
         self._directions = weights["encoder.words.directions"]
         self._scales = weights["encoder.words.scales.weight"][:, 0]
         self._fades = faded(np.arange(self.config.max_tokens, dtype=np.float32), settings.get("pooling_fading", 0))
         self._labels = settings["scale"] * weights["label_embeddings.weight"]
         self._biases = weights["label_biases.weight"]
-        self._lexicon = Lexicon.from_stored(_below(weights, "lexical."))
-        self._prototypes = Prototypes.from_stored(taxonomy, _below(weights, "prototype_buffers."))
-        self._digests = weights.get("training_texts.digests", super().training_digests)
-
-    @property
-    def training_digests(self) -> Ints:
-        return self._digests
+        self._lexicon = Lexicon.from_stored(below(weights, "lexical."))
+        self._prototypes = Prototypes.from_stored(taxonomy, below(weights, "prototype_buffers."))
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         return token_ids(self._tokenizer, self._encode, self.config, texts, most)
@@ -135,7 +130,3 @@ class StaticClassifier(Predictor):
             weights = self._scales[read] * self._fades[: len(read)]
             sums[row] = weights @ self._directions[read].astype(np.float32)
         return unit(sums)
-
-
-def _below(weights: dict[str, np.ndarray], prefix: str) -> dict[str, np.ndarray]:
-    return {name.removeprefix(prefix): array for name, array in weights.items() if name.startswith(prefix)}

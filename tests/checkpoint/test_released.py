@@ -13,8 +13,8 @@ from modeling_hidec.prediction.opening import open_model
 RELEASED = sorted(CHECKOUT.glob("tests/released/format-*/*"))
 
 
-def test_every_version_has_every_model_type():
-    for version in range(1, FORMAT_VERSION + 1):
+def test_every_earlier_version_has_every_model_type():
+    for version in range(1, FORMAT_VERSION):
         kinds = {folder.name for folder in RELEASED if folder.parent.name == f"format-{version}"}
         assert kinds == {"flat", "hidec", "seq2tree"} | ({"instant"} if version >= 4 else set())
 
@@ -25,7 +25,7 @@ def test_it_answers_as_it_did_also_after_saving_again(folder, tmp_path):
     model.save_pretrained(tmp_path / "again")
     for own in (model, load(tmp_path / "again"), open_model(folder)):
         answers = own.predict(list(expected))
-        assert_same_answers(answers, [row if text else [] for text, row in expected.items()], 1e-4)
+        assert_same_answers(answers, expected.values(), 1e-4)
         keys = {"id", "label", "path", "score"} | (set() if own.is_calibrated else {"calibrated"})
         assert {key for row in answers for answer in row for key in answer} == keys
 

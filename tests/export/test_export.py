@@ -153,10 +153,19 @@ def test_a_release_of_tokenizers_that_cannot_be_used_is_named_and_the_export_not
 
 
 @pytest.mark.parametrize("kind", ["flat", "hidec"])
-@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION), "3-77ff294"])
 def test_an_export_of_each_version_answers_as_it_did(version, kind):
     folder = CHECKOUT / f"tests/released/export-{version}" / kind
     expected = json.loads((folder / "expected.json").read_text())
-    model = OnnxClassifier(folder)
-    assert model.config.format_version == version
-    assert_same_answers(model.predict(expected), expected.values(), 1e-4)
+    answers = OnnxClassifier(folder).predict(list(expected))
+    assert_same_answers(answers, expected.values(), 1e-4)
+
+
+def test_an_int8_export_promises_nothing_also_if_a_release_wrote_a_promise_into_it(tmp_path):
+    folder = shutil.copytree(CHECKOUT / "tests/released/export-3-77ff294/hidec", tmp_path / "export")
+    assert OnnxClassifier(folder).predict(["kites wind"], automate=0.8)[0]
+    settings = json.loads((folder / "export.json").read_text())
+    (folder / "export.json").write_text(json.dumps(settings | {"int8": True}))
+    for promise in ("automate", "precision"):
+        with pytest.raises(HidecError, match="an int8 export"):
+            OnnxClassifier(folder).predict(["kites wind"], **{promise: 0.8})

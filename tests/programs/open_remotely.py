@@ -14,4 +14,4 @@ for folder in map(Path, sys.argv[1:]):
     except ValueError as error:
         print(json.dumps(str(error)))
     else:
-        print(json.dumps(model.predict(json.loads((folder / "expected.json").read_text()))))
+        print(json.dumps(model.predict(list(json.loads((folder / "expected.json").read_text())))))

@@ -63,6 +63,16 @@ def _is_evidence(value: Any) -> bool:
     return _is_count(value.get("rows")) and _are_columns([*map(value.get, names)])
 
 
+def _dict_of(check: Check) -> Check:
+    return lambda value: isinstance(value, dict) and all(map(check, value.values()))
+
+
+def _is_shape(value: Any) -> bool:
+    """The name of an integer type, and then the sizes."""
+    is_list = isinstance(value, list) and len(value) > 1
+    return is_list and value[0] in ("uint8", "int8", "int16", "int32", "int64") and all(map(_is_count, value[1:]))
+
+
 _KINDS: list[tuple[str, Check, str]] = [
     (
         "a number",
@@ -75,7 +85,7 @@ _KINDS: list[tuple[str, Check, str]] = [
         "a whole number",
         _is_count,
         "lexical_tokens lexical_matches lexical_pair_texts pad_id closing_tokens prompt_start decoder_layers "
-        "unlabelled_texts text_digests",
+        "unlabelled_texts",
     ),
     (
         "a whole number above 0",
@@ -94,6 +104,7 @@ _KINDS: list[tuple[str, Check, str]] = [
     ("a list of whole numbers, or null", _or_null(_list_of(_is_count)), "lexical_size memory_shape prompt_ids"),
     (f"one of {', '.join(POOLING_MODES)}", lambda value: value in POOLING_MODES, "pooling"),
     ("a list of column names, or null", _or_null(_list_of(lambda name: isinstance(name, str))), "text_columns"),
+    ("what training writes, or null", _or_null(_dict_of(_dict_of(_is_shape))), "table_shapes"),
     ("what `hidec calibrate` writes, or null", _or_null(_is_calibration), "calibration"),
 ]
 
