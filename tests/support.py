@@ -118,6 +118,11 @@ def assert_same_answers(actual, expected, tolerance=1e-5):
     np.testing.assert_allclose(*scores, atol=tolerance)
 
 
+def released_answers(folder):
+    """By text. Those releases gave a blank text a label."""
+    return {text: row if text else [] for text, row in json.loads((folder / "expected.json").read_text()).items()}
+
+
 def environment(**variables):
     """For a process that imports this checkout."""
     return {**os.environ, "PYTHONPATH": str(CHECKOUT), "OMP_NUM_THREADS": "1", **variables}

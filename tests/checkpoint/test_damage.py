@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 from safetensors.torch import load_file, save_file
-from support import CHECKOUT, QUICK, TOPICS, assert_same_answers, run_python, ticket_rows
+from support import CHECKOUT, QUICK, TOPICS, assert_same_answers, released_answers, run_python, ticket_rows
 from transformers import AutoModel, AutoTokenizer
 
 from constrained_generation import HidecError, Taxonomy
@@ -88,7 +88,7 @@ def test_without_the_package_damage_is_refused_too_and_released_checkpoints_answ
     refusals = results[: len(DAMAGE)]
     assert [message for message, refusal in zip(DAMAGE, refusals, strict=True) if message not in refusal] == []
     for folder, answers in zip(released, results[len(DAMAGE) :], strict=True):
-        assert_same_answers(answers, json.loads((folder / "expected.json").read_text()).values(), 1e-4)
+        assert_same_answers(answers, released_answers(folder).values(), 1e-4)
 
 
 def test_a_released_checkpoint_is_checked_as_far_as_it_can_be(tmp_path):

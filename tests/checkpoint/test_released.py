@@ -1,9 +1,7 @@
 """Checkpoints of each released format version, saved without their code, still give the answers that they gave."""
 
-import json
-
 import pytest
-from support import CHECKOUT, assert_same_answers, distinct_rows
+from support import CHECKOUT, assert_same_answers, distinct_rows, released_answers
 
 from constrained_generation import Taxonomy
 from modeling_hidec import calibrate, load, update
@@ -21,7 +19,7 @@ def test_every_earlier_version_has_every_model_type():
 
 @pytest.mark.parametrize("folder", RELEASED, ids=lambda path: f"{path.parent.name}-{path.name}")
 def test_it_answers_as_it_did_also_after_saving_again(folder, tmp_path):
-    expected, model = json.loads((folder / "expected.json").read_text()), load(folder)
+    expected, model = released_answers(folder), load(folder)
     model.save_pretrained(tmp_path / "again")
     for own in (model, load(tmp_path / "again"), open_model(folder)):
         answers = own.predict(list(expected))

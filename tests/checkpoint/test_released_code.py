@@ -4,15 +4,11 @@ import json
 import shutil
 
 import pytest
-from support import CHECKOUT, assert_same_answers, run_python
+from support import CHECKOUT, assert_same_answers, released_answers, run_python
 
 from modeling_hidec import load
 
 RELEASED = CHECKOUT / "tests/released"
-
-
-def expected_of(folder):
-    return json.loads((folder / "expected.json").read_text())
 
 
 def with_its_code(folder):
@@ -29,7 +25,7 @@ def test_a_checkpoints_own_code_finds_all_that_it_imports_from_the_package(hub, 
     report = json.loads(run_python(program, folder, cwd=tmp_path, **variables))
 
     for route in ("answers", "from a file", "from other columns"):
-        assert_same_answers(report[route], expected_of(folder).values(), 1e-4)
+        assert_same_answers(report[route], released_answers(folder).values(), 1e-4)
     assert sorted(report["taxonomy"]) == sorted(load(folder).taxonomy.ids)
     assert sorted(report["branch"]) == ["Toys", "Toys > Dolls", "Toys > Kites"]
     assert {"README.md", "model.safetensors", "hidec_entry.py"} <= hub.files("me/released").keys()
@@ -41,5 +37,5 @@ def test_loading_and_saving_again_gives_a_checkpoint_the_present_code(tmp_path):
     load(RELEASED / "format-4/hidec").save_pretrained(tmp_path / "present")
     for file in (tmp_path / "present").glob("hidec_*.py"):
         assert (folder / file.name).read_bytes() == file.read_bytes()
-    expected = expected_of(folder)
+    expected = released_answers(folder)
     assert_same_answers(load(folder).predict(list(expected)), expected.values(), 1e-4)

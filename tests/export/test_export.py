@@ -14,6 +14,7 @@ from support import (
     random_model,
     random_taxonomy,
     random_texts,
+    released_answers,
     run_python,
     ticket_rows,
     tiny_tokenizer,
@@ -156,7 +157,7 @@ def test_a_release_of_tokenizers_that_cannot_be_used_is_named_and_the_export_not
 @pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION), "3-77ff294"])
 def test_an_export_of_each_version_answers_as_it_did(version, kind):
     folder = CHECKOUT / f"tests/released/export-{version}" / kind
-    expected = json.loads((folder / "expected.json").read_text())
+    expected = released_answers(folder)
     answers = OnnxClassifier(folder).predict(list(expected))
     assert_same_answers(answers, expected.values(), 1e-4)
 
