@@ -30,7 +30,6 @@ def browser():
 
 @pytest.fixture(scope="session")
 def server():
-    """One for all tests, because transformers keeps the first address that it sees."""
     with Hub() as server:
         yield server
         server.shutdown()
@@ -48,6 +47,7 @@ def hub(server, monkeypatch, tmp_path):
     for name, value in (settings | {"HF_HUB_DISABLE_XET": True, "HF_HUB_OFFLINE": False}).items():
         monkeypatch.setattr(constants, name, value)
     monkeypatch.setattr(_http.time, "sleep", lambda seconds: None)  # The client waits between its retries.
+    monkeypatch.setattr("transformers.utils.hub._hf_api", None)  # It keeps the first address that it sees.
     monkeypatch.setenv("HF_TOKEN", TOKEN)
     return server
 

@@ -131,6 +131,9 @@ class Handler(BaseHTTPRequestHandler):
         )
 
     def download(self, hub, kind, name, revision, file):
+        branches = hub.repos[kind, name]
+        if revision not in {*branches, *map(digest, branches.values())}:
+            return self.reply(404, X_Error_Code="RevisionNotFound")
         files = hub.files(name, revision, kind)
         if file not in files:
             return self.reply(404, X_Error_Code="EntryNotFound", X_Repo_Commit=digest(files))

@@ -34,7 +34,7 @@ def _encode(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
 
 def keeps_end(tokenizer: Tokenizer) -> bool:
     """Whether it cuts a long text at the front."""
-    return tokenizer.truncation["direction"] == "left"
+    return (tokenizer.truncation or {}).get("direction") == "left"
 
 
 def token_ids(

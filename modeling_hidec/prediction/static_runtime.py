@@ -71,7 +71,7 @@ class StaticClassifier(Predictor):
         is_special = self._tokenizer.encode("a").special_tokens_mask
         self.config = ExportSettings.from_config(settings, taxonomy, closing_tokens=[*is_special[::-1], 0].index(0))
         side = json.loads((self.folder / TOKENIZER_SETTINGS_FILE).read_bytes()).get("truncation_side")
-        side = side or (self._tokenizer.truncation or {}).get("direction", "right")  # The order of transformers.
+        side = side or ("left" if keeps_end(self._tokenizer) else "right")  # The order of transformers.
         self._tokenizer.enable_truncation(self.config.read_tokens, direction=side)
         self._encode = encoder_of(self._tokenizer)
         if splits_at_spaces(self._tokenizer) and not keeps_end(self._tokenizer):
