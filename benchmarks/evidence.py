@@ -4,8 +4,8 @@ No model takes a gradient step, and the embeddings are cached, so a second run i
 
     names       `init` on the names alone. The rival takes the nearest leaf, spelt "name, parent's name".
     synonyms    `init` on the names and synonyms. The rival adds a node's mean direction and its best match of letters.
-    20, 60, ... That many random rows, or `all`. The rival is the better of a logistic regression and the nearest mean of
-                a leaf's spelling and rows.
+    20, 60, ... That many random rows, or `all`. The rival is the better of a logistic regression and the nearest
+                mean of a leaf's spelling and rows.
     unlabelled  `init --unlabelled` on the training texts. `unlabelled+60` then trains on 60 rows from there.
 
 A setting that ends in `-typos` is scored on texts with one typo each.

@@ -1,15 +1,21 @@
 """A text's nearest prototypes, summed up their routes, so that a vague heading does not hide the leaf below it."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from constrained_generation.arrays import Floats, Ints, spans
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
+from modeling_hidec.evidence.matches import among_best
 from modeling_hidec.evidence.prototypes import Prototypes
 
 SHARPNESS = 20.0
-"""A node's mass is `exp(SHARPNESS * cosine)`."""
+"""A node's mass is `exp(SHARPNESS * score)`. Its score is its cosine, plus a share of its match of letters."""
+LETTERS_WEIGHT = 0.3
+
+LetterMatches = Sequence[tuple[Ints, Floats]]
+"""From `Letters.matches`."""
 
 
 class MassTerms(NamedTuple):
@@ -28,13 +34,16 @@ class Masses:
     The candidates are those children, and then `[END]` under each node.
     """
 
-    def __init__(self, prototypes: Prototypes, embeddings: Floats, count: int) -> None:
+    def __init__(self, prototypes: Prototypes, embeddings: Floats, count: int, letters: LetterMatches = ()) -> None:
         nodes, cosines = prototypes.nearest(embeddings, count)
         self.familiarity = cosines.max(1)
         """`[texts]`: the cosine with the nearest prototype."""
+        scores = cosines
+        if letters:
+            nodes, scores = _with_letters(prototypes, embeddings, nodes, letters)
         self.rows = np.arange(len(nodes)).repeat(nodes.shape[1])
         self.nodes = nodes.ravel()
-        self._masses = np.exp(SHARPNESS * (cosines - cosines.min(1, keepdims=True)).astype(np.float64)).ravel() - 1
+        self._masses = np.exp(SHARPNESS * (scores - scores.min(1, keepdims=True)).astype(np.float64)).ravel() - 1
 
         # A neighbour counts for each node at or above it, and for its own [END], which is keyed behind all nodes.
         taxonomy = prototypes.taxonomy
@@ -65,3 +74,20 @@ class Masses:
         candidates, places = spans(self._keys.searchsorted(wanted), self._keys.searchsorted(wanted, "right"))
         neighbours = self._neighbours[places]
         return candidates, neighbours, 1.0 + np.bincount(candidates, self._masses[neighbours], len(wanted))
+
+
+def _with_letters(
+    prototypes: Prototypes, embeddings: Floats, nearest: Ints, letters: LetterMatches
+) -> tuple[Ints, Floats]:
+    """The best nodes among each text's `nearest` and those that are spelt most like it, and their scores."""
+    count = nearest.shape[1]
+    best_nodes = np.empty_like(nearest)
+    best_scores = np.empty(nearest.shape)
+    for row, (text, (matched, matches)) in enumerate(zip(prototypes.centred(embeddings), letters, strict=True)):
+        nodes = np.union1d(nearest[row], matched[among_best(matches, count)])
+        scores = prototypes.vectors(nodes) @ text
+        _, found, places = np.intersect1d(nodes, matched, assume_unique=True, return_indices=True)
+        scores[found] += LETTERS_WEIGHT * matches[places]
+        is_best = among_best(scores, count)
+        best_nodes[row], best_scores[row] = nodes[is_best], scores[is_best]
+    return best_nodes, best_scores

@@ -32,7 +32,7 @@ class Matches:
         for row, (nodes, own_scores) in self._by_text(taxonomy.root):
             keys.append((row << 32) | nodes)
             scores.append(own_scores)
-            is_best.append(_among_best(own_scores, most))
+            is_best.append(among_best(own_scores, most))
         self.keys = np.concatenate(keys)
         """The `pair_keys` of each match."""
         self.scores = np.append(np.concatenate(scores), 0)
@@ -59,7 +59,7 @@ class Matches:
         for row, (first, last) in zip(rows.tolist(), pairwise([*firsts.tolist(), len(values)]), strict=True):
             own = slice(first, last)
             entries, amounts = self._lexicon.products(ranges.starts[own], ranges.ends[own], values[own])
-            yield row, _positive_sums(self._lexicon.targets.take(entries), amounts, node_count)
+            yield row, positive_sums(self._lexicon.targets.take(entries), amounts, node_count)
 
     def _pass_up(self, taxonomy: Taxonomy, matches: Ints) -> tuple[Ints, Ints]:
         """The keys at or above these matches, and the best of them at or below each key."""
@@ -77,7 +77,7 @@ class Matches:
         return keys, matches[places]
 
 
-def _positive_sums(nodes: Ints, amounts: Floats, node_count: int) -> tuple[Ints, Floats]:
+def positive_sums(nodes: Ints, amounts: Floats, node_count: int) -> tuple[Ints, Floats]:
     """The nodes whose amounts add up to more than 0, in order, and these sums."""
     if node_count <= 8 * len(nodes):  # A table that small is quicker than a sort.
         sums: Floats = np.bincount(nodes, amounts).astype(np.float64, copy=False)
@@ -93,7 +93,7 @@ def _positive_sums(nodes: Ints, amounts: Floats, node_count: int) -> tuple[Ints,
     return nodes[kept], sums[kept]
 
 
-def _among_best(scores: Floats, count: int) -> Bools:
+def among_best(scores: Floats, count: int) -> Bools:
     """Marks the `count` highest. Of equal scores, the first are taken."""
     if not 0 < count < len(scores):
         return np.full(len(scores), count > 0)

@@ -97,6 +97,9 @@ class OnnxClassifier(Predictor):
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         return token_ids(self._tokenizer, encoder_of(self._tokenizer), self.config, texts, most)
 
+    def decode_tokens(self, tokens: Sequence[Tokens]) -> list[str]:
+        return self._tokenizer.decode_batch(list(map(list, tokens)))
+
     def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         config = self.config
         text = self._encode(tokens)
@@ -107,7 +110,7 @@ class OnnxClassifier(Predictor):
         masses = None
         if self._prototypes:
             [pooled] = self._run(POOLING_FILE, **text)
-            masses = Masses(self._prototypes, pooled, self.config.nearest_prototypes)
+            masses = Masses(self._prototypes, pooled, config.nearest_prototypes, self.letter_matches(tokens))
         scorer = LexicalScorer(self.taxonomy, config, self._lexicon, bag, masses)
         return [search_paths(self.taxonomy, config, rule, len(tokens), self._decoding(text), scorer) for rule in rules]
 

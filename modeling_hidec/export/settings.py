@@ -38,6 +38,7 @@ class ConfigValues:
     parent_weight: float = 0.0
     mass_weight: float = 0.0
     nearest_prototypes: int = 64
+    matches_letters: bool = False
     lexical_fading: float = 0.0
     lexical_matches: int = 64
     text_columns: list[str] | None = None

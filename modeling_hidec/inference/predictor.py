@@ -13,6 +13,8 @@ from constrained_generation.arrays import Bools, Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.letters import Letters
+from modeling_hidec.evidence.masses import LetterMatches
 from modeling_hidec.inference.automation import SUGGESTIONS, Verdict, confidences, decided, foreign_rows
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
@@ -59,6 +61,10 @@ class Predictor:
         """At least one per text."""
         raise NotImplementedError
 
+    def decode_tokens(self, tokens: Sequence[Tokens]) -> list[str]:
+        """The texts again, without the special tokens."""
+        raise NotImplementedError
+
     def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         """The texts are encoded once, and searched under each rule."""
         raise NotImplementedError
@@ -97,6 +103,14 @@ class Predictor:
         if not len(self.training_digests):
             return np.zeros(len(texts), bool)
         return np.isin(text_digests(texts), self.training_digests)
+
+    def letter_matches(self, tokens: Sequence[Tokens]) -> LetterMatches:
+        """They come from the tokens, so that `forward` finds the same as `predict`."""
+        return self._letters.matches(self.decode_tokens(tokens)) if self.config.matches_letters else ()
+
+    @cached_property
+    def _letters(self) -> Letters:
+        return Letters(self.taxonomy)
 
     @cached_property
     def lookup(self) -> Lookup:

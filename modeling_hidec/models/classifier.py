@@ -335,10 +335,9 @@ class HierarchicalClassifier(
             output = self.encoder_outputs(mask, with_layers, **{name: tokens})
         else:
             output = BaseModelOutput(texts.encoder_states)
-        has_words = texts.input_ids is not None or texts.lexical_ids is not None
-        bag = self.bag_of(texts.input_ids, mask, texts.lexical_ids) if with_words and has_words else None
         states = output.last_hidden_state.to(self.head_device, self.head_dtype)
-        return EncodedBatch(states, mask.to(states.device, torch.bool), bag), output.hidden_states
+        words = (texts.input_ids, texts.lexical_ids) if with_words else (None, None)
+        return self.with_words(states, mask, *words), output.hidden_states
 
     def _readable_paths(self, texts: TextInputs, batch: EncodedBatch, rule: Rule) -> Paths:
         """As in `predict`, a text with nothing readable has no paths."""

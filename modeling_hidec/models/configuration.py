@@ -63,6 +63,8 @@ class HierarchicalConfig(PreTrainedConfig):
         table_shapes: The type and the shape of each array in each group of the model's `tables`.
         has_all_digests: These hold a digest of every text that it has learnt from.
         nearest_prototypes: How many of the prototypes nearest to a text count for it.
+        matches_letters: A node is also nearer if the text is spelt like its name or a synonym.
+        embeds_synonyms: The prototypes hold all `label_entries`, and not just each name with its description.
         mass_weight: The factor on the logarithm of a candidate's share of their mass.
         calibration: With the threshold and the six weights, the stored form of the model's `calibration`.
     """
@@ -93,6 +95,8 @@ class HierarchicalConfig(PreTrainedConfig):
     table_shapes: dict[str, Any] | None = None
     has_all_digests: bool = False
     nearest_prototypes: int = 64
+    matches_letters: bool = False
+    embeds_synonyms: bool = False
     mass_weight: float = 0.0
     calibration: dict[str, Any] | None = None
 

@@ -75,7 +75,9 @@ def _relevance(model: Any, tokens: list[list[int]], rows: Ints, nodes: Ints) -> 
             bag = batch.bag.take(own) if batch.bag else None
             values = torch.tensor(bag.values if bag else [], dtype=torch.float32, device=model.device).requires_grad_()
             with torch.enable_grad():
-                total = model.summed_log_scores(EncodedBatch(states, batch.mask[own], bag, values), nodes[chunk])
+                letters = batch.letters and [batch.letters[row] for row in own]
+                part = EncodedBatch(states, batch.mask[own], bag, values, letters)
+                total = model.summed_log_scores(part, nodes[chunk])
             by_state, by_value = torch.autograd.grad(total, [states, values], allow_unused=True)
             relevance[chunk, :read] = (by_state.float() * states.float()).sum(-1)[:, :read].cpu().numpy()
             if bag:

@@ -51,15 +51,19 @@ class LexicalMixin(Predictor):
             self.lexical = _buffers(lexicon).to(self.device)
             self.config.describe_lexicon(LexiconShape(len(lexicon.idf), len(lexicon.keys), rows), pair_texts)
 
-    def bag_of(self, input_ids: Any, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> Bag | None:
-        """All are `[rows, length]`. Without `lexical_ids`, the channel reads what the encoder reads."""
+    def with_words(
+        self, states: Tensor, mask: Tensor, input_ids: Any, lexical_ids: Tensor | None = None
+    ) -> EncodedBatch:
+        """The batch with what the evidence reads of its tokens: `lexical_ids`, or else those of the encoder."""
+        batch = EncodedBatch(states, mask.to(states.device, torch.bool))
         lexicon = self.lexicon
-        if lexicon is None:
-            return None
+        if lexicon is None or (input_ids is None and lexical_ids is None):
+            return batch
         if lexical_ids is None:
-            lexical_ids = input_ids.where(attention_mask.bool(), PADDING)
+            lexical_ids = input_ids.where(mask.bool(), PADDING)
         texts = [ids[ids != PADDING] for ids in lexical_ids.cpu().numpy()]
-        return Bag.of(texts, lexicon.idf, self.config.lexical_fading)
+        bag = Bag.of(texts, lexicon.idf, self.config.lexical_fading)
+        return batch._replace(bag=bag, letters=self.letter_matches(texts))
 
     def lexical_scorer(self, bag: Bag | None, masses: Masses | None = None) -> LexicalScorer:
         return LexicalScorer(self.taxonomy, self.config, self.lexicon, bag, masses)

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from constrained_generation.arrays import Ints
 from modeling_hidec.evidence.lexicon import UNIT
-from modeling_hidec.evidence.masses import SHARPNESS, Masses
+from modeling_hidec.evidence.masses import SHARPNESS, LetterMatches, Masses
 from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.models.array_buffers import ArrayBuffers
@@ -43,12 +43,12 @@ class PrototypeMixin(Predictor):
         self.prototype_buffers = None if prototypes is None else ArrayBuffers(prototypes.stored()).to(self.device)
         self.config.describe_prototypes(prototypes is not None)
 
-    def masses(self, pooled: Tensor) -> Masses | None:
+    def masses(self, pooled: Tensor, letters: LetterMatches) -> Masses | None:
         """`pooled` is `[rows, hidden]`."""
         prototypes = self.prototypes
         if prototypes is None:
             return None
-        return Masses(prototypes, pooled.detach().cpu().numpy(), self.config.nearest_prototypes)
+        return Masses(prototypes, pooled.detach().cpu().numpy(), self.config.nearest_prototypes, letters)
 
     def with_mass_gradient(self, logits: Tensor, pooled: Tensor, masses: Masses, rows: Ints, nodes: Ints) -> Tensor:
         """The same logits of the candidates under `nodes`, with the masses' gradient towards `pooled`."""

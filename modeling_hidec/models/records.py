@@ -8,6 +8,7 @@ from transformers.utils import ModelOutput
 
 from constrained_generation.arrays import Bools, Floats, Ints
 from modeling_hidec.evidence.lexicon import Bag
+from modeling_hidec.evidence.masses import LetterMatches
 
 
 @dataclass
@@ -54,6 +55,7 @@ class EncodedBatch(NamedTuple):
     """The texts for the lexical channel."""
     bag_values: Tensor | None = None
     """The bag's values again, where a gradient is wanted."""
+    letters: LetterMatches = ()
 
 
 class Links(NamedTuple):

@@ -51,6 +51,10 @@ class TokenizingMixin(Predictor):
         rows = self.encode_read_parts(lambda parts: self.call_tokenizer(parts, most)["input_ids"], texts, most)
         return [ids or [self.pad_id] for ids in rows]
 
+    def decode_tokens(self, tokens: Sequence[Tokens]) -> list[str]:
+        with _TOKENIZING:
+            return self.tokenizer.batch_decode([list(map(int, ids)) for ids in tokens], skip_special_tokens=True)
+
     def encode_read_parts(self, encode: Callable[[list[str]], Sequence[Any]], texts: list[str], most: int) -> list[Any]:
         """`encode_beginnings`, except for a tokenizer that keeps the end of a long text."""
         if self.tokenizer is not None and self.tokenizer.truncation_side == "left":

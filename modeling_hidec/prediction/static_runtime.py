@@ -42,6 +42,7 @@ def runs_without_torch(settings: dict[str, Any]) -> bool:
     is_usual = settings.get("format_version") in CONFIG_VERSIONS and settings.get("dtype") == "float32"
     has_parts = settings.get("has_prototypes") and settings.get("lexical_size") and settings.get("label_bias")
     sums_tokens = settings.get("pooling") == "mean" and not (settings.get("dense_layers") or settings.get("prompt_ids"))
+    is_usual = is_usual and not settings.get("matches_letters")
     return bool(is_static and is_usual and has_parts and sums_tokens and settings.get("decoder_layers") == 0)
 
 

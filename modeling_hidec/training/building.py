@@ -74,6 +74,8 @@ def build(
         settled["window_tokens"] = model.config.window_tokens
         model = _new_model(settings, plan.recipe, inputs, model, plan.max_tokens, progress)
     model.config.update(settled)
+    if start is not None and model is not start:
+        _keep_adaptation(start, model)
     _freeze(model.encoder, plan)
 
     progress.say(_announcement(settings, plan, plans[0], workload, device))
@@ -156,6 +158,8 @@ def _new_model(
     config = _room_for(kind.config_class, inputs)
     if recipe == "instant" and inputs.single_path:
         config |= NARROW_SEARCH
+    elif inputs.single_path and chosen.get("uses_prototypes"):
+        config["matches_letters"] = True
     config |= chosen
     config |= {"single_path": inputs.single_path, "max_tokens": max_tokens}
     if recipe == "instant":
@@ -172,6 +176,15 @@ def _new_model(
         encoder, tokenizer = build_bigru(beginnings, settings.word_vectors, progress)
         return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **config)
     return from_encoder(settings.model_type, settings.encoder_name, inputs.taxonomy, **config)
+
+
+def _keep_adaptation(start: HierarchicalClassifier, model: HierarchicalClassifier) -> None:
+    """The rows are then added to the prototypes that `init` adapted to unlabelled texts, as when continuing."""
+    config = model.config
+    is_alike = config.uses_prototypes and not config.is_static and start.taxonomy == model.taxonomy
+    if is_alike and start.config.unlabelled_texts:
+        model.set_prototypes(start.prototypes)
+        config.update({name: getattr(start.config, name) for name in ("unlabelled_texts", "embeds_synonyms")})
 
 
 def _static_encoder(

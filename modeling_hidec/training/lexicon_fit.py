@@ -78,8 +78,9 @@ def add_lexicon(
 
 
 def indexes_names(model: HierarchicalClassifier) -> bool:
-    """On single paths, the prototypes of static vectors already match a text's words with the names."""
-    return not (model.config.is_static and model.config.single_path)
+    """On single paths, letters or the prototypes of static vectors already match a text's words with the names."""
+    config = model.config
+    return not (config.single_path and (config.is_static or config.matches_letters))
 
 
 def lexical_data(model: HierarchicalClassifier, corpus: Corpus, named: Ints | None = None) -> LexicalData:

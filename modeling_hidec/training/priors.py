@@ -18,8 +18,8 @@ BATCH_ROWS = 16
 PSEUDO_ROWS = 2.0
 """Each node's rate is smoothed with this many rows at the overall rate."""
 NEWTON_STEPS = 15
-NEVER_TAKEN = -10.0
-"""The bias of `[END]` where no row stops early. With it, only a text that names an inner node does."""
+NEVER_TAKEN = -25.0
+"""The bias of `[END]` where no row stops early. With it, only a text that as a whole names an inner node does."""
 
 
 def fit_biases(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> None:
@@ -27,14 +27,16 @@ def fit_biases(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> None
     kinds = model.bias_counts(NodeSets.from_lists(corpus.labels))
     if not kinds:
         return
+    root = model.taxonomy.root
     for counts in kinds:
         counts.biases.zero_()
     for counts, sample in zip(kinds, _measure(model, corpus, seed), strict=True):
         if counts.is_fitted:
             prior = _log_odds(counts.taken, counts.offered)[: len(counts.biases)]
             biases = _fit(prior, sample)
-            if not counts.taken.any():  # The warm start knows the sample's rows, so on them a weak bias would do.
-                biases = biases.clip(max=NEVER_TAKEN)
+            for part in (slice(root), slice(root, None)):  # The nodes, and the root.
+                if not counts.taken[part].any():  # The warm start knows the sample, so on it a weak bias would do.
+                    biases[part] = biases[part].clip(max=NEVER_TAKEN)
             counts.biases.copy_(torch.from_numpy(biases))
 
 

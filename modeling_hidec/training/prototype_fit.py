@@ -8,6 +8,7 @@ from accelerate import Accelerator
 from torch import Tensor
 
 from constrained_generation.arrays import Floats, Ints
+from modeling_hidec.evidence.fitting.names import label_entries
 from modeling_hidec.evidence.fitting.prototypes import RowSums, subtree_vectors
 from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -17,12 +18,17 @@ from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 
 
-def embed_labels(model: HierarchicalClassifier, accelerator: Accelerator | None, progress: Progress) -> Floats:
-    """`[nodes, hidden]`"""
+def sum_names(
+    model: HierarchicalClassifier, accelerator: Accelerator | None, progress: Progress, nodes: Ints | None = None
+) -> RowSums:
+    """Those of the `label_entries` of some nodes, by default of all."""
     taxonomy = model.taxonomy
-    texts = [describe(taxonomy, node) for node in range(len(taxonomy))]
-    corpus = Corpus(model, Labelled(texts, []), read_tokens=min(NAME_TOKENS, model.config.max_tokens))
-    return embed_all(corpus, "Labels", accelerator, progress)
+    wanted = range(len(taxonomy)) if nodes is None else nodes.tolist()
+    entries = Labelled([describe(taxonomy, node) for node in wanted], [[node] for node in wanted])
+    if model.config.embeds_synonyms:
+        entries = Labelled(*label_entries(taxonomy, wanted))
+    corpus = Corpus(model, entries, read_tokens=min(NAME_TOKENS, model.config.max_tokens))
+    return sum_rows(corpus, accelerator, progress, "Labels")
 
 
 def embed_all(corpus: Corpus, title: str, accelerator: Accelerator | None, progress: Progress) -> Floats:
@@ -34,13 +40,13 @@ def embed_all(corpus: Corpus, title: str, accelerator: Accelerator | None, progr
     return _over_processes(embeddings, accelerator)
 
 
-def sum_rows(corpus: Corpus, accelerator: Accelerator | None, progress: Progress) -> RowSums:
+def sum_rows(corpus: Corpus, accelerator: Accelerator | None, progress: Progress, title: str = "Prototypes") -> RowSums:
     model = corpus.model
     root = model.taxonomy.root
     endings = [nodes or [root] for nodes in corpus.labels]
     by_node = torch.zeros(root + 1, model.config.hidden_size, device=model.device)
     total = torch.zeros_like(by_node[0])
-    for rows, vectors in _embeddings(corpus, "Prototypes", accelerator, progress):
+    for rows, vectors in _embeddings(corpus, title, accelerator, progress):
         places, nodes = torch.tensor([(place, node) for place, row in enumerate(rows) for node in endings[row]]).T
         by_node.index_add_(0, nodes.to(model.device), vectors[places])
         total += vectors.sum(0)

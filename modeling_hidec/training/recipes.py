@@ -8,7 +8,7 @@ from modeling_hidec.training.settings import BIGRU, Settings
 
 LEXICAL_TOKENS = 2048
 LEXICAL_CHANNEL = {"lexical_tokens": LEXICAL_TOKENS, "lexical_fading": 0.4}
-EVIDENCE = LEXICAL_CHANNEL | {"uses_prototypes": True}
+EVIDENCE = LEXICAL_CHANNEL | {"uses_prototypes": True, "embeds_synonyms": True}
 """HiDEC's settings for all the closed-form evidence."""
 NARROW_SEARCH = {"beam_size": 2, "lexical_matches": 8}
 """For `instant` on single paths, where the search is most of the work."""

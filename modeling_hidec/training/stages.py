@@ -8,8 +8,8 @@ import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 
-from constrained_generation.arrays import Bools, Floats, Ints
-from modeling_hidec.evidence.fitting.prototypes import fit_prototypes, with_rows
+from constrained_generation.arrays import Bools, Ints
+from modeling_hidec.evidence.fitting.prototypes import RowSums, fit_prototypes, with_rows
 from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -18,7 +18,7 @@ from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.lexicon_fit import EarlierLexicon, add_lexicon
 from modeling_hidec.training.loop import Loop, Record
 from modeling_hidec.training.priors import fit_biases
-from modeling_hidec.training.prototype_fit import embed_labels, sum_rows, warm_start
+from modeling_hidec.training.prototype_fit import sum_names, sum_rows, warm_start
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.workspace import Resumption
 
@@ -125,9 +125,9 @@ class Stages:
             sums = sum_rows(corpus, self.accelerator, self.progress)
             if self.earlier.prototypes is not None:
                 return with_rows(self.earlier.prototypes, sums)
-            names = embed_labels(corpus.model, self.accelerator, self.progress) if has_moved else self._first_names
+            names = sum_names(corpus.model, self.accelerator, self.progress) if has_moved else self._first_names
         return fit_prototypes(corpus.model.taxonomy, names, sums)
 
     @cached_property
-    def _first_names(self) -> Floats:
-        return embed_labels(self.model, self.accelerator, self.progress)
+    def _first_names(self) -> RowSums:
+        return sum_names(self.model, self.accelerator, self.progress)

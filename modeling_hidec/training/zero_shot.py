@@ -30,7 +30,7 @@ from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.lexicon_fit import add_lexicon
 from modeling_hidec.training.priors import NEVER_TAKEN
-from modeling_hidec.training.prototype_fit import embed_all, embed_labels, sum_rows, warm_start
+from modeling_hidec.training.prototype_fit import embed_all, sum_names, sum_rows, warm_start
 from modeling_hidec.training.recipes import EVIDENCE
 from modeling_hidec.training.workspace import Workspace
 
@@ -66,7 +66,7 @@ def init(
         texts = [] if unlabelled is None else _sample(read_unlabelled(unlabelled, reading, progress), progress)
         name = os.fspath(encoder or default_encoder(texts, taxonomy, progress, labelled=False))
         torch.manual_seed(0)
-        model = from_encoder("hidec", name, taxonomy, single_path=True, **EVIDENCE).to(target)
+        model = from_encoder("hidec", name, taxonomy, single_path=True, matches_letters=True, **EVIDENCE).to(target)
         model.config.unlabelled_texts = len(texts)
         nothing = Corpus(model, Labelled([], []))
         prototypes = _prototypes(nothing, texts, progress)
@@ -104,7 +104,7 @@ def _sample(texts: list[str], progress: Progress) -> list[str]:
 def _prototypes(nothing: Corpus, texts: list[str], progress: Progress) -> Prototypes:
     """`nothing` is the model's corpus of no rows."""
     model = nothing.model
-    names = embed_labels(model, None, progress)
+    names = sum_names(model, None, progress)
     sums = sum_rows(nothing, None, progress)
     if not texts:
         return fit_prototypes(model.taxonomy, names, sums)

@@ -1,6 +1,7 @@
 """What the lexicon takes from the labels' own words."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -16,6 +17,24 @@ def label_text(taxonomy: Taxonomy, node: int) -> str:
     """All the words that the taxonomy has for a node."""
     parts = [taxonomy.names[node], *taxonomy.synonyms[node], taxonomy.descriptions[node]]
     return ". ".join(filter(None, parts))
+
+
+def label_entries(taxonomy: Taxonomy, nodes: Iterable[int]) -> tuple[list[str], list[list[int]]]:
+    """Texts that stand for these nodes, and the label of each: a name with its description, and each synonym alone.
+
+    A name that several nodes have, such as "Other", is followed by its parent's.
+    """
+    uses = Counter(map(str.casefold, taxonomy.names))
+    texts = []
+    labels = []
+    for node in nodes:
+        name = taxonomy.names[node]
+        spelt = ", ".join(dict.fromkeys(taxonomy.path(node)[:-3:-1])) if uses[name.casefold()] > 1 else name
+        own = [". ".join(filter(None, [spelt, taxonomy.descriptions[node]]))]
+        own += [synonym for synonym in taxonomy.synonyms[node] if synonym != name]
+        texts += own
+        labels += [[node]] * len(own)
+    return texts, labels
 
 
 def name_index(names: Sequence[Tokens], bag_of: BagOf) -> Weights:

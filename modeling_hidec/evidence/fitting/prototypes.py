@@ -31,23 +31,23 @@ class RowSums(NamedTuple):
     rows: int
 
 
-def fit_prototypes(taxonomy: Taxonomy, names: Floats, sums: RowSums) -> Prototypes:
-    """`names` is `[nodes, hidden]`: the embeddings of the nodes' names."""
-    name_mean = names.mean(0)
+def fit_prototypes(taxonomy: Taxonomy, names: RowSums, sums: RowSums) -> Prototypes:
+    """`names` are those of the `label_entries`."""
+    name_mean = names.total / names.rows
     # A long mean is a direction that the encoder gives to any text. A short one is only the taxonomy's subject.
     guess = name_mean * (name_mean @ name_mean)
     text_centre = CENTRING * (sums.total + PRIOR_ROWS * guess) / (sums.rows + PRIOR_ROWS)
     name_centre = CENTRING * name_mean
-    vectors = np.vstack([unit(names - name_centre), np.zeros_like(names[:1])])
+    vectors = centred_sums(names, name_centre)
     vectors += family_terms(taxonomy, vectors, np.arange(len(vectors)))
-    vectors += _centred_sums(sums, text_centre)
+    vectors += centred_sums(sums, text_centre)
     return Prototypes.from_sums(taxonomy, text_centre, name_centre, vectors)
 
 
 def with_rows(prototypes: Prototypes, sums: RowSums) -> Prototypes:
     """The centres stay, so that a few rows change only their own labels."""
     text_centre = prototypes.text_centre / UNIT
-    vectors = prototypes.sums() + _centred_sums(sums, text_centre)
+    vectors = prototypes.sums() + centred_sums(sums, text_centre)
     return Prototypes.from_sums(prototypes.taxonomy, text_centre, prototypes.name_centre / UNIT, vectors)
 
 
@@ -86,7 +86,7 @@ def _subtree_sums(taxonomy: Taxonomy, vectors: Floats) -> Floats:
     return sums
 
 
-def _centred_sums(sums: RowSums, centre: Floats) -> Floats:
+def centred_sums(sums: RowSums, centre: Floats) -> Floats:
     """Scaled so that a centred row has the length 1 on average."""
     mean_square = 1 - 2 * centre @ sums.total / max(sums.rows, 1) + centre @ centre
     vectors = sums.by_node - np.outer(sums.counts, centre).astype(np.float32)

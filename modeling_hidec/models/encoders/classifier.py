@@ -127,7 +127,7 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         if encoder_states is None:
             encoder_states = self.encoder_outputs(mask, False, input_ids=input_ids).last_hidden_state
         states = encoder_states.to(self.head_device, self.head_dtype)
-        return EncodedBatch(states, mask.bool(), self.bag_of(input_ids, mask, lexical_ids))
+        return self.with_words(states, mask, input_ids, lexical_ids)
 
     def encoder_outputs(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> BaseModelOutput:
         """Each window begins with the text's first token, such as `[CLS]`. A result never depends on the padding."""

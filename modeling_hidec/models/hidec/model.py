@@ -47,6 +47,8 @@ from modeling_hidec.models.records import (
 AS_CHILD = 0
 AS_END = 1
 """The columns of `label_biases`: a node's bias as a child, and that of `[END]` under it."""
+RARE_END = -10.0
+"""The least bias of `[END]` where a row has stopped."""
 
 
 class Candidates(NamedTuple):
@@ -195,7 +197,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             states = states_of(level, inner) if states_of else None
             return self.score_children(states, pooled, candidates).cpu().numpy()
 
-        scorer = self.lexical_scorer(batch.bag, self.masses(pooled))
+        scorer = self.lexical_scorer(batch.bag, self.masses(pooled, batch.letters))
         return search_paths(self.taxonomy, self.config, rule, len(pooled), step, scorer)
 
     # Explanations and calibration
@@ -221,7 +223,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         steps = self.teacher_forced(batch, NodeSets(len(nodes), np.arange(len(nodes)), nodes))
         rows = steps.targets.rows
         pooled = self.pool(batch)
-        masses = self.masses(pooled)
+        masses = self.masses(pooled, batch.letters)
         logits = self.config.logit_scale * steps.logits + self.lexical_logits(batch, rows, steps.nodes, masses)
         if masses is not None:
             logits = self.with_mass_gradient(logits, pooled, masses, rows, steps.nodes)
@@ -234,7 +236,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     def calibration_features(self, batch: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
         steps = self.teacher_forced(batch, labels)
         rows = steps.targets.rows
-        lexical = self.lexical_scorer(batch.bag, self.masses(self.pool(batch))).features(rows, steps.nodes)
+        masses = self.masses(self.pool(batch), batch.letters)
+        lexical = self.lexical_scorer(batch.bag, masses).features(rows, steps.nodes)
         features = np.column_stack([steps.logits.cpu().numpy(), *lexical])
         groups = steps.targets.groups()
         links = Links(rows[groups], steps.nodes[groups], np.append(steps.targets.children, steps.nodes))
@@ -273,6 +276,13 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     def set_end_biases(self, nodes: Ints | slice, value: float) -> None:
         if self.label_biases is not None:
             self.label_biases.weight[nodes, AS_END] = value
+
+    @torch.no_grad()
+    def note_endings(self, labels: list[list[int]], keep_earlier: bool) -> None:
+        """A continued model may never have stopped where its new rows do."""
+        if keep_earlier and self.label_biases is not None:
+            ends = sorted({node for nodes in labels for node in nodes or [self.taxonomy.root]})
+            self.label_biases.weight[ends, AS_END] = self.label_biases.weight[ends, AS_END].clamp(min=RARE_END)
 
     def bias_counts(self, labels: NodeSets) -> list[BiasCounts]:
         if self.label_biases is None:
