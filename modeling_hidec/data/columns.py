@@ -25,19 +25,19 @@ def like_training(
     """Unless the user names the text columns, take those of a model's training. `taken` have another use."""
     if options.text_column or not trained_columns:
         return options
-    known = table.layout.text_columns
+    keys = [key_of(column) for column in trained_columns]
+    is_lone_stranger = len(table.columns) == 1 and not table.nested_keys  # Its name may be no header at all.
+    if (table.layout.text_columns or is_lone_stranger) and not table.with_keys(*keys):
+        return options
     others = [*taken, *named_columns(options), *table.layout.bookkeeping, *table.layout.label_columns]
 
     def may_hold_texts(column: str) -> bool:
-        is_free = column not in others and not _is_about_labels(column) and not known
+        is_free = column not in others and not _is_about_labels(column) and not table.layout.text_columns
         return is_free and count_letters(table, column) > 0
 
     columns = {column: table.values(column) for column in table.columns + table.nested_keys}
     remedy = "Give --text-column with the column to read."
-    present = like_trained(trained_columns, columns, table.name, remedy, may_hold_texts)
-    if present == table.columns and not with_keys(present, map(key_of, trained_columns)):
-        return options  # An unknown name above a single column may be no header at all.
-    return replace(options, text_column=present or None)
+    return replace(options, text_column=like_trained(trained_columns, columns, table.name, remedy, may_hold_texts))
 
 
 def text_columns(table: Table, options: TextOptions, taken: Sequence[str] = ()) -> list[str]:

@@ -55,9 +55,10 @@ def like_trained(
     remedy: str,
     may_hold_texts: Callable[[str], bool],
 ) -> list[str]:
-    """The columns to read in place of those that training read, if any. `columns` has some cells of each.
+    """The columns to read in place of those that training read. `columns` has some cells of each.
 
-    For a missing one no other is guessed, unless it is called `text` or is the only one with words.
+    For a missing one no other is guessed, unless it is called `text`, stands alone, or is the only one with words and
+    reads like texts.
     """
     by_key = {column.strip().casefold(): column for column in reversed(list(columns))}
     found = {name: name if name in columns else by_key.get(name.strip().casefold()) for name in trained_columns}
@@ -70,11 +71,15 @@ def like_trained(
     others = [name for name, cells in columns.items() if name not in present and _has_words(cells)]
     others = list(filter(may_hold_texts, others))
     lack = f"{table} lacks {missing}, which the model was trained on"
-    if len(others) > (0 if present else 1):
-        raise HidecError(f"{lack}. It could be {' or '.join(map(repr, others[:20]))}. {remedy}")
-    if present:
+    if present and not others:
         warnings.warn(f"{lack}. It may answer worse from the rest alone.", stacklevel=2)
-    return present or others
+        return present
+    if len(columns) == 1:
+        return list(columns)
+    if not present and len(others) == 1 and _are_texts(columns[others[0]]):
+        return others
+    doubt = f"It could be {' or '.join(map(repr, others[:20]))}." if others else "No other column has words."
+    raise HidecError(f"{lack}. {doubt} {remedy}")
 
 
 def has_splits(source: Any) -> bool:
@@ -126,6 +131,12 @@ def _has_words(cells: Sequence[Any]) -> bool:
     return any(isinstance(cell, str) and _WORD.search(cell[:1000]) for cell in cells)
 
 
+def _are_texts(cells: Sequence[Any]) -> bool:
+    """Unlike a status or a town, they are mostly distinct, and some have several words."""
+    texts = [cell for cell in cells if isinstance(cell, str) and cell.strip()]
+    return 2 * len(set(texts)) > len(texts) and any(" " in text.strip() for text in texts)
+
+
 def _cells(number: int, row: Any) -> dict[str, Any]:
     if isinstance(row, str):
         return {"text": row}
@@ -155,8 +166,7 @@ def _text_columns(
         cells = {column: [row.get(column) for row in sample] for column in columns}
         remedy = "Rename that column, or give its texts alone."
         not_texts = {"label", "labels", *limits}
-        if present := like_trained(trained_columns, cells, "The data", remedy, lambda name: name not in not_texts):
-            return present
+        return like_trained(trained_columns, cells, "The data", remedy, lambda name: name not in not_texts)
     if "text" in columns and not _has_package():
         return ["text"]
     return _with_package(columns, trained_columns).detect_text_columns(sample)

@@ -20,19 +20,21 @@ COMPARED_LETTERS = 8192
 """Texts that begin with the same letters, up to this many, count as copies."""
 
 _INLINE = "a|abbr|b|big|cite|code|del|em|font|i|ins|mark|s|small|span|strong|sub|sup|u|wbr"
-_BLOCKS = "article|blockquote|body|center|dd|div|h[1-6]|html|img|li|meta|ol|p|pre|section|style|table|td|th|tr|ul"
-_NAME = r"[\w:.-]++"
-_VALUE = r"""\s*+=\s*+(?:"[^"<]*+"|'[^'<]*+'|[^\s<>]++)"""
-_ATTRIBUTES = rf"(?=[^<>=]*+=)(?:\s*+{_NAME}(?:{_VALUE})?+)++"
-"""At least one has a value, or `a<b and c>d` would hold a tag. No match runs past a `<`, so the time is linear."""
+_BLOCKS = "article|blockquote|body|br|center|dd|div|h[1-6]|html|img|li|meta|ol|pre|section|style|table|td|th|tr|ul"
+_ATTRIBUTES = r"""\s[^<>=]*+=(?:(?:"[^"<]*+"|'[^'<]*+'|[^<>"'])*+>|[^<>]*+>)"""
+"""Up to the tag's end. One has a value, or `a<b and c>d` would hold a tag. No match passes a `<`, so time is linear."""
 _SIGN_OF_HTML = re.compile(
-    rf"</(?:{_INLINE}|{_BLOCKS})\s*>|<(?:p|li|br|hr)\s*/?>|<(?:{_INLINE}|{_BLOCKS}|br)\s{_ATTRIBUTES}\s*/?>", re.I
+    rf"</(?:p|{_INLINE}|{_BLOCKS})\s*>|<(?:p|li|br|hr)\s*/?>|<(?:p|{_INLINE}|{_BLOCKS}){_ATTRIBUTES}", re.I
 )
 _MARKUP = re.compile(
-    r"<(script|style)\b(?:(?!</?\1).)*+</\1\s*>"
+    r"<(head|title|script|style)\b(?:(?!</?\1\b).)*+</\1\s*>"
+    r"|<(\w++)\s(?>[^<>]*?display:\s*none)(?:(?!</?\2\b).)*+</\2\s*>"
     r"|<!--(?:(?!<!--|-->).)*+-->"
     r"|<[!?][^<>]*+>"
-    rf"|</?(?=[a-z])(?:(?P<inline>{_INLINE})(?![\w:.-])|{_NAME})(?:\s{_ATTRIBUTES})?\s*/?>",
+    r"|</(?:span|a)>(?=<(?:span|a)\b)"  # Side by side, these mostly hold separate words.
+    rf"|<(?:{_BLOCKS})\s[^<>]*+>"
+    rf"|</?(?=[a-z])(?:(?P<inline>{_INLINE})(?![\w:.-])|[\w:.-]++)(?:{_ATTRIBUTES}|\s*+/?>)"
+    r"""|<[a-z]\w*+\s[^<>=]*+=\\?["'][^<>]*+\Z""",  # A tag that was cut off.
     re.I | re.S,
 )
 _ENTITY = re.compile(r"&(?:#\d{1,7}|#[xX][\da-fA-F]{1,6}|(?P<name>\w{2,32}));")
@@ -83,7 +85,11 @@ def text_digests(texts: Iterable[str]) -> Ints:
 
 def _steps(text: str) -> Iterator[_Step]:
     """Those that the text may need."""
-    if "<" in text and _SIGN_OF_HTML.search(text):
+    is_html = "<" in text and bool(_SIGN_OF_HTML.search(text))
+    if not is_html and "&lt;" in text and _SIGN_OF_HTML.search(_ENTITY.sub(_character, text)):  # As feeds escape it.
+        yield _Step(_ENTITY, _character)
+        is_html = True
+    if is_html:
         yield _Step(_MARKUP, lambda tag: "" if tag["inline"] else "\n")
     if "&" in text:
         yield _Step(_ENTITY, _character)

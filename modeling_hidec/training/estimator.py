@@ -74,9 +74,11 @@ class HiDecClassifier(ClassifierMixin, BaseEstimator):
         return self
 
     def predict(self, X: Any) -> np.ndarray:
-        """A text with nothing readable gets a blank label, or among numbers -1."""
+        """A text with nothing readable gets a blank label. Among numbers it gets -1, or less if that is a class."""
         best = np.concatenate([np.where(window.any(1), window.argmax(1), -1) for window in self._probabilities(X)])
-        nothing = np.full_like(self.classes_[:1], "" if self.classes_.dtype.kind == "U" else -1)
+        nothing = np.full_like(
+            self.classes_[:1], "" if self.classes_.dtype.kind == "U" else min(self.classes_.min(), 0) - 1
+        )
         return np.concatenate([self.classes_, nothing])[best]
 
     def predict_proba(self, X: Any) -> Floats:

@@ -14,6 +14,7 @@ from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
+from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.inference.promise import describe_automation, describe_promise
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
@@ -25,7 +26,10 @@ from modeling_hidec.training.split import LEAST, ValidationRoles, set_aside
 from modeling_hidec.training.workspace import Workspace
 
 LEAST_SUSPECT_GAIN = 3.0
-"""Points of micro-F1 above the recorded validation."""
+"""Points above the model's earlier validation."""
+
+Share = tuple[float, int]
+"""A score in percent, and the number of rows behind it."""
 
 
 @documents_options(OpenOptions, ReadOptions)
@@ -34,6 +38,7 @@ def calibrate(
     data: Source,
     output: str | os.PathLike[str] | None = None,
     *,
+    unseen: bool = False,
     overwrite: bool = False,
     quiet: bool = False,
     **options: Any,
@@ -44,12 +49,15 @@ def calibrate(
 
     A checkpoint's folder is changed in place, unless `output` names another. A loaded model is changed in memory,
     and saved only to an `output`.
+
+    Args:
+        unseen: Vouch that the rows are new to a model that has no record of its training texts.
     """
     opening = take(OpenOptions, options)
     reading = take(ReadOptions, options, last=True)
     progress = Progress(quiet)
     if not isinstance(model, str | os.PathLike) and output is None:
-        _fit(model, data, reading, record_of(model), progress)
+        _fit(model, data, reading, record_of(model), unseen, progress)
         return model
     classifier = load(model, opening.device, opening.revision) if isinstance(model, str | os.PathLike) else model
     in_place = output is None
@@ -57,7 +65,7 @@ def calibrate(
         raise HidecError(f"{model} is on the Hub, and cannot be changed in place. Give --output.")
     with Workspace(output or classifier.name_or_path, overwrite or in_place) as workspace:
         record = record_of(classifier)
-        scores = _fit(classifier, data, reading, record, progress)
+        scores = _fit(classifier, data, reading, record, unseen, progress)
         if record:
             record |= {"scores": scores, "threshold": classifier.calibration.threshold}
         save_checkpoint(classifier, record, workspace)
@@ -66,7 +74,12 @@ def calibrate(
 
 
 def _fit(
-    model: HierarchicalClassifier, data: Source, reading: ReadOptions, record: dict[str, Any], progress: Progress
+    model: HierarchicalClassifier,
+    data: Source,
+    reading: ReadOptions,
+    record: dict[str, Any],
+    unseen: bool,
+    progress: Progress,
 ) -> dict[str, Any]:
     """Returns the scores to record."""
     taxonomy = model.taxonomy
@@ -87,22 +100,33 @@ def _fit(
     roles = ValidationRoles(set_aside(groups, seed=0, origins=rows.origins), groups, examples.unchecked)
     before = model.calibration
     scores = fit_calibration(Corpus(model, rows), rows.digest(), roles, tune=not model.config.follows_paper)
-    recorded = record.get("scores")
-    if not model.knows_its_texts and recorded and _is_far_above(scores, recorded):
-        model.set_calibration(before)
-        raise HidecError(
-            f"These rows score a micro-F1 of {scores['micro_f1']:.1f}, far above the {recorded['micro_f1']:.1f} of the "
-            "model's validation, so it was probably trained on them. This model has no record of its training texts. "
-            "Give rows that it has not seen, or train it again. Nothing was changed."
-        )
+    if not (unseen or model.knows_its_texts):
+        recorded = record.get("scores")
+        pairs = [(_share_right(model.calibration), _share_right(before))]
+        pairs += [((scores["micro_f1"], scores["rows"]), recorded and (recorded["micro_f1"], recorded["rows"]))]
+        if any(new and old and _is_far_above(new, old) for new, old in pairs):
+            model.set_calibration(before)
+            raise HidecError(
+                "The model does far better on these rows than in its validation, so it was probably trained on them. "
+                "It has no record of its training texts. Give rows that it has not seen, or add --unseen if these "
+                "are such rows. Nothing was changed."
+            )
     progress.say(describe_promise(model.calibration, model.config.decides_one_path))
     progress.say(describe_automation(model.calibration))
     return scores
 
 
-def _is_far_above(scores: dict[str, Any], recorded: dict[str, Any]) -> bool:
-    """By over two standard errors, with each micro-F1 taken as the share of its rows that are right."""
-    rows = scores["rows"] + recorded["rows"]
-    pooled = (scores["micro_f1"] * scores["rows"] + recorded["micro_f1"] * recorded["rows"]) / rows
-    variance = pooled * max(0, 100 - pooled) * (1 / scores["rows"] + 1 / recorded["rows"])
-    return scores["micro_f1"] - recorded["micro_f1"] > max(LEAST_SUSPECT_GAIN, 2 * math.sqrt(variance))
+def _share_right(calibration: Calibration) -> Share | None:
+    """Of the answers behind its promise. Unlike the record of a training, this goes wherever the model is saved."""
+    evidence = calibration.automation or calibration.evidence
+    if not evidence or not (answers := evidence["answers"][-1]):
+        return None
+    return 100 - 100 * evidence["wrong"][-1] / answers, answers
+
+
+def _is_far_above(new: Share, old: Share) -> bool:
+    """By over two standard errors."""
+    (new_score, new_rows), (old_score, old_rows) = new, old
+    pooled = (new_score * new_rows + old_score * old_rows) / (new_rows + old_rows)
+    variance = pooled * max(0, 100 - pooled) * (1 / new_rows + 1 / old_rows)
+    return new_score - old_score > max(LEAST_SUSPECT_GAIN, 2 * math.sqrt(variance))

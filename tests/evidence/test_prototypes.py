@@ -69,12 +69,16 @@ def test_blocks_of_siblings_find_most_of_what_the_whole_product_finds(monkeypatc
     np.testing.assert_allclose(blocked[1], np.einsum("td,tnd->tn", texts, table.vectors(blocked[0])), atol=1e-4)
 
 
+def name_sums(names):
+    return RowSums(np.vstack([names, 0 * names[0]]), np.append(np.ones(len(names)), 0), names.sum(0), len(names))
+
+
 @pytest.mark.parametrize(("shared", "spread"), [(0.0, 1.0), (0.75, 0.5), (1.0, LEAST_SPREAD)])
 def test_the_names_spread_is_what_they_do_not_share(shared, spread):
     taxonomy = Taxonomy.from_paths(["a", "b", "c"])
     names = np.column_stack([np.full(3, shared**0.5), (1 - shared) ** 0.5 * np.eye(3)])
     no_rows = RowSums(np.zeros((4, 4)), np.zeros(4), np.zeros(4), 0)
-    assert name_spread(fit_prototypes(taxonomy, names, no_rows)) == pytest.approx(spread, abs=1e-3)
+    assert name_spread(fit_prototypes(taxonomy, name_sums(names), no_rows)) == pytest.approx(spread, abs=1e-3)
 
 
 def test_a_later_row_moves_only_its_own_label_and_towards_itself():
@@ -83,7 +87,7 @@ def test_a_later_row_moves_only_its_own_label_and_towards_itself():
     by_node = np.zeros((len(taxonomy) + 1, 8), np.float32)
     counts = np.zeros(len(by_node), np.float32)
     before = fit_prototypes(
-        taxonomy, unit(random.normal(size=(len(taxonomy), 8))), RowSums(by_node, counts, by_node[0], 0)
+        taxonomy, name_sums(unit(random.normal(size=(len(taxonomy), 8)))), RowSums(by_node, counts, by_node[0], 0)
     )
     by_node[3] = row = unit(random.normal(size=8))
     counts[3] = 1

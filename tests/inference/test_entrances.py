@@ -125,7 +125,9 @@ def test_training_reads_texts_as_prediction_does(encoder, tmp_path):
     assert (tmp_path / "plain/model.safetensors").read_bytes() == (tmp_path / "styled/model.safetensors").read_bytes()
 
 
-@pytest.mark.parametrize(("labels", "nothing"), [(["Toys", "Gifts"], ""), ([0, 7], -1), ([0.5, 2.0], -1.0)])
+@pytest.mark.parametrize(
+    ("labels", "nothing"), [(["Toys", "Gifts"], ""), ([0, 7], -1), ([-1, 1], -2), ([0.5, 2.0], -1.0)]
+)
 def test_the_estimator_keeps_its_labels_type_and_gives_a_blank_text_none(labels, nothing, encoder):
     estimator = HiDecClassifier(encoder=encoder, epochs=0).fit(["kites wind", "gift voucher"], labels)
     assert estimator.predict(["<p>kites</p>", "ｇｉｆｔ", None, "🪁"]).tolist() == [*labels, nothing, nothing]

@@ -51,6 +51,14 @@ def test_no_column_is_guessed_in_place_of_the_trained_one(other, trained, tmp_pa
     assert [line["ids"] for line in lines] == [[own["id"] for own in row] for row in model.predict(TEXTS)]
 
 
+def test_a_status_is_not_taken_for_the_missing_text(trained, tmp_path):
+    frame = pd.DataFrame({"id": range(6), "status": 3 * ["open", "on hold"], "sku": [f"AB-{n}" for n in range(6)]})
+    frame.to_csv(tmp_path / "rows.csv", index=False)
+    for source in (frame, tmp_path / "rows.csv", frame[["id", "sku"]]):
+        with pytest.raises(HidecError, match="lacks 'text'"):
+            load(trained()).predict(source)
+
+
 @pytest.mark.parametrize("table", [pd.DataFrame, dict, Dataset.from_dict])
 def test_a_tables_columns_set_no_limits(table, trained):
     model = load(trained())

@@ -19,6 +19,13 @@ CASES = {
     "an open script": ("<p>the <script> tag is blocked", "the\ntag is blocked"),
     "a cut-off page": ('<span style="top:0">red kite', "red kite"),
     "Word's tags": ("<!DOCTYPE html><P>red<o:p></o:p></P>", "red"),
+    "quotes within quotes": ('<div style="font-family:"Segoe UI",Arial; color:#333">kite</div>', "kite"),
+    "escaped quotes": (r'<p class=\"MsoNormal\" title="a>b">kite', "kite"),
+    "escaped markup": ("&lt;div style=&quot;top:0&quot;&gt;R&amp;amp;D&lt;/div&gt;", "R&D"),
+    "bare attributes": ("<table border><tr><td nowrap>kite</table>", "kite"),
+    "a mail's head": ('<head><title>News</title></head><div style="display: none">Hi <b>you</b></div>kite', "kite"),
+    "spans side by side": ("<span>hair</span><span>salon</span>", "hair\nsalon"),
+    "a cut-off tag": ('<p>kite</p><img src="data:image/png;base64,iVBOR', "kite"),
     "a tag in plain text": ("the <select> of List<String>, <ann@example.org>", None),
     "entities": ("R&amp;D&nbsp;caf&eacute; &#x41;&#66; &notes; a&b", "R&D café AB &notes; a&b"),
     "full width": ("ｈａｉｒ\u3000ｓａｌｏｎ ﬁne", "hair salon fine"),
@@ -46,10 +53,10 @@ def test_the_result_is_folded_and_each_character_has_its_origin(text):
         assert character.isspace() or character == source or not source.isascii() or "&" in source
 
 
-@pytest.mark.parametrize("piece", ["<a x='", "<script>", "<!--", "<b c ", "<", "&a", "<p x=1"])
+@pytest.mark.parametrize("piece", ["<a x='", "<script>", "<!--", "<b c ", "<", "&a", "<p x=1", "<i display:none>"])
 def test_unfinished_markup_is_not_searched_again_and_again(piece):
     """With a search to the end from each piece, this would never finish."""
-    assert readable("<p>" + 300_000 * piece + " kite").endswith("kite")
+    assert readable("<p>" + 300_000 * piece + "<br>kite").endswith("kite")
 
 
 def test_digests_are_the_same_in_every_release():

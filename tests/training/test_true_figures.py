@@ -145,13 +145,18 @@ def test_calibrate_leaves_out_the_training_rows_also_after_an_update(first, tmp_
     assert evaluate(folder, copies + messy_rows(40, 5), quiet=True)["trained_rows"] == 200
 
 
-def test_a_model_without_digests_refuses_rows_that_score_far_above_its_validation(first, tmp_path):
+@pytest.mark.parametrize("has_record", [True, False])
+def test_a_model_without_digests_refuses_rows_that_score_far_above_its_validation(has_record, first, tmp_path):
     folder = without_digests(first[0], tmp_path / "model")
+    if not has_record:
+        calibrate(folder, messy_rows(600, 9), quiet=True)
+        (folder / "training.json").unlink()
     before = (folder / "config.json").read_bytes()
     with pytest.raises(HidecError, match="probably trained on them"):
         calibrate(folder, distinct_rows(200, 5), quiet=True)
     assert (folder / "config.json").read_bytes() == before
     assert calibrate(folder, messy_rows(200, 5), quiet=True).is_calibrated
+    assert calibrate(folder, distinct_rows(200, 6), unseen=True, quiet=True).is_calibrated
 
 
 def test_a_continued_model_keeps_its_kind_of_paths(first, tmp_path):
