@@ -15,15 +15,16 @@ def mark_doubtful_codes(rows: Sequence[list[Label]], is_delimited: bool, are_exa
     """Leave as a `Number` each label of one source that may have lost a zero, and no other.
 
     In a delimited file any digits may have been a number. If one of them still has such a zero, none was lost.
+    A cell that is stored as a number has a format of its own, and says nothing about the others.
     """
     numbers = []
     for labels in rows:
         paths = [label for label in labels if isinstance(label, list)]
         for names in (labels, *paths):
             numbers += [(names, at, name) for at, name in enumerate(names) if _may_be_number(name, is_delimited)]
-    are_exact = are_exact or any(has_spare_zero(str(name)) for _, _, name in numbers)
+    are_exact = are_exact or (is_delimited and any(has_spare_zero(str(name)) for _, _, name in numbers))
     for names, at, name in numbers:
-        names[at] = str(name) if are_exact else Number(name)
+        names[at] = str(name) if are_exact or has_spare_zero(str(name)) else Number(name)
 
 
 def _may_be_number(name: Label, is_delimited: bool) -> bool:

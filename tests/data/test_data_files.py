@@ -5,6 +5,7 @@ import sys
 import tracemalloc
 import zipfile
 
+import openpyxl
 import pandas
 import pytest
 from data_forms import FORMS, LABELS, ROWS, SHOP, labels, read
@@ -94,6 +95,20 @@ def test_a_code_is_taken_as_it_stands_where_no_zero_can_have_been_lost(tmp_path)
     for taxonomy in (ZEROS, None):  # One file's zeros say nothing about another's.
         with pytest.raises(HidecError, match=r"without\.csv, line 2: the label 11"):
             read([with_zero, write(tmp_path, "text,code\nc,11\n", "without.csv")], taxonomy)
+
+
+def test_a_number_that_shows_its_zero_says_nothing_about_the_others(tmp_path):
+    file = write_workbook(tmp_path / "a.xlsx", Rows=[["text", "code"], ["a", 11], ["b", 11]])
+    book = openpyxl.load_workbook(file)
+    book.active["B2"].number_format = "000"
+    book.save(file)
+    with pytest.raises(HidecError, match="row 3: the label 11"):
+        read(file, ZEROS)
+    with pytest.raises(HidecError, match=r"line 2: the label 1\.1 "):
+        read(write(tmp_path, '{"text": "a", "label": 1.10}\n{"text": "b", "label": 1.1}\n', "a.jsonl"), ZEROS)
+    book.active["B3"] = 12
+    book.save(file)
+    assert read(file, ZEROS) == [("a", ["Forces/Officers"]), ("b", ["Managers/Clerks"])]
 
 
 def test_excels_escapes_are_undone_once(tmp_path):
