@@ -35,9 +35,10 @@ class LabelledRows(NamedTuple):
     reading: Reading
     rows: list[LabelledRow]
     unlabelled_texts: list[str]
-    skipped: list[tuple[Drawn, str]]
-    """The random rows of a review sheet that were left blank, with their texts."""
+    drawn: list[tuple[Drawn, str]]
+    """The random rows of a review sheet, labelled or not, with their texts."""
     is_reviewed: bool
+    tab_of: str
 
 
 def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | None) -> LabelledRows:
@@ -79,13 +80,12 @@ def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
 def _read_rows(table: Table, options: ReadOptions, reading: Reading, has_no_label_node: bool) -> LabelledRows:
     """Those that are left out are counted in `reading`."""
     layout = table.layout
-    part = LabelledRows(reading, [], [], [], layout.is_reviewed)
+    part = LabelledRows(reading, [], [], [], layout.is_reviewed, table.tab_of)
     for number, (place, row) in enumerate(table.records()):
-        drawn = layout.drawn_as(row)
+        if drawn := layout.drawn_as(row):
+            part.drawn.append((drawn, text_of(place, row, reading.text_columns)))
         if reason := layout.reason_to_leave_out(row):
             reading.left_out[reason] += 1
-            if drawn:
-                part.skipped.append((drawn, text_of(place, row, reading.text_columns)))
             continue
         text = text_of(place, row, reading.text_columns)
         labels = labels_of(place, row, reading.label_columns, layout.label_cell)
@@ -100,8 +100,6 @@ def _read_rows(table: Table, options: ReadOptions, reading: Reading, has_no_labe
         elif labels is None:
             reading.left_out["unlabelled"] += 1
             part.unlabelled_texts.append(text)
-            if drawn:
-                part.skipped.append((drawn, text))
         else:
             if not text:
                 reading.remarks["with no text, which are kept"] += 1

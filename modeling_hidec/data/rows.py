@@ -130,6 +130,8 @@ class Table:
     layout: Layout = Layout("table")
     further_tabs: list["Table"] = field(default_factory=list)
     """The other worksheets of a review sheet, when labelled rows are read."""
+    tab_of: str = ""
+    """The name of its workbook, if several worksheets of that are read."""
 
     @property
     def is_delimited(self) -> bool:

@@ -159,6 +159,7 @@ def _workbook_table(file: File, is_known: IsKnown, options: TextOptions) -> Tabl
         name = file.name if len(chosen) == 1 else f"{file.name}, sheet {tab!r}"
         table = sheet_table(name, book.rows(tab, keep_empty=not _is_labelled(options)), is_known, options.header)
         table.layout = replace(table.layout, taxonomy=taxonomy)
+        table.tab_of = file.name if len(chosen) > 1 else ""
         tables.append(table)
     first, *further = tables
     return replace(first, further_tabs=[table.with_sample_of(sys.maxsize) for table in further])

@@ -1,19 +1,20 @@
 """What is checked about an output before any work is done for it."""
 
 import os
-import warnings
+import re
 from collections.abc import Iterator
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.excel import is_workbook
 from constrained_generation.files.text import open_file
-from modeling_hidec.data import sheet_columns
-from modeling_hidec.data.formats.review_sheet import has_review
 from modeling_hidec.data.options import TextOptions
-from modeling_hidec.data.rows import Cells, Table, is_blank
 from modeling_hidec.data.tables import Source, open_table
 from modeling_hidec.outputs.files import is_plain_file
-from modeling_hidec.prediction.workbook import check_fit, is_sealed
+from modeling_hidec.prediction.seals import is_sealed
+from modeling_hidec.prediction.workbook import check_fit
+
+_SHEET_COLUMN = re.compile(rb"reviewed[\W_]*label|hidec[\W_]*sheet|suggestion_1")
+"""A file with none of these is no sheet to the reader, however its header is spelled."""
 
 
 def is_standard_input(source: Source) -> bool:
@@ -39,39 +40,11 @@ def check_holds_no_review(output: str | os.PathLike[str]) -> None:
     """Refuse to replace a file, unless it is sure that nobody has reviewed a row in it."""
     if not os.path.isfile(output):
         return
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            doubt = _sign_of_review(output)
-    except HidecError as error:
-        doubt = f"it cannot be read to check ({str(error).removesuffix('.')})"
-    if doubt:
-        raise HidecError(
-            f"{output} may hold reviewed rows, which would be lost: {doubt}. Choose another output, or delete it."
-        )
-
-
-def _sign_of_review(path: str | os.PathLike[str]) -> str:
-    with open_file(path) as file:
-        if is_workbook(file):
-            return "" if is_sealed(path) else "it is not a blank sheet just as this version of hidec wrote it"
+    with open_file(output) as file:
         head = file.head.replace(b"\0", b"").lower()  # The names are then found in UTF-16 too.
-    if sheet_columns.LABEL.encode() not in head and sheet_columns.FORMAT.encode() not in head:
-        return ""
-    with open_table(path, TextOptions(), "test") as table:
-        if not _has_own_header(table):
-            return "its header was changed"
-        return next((f"{place} was filled in" for place, row in table.records() if not _is_untouched(row)), "")
-
-
-def _has_own_header(table: Table) -> bool:
-    """In a CSV sheet, only hidec's columns follow the reviewer's."""
-    if table.has_title or sheet_columns.LABEL not in table.columns:
-        return False
-    following = table.columns[table.columns.index(sheet_columns.LABEL) :]
-    return not table.is_delimited or set(following) <= set(table.layout.bookkeeping)
-
-
-def _is_untouched(row: Cells) -> bool:
-    """Each row that hidec writes ends with the cell that tells the format."""
-    filled = [column for column, cell in row.items() if not is_blank(cell)]
-    return not has_review(row) and filled[-1:] in ([], [sheet_columns.FORMAT])
+        may_be_sheet = is_workbook(file) or _SHEET_COLUMN.search(head)
+    if may_be_sheet and not is_sealed(output):
+        raise HidecError(
+            f"{output} may hold reviewed rows, which would be lost: it is not a blank sheet just as this version "
+            "of hidec wrote it. Choose another output, or delete it."
+        )

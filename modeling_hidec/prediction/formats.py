@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import zipfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,12 +17,15 @@ from modeling_hidec.data.sheet_labels import escape_formula
 from modeling_hidec.prediction import workbook
 from modeling_hidec.prediction.columns import Columns, format_cell, keep_apart
 from modeling_hidec.prediction.results import Contents, JsonLines, Result, json_text
+from modeling_hidec.prediction.seals import BLANK_SEAL, seal
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 WORKBOOK = ".xlsx"
 UNWRITABLE_SUFFIXES = (".xls", ".ods", ".parquet", ".gz")
 
 _BYTE_ORDER_MARK = "\ufeff"
+_CLOSING_BYTES = 4
+"""Of a sheet in text: `}"` closes its last cell, and CR LF or `}` LF its last row."""
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
@@ -42,14 +46,32 @@ def format_for(suffix: str, table: Table, contents: Contents) -> "Format":
 
 class Format:
     header = ""
+    is_blank_sheet = False
+    """If so, it is sealed, and a later run may replace it."""
+    _quote = ""
+    """How a quotation mark is written within a cell."""
 
     def text(self, results: Iterable[Result]) -> str:
         raise NotImplementedError
 
     def save(self, texts: Iterable[str], path: Path) -> None:
+        self._write(texts, path)
+        if self.is_blank_sheet and path.is_file():
+            self._make_room_for_seal(path)
+            seal(path)
+
+    def _write(self, texts: Iterable[str], path: Path) -> None:
         with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
             file.write(self.header)
             file.writelines(texts)
+
+    def _make_room_for_seal(self, path: Path) -> None:
+        """The file ends with the object in its last row's cell `FORMAT`, which gets one more key."""
+        with path.open("r+b") as file:
+            file.seek(-_CLOSING_BYTES, os.SEEK_END)
+            closing = file.read()
+            file.seek(-_CLOSING_BYTES, os.SEEK_END)
+            file.write(f', "seal": "{BLANK_SEAL}"'.replace('"', self._quote).encode() + closing)
 
     def spell(self, ids: Sequence[str]) -> Any:
         """Labels as the reviewer's column of a sheet holds them."""
@@ -71,6 +93,9 @@ class JsonLinesFormat(Format):
 class JsonSheetFormat(JsonLinesFormat):
     """Each line also has the row's own cells, and a place for the reviewer's label."""
 
+    is_blank_sheet = True
+    _quote = '\\"'
+
     def line(self, result: Result) -> dict[str, Any]:
         _, cells = result.record
         line = super().line(result)
@@ -87,9 +112,12 @@ class JsonSheetFormat(JsonLinesFormat):
 
 
 class DelimitedFormat(Format):
+    _quote = '""'
+
     def __init__(self, table: Table, contents: Contents, delimiter: str) -> None:
         self._columns = Columns(table, contents, escaped=True)
         self._delimiter = delimiter
+        self.is_blank_sheet = bool(contents.suggestions)
         self._repeats_cells = table.is_delimited and not table.layout.had_escapes and not contents.suggestions
         self.header = self._lines([[*map(self._own_cell, self._columns.own), *self._columns.added]])
         if table.from_spreadsheet or not contents.answers:  # Excel needs the mark to read UTF-8.
@@ -122,6 +150,8 @@ class DelimitedFormat(Format):
 class WorkbookFormat(Format):
     """A workbook cannot be written in parts, so its rows wait as lines of JSON."""
 
+    is_blank_sheet = True
+
     def __init__(self, table: Table, contents: Contents) -> None:
         self._columns = Columns(table, contents, compact=True)
         self._taxonomy = contents.taxonomy
@@ -131,9 +161,13 @@ class WorkbookFormat(Format):
         rows = ([*self._columns.own_cells(result), *self._columns.added_cells(result)] for result in results)
         return "".join(json_text(row) + "\n" for row in rows)
 
-    def save(self, texts: Iterable[str], path: Path) -> None:
+    def _write(self, texts: Iterable[str], path: Path) -> None:
         rows = (json.loads(line) for text in texts for line in text.split("\n") if line)
         workbook.write_workbook(path, self._columns, rows, self._taxonomy)
+
+    def _make_room_for_seal(self, path: Path) -> None:
+        with zipfile.ZipFile(path, "a") as archive:
+            archive.comment = BLANK_SEAL.encode()
 
     def spell(self, ids: Sequence[str]) -> Any:
         return self._columns.spell(ids)

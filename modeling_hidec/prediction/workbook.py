@@ -1,12 +1,9 @@
 """Writes a sheet for a colleague to fill in, a row at a time."""
 
-import hashlib
 import json
 import math
-import os
 import re
-import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
@@ -55,39 +52,12 @@ def check_fit(records: Iterable[Record]) -> None:
 
 
 def write_workbook(path: Path, columns: Columns, rows: Iterable[Sequence[Any]], taxonomy: Taxonomy) -> None:
-    """It is sealed, unless a language model has filled in a row."""
-    label_column = len(columns.own) + columns.added.index(sheet.LABEL)
-    has_labels = False
-
-    def noting_labels(rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Any]]:
-        nonlocal has_labels
-        for row in rows:
-            has_labels |= bool(row[label_column])
-            yield row
-
     book = import_extra("openpyxl", "excel").Workbook(write_only=True)
     try:
-        _write_rows(book, columns, noting_labels(rows))
+        _write_rows(book, columns, rows)
         _write_taxonomy(book, taxonomy)
     finally:  # Saving is what closes and deletes the worksheets' temporary files.
         book.save(path)
-    if not has_labels and path.is_file():
-        with zipfile.ZipFile(path, "a") as archive:
-            archive.comment = _seal(archive)
-
-
-def is_sealed(path: str | os.PathLike[str]) -> bool:
-    """Whether the workbook is just as `write_workbook` left it, so that it holds nobody's work."""
-    try:
-        with zipfile.ZipFile(path) as archive:
-            return archive.comment == _seal(archive)
-    except zipfile.BadZipFile:
-        return False
-
-
-def _seal(archive: zipfile.ZipFile) -> bytes:
-    members = [(member.filename, member.CRC, member.file_size) for member in archive.infolist()]
-    return hashlib.sha256(ascii(members).encode()).hexdigest().encode()
 
 
 def _write_rows(book: Any, columns: Columns, rows: Iterable[Sequence[Any]]) -> None:

@@ -153,6 +153,8 @@ def _choose(
     rest = pool[drawn:] if choosing.rows > drawn else []
     has_text = model.has_text(model.tokenize([candidate.text for candidate in rest]))
     pool = pool[:drawn] + [own for own in compress(rest, has_text) if text_key(own.text) not in drawn_texts]
+    if not pool:
+        raise HidecError("The model can read none of the texts. Check --text-column, and that it knows their language.")
     texts = [candidate.text for candidate in pool]
     verdicts = _assess(model, texts, choosing.top_k, progress)
     vectors = embed_all(model, texts, progress)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from typing import Any
 
+from modeling_hidec.data import sheet_columns
 from modeling_hidec.data.rows import Table
 from modeling_hidec.outputs.files import replacing
 from modeling_hidec.prediction.checks import check_holds_no_review
@@ -19,6 +20,8 @@ class Sheet:
 
     def write(self, results: Sequence[Result]) -> list[dict[str, Any]]:
         """Save the sheet, if it has an output. Returns its rows as lines of JSON would hold them."""
+        if any(sheet_columns.LABEL in (result.notes or ()) for result in results):  # A language model's labels.
+            self.format.is_blank_sheet = False
         if self._output:
             with replacing(self._output) as draft:
                 self.format.save([self.format.text(results)], draft)

@@ -4,10 +4,11 @@ import csv
 
 import pytest
 from input_files import write
+from openpyxl import load_workbook
 from support import random_model, write_rows
 
 from constrained_generation import Taxonomy
-from modeling_hidec import review
+from modeling_hidec import audit, predict, review
 from modeling_hidec.data.examples import read_examples
 from modeling_hidec.data.options import ReadOptions
 
@@ -42,6 +43,56 @@ def test_skipped_and_deleted_rows_count_up_to_the_last_labelled_one(model):
         assert (examples.unchecked, examples.origins.count("random")) == (expected, 3)
     assert examples.where([False] * len(examples.texts)).unchecked == expected
     assert read(lines, [(lines[1]["text"], "Dolls")]).unchecked == expected[1:]
+
+
+def random_rows(examples):
+    rows = zip(examples.texts, examples.labels, examples.origins, strict=True)
+    return sorted((text, *labels) for text, labels, origin in rows if origin == "random")
+
+
+@pytest.mark.parametrize("first_label", [None, "Kites", "Dolls"])
+def test_a_label_from_another_file_takes_the_rows_place_in_the_draw(first_label, model):
+    lines = labelled(drawn(model, TEXTS), first_label, "Kites", None, None)
+    first, second, _, beyond = (line["text"] for line in lines)
+    table = [(first, "Dolls"), (beyond, "Dolls")]
+    picked = labelled(drawn(model, [first, beyond], random=0), "Dolls", "Dolls")
+    orders = [[lines, table], [lines, picked], [lines, table, picked]] + ([] if first_label else [[table, lines]])
+    for sources in orders:
+        examples = read(*sources)
+        assert (random_rows(examples), examples.unchecked) == (sorted([(first, "Dolls"), (second, "Kites")]), [])
+    assert read(lines, picked).texts.count(first) == 1
+
+
+def test_one_label_stands_for_each_time_that_its_text_was_drawn(model):
+    lines = labelled(drawn(model, 3 * ["kites"]), None, "Kites", "Kites")
+    assert random_rows(read(lines)) == 3 * [("kites", "Kites")]
+    assert random_rows(read(lines, [("kites", "Dolls")])) == 3 * [("kites", "Dolls")]
+    in_halves = random_rows(read(labelled(lines[:1], "Dolls"), lines[1:]))
+    assert in_halves == [("kites", "Dolls"), ("kites", "Kites"), ("kites", "Kites")]
+
+
+def test_a_drawn_row_counts_once_if_it_is_pasted_twice_or_its_text_is_edited(model):
+    [line] = labelled(drawn(model, ["kites"]), "Kites")
+    assert random_rows(read([line, line])) == [("kites", "Kites")]
+    assert random_rows(read([line], [line | {"text": "red kites"}])) == [("red kites", "Kites")]
+
+
+@pytest.mark.parametrize("made_by", ["audit", "an earlier audit", "predict"])
+def test_a_sheet_made_from_a_sheet_draws_no_rows_of_its_own(made_by, model, encoder, tmp_path):
+    lines = labelled(drawn(model, TEXTS[:4]), "Kites", "Kites", "Dolls", "Dolls")
+    sheet = write_rows(tmp_path / "sheet.jsonl", lines)
+    if made_by == "predict":
+        predict(model, sheet, tmp_path / "second.xlsx", quiet=True)
+        header, *rows = load_workbook(tmp_path / "second.xlsx").active.values
+        second = [dict(zip(header, row, strict=True)) for row in rows]
+    else:
+        second = audit(sheet, taxonomy=TOYS, encoder=encoder, quiet=True)
+    if made_by == "an earlier audit":
+        second = [line | {"hidec_sheet": '{"version": 1, "texts": ["text"]}'} for line in second]
+    examples = read(sheet, labelled(second, None, "Kites", "Dolls", None))
+    labels = {line["text"]: line["reviewed_label"] for line in lines}
+    labels |= {second[1]["text"]: "Kites", second[2]["text"]: "Dolls"}
+    assert (random_rows(examples), len(examples.texts), examples.unchecked) == (sorted(labels.items()), 4, [])
 
 
 def test_an_untouched_draw_has_no_unchecked_rows(model):

@@ -232,9 +232,34 @@ def test_every_tab_of_reviewed_rows_is_read_and_kept(change, model, tmp_path, re
     assert not [warning for warning in recwarn if "sheet" in str(warning.message)]
 
 
+@pytest.mark.parametrize("corrected_tab", ["Rows", "Rows Copy"])
+@pytest.mark.parametrize("random", [0, 3])
+def test_tabs_that_disagree_on_a_row_are_refused(corrected_tab, random, model, tmp_path):
+    sheet = tmp_path / "sheet.xlsx"
+    review(model, ["kites", "kites wind", "refund"], sheet, random=random, quiet=True)
+    book = load_workbook(fill_in(sheet, lambda *_: "Kites"))
+    keep_a_spare_tab(book)
+    book[corrected_tab]["B2"] = "Toys > Kites"  # Only another spelling.
+    book[corrected_tab]["B3"] = "Dolls"
+    book.save(sheet)
+    with pytest.raises(HidecError, match=r"newer: \([^(]*'Rows', row 3 and [^(]*'Rows Copy', row 3\)\. Make"):
+        read_back(sheet)
+    assert read_back(sheet, sheet=corrected_tab)[2] == [["Toys > Kites"], ["Toys > Dolls"], ["Toys > Kites"]]
+
+
+def respell_and_drop_the_format(text):
+    lines = [cells[:-1] for cells in csv.reader(text.replace("_", " ").title().splitlines())]
+    return "".join(",".join(cells) + "\n" for cells in lines)
+
+
 @pytest.mark.parametrize(
     ("name", "change"),
     [
+        ("sheet.csv", lambda text: "\ufeff" + text.replace("kites wind", "kites wand")),
+        ("sheet.csv", lambda text: "\ufeffmine," + text.rstrip().replace("\n", "\nKites,") + "\r\n"),
+        ("sheet.csv", respell_and_drop_the_format),
+        ("sheet.tsv", lambda text: "\ufeff" + text.replace("Toys", "Tops", 1)),
+        ("sheet.jsonl", lambda text: text.replace("Toys", "Tops", 1)),
         ("sheet.csv", lambda text: text.rstrip() + ",Kites\r\n"),
         ("sheet.csv", lambda text: text + "all of these are kites\r\n"),
         ("sheet.csv", lambda text: text.replace("reviewed_label", "done")),
@@ -253,6 +278,12 @@ def test_an_output_that_may_hold_reviews_is_refused(name, change, model, tmp_pat
     with pytest.raises(HidecError, match="may hold reviewed rows"):
         review(model, ["kites wind"], sheet, quiet=True)
     assert sheet.read_bytes() == changed
+
+
+def test_texts_that_the_model_cannot_read_give_no_sheet(model, tmp_path):
+    with pytest.raises(HidecError, match="can read none of the texts"):
+        review(model, ["ʘʘʘ"], tmp_path / "sheet.csv", quiet=True)
+    assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize("call", [review, predict])
@@ -274,7 +305,7 @@ def test_texts_stay_text_read_back_unchanged_and_take_their_corrections(suffix, 
     texts = ["=1+1", "'=1+1", "-5", "@all", "'tis", "a_x0020_b", "_x005F_", "bell\x07 here", "_x0041\x07"]
     table = write(tmp_path, "=text,label\n" + "".join(f"{text},Billing\n" for text in texts), "old.csv")
     sheet = tmp_path / f"sheet{suffix}"
-    review(model, table, sheet, quiet=True)
+    review(model, table, sheet, random=len(texts), quiet=True)
     if suffix == ".csv":
         written = {cells[0] for cells in csv.reader(sheet.read_text("utf-8-sig").splitlines())}
         assert {"'=text", "'=1+1", "''=1+1", "-5", "'@all", "'tis"} < written
@@ -287,7 +318,7 @@ def test_texts_stay_text_read_back_unchanged_and_take_their_corrections(suffix, 
 
 def test_a_sheet_of_a_woocommerce_export_gives_the_exports_texts(model, tmp_path):
     export = write(tmp_path, "Type,Name,Short description,Categories\nsimple,Kite,red\\nbig,Billing\n", "shop.csv")
-    review(model, export, tmp_path / "sheet.csv", quiet=True)
+    review(model, export, tmp_path / "sheet.csv", random=1, quiet=True)
     _, examples, ids = read_back([export, fill_in(tmp_path / "sheet.csv", lambda *_: "Kites")], model.taxonomy)
     assert (examples.texts, ids) == (["Kite\nred\nbig"], [["Toys > Kites"]])
 

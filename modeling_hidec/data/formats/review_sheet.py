@@ -20,7 +20,7 @@ from modeling_hidec.data.rows import Cells, Drawn, Layout, Table, cell_at, is_bl
 from modeling_hidec.data.sheet_labels import CUT_PATH, bare_labels, unescape_formula
 
 _ADDED = re.compile(
-    r"(suggestion|score|similar)_\d+|predicted_.*|suggested_set|decision|reason|given_label|suspicion"
+    r"(suggestion|score|similar)_\d+|predicted_.*|suggested_set|decision|reason|given_label|suspicion|copies"
     r"|labels|ids|scores|codes|calibrated|similar"  # Those of JSON lines.
 )
 _FIRST_SUGGESTION = sheet.SUGGESTION.format(1)
@@ -30,6 +30,7 @@ _OWN_COLUMNS = {sheet.LABEL, sheet.CHOSEN, sheet.LABELLED_BY, sheet.ROW, sheet.F
 class _Details(NamedTuple):
     """What a row's cell in the column `FORMAT` says."""
 
+    version: int = 1
     texts: tuple[str, ...] = ()
     is_escaped: bool = False
     drawn: Drawn | None = None
@@ -129,7 +130,7 @@ def _parse_details(cell: str) -> _Details:
         version = details["version"]
         if version in range(1, sheet.FORMAT_VERSION + 1):
             drawn = Drawn(str(details["draw"]), int(details["position"])) if "draw" in details else None
-            return _Details(tuple(details["texts"]), bool(details.get("escaped")), drawn)
+            return _Details(version, tuple(details["texts"]), bool(details.get("escaped")), drawn)
     except (ValueError, TypeError, KeyError):
         raise HidecError(f"its column {sheet.FORMAT!r} was changed. Delete that column.") from None
     raise HidecError(f"it is a sheet of format version {version!r}. Upgrade hidec.")
@@ -143,11 +144,12 @@ def _unescaped(row: Cells) -> Cells:
 
 
 def _drawn_as(row: Cells) -> Drawn | None:
-    drawn = _details(row).drawn
-    if drawn is None and _is_marked_random(row):
+    """A sheet that was made from another has that one's marks among its cells, and they are not its own."""
+    details = _details(row)
+    if details.version == 1 and _is_marked_random(row) and sheet.GIVEN_LABEL not in row:
         number = str(row.get(sheet.ROW)).strip()
         return Drawn("", int(number) if number.isdecimal() else 0)
-    return drawn
+    return details.drawn
 
 
 def _labels(row: Cells, column: str) -> Any:
@@ -159,13 +161,9 @@ def _labels(row: Cells, column: str) -> Any:
     return bare_labels(unescape_formula(cell))
 
 
-def has_review(row: Cells) -> bool:
-    cell = row.get(sheet.LABEL)
-    return cell == [] or not is_blank(cell)  # In JSON, an empty list says that no label fits.
-
-
 def _reason_to_leave_out(row: Cells) -> str:
-    return "" if has_review(row) else "unreviewed"
+    cell = row.get(sheet.LABEL)
+    return "unreviewed" if is_blank(cell) and cell != [] else ""  # In JSON, an empty list says that no label fits.
 
 
 def _is_marked_random(row: Cells) -> bool:
@@ -173,10 +171,10 @@ def _is_marked_random(row: Cells) -> bool:
 
 
 def _origin(row: Cells) -> str:
-    """Only a row that is marked as random is taken to be so."""
+    """Only a row that was drawn, and is still marked as random, is taken to be so."""
     if str(row.get(sheet.LABELLED_BY) or "").strip().casefold().startswith(f"{sheet.MODEL}:"):
         return sheet.MODEL
-    return sheet.RANDOM if _is_marked_random(row) else sheet.PICKED
+    return sheet.RANDOM if _is_marked_random(row) and _drawn_as(row) else sheet.PICKED
 
 
 def _remark(row: Cells) -> str:
