@@ -32,6 +32,7 @@ from modeling_hidec.training.inputs import SINGLE_PATH_SHARE
 from modeling_hidec.training.language import default_encoder
 
 SUSPICION = "suspicion"
+COPIES = "copies"
 MAJORITY = 0.5
 """On multi-path data, the labels with this share of the votes are suggested together."""
 
@@ -85,7 +86,7 @@ def audit(
         answers=False,
         suggestions=SUGGESTIONS,
         like_cases=WITNESSES,
-        notes=[sheet_columns.GIVEN_LABEL, SUSPICION],
+        notes=[sheet_columns.GIVEN_LABEL, SUSPICION, COPIES],
     )
     results = [_result(tree, examples, labels, *pair) for pair in zip(suspects, table.records(), strict=True)]
     lines = Sheet(output, table, contents).write(results)
@@ -118,5 +119,9 @@ def _result(
     verdict = Verdict(answers, familiarity=None, is_foreign=False, suggestions=suggestions[:SUGGESTIONS])
     witnesses = [like_case(taxonomy, examples, row, labels[row], cosine) for row, cosine in suspect.witnesses]
     given = sheet_columns.BETWEEN_LABELS.join(join_path(taxonomy.path(node)) for node in labels[suspect.row])
-    notes = {sheet_columns.GIVEN_LABEL: given or sheet_columns.NO_LABEL, SUSPICION: round(suspect.suspicion, 3)}
+    notes = {
+        sheet_columns.GIVEN_LABEL: given or sheet_columns.NO_LABEL,
+        SUSPICION: round(suspect.suspicion, 3),
+        COPIES: suspect.copies,
+    }
     return Result(examples.row_numbers[suspect.row], record, verdict, witnesses, notes)

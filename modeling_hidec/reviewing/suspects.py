@@ -10,6 +10,7 @@ from scipy import sparse
 from sklearn.feature_extraction.text import TfidfTransformer
 
 from constrained_generation.arrays import Ints, offsets_of
+from modeling_hidec.data.corrections import text_key
 from modeling_hidec.evidence.fitting.prototypes import CENTRING
 from modeling_hidec.evidence.prototypes import unit
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -28,6 +29,8 @@ WITNESSES = 3
 
 class Suspect(NamedTuple):
     row: int
+    copies: int
+    """How many rows have this text and these labels. It is the first of them."""
     suspicion: float
     """From -1, if all votes are for the row's labels, to 1, if all are for another."""
     rivals: list[tuple[int, float]]
@@ -39,13 +42,13 @@ class Suspect(NamedTuple):
 def find_suspects(
     model: HierarchicalClassifier, texts: list[str], labels: list[list[int]], count: int, progress: Progress
 ) -> list[Suspect]:
-    """The `count` worst rows, worst first. Only the model's encoder is used."""
+    """The `count` worst rows, worst first, each standing for its copies. Only the model's encoder is used."""
     jury = _Jury(model, texts, labels, progress)
     block_rows = max(1, min(MAX_BLOCK_ROWS, MAX_SIMILARITIES // jury.size))
     worst: list[Suspect] = []
-    with progress.bar("Auditing", len(texts), "text") as bar:
-        for start in range(0, len(texts), block_rows):
-            rows = np.arange(start, min(start + block_rows, len(texts)))
+    with progress.bar("Auditing", len(jury.distinct), "text") as bar:
+        for start in range(0, len(jury.distinct), block_rows):
+            rows = jury.distinct[start : start + block_rows]
             worst = heapq.nlargest(count, chain(worst, jury.worst_of(rows, count)), key=lambda each: each.suspicion)
             bar.update(len(rows))
     return worst
@@ -59,12 +62,13 @@ class _Jury:
         self._texts = texts
         self._labels = labels
         first_rows: dict[tuple[str, tuple[int, ...]], int] = {}
-        keys = zip(texts, map(tuple, labels), strict=True)
+        keys = zip(map(text_key, texts), map(tuple, labels), strict=True)
         originals = np.array([first_rows.setdefault(key, row) for row, key in enumerate(keys)])
-        self._rows = np.sort(np.random.default_rng(0).permutation(np.unique(originals))[:MAX_VOTERS])
-        seats = np.full(len(texts), -1)
-        seats[self._rows] = np.arange(len(self._rows))
-        self._seats = seats[originals]
+        self._copies = np.bincount(originals)
+        self.distinct = np.flatnonzero(self._copies)
+        self._rows = np.sort(np.random.default_rng(0).permutation(self.distinct)[:MAX_VOTERS])
+        self._seats = np.full(len(texts), -1)
+        self._seats[self._rows] = np.arange(len(self._rows))
 
         taxonomy = model.taxonomy
         leaves = np.flatnonzero(taxonomy.is_leaf[: len(taxonomy)]).tolist()
@@ -88,7 +92,8 @@ class _Jury:
             ranked = zip(rivals.nodes[place].tolist(), rivals.scores[place].tolist(), strict=True)
             best = list(takewhile(lambda rival: rival[0] in labels, ranked))
             witnesses = self._witnesses(votes, place, best[0][0] if best else None)
-            yield Suspect(int(rows[place]), float(rivals.suspicions[place]), best, witnesses)
+            row = int(rows[place])
+            yield Suspect(row, int(self._copies[row]), float(rivals.suspicions[place]), best, witnesses)
 
     def _witnesses(self, votes: Votes, place: int, node: int | None) -> list[tuple[int, float]]:
         found = []

@@ -11,7 +11,10 @@ from support import distinct_rows, write_rows
 from constrained_generation import HidecError
 from modeling_hidec import audit
 from modeling_hidec.cli import main
+from modeling_hidec.data.examples import read_examples
+from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.evidence.prototypes import unit
+from modeling_hidec.inference.text import readable
 from modeling_hidec.reviewing import neighbours, suspects
 
 PLANTED = {3: [["Billing", "Refund"]], 10: [["Toys", "Dolls"]], 14: [], 23: [["Gift cards"]]}
@@ -41,8 +44,20 @@ def test_copies_do_not_vouch_for_each_other_and_rows_beyond_the_sample_are_judge
     monkeypatch.setattr(suspects, "MAX_VOTERS", 100)
     monkeypatch.setattr(suspects, "MAX_BLOCK_ROWS", 40)
     _, rows = with_errors()
-    lines = audit(iter(rows + 10 * [rows[3]]), rows=24, encoder=encoder, quiet=True)
-    assert {line["row"] for line in lines} >= {*PLANTED, *range(150, 160)}
+    lines = audit(iter(rows + 10 * [rows[3]]), rows=14, encoder=encoder, quiet=True)
+    copies = {line["row"]: line["copies"] for line in lines}
+    assert [copies[row] for row in PLANTED] == [11, 1, 1, 1] and max(copies) < 150
+
+
+def test_correcting_the_one_entry_corrects_all_its_copies(encoder):
+    truth, rows = with_errors()
+    text = rows[3]["text"]
+    rows += [rows[3], rows[3] | {"text": f"<p>{text}</p>"}]
+    [line] = [line for line in audit(rows, rows=12, encoder=encoder, quiet=True) if text in line["text"]]
+    assert line["copies"] == 3
+    examples = read_examples([rows, [line | {"reviewed_label": line["labels"][:1]}]], ReadOptions(), "train")
+    own_labels = [labels for own, labels in zip(examples.texts, examples.labels, strict=True) if readable(own) == text]
+    assert own_labels == [truth[3]["labels"]]
 
 
 def test_the_sheet_has_the_users_columns(encoder, tmp_path):
