@@ -3,7 +3,7 @@
 No model takes a gradient step, and the embeddings are cached, so a second run is quick. The settings are:
 
     names       `init` on the names alone. The rival takes the nearest leaf, spelt "name, parent's name".
-    synonyms    `init` on the names and synonyms. The rival adds a node's mean direction and its best match of letters.
+    synonyms    `init` on the names and synonyms. The rival adds a leaf's mean direction and its best match of letters.
     20, 60, ... That many random rows, or `all`. The rival is the better of a logistic regression and the nearest
                 mean of a leaf's spelling and rows.
     unlabelled  `init --unlabelled` on the training texts. `unlabelled+60` then trains on 60 rows from there.
@@ -99,10 +99,11 @@ class Bench:
         embed = self.plain.embed_texts
         vectors = embed(texts)
         if told == "synonyms" and self.synonyms:
-            return [list(map(self.synonyms.path, self._synonym_scores(self.synonyms, texts, vectors).argmax(1)))]
+            scores = self._synonym_scores(self.synonyms, texts, vectors)
+            return [list(map(self.synonyms.path, np.where(self.synonyms.is_leaf[:-1], scores, -np.inf).argmax(1)))]
         leaves = [self.taxonomy.path(leaf) for leaf in self.taxonomy.is_leaf.nonzero()[0]]
         spelt = embed([", ".join(dict.fromkeys(path[::-1][:2])) for path in leaves])
-        sums = dict(zip(map(json.dumps, leaves), spelt, strict=True))
+        sums: dict[str, Any] = dict(zip(map(json.dumps, leaves), spelt, strict=True))
         rivals = []
         if (rows := self._rows(told, seed)).texts:
             classes = [json.dumps(paths[0]) for paths in rows.labels]

@@ -8,7 +8,7 @@ from modeling_hidec.inference.text import readable
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.settings import DEFAULT_ENCODER
 
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+MULTILINGUAL = "ibm-granite/granite-embedding-107m-multilingual"
 ENGLISH = frozenset(re.findall(r"\w+", "the and of to for with is that my not other or"))
 OTHER = frozenset(
     re.findall(

@@ -58,8 +58,7 @@ def add_lexicon(
     idf = earlier.lexicon.idf if earlier else idf_of(model, data.texts, data.names)
     bag_of = BagOf(idf, model.config.lexical_fading)
     linear = most_important(fit_per_parent(data, bag_of, progress), MOST_WEIGHTS)
-    # For single paths the prototypes do the regression's work, but a correction needs it to outweigh many rows.
-    regresses = earlier is not None or not (data.single_path and model.config.uses_prototypes)
+    regresses = earlier is not None or has_regression(model)  # A correction needs it to outweigh many rows.
     regression = fit_regression(data.texts if regresses else [], data.labels, bag_of, progress)
     rows = len(corpus)
     if earlier:
@@ -75,6 +74,11 @@ def add_lexicon(
         model.set_lexicon(without_private_pairs(lexicon, distinct, data.names, earlier.lexicon), rows)
     else:
         model.set_lexicon(without_private_pairs(lexicon, distinct, data.names), rows, pair_texts=LEAST_TEXTS)
+
+
+def has_regression(model: HierarchicalClassifier) -> bool:
+    """On single paths, prototypes do its work."""
+    return not (model.config.single_path and model.config.uses_prototypes)
 
 
 def indexes_names(model: HierarchicalClassifier) -> bool:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from constrained_generation.arrays import Ints, ranks
+from constrained_generation.arrays import Bools, Ints, ranks
 from constrained_generation.labels.branches import reached
 from modeling_hidec.evidence.fitting.names import name_index
 from modeling_hidec.evidence.fitting.per_parent import LexicalData, WantedClassifiers, fit_per_parent
@@ -24,15 +24,19 @@ from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.calibration import LEAST
 from modeling_hidec.training.corpus import Corpus
-from modeling_hidec.training.lexicon_fit import EarlierLexicon, indexes_names, lexical_data
+from modeling_hidec.training.lexicon_fit import EarlierLexicon, has_regression, indexes_names, lexical_data
 from modeling_hidec.updating.matching import Match
 
 NEW_LINK_BONUS = 1.5
-"""In logits. A new link's classifier knows few words, and would lose to its siblings' on its own texts."""
+"""In logits. A classifier that knows only a name would lose to its siblings' on its own texts."""
+TAUGHT_LINK_BONUS = 0.5
+"""The same with examples. The siblings' classifiers have still never seen such texts."""
+LEAST_LEAD = 2.0
+"""A word speaks for a new node only if its examples have it this many times as often as the model's old rows."""
 NEW_WORDS_WEIGHT = 8.0
-"""The factor from a new node's regression to logits, or its better known rivals' words would drown it."""
+"""The factor from a new name's regression to logits, or its better known rivals' words would drown it."""
 MARGIN = 2.0
-"""A new node's own texts should win each step to it by this many logits."""
+"""A new node's name should win each step to it by this many logits."""
 MOST_LIFT = 8.0
 
 
@@ -50,22 +54,59 @@ def update_lexicon(
     data = lexical_data(model, corpus.first(len(example_groups)), _nodes_to_name(match))
     wanted = WantedClassifiers(as_child=match.added | match.moved, as_end=match.added | match.was_leaf)
     name_weight = max(model.config.name_weight, LEAST.name_weight)
+    is_name = np.arange(len(corpus)) >= len(example_groups)
+    examples = _Examples(corpus.where(~is_name), bag_of)
+    names = corpus.where(is_name)
+    by_name = _new_regressions(match.added & ~examples.is_taught, names, bag_of, progress)
     parts = [
         _surviving_classifiers(old, match),
-        *fit_per_parent(data, bag_of, progress, wanted),
+        *map(examples.without_common_words, fit_per_parent(data, bag_of, progress, wanted)),
         _surviving_regressions(old, match),
-        _new_regressions(match, corpus, bag_of, progress).scaled(max(1, NEW_WORDS_WEIGHT / name_weight)),
-        _new_link_bonuses(match, model.config.lexical_weight),
+        by_name.scaled(max(1, NEW_WORDS_WEIGHT / name_weight)),
+        _new_link_bonuses(match, examples.is_taught, model.config.lexical_weight),
     ]
+    if has_regression(model):
+        by_examples = _new_regressions(match.added & examples.is_taught, corpus, bag_of, progress)
+        by_node = (by_examples.take(by_examples.targets == node) for node in np.unique(by_examples.targets))
+        parts += map(examples.without_common_words, by_node)
     if indexes_names(model):
         parts += [_surviving_names(old, match), *_new_names(match, data, bag_of)]
     lexicon = join_weights(old.idf, parts)
     model.set_lexicon(lexicon, earlier.rows)
 
     so_far = Weights(lexicon.keys, lexicon.targets, lexicon.weights / UNIT, np.zeros(len(lexicon.keys)))
-    lexicon = join_weights(old.idf, [so_far, _route_lifts(model, match, corpus)])
+    lexicon = join_weights(old.idf, [so_far, _route_lifts(model, match, names)])
     lexicon = without_private_pairs(lexicon, corpus.distinct_rows(example_groups), data.names, old)
     model.set_lexicon(lexicon, earlier.rows)
+
+
+class _Examples:
+    """The user's rows for the new nodes. The old rows are gone, so no fit has their usual words against it."""
+
+    def __init__(self, corpus: Corpus, bag_of: BagOf) -> None:
+        self._corpus = corpus
+        self._bag_of = bag_of
+        self._gold = corpus.gold()
+        self.is_taught = np.bincount(self._gold.nodes, minlength=corpus.model.taxonomy.root + 1) > 0
+        """`[nodes + 1]`: whether any example is at or below each node."""
+
+    def without_common_words(self, weights: Weights) -> Weights:
+        """One node's weights. Each word counts as far as its examples lead the old rows, whose IDF has their share."""
+        rows = self._gold.rows[self._gold.nodes == weights.targets[0]] if len(weights.targets) else []
+        if not len(rows):
+            return weights
+        features = features_of(weights.keys)
+        is_shrunk = (features != CONSTANT) & (weights.values > 0)
+        idf = self._bag_of.idf
+        old_shares = np.where(idf > 0, np.exp(1 - idf / UNIT), 1)
+        first, last = np.divmod(features[is_shrunk], len(idf))
+        old = np.where(first > 0, np.minimum(old_shares[first - 1], old_shares[last]), old_shares[last])  # At most.
+        held = np.sort(self._bag_of([self._corpus.row(row) for row in rows]).features)
+        counts = held.searchsorted(features[is_shrunk], "right") - held.searchsorted(features[is_shrunk])
+        new = np.where(counts > 0, counts / len(rows), 1)  # The others come from its name.
+        factors = np.ones(len(features))
+        factors[is_shrunk] = (1 - LEAST_LEAD * old / new).clip(0)
+        return weights.scaled(factors)
 
 
 def _nodes_to_name(match: Match) -> Ints:
@@ -105,21 +146,20 @@ def _surviving_regressions(old: Lexicon, match: Match) -> Weights:
     return weights._replace(targets=nodes).take(nodes >= 0)
 
 
-def _new_regressions(match: Match, corpus: Corpus, bag_of: BagOf, progress: Progress) -> Weights:
-    added = match.added
-    labels = [[node for node in row if added[node]] for row in corpus.labels]
+def _new_regressions(is_wanted: Bools, corpus: Corpus, bag_of: BagOf, progress: Progress) -> Weights:
+    labels = [[node for node in row if is_wanted[node]] for row in corpus.labels]
     return fit_regression(corpus.rows(), labels, bag_of, progress)
 
 
-def _new_link_bonuses(match: Match, lexical_weight: float) -> Weights:
+def _new_link_bonuses(match: Match, is_taught: Bools, lexical_weight: float) -> Weights:
     nodes = (match.added | match.moved).nonzero()[0]
     owners, parents = match.new.parents_of(nodes)
-    bonuses = np.full(len(parents), NEW_LINK_BONUS / lexical_weight)
+    bonuses = np.where(is_taught[nodes[owners]], TAUGHT_LINK_BONUS, NEW_LINK_BONUS) / lexical_weight
     return Weights(feature_keys(parents, CONSTANT), nodes[owners], bonuses, bonuses)
 
 
 def _route_lifts(model: HierarchicalClassifier, match: Match, corpus: Corpus) -> Weights:
-    """A new node's ancestors have never seen its words. Where its rows would turn off early, those words gain."""
+    """A new node's ancestors have never seen its words. Where its name would turn off early, those words gain."""
     gold = corpus.gold()
     own = corpus.where(np.bincount(gold.rows, match.changed[gold.nodes], gold.size) > 0)
     parts = []

@@ -7,7 +7,7 @@ from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.corpus import Corpus
-from modeling_hidec.training.prototype_fit import sum_names, sum_rows
+from modeling_hidec.training.prototype_fit import sum_names, sum_rows, warm_start
 from modeling_hidec.updating.matching import Match
 
 
@@ -26,7 +26,10 @@ def update_prototypes(
     sums[reworded] -= _name_rows(old_model, match.sources[reworded], name_centre, progress)
     sums[added] += family_terms(match.new, sums, added)
     prototypes = Prototypes.from_sums(match.new, old.text_centre / UNIT, name_centre, sums)
-    model.set_prototypes(with_rows(prototypes, sum_rows(examples, None, progress)))
+    prototypes = with_rows(prototypes, sum_rows(examples, None, progress))
+    model.set_prototypes(prototypes)
+    if not old_model.is_tuned:
+        warm_start(model, prototypes)
 
 
 def _name_rows(model: HierarchicalClassifier, nodes: Ints, centre: Floats, progress: Progress) -> Floats:
