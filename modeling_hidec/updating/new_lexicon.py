@@ -29,8 +29,6 @@ from modeling_hidec.updating.matching import Match
 
 NEW_LINK_BONUS = 1.5
 """In logits. A classifier that knows only a name would lose to its siblings' on its own texts."""
-TAUGHT_LINK_BONUS = 0.5
-"""The same with examples. The siblings' classifiers have still never seen such texts."""
 LEAST_LEAD = 2.0
 """A word speaks for a new node only if its examples have it this many times as often as the model's old rows."""
 NEW_WORDS_WEIGHT = 8.0
@@ -63,7 +61,7 @@ def update_lexicon(
         *map(examples.without_common_words, fit_per_parent(data, bag_of, progress, wanted)),
         _surviving_regressions(old, match),
         by_name.scaled(max(1, NEW_WORDS_WEIGHT / name_weight)),
-        _new_link_bonuses(match, examples.is_taught, model.config.lexical_weight),
+        _new_link_bonuses(match, ~examples.is_taught, model.config.lexical_weight),
     ]
     if has_regression(model):
         by_examples = _new_regressions(match.added & examples.is_taught, corpus, bag_of, progress)
@@ -151,10 +149,10 @@ def _new_regressions(is_wanted: Bools, corpus: Corpus, bag_of: BagOf, progress: 
     return fit_regression(corpus.rows(), labels, bag_of, progress)
 
 
-def _new_link_bonuses(match: Match, is_taught: Bools, lexical_weight: float) -> Weights:
-    nodes = (match.added | match.moved).nonzero()[0]
+def _new_link_bonuses(match: Match, is_wanted: Bools, lexical_weight: float) -> Weights:
+    nodes = ((match.added | match.moved) & is_wanted).nonzero()[0]
     owners, parents = match.new.parents_of(nodes)
-    bonuses = np.where(is_taught[nodes[owners]], TAUGHT_LINK_BONUS, NEW_LINK_BONUS) / lexical_weight
+    bonuses = np.full(len(parents), NEW_LINK_BONUS / lexical_weight)
     return Weights(feature_keys(parents, CONSTANT), nodes[owners], bonuses, bonuses)
 
 
