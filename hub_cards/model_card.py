@@ -114,6 +114,13 @@ def what_weights_reveal(config: Mapping[str, Any], training: Mapping[str, Any]) 
             "Its weights can reveal whether a given text was among the unlabelled ones that it adapted to. "
             "A label that drew a single text gives that text's embedding away."
         )
+    tables = config.get("table_shapes") or {}
+    if "known_rows" in tables:
+        notes.append("It keeps a digest of each labelled text, so whoever guesses a whole text can read its label.")
+    if "corrections" in tables:
+        notes.append("It keeps the embedding of each corrected text.")
+    if "spelling" in tables and notes:
+        notes.append("It lists any abbreviations that it was given, and the words that two or more of its texts share.")
     return " ".join(notes)
 
 
@@ -211,7 +218,7 @@ answers = classify({literal}, top_k=3)
 print(answers)
 ```
 
-Each answer has an `id`, a `label`, a `path` and a `score`. \
+Each answer has an `id`, a `label`, a `path`, a `score` and a `source`. \
 Without `top_k` the model decides, and may give no label. \
 The stock `text-classification` pipeline works too, and always gives a label."""
     if not example:
@@ -247,6 +254,8 @@ def _training_section(training: Mapping[str, Any]) -> str:
     rows = {"training rows": f"{training['data']['training_rows']:,}"}
     if unlabelled := training["data"].get("unlabelled_rows"):
         rows["unlabelled texts that it adapted to"] = f"{unlabelled:,}"
+    if corrections := training["data"].get("corrections"):
+        rows["corrections since, which changed no weight"] = f"{corrections:,}"
     if model_labelled := training["data"].get("model_labelled_rows"):
         rows["model-labelled rows, whose labels another model gave"] = f"{model_labelled:,}"
     if training["best_epoch"]:
@@ -290,7 +299,7 @@ def _calibration_limit(calibration: Mapping[str, Any]) -> str:
         rows = calibration["rows"]
         return f"Its scores were calibrated on {rows:,} rows, and hold only for texts like those."
     if status == "zero-shot":
-        return "Its scores are not calibrated: it was made without labelled rows."
+        return "Its scores are not calibrated: it was made without validation rows."
     if status == "stale":
         return "Its scores are not calibrated: it has changed since they were."
     return "Its scores are not calibrated probabilities."

@@ -8,6 +8,13 @@ from typing import Any
 BAR_DELAY_SECONDS = 5
 
 
+def add_known_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--known", metavar="FILE", help="texts with their labels: it learns them, and always gives these"
+    )
+    parser.add_argument("--abbreviations", metavar="FILE", help="two columns: an abbreviation, and what it stands for")
+
+
 def add_model_arguments(parser: argparse.ArgumentParser) -> None:
     """The model, and how its scores become answers."""
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id; its own code is never run")

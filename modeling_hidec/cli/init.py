@@ -5,7 +5,7 @@ from typing import Any
 
 from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.open_options import DEVICE_HELP
-from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_known_arguments, add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
 from modeling_hidec.data.options import TextOptions
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("taxonomy", metavar="TAXONOMY", help="a taxonomy file")
     add_output_arguments(parser, "the checkpoint's folder")
     parser.add_argument("--unlabelled", metavar="FILE", help="texts like those that it will classify, to adapt to")
+    add_known_arguments(parser)
     parser.add_argument("--encoder", metavar="NAME", help=f"a Hub name or a folder (default: {DEFAULT_ENCODER})")
     add_taxonomy_flags(parser)
     parser.add_argument("--device", metavar="NAME", help=DEVICE_HELP)

@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--allow", action="append", metavar="LABEL", help="answer only in this subtree; repeatable")
     parser.add_argument("--block", action="append", metavar="LABEL", help="never answer in this subtree; repeatable")
     parser.add_argument("--explain", action="store_true", help="add the words behind each node of an answer")
+    parser.add_argument("--known", metavar="FILE", help="texts with their labels, which they get in this run")
     add_options(parser, "a second model", FallbackOptions)
     add_options(parser, "similar labelled rows", SimilarOptions)
     add_options(parser, "limits per row", LimitColumns)

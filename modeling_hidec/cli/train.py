@@ -4,7 +4,7 @@ import argparse
 from typing import Any
 
 from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.cli.arguments import quieten_libraries
+from modeling_hidec.cli.arguments import add_known_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, take_taxonomy
 from modeling_hidec.data.options import ReadOptions
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
     parser.add_argument("--teacher", metavar="MODEL", help="also train on this model's answers for --unlabelled")
     parser.add_argument("--unlabelled", metavar="FILE", help="texts for the --teacher to label")
+    add_known_arguments(parser)
     add_options(parser, "reading (all detected by default)", ReadOptions)
     add_taxonomy_flags(parser)
     add_options(parser, "training (defaults come from the recipe)", Settings)

@@ -68,10 +68,10 @@ class Examples:
             origins=list(compress(self.origins, is_kept)),
         )
 
-    def resolve(self, taxonomy: Taxonomy) -> NodeSets:
+    def resolve(self, taxonomy: Taxonomy, may_skip: bool = True) -> NodeSets:
         """Each row's nodes, without those that another of them implies.
 
-        A label that fits no node, or several, is an error.
+        A label that fits no node, or several, is an error. `may_skip` says that --skip-unknown applies to them.
         """
         matcher = Matcher(taxonomy, self.options)
         rows = self._match(matcher)
@@ -81,9 +81,9 @@ class Examples:
                 node_lists.append(matcher.settle(matches))
             except HidecError as error:
                 unsettled = len(rows) - sum(map(is_settled, rows))
+                advice = ", which --skip-unknown leaves out" if may_skip else ". Correct them, or delete those rows"
                 raise HidecError(
-                    f"{place}: {error} Such labels are in {unsettled:,} of the {len(rows):,} rows, "
-                    "which --skip-unknown leaves out."
+                    f"{place}: {error} Such labels are in {unsettled:,} of the {len(rows):,} rows{advice}."
                 ) from None
         return NodeSets.from_lists(node_lists).deepest(taxonomy)
 

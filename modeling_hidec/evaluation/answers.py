@@ -10,7 +10,7 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evaluation.metrics import exact_matches
 from modeling_hidec.inference.automation import confidences, foreign_rows
 from modeling_hidec.inference.decisions import Choice, Rule
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.paths import BY_PERSON, Paths
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.inference.promise import THRESHOLDS
 
@@ -66,7 +66,7 @@ class WholeAnswers(NamedTuple):
         taxonomy = model.taxonomy
         choice = rule.choose(paths, taxonomy)
         claimed = NodeSets(paths.size, choice.rows, choice.nodes).with_ancestors(taxonomy)
-        may_automate = (claimed.counts() > 0) & ~foreign_rows(paths, model.calibration)
+        may_automate = ((claimed.counts() > 0) | paths.rows_by(BY_PERSON)) & ~foreign_rows(paths, model.calibration)
         return cls(np.where(may_automate, confidences(rule, choice, taxonomy), 0.0), exact_matches(gold, claimed))
 
     def counts(self) -> tuple[Ints, Ints]:

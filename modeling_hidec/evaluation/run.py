@@ -23,7 +23,7 @@ from modeling_hidec.evaluation.comparison import compare
 from modeling_hidec.evaluation.metrics import score
 from modeling_hidec.evaluation.ranking import PRECISION_AT, ranking_scores
 from modeling_hidec.inference.decisions import Choice, Rule
-from modeling_hidec.inference.paths import Paths, ScoredNodes, join_batches
+from modeling_hidec.inference.paths import BY_PERSON, Paths, ScoredNodes, join_batches
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.inference.promise import STATED_LEVELS, promised_confidence
 from modeling_hidec.outputs.files import check_output, replacing
@@ -106,6 +106,7 @@ def evaluate(
             "options": _given(deciding | {"automate": automate, "skip_unknown": reading.skip_unknown}),
             "single_path": rule.single_path,
             "trained_rows": int(classifier.has_learnt(examples.texts).sum()),
+            "known_rows": int(paths.rows_by(BY_PERSON).sum()),
         }
         if other and other_rule:
             [other_paths] = _score_texts(other, examples.texts, [other_rule], progress)
@@ -134,10 +135,10 @@ def _score_texts(model: Predictor, texts: list[str], rules: list[Rule], progress
     windows = []
     with progress.bar("Evaluating", len(texts), "text") as bar:
         for start in range(0, len(texts), WINDOW):
-            tokens = model.tokenize(texts[start : start + WINDOW])
-            rows = start + np.arange(len(tokens))
-            windows.append([(rows, paths) for paths in model.search(tokens, rules)])
-            bar.update(len(tokens))
+            window = texts[start : start + WINDOW]
+            rows = start + np.arange(len(window))
+            windows.append([(rows, paths) for paths in model.paths_of(window, rules)])
+            bar.update(len(window))
     return [join_batches(len(texts), scored) for scored in zip(*windows, strict=True)]
 
 

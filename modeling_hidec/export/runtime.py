@@ -76,7 +76,7 @@ class OnnxClassifier(Predictor):
         self.arrays = load_file(folder / TABLES_FILE)
         self._lexicon = Lexicon.from_stored(self.arrays) if "keys" in self.arrays else None
         self._prototypes = Prototypes.from_stored(taxonomy, self.arrays) if "directions" in self.arrays else None
-        graphs = [ENCODER_FILE, HEAD_FILE, *([POOLING_FILE] if self._prototypes else [])]
+        graphs = [ENCODER_FILE, HEAD_FILE, *([POOLING_FILE] if self._prototypes or self.corrections else [])]
         self._sessions = {name: _session(folder / name, threads) for name in graphs}
         self._digests = digests.files
 
@@ -98,8 +98,12 @@ class OnnxClassifier(Predictor):
         return token_ids(self._tokenizer, encoder_of(self._tokenizer), self.config, texts, most)
 
     def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
-        config = self.config
         text = self._encode(tokens)
+        embeddings = self._run(POOLING_FILE, **text)[0] if self.corrections else None
+        return [paths._replace(embeddings=embeddings) for paths in self._search(tokens, text, rules)]
+
+    def _search(self, tokens: Sequence[Tokens], text: dict[str, np.ndarray], rules: Sequence[Rule]) -> list[Paths]:
+        config = self.config
         if config.scores_every_node:
             [logits] = self._run(HEAD_FILE, **text)
             return [flat_paths(self.taxonomy, config, rule, logits, self.arrays["may_end"]) for rule in rules]

@@ -111,7 +111,7 @@ def _write_graphs(model: EncoderClassifier, folder: Path) -> None:
     try:
         _write_graph(encoder, folder / ENCODER_FILE)
         _write_graph(model.export_head(text_inputs), folder / HEAD_FILE)
-        if model.prototypes is not None:
+        if model.prototypes is not None or model.corrections:
             _write_graph(Graph(_ExportedPooling(model), text_inputs, ["pooled"]), folder / POOLING_FILE)
     except torch.onnx.OnnxExporterError as error:
         kind = model.encoder.config.model_type

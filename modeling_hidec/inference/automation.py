@@ -10,8 +10,8 @@ from constrained_generation.arrays import Bools, Floats
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Answer, Choice, Rule
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.inference.decisions import KNOWN, MODEL, MULTI_PATH_FLOOR, Answer, Choice, Rule
+from modeling_hidec.inference.paths import BY_CORRECTION, BY_PERSON, Paths
 
 SUGGESTIONS = 3
 """How many labels a row for review lists by default."""
@@ -36,11 +36,13 @@ class Verdict(NamedTuple):
     """The likeliest labels, if any were asked for."""
     confidence: float | None = None
     """The probability that the answers are exactly the text's labels. It comes with suggestions, or on request."""
+    source: str = MODEL
+    """`known` if a person has answered the text, if only with "no label"."""
     decision: str | None = None
     """`auto` or `review`, if automation was asked for."""
     reason: str | None = None
     """Why the row is for review."""
-    source: str | None = None
+    answered_by: str | None = None
     """Which of two models answered, if there is a fallback."""
 
     @property
@@ -53,15 +55,16 @@ def confidences(rule: Rule, choice: Choice, taxonomy: Taxonomy) -> Floats:
     """`[rows]`: the probability that a row's answers, which may be none, are exactly its labels.
 
     On multi-path data this takes the nodes as independent: each answer must be right, and each branch that leaves
-    the answers' paths must be wrong.
+    the answers' paths must be wrong. No promise was measured on the answers that follow a correction, so they have 0.
     """
     paths = choice.paths
+    is_measured = ~paths.rows_by(BY_CORRECTION)
     if rule.single_path:
         result = np.zeros(paths.size)
         is_root = paths.nodes == taxonomy.root
         result[paths.rows[is_root]] = paths.endings[is_root].clip(0)
         result[choice.rows] = choice.scores
-        return result
+        return result * is_measured
 
     result = paths.has_text.astype(np.float64)
     np.multiply.at(result, choice.rows, choice.scores)
@@ -71,7 +74,7 @@ def confidences(rule: Rule, choice: Choice, taxonomy: Taxonomy) -> Floats:
     has_claimed_parent = (parents == taxonomy.root) | claimed.contains(rows, parents)
     is_branch = has_claimed_parent & ~claimed.contains(rows, nodes)
     np.multiply.at(result, rows[is_branch], 1 - scores[is_branch])
-    return result
+    return result * is_measured
 
 
 def min_familiarity(ordinary: Floats) -> float | None:
@@ -86,7 +89,7 @@ def foreign_rows(paths: Paths, calibration: Calibration) -> Bools:
     """`[rows]`: the texts that are unlike all training rows. A stale calibration cannot tell."""
     if paths.familiarity is None or calibration.min_familiarity is None or calibration.status != "fitted":
         return np.zeros(paths.size, bool)
-    return paths.has_text & (paths.familiarity < calibration.min_familiarity)
+    return paths.has_text & ~paths.rows_by(BY_PERSON) & (paths.familiarity < calibration.min_familiarity)
 
 
 def decided(verdict: Verdict, has_text: bool, min_confidence: float) -> Verdict:
@@ -101,6 +104,8 @@ def decided(verdict: Verdict, has_text: bool, min_confidence: float) -> Verdict:
 
 
 def _reason_for_review(verdict: Verdict, has_text: bool, min_confidence: float) -> str | None:
+    if verdict.source == KNOWN:
+        return None
     if not has_text:
         return BLANK
     if verdict.is_foreign:

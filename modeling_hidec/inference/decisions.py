@@ -13,13 +13,15 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.limits import Limits
-from modeling_hidec.inference.paths import NO_PARENT, Paths
+from modeling_hidec.inference.paths import BY_MODEL, BY_PERSON, NO_PARENT, Paths
 from modeling_hidec.inference.scope import Scope
 
 NEGLIGIBLE = 1e-3
 """A rule's `floor` on single-path data, when only the best answer is wanted."""
 MULTI_PATH_FLOOR = 0.005
 """A rule's `floor` on multi-path data, when the scores of the nodes that are no answers matter too."""
+KNOWN = "known"
+MODEL = "model"
 
 
 def default_beam(single_path: bool) -> int:
@@ -49,6 +51,8 @@ class Answer(TypedDict):
     label: str
     path: list[str]
     score: float
+    source: str
+    """`known` if a person has given the text this label, and otherwise `model`."""
     code: NotRequired[str]
     """Only where the node has a code besides its id."""
     calibrated: NotRequired[bool]
@@ -60,11 +64,11 @@ class Answer(TypedDict):
     """Why the text is for review."""
 
 
-def answer_for(taxonomy: Taxonomy, route: Sequence[int], score: float) -> Answer:
+def answer_for(taxonomy: Taxonomy, route: Sequence[int], score: float, source: str = MODEL) -> Answer:
     """`route` is the nodes from the top level down."""
     node = route[-1]
     names = [taxonomy.names[step] for step in route]
-    answer = Answer(id=taxonomy.ids[node], label=join_path(names), path=names, score=score)
+    answer = Answer(id=taxonomy.ids[node], label=join_path(names), path=names, score=score, source=source)
     if taxonomy.codes[node]:
         answer["code"] = taxonomy.codes[node][0]
     return answer
@@ -102,9 +106,10 @@ class Choice:
     def answers(self, taxonomy: Taxonomy) -> list[list[Answer]]:
         """Each text's answers, as `predict` returns them."""
         result: list[list[Answer]] = [[] for _ in range(self.paths.size)]
-        chosen = zip(self.rows.tolist(), self.positions.tolist(), self.scores.tolist(), strict=True)
-        for row, position, score in chosen:
-            result[row].append(answer_for(taxonomy, self._route(position), score))
+        sources = np.where(self.paths.is_by(BY_PERSON)[self.positions], KNOWN, MODEL)
+        chosen = zip(self.rows.tolist(), self.positions.tolist(), self.scores.tolist(), sources.tolist(), strict=True)
+        for row, position, score, source in chosen:
+            result[row].append(answer_for(taxonomy, self._route(position), score, source))
         return result
 
     def _route(self, position: int) -> list[int]:
@@ -206,14 +211,16 @@ class Rule:
         raw, fitted = self.curve
 
         def on_curve(values: Floats) -> Floats:
-            return np.where(values > 0, np.interp(values, raw, fitted), values)
+            return np.where((values > 0) & paths.is_by(BY_MODEL), np.interp(values, raw, fitted), values)
 
         return paths._replace(scores=on_curve(paths.scores), endings=on_curve(paths.endings))
 
     def choose(self, paths: Paths, taxonomy: Taxonomy) -> Choice:
         """The answers among `paths`, which have the model's raw scores."""
         choice = self._choose(paths, taxonomy)
-        return choice.where(~np.isin(choice.nodes, self.shared)) if self.shared else choice
+        if not self.shared:
+            return choice
+        return choice.where(~np.isin(choice.nodes, self.shared) | ~paths.is_by(BY_MODEL)[choice.positions])
 
     def _choose(self, paths: Paths, taxonomy: Taxonomy) -> Choice:
         paths = self.calibrated(paths)

@@ -13,6 +13,8 @@ NO_PARENT = -1
 """The parent of the empty path."""
 UNSCORED = -1.0
 """The score and the ending of an ancestor that a model did not score."""
+BY_MODEL, BY_PERSON, BY_CORRECTION = range(3)
+"""A path is the model's, a known answer, or the answer to a corrected text that is very like this one."""
 
 
 class ScoredNodes(NamedTuple):
@@ -42,6 +44,18 @@ class Paths(NamedTuple):
     """The probability that the text belongs to the node and to none below it."""
     familiarity: Floats | None = None
     """`[size]`: each text's cosine with its nearest prototype, if the model has any."""
+    embeddings: Floats | None = None
+    """`[size, hidden]`: only from `score_batch`, and only if the model has `corrections`."""
+    sources: Ints | None = None
+    """None if all paths are `BY_MODEL`."""
+
+    def is_by(self, source: int) -> Bools:
+        """`[paths]`"""
+        return np.full(len(self.rows), source == BY_MODEL) if self.sources is None else self.sources == source
+
+    def rows_by(self, source: int) -> Bools:
+        """`[size]`: the texts that have such a path."""
+        return np.bincount(self.rows[self.is_by(source)], minlength=self.size) > 0
 
     @property
     def has_text(self) -> Bools:
@@ -63,6 +77,7 @@ class Paths(NamedTuple):
             scores=self.scores[is_kept],
             endings=self.endings[is_kept],
             familiarity=self.familiarity,
+            sources=None if self.sources is None else self.sources[is_kept],
         )
 
     def depths(self, positions: Ints | slice = slice(None)) -> Ints:
@@ -122,7 +137,8 @@ def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
         if familiarity is not None:
             familiarity[row_numbers] = paths.familiarity
         parents = np.where(paths.parents == NO_PARENT, NO_PARENT, paths.parents + start)
-        parts.append(paths._replace(rows=row_numbers[paths.rows], parents=parents))
+        sources = np.full(len(parents), BY_MODEL) if paths.sources is None else paths.sources
+        parts.append(paths._replace(rows=row_numbers[paths.rows], parents=parents, sources=sources))
         start += len(paths.rows)
     return Paths(
         size=size,
@@ -132,4 +148,5 @@ def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
         scores=np.concatenate([part.scores for part in parts]),
         endings=np.concatenate([part.endings for part in parts]),
         familiarity=familiarity,
+        sources=np.concatenate([part.sources for part in parts if part.sources is not None]),
     )

@@ -12,15 +12,27 @@ import numpy as np
 from constrained_generation.arrays import Bools, Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
+from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.automation import SUGGESTIONS, Verdict, confidences, decided, foreign_rows
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import Answer, Choice, Rule
+from modeling_hidec.inference.decisions import KNOWN, MODEL, Answer, Choice, Rule
 from modeling_hidec.inference.input_rows import Row, input_rows, is_one_text
-from modeling_hidec.inference.paths import Paths, join_batches
+from modeling_hidec.inference.known import (
+    CORRECTIONS,
+    KNOWN_NAMES,
+    KNOWN_ROWS,
+    Corrections,
+    KnownTable,
+    find_known,
+    key_of,
+    with_known,
+)
+from modeling_hidec.inference.paths import BY_PERSON, Paths, join_batches
 from modeling_hidec.inference.promise import automation_threshold, promised_threshold
 from modeling_hidec.inference.scope import LIMITS, Scope
+from modeling_hidec.inference.spelling import SPELLING, Spelling
 from modeling_hidec.inference.text import readable, text_digests
 
 WINDOW = 1024
@@ -98,6 +110,28 @@ class Predictor:
             return np.zeros(len(texts), bool)
         return np.isin(text_digests(texts), self.training_digests)
 
+    @property
+    def known_names(self) -> KnownTable | None:
+        return self.stored(KNOWN_NAMES, KnownTable.from_stored)
+
+    @property
+    def known_rows(self) -> KnownTable | None:
+        return self.stored(KNOWN_ROWS, KnownTable.from_stored)
+
+    @property
+    def corrections(self) -> Corrections | None:
+        return self.stored(CORRECTIONS, Corrections.from_stored)
+
+    @property
+    def spelling(self) -> Spelling | None:
+        return self.stored(SPELLING, Spelling.from_stored)
+
+    def known_labels(self, texts: Sequence[str], tables: Sequence[KnownTable | None] | None = None) -> NodeSets:
+        """As `find_known` gives them, by default from all the model's tables."""
+        present = list(filter(None, tables or (self.known_names, self.known_rows)))
+        keys = [key_of(text) if present else None for text in texts]
+        return find_known(present, keys, self.taxonomy, self.config.decides_one_path)
+
     @cached_property
     def lookup(self) -> Lookup:
         return Lookup(self.taxonomy)
@@ -153,7 +187,7 @@ class Predictor:
         explain: bool = False,
         automate: float | None = None,
     ) -> list[list[Answer]]:
-        """Each text's answers, best first, as `{"id", "label", "path", "score"}`. An empty list means no label.
+        """Each text's answers, best first, as `{"id", "label", "path", "score", "source"}`. It may have none.
 
         Args:
             texts: Texts, rows, a DataFrame or a `Dataset`. A row in a list may have its own `start`, `allow` or
@@ -199,6 +233,7 @@ class Predictor:
         top_k: int | None = None,
         batch_size: int | None = None,
         explain: bool = False,
+        known: KnownTable | None = None,
         **options: Any,
     ) -> list[Verdict]:
         """All that `predict` finds out about each text. It takes the same options.
@@ -206,6 +241,7 @@ class Predictor:
         Args:
             suggest: Decide, and list `top_k` suggestions besides. `automate` implies it.
             with_confidence: Give each verdict the confidence that it would have without `top_k` and `min_score`.
+            known: Further known answers, which go before the model's own.
         """
         if is_one_text(texts):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
@@ -226,7 +262,7 @@ class Predictor:
             window = [row["text"] for row in rows[first : first + WINDOW]]
             window_rule = rule.for_rows(first + np.arange(len(window)))
             verdicts += self._assess(
-                window, window_rule, suggestions, min_confidence, batch_size, explain, with_confidence
+                window, window_rule, suggestions, min_confidence, batch_size, explain, with_confidence, known
             )
         return verdicts
 
@@ -246,6 +282,7 @@ class Predictor:
         batch_size: int | None,
         explain: bool,
         with_confidence: bool,
+        known: KnownTable | None,
     ) -> list[Verdict]:
         """Answers, suggestions and confidences each come from the search that gives them when asked for alone."""
         taxonomy = self.taxonomy
@@ -256,7 +293,7 @@ class Predictor:
         plain = replace(rule, top_k=None, min_score=None)
         if has_confidence and (rule.top_k is not None or rule.min_score is not None):
             rules["plain"] = plain.for_search(with_confidence=True)
-        found = dict(zip(rules, self.search(self.tokenize(texts), list(rules.values()), batch_size), strict=True))
+        found = dict(zip(rules, self.paths_of(texts, list(rules.values()), batch_size, known), strict=True))
 
         paths = found["answers"]
         choice = rule.choose(paths, taxonomy)
@@ -273,7 +310,9 @@ class Predictor:
             plain_choice = plain.choose(found["plain"], taxonomy) if "plain" in found else choice
             confidence = confidences(plain, plain_choice, taxonomy).tolist()
 
-        verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence))
+        unanswered = np.where(paths.rows_by(BY_PERSON), KNOWN, MODEL).tolist()
+        sources = [own[0]["source"] if own else source for own, source in zip(answers, unanswered, strict=True)]
+        verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence, sources))
         if min_confidence is None:
             return verdicts
         return [decided(*pair, min_confidence) for pair in zip(verdicts, paths.has_text.tolist(), strict=True)]
@@ -288,6 +327,18 @@ class Predictor:
             self.add_explanations(texts, answers, choice.routes())
         return answers
 
+    def paths_of(
+        self,
+        texts: Sequence[str],
+        rules: Sequence[Rule],
+        batch_size: int | None = None,
+        known: KnownTable | None = None,
+    ) -> list[Paths]:
+        """The whole way from texts to the paths that each rule decides on. `known` is as in `assess`."""
+        found = self.search(self.tokenize(texts), rules, batch_size)
+        labels = self.known_labels(texts, (self.known_names, self.known_rows, known))
+        return [with_known(paths, rule, self.taxonomy, labels) for paths, rule in zip(found, rules, strict=True)]
+
     def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
         """The paths that `rule` needs of tokenised texts, in their order."""
         [paths] = self.search(tokens, [rule or self.rule()], batch_size)
@@ -299,7 +350,10 @@ class Predictor:
         batches = sorted_batches(lengths, self.on_cpu, batch_size, min(map(self.most_rows, rules)))
         by_batch = []
         for rows in batches:
-            found = self.score_batch([tokens[row] for row in rows], [rule.for_rows(rows) for rule in rules])
+            own_rules = [rule.for_rows(rows) for rule in rules]
+            found = self.score_batch([tokens[row] for row in rows], own_rules)
+            if self.corrections and self.known_rows:
+                found = list(self.corrections.applied(found, own_rules, self.taxonomy, self.known_rows))
             by_batch.append([(rows, paths) for paths in found])
         has_text = self.has_text(tokens)
         return [join_batches(len(tokens), scored).of_rows(has_text) for scored in zip(*by_batch, strict=True)]
@@ -310,7 +364,7 @@ class Predictor:
 
     @cached_property
     def _empty_tokens(self) -> frozenset[int]:
-        return frozenset().union(*self.tokenize(EMPTY_TEXTS))
+        return frozenset().union(*self.token_ids(list(EMPTY_TEXTS), self.config.read_tokens))
 
     def most_rows(self, rule: Rule) -> int:
         """The largest batch whose search stays small."""
@@ -320,14 +374,17 @@ class Predictor:
         return max(1, most)
 
     def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
-        """The ids of the `readable` texts: at least one each, and at most `max_tokens` or what the model reads."""
+        """The ids of the `readable`, spelled texts: at least one each, and at most `max_tokens` or what it reads."""
         if isinstance(texts, str):
             raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
         texts = list(texts)
         for number, text in enumerate(texts):
             if not isinstance(text, str):
                 raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
-        return self.token_ids(list(map(readable, texts)), max_tokens or self.config.read_tokens) if texts else []
+        texts = list(map(readable, texts))
+        if spelling := self.spelling:
+            texts = list(map(spelling.apply, texts))
+        return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []
 
 
 def below(arrays: Arrays, prefix: str) -> dict[str, np.ndarray]:

@@ -40,9 +40,10 @@ _NOT_ASCII = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]+")
 """With the letter before, which an accent may belong to."""
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]+")
 _SPACES = re.compile(r"[\s\x00-\x1f\x7f-\x9f]{2,}|[^\S \n]|[\x00-\x09\x0b-\x1f\x7f-\x9f]")
+_MARGINS = re.compile(r"\A\s+|\s+\Z")
 
 
-class _Step(NamedTuple):
+class Step(NamedTuple):
     pattern: re.Pattern[str]
     replacement: Callable[[re.Match[str]], str]
 
@@ -54,10 +55,10 @@ def readable(text: str) -> str:
     return text.strip()
 
 
-def origins(text: str) -> list[tuple[int, int]]:
-    """For each character of `readable(text)`, the start and the end of what it comes from in `text`."""
+def traced(text: str, further: Iterable[Step] = ()) -> tuple[str, list[tuple[int, int]]]:
+    """`readable(text)` after any `further` steps, and for each of its characters the span in `text` that it is from."""
     spans = [(position, position + 1) for position in range(len(text))]
-    for pattern, replacement in _steps(text):
+    for pattern, replacement in [*_steps(text), Step(_MARGINS, lambda _: ""), *further]:
         new_spans = []
         done = 0
         for match in pattern.finditer(text):
@@ -65,32 +66,33 @@ def origins(text: str) -> list[tuple[int, int]]:
             done = match.start()
             pieces = _folded_pieces(match[0]) if pattern is _NOT_ASCII else [(match[0], replacement(match))]
             for old, new in pieces:
-                new_spans += [(spans[done][0], spans[done + len(old) - 1][1])] * len(new)
+                own = spans[done : done + len(old)]
+                new_spans += own if old == new else [(own[0][0], own[-1][1])] * len(new)
                 done += len(old)
         spans = new_spans + spans[done:]
         text = pattern.sub(replacement, text)
-    return spans[len(text) - len(text.lstrip()) : len(text.rstrip())]
+    return text, spans
 
 
 def text_digests(texts: Iterable[str]) -> Ints:
     """Equal for texts that differ only in markup, case, spacing or punctuation, on any machine."""
     digests = []
     for text in texts:
-        letters = readable(text)[: 4 * COMPARED_LETTERS].casefold().translate(_LETTERS_ONLY)
+        letters = readable(text)[: 4 * COMPARED_LETTERS].casefold().translate(LETTERS_ONLY)
         digests.append(hashlib.blake2b(letters[:COMPARED_LETTERS].encode(), digest_size=8).digest())
     return np.frombuffer(b"".join(digests), "<i8").astype(np.int64)
 
 
-def _steps(text: str) -> Iterator[_Step]:
+def _steps(text: str) -> Iterator[Step]:
     """Those that the text may need."""
     if "<" in text and _SIGN_OF_HTML.search(text):
-        yield _Step(_MARKUP, lambda tag: "" if tag["inline"] else "\n")
+        yield Step(_MARKUP, lambda tag: "" if tag["inline"] else "\n")
     if "&" in text:
-        yield _Step(_ENTITY, _character)
+        yield Step(_ENTITY, _character)
     if "&" in text or not text.isascii():
-        yield _Step(_INVISIBLE, lambda _: "")
-        yield _Step(_NOT_ASCII, lambda run: _folded(run[0]))
-    yield _Step(_SPACES, lambda spaces: "\n" if "\n" in spaces[0] or "\r" in spaces[0] else " ")
+        yield Step(_INVISIBLE, lambda _: "")
+        yield Step(_NOT_ASCII, lambda run: _folded(run[0]))
+    yield Step(_SPACES, lambda spaces: "\n" if "\n" in spaces[0] or "\r" in spaces[0] else " ")
 
 
 def _character(entity: re.Match[str]) -> str:
@@ -123,4 +125,4 @@ class _LettersOnly(dict[int, int | None]):
         return self[code]
 
 
-_LETTERS_ONLY = _LettersOnly()
+LETTERS_ONLY = _LettersOnly()

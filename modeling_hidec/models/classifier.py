@@ -237,7 +237,8 @@ class HierarchicalClassifier(
     def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         with self.inference():
             batch = self.encode_tokens(tokens)
-            return [self.head_paths(batch, rule) for rule in rules]
+            embeddings = self.pool(batch).float().cpu().numpy() if self.corrections else None
+            return [self.head_paths(batch, rule)._replace(embeddings=embeddings) for rule in rules]
 
     def encode_tokens(self, tokens: Sequence[Tokens]) -> EncodedBatch:
         """For prediction."""

@@ -18,7 +18,7 @@ from constrained_generation.arrays import Floats, Ints
 from constrained_generation.errors import HidecError
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.decisions import Answer, Step, Word
-from modeling_hidec.inference.text import origins, readable
+from modeling_hidec.inference.text import traced
 from modeling_hidec.models.records import EncodedBatch
 
 MOST_WORDS = 5
@@ -87,8 +87,7 @@ def _relevance(model: Any, tokens: list[list[int]], rows: Ints, nodes: Ints) -> 
 
 def _spans(model: Any, given: str) -> list[_Span]:
     """The offsets point into the text as it was given."""
-    text = readable(given)
-    places = origins(given)
+    text, places = traced(given, model.spelling.steps() if model.spelling else ())
     most = model.config.read_tokens
     [encoding] = model.encode_read_parts(lambda parts: model.call_tokenizer(parts, most).encodings, [text], most)
     tokens_by_word = defaultdict(list)
@@ -96,13 +95,13 @@ def _spans(model: Any, given: str) -> list[_Span]:
         if word is not None:
             tokens_by_word[word].append(token)
     offsets = encoding.offsets
-    spans = []
+    tokens_by_place: dict[tuple[int, int], list[int]] = defaultdict(list)  # An abbreviation may be several words.
     for tokens in tokens_by_word.values():
         start, _ = offsets[tokens[0]]
         _, end = offsets[tokens[-1]]
         if core := _CORE.search(text, start, end):
-            spans.append(_Span(places[core.start()][0], places[core.end() - 1][1], tokens))
-    return spans
+            tokens_by_place[places[core.start()][0], places[core.end() - 1][1]] += tokens
+    return [_Span(start, end, tokens) for (start, end), tokens in tokens_by_place.items()]
 
 
 def _strongest(text: str, spans: list[_Span], relevance: Floats) -> list[Word]:

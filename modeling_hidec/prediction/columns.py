@@ -13,13 +13,14 @@ from constrained_generation.labels.path_text import join_path
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.rows import Drawn, Table
 from modeling_hidec.data.sheet_labels import spell_label
+from modeling_hidec.inference.automation import Verdict
 from modeling_hidec.inference.decisions import Answer
 from modeling_hidec.inference.text import readable
 from modeling_hidec.prediction.results import SCORE_DIGITS, Contents, LikeCase, Result, json_text
 
 DECISION = "decision"
 REASON = "reason"
-SOURCE = "answered_by"
+ANSWERED_BY = "answered_by"
 ALL_SUGGESTED = "suggested_set"
 """On multi-path data: the model's whole answer, which the drop-down offers too."""
 LIKE_CASE = "similar_{}"
@@ -73,11 +74,11 @@ class Columns:
         contents = self._contents
         verdict = result.verdict
         notes = result.notes or {}
-        cells = self._predicted_cells(verdict.answers) if contents.answers else []
+        cells = self._predicted_cells(verdict) if contents.answers else []
         if contents.decisions:
             cells += [verdict.decision, verdict.reason]
-        if contents.sources:
-            cells.append(verdict.source)
+        if contents.has_fallback:
+            cells.append(verdict.answered_by)
         if contents.suggestions:
             cells.append(notes.get(sheet.LABEL))
             if not contents.single_path:
@@ -105,8 +106,8 @@ class Columns:
         """The added columns that programs find by name. One of the input's with such a name gives way."""
         contents = self._contents
         names = [DECISION, REASON] if contents.decisions else []
-        if contents.sources:
-            names.append(SOURCE)
+        if contents.has_fallback:
+            names.append(ANSWERED_BY)
         if contents.suggestions:
             names += [sheet.LABEL, *self.choices, *_numbered(sheet.SCORE, contents.suggestions)]
         names += [*_numbered(LIKE_CASE, contents.like_cases), *contents.notes]
@@ -115,22 +116,23 @@ class Columns:
         return names
 
     def _predicted_names(self) -> list[str]:
-        """A column for each field of the answers, and one for each level of the best answer's path."""
+        """A column for each field of the answers, for each level of the best answer's path, and for the source."""
         if not self._contents.answers:
             return []
         header: list[str] = []
-        for name in self._fields + _level_names(self._table.columns, self._depth):
+        for name in [*self._fields, *_level_names(self._table.columns, self._depth), "source"]:
             column = f"predicted_{name}"
             while column in self._input_columns or column in header:
                 column += "_new"
             header.append(column)
         return header
 
-    def _predicted_cells(self, answers: list[Answer]) -> list[Any]:
+    def _predicted_cells(self, verdict: Verdict) -> list[Any]:
+        answers = verdict.answers
         shown = [_as_texts(answer) for answer in answers]
         cells = [sheet.BETWEEN_LABELS.join(answer.get(field, "") for answer in shown) for field in self._fields]
         best_path = answers[0]["path"] if answers else []
-        return cells + _padded(best_path, self._depth)
+        return [*cells, *_padded(best_path, self._depth), verdict.source]
 
 
 def keep_apart(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:

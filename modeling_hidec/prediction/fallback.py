@@ -10,6 +10,7 @@ from constrained_generation.errors import HidecError
 from modeling_hidec.checkpoint.records import read_record
 from modeling_hidec.checkpoint.row_scores import RowScores
 from modeling_hidec.inference.automation import Verdict
+from modeling_hidec.inference.decisions import KNOWN
 from modeling_hidec.inference.predictor import Predictor
 
 TOLERANCE = 0.005
@@ -49,10 +50,10 @@ class Fallback(NamedTuple):
 
     def assess(self, rows: Sequence[dict[str, Any]], **options: Any) -> list[Verdict]:
         first = self.quick.assess(rows, with_confidence=True, **options)
-        verdicts = [verdict._replace(source=FIRST) for verdict in first]
-        unsure = [row for row, verdict in enumerate(verdicts) if (verdict.confidence or 0.0) < self.below]
+        verdicts = [verdict._replace(answered_by=FIRST) for verdict in first]
+        unsure = [row for row, own in enumerate(first) if own.source != KNOWN and (own.confidence or 0.0) < self.below]
         for row, verdict in zip(unsure, self.slow.assess([rows[row] for row in unsure], **options), strict=True):
-            verdicts[row] = verdict._replace(source=SECOND)
+            verdicts[row] = verdict._replace(answered_by=SECOND)
         return verdicts
 
 

@@ -46,7 +46,7 @@ class Contents:
     calibrated: bool = True
     explanations: bool = False
     decisions: bool = False
-    sources: bool = False
+    has_fallback: bool = False
     suggestions: int = 0
     """A table with any is a sheet that can be filled in."""
     like_cases: int = 0
@@ -68,6 +68,8 @@ class JsonLines:
             "ids": [answer["id"] for answer in answers],
             "scores": [round(answer["score"], SCORE_DIGITS) for answer in answers],
         }
+        if contents.answers:
+            line["source"] = verdict.source
         if self._has_codes:
             line["codes"] = [answer.get("code") for answer in answers]
         if any("calibrated" in answer for answer in answers):  # The key is only ever false.
@@ -79,8 +81,8 @@ class JsonLines:
             line["confidence"] = round(verdict.confidence or 0.0, SCORE_DIGITS)
             if verdict.familiarity is not None:
                 line["familiarity"] = round(verdict.familiarity, SCORE_DIGITS)
-        if verdict.source:
-            line["answered_by"] = verdict.source
+        if verdict.answered_by:
+            line["answered_by"] = verdict.answered_by
         if contents.explanations:
             line["explanations"] = [answer["explanation"] for answer in answers]
         if contents.like_cases:

@@ -15,10 +15,12 @@ from typing import Any, NamedTuple
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.open_options import OpenOptions
+from modeling_hidec.data.known import read_index, row_entries
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.data.rows import Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.inference.automation import SUGGESTIONS
+from modeling_hidec.inference.known import KnownTable
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.outputs.files import check_output, explaining_full_disk, is_plain_file, is_read_from, replacing
 from modeling_hidec.outputs.own_files import checkpoint_files, export_files, is_export
@@ -51,6 +53,7 @@ def predict(
     data: Source,
     output: str | os.PathLike[str] | None = None,
     *,
+    known: Source | None = None,
     quiet: bool = False,
     **options: Any,
 ) -> list[dict[str, Any]]:
@@ -60,12 +63,13 @@ def predict(
         model: A loaded model, the folder of a checkpoint or of an ONNX export, or a Hub id.
         data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of texts or rows.
         output: A .jsonl, .csv, .tsv or .xlsx file to stream the rows to. Nothing is then kept in memory.
+        known: A table of texts and labels, or a filled sheet. In this run, these texts get these labels.
 
     Returns:
         Without an `output`, what each line of JSON would hold. With one, an empty list.
     """
     lines: list[dict[str, Any]] = []
-    predict_table(model, data, output, options, quiet, collected=None if output else lines)
+    predict_table(model, data, output, options | {"known": known}, quiet, collected=None if output else lines)
     return lines
 
 
@@ -90,6 +94,7 @@ def predict_table(
     opening = take(OpenOptions, options)
     similar = take(SimilarOptions, options)
     second = take(FallbackOptions, options)
+    known = options.pop("known", None)
     if unknown := options.keys() - inspect.signature(Predictor.predict).parameters.keys():
         raise HidecError(f"There is no option {min(unknown)!r}.")
     suffix = suffix_of(output)
@@ -112,8 +117,9 @@ def predict_table(
             else:
                 check_output(output, source)
                 check_holds_no_review(output)
-            if similar.examples is not None:
-                check_output(output, *sources_in(similar.examples))
+            for labelled in (similar.examples, known):
+                if labelled is not None:
+                    check_output(output, *sources_in(labelled))
             journal = stack.enter_context(Journal(output, processes.rank))
 
         if processes.device and isinstance(given_model, str | os.PathLike) and not is_export(given_model):
@@ -125,6 +131,9 @@ def predict_table(
             progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
         if not model.is_calibrated:
             progress.say("This model's scores are not calibrated. `hidec calibrate` fits them to labelled rows.")
+        if known is not None:
+            index = read_index(known, model.taxonomy, reader.columns, progress)
+            options["known"] = KnownTable.of(row_entries([index], progress))
         fallback = None
         if second.fallback is not None:
             fallback = Fallback.of(model, opener(second.fallback, opening.device, None), second.fallback_below, options)
@@ -176,7 +185,7 @@ class _Job:
             calibrated=model.is_calibrated and (fallback is None or fallback.slow.is_calibrated),
             explanations=options.get("explain", False),
             decisions=automates,
-            sources=fallback is not None,
+            has_fallback=fallback is not None,
             suggestions=(options.get("top_k") or SUGGESTIONS) if is_sheet else 0,
             like_cases=similar.similar or 0,
         )
@@ -196,7 +205,7 @@ class _Job:
         self._facts = (
             model.folder and _fingerprint(model.folder),
             fallback and (fallback.below, fallback.slow.folder and _fingerprint(fallback.slow.folder)),
-            self._options,
+            self._options | {"known": hashlib.sha256(b"".join(map(bytes, options.get("known", ())))).digest()},
             vars(reader),
             self.format.header,
             self.contents.like_cases,

@@ -107,7 +107,8 @@ class StaticClassifier(Predictor):
         bag = Bag.of(tokens, self._lexicon.idf, self.config.lexical_fading)
         masses = Masses(self._prototypes, pooled, self.config.nearest_prototypes)
         scorer = LexicalScorer(taxonomy, self.config, self._lexicon, bag, masses)
-        return [search_paths(taxonomy, self.config, rule, len(tokens), step, scorer) for rule in rules]
+        found = [search_paths(taxonomy, self.config, rule, len(tokens), step, scorer) for rule in rules]
+        return [paths._replace(embeddings=pooled) for paths in found]
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         return self._pool(self.tokenize(texts, self.config.max_tokens))

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from modeling_hidec.inference.automation import BLANK, FOREIGN, FOREIGN_SHARE, NO_LABEL, UNSURE, Verdict
+from modeling_hidec.inference.decisions import KNOWN
 from modeling_hidec.inference.promise import binomial_tail
 from modeling_hidec.prediction.fallback import FIRST, SECOND
 from modeling_hidec.progress import Progress
@@ -20,14 +21,18 @@ def count_verdicts(verdicts: Iterable[Verdict]) -> Counter[str]:
         counts["rows"] += 1
         if verdict.answers:
             counts["answered"] += 1
+        if verdict.source == KNOWN:
+            counts[KNOWN] += 1
         if verdict.is_foreign:
             counts["foreign"] += 1
-        counts.update(filter(None, [verdict.decision, verdict.reason, verdict.source]))
+        counts.update(filter(None, [verdict.decision, verdict.reason, verdict.answered_by]))
     return counts
 
 
 def report_counts(counts: Counter[str], progress: Progress) -> None:
     progress.say(_describe(counts))
+    if counts[KNOWN]:
+        progress.say(f"Known answers, from names, synonyms and labelled rows: {counts[KNOWN]:,}.")
     if counts[FIRST] or counts[SECOND]:
         progress.say(f"The fallback answered {counts[SECOND]:,} of them.")
     rows = counts["rows"]

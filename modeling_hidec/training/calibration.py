@@ -23,7 +23,7 @@ from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
 from modeling_hidec.training.promises import keep_evidence
 from modeling_hidec.training.split import ValidationRoles
-from modeling_hidec.training.validation import best_threshold, score_corpus, with_lowest_threshold
+from modeling_hidec.training.validation import best_threshold, score_corpus, with_lowest_threshold, with_names_known
 
 TUNED = ScoreWeights(logit_scale=0.5, lexical_weight=1.0, name_weight=3.0, mass_weight=0.3)
 """The weights of a model with closed-form evidence, before any data."""
@@ -80,7 +80,8 @@ def calibrate_folds(folds: list[Corpus], prior: Calibration, tune: bool) -> tupl
 def add_promise(corpus: Corpus, roles: ValidationRoles) -> None:
     """For a model that folds have calibrated, from rows that had no part in it."""
     if roles.tests.any() and corpus.model.is_calibrated:
-        keep_evidence(corpus.model, score_corpus(corpus, MULTI_PATH_FLOOR), corpus.gold(), roles)
+        paths = with_names_known(corpus.model, corpus.texts, score_corpus(corpus, MULTI_PATH_FLOOR))
+        keep_evidence(corpus.model, paths, corpus.gold(), roles)
 
 
 def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, tune: bool) -> tuple[Paths, NodeSets]:
@@ -116,7 +117,7 @@ def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, 
         if np.bincount(paths.rows, is_answer).max() > model.config.beam:  # More answers may lie beyond the beam.
             paths = _score_under(calibration, corpora)
     model.set_calibration(replace(calibration, status="fitted", rows=int(fits.sum())))
-    return paths, gold
+    return with_names_known(model, [text for corpus in corpora for text in corpus.texts], paths), gold
 
 
 def _score_under(calibration: Calibration, corpora: list[Corpus]) -> Paths:

@@ -48,6 +48,7 @@ class Corpus:
     ) -> None:
         self.model = model
         self.labels = data.labels
+        self.texts = data.texts
         self.cache: Path | None = None
         self.encoder_tokens = encoder_tokens or model.config.max_tokens
         self.read_tokens = read_tokens or model.config.tokens_read_beside(self.encoder_tokens)
@@ -90,6 +91,7 @@ class Corpus:
         """Some of the rows, with the same tokens and cache behind them."""
         part = copy.copy(self)
         part.labels = list(compress(self.labels, keep))
+        part.texts = list(compress(self.texts, keep))
         part.lengths = self.lengths[keep]
         part.cache_offsets = self.cache_offsets[keep]
         part._starts = self._starts[keep]

@@ -95,7 +95,7 @@ class HiDecClassifier(ClassifierMixin, BaseEstimator):
         texts = _texts(X)
         nodes, class_columns = np.unique(self.nodes_, return_inverse=True)
         for start in range(0, len(texts), WINDOW):
-            paths = model.score_tokens(model.tokenize(texts[start : start + WINDOW]))
+            [paths] = model.paths_of(texts[start : start + WINDOW], [model.rule()])
             is_class = np.isin(paths.nodes, nodes)
             endings = np.full((paths.size, len(nodes)), np.finfo(float).tiny)
             places = (paths.rows[is_class], nodes.searchsorted(paths.nodes[is_class]))

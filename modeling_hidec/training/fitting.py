@@ -18,6 +18,7 @@ from modeling_hidec.checkpoint.saving import public_name, record_of
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.evidence.fitting.names import label_text
 from modeling_hidec.inference.calibration import Calibration
+from modeling_hidec.inference.known import CORRECTIONS
 from modeling_hidec.inference.promise import describe_automation, describe_promise
 from modeling_hidec.inference.text import text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -28,9 +29,11 @@ from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.encoding_cache import cache_states
 from modeling_hidec.training.folds import run_trial
 from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
+from modeling_hidec.training.known_answers import add_known_rows, store_names
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.settings import RunOptions, Settings
 from modeling_hidec.training.sharing import on_main_process, share_lexicon_and_calibration
+from modeling_hidec.training.spelling_fit import extend_spelling, start_spelling
 from modeling_hidec.training.split import ValidationRoles, may_promise, set_aside
 from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
 from modeling_hidec.training.teaching import new_rows
@@ -55,6 +58,8 @@ def fit(
     model, plan = build(settings, all_rows, start, accelerator.device, progress, accelerator.num_processes)
     continues = model is start and keeps_path_kind
     knew_its_texts = model is not start or model.knows_its_texts
+    follows_paper = plan.recipe == "paper" or model.config.follows_paper
+    _prepare_texts(model, start, all_rows, follows_paper, plan, progress)
     inputs, training_groups, validation_groups, is_new = separate_copies(inputs, model, model is start, plan.seed)
     taught, taught_groups = new_rows(inputs.taught, inputs, model.tokenize, progress)
     inputs = inputs.with_taught_rows(taught)
@@ -65,7 +70,7 @@ def fit(
             "For scores and a promise from other rows, give rows that it has not seen as --validation."
         )
     roles = _roles(inputs, validation_groups, plan)
-    tune = plan.recipe != "paper" and not model.config.follows_paper and "threshold" not in (settings.config or {})
+    tune = not follows_paper and "threshold" not in (settings.config or {})
     stages = Stages(model, plan, Earlier.take_from(model), continues, tune, accelerator, progress)
     rows = TrainingRows(_tokenize(model, inputs, plan, progress), np.append(training_groups, taught_groups))
     validation = Corpus(model, inputs.validation, plan.max_tokens, model.config.read_tokens)
@@ -89,6 +94,8 @@ def fit(
         results = _fit_with_validation(stages, rows, validation, inputs.validation.digest(), roles, resumption)
     share_lexicon_and_calibration(accelerator, model)
     model.remember_texts(np.append(model.training_digests, text_digests(inputs.train.texts)), knew_its_texts)
+    if model.known_names:
+        add_known_rows(model, inputs.known)
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.
         tracker.finish()
     model.requires_grad_(True)
@@ -100,6 +107,27 @@ def fit(
         progress.say(describe_promise(model.calibration, model.config.decides_one_path))
         progress.say(describe_automation(model.calibration))
     return model, facts | results | {"threshold": model.calibration.threshold}
+
+
+def _prepare_texts(
+    model: HierarchicalClassifier,
+    start: HierarchicalClassifier | None,
+    inputs: Inputs,
+    follows_paper: bool,
+    plan: Plan,
+    progress: Progress,
+) -> None:
+    """Set up all that comes before the network, except the known rows: those wait until the scores are measured."""
+    if not plan.frozen and plan.epochs:
+        model.store(CORRECTIONS, None)  # The embeddings belong to the encoder as it is now.
+    if follows_paper:
+        return
+    store_names(model, progress)
+    if model is not start:
+        start_spelling(model, start.spelling.abbreviations if start and start.spelling else {})
+        if start and start.known_rows and start.taxonomy == model.taxonomy:
+            add_known_rows(model, start.known_rows.entries())
+    extend_spelling(model, inputs.train.texts, inputs.abbreviations)
 
 
 def _fit_with_validation(

@@ -16,9 +16,11 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.data_sets import is_data_set, load_splits
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
+from modeling_hidec.data.known import Resolved, read_index, row_entries
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source
+from modeling_hidec.inference.known import Entries
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.copies import copy_groups, is_learnt
@@ -34,6 +36,10 @@ class Labelled:
     labels: list[list[int]]
     origins: list[str] = field(default_factory=list)
     """How each row of a review sheet came to be labelled. It is blank for other rows, or empty for all."""
+
+    @classmethod
+    def of(cls, rows: Resolved) -> "Labelled":
+        return cls(rows.examples.texts, rows.labels, rows.examples.origins)
 
     def where(self, keep: Bools) -> "Labelled":
         origins = list(compress(self.origins, keep))
@@ -59,9 +65,12 @@ class Inputs:
     single_path: bool
     text_columns: list[str]
     taught: Labelled = field(default_factory=lambda: Labelled([], []))
-    """Further training rows, which a teacher model labelled."""
+    """Further training rows, which are never held out: an index's entries, and those that a teacher labelled."""
     unchecked: Sequence[str | None] = ()
     """As in `ValidationRoles`."""
+    known: Entries = field(default_factory=dict)
+    """Of all rows that people labelled."""
+    abbreviations: dict[str, str] = field(default_factory=dict)
 
     def with_taught_rows(self, taught: Labelled) -> "Inputs":
         return replace(self, train=self.train + taught, taught=taught)
@@ -75,6 +84,7 @@ class Inputs:
 def read_inputs(
     data: Source,
     validation: Source | None,
+    index: Source | None,
     taxonomy: Taxonomy | None,
     options: ReadOptions,
     settings: Settings,
@@ -84,7 +94,14 @@ def read_inputs(
     """The split is a first one. `separate_copies` settles it, once the model's tokenizer is known."""
     parts = _read_parts(data, validation, options, taxonomy, trained_columns)
     taxonomy, parts = with_taxonomy(parts, taxonomy, progress)
-    labelled = [Labelled(part.texts, part.resolve(taxonomy).to_lists(), part.origins) for part in parts]
+    resolved = [Resolved(part, part.resolve(taxonomy).to_lists()) for part in parts]
+    labelled = list(map(Labelled.of, resolved))
+    known = row_entries(resolved, progress)
+    taught = Labelled([], [])
+    if index is not None:
+        entries = read_index(index, taxonomy, parts[0].text_columns, progress)
+        known |= row_entries([entries], progress)
+        taught = Labelled.of(entries)
     train = labelled[0]
     if not any(train.labels):
         raise HidecError("No training row has a label, so there is nothing to learn.")
@@ -103,7 +120,7 @@ def read_inputs(
     training_rows, validation_rows = labelled
     columns = parts[0].text_columns
     inputs = Inputs(taxonomy, training_rows, validation_rows, is_held_out, is_small, single_path, columns)
-    return replace(inputs, unchecked=parts[-1].unchecked)
+    return replace(inputs, taught=taught, unchecked=parts[-1].unchecked, known=known)
 
 
 class Separation(NamedTuple):

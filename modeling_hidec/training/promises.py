@@ -35,7 +35,7 @@ def _with_evidence(model: Predictor, paths: Paths, gold: NodeSets, roles: Valida
     parts = [_counts(model, paths.of_rows(roles.tests), gold)[..., roles.tests]]
     if skipped := [text for text in roles.unchecked if text is not None]:
         no_labels = NodeSets.from_lists([[]] * len(skipped))
-        parts.append(_counts(model, model.score_tokens(model.tokenize(skipped)), no_labels))
+        parts.append(_counts(model, model.paths_of(skipped, [model.rule()])[0], no_labels))
     deleted = len(roles.unchecked) - len(skipped)
     parts.append(np.ones((*parts[0].shape[:-1], deleted), np.int64))
 

@@ -11,6 +11,7 @@ from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.loading import load
 from modeling_hidec.checkpoint.saving import save_checkpoint
+from modeling_hidec.data.abbreviations import Abbreviations, read_abbreviations
 from modeling_hidec.data.data_sets import hub_name
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
@@ -23,6 +24,7 @@ from modeling_hidec.publishing.pushing import check_access, push_folder
 from modeling_hidec.training.accelerator import make_accelerator
 from modeling_hidec.training.fitting import fit
 from modeling_hidec.training.inputs import read_inputs
+from modeling_hidec.training.known_answers import add_corrections, are_corrections
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.settings import BIGRU, DEFAULT_ENCODER, RunOptions, Settings
 from modeling_hidec.training.teaching import open_teacher, taught_rows
@@ -38,6 +40,8 @@ def train(
     taxonomy: Taxonomy | str | os.PathLike[str] | None = None,
     teacher: Predictor | str | os.PathLike[str] | None = None,
     unlabelled: Source | None = None,
+    known: Source | None = None,
+    abbreviations: Abbreviations | None = None,
     **options: Any,
 ) -> HierarchicalClassifier:
     """Train a model, save it in `output` and return it. Repeating the call resumes a run that was killed.
@@ -50,6 +54,8 @@ def train(
             or on small data folds stand in for them.
         taxonomy: A `Taxonomy` or its file. By default the tree that the labels spell.
         teacher: A model whose answers for the `unlabelled` texts are trained on too. It brings its taxonomy.
+        known: An index of texts and labels. They are trained on, never held out, and always get these labels.
+        abbreviations: A table of two columns, or a mapping. The model reads each as what it stands for.
     """
     reading = take(ReadOptions, options)
     card = take(CardOptions, options)
@@ -58,6 +64,8 @@ def train(
     settings = take(Settings, options, last=True)
     if hub != HubOptions() and not run.push_to_hub:
         raise HidecError("--public, --private, --revision and --replace-card need --push-to-hub owner/name.")
+    if settings.recipe == "paper" and (known is not None or abbreviations is not None):
+        raise HidecError("The paper recipe is the paper's model alone. Leave out --known and --abbreviations.")
     workspace = Workspace(output, run.overwrite)
     accelerator = make_accelerator(settings.mixed_precision, run.report_to, workspace.output, run.device)
     progress = Progress(run.quiet or not accelerator.is_main_process)
@@ -66,25 +74,32 @@ def train(
         if accelerator.is_main_process:
             workspace.claim()
         given = Taxonomy.from_file(taxonomy) if isinstance(taxonomy, str | os.PathLike) else taxonomy
+        meanings = read_abbreviations(abbreviations, progress)
         teacher = open_teacher(teacher, unlabelled, run.device)
         if teacher is not None:
             given = given or teacher.taxonomy
         start, settings, given = _starting_point(settings, given)
         trained_columns = start.config.text_columns if start else None
-        inputs = read_inputs(data, validation, given, reading, settings, trained_columns, progress)
+        inputs = read_inputs(data, validation, known, given, reading, settings, trained_columns, progress)
+        inputs = replace(inputs, abbreviations=meanings)
         if start is None and not settings.encoder and settings.encoder_name == DEFAULT_ENCODER:
             settings = replace(settings, encoder=default_encoder(inputs.train.texts, inputs.taxonomy, progress))
         if repo_id:
             check_access(repo_id, hub, progress)
         if teacher is not None and unlabelled is not None:
-            inputs = replace(inputs, taught=taught_rows(teacher, unlabelled, inputs.taxonomy, progress))
-        with explaining_full_disk(workspace.folder):
-            model, facts = fit(inputs, settings, start, run, workspace, accelerator, progress)
-        facts["data"]["hub_name"] = hub_name(data)
-        facts["card"] = asdict(card)
+            inputs = replace(inputs, taught=inputs.taught + taught_rows(teacher, unlabelled, inputs.taxonomy, progress))
+        if start is not None and are_corrections(start, inputs, settings):
+            model = start.to(accelerator.device)
+            facts = add_corrections(model, inputs, card, progress)
+            epoch = ""
+        else:
+            with explaining_full_disk(workspace.folder):
+                model, facts = fit(inputs, settings, start, run, workspace, accelerator, progress)
+            facts["data"]["hub_name"] = hub_name(data)
+            facts["card"] = asdict(card)
+            epoch = f" epoch {facts['best_epoch']}" if facts["settings"]["epochs"] else ""
         if accelerator.is_main_process:
             save_checkpoint(model, facts, workspace)
-        epoch = f" epoch {facts['best_epoch']}" if facts["settings"]["epochs"] else ""
         progress.say(f"Saved{epoch} in {workspace.output}.")
         accelerator.wait_for_everyone()
     finally:

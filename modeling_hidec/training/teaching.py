@@ -52,5 +52,5 @@ def new_rows(taught: Labelled, inputs: Inputs, tokenize: Tokenize, progress: Pro
     groups = copy_groups(labelled + taught.texts, tokenize)
     is_new = is_first_copy(groups)[len(labelled) :]
     if not is_new.all():
-        progress.say(f"{np.count_nonzero(~is_new):,} of the teacher's rows are copies of other rows, and left out.")
+        progress.say(f"{np.count_nonzero(~is_new):,} rows of the teacher or of --known are copies, and teach nothing.")
     return taught.where(is_new), -1 - np.arange(is_new.sum())

@@ -12,7 +12,9 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evaluation.metrics import Counts, score
 from modeling_hidec.inference.decisions import NEGLIGIBLE, Rule
+from modeling_hidec.inference.known import with_known
 from modeling_hidec.inference.paths import Paths, join_batches
+from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.training.corpus import Corpus
 
 THRESHOLDS = sorted((np.arange(2, 39) / 40).tolist(), key=lambda value: abs(value - 0.5))
@@ -39,6 +41,11 @@ def score_corpus(corpus: Corpus, floor: float, accelerator: Accelerator | None =
         scored = [(rows, model.score_paths(rule, **inputs)) for rows, inputs in corpus.share(accelerator)]
     paths = join_batches(len(corpus), gather_object(scored) if accelerator else scored)
     return paths.of_rows(model.has_text(corpus.rows()))
+
+
+def with_names_known(model: Predictor, texts: list[str], paths: Paths) -> Paths:
+    """What users get for held-out rows: a name has its known answer, while the rows themselves are unknown."""
+    return with_known(paths, model.rule(), model.taxonomy, model.known_labels(texts, [model.known_names]))
 
 
 def with_lowest_threshold(rule: Rule) -> Rule:

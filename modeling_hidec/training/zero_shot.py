@@ -13,6 +13,8 @@ from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.records import RECORD_VERSION
 from modeling_hidec.checkpoint.saving import public_name, save_checkpoint
+from modeling_hidec.data.abbreviations import Abbreviations, read_abbreviations
+from modeling_hidec.data.known import read_index, row_entries
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.tables import Source
 from modeling_hidec.data.unlabelled import read_unlabelled
@@ -21,17 +23,21 @@ from modeling_hidec.evidence.fitting.prototypes import fit_prototypes
 from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.hardware import best_device, named_device
 from modeling_hidec.inference.calibration import Calibration
+from modeling_hidec.inference.text import text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.building import from_encoder
 from modeling_hidec.training.calibration import untuned_weights
+from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
+from modeling_hidec.training.known_answers import add_known_rows, store_names
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.lexicon_fit import add_lexicon
 from modeling_hidec.training.priors import NEVER_TAKEN
 from modeling_hidec.training.prototype_fit import embed_all, embed_labels, sum_rows, warm_start
 from modeling_hidec.training.recipes import EVIDENCE
+from modeling_hidec.training.spelling_fit import extend_spelling, start_spelling
 from modeling_hidec.training.workspace import Workspace
 
 MOST_TEXTS = 5000
@@ -44,6 +50,8 @@ def init(
     output: str | os.PathLike[str],
     *,
     unlabelled: Source | None = None,
+    known: Source | None = None,
+    abbreviations: Abbreviations | None = None,
     encoder: str | os.PathLike[str] | None = None,
     device: str | None = None,
     overwrite: bool = False,
@@ -54,6 +62,8 @@ def init(
 
     Args:
         unlabelled: Texts like those that it will classify, to which it adapts.
+        known: An index of texts and labels. It learns them, and they always get these labels.
+        abbreviations: A table of two columns, or a mapping. The model reads each as what it stands for.
     """
     reading = take(TextOptions, options)
     card = take(CardOptions, options, last=True)
@@ -64,25 +74,34 @@ def init(
     with Workspace(output, overwrite) as workspace, torch.random.fork_rng(devices=[]):
         taxonomy = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
         texts = [] if unlabelled is None else _sample(read_unlabelled(unlabelled, reading, progress), progress)
-        name = os.fspath(encoder or default_encoder(texts, taxonomy, progress, labelled=False))
+        meanings = read_abbreviations(abbreviations, progress)
+        index = [] if known is None else [read_index(known, taxonomy, None, progress)]
+        entries = sum(map(Labelled.of, index), Labelled([], []))
+        name = os.fspath(encoder or default_encoder(texts + entries.texts, taxonomy, progress, labelled=False))
         torch.manual_seed(0)
         model = from_encoder("hidec", name, taxonomy, single_path=True, **EVIDENCE).to(target)
         model.config.unlabelled_texts = len(texts)
-        nothing = Corpus(model, Labelled([], []))
-        prototypes = _prototypes(nothing, texts, progress)
+        start_spelling(model, meanings)
+        extend_spelling(model, entries.texts + texts)
+        store_names(model, progress)
+        add_known_rows(model, row_entries(index, progress))
+        model.remember_texts(text_digests(entries.texts), are_all=True)
+        corpus = Corpus(model, entries)
+        prototypes = _prototypes(corpus, texts, progress)
         warm_start(model, prototypes)
         model.set_prototypes(prototypes)
-        add_lexicon(model, nothing, [], progress)
+        add_lexicon(model, corpus, corpus.distinct_rows(copy_groups(entries.texts)), progress)
         model.set_end_biases(slice(None), NEVER_TAKEN)
         model.set_calibration(Calibration(weights=untuned_weights(model), status="zero-shot"))
+        recipe = f"none: made {'from names and an index' if index else 'without labelled rows'}"
         record = {
             "format_version": RECORD_VERSION,
-            "settings": {"model": "hidec", "encoder": public_name(name), "recipe": "none: made without labelled rows"},
+            "settings": {"model": "hidec", "encoder": public_name(name), "recipe": recipe},
             "data": {
-                "training_rows": 0,
+                "training_rows": len(entries.texts),
                 "unlabelled_rows": len(texts),
                 "nodes": len(taxonomy),
-                "nodes_without_examples": len(taxonomy),
+                "nodes_without_examples": len(taxonomy) - len(np.unique(corpus.gold().nodes)),
             },
             "best_epoch": 0,
             "scores": None,
@@ -101,11 +120,11 @@ def _sample(texts: list[str], progress: Progress) -> list[str]:
     return sample
 
 
-def _prototypes(nothing: Corpus, texts: list[str], progress: Progress) -> Prototypes:
-    """`nothing` is the model's corpus of no rows."""
-    model = nothing.model
+def _prototypes(corpus: Corpus, texts: list[str], progress: Progress) -> Prototypes:
+    """`corpus` has the rows of any index, and `texts` are unlabelled."""
+    model = corpus.model
     names = embed_labels(model, None, progress)
-    sums = sum_rows(nothing, None, progress)
+    sums = sum_rows(corpus, None, progress)
     if not texts:
         return fit_prototypes(model.taxonomy, names, sums)
     embeddings = embed_all(Corpus(model, Labelled(texts, [])), "Texts", None, progress)

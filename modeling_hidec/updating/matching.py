@@ -1,7 +1,7 @@
 """Which node of a new edition each old node is."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -28,6 +28,8 @@ class Match:
     new: Taxonomy
     sources: Ints
     """`[new nodes + 1]`: each one's number in the old edition, or -1 if it was added. The roots match."""
+    merged: Mapping[int, int] = field(default_factory=dict)
+    """For each old node that was merged into another, that one's number in the new edition."""
 
     @cached_property
     def targets(self) -> Ints:
@@ -115,7 +117,8 @@ def match_nodes(old: Taxonomy, new: Taxonomy, mapping: list[MappedLabel]) -> Mat
             f"The mapping is a merge of {some(matcher.merges)}. The node that lives on keeps its own weights, and the "
             "other is retired. To teach it the other's texts, use `hidec train --start-from`."
         )
-    return Match(old, new, matcher.sources)
+    merged = {source: node for node, sources in matcher.absorbed.items() for source in sources}
+    return Match(old, new, matcher.sources, merged)
 
 
 class _Matcher:

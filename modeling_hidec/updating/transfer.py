@@ -10,6 +10,7 @@ from torch import Tensor
 from constrained_generation.arrays import Ints, ranks
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
+from modeling_hidec.training.spelling_fit import extend_spelling
 from modeling_hidec.updating.matching import Match
 
 MOST_PEERS = 32
@@ -21,6 +22,7 @@ NAMES_AT_ONCE = 4096
 def transfer(old: HierarchicalClassifier, match: Match, progress: Progress) -> HierarchicalClassifier:
     """The lexical channel is left out. The model is in float32, as half precision is too coarse to fit new vectors."""
     model = old.for_taxonomy(match.new, match.sources)
+    extend_spelling(model)  # Or a new name would be read as a typo of an old word.
     # The calibration names the nodes above all its rows by their ids, which a new edition may change.
     shared = [match.targets[old.taxonomy.index(id_)] for id_ in old.calibration.shared]
     model.set_calibration(replace(old.calibration, shared=tuple(match.new.ids[node] for node in shared if node >= 0)))

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modeling_hidec.inference.text import origins, readable, text_digests
+from modeling_hidec.inference.text import readable, text_digests, traced
 
 CASES = {
     "a styled block": ('<div style="color: red"><p class=lead>Hair <b>sal</b>on</p></div>', "Hair salon"),
@@ -38,7 +38,8 @@ def test_what_a_model_reads(case):
 @settings(derandomize=True, max_examples=500, deadline=None)
 @given(st.lists(st.sampled_from(PIECES) | st.text(max_size=3)).map("".join))
 def test_the_result_is_folded_and_each_character_has_its_origin(text):
-    result, spans = readable(text), origins(text)
+    result, spans = traced(text)
+    assert result == readable(text)
     assert unicodedata.is_normalized("NFKC", result)
     assert len(spans) == len(result) and spans == sorted(spans)
     for character, (start, end) in zip(result, spans, strict=True):

@@ -1,0 +1,54 @@
+"""Reads the user's table of abbreviations."""
+
+import os
+import re
+from collections.abc import Mapping
+
+from constrained_generation.errors import HidecError
+from modeling_hidec.data.options import TextOptions
+from modeling_hidec.data.rows import is_blank
+from modeling_hidec.data.tables import open_table
+from modeling_hidec.inference.text import readable
+from modeling_hidec.progress import Progress
+
+Abbreviations = Mapping[str, str] | str | os.PathLike[str]
+
+_HEADING = re.compile(r"abbr|abrev|abk|acron|short|code$|term$|from$")
+_SHAPE = "Each row needs two cells: an abbreviation, and then what it stands for."
+
+
+def read_abbreviations(source: Abbreviations | None, progress: Progress) -> dict[str, str]:
+    """What each stands for, by its form in lower case."""
+    if source is None:
+        return {}
+    if isinstance(source, Mapping):
+        rows = [(f"The abbreviation {short!r}", [short, full]) for short, full in source.items()]
+    else:
+        rows = _rows_of(source)
+
+    meanings: dict[str, str] = {}
+    for place, cells in rows:
+        texts = ["" if is_blank(cell) else readable(str(cell)) for cell in cells]
+        if not any(texts):
+            continue
+        if len(texts) < 2 or not all(texts[:2]) or any(texts[2:]):
+            raise HidecError(f"{place}: {_SHAPE}")
+        short, full = texts[:2]
+        earlier = meanings.setdefault(short.lower(), full)
+        if earlier.lower() != full.lower():
+            raise HidecError(f"{place}: {short!r} stands for {full!r} here, and for {earlier!r} above. Keep one.")
+    if not meanings:
+        raise HidecError(f"There are no abbreviations in {source}. {_SHAPE}")
+    progress.say(f"{len(meanings):,} abbreviations, from {next(iter(meanings))!r} to {next(reversed(meanings))!r}.")
+    return meanings
+
+
+def _rows_of(path: str | os.PathLike[str]) -> list[tuple[str, list[object]]]:
+    """A header is not needed: the first row counts too, if its first cell abbreviates its second."""
+    is_json = ".json" in os.path.basename(path).lower()
+    with open_table(path, TextOptions(format=None if is_json else "table"), "train") as table:
+        rows = [(place, [row.get(column) for column in table.columns]) for place, row in table.records()]
+        short, full, *_ = [*(column.strip().lower() for column in table.columns), "", ""]
+        if len(short) < len(full) and short[:1] == full[:1] and not _HEADING.match(short):
+            rows.insert(0, (f"{table.name}, first row", list(table.columns)))
+    return rows

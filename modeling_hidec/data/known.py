@@ -1,0 +1,77 @@
+"""Makes the entries of known answers from a taxonomy's names and from labelled rows."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from constrained_generation.files.messages import quoted, some
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.sheet_columns import MODEL
+from modeling_hidec.data.tables import Source
+from modeling_hidec.inference.known import NO_LABEL, UNSETTLED, Entries, Key, key_of
+from modeling_hidec.progress import Progress
+
+MOST_LISTED = 20
+
+
+class Resolved(NamedTuple):
+    examples: Examples
+    labels: list[list[int]]
+
+
+def read_index(source: Source, taxonomy: Taxonomy, columns: Sequence[str] | None, progress: Progress) -> Resolved:
+    """The rows of `--known`. Its columns are detected, and are those of the model's texts if it has them."""
+    examples = read_examples(source, ReadOptions(), "train", taxonomy, None)
+    if columns and set(columns) <= {*examples.text_columns, *examples.readings[0].unused_columns}:
+        examples = read_examples(source, replace(examples.options, text_column=list(columns)), "train", taxonomy)
+    _, [examples] = with_taxonomy([examples], taxonomy, progress)
+    return Resolved(examples, examples.resolve(taxonomy, may_skip=False).to_lists())
+
+
+def name_entries(taxonomy: Taxonomy, progress: Progress) -> Entries:
+    """A name that a node shares only with its ancestors means that node."""
+    holders: dict[Key, list[int]] = defaultdict(list)
+    spelled = {}
+    for node, name in enumerate(taxonomy.names):
+        for text in (name, *taxonomy.synonyms[node]):
+            if key := key_of(text):
+                holders[key].append(node)
+                spelled[key] = text
+    deepest = NodeSets.from_lists(list(holders.values())).deepest(taxonomy).to_lists()
+    entries = {key: (nodes[0] if len(nodes) == 1 else UNSETTLED,) for key, nodes in zip(holders, deepest, strict=True)}
+    if shared := [spelled[key] for key, nodes in entries.items() if UNSETTLED in nodes]:
+        progress.say(
+            f"Names and synonyms that several labels share: {len(shared):,}. "
+            f"The model chooses the label for these: {quoted(shared)}."
+        )
+    return entries
+
+
+def row_entries(parts: Iterable[Resolved], progress: Progress) -> Entries:
+    """From the rows that people labelled. Of a part's several files, a later one settles what an earlier one said."""
+    places: dict[Key, dict[int, dict[tuple[int, ...], str]]] = defaultdict(lambda: defaultdict(dict))
+    spelled = {}
+    for examples, labels in parts:
+        rows = zip(examples.texts, labels, examples.origins, examples.source_numbers, examples.places, strict=True)
+        for text, nodes, origin, source, place in rows:
+            if origin != MODEL and (key := key_of(text)):
+                places[key][source].setdefault(tuple(nodes) or (NO_LABEL,), place)
+                spelled[key] = text
+
+    entries: Entries = {}
+    conflicts = []
+    for key, by_source in places.items():
+        latest = by_source[max(by_source)]
+        entries[key] = next(iter(latest)) if len(latest) == 1 else (UNSETTLED,)
+        if len(latest) > 1:
+            conflicts.append(f"\n  {spelled[key]!r:.80}: {'; '.join(list(latest.values())[:3])}")
+    if conflicts:
+        progress.say(
+            f"Texts whose rows have different labels: {len(conflicts):,}. The model chooses their labels, "
+            f"until a later file gives the right ones.{some(conflicts, MOST_LISTED)}"
+        )
+    return entries

@@ -1,0 +1,94 @@
+"""Gives a model its `Spelling`, or adds to it."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from itertools import chain
+
+from transformers import PreTrainedTokenizerBase
+
+from modeling_hidec.inference.batching import CHARACTERS_PER_TOKEN
+from modeling_hidec.inference.spelling import SPELLING, WORD, Spelling
+from modeling_hidec.inference.text import readable, text_digests
+from modeling_hidec.models.classifier import HierarchicalClassifier
+
+LEAST_TEXTS = 2
+"""A word or a character that fewer training texts have is private, or a typo itself."""
+
+_WORD_STARTS = ("\N{LOWER ONE EIGHTH BLOCK}", "\N{LATIN CAPITAL LETTER G WITH DOT ABOVE}")
+"""How the vocabularies of SentencePiece and of byte pairs write a space."""
+_SCRIPT = re.compile(r".*(?:LETTER |SYLLABLE |CHARACTER |IDEOGRAPH-)")
+"""The part of a letter's name that it shares with its whole script."""
+
+
+def start_spelling(model: HierarchicalClassifier, abbreviations: Mapping[str, str]) -> None:
+    """For a new model, which then needs `extend_spelling`."""
+    model.store(
+        SPELLING, Spelling(common_words=_whole_words(model.tokenizer), abbreviations={**abbreviations}).stored()
+    )
+
+
+def extend_spelling(
+    model: HierarchicalClassifier, texts: Sequence[str] = (), abbreviations: Mapping[str, str] | None = None
+) -> None:
+    """Add the words and the characters of the model's taxonomy and of these training texts.
+
+    A model that was trained without a list of words gets only the abbreviations. It would lose the words that its
+    weights know.
+    """
+    spelling = model.spelling or Spelling()
+    spelling = replace(spelling, abbreviations={**spelling.abbreviations, **(abbreviations or {})})
+    if spelling.words or spelling.common_words:
+        spelling = _with_words(spelling, model, texts)
+    if spelling != Spelling():
+        model.store(SPELLING, spelling.stored())
+
+
+def _with_words(spelling: Spelling, model: HierarchicalClassifier, texts: Sequence[str]) -> Spelling:
+    taxonomy = model.taxonomy
+    public = [*taxonomy.names, *chain(*taxonomy.synonyms), *taxonomy.descriptions, *spelling.abbreviations.values()]
+    distinct = dict(zip(text_digests(texts).tolist(), texts, strict=True)).values()
+    most = 2 * CHARACTERS_PER_TOKEN * model.config.read_tokens
+    named = _count_parts(map(readable, dict.fromkeys(public)))
+    used = _count_parts(readable(text)[:most] for text in distinct)
+    parts = [part for part, _ in (named + used).most_common() if part in named or used[part] >= LEAST_TEXTS]
+
+    words = dict.fromkeys(spelling.words + [part for part in parts if len(part) > 1])
+    characters = _names_of_lacking(model, [part for part in parts if len(part) == 1])
+    common_words = [word for word in spelling.common_words if word not in words]
+    return Spelling(list(words), common_words, spelling.abbreviations, spelling.characters | characters)
+
+
+def _count_parts(texts: Iterable[str]) -> Counter[str]:
+    """How many of the texts have each word, and each character beyond ASCII."""
+    counts: Counter[str] = Counter()
+    for text in texts:
+        parts = set(WORD.findall(text.lower())) - {""}
+        if not text.isascii():
+            parts.update(character for character in set(text) if not character.isascii())
+        counts.update(sorted(parts))
+    return counts
+
+
+def _names_of_lacking(model: HierarchicalClassifier, characters: list[str]) -> dict[str, str]:
+    """The Unicode names of the letters and symbols of which the model can read nothing, if it can read the name."""
+    names = {
+        character: _SCRIPT.sub("", unicodedata.name(character, "")).lower()
+        for character in characters
+        if unicodedata.category(character)[0] in "LNS"
+    }
+    if not names:
+        return {}
+    is_read, is_name_read = (model.has_text(model.token_ids(list(own), 32)) for own in (names, names.values()))
+    return dict(pair for pair, is_needed in zip(names.items(), ~is_read & is_name_read, strict=True) if is_needed)
+
+
+def _whole_words(tokenizer: PreTrainedTokenizerBase) -> list[str]:
+    """A vocabulary has its more frequent words first."""
+    vocabulary = tokenizer.get_vocab()
+    tokens = sorted(vocabulary, key=vocabulary.__getitem__)
+    marked = [token[1:] for token in tokens if token.startswith(_WORD_STARTS)]
+    words = (token.lower() for token in (marked if len(marked) > len(tokens) // 10 else tokens))
+    return list(dict.fromkeys(word for word in words if (match := WORD.fullmatch(word)) and match["letters"]))
