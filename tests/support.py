@@ -14,7 +14,8 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import BertConfig, BertModel, PreTrainedTokenizerFast, T5Config, T5ForConditionalGeneration
 
 from constrained_generation import Taxonomy
-from modeling_hidec import HiDecForHierarchicalClassification
+from modeling_hidec import HiDecForHierarchicalClassification, load
+from modeling_hidec.inference.known import KNOWN_ROWS
 
 CHECKOUT = Path(__file__).parents[1]
 TOPICS = {
@@ -105,6 +106,13 @@ def random_taxonomy(seed, graph=False, size=14):
 def random_texts(seed, count=5):
     random = np.random.default_rng(seed)
     return [" ".join(random.choice(WORDS[3:], max(1, random.integers(0, 12)))) for _ in range(count)]
+
+
+def without_known_rows(folder):
+    """The checkpoint as it was when its scores were measured, with the held-out rows unknown."""
+    model = load(folder)
+    model.store(KNOWN_ROWS, None)
+    return model
 
 
 def batch_of(model, texts, labels=None):

@@ -1,17 +1,16 @@
 """Makes the entries of known answers from a taxonomy's names and from labelled rows."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from constrained_generation.files.messages import quoted, some
+from constrained_generation.files.messages import quoted
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_columns import MODEL
-from modeling_hidec.data.tables import Source
+from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.inference.known import NO_LABEL, UNSETTLED, Entries, Key, key_of
 from modeling_hidec.progress import Progress
 
@@ -25,9 +24,10 @@ class Resolved(NamedTuple):
 
 def read_index(source: Source, taxonomy: Taxonomy, columns: Sequence[str] | None, progress: Progress) -> Resolved:
     """The rows of `--known`. Its columns are detected, and are those of the model's texts if it has them."""
-    examples = read_examples(source, ReadOptions(), "train", taxonomy, None)
-    if columns and set(columns) <= {*examples.text_columns, *examples.readings[0].unused_columns}:
-        examples = read_examples(source, replace(examples.options, text_column=list(columns)), "train", taxonomy)
+    source = list(source) if isinstance(source, Iterator) else source
+    with open_table(sources_in(source)[0], ReadOptions(), "train") as table:
+        has_columns = set(columns or ()) <= {*table.columns, *table.nested_keys}
+    examples = read_examples(source, ReadOptions(), "train", taxonomy, columns if has_columns else None)
     _, [examples] = with_taxonomy([examples], taxonomy, progress)
     return Resolved(examples, examples.resolve(taxonomy, may_skip=False).to_lists())
 
@@ -70,8 +70,9 @@ def row_entries(parts: Iterable[Resolved], progress: Progress) -> Entries:
         if len(latest) > 1:
             conflicts.append(f"\n  {spelled[key]!r:.80}: {'; '.join(list(latest.values())[:3])}")
     if conflicts:
+        listed = "".join(conflicts[:MOST_LISTED])
         progress.say(
             f"Texts whose rows have different labels: {len(conflicts):,}. The model chooses their labels, "
-            f"until a later file gives the right ones.{some(conflicts, MOST_LISTED)}"
+            f"until a later file gives the right ones. The first ones:{listed}"
         )
     return entries

@@ -12,7 +12,7 @@ def sentences(scores: Mapping[str, Any]) -> list[str]:
     if trained := scores["trained_rows"]:
         lines.append(f"The model was trained on {trained:,} of these rows, so it will do worse on new ones.")
     if known := scores["known_rows"]:
-        lines.append(f"{known:,} of these rows have a known answer, as names, synonyms or rows that it was given.")
+        lines.append(f"{known:,} of these rows have a known answer, as a name or a labelled row, so they test nothing.")
     subject = "The right label" if scores["single_path"] else "A right label"
     lines.append(f"{subject} is among the first three for {scores['top_3_accuracy']:.1f}% of the rows that have one.")
     if {"precision", "min_score"} & scores["options"].keys():

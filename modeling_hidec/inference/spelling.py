@@ -5,6 +5,7 @@ Only the standard library and numpy are needed.
 
 import json
 import re
+import string
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -30,7 +31,8 @@ _LETTER = r"[^\W\d_\u0800-\u1dff\u2000-\U0010ffff]"
 _CODE = r"(?<!\S)(?=\S*?(?:[\d_@\\]|://|www\.))\S++"
 WORD = re.compile(rf"{_CODE}|(?<!\w)(?P<letters>{_LETTER}{{{LEAST_LETTERS},{MOST_LETTERS}}})(?!\w)")
 """A match without `letters` is a code, a model number or an address."""
-_PART_OF_WORD = re.compile(rf"{_LETTER}|\d")
+_PART_OF_WORD = rf"{_LETTER}|\d"
+_SEPARATORS = string.whitespace + string.punctuation
 
 
 @dataclass(frozen=True)
@@ -84,9 +86,13 @@ class Spelling:
         for shorter in _with_one_less(word):
             for length in (len(shorter), len(shorter) + 1):
                 listed = self._by_shorter_form(word[0], length).get(shorter, ())
-                yield from (other for other in listed if _is_one_typo(word, other))
+                yield from (other for other in listed if _is_one_typo(word, other) and self._may_mean(word, other))
         in_order = self._in_order
         yield from in_order[bisect_left(in_order, word) : bisect_left(in_order, word + "\U0010ffff")]
+
+    def _may_mean(self, word: str, other: str) -> bool:
+        """With a letter that a common word lacks, it is likelier a rare word than a typo: a wafer is no water."""
+        return self._ranks[other] < len(self.words) or set(word) <= set(other)
 
     def _by_shorter_form(self, initial: str, length: int) -> dict[str, list[str]]:
         """The listed words with this first letter and length. It is built when needed, so that a model opens fast."""
@@ -129,14 +135,15 @@ class Spelling:
 
     @cached_property
     def _abbreviation(self) -> re.Pattern[str]:
-        """It matches the longest one that is no part of a word or a number."""
-        part = _PART_OF_WORD.pattern
+        """It matches the longest one that is no part of a word or a number, and any code that is not itself one."""
         endings = defaultdict(list)
         for short in sorted(self.abbreviations, key=len, reverse=True):
             endings[short[0]].append(re.escape(short[1:]))
         choices = "|".join(f"{re.escape(first)}(?:{'|'.join(rest)})" for first, rest in endings.items())
-        edge = rf"(?:(?<!{part})|(?!{part}))"
-        return re.compile(f"{edge}(?:{choices}){edge}", re.IGNORECASE)
+        edge = rf"(?:(?<!{_PART_OF_WORD})|(?!{_PART_OF_WORD}))"
+        return re.compile(
+            rf"(?<!\S)(?!\W{{0,3}}(?:{choices})\W{{0,3}}(?!\S)){_CODE}|{edge}(?:{choices}){edge}", re.IGNORECASE
+        )
 
     @cached_property
     def _character(self) -> re.Pattern[str]:
@@ -169,7 +176,7 @@ def _is_one_typo(word: str, other: str) -> bool:
 
 
 def _spaced(match: re.Match[str], replacement: str) -> str:
-    """With spaces wherever the match has none beside it."""
-    before = match.string[match.start() - 1 : match.start()].strip()
-    after = match.string[match.end() : match.end() + 1].strip()
+    """With a space on each side at which it would run into something other than punctuation."""
+    before = match.string[match.start() - 1 : match.start()].strip(_SEPARATORS)
+    after = match.string[match.end() : match.end() + 1].strip(_SEPARATORS)
     return f"{' ' * len(before)}{replacement}{' ' * len(after)}"

@@ -205,7 +205,7 @@ class _Job:
         self._facts = (
             model.folder and _fingerprint(model.folder),
             fallback and (fallback.below, fallback.slow.folder and _fingerprint(fallback.slow.folder)),
-            self._options | {"known": hashlib.sha256(b"".join(map(bytes, options.get("known", ())))).digest()},
+            self._options | {"known": [hashlib.sha256(array).digest() for array in options.get("known", ())]},
             vars(reader),
             self.format.header,
             self.contents.like_cases,

@@ -78,7 +78,7 @@ def add_corrections(
     model.remember_texts(np.append(model.training_digests, text_digests(texts)), model.knows_its_texts)
     progress.say(
         f"{len(texts):,} corrections: these texts, and texts very like them, now get their labels. "
-        "The weights stay as they are, and so does any promise."
+        "The weights stay as they are, and so does any promise. To fit them too, train on all your files together."
     )
     if model.is_calibrated:
         progress.say(describe_automation(model.calibration))

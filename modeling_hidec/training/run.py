@@ -64,8 +64,6 @@ def train(
     settings = take(Settings, options, last=True)
     if hub != HubOptions() and not run.push_to_hub:
         raise HidecError("--public, --private, --revision and --replace-card need --push-to-hub owner/name.")
-    if settings.recipe == "paper" and (known is not None or abbreviations is not None):
-        raise HidecError("The paper recipe is the paper's model alone. Leave out --known and --abbreviations.")
     workspace = Workspace(output, run.overwrite)
     accelerator = make_accelerator(settings.mixed_precision, run.report_to, workspace.output, run.device)
     progress = Progress(run.quiet or not accelerator.is_main_process)
@@ -79,6 +77,9 @@ def train(
         if teacher is not None:
             given = given or teacher.taxonomy
         start, settings, given = _starting_point(settings, given)
+        follows_paper = settings.recipe == "paper" or (start is not None and start.config.follows_paper)
+        if follows_paper and (known is not None or meanings):
+            raise HidecError("The paper recipe is the paper's model alone. Leave out --known and --abbreviations.")
         trained_columns = start.config.text_columns if start else None
         inputs = read_inputs(data, validation, known, given, reading, settings, trained_columns, progress)
         inputs = replace(inputs, abbreviations=meanings)

@@ -19,6 +19,8 @@ CLEAN = {
     "<p> if a<b refund money back": "if a<b refund money back",
     300 * "<div>" + "gift voucher" + 300 * "</div>": "gift voucher",
     "ｒｅｆｕｎｄ\u3000ｍｏｎｅｙ": "refund money",
+    "the vuocher with my gfit vouch": "the voucher with my gift voucher",
+    "<b>ＴＯＹＳ</b>": "toys!",
     "ki\u200btes&nbsp;风筝 воздушный string 🪁\r\n": "kites 风筝 воздушный string 🪁",
     f"<p>{LONG}</p>": LONG,
 }
@@ -102,6 +104,18 @@ def test_an_explanation_points_into_the_text_as_given(kind, folders):
         words, clean_words = given["explanation"][-1]["words"], read["explanation"][-1]["words"]
         assert all(text[word["start"] : word["end"]] == word["word"] for word in words)
         assert [model.tokenize([word["word"]]) for word in words] == [model.tokenize([w["word"]]) for w in clean_words]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_entrance_says_where_an_answer_is_from(kind, folders):
+    texts = ["GIFT-CARDS!", "toys", "the voucher the gift the voucher"]
+    expected = ["known", "known", "model"]
+    answers = load(folders[kind]).predict(texts)
+    assert [own["source"] for [own] in answers] == expected
+    assert of_answers(answers[:2]) == [[("Gift cards", 1)], [("Toys", 1)]]
+    assert [line["source"] for line in predict(folders[kind], texts, quiet=True)] == expected
+    with running(open_model(folders[kind])) as client:
+        assert [own["source"] for [own] in client.post("/predict", json={"inputs": texts}).json()] == expected
 
 
 @pytest.mark.slow

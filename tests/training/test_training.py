@@ -6,7 +6,7 @@ import pytest
 import torch
 from datasets import Dataset
 from safetensors.torch import load_file
-from support import QUICK, distinct_rows, random_model, run_python, ticket_rows, write_rows
+from support import QUICK, distinct_rows, random_model, run_python, ticket_rows, without_known_rows, write_rows
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from constrained_generation import HidecError, Taxonomy
@@ -146,8 +146,9 @@ def test_recorded_scores_are_those_of_the_saved_model_at_its_best_threshold(reci
         {**row, "text": f"{row['text']} {other['text'].split()[0]}"}
         for row, other in zip(validation[1:], validation, strict=False)
     ]
-    model, record = fit(ticket_rows(120, 0, True), validation=validation, recipe=recipe)
-    best = evaluate(tmp_path / "out", validation, quiet=True)["micro_f1"]
+    _, record = fit(ticket_rows(120, 0, True), validation=validation, recipe=recipe)
+    model = without_known_rows(tmp_path / "out")
+    best = evaluate(model, validation, quiet=True)["micro_f1"]
     assert record["scores"]["micro_f1"] == pytest.approx(best)
     others = [evaluate(model, validation, threshold=t, quiet=True)["micro_f1"] for t in (0.1, 0.3, 0.5, 0.7, 0.9)]
     assert min(others) < best >= max(others)

@@ -6,7 +6,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import QUICK, TINY_RATES, TOPICS, distinct_rows, random_model, random_taxonomy, random_texts
+from support import (
+    QUICK,
+    TINY_RATES,
+    TOPICS,
+    distinct_rows,
+    random_model,
+    random_taxonomy,
+    random_texts,
+    without_known_rows,
+)
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, train, update
@@ -40,14 +49,21 @@ def messy_rows(count, seed, multi_path=False):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_the_recorded_scores_are_those_of_a_fresh_evaluation(recipe, multi_path, encoder, t5, tmp_path):
     validation = [*messy_rows(60, 1, multi_path), {"text": "🪁", "labels": [["Toys", "Kites"]]}]
+    validation += [{"text": "toys", "labels": [["Toys"]]}, {"text": "Refund", "labels": [["Gift cards"]]}]  # Names.
     options = {"encoder": t5 if recipe == "seq2tree" else encoder, "quiet": True} | RECIPES[recipe]
     rates = {} if recipe == "instant" else TINY_RATES
     train(messy_rows(60, 0, multi_path), tmp_path / "model", validation=validation, **options, **rates)
     recorded = read_record(tmp_path / "model")["scores"]
-    fresh = evaluate(tmp_path / "model", validation, quiet=True)
+    fresh = evaluate(without_known_rows(tmp_path / "model"), validation, quiet=True)
     names = ("rows", "micro_f1", "macro_f1", "exact_match")
     assert [recorded[name] for name in names] == pytest.approx([fresh[name] for name in names])
     assert recorded["exact_match"] < 100 and fresh["trained_rows"] == 0
+
+    saved = evaluate(tmp_path / "model", validation, quiet=True)
+    if recipe == "paper":
+        assert saved["known_rows"] == 0 and saved["exact_match"] == fresh["exact_match"]
+    else:
+        assert (fresh["known_rows"], saved["known_rows"], saved["exact_match"]) == (2, len(validation), 100)
 
 
 @pytest.mark.parametrize("single_path", [False, True])
