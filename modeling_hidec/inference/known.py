@@ -100,15 +100,14 @@ def find_known(tables: Sequence[KnownTable], keys: Sequence[Key | None], taxonom
 
     lists: list[list[int]] = [[] for _ in keys]
     for row, entries in alike.items():
-        nodes = _meant(entries, keys[row])
+        nodes = _meant(entries, key) if (key := keys[row]) else ()
         if UNSETTLED not in nodes and not (one and len(nodes) > 1):
             lists[row] = [taxonomy.root if node == NO_LABEL else node for node in nodes]
     return NodeSets.from_lists(lists)
 
 
-def _meant(entries: Entries, key: Key | None) -> tuple[int, ...]:
+def _meant(entries: Entries, key: Key) -> tuple[int, ...]:
     """The `entries` differ only in punctuation. If their nodes differ too, the marks that separate them count."""
-    assert key is not None
     separating = 0
     if len(set(entries.values())) > 1:
         first = next(iter(entries))

@@ -52,7 +52,8 @@ class Spelling:
 
     @classmethod
     def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(**json.loads(arrays["json"].tobytes()))
+        """A model that is built from a config alone has zeros."""
+        return cls(**json.loads(arrays["json"].tobytes())) if arrays["json"].any() else cls()
 
     def stored(self) -> dict[str, np.ndarray]:
         return {"json": np.frombuffer(bytearray(json.dumps(asdict(self), ensure_ascii=False).encode()), np.uint8)}
