@@ -14,6 +14,8 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.letters import Letters
+from modeling_hidec.evidence.masses import LetterMatches
 from modeling_hidec.inference.automation import SUGGESTIONS, Verdict, confidences, decided, foreign_rows
 from modeling_hidec.inference.batching import sorted_batches
 from modeling_hidec.inference.calibration import Calibration
@@ -69,6 +71,10 @@ class Predictor:
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         """At least one per text."""
+        raise NotImplementedError
+
+    def decode_tokens(self, tokens: Sequence[Tokens]) -> list[str]:
+        """The texts again, without the special tokens."""
         raise NotImplementedError
 
     def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
@@ -131,6 +137,14 @@ class Predictor:
         present = list(filter(None, tables or (self.known_names, self.known_rows)))
         keys = [key_of(text) if present else None for text in texts]
         return find_known(present, keys, self.taxonomy, self.config.decides_one_path)
+
+    def letter_matches(self, tokens: Sequence[Tokens]) -> LetterMatches:
+        """They come from the tokens, so that `forward` finds the same as `predict`."""
+        return self._letters.matches(self.decode_tokens(tokens)) if self.config.matches_letters else ()
+
+    @cached_property
+    def _letters(self) -> Letters:
+        return Letters(self.taxonomy)
 
     @cached_property
     def lookup(self) -> Lookup:

@@ -42,6 +42,7 @@ def runs_without_torch(settings: dict[str, Any]) -> bool:
     is_usual = settings.get("format_version") in CONFIG_VERSIONS and settings.get("dtype") == "float32"
     has_parts = settings.get("has_prototypes") and settings.get("lexical_size") and settings.get("label_bias")
     sums_tokens = settings.get("pooling") == "mean" and not (settings.get("dense_layers") or settings.get("prompt_ids"))
+    is_usual = is_usual and not settings.get("matches_letters")
     return bool(is_static and is_usual and has_parts and sums_tokens and settings.get("decoder_layers") == 0)
 
 
@@ -71,7 +72,7 @@ class StaticClassifier(Predictor):
         is_special = self._tokenizer.encode("a").special_tokens_mask
         self.config = ExportSettings.from_config(settings, taxonomy, closing_tokens=[*is_special[::-1], 0].index(0))
         side = json.loads((self.folder / TOKENIZER_SETTINGS_FILE).read_bytes()).get("truncation_side")
-        side = side or (self._tokenizer.truncation or {}).get("direction", "right")  # The order of transformers.
+        side = side or ("left" if keeps_end(self._tokenizer) else "right")  # The order of transformers.
         self._tokenizer.enable_truncation(self.config.read_tokens, direction=side)
         self._encode = encoder_of(self._tokenizer)
         if splits_at_spaces(self._tokenizer) and not keeps_end(self._tokenizer):

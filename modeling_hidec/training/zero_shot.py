@@ -35,7 +35,7 @@ from modeling_hidec.training.known_answers import add_known_rows, store_names
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.lexicon_fit import add_lexicon
 from modeling_hidec.training.priors import NEVER_TAKEN
-from modeling_hidec.training.prototype_fit import embed_all, embed_labels, sum_rows, warm_start
+from modeling_hidec.training.prototype_fit import embed_all, sum_names, sum_rows, warm_start
 from modeling_hidec.training.recipes import EVIDENCE
 from modeling_hidec.training.spelling_fit import extend_spelling, start_spelling
 from modeling_hidec.training.workspace import Workspace
@@ -79,7 +79,7 @@ def init(
         entries = sum(map(Labelled.of, index), Labelled([], []))
         name = os.fspath(encoder or default_encoder(texts + entries.texts, taxonomy, progress, labelled=False))
         torch.manual_seed(0)
-        model = from_encoder("hidec", name, taxonomy, single_path=True, **EVIDENCE).to(target)
+        model = from_encoder("hidec", name, taxonomy, single_path=True, matches_letters=True, **EVIDENCE).to(target)
         model.config.unlabelled_texts = len(texts)
         start_spelling(model, meanings)
         extend_spelling(model, entries.texts + texts)
@@ -123,7 +123,7 @@ def _sample(texts: list[str], progress: Progress) -> list[str]:
 def _prototypes(corpus: Corpus, texts: list[str], progress: Progress) -> Prototypes:
     """`corpus` has the rows of any index, and `texts` are unlabelled."""
     model = corpus.model
-    names = embed_labels(model, None, progress)
+    names = sum_names(model, None, progress)
     sums = sum_rows(corpus, None, progress)
     if not texts:
         return fit_prototypes(model.taxonomy, names, sums)

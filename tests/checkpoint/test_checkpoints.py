@@ -114,7 +114,7 @@ def test_a_config_without_a_taxonomy_says_so(encoder):
 def test_the_pipeline_takes_a_text_a_list_or_a_stream(trained):
     model = load(trained())
     classify, expected = pipeline("hierarchical-classification", model=model), model.predict(TEXTS)
-    assert set(expected[1][0]) == {"id", "label", "path", "score"}
+    assert set(expected[1][0]) == {"id", "label", "path", "score", "source"}
     assert_same_answers([classify(TEXTS[1])], expected[1:2])
     assert_same_answers(classify(TEXTS, batch_size=2), expected)
     assert_same_answers(list(classify(text for text in TEXTS)), expected)

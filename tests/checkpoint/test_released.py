@@ -24,7 +24,7 @@ def test_it_answers_as_it_did_also_after_saving_again(folder, tmp_path):
     for own in (model, load(tmp_path / "again"), open_model(folder)):
         answers = own.predict(list(expected))
         assert_same_answers(answers, expected.values(), 1e-4)
-        keys = {"id", "label", "path", "score"} | (set() if own.is_calibrated else {"calibrated"})
+        keys = {"id", "label", "path", "score", "source"} | (set() if own.is_calibrated else {"calibrated"})
         assert {key for row in answers for answer in row for key in answer} == keys
 
     edition = Taxonomy.from_paths([*model.taxonomy.ids, "Toys > string"])

@@ -13,6 +13,7 @@ from modeling_hidec.cli import main
 from modeling_hidec.evaluation.answers import WholeAnswers
 from modeling_hidec.inference.automation import FOREIGN_SHARE, confidences, min_familiarity
 from modeling_hidec.inference.decisions import Rule
+from modeling_hidec.inference.known import KNOWN_ROWS
 from modeling_hidec.inference.paths import along_fixed_routes
 from modeling_hidec.inference.promise import evidence_of, lowest_threshold
 from modeling_hidec.training.split import set_aside
@@ -129,7 +130,8 @@ def test_a_foreign_text_is_never_auto_and_many_of_them_get_a_warning(promising, 
     texts = random_texts(0, 300)
     bar = promising.calibration.min_familiarity
     verdicts = promising.assess(texts)
-    strange = [text for text, verdict in zip(texts, verdicts, strict=True) if text and verdict.familiarity < bar - 1e-4]
+    unknown = [(text, own) for text, own in zip(texts, verdicts, strict=True) if text and own.source == "model"]
+    strange = [text for text, verdict in unknown if verdict.familiarity < bar - 1e-4]
     output = run(12 * strange[:1])
     assert {json.loads(line)["reason"] for line in output.out.splitlines()} == {"unlike the training texts"}
     assert "12 rows: 0 auto (0%), 12 for review (unlike the training texts: 12)." in output.err
@@ -139,6 +141,7 @@ def test_a_foreign_text_is_never_auto_and_many_of_them_get_a_warning(promising, 
 def test_a_lone_top_node_is_no_answer(encoder, tmp_path):
     rows = [{**row, "labels": [["All", *row["labels"][0]]]} for row in noisy_rows(700, 1) if row["labels"]]
     model = train(rows[:180], tmp_path / "model", validation=rows[180:], encoder=encoder, epochs=0, **QUICK)
+    model.store(KNOWN_ROWS, None)
     answers = model.predict([row["text"] for row in rows[:100]], min_score=0.9)
     assert [] in answers and any(answers) and all(len(answer["path"]) > 1 for own in answers for answer in own)
     evidence = model.calibration.evidence

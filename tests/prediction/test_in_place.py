@@ -13,8 +13,15 @@ from modeling_hidec.data.examples import read_texts
 from modeling_hidec.prediction import run
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
-HEADER = ["predicted_label", "predicted_id", "predicted_score", "predicted_level_1"]
-ANSWER = ["Kites", "Kites", "1.000000", "Kites"]
+HEADER = [
+    "predicted_label",
+    "predicted_id",
+    "predicted_score",
+    "predicted_calibrated",
+    "predicted_level_1",
+    "predicted_source",
+]
+ANSWER = ["Kites", "Kites", "1.000000", "False", "Kites", "model"]
 
 
 def onto_itself(file, label="Kites", **options):
@@ -47,7 +54,7 @@ def test_each_byte_survives(delimiter, pattern, encoding, mark, tmp_path):
 def test_rows_of_any_length_get_their_answers_in_the_same_columns(tmp_path):
     lines = onto_itself(write(tmp_path, "text,l1,l2\nkites,A\nwind,A,B,\n", "rows.csv")).decode().splitlines()
     assert [line.split(",") for line in lines] == [
-        ["text", "l1", "l2", "", *HEADER[:3], "predicted_l1"],
+        ["text", "l1", "l2", "", *HEADER[:4], "predicted_l1", HEADER[-1]],
         ["kites", "A", "", "", *ANSWER],
         ["wind", "A", "B", "", *ANSWER],
     ]
@@ -55,13 +62,13 @@ def test_rows_of_any_length_get_their_answers_in_the_same_columns(tmp_path):
 
 def test_an_empty_row_shifts_no_answer(tmp_path):
     lines = onto_itself(write(tmp_path, "text\nkites\n\nwind\n\n", "rows.csv")).decode().split("\n")
-    assert [line.count(",") for line in lines] == [4, 4, 4, 4, 0, 0] and lines[3].split(",") == ["wind", *ANSWER]
+    assert [line.count(",") for line in lines] == [6, 6, 6, 6, 0, 0] and lines[3].split(",") == ["wind", *ANSWER]
 
 
 @pytest.mark.parametrize(
     ("content", "options", "cause"),
     [
-        ("text\nTrès léger\n".encode("cp1252"), {"label": "凧"}, "lacks the '凧'"),
+        ("text\nkites, très léger\n".encode("cp1252"), {"label": "凧"}, "lacks the '凧'"),
         (b"text\n\x87\x90 kites\n", {"encoding": "cp932"}, "not be saved as the same bytes"),
         (gzip.compress(b"text\nkites\n"), {}, "compressed"),
         (b"1,kites\n", {"header": "id,text"}, "not its header"),
