@@ -21,6 +21,7 @@ def read_abbreviations(source: Abbreviations | None, progress: Progress) -> dict
     """What each stands for, by its form in lower case."""
     if source is None:
         return {}
+    rows: list[tuple[str, list[object]]]
     if isinstance(source, Mapping):
         rows = [(f"The abbreviation {short!r}", [short, full]) for short, full in source.items()]
     else:

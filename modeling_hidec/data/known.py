@@ -42,7 +42,8 @@ def name_entries(taxonomy: Taxonomy, progress: Progress) -> Entries:
                 holders[key].append(node)
                 spelled[key] = text
     deepest = NodeSets.from_lists(list(holders.values())).deepest(taxonomy).to_lists()
-    entries = {key: (nodes[0] if len(nodes) == 1 else UNSETTLED,) for key, nodes in zip(holders, deepest, strict=True)}
+    meant = [nodes[0] if len(nodes) == 1 else UNSETTLED for nodes in deepest]
+    entries: Entries = {key: (node,) for key, node in zip(holders, meant, strict=True)}
     if shared := [spelled[key] for key, nodes in entries.items() if UNSETTLED in nodes]:
         progress.say(
             f"Names and synonyms that several labels share: {len(shared):,}. "

@@ -32,7 +32,7 @@ NO_LABEL = -1
 UNSETTLED = -2
 """In place of a text's nodes: it belongs nowhere, or its entries disagree."""
 
-_BETWEEN_DIGITS = re.compile(r"(?<=\d)[\W_]+(?=\d)")
+_BEFORE_NEXT_NUMBER = re.compile(r"\d(?=[\W_]+\d)")
 _MARK_BITS = {mark: bit for bit, mark in enumerate(string.punctuation)}
 
 
@@ -50,7 +50,7 @@ Entries = dict[Key, tuple[int, ...]]
 def key_of(text: str) -> Key | None:
     """None for a text of nothing but punctuation. Numbers stay apart, so that 1.5 is not 15."""
     folded = readable(text).casefold()
-    letters = _BETWEEN_DIGITS.sub(r"|\g<0>", folded).translate(LETTERS_ONLY)
+    letters = _BEFORE_NEXT_NUMBER.sub(r"\g<0>|", folded).translate(LETTERS_ONLY)
     if not letters:
         return None
     marks = {mark for mark in set(folded).difference(letters) if not mark.isspace()}

@@ -84,10 +84,12 @@ class Spelling:
         return case(meant) if meant else word
 
     def _candidates(self, word: str) -> Iterator[str]:
-        for shorter in _with_one_less(word):
-            for length in (len(shorter), len(shorter) + 1):
-                listed = self._by_shorter_form(word[0], length).get(shorter, ())
-                yield from (other for other in listed if _is_one_typo(word, other) and self._may_mean(word, other))
+        forms = _with_one_less(word)
+        for length in range(len(word) - 1, len(word) + 2):
+            index = self._by_shorter_form(word[0], length)
+            for form in index.keys() & forms:
+                alike = index[form].split()
+                yield from (other for other in alike if _is_one_typo(word, other) and self._may_mean(word, other))
         in_order = self._in_order
         yield from in_order[bisect_left(in_order, word) : bisect_left(in_order, word + "\U0010ffff")]
 
@@ -95,13 +97,13 @@ class Spelling:
         """With a letter that a common word lacks, it is likelier a rare word than a typo: a wafer is no water."""
         return self._ranks[other] < len(self.words) or set(word) <= set(other)
 
-    def _by_shorter_form(self, initial: str, length: int) -> dict[str, list[str]]:
+    def _by_shorter_form(self, initial: str, length: int) -> dict[str, str]:
         """The listed words with this first letter and length. It is built when needed, so that a model opens fast."""
         if (initial, length) not in self._indexes:
-            index = defaultdict(list)
+            index: dict[str, str] = defaultdict(str)  # Lists would keep the garbage collector busy.
             for word in self._by_shape.get((initial, length), ()):
                 for shorter in _with_one_less(word):
-                    index[shorter].append(word)
+                    index[shorter] += f" {word}"
             self._indexes[initial, length] = index
         return self._indexes[initial, length]
 
@@ -127,7 +129,7 @@ class Spelling:
         return groups
 
     @cached_property
-    def _indexes(self) -> dict[tuple[str, int], dict[str, list[str]]]:
+    def _indexes(self) -> dict[tuple[str, int], dict[str, str]]:
         return {}
 
     @cached_property
@@ -166,7 +168,7 @@ class _Pieces(dict[str, str]):
 
 def _with_one_less(word: str) -> list[str]:
     """The word, and the word without each letter but its first."""
-    return [word, *(word[:at] + word[at + 1 :] for at in range(1, len(word)))]
+    return [word, *[word[:at] + word[at + 1 :] for at in range(1, len(word))]]
 
 
 def _is_one_typo(word: str, other: str) -> bool:

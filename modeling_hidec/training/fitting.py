@@ -124,7 +124,7 @@ def _prepare_texts(
         return
     store_names(model, progress)
     if model is not start:
-        start_spelling(model, start.spelling.abbreviations if start and start.spelling else {})
+        start_spelling(model, start.spelling if start else None)
         if start and start.known_rows and start.taxonomy == model.taxonomy:
             add_known_rows(model, start.known_rows.entries())
     extend_spelling(model, inputs.train.texts, inputs.abbreviations)

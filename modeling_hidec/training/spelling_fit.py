@@ -23,11 +23,9 @@ _SCRIPT = re.compile(r".*(?:LETTER |SYLLABLE |CHARACTER |IDEOGRAPH-)")
 """The part of a letter's name that it shares with its whole script."""
 
 
-def start_spelling(model: HierarchicalClassifier, abbreviations: Mapping[str, str]) -> None:
-    """For a new model, which then needs `extend_spelling`."""
-    model.store(
-        SPELLING, Spelling(common_words=_whole_words(model.tokenizer), abbreviations={**abbreviations}).stored()
-    )
+def start_spelling(model: HierarchicalClassifier, lent: Spelling | None = None) -> None:
+    """For a new model, which then needs `extend_spelling`. `lent` is that of a model with the same tokenizer."""
+    model.store(SPELLING, (lent or Spelling(common_words=_whole_words(model.tokenizer))).stored())
 
 
 def extend_spelling(

@@ -43,7 +43,7 @@ def test_predict_prints_one_line_per_text(hidec, trained):
         "scores": [pytest.approx(1, abs=0.2)],
         "source": "model",
     }
-    assert json.loads(second) == {"row": 1, "labels": [], "ids": [], "scores": [], "source": "model"}
+    assert json.loads(second) == {"row": 1, "labels": [], "ids": [], "scores": [], "source": "known"}
 
 
 @pytest.mark.parametrize("flags", [["--text-column", "a,c"], ["--text-column", "a", "--text-column", "c"]])

@@ -43,6 +43,22 @@ def test_words_are_mended_and_codes_left_alone(text, expected):
     assert spelled == (expected or text) and len(spans) == len(spelled)
 
 
+def test_a_typo_is_found_at_any_place_but_the_first():
+    for word in ("wharf", "zephyr"):
+        spelling = Spelling([word])
+        for at in range(1, len(word)):
+            before, letter, after = word[:at], word[at], word[at + 1 :]
+            for rest in (
+                after,
+                letter + letter + after,
+                "q" + after,
+                "q" + letter + after,
+                after[:1] + letter + after[1:],
+            ):
+                assert spelling.apply(before + rest) == word
+        assert spelling.apply(word[1:]) == word[1:]
+
+
 def test_a_model_reads_what_was_meant_and_explains_what_was_typed(encoder, tmp_path):
     meanings = {"GV": "gift voucher"}
     train(distinct_rows(60), tmp_path / "model", abbreviations=meanings, encoder=encoder, recipe="instant", **QUICK)

@@ -58,7 +58,7 @@ def test_the_text_classification_pipeline_gives_the_models_answers(kind, trained
 @pytest.mark.parametrize("kind", MODELS)
 def test_on_multi_path_data_the_sigmoid_of_the_logits_is_the_score(kind, trained):
     model = AutoModelForSequenceClassification.from_pretrained(trained(kind, True))
-    texts = ["refund money kites wind", "gift cards"]
+    texts = ["refund money kites wind", "the gift cards the the"]
     inputs = model.tokenizer(texts, padding=True, return_tensors="pt")
     scores = model(**inputs).logits.sigmoid()
     assert model.config.problem_type == "multi_label_classification"
