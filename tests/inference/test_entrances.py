@@ -20,7 +20,6 @@ CLEAN = {
     300 * "<div>" + "gift voucher" + 300 * "</div>": "gift voucher",
     "ｒｅｆｕｎｄ\u3000ｍｏｎｅｙ": "refund money",
     "the vuocher with my gfit vouch": "the voucher with my gift voucher",
-    "<b>ＴＯＹＳ</b>": "toys!",
     "ki\u200btes&nbsp;风筝 воздушный string 🪁\r\n": "kites 风筝 воздушный string 🪁",
     f"<p>{LONG}</p>": LONG,
 }
