@@ -55,7 +55,7 @@ class Plan:
     @property
     def trains_on_names(self) -> bool:
         """Whether on single-path data the leaves' names are training rows too."""
-        return self.recipe == "full" and self.warm_start
+        return self.recipe in ("full", "best") and self.warm_start
 
     @property
     def excerpt_reach(self) -> int:
@@ -120,6 +120,7 @@ RECIPES = {
         warm_start=False,
     ),
 }
+RECIPES["best"] = replace(RECIPES["full"], recipe="best", epochs_if_quick=0)
 BIGRU_RECIPES = {
     "full": Plan(
         recipe="full",

@@ -9,6 +9,7 @@ from modeling_hidec.checkpoint.open_options import DEVICE_HELP
 
 BIGRU = "bigru"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+BEST_ENCODER = "sentence-transformers/all-mpnet-base-v2"
 PAPER_ENCODER = "google-bert/bert-base-uncased"
 DEFAULT_T5 = "google-t5/t5-small"
 PAPER_T5 = "google-t5/t5-base"
@@ -24,7 +25,7 @@ class Settings:
     )
     start_from: str | None = option(None, "continue this checkpoint, with its taxonomy and model type")
     recipe: str | None = option(
-        None, "default: full if it will be quick, else fast", ("instant", "fast", "full", "paper")
+        None, "default: full if it will be quick, else fast", ("instant", "fast", "full", "best", "paper")
     )
     epochs: int | None = option(None, "passes over the data; 0 keeps the warm start", least=0)
     seed: int = option(0, "the random seed", least=0)
@@ -55,6 +56,8 @@ class Settings:
             raise HidecError("The instant recipe takes no steps and is its own model. Leave out --epochs and --model.")
         if self.recipe == "instant" and self.warm_start is False:
             raise HidecError("The instant recipe is nothing but a warm start. Leave out --no-warm-start.")
+        if self.recipe == "best" and (self.model == "seq2tree" or self.encoder == BIGRU):
+            raise HidecError("The best recipe tunes a large sentence encoder. Leave out --model and --encoder.")
         if self.model == "seq2tree" and (self.recipe == "fast" or self.encoder == BIGRU or self.warm_start):
             raise HidecError("Seq2Tree always fine-tunes a T5, so it has no fast recipe, BiGRU or warm start.")
 

@@ -66,7 +66,7 @@ def test_added_cells_are_never_formulas(capsys, tmp_path):
     hidec(capsys, "predict", tmp_path / "model", *arguments)
     [row] = rows_of(tmp_path / "answers.csv")
     assert 0 < float(row.pop("predicted_score")) <= 1
-    assert list(row.values()) == ["'-2+3 kites", "'=1+1 > @a", "'=1+1 > @a", "'=1+1", "'@a"]
+    assert list(row.values()) == ["'-2+3 kites", "'=1+1 > @a", "'=1+1 > @a", "False", "'=1+1", "'@a", "model"]
 
 
 def test_predict_reads_standard_input(capsys, trained, monkeypatch):
