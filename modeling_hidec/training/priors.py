@@ -18,8 +18,8 @@ BATCH_ROWS = 16
 PSEUDO_ROWS = 2.0
 """Each node's rate is smoothed with this many rows at the overall rate."""
 NEWTON_STEPS = 15
-NEVER_TAKEN = -25.0
-"""The bias of `[END]` where no row stops early. With it, only a text that as a whole names an inner node does."""
+NEVER_TAKEN = -40.0
+"""The bias of `[END]` where no row stops early. A text that names an inner node is a known answer instead."""
 
 
 def fit_biases(model: HierarchicalClassifier, corpus: Corpus, seed: int) -> None:

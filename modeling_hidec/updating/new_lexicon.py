@@ -34,7 +34,7 @@ LEAST_LEAD = 2.0
 NEW_WORDS_WEIGHT = 8.0
 """The factor from a new name's regression to logits, or its better known rivals' words would drown it."""
 MARGIN = 2.0
-"""A new node's name should win each step to it by this many logits."""
+"""A new node's name should win each step to it by this many logits. Its examples need only win."""
 MOST_LIFT = 8.0
 
 
@@ -65,15 +65,15 @@ def update_lexicon(
     ]
     if has_regression(model):
         by_examples = _new_regressions(match.added & examples.is_taught, corpus, bag_of, progress)
-        by_node = (by_examples.take(by_examples.targets == node) for node in np.unique(by_examples.targets))
-        parts += map(examples.without_common_words, by_node)
+        parts.append(examples.without_common_words(by_examples))
     if indexes_names(model):
         parts += [_surviving_names(old, match), *_new_names(match, data, bag_of)]
     lexicon = join_weights(old.idf, parts)
     model.set_lexicon(lexicon, earlier.rows)
 
     so_far = Weights(lexicon.keys, lexicon.targets, lexicon.weights / UNIT, np.zeros(len(lexicon.keys)))
-    lexicon = join_weights(old.idf, [so_far, _route_lifts(model, match, names)])
+    taught_lifts = examples.without_common_words(_route_lifts(model, match, examples.corpus, margin=0))
+    lexicon = join_weights(old.idf, [so_far, _route_lifts(model, match, names, MARGIN), taught_lifts])
     lexicon = without_private_pairs(lexicon, corpus.distinct_rows(example_groups), data.names, old)
     model.set_lexicon(lexicon, earlier.rows)
 
@@ -82,15 +82,18 @@ class _Examples:
     """The user's rows for the new nodes. The old rows are gone, so no fit has their usual words against it."""
 
     def __init__(self, corpus: Corpus, bag_of: BagOf) -> None:
-        self._corpus = corpus
+        self.corpus = corpus
         self._bag_of = bag_of
         self._gold = corpus.gold()
         self.is_taught = np.bincount(self._gold.nodes, minlength=corpus.model.taxonomy.root + 1) > 0
         """`[nodes + 1]`: whether any example is at or below each node."""
 
     def without_common_words(self, weights: Weights) -> Weights:
-        """One node's weights. Each word counts as far as its examples lead the old rows, whose IDF has their share."""
-        rows = self._gold.rows[self._gold.nodes == weights.targets[0]] if len(weights.targets) else []
+        """A word counts for a node as far as the node's examples lead the old rows, whose IDF has their share."""
+        return joined(self._shrunk(node, weights.take(weights.targets == node)) for node in np.unique(weights.targets))
+
+    def _shrunk(self, node: int, weights: Weights) -> Weights:
+        rows = self._gold.rows[self._gold.nodes == node]
         if not len(rows):
             return weights
         features = features_of(weights.keys)
@@ -99,7 +102,7 @@ class _Examples:
         old_shares = np.where(idf > 0, np.exp(1 - idf / UNIT), 1)
         first, last = np.divmod(features[is_shrunk], len(idf))
         old = np.where(first > 0, np.minimum(old_shares[first - 1], old_shares[last]), old_shares[last])  # At most.
-        held = np.sort(self._bag_of([self._corpus.row(row) for row in rows]).features)
+        held = np.sort(self._bag_of([self.corpus.row(row) for row in rows]).features)
         counts = held.searchsorted(features[is_shrunk], "right") - held.searchsorted(features[is_shrunk])
         new = np.where(counts > 0, counts / len(rows), 1)  # The others come from its name.
         factors = np.ones(len(features))
@@ -156,8 +159,8 @@ def _new_link_bonuses(match: Match, is_wanted: Bools, lexical_weight: float) -> 
     return Weights(feature_keys(parents, CONSTANT), nodes[owners], bonuses, bonuses)
 
 
-def _route_lifts(model: HierarchicalClassifier, match: Match, corpus: Corpus) -> Weights:
-    """A new node's ancestors have never seen its words. Where its name would turn off early, those words gain."""
+def _route_lifts(model: HierarchicalClassifier, match: Match, corpus: Corpus, margin: float) -> Weights:
+    """A new node's ancestors have never seen its words. Where its rows would turn off early, those words gain."""
     gold = corpus.gold()
     own = corpus.where(np.bincount(gold.rows, match.changed[gold.nodes], gold.size) > 0)
     parts = []
@@ -165,13 +168,13 @@ def _route_lifts(model: HierarchicalClassifier, match: Match, corpus: Corpus) ->
         for rows, inputs in own.share(None):
             batch = model.encode(**inputs)
             assert batch.bag is not None
-            parts.append(_lifts(model, batch.bag, model.calibration_features(batch, own.labels_of(rows))))
+            parts.append(_lifts(model, batch.bag, model.calibration_features(batch, own.labels_of(rows)), margin))
     lifts = joined(parts)
     _, places = np.unique(np.stack([lifts.keys, lifts.targets]), axis=1, return_inverse=True)
     return lifts.take(ranks(places, lifts.values) == 0)  # Of the rows that lift one weight, the neediest counts.
 
 
-def _lifts(model: HierarchicalClassifier, bag: Bag, candidates: CalibrationFeatures) -> Weights:
+def _lifts(model: HierarchicalClassifier, bag: Bag, candidates: CalibrationFeatures, margin: float) -> Weights:
     """For each right step that falls short of the margin, the weights on its text's words that make up for it."""
     features, groups, targets, links = candidates
     assert links is not None
@@ -182,7 +185,7 @@ def _lifts(model: HierarchicalClassifier, bag: Bag, candidates: CalibrationFeatu
     if model.config.decides_one_path:
         rivals[:] = -np.inf
         np.maximum.at(rivals, groups[~is_right], logits[~is_right])
-    lifts = np.minimum(MARGIN + rivals[groups] - logits, MOST_LIFT) / weights.lexical_weight
+    lifts = np.minimum(margin + rivals[groups] - logits, MOST_LIFT) / weights.lexical_weight
     short = (is_right & (lifts > 0) & (links.parents != links.children)).nonzero()[0]
 
     words = bag.take(links.rows[short])

@@ -139,7 +139,7 @@ def test_training_reads_texts_as_prediction_does(encoder, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("labels", "nothing"), [(["Toys", "Gifts"], ""), ([0, 7], -1), ([-1, 1], -2), ([0.5, 2.0], -1.0)]
+    ("labels", "nothing"), [(["Toys", "Gifts"], ""), ([0, 7], -1), ([-1, -7], -8), ([0.5, 2.0], -1.0)]
 )
 def test_the_estimator_keeps_its_labels_type_and_gives_a_blank_text_none(labels, nothing, encoder):
     estimator = HiDecClassifier(encoder=encoder, epochs=0).fit(["kites wind", "gift voucher"], labels)

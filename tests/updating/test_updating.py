@@ -4,14 +4,23 @@ import json
 
 import pytest
 import torch
-from support import QUICK, TINY_RATES, TOPICS, WORDS, assert_same_answers, random_texts, ticket_rows, write_rows
+from support import (
+    QUICK,
+    TINY_RATES,
+    TOPICS,
+    WORDS,
+    assert_same_answers,
+    distinct_rows,
+    random_texts,
+    ticket_rows,
+    write_rows,
+)
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, init, load, train, update
 from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import main
-from modeling_hidec.evidence.fitting.weights import NAME_INDEX, REGRESSION, weights_of
-from modeling_hidec.evidence.lexicon import features_of
+from modeling_hidec.evidence.fitting.weights import REGRESSION, weights_of
 from modeling_hidec.inference import batching
 from modeling_hidec.updating.mapping import read_mapping
 from modeling_hidec.updating.matching import match_nodes
@@ -134,6 +143,25 @@ def test_a_new_leaf_gets_its_texts_at_once_and_leaves_the_others(kind, without_k
     assert sum(a != b for a, b in zip(before, after, strict=True)) <= 3
 
 
+@pytest.mark.parametrize("recipe", ["instant", "fast"])
+def test_a_new_leafs_examples_leave_the_old_labels_their_texts(recipe, encoder, tmp_path):
+    """All rows share their filler, which nothing but the old rows could speak against."""
+    rows = [row | {"text": f"please about my {row['text']} and the toys"} for row in distinct_rows(300)]
+    is_new = [row["labels"] == [["Toys", "Kites"]] for row in rows]
+    old = train(
+        [row for row, new in zip(rows, is_new, strict=True) if not new],
+        tmp_path / "old",
+        encoder=encoder,
+        recipe=recipe,
+        **QUICK,
+    )
+    examples = [row for row, new in zip(rows, is_new, strict=True) if new]
+    edition = Taxonomy.from_paths([*old.taxonomy.ids, "Toys > Kites"])
+    updated, _ = update(old, edition, tmp_path / "new", examples=examples, quiet=True)
+    fresh = [row | {"text": f"please about my {row['text']} and the toys"} for row in distinct_rows(120, 1)]
+    assert evaluate(updated, fresh, quiet=True)["exact_match"] >= 95
+
+
 def test_a_new_leaf_gets_a_regression_and_the_others_keep_theirs(trained, tmp_path):
     def regressions(model):
         keys, nodes, weights, _ = weights_of(model.lexicon, REGRESSION)
@@ -145,7 +173,7 @@ def test_a_new_leaf_gets_a_regression_and_the_others_keep_theirs(trained, tmp_pa
     assert {id_ for id_, *_ in regressions(new) - regressions(old)} == {"Toys > wind"}
 
 
-def test_a_reworded_node_gets_the_prototype_and_the_matches_of_its_new_words(zero_shot, encoder, tmp_path):
+def test_a_reworded_node_gets_the_prototype_of_its_new_words(zero_shot, encoder, tmp_path):
     descriptions = {label: TOPICS[label] for label in LABELS} | {"Toys > Dolls": "hello thanks bye"}
     edition = Taxonomy.from_paths(LABELS, descriptions)
     updated, _ = update(zero_shot, edition, tmp_path / "updated", quiet=True)
@@ -153,9 +181,7 @@ def test_a_reworded_node_gets_the_prototype_and_the_matches_of_its_new_words(zer
     node = edition.index("Toys > Dolls")
     before, after, expected = (model.prototypes.vectors(node) for model in (load(zero_shot), updated, fresh))
     assert after @ expected > 0.95 > before @ expected
-    names = weights_of(updated.lexicon, NAME_INDEX)
-    own_features = set(features_of(names.keys[names.targets == node]).tolist())
-    assert WORDS.index("hello") in own_features and WORDS.index("puppet") not in own_features
+    assert updated.predict(["thanks hello"])[0][0]["id"] == "Toys > Dolls"
 
 
 def test_other_descriptions_end_the_promise_and_lost_ones_are_warned_of(zero_shot, tmp_path):
