@@ -178,7 +178,8 @@ def test_an_index_teaches_and_is_never_held_out(encoder, tmp_path):
 
 def test_init_learns_its_index_and_training_keeps_it(encoder, tmp_path):
     index = rows_of({"puppet dress": [DOLLS], "wind string": [KITES], "money back": ["Billing > Refund"]})
-    model = init(TAXONOMY, tmp_path / "first", known=index, encoder=encoder, quiet=True)
+    texts = ["the puppet dress", "my wind string"]
+    model = init(TAXONOMY, tmp_path / "first", known=index, unlabelled=texts, encoder=encoder, quiet=True)
     assert model.is_trained and model.knows_its_texts and model.has_learnt(["Puppet dress"]).all()
     assert "## Privacy" in (tmp_path / "first/README.md").read_text()
     rows = rows_of({"gift voucher": ["Gift cards"]})
