@@ -12,11 +12,20 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import BY_CORRECTION, BY_PERSON, Paths, along_fixed_routes, join_batches
+from modeling_hidec.inference.paths import (
+    BY_CORRECTION,
+    BY_MODEL,
+    BY_PERSON,
+    IN_DISPUTE,
+    NO_PARENT,
+    Paths,
+    along_fixed_routes,
+    join_batches,
+)
 from modeling_hidec.inference.text import LETTERS_ONLY, readable
 
 KNOWN_NAMES = "known_names"
@@ -75,6 +84,11 @@ class KnownTable(NamedTuple):
     def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         return cls(**arrays)
 
+    def holds(self, keys: Sequence[Key | None]) -> Bools:
+        """Whether each has an entry, apart from punctuation."""
+        digests = np.array([key.digest if key else 0 for key in keys], np.int64)
+        return self.digests.searchsorted(digests, "right") > self.digests.searchsorted(digests)
+
     def entries(self, positions: Ints | slice = slice(None)) -> Entries:
         entries: Entries = {}
         for digest, marks, node in zip(*(array[positions].tolist() for array in self), strict=True):
@@ -119,6 +133,14 @@ def _meant(entries: Entries, key: Key) -> tuple[int, ...]:
 def with_known(paths: Paths, rule: Rule, taxonomy: Taxonomy, known: NodeSets) -> Paths:
     """The paths with the answers of `find_known` in front."""
     return _overruled(paths, rule, taxonomy, known, np.ones(paths.size), BY_PERSON)
+
+
+def with_disputes(paths: Paths, rule: Rule, is_disputed: Bools) -> Paths:
+    """These texts, marked in `[texts]`, are never automated, and get no answer where a least score is asked for."""
+    if rule.min_score is not None or not is_disputed.any():
+        return paths.of_rows(~is_disputed)
+    is_marked = is_disputed[paths.rows] & (paths.parents == NO_PARENT)
+    return paths._replace(sources=np.where(is_marked, IN_DISPUTE, BY_MODEL if paths.sources is None else paths.sources))
 
 
 class Corrections(NamedTuple):

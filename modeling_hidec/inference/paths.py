@@ -15,6 +15,8 @@ UNSCORED = -1.0
 """The score and the ending of an ancestor that a model did not score."""
 BY_MODEL, BY_PERSON, BY_CORRECTION = range(3)
 """A path is the model's, a known answer, or the answer to a corrected text that is very like this one."""
+IN_DISPUTE = 3
+"""The source of the empty path of a text whose labelled rows disagree. No promise was measured on such a text."""
 
 
 class ScoredNodes(NamedTuple):

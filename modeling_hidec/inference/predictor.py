@@ -29,13 +29,14 @@ from modeling_hidec.inference.known import (
     KnownTable,
     find_known,
     key_of,
+    with_disputes,
     with_known,
 )
 from modeling_hidec.inference.paths import BY_PERSON, Paths, join_batches
 from modeling_hidec.inference.promise import automation_threshold, promised_threshold
 from modeling_hidec.inference.scope import LIMITS, Scope
 from modeling_hidec.inference.spelling import SPELLING, Spelling
-from modeling_hidec.inference.text import readable, text_digests
+from modeling_hidec.inference.text import is_punctuation, readable, text_digests
 
 WINDOW = 1024
 """This many texts are tokenised, sorted by length and scored at a time."""
@@ -329,7 +330,7 @@ class Predictor:
         verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence, sources))
         if min_confidence is None:
             return verdicts
-        return [decided(*pair, min_confidence) for pair in zip(verdicts, paths.has_text.tolist(), strict=True)]
+        return decided(verdicts, paths, min_confidence)
 
     def _answers(self, texts: list[str], choice: Choice, explain: bool) -> list[list[Answer]]:
         answers = choice.answers(self.taxonomy)
@@ -350,8 +351,17 @@ class Predictor:
     ) -> list[Paths]:
         """The whole way from texts to the paths that each rule decides on. `known` is as in `assess`."""
         found = self.search(self.tokenize(texts), rules, batch_size)
-        labels = self.known_labels(texts, (self.known_names, self.known_rows, known))
-        return [with_known(paths, rule, self.taxonomy, labels) for paths, rule in zip(found, rules, strict=True)]
+        of_rows = list(filter(None, (self.known_rows, known)))
+        tables = [self.known_names, *of_rows] if self.known_names else of_rows
+        if not tables:
+            return found
+        keys = list(map(key_of, texts))
+        labels = find_known(tables, keys, self.taxonomy, self.config.decides_one_path)
+        is_disputed = np.any([table.holds(keys) for table in of_rows], 0) & (labels.counts() == 0)
+        return [
+            with_disputes(with_known(paths, rule, self.taxonomy, labels), rule, is_disputed)
+            for paths, rule in zip(found, rules, strict=True)
+        ]
 
     def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
         """The paths that `rule` needs of tokenised texts, in their order."""
@@ -395,7 +405,7 @@ class Predictor:
         for number, text in enumerate(texts):
             if not isinstance(text, str):
                 raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
-        texts = list(map(readable, texts))
+        texts = ["" if is_punctuation(text) else text for text in map(readable, texts)]
         if spelling := self.spelling:
             texts = list(map(spelling.apply, texts))
         return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []

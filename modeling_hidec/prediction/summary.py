@@ -4,7 +4,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable
 
-from modeling_hidec.inference.automation import BLANK, FOREIGN, FOREIGN_SHARE, NO_LABEL, UNSURE, Verdict
+from modeling_hidec.inference.automation import BLANK, DISPUTED, FOREIGN, FOREIGN_SHARE, NO_LABEL, UNSURE, Verdict
 from modeling_hidec.inference.decisions import KNOWN
 from modeling_hidec.inference.promise import binomial_tail
 from modeling_hidec.prediction.fallback import FIRST, SECOND
@@ -52,5 +52,7 @@ def _describe(counts: Counter[str]) -> str:
         summary = f"{start}: {counts['answered']:,} answered, {rows - counts['answered']:,} without an answer"
         return f"{summary}; {counts['foreign']:,} {FOREIGN}." if counts["foreign"] else f"{summary}."
     summary = f"{start}: {counts['auto']:,} auto ({counts['auto'] / rows:.0%}), {counts['review']:,} for review"
-    reasons = [f"{reason}: {counts[reason]:,}" for reason in (UNSURE, FOREIGN, NO_LABEL, BLANK) if counts[reason]]
+    reasons = [
+        f"{reason}: {counts[reason]:,}" for reason in (UNSURE, FOREIGN, NO_LABEL, DISPUTED, BLANK) if counts[reason]
+    ]
     return f"{summary} ({'; '.join(reasons)})." if reasons else f"{summary}."

@@ -26,7 +26,7 @@ from modeling_hidec.training.fitting import fit
 from modeling_hidec.training.inputs import read_inputs
 from modeling_hidec.training.known_answers import add_corrections, are_corrections
 from modeling_hidec.training.language import default_encoder
-from modeling_hidec.training.settings import BIGRU, DEFAULT_ENCODER, RunOptions, Settings
+from modeling_hidec.training.settings import BEST_ENCODER, BIGRU, DEFAULT_ENCODER, RunOptions, Settings
 from modeling_hidec.training.teaching import open_teacher, taught_rows
 from modeling_hidec.training.workspace import Workspace
 
@@ -84,7 +84,9 @@ def train(
         inputs = read_inputs(data, validation, known, given, reading, settings, trained_columns, progress)
         inputs = replace(inputs, abbreviations=meanings)
         if start is None and not settings.encoder and settings.encoder_name == DEFAULT_ENCODER:
-            settings = replace(settings, encoder=default_encoder(inputs.train.texts, inputs.taxonomy, progress))
+            encoder = default_encoder(inputs.train.texts, inputs.taxonomy, progress)
+            is_best = settings.recipe == "best" and encoder == DEFAULT_ENCODER
+            settings = replace(settings, encoder=BEST_ENCODER if is_best else encoder)
         if repo_id:
             check_access(repo_id, hub, progress)
         if teacher is not None and unlabelled is not None:
@@ -126,6 +128,8 @@ def _starting_point(
     kind = next(name for name, model in MODELS.items() if model.config_class is start.config_class)
     if settings.encoder:
         raise HidecError("--start-from brings its own encoder. Leave out --encoder.")
+    if settings.recipe == "best":
+        raise HidecError("--start-from brings its own encoder, and --recipe best a larger one. Leave one of them out.")
     possible = (kind,) if start.is_trained else ("hidec", "flat")
     if settings.model and settings.model not in possible:
         raise HidecError(f"{source} is a {kind} model, and cannot be continued as {settings.model}.")

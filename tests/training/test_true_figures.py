@@ -92,6 +92,18 @@ def test_a_wrong_text_that_recurs_counts_each_time(trained):
     assert not automation["automated"] or automation["automated_precision"] >= 90
 
 
+def test_a_recurring_training_text_whose_rows_disagree_is_never_automated(encoder, tmp_path):
+    text = "kites wind string kites wind"
+    disputed = 180 * [{"text": text, "labels": [["Toys", "Kites"]]}] + 120 * [{"text": text, "labels": [["Billing"]]}]
+    options = {"validation": labelled_rows(600, 2), "encoder": encoder, "recipe": "instant"}
+    model = train(labelled_rows(120, 0) + disputed, tmp_path / "model", **options, **QUICK)
+    [verdict] = model.assess([text], automate=0.9)
+    assert (verdict.decision, verdict.reason, len(verdict.answers)) == ("review", "labelled in different ways", 1)
+    assert model.predict([text], precision=0.9) == [[]]
+    [automation, *_] = evaluate(model, labelled_rows(300, 3) + disputed, quiet=True)["automation"]
+    assert automation["automated"] > 30 and automation["automated_precision"] >= 90
+
+
 def test_a_file_that_was_pasted_many_times_promises_no_more(trained):
     evidence = calibrate(load(trained()), 10 * labelled_rows(150, 2), quiet=True).calibration
     assert evidence.automation["rows"] > 408 and promised_confidence(evidence, 0.99) is None
@@ -161,13 +173,18 @@ def test_calibrate_leaves_out_the_training_rows_also_after_an_update(first, tmp_
     assert evaluate(folder, copies + messy_rows(40, 5), quiet=True)["trained_rows"] == 200
 
 
-def test_a_model_without_digests_refuses_rows_that_score_far_above_its_validation(first, tmp_path):
+@pytest.mark.parametrize("has_record", [True, False])
+def test_a_model_without_digests_refuses_rows_that_score_far_above_its_validation(has_record, first, tmp_path):
     folder = without_digests(first[0], tmp_path / "model")
+    if not has_record:
+        calibrate(folder, messy_rows(600, 9), quiet=True)
+        (folder / "training.json").unlink()
     before = (folder / "config.json").read_bytes()
     with pytest.raises(HidecError, match="probably trained on them"):
         calibrate(folder, distinct_rows(200, 5), quiet=True)
     assert (folder / "config.json").read_bytes() == before
     assert calibrate(folder, messy_rows(200, 5), quiet=True).is_calibrated
+    assert calibrate(folder, distinct_rows(200, 6), unseen=True, quiet=True).is_calibrated
 
 
 def test_a_continued_model_keeps_its_kind_of_paths(first, tmp_path):
