@@ -9,7 +9,18 @@ import pytest
 from scipy.special import expit
 from scipy.stats import binom
 from sklearn.metrics import average_precision_score
-from support import FILLER, QUICK, TINY_RATES, TOPICS, batch_of, distinct_rows, random_texts, ticket_rows, write_rows
+from support import (
+    FILLER,
+    QUICK,
+    TINY_RATES,
+    TOPICS,
+    batch_of,
+    distinct_rows,
+    random_texts,
+    ticket_rows,
+    without_known_rows,
+    write_rows,
+)
 
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.labels.node_sets import NodeSets
@@ -140,7 +151,8 @@ def test_long_texts_are_calibrated_as_they_are_predicted(multi_path, encoder, tm
     monkeypatch.setitem(recipes.RECIPES, "full", short)
     validation = distinct_rows(120, 1, multi_path)
     options = {"validation": validation, "encoder": encoder, "recipe": "full", "epochs": 2, **TINY_RATES, **QUICK}
-    model = train(distinct_rows(60, 0, multi_path), tmp_path / "model", **options)
+    train(distinct_rows(60, 0, multi_path), tmp_path / "model", **options)
+    model = without_known_rows(tmp_path / "model")
     recorded = json.loads((tmp_path / "model" / "training.json").read_text())["scores"]
     assert model.config.max_tokens == 16
     assert recorded["micro_f1"] == pytest.approx(evaluate(model, validation, quiet=True)["micro_f1"])
