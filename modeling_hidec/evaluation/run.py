@@ -137,7 +137,7 @@ def _score_texts(model: Predictor, texts: list[str], rules: list[Rule], progress
         for start in range(0, len(texts), WINDOW):
             window = texts[start : start + WINDOW]
             rows = start + np.arange(len(window))
-            windows.append([(rows, paths) for paths in model.paths_of(window, rules)])
+            windows.append([(rows, paths) for paths in model.paths_of(window, rules, hides_held_out=True)])
             bar.update(len(window))
     return [join_batches(len(texts), scored) for scored in zip(*windows, strict=True)]
 

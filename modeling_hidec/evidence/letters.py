@@ -51,7 +51,8 @@ class Letters:
 
     def _best_entries(self, numbers: Ints, values: Floats) -> tuple[Ints, Floats]:
         owners, places = spans(self._offsets[numbers], self._offsets[numbers + 1])
-        entries, cosines = positive_sums(self._entries[places], self._values[places] * values[owners], len(self._nodes))
+        products = self._values[places] * values[owners]
+        entries, cosines = positive_sums(self._entries[places].astype(np.int64), products, len(self._nodes))
         nodes = self._nodes[entries]
         firsts = np.diff(nodes, prepend=-1).nonzero()[0]
         return nodes[firsts], np.maximum.reduceat(cosines, firsts)

@@ -348,8 +348,14 @@ class Predictor:
         rules: Sequence[Rule],
         batch_size: int | None = None,
         known: KnownTable | None = None,
+        hides_held_out: bool = False,
     ) -> list[Paths]:
-        """The whole way from texts to the paths that each rule decides on. `known` is as in `assess`."""
+        """The whole way from texts to the paths that each rule decides on.
+
+        Args:
+            known: As in `assess`.
+            hides_held_out: The rows that training held out are answered as they were then, for scores to be true.
+        """
         found = self.search(self.tokenize(texts), rules, batch_size)
         of_rows = list(filter(None, (self.known_rows, known)))
         tables = [self.known_names, *of_rows] if self.known_names else of_rows
@@ -358,6 +364,11 @@ class Predictor:
         keys = list(map(key_of, texts))
         labels = find_known(tables, keys, self.taxonomy, self.config.decides_one_path)
         is_disputed = np.any([table.holds(keys) for table in of_rows], 0) & (labels.counts() == 0)
+        if hides_held_out:
+            is_learnt = self.has_learnt(texts)
+            names = self.known_labels(texts, [self.known_names])
+            labels = labels.where(is_learnt[labels.rows]).union(names.where(~is_learnt[names.rows]))
+            is_disputed &= is_learnt
         return [
             with_disputes(with_known(paths, rule, self.taxonomy, labels), rule, is_disputed)
             for paths, rule in zip(found, rules, strict=True)

@@ -145,16 +145,17 @@ def _choose(
     """The `pool` is in a random order, so its first rows are a random sample, whatever is picked from the rest.
 
     A text is drawn as often as it comes. None of its copies is picked, since the model would learn it. Nor is
-    a text that the model cannot read.
+    a text that the model cannot read, or whose answer is known.
     """
     drawn = min(choosing.random, len(pool))
     draw = hashlib.sha256(ascii([(own.number, own.text) for own in pool]).encode()).hexdigest()[:12]
     drawn_texts = {text_key(candidate.text) for candidate in pool[:drawn]}
     rest = pool[drawn:] if choosing.rows > drawn else []
-    has_text = model.has_text(model.tokenize([candidate.text for candidate in rest]))
-    pool = pool[:drawn] + [own for own in compress(rest, has_text) if text_key(own.text) not in drawn_texts]
+    others = [candidate.text for candidate in rest]
+    is_open = model.has_text(model.tokenize(others)) & (model.known_labels(others).counts() == 0)
+    pool = pool[:drawn] + [own for own in compress(rest, is_open) if text_key(own.text) not in drawn_texts]
     if not pool:
-        raise HidecError("The model can read none of the texts. Check --text-column, and that it knows their language.")
+        raise HidecError("Each text has a known answer, or cannot be read by the model. Check --text-column.")
     texts = [candidate.text for candidate in pool]
     verdicts = _assess(model, texts, choosing.top_k, progress)
     vectors = embed_all(model, texts, progress)

@@ -40,7 +40,7 @@ def _with_evidence(model: Predictor, paths: Paths, gold: NodeSets, roles: Valida
     parts.append(np.ones((*parts[0].shape[:-1], deleted), np.int64))
 
     is_distinct = np.append(is_first_copy(roles.groups[roles.tests]), np.ones(len(roles.unchecked), bool))
-    evidence, automation = (evidence_of(*counts, is_distinct) for counts in np.concatenate(parts, -1))
+    evidence, automation = (evidence_of(answers, wrong, is_distinct) for answers, wrong in np.concatenate(parts, -1))
     return replace(model.calibration, evidence=evidence, automation=automation)
 
 

@@ -74,19 +74,19 @@ def test_a_workbook_is_made_for_a_colleague_and_text_stays_text(model, tmp_path)
     sheet = book.active
     header = [cell.value for cell in sheet[1]]
     assert header == [
-        *["sku", "text", "price", "row_input", "serial", "predicted_label", "reviewed_label"],
+        *["sku", "text", "price", "row_input", "serial", "predicted_label", "predicted_source", "reviewed_label"],
         *["suggestion_1", "suggestion_2", "suggestion_3", "score_1", "score_2", "score_3", "row", "hidec_sheet"],
     ]
     assert [cell.value for cell in sheet[2]][:5] == ["007", "=SUM(1) kites", 2.5, "#N/A", "100000000000000000"]
     assert [cell.value for cell in sheet[3]][:4] == ["008", "refund_x0000_ money\nback\u2028", None, '["a"]']
     assert {cell.data_type for row in sheet.iter_rows() for cell in row} == {"s", "n"}
     [expected] = model.predict([rows[0]["text"]], top_k=3)
-    assert [cell.value for cell in sheet[2]][7:10] == [answer["label"] for answer in expected]
-    assert [cell.value for cell in sheet[2]][10:13] == pytest.approx([own["score"] for own in expected], abs=1e-5)
+    assert [cell.value for cell in sheet[2]][8:11] == [answer["label"] for answer in expected]
+    assert [cell.value for cell in sheet[2]][11:14] == pytest.approx([own["score"] for own in expected], abs=1e-5)
 
     [drop_down] = sheet.data_validations.dataValidation
-    assert (str(drop_down.sqref), drop_down.formula1, drop_down.showErrorMessage) == ("G2:G3", "$H2:$J2", False)
-    assert sheet.freeze_panes == "A2" and sheet["G2"].number_format == "@"
+    assert (str(drop_down.sqref), drop_down.formula1, drop_down.showErrorMessage) == ("H2:H3", "$I2:$K2", False)
+    assert sheet.freeze_panes == "A2" and sheet["H2"].number_format == "@"
     assert sheet.column_dimensions["A"].width < sheet.column_dimensions["B"].width <= workbook.MAX_WIDTH
     assert "Toys > Kites" in [cell.value for cell in book["Taxonomy"]["A"]]
 

@@ -14,7 +14,6 @@ from support import (
     random_model,
     random_taxonomy,
     random_texts,
-    without_known_rows,
 )
 
 from constrained_generation import HidecError, Taxonomy
@@ -54,16 +53,14 @@ def test_the_recorded_scores_are_those_of_a_fresh_evaluation(recipe, multi_path,
     rates = {} if recipe == "instant" else TINY_RATES
     train(messy_rows(60, 0, multi_path), tmp_path / "model", validation=validation, **options, **rates)
     recorded = read_record(tmp_path / "model")["scores"]
-    fresh = evaluate(without_known_rows(tmp_path / "model"), validation, quiet=True)
+    fresh = evaluate(tmp_path / "model", validation, quiet=True)
     names = ("rows", "micro_f1", "macro_f1", "exact_match")
     assert [recorded[name] for name in names] == pytest.approx([fresh[name] for name in names])
     assert recorded["exact_match"] < 100 and fresh["trained_rows"] == 0
 
-    saved = evaluate(tmp_path / "model", validation, quiet=True)
-    if recipe == "paper":
-        assert saved["known_rows"] == 0 and saved["exact_match"] == fresh["exact_match"]
-    else:
-        assert (fresh["known_rows"], saved["known_rows"], saved["exact_match"]) == (2, len(validation), 100)
+    verdicts = load(tmp_path / "model").assess(validation)
+    known = sum(verdict.source == "known" for verdict in verdicts)
+    assert (fresh["known_rows"], known) == ((0, 0) if recipe == "paper" else (2, len(validation)))
 
 
 @pytest.mark.parametrize("single_path", [False, True])

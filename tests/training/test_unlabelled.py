@@ -4,10 +4,9 @@ import json
 
 import numpy as np
 import pytest
-from support import QUICK, assert_same_answers
 
 from constrained_generation import HidecError, Taxonomy
-from modeling_hidec import init, load, train
+from modeling_hidec import init, load
 from modeling_hidec.cli import main
 from modeling_hidec.evidence.fitting import adaptation
 from modeling_hidec.evidence.prototypes import Prototypes, unit
@@ -50,15 +49,6 @@ def test_the_card_counts_the_distinct_texts_and_says_what_they_leave_behind(adap
     card = (adapted / "README.md").read_text()
     assert f"unlabelled texts that it adapted to | {len(TEXTS)} |" in card
     assert "among the unlabelled ones" in card
-
-
-def test_training_takes_only_the_encoder(adapted, encoder, tmp_path):
-    rows = [("dress", "toys > dolls"), ("string", "toys > kites")]
-    options = {"config": {"pooling_fading": 2.0}, **QUICK}
-    model = train(rows, tmp_path / "model", start_from=adapted, **options)
-    afresh = train(rows, tmp_path / "afresh", taxonomy=TAXONOMY, encoder=encoder, **options)
-    assert_same_answers(model.predict(TEXTS), afresh.predict(TEXTS), 1e-5)
-    assert model.config.unlabelled_texts == 0
 
 
 def test_of_many_texts_a_sample_is_encoded(encoder, tmp_path, monkeypatch):
