@@ -15,7 +15,7 @@ from modeling_hidec.cli.taxonomy_flags import TAXONOMY_FLAGS
 
 PAGE = (CHECKOUT / "docs" / "reference.md").read_text("utf-8")
 PACKAGES = [constrained_generation, modeling_hidec]
-NOT_KEYWORDS = {"--help", "--json", "--language", "--no-single-path", "--no-warm-start"}
+NOT_KEYWORDS = {"--public", "--help", "--json", "--language", "--no-single-path", "--no-warm-start"}
 NOT_KEYWORDS |= set(TAXONOMY_FLAGS.values())  # Python passes `Taxonomy.from_file(file, ...)` instead.
 
 
