@@ -120,7 +120,9 @@ def what_weights_reveal(config: Mapping[str, Any], training: Mapping[str, Any]) 
     if "corrections" in tables:
         notes.append("It keeps the embedding of each corrected text.")
     if "spelling" in tables and notes:
-        notes.append("It lists any abbreviations that it was given, and the words that two or more of its texts share.")
+        notes.append("It lists the words that two or more of its texts share.")
+    if config.get("has_abbreviations"):
+        notes.append("It lists the abbreviations that it was given.")
     return " ".join(notes)
 
 

@@ -13,12 +13,13 @@ from modeling_hidec.progress import Progress
 
 Abbreviations = Mapping[str, str] | str | os.PathLike[str]
 
-_HEADING = re.compile(r"abbr|abrev|abk|acron|short|code$|term$|from$")
+_HEADING = re.compile(r"abbr|abrev|abk|acron|short|(code|term|from|key|old|alt)$")
+SHORTEST_HEADING = 4
 _SHAPE = "Each row needs two cells: an abbreviation, and then what it stands for."
 
 
 def read_abbreviations(source: Abbreviations | None, progress: Progress) -> dict[str, str]:
-    """What each stands for, by its form in lower case."""
+    """What each stands for. No two differ only in case."""
     if source is None:
         return {}
     rows: list[tuple[str, list[object]]]
@@ -28,6 +29,7 @@ def read_abbreviations(source: Abbreviations | None, progress: Progress) -> dict
         rows = _rows_of(source)
 
     meanings: dict[str, str] = {}
+    first_forms: dict[str, str] = {}
     for place, cells in rows:
         texts = ["" if is_blank(cell) else readable(str(cell)) for cell in cells]
         if not any(texts):
@@ -35,7 +37,7 @@ def read_abbreviations(source: Abbreviations | None, progress: Progress) -> dict
         if len(texts) < 2 or not all(texts[:2]) or any(texts[2:]):
             raise HidecError(f"{place}: {_SHAPE}")
         short, full = texts[:2]
-        earlier = meanings.setdefault(short.lower(), full)
+        earlier = meanings.setdefault(first_forms.setdefault(short.lower(), short), full)
         if earlier.lower() != full.lower():
             raise HidecError(f"{place}: {short!r} stands for {full!r} here, and for {earlier!r} above. Keep one.")
     if not meanings:
@@ -50,6 +52,7 @@ def _rows_of(path: str | os.PathLike[str]) -> list[tuple[str, list[object]]]:
     with open_table(path, TextOptions(format=None if is_json else "table"), "train") as table:
         rows = [(place, [row.get(column) for column in table.columns]) for place, row in table.records()]
         short, full, *_ = [*(column.strip().lower() for column in table.columns), "", ""]
-        if len(short) < len(full) and short[:1] == full[:1] and not _HEADING.match(short):
+        abbreviates = short[:1] == full[:1] or len(short) < SHORTEST_HEADING  # As in "lb" for "pound".
+        if len(short) < len(full) and abbreviates and not _HEADING.match(short):
             rows.insert(0, (f"{table.name}, first row", list(table.columns)))
     return rows

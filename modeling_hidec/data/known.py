@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import reduce
 from typing import NamedTuple
 
 from constrained_generation.files.messages import quoted
@@ -11,7 +12,7 @@ from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source, open_table, sources_in
-from modeling_hidec.inference.known import NO_LABEL, UNSETTLED, Entries, Key, key_of
+from modeling_hidec.inference.known import NO_LABEL, UNSETTLED, Entries, Key, key_of, replaced
 from modeling_hidec.progress import Progress
 
 MOST_LISTED = 20
@@ -63,13 +64,16 @@ def row_entries(parts: Iterable[Resolved], progress: Progress) -> Entries:
                 places[key][source].setdefault(tuple(nodes) or (NO_LABEL,), place)
                 spelled[key] = text
 
-    entries: Entries = {}
+    by_source: dict[int, Entries] = defaultdict(dict)
+    for key, sources in places.items():
+        latest = sources[max(sources)]
+        by_source[max(sources)][key] = next(iter(latest)) if len(latest) == 1 else (UNSETTLED,)
+    entries: Entries = reduce(replaced, (by_source[source] for source in sorted(by_source)), {})
+
     conflicts = []
-    for key, by_source in places.items():
-        latest = by_source[max(by_source)]
-        entries[key] = next(iter(latest)) if len(latest) == 1 else (UNSETTLED,)
-        if len(latest) > 1:
-            conflicts.append(f"\n  {spelled[key]!r:.80}: {'; '.join(list(latest.values())[:3])}")
+    for key in (key for key, nodes in entries.items() if UNSETTLED in nodes):
+        latest = places[key][max(places[key])]
+        conflicts.append(f"\n  {spelled[key]!r:.80}: {'; '.join(list(latest.values())[:3])}")
     if conflicts:
         listed = "".join(conflicts[:MOST_LISTED])
         progress.say(

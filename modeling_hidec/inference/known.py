@@ -42,7 +42,13 @@ UNSETTLED = -2
 """In place of a text's nodes: it belongs nowhere, or its entries disagree."""
 
 _BEFORE_NEXT_NUMBER = re.compile(r"\d(?=[\W_]+\d)")
+_PART_OF_NAME = re.compile(r"(?<=[^\W\d]) ?#(?!\w)|(?<!\S)(?:\.(?=\w)|-(?=\d))")
+"""As in C#, .NET and -5."""
+_NAME_MARKS = str.maketrans("#.-", "\N{MUSIC SHARP SIGN}\N{DOT OPERATOR}\N{MINUS SIGN}")
+"""Symbols, which count as letters do."""
 _MARK_BITS = {mark: bit for bit, mark in enumerate(string.punctuation)}
+_SENTENCE_BITS = sum(1 << _MARK_BITS[mark] for mark in ".,;:!?'\"") | -(1 << len(_MARK_BITS))
+"""With all marks beyond ASCII, which are mostly quotes and dashes."""
 
 
 class Key(NamedTuple):
@@ -58,7 +64,7 @@ Entries = dict[Key, tuple[int, ...]]
 
 def key_of(text: str) -> Key | None:
     """None for a text of nothing but punctuation. Numbers stay apart, so that 1.5 is not 15."""
-    folded = readable(text).casefold()
+    folded = _PART_OF_NAME.sub(lambda match: match[0].translate(_NAME_MARKS), readable(text).casefold())
     letters = _BEFORE_NEXT_NUMBER.sub(r"\g<0>|", folded).translate(LETTERS_ONLY)
     if not letters:
         return None
@@ -66,6 +72,13 @@ def key_of(text: str) -> Key | None:
     bits = {1 << _MARK_BITS.get(mark, 32 + ord(mark) % 31) for mark in marks}
     digest = hashlib.blake2b(letters.encode(), digest_size=8).digest()
     return Key(int.from_bytes(digest, "little", signed=True), sum(bits))
+
+
+def replaced(earlier: Entries, later: Entries) -> Entries:
+    """Both together. A later entry replaces those that differ from it only in a sentence's punctuation."""
+    covered = {(digest, marks & ~_SENTENCE_BITS) for digest, marks in later}
+    kept = {key: nodes for key, nodes in earlier.items() if (key.digest, key.marks & ~_SENTENCE_BITS) not in covered}
+    return kept | later
 
 
 class KnownTable(NamedTuple):
@@ -110,7 +123,7 @@ def find_known(tables: Sequence[KnownTable], keys: Sequence[Key | None], taxonom
         starts = table.digests.searchsorted(digests)
         ends = table.digests.searchsorted(digests, "right")
         for row in (ends > starts).nonzero()[0].tolist():
-            alike.setdefault(row, {}).update(table.entries(slice(starts[row], ends[row])))
+            alike[row] = replaced(alike.get(row, {}), table.entries(slice(starts[row], ends[row])))
 
     lists: list[list[int]] = [[] for _ in keys]
     for row, entries in alike.items():

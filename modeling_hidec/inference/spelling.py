@@ -41,7 +41,7 @@ class Spelling:
     Args:
         words: Those of the taxonomy and the training texts, in lower case, the most frequent first.
         common_words: The tokenizer's other whole words, in its order.
-        abbreviations: What each stands for. They are in lower case, and match in any.
+        abbreviations: What each stands for. One in lower case matches in any case, and one in capitals only so.
         characters: A name for each character that the tokenizer lacks.
     """
 
@@ -81,7 +81,13 @@ class Spelling:
         if case is None or len(word) < LEAST_LETTERS + word.isupper():
             return word
         meant = min(self._candidates(word.lower()), key=self._ranks.__getitem__, default=None)
-        return case(meant) if meant else word
+        return case(meant) if meant and not self._seems_right(word, meant) else word
+
+    def _seems_right(self, word: str, guess: str) -> bool:
+        """A known word with an ending is no other word (dented, denoted), and a name is no common word (Lidl, lids)."""
+        stems = (word[:-ending].lower() for ending in (1, 2))
+        is_inflected = any(stem in self._ranks and not guess.startswith(stem) for stem in stems)
+        return is_inflected or (word.istitle() and self._ranks[guess] >= len(self.words))
 
     def _candidates(self, word: str) -> Iterator[str]:
         forms = _with_one_less(word)
@@ -108,7 +114,8 @@ class Spelling:
         return self._indexes[initial, length]
 
     def _expanded(self, match: re.Match[str]) -> str:
-        return _spaced(match, self.abbreviations.get(match[0].lower(), match[0]))
+        meaning = self.abbreviations.get(match[0]) or self.abbreviations.get(match[0].lower())
+        return _spaced(match, meaning) if meaning else match[0]
 
     def _named(self, match: re.Match[str]) -> str:
         return _spaced(match, self.characters[match[0]])

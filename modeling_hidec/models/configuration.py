@@ -62,6 +62,7 @@ class HierarchicalConfig(PreTrainedConfig):
         unlabelled_texts: How many texts without labels `init` adapted them to.
         table_shapes: The type and the shape of each array in each group of the model's `tables`.
         has_all_digests: These hold a digest of every text that it has learnt from.
+        has_abbreviations: They hold a user's abbreviations.
         nearest_prototypes: How many of the prototypes nearest to a text count for it.
         matches_letters: A node is also nearer if the text is spelt like its name or a synonym.
         embeds_synonyms: The prototypes hold all `label_entries`, and not just each name with its description.
@@ -94,6 +95,7 @@ class HierarchicalConfig(PreTrainedConfig):
     unlabelled_texts: int = 0
     table_shapes: dict[str, Any] | None = None
     has_all_digests: bool = False
+    has_abbreviations: bool = False
     nearest_prototypes: int = 64
     matches_letters: bool = False
     embeds_synonyms: bool = False

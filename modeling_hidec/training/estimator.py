@@ -15,6 +15,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.path_text import split_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.inference.input_rows import cell_text, plain_cell
+from modeling_hidec.inference.known import with_known
 from modeling_hidec.inference.predictor import WINDOW
 from modeling_hidec.training.run import train
 
@@ -97,7 +98,10 @@ class HiDecClassifier(ClassifierMixin, BaseEstimator):
         texts = _texts(X)
         nodes, class_columns = np.unique(self.nodes_, return_inverse=True)
         for start in range(0, len(texts), WINDOW):
-            [paths] = model.paths_of(texts[start : start + WINDOW], [model.rule()])
+            window = texts[start : start + WINDOW]
+            known = model.known_labels(window)
+            known = known.where(np.isin(known.nodes, nodes))  # The name of an inner node is no class.
+            paths = with_known(model.score_tokens(model.tokenize(window)), model.rule(), model.taxonomy, known)
             is_class = np.isin(paths.nodes, nodes)
             endings = np.full((paths.size, len(nodes)), np.finfo(float).tiny)
             places = (paths.rows[is_class], nodes.searchsorted(paths.nodes[is_class]))

@@ -20,7 +20,7 @@ from modeling_hidec.data.known import Resolved, read_index, row_entries
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source
-from modeling_hidec.inference.known import Entries
+from modeling_hidec.inference.known import Entries, replaced
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.copies import copy_groups, is_learnt
@@ -100,10 +100,10 @@ def read_inputs(
     taught = Labelled([], [])
     if index is not None:
         entries = read_index(index, taxonomy, parts[0].text_columns, progress)
-        known |= row_entries([entries], progress)
+        known = replaced(known, row_entries([entries], progress))
         taught = Labelled.of(entries)
     train = labelled[0]
-    if not any(train.labels):
+    if not any(train.labels) and not settings.start_from:
         raise HidecError("No training row has a label, so there is nothing to learn.")
     share = float(np.mean([len(nodes) <= 1 for nodes in train.labels]))
     single_path = share >= SINGLE_PATH_SHARE if settings.single_path is None else settings.single_path

@@ -19,6 +19,7 @@ from modeling_hidec.inference.known import (
     KnownTable,
     key_of,
     quantised,
+    replaced,
 )
 from modeling_hidec.inference.promise import describe_automation
 from modeling_hidec.inference.text import text_digests
@@ -41,7 +42,7 @@ def add_known_rows(model: HierarchicalClassifier, entries: Entries) -> None:
     """They replace any earlier ones of the same texts."""
     if entries:
         earlier = model.known_rows.entries() if model.known_rows else {}
-        model.store(KNOWN_ROWS, KnownTable.of(earlier | entries)._asdict())
+        model.store(KNOWN_ROWS, KnownTable.of(replaced(earlier, entries))._asdict())
 
 
 def are_corrections(start: HierarchicalClassifier, inputs: Inputs, settings: Settings) -> bool:
@@ -91,7 +92,7 @@ def add_corrections(
 def _add_embeddings(model: HierarchicalClassifier, texts: list[str], entries: Entries) -> None:
     is_read = model.has_text(model.tokenize(texts))
     keys = {key_of(text): text for text, is_useful in zip(texts, is_read, strict=True) if is_useful}
-    settled = {key: text for key, text in keys.items() if key and UNSETTLED not in entries[key]}
+    settled = {key: text for key, text in keys.items() if key and UNSETTLED not in entries.get(key, (UNSETTLED,))}
     if not settled:
         return
     digests, marks = np.array(list(settled), np.int64).T

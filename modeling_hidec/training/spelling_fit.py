@@ -37,11 +37,22 @@ def extend_spelling(
     weights know.
     """
     spelling = model.spelling or Spelling()
-    spelling = replace(spelling, abbreviations={**spelling.abbreviations, **(abbreviations or {})})
+    if abbreviations:
+        spelling = replace(spelling, abbreviations=spelling.abbreviations | _by_case(model, abbreviations))
     if spelling.words or spelling.common_words:
         spelling = _with_words(spelling, model, texts)
     if spelling != Spelling():
         model.store(SPELLING, spelling.stored())
+    model.config.has_abbreviations = bool(spelling.abbreviations)
+
+
+def _by_case(model: HierarchicalClassifier, abbreviations: Mapping[str, str]) -> dict[str, str]:
+    """Capitals stay only where they tell an abbreviation from a word, as in IT or US."""
+    tokens = {token.lstrip("".join(_WORD_STARTS)) for token in model.tokenizer.get_vocab()}
+    return {
+        short if short.isupper() and short.lower() in tokens else short.lower(): full
+        for short, full in abbreviations.items()
+    }
 
 
 def _with_words(spelling: Spelling, model: HierarchicalClassifier, texts: Sequence[str]) -> Spelling:

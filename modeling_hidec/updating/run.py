@@ -116,11 +116,12 @@ def update(
 def _surviving(entries: Entries, match: Match) -> Entries:
     """The known rows in the new edition. One that a new node may have a claim to is left to the model.
 
-    That is a row that is a new node's name, one whose leaf now has children, and one that had no label.
+    That is a row that is a new node's name, one whose node has new children, and one that had no label.
     """
     targets = match.targets.copy()
     targets[list(match.merged)] = list(match.merged.values())
-    is_split = match.old.is_leaf & ~match.new.is_leaf[targets]
+    _, parents = match.new.parents_of((match.added | match.moved).nonzero()[0])
+    is_split = np.isin(targets, parents)
     moves = {old: new for old, new in enumerate(targets.tolist()) if new >= 0 and not is_split[old]}
     moves |= {UNSETTLED: UNSETTLED} | ({} if match.added.any() else {NO_LABEL: NO_LABEL})
     added = match.added.nonzero()[0].tolist()

@@ -147,6 +147,12 @@ def test_the_estimator_keeps_its_labels_type_and_gives_a_blank_text_none(labels,
     assert estimator.predict_proba(["kites", ""]).sum(1).tolist() == pytest.approx([1, 0])
 
 
+def test_the_estimator_gives_the_name_of_a_parent_one_of_its_children(encoder):
+    labels = ["Billing > Refund", "toys > Kites"]
+    estimator = HiDecClassifier(encoder=encoder, recipe="instant").fit(["refund money", "kites wind"], labels)
+    assert estimator.predict(["toys"]).tolist() == ["toys > Kites"]
+
+
 def test_a_table_marks_scores_that_are_not_calibrated(encoder, tmp_path):
     model = train(distinct_rows(7), tmp_path / "model", encoder=encoder, epochs=0, **QUICK)
     assert not model.is_calibrated and model.predict(["kites"])[0][0]["calibrated"] is False

@@ -53,6 +53,8 @@ def folder(encoder, tmp_path_factory):
         ("ＥＣＭＡ script", "Node.js"),
         ("python 3-1", "Python 3.1"),
         ("python 31", None),
+        (".mills", None),
+        ("mills#", None),
         ("mills", "Mills 2"),
         ("other", None),
         ("shared", None),
@@ -67,6 +69,21 @@ def test_a_name_is_known_apart_from_what_separates_no_two(text, expected):
     table = KnownTable.of(name_entries(taxonomy, Progress(quiet=True)))
     [nodes] = find_known([table], [key_of(text)], taxonomy, one=True).to_lists()
     assert [ids[node] for node in nodes] == ([expected] if expected else [])
+
+
+def test_a_correction_replaces_a_row_that_was_typed_with_other_punctuation(encoder, tmp_path):
+    first = distinct_rows(12) + rows_of({"what's the wind?": ["Billing"]})
+    later = rows_of({"whats the wind": ["Gift cards"], "the puppet": []})
+    options = {"encoder": encoder, "recipe": "instant", **QUICK}
+    model = train(first, tmp_path / "first", **options)
+    together = train(
+        [write_rows(tmp_path / "a.jsonl", first), write_rows(tmp_path / "b.jsonl", later)], tmp_path / "both", **options
+    )
+    continued = train(later, tmp_path / "next", start_from=tmp_path / "first", **QUICK)
+    for own, known in ((model, later), (together, None), (continued, None)):
+        [line] = predict(own, ["What's the wind?"], known=known, quiet=True)
+        assert (line["ids"], line["source"]) == (["Gift cards"], "known")
+    assert train(later[1:], tmp_path / "none", start_from=tmp_path / "first", **QUICK).predict(["the puppet"]) == [[]]
 
 
 def test_long_texts_that_differ_only_at_their_ends_are_two():

@@ -15,7 +15,7 @@ from modeling_hidec.progress import Progress
 
 SPELLING = Spelling(
     words=["roofing", "contractors", "contracts", "ladder", "leader", "булочная"],
-    common_words=["water", "garden", "lander"],
+    common_words=["water", "garden", "lander", "dent", "denoted"],
     abbreviations={"w/": "with", "st": "street", "4wd": "four-wheel drive", "gen contr": "builder", "北大": "北京大学"},
     characters={"🪜": "ladder"},
 )
@@ -33,6 +33,7 @@ SILENT = Progress(quiet=True)
         ("(4WD), gen contr first", "(four-wheel drive), builder first"),
         ("my🪜🪜 我在北大", "my ladder  ladder 我在 北京大学"),
         ("wafer lander lad CONT roofNg", None),
+        ("dented, from Gardn", None),
         ("roofng2 X-200-roofng roofng_a me@roofng.com www.roofng.com ST-12", None),
         ("屋顶roofng工人 หลังคา 🪁", None),
     ],
@@ -71,6 +72,13 @@ def test_a_model_reads_what_was_meant_and_explains_what_was_typed(encoder, tmp_p
                 words[0]["start"] : words[0]["end"]
             ] == typed
             assert len({own["start"] for own in words}) == len(words)
+
+
+def test_an_abbreviation_in_capitals_leaves_the_word_that_it_spells(encoder, tmp_path):
+    meanings = {"MY": "money", "GV": "gift voucher"}
+    model = init(Taxonomy.from_paths(["Toys"]), tmp_path / "model", abbreviations=meanings, encoder=encoder, quiet=True)
+    assert model.spelling.apply("My gv, my MY") == "My gift voucher, my money"
+    assert "abbreviations" in (tmp_path / "model/README.md").read_text()
 
 
 def test_a_word_of_a_single_text_is_not_stored(encoder, tmp_path):
@@ -114,8 +122,8 @@ def test_characters_that_the_tokenizer_lacks_tell_labels_apart(tmp_path):
 
 @pytest.mark.parametrize("header", ["", "short,spelled out\n", "Kürzel,Bedeutung\n"])
 def test_a_file_of_abbreviations_needs_no_header(header, tmp_path):
-    (tmp_path / "short.csv").write_text(f"{header}Mfg,manufacturing\n\nw/,with\nmfg,Manufacturing\n", "utf-8")
-    assert read_abbreviations(tmp_path / "short.csv", SILENT) == {"mfg": "manufacturing", "w/": "with"}
+    (tmp_path / "short.csv").write_text(f"{header}lb,pound\nMfg,manufacturing\n\nw/,with\nmfg,Manufacturing\n", "utf-8")
+    assert read_abbreviations(tmp_path / "short.csv", SILENT) == {"lb": "pound", "Mfg": "manufacturing", "w/": "with"}
 
 
 @pytest.mark.parametrize(

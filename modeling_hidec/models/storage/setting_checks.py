@@ -98,7 +98,7 @@ _KINDS: list[tuple[str, Check, str]] = [
         lambda value: value in (True, False),
         "single_path pooled_text residual hierarchy_mask level_embedding label_bias paper_rule ancestor_repair "
         "constrained linearized decides_one_path implies_ancestors scores_every_node uses_prototypes has_prototypes "
-        "has_all_digests matches_letters embeds_synonyms",
+        "has_all_digests has_abbreviations matches_letters embeds_synonyms",
     ),
     ("true, false or null", lambda value: value in (True, False, None), "include_prompt"),
     ("a list of whole numbers, or null", _or_null(_list_of(_is_count)), "lexical_size memory_shape prompt_ids"),
