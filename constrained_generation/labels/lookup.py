@@ -19,6 +19,9 @@ Label = str | Sequence[str]
 Index = dict[str, list[int]]
 """The nodes that have each folded text."""
 
+NO_LABEL_TEXT = "no label"
+"""What is typed, in any table, for a text that belongs nowhere."""
+
 MAX_MATCHES_SHOWN = 5
 MAX_SUGGESTIONS = 3
 
@@ -59,6 +62,13 @@ class Lookup:
         nearest = ", ".join(self._describe(node) for node in self._suggestions(written))
         hint = f"Nearest: {nearest}." if nearest else "Correct it, or add it to the taxonomy."
         raise HidecError(f"the label {written!r:.300} is not in the taxonomy. {hint}")
+
+    def find_all(self, labels: Iterable[Label]) -> list[int]:
+        """The nodes of one text. A blank means none, and so does "no label" unless a node is called that."""
+        return [self.find(label) for label in labels if len(label) and not self._says_no_label(label)]
+
+    def _says_no_label(self, label: Label) -> bool:
+        return fold(_as_text(label)) == fold(NO_LABEL_TEXT) and not self.matches(label)
 
     def matches(self, label: Label) -> list[int]:
         """The nodes that `label` fits, under the strictest reading that gives any."""

@@ -7,6 +7,7 @@ from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.examples import Examples
 from modeling_hidec.data.reading import Reading, counted
+from modeling_hidec.inference.text import readable
 
 _SHOWN_ROWS = 5
 _SHOWN_CHARACTERS = 100
@@ -27,7 +28,7 @@ def preview_lines(examples: Examples, taxonomy: Taxonomy) -> Iterator[str]:
         yield _line("Detected", note)
     for text, nodes in zip(examples.texts[:_SHOWN_ROWS], rows, strict=False):
         yield ""
-        yield _shortened(text) or "(no text)"
+        yield _shortened(readable(text)) or "(no text)"
         for label in [join_path(taxonomy.path(node)) for node in nodes] or ["(no label)"]:
             yield f"  -> {_printable(label)}"
 

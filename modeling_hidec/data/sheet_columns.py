@@ -1,5 +1,7 @@
 """The columns that a review sheet adds to the user's own. Its writer and its reader both take them from here."""
 
+from constrained_generation.labels.lookup import NO_LABEL_TEXT
+
 FORMAT_VERSION = 2
 
 LABEL = "reviewed_label"
@@ -24,8 +26,7 @@ RANDOM = "random"
 PICKED = "picked"
 MODEL = "model"
 
-NO_LABEL = "no label"
-"""What is typed, in any table, for a text that belongs nowhere."""
+NO_LABEL = NO_LABEL_TEXT
 BETWEEN_LABELS = " | "
 
 ROWS_SHEET = "Rows"

@@ -131,7 +131,7 @@ def _node_sets(lookup: Lookup, rows: Sequence[Sequence[Label]]) -> NodeSets:
     nodes_by_row = []
     for row in rows:
         labels = [row] if isinstance(row, str) else row
-        nodes_by_row.append([lookup.find(label) for label in labels])
+        nodes_by_row.append(lookup.find_all(labels))
     return NodeSets.from_lists(nodes_by_row)
 
 

@@ -66,7 +66,7 @@ class TokenizingMixin(Predictor):
         nodes = []
         for row in labels:
             row_labels = [row] if isinstance(row, str) else row or []
-            nodes.append([self.lookup.find(label) for label in row_labels if len(label)])
+            nodes.append(self.lookup.find_all(row_labels))
         deepest = NodeSets.from_lists(nodes).deepest(self.taxonomy)
         return {"input_ids": self.tokenize(texts), "labels": deepest.to_lists()}
 

@@ -71,7 +71,7 @@ class HiDecClassifier(ClassifierMixin, BaseEstimator):
         model.name_or_path = ""
         model.folder = None
         self.model_ = model
-        self.nodes_ = np.array([model.lookup.find(path) if path else model.taxonomy.root for path in paths])
+        self.nodes_ = np.array([(model.lookup.find_all([path]) or [model.taxonomy.root])[0] for path in paths])
         return self
 
     def predict(self, X: Any) -> np.ndarray:

@@ -32,7 +32,11 @@ def test_the_tutorial_ends_in_an_automated_file_that_keeps_its_promise(tmp_path,
     others = sorted(set(re.findall(r"\w+", str(products))) - {*support.WORDS, *names})
     monkeypatch.setattr(support, "WORDS", support.WORDS + names + others)
     bert = support.tiny_bert()
-    bert.embeddings.word_embeddings.weight.data[-len(others) :] = 0  # As in a real one, sizes and colours say little.
+    vectors = bert.embeddings.word_embeddings.weight.data
+    vectors[-len(others) :] = 0  # As in a real one, sizes and colours say little,
+    for products_of_one in shop["PRODUCTS"].values():  # and a category's products are alike.
+        own = [support.WORDS.index(word) for word in re.findall(r"\w+", products_of_one)]
+        vectors[own] += vectors[own].mean(0)
     bert.save_pretrained(tmp_path / "encoder")
     support.tiny_tokenizer().save_pretrained(tmp_path / "encoder")
     for module in (settings, language, run):

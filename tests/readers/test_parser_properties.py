@@ -20,6 +20,7 @@ from constrained_generation.files.text import clean
 from constrained_generation.readers.nodes import Nodes
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.inference.text import readable
 from modeling_hidec.progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -116,7 +117,7 @@ def test_outlines_levels_and_nested_names_read_back(tmp_path, taxonomy):
 @given(st.lists(st.text("ab ,;|\t\n\"'é", max_size=8).map(clean), min_size=1).filter(any), st.sampled_from(",;\t"))
 def test_any_text_in_a_table_reads_back(tmp_path, texts, delimiter):
     file = write(tmp_path, as_csv([["text", "label"], *([text, "Men"] for text in texts)], delimiter))
-    assert read(file) == [(text, ["Men"]) for text in texts]
+    assert read(file) == [(readable(text), ["Men"]) for text in texts]
 
 
 JSON_VALUES = st.recursive(

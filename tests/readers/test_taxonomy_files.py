@@ -311,7 +311,7 @@ def test_the_command_prints_counts_tree_and_faults(tmp_path, capsys):
 
 
 def test_the_manuals_examples_read_as_it_says(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "inputs.md").read_text("utf-8")
+    manual = (Path(__file__).parents[2] / "docs" / "inputs.md").read_text("utf-8").partition("## Abbreviations")[0]
     examples = re.findall(r"```(?:text|json|yaml|turtle|xml)\n(.*?)```", manual, re.DOTALL)
     assert len(examples) == 12
     for example in examples:

@@ -236,7 +236,7 @@ def test_every_tab_of_reviewed_rows_is_read_and_kept(change, model, tmp_path, re
 @pytest.mark.parametrize("random", [0, 3])
 def test_tabs_that_disagree_on_a_row_are_refused(corrected_tab, random, model, tmp_path):
     sheet = tmp_path / "sheet.xlsx"
-    review(model, ["kites", "kites wind", "refund"], sheet, random=random, quiet=True)
+    review(model, ["kites 1", "kites 2", "refund 3"], sheet, random=random, quiet=True)
     book = load_workbook(fill_in(sheet, lambda *_: "Kites"))
     keep_a_spare_tab(book)
     book[corrected_tab]["B2"] = "Toys > Kites"  # Only another spelling.
@@ -281,7 +281,7 @@ def test_an_output_that_may_hold_reviews_is_refused(name, change, model, tmp_pat
 
 
 def test_texts_that_the_model_cannot_read_give_no_sheet(model, tmp_path):
-    with pytest.raises(HidecError, match="can read none of the texts"):
+    with pytest.raises(HidecError, match="cannot be read by the model"):
         review(model, ["ʘʘʘ"], tmp_path / "sheet.csv", quiet=True)
     assert not list(tmp_path.iterdir())
 
@@ -289,15 +289,15 @@ def test_texts_that_the_model_cannot_read_give_no_sheet(model, tmp_path):
 @pytest.mark.parametrize("call", [review, predict])
 def test_a_sheet_that_is_filled_in_during_the_run_is_kept(call, model, tmp_path):
     sheet = tmp_path / "sheet.xlsx"
-    review(model, ["kites"], sheet, quiet=True)
+    review(model, ["kites wind"], sheet, quiet=True)
 
     def texts():
-        yield from 201 * ["refund"]
+        yield from 201 * ["refund money"]
         fill_in(sheet, lambda *_: "Kites")
 
     with pytest.raises(HidecError, match="reviewed rows"):
         call(model, texts(), sheet, quiet=True)
-    assert read_back(sheet)[1].texts == ["kites"]
+    assert read_back(sheet)[1].texts == ["kites wind"]
 
 
 @pytest.mark.parametrize("suffix", [".xlsx", ".csv"])
@@ -324,7 +324,7 @@ def test_a_sheet_of_a_woocommerce_export_gives_the_exports_texts(model, tmp_path
 
 
 def test_a_sheet_of_a_later_format_is_refused(model, tmp_path):
-    review(model, ["kites"], tmp_path / "sheet.csv", quiet=True)
+    review(model, ["kites wind"], tmp_path / "sheet.csv", quiet=True)
     fill_in(tmp_path / "sheet.csv", lambda *_: '{"version": 3, "texts": []}', "hidec_sheet")
     with pytest.raises(HidecError, match="format version 3"):
         read_back(tmp_path / "sheet.csv")

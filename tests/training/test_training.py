@@ -259,7 +259,7 @@ def test_mixed_precision_only_where_the_hardware_has_it(native, chosen, monkeypa
     [
         ({"epoch": 1}, "no option 'epoch'"),
         ({"epochs": -1}, "--epochs must be 0 or more"),
-        ({"recipe": "quick"}, "one of instant, fast, full, paper"),
+        ({"recipe": "quick"}, "one of instant, fast, full, best, paper"),
         ({"encoder": "bigru", "recipe": "fast"}, "starts untrained"),
         ({"encoder": "./nowhere"}, "Cannot load the encoder"),
         ({"config": {"residuals": True}}, "no setting 'residuals'"),

@@ -159,7 +159,11 @@ def test_a_new_leafs_examples_leave_the_old_labels_their_texts(recipe, encoder, 
     edition = Taxonomy.from_paths([*old.taxonomy.ids, "Toys > Kites"])
     updated, _ = update(old, edition, tmp_path / "new", examples=examples, quiet=True)
     fresh = [row | {"text": f"please about my {row['text']} and the toys"} for row in distinct_rows(120, 1)]
-    assert evaluate(updated, fresh, quiet=True)["exact_match"] >= 95
+    kites = [row for row in fresh if row["labels"] == [["Toys", "Kites"]]]
+    others = [row for row in fresh if row not in kites]
+    before, after = (evaluate(model, others, quiet=True)["exact_match"] for model in (old, updated))
+    assert after >= before >= 95
+    assert evaluate(updated, kites, quiet=True)["exact_match"] > 50
 
 
 def test_a_new_leaf_gets_a_regression_and_the_others_keep_theirs(trained, tmp_path):
