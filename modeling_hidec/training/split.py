@@ -14,6 +14,8 @@ LEAST = 10
 MOST = 5000
 SMALL_ROWS = 2000
 """Fewer rows than this, with no validation file, are calibrated by folds."""
+_HOLD_OUT, _SET_ASIDE = 1, 2
+"""Each draw has its own stream. The seed's plain one may undo a user's shuffle with that seed."""
 
 
 class ValidationRoles(NamedTuple):
@@ -53,7 +55,7 @@ def hold_out(groups: Ints, is_new: Bools, seed: int, is_small: bool = False, ori
         usual = int((is_eligible & is_new).sum() * SHARE)
         room = usual // ONE_ROW_IN if usual >= LEAST_ROWS else 0
 
-    turns = _last_in_group(groups, np.random.default_rng(seed).permutation(count))
+    turns = _last_in_group(groups, np.random.default_rng([seed, _HOLD_OUT]).permutation(count))
     is_drawn = is_new & _last_in_group(groups, is_random)
     is_ordinary = is_new & ~is_drawn
     if is_small:
@@ -69,7 +71,7 @@ def set_aside(groups: Ints, seed: int, origins: Sequence[str] = ()) -> Bools:
     are all kept, as far as a fifth of the rows is left. Its other rows never are.
     """
     count = len(groups)
-    order = np.random.default_rng(seed).permutation(count).argsort()
+    order = np.random.default_rng([seed, _SET_ASIDE]).permutation(count)
     is_random = _is_random(origins, count)[order]
     ordinary = order[may_promise(origins, count)[order] & ~is_random]
     distinct = len(np.unique(groups[ordinary]))

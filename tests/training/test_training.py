@@ -20,7 +20,7 @@ from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.optimizer import LazyAdamW, clip_gradients
 from modeling_hidec.training.recipes import make_plan
 from modeling_hidec.training.settings import Settings
-from modeling_hidec.training.split import hold_out
+from modeling_hidec.training.split import hold_out, set_aside
 
 
 @pytest.fixture
@@ -291,3 +291,11 @@ print(len(model.taxonomy), peak() - before)
     nodes, growth = map(int, run_python("-c", program, cwd=tmp_path).split())
     assert nodes == 4420
     assert growth < 600e6  # One float per row and label would be 707 MB.
+
+
+@pytest.mark.parametrize("seed", [0, 42])
+def test_a_sorted_file_that_was_shuffled_with_the_same_seed_is_held_out_evenly(seed):
+    labels = np.random.default_rng(seed).permutation(np.arange(3000) // 300)
+    groups = np.arange(3000)
+    for drawn in (hold_out(groups, np.ones(3000, bool), seed), set_aside(groups, seed)):
+        assert len(set(labels[drawn])) == 10
