@@ -102,7 +102,7 @@ class Bench:
             scores = self._synonym_scores(self.synonyms, texts, vectors)
             best = np.where(self.synonyms.is_leaf[:-1], scores, -np.inf).argmax(1).tolist()
             return [list(map(self.synonyms.path, best))]
-        leaves = [self.taxonomy.path(leaf) for leaf in self.taxonomy.is_leaf.nonzero()[0]]
+        leaves = [self.taxonomy.path(leaf) for leaf in self.taxonomy.is_leaf.nonzero()[0].tolist()]
         spelt = embed([", ".join(dict.fromkeys(path[::-1][:2])) for path in leaves])
         sums: dict[str, Any] = dict(zip(map(json.dumps, leaves), spelt, strict=True))
         rivals = []
