@@ -34,18 +34,18 @@ def promising(request, trained, tmp_path_factory):
 
 
 def test_auto_rows_are_wholly_right_as_promised_and_the_others_get_suggestions(promising):
-    rows = noisy_rows(300, 4, not promising.config.single_path)
+    rows = noisy_rows(3000, 4, not promising.config.single_path)
     lines = predict(promising, [row["text"] for row in rows], automate=0.9, top_k=2, quiet=True)
     auto = [line for line in lines if line["decision"] == "auto"]
     right = [sorted(line["labels"]) == sorted(rows[line["row"]]["labels"]) for line in auto]
-    assert len(auto) > 120 and np.mean(right) >= 0.9 and not any("reason" in line for line in auto)
+    assert len(auto) > 1200 and np.mean(right) >= 0.9 and not any("reason" in line for line in auto)
     for line in lines:
         if line["decision"] == "review":
             assert len(line["ids"]) == 2 and line["reason"]
     assert {"not sure enough", "no label fits"} & {line.get("reason") for line in lines}
 
     scores = evaluate(promising, rows, automate=0.9, quiet=True)
-    assert scores["automated"] == pytest.approx(len(auto) / 3)
+    assert scores["automated"] == pytest.approx(100 * len(auto) / len(rows))
     assert scores["automated_precision"] == pytest.approx(100 * np.mean(right))
 
 
