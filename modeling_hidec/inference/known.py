@@ -97,10 +97,15 @@ class KnownTable(NamedTuple):
     def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         return cls(**arrays)
 
+    def spans_of(self, keys: Sequence[Key | None]) -> tuple[Ints, Ints]:
+        """Where the items of each start and end, whatever their punctuation."""
+        digests = np.array([key.digest if key else 0 for key in keys], np.int64)
+        return self.digests.searchsorted(digests), self.digests.searchsorted(digests, "right")
+
     def holds(self, keys: Sequence[Key | None]) -> Bools:
         """Whether each has an entry, apart from punctuation."""
-        digests = np.array([key.digest if key else 0 for key in keys], np.int64)
-        return self.digests.searchsorted(digests, "right") > self.digests.searchsorted(digests)
+        starts, ends = self.spans_of(keys)
+        return ends > starts
 
     def entries(self, positions: Ints | slice = slice(None)) -> Entries:
         entries: Entries = {}
@@ -117,11 +122,9 @@ def find_known(tables: Sequence[KnownTable], keys: Sequence[Key | None], taxonom
         tables: An entry of a later one replaces that of an earlier one.
         one: The model answers with one path, so it cannot give an entry that has several.
     """
-    digests = np.array([key.digest if key else 0 for key in keys], np.int64)
     alike: dict[int, Entries] = {}
     for table in tables:
-        starts = table.digests.searchsorted(digests)
-        ends = table.digests.searchsorted(digests, "right")
+        starts, ends = table.spans_of(keys)
         for row in (ends > starts).nonzero()[0].tolist():
             alike[row] = replaced(alike.get(row, {}), table.entries(slice(starts[row], ends[row])))
 

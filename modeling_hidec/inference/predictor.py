@@ -358,15 +358,15 @@ class Predictor:
         """
         found = self.search(self.tokenize(texts), rules, batch_size)
         of_rows = list(filter(None, (self.known_rows, known)))
-        tables = [self.known_names, *of_rows] if self.known_names else of_rows
-        if not tables:
+        of_names = [self.known_names] if self.known_names else []
+        if not (of_names or of_rows):
             return found
         keys = list(map(key_of, texts))
-        labels = find_known(tables, keys, self.taxonomy, self.config.decides_one_path)
+        labels = find_known(of_names + of_rows, keys, self.taxonomy, self.config.decides_one_path)
         is_disputed = np.any([table.holds(keys) for table in of_rows], 0) & (labels.counts() == 0)
         if hides_held_out:
             is_learnt = self.has_learnt(texts)
-            names = self.known_labels(texts, [self.known_names])
+            names = find_known(of_names, keys, self.taxonomy, self.config.decides_one_path)
             labels = labels.where(is_learnt[labels.rows]).union(names.where(~is_learnt[names.rows]))
             is_disputed &= is_learnt
         return [

@@ -37,7 +37,8 @@ _SEPARATORS = string.whitespace + string.punctuation
 
 @dataclass(frozen=True)
 class Spelling:
-    """
+    """The words and signs that a model knows, by which it mends a text before it reads it.
+
     Args:
         words: Those of the taxonomy and the training texts, in lower case, the most frequent first.
         common_words: The tokenizer's other whole words, in its order.

@@ -223,7 +223,7 @@ class HierarchicalClassifier(
         return not self._usage.has_trained and (self.config.has_all_digests or not self.is_trained)
 
     def remember_texts(self, digests: Ints, are_all: bool) -> None:
-        """`digests` are the `text_digests` of texts that it has learnt from, and `are_all` says of no others."""
+        """Keep the `text_digests` of texts that it has learnt from. With `are_all`, it has learnt from no others."""
         self.store(TRAINING_TEXTS, {"digests": np.unique(digests)} if len(digests) else None)
         self.config.has_all_digests = are_all
 
