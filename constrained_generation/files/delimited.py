@@ -3,13 +3,16 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.grid import IsKnown, Row, count_known, header_position, is_empty
+from constrained_generation.files.header_row import TITLE_ROWS, IsKnown
 from constrained_generation.files.limits import MAX_CELL
+from constrained_generation.files.profile import MOST
+from constrained_generation.files.rows import BrokenRows, Row, is_empty
 
 _DELIMITERS = ("\t", ",", ";", "|")
 _EXCEL_HINT = re.compile(r'"?sep=(?P<delimiter>.)"?\W*')
@@ -23,6 +26,7 @@ class Dialect:
     delimiter: str
     quoting: bool = True
     """Whether quotes enclose cells. If not, they are ordinary characters."""
+    quote: str = '"'
 
     def csv_reader(
         self,
@@ -34,16 +38,24 @@ class Dialect:
         return csv.reader(
             lines,
             delimiter=self.delimiter,
+            quotechar=self.quote,
             quoting=csv.QUOTE_MINIMAL if self.quoting else csv.QUOTE_NONE,
             skipinitialspace=skip_padding,
             strict=strict,
         )
 
-    def rows(self, lines: Iterable[str], strict: bool = True, keep_empty: bool = False) -> Iterator[Row]:
-        """The rows that are not empty. With `strict`, misplaced quotes are an error.
+    def rows(
+        self,
+        lines: Iterable[str],
+        strict: bool = True,
+        keep_empty: bool = False,
+        broken: BrokenRows | None = None,
+    ) -> Iterator[Row]:
+        """The rows that are not empty. With `strict`, a row with misplaced quotes is broken.
 
         With `keep_empty`, empty rows are given too, and a blank line is a row without cells.
         """
+        broken = broken or BrokenRows("line", skip=False)
         source = _RecordedLines(lines)
         row_lines = source.taken  # The lines of the row that is being read.
         number = 1
@@ -63,9 +75,10 @@ class Dialect:
                     row_lines.clear()
                 return
             except csv.Error as error:
-                if not self._is_unquoted_row(row_lines, last_width, error):
-                    raise _row_error(number, error) from error
-                yield number, row_lines[0].rstrip("\r\n").split("\t")
+                if self._is_unquoted_row(row_lines, last_width, error):
+                    yield number, row_lines[0].rstrip("\r\n").split("\t")
+                else:
+                    broken.add(number, *_problem_and_remedy(error))
                 number += 1
                 source.put_back(row_lines[1:])
                 row_lines.clear()
@@ -75,7 +88,7 @@ class Dialect:
         if not self.quoting:
             return self.delimiter.join(" ".join(cell.split()) for cell in cells)
         buffer = io.StringIO(newline="")
-        csv.writer(buffer, delimiter=self.delimiter).writerow(cells)
+        csv.writer(buffer, delimiter=self.delimiter, quotechar=self.quote).writerow(cells)
         return buffer.getvalue().removesuffix("\r\n")
 
     def _is_unquoted_row(self, row_lines: Sequence[str], width: int, error: csv.Error) -> bool:
@@ -109,38 +122,63 @@ class _RecordedLines:
         self._returned.extend(reversed(lines))
 
 
-def _row_error(number: int, error: csv.Error) -> HidecError:
+def _problem_and_remedy(error: csv.Error) -> tuple[str, str]:
     if "new-line character" in str(error):
-        return HidecError(
-            f"line {number}: a cell holds a carriage return, but other lines end in a line feed. "
-            "Remove it, or put quotes around the cell."
-        )
-    return HidecError(
-        f"line {number}: cannot split the row into cells ({error}). Check its quotes, and that it is whole."
-    )
+        problem = "a cell holds a carriage return, but other lines end in a line feed"
+        return problem, "Remove it, or put quotes around the cell."
+    return f"cannot split the row into cells ({error})", "Check its quotes, and that it is whole."
 
 
 class _Fit(NamedTuple):
     """How well a dialect suits a text. Fits are compared field by field, and the greater wins."""
 
-    known_columns: int = 0
     is_table: bool = False
+    known_columns: int = 0
     even_share: float = 0.0
-    """The share of the rows that are as wide as the header."""
+    """The share of the rows that have the usual width."""
+    is_tight: bool = False
+    """Whether no space follows most delimiters, as it does in prose."""
     width: int = 0
+    unquoted_share: float = 0.0
+    """The share of the cells that are not left with quotes around them."""
 
 
-def detect_dialect(sample: Sequence[str], is_known: IsKnown, delimiter: str | None = None) -> Dialect:
-    """The dialect under which the sampled lines show the most known columns, then the most even table.
-
-    If the user gave a `delimiter`, only the quoting is detected.
-    """
+def detect_dialect(
+    sample: Sequence[str],
+    is_known: IsKnown,
+    delimiter: str | None = None,
+    quote: str | None = None,
+) -> Dialect:
+    """The dialect under which the sampled lines are the most even table. What the user gave is not detected."""
     chosen = _hinted_delimiter(sample) if delimiter is None else _parse_delimiter(delimiter)
     delimiters = [chosen] if chosen else _DELIMITERS
-    best = max(map(Dialect, delimiters), key=lambda dialect: _fit(dialect, sample, is_known))
-    if best.delimiter == "\t" and _has_stray_quotes(sample):
+    if quote == "none":
+        dialects = [Dialect(each, quoting=False) for each in delimiters]
+    elif quote is None:
+        dialects = [Dialect(each) for each in delimiters]
+        dialects += [Dialect(each, quote="'") for each in delimiters if _has_single_quotes(sample, each)]
+    elif len(quote) == 1 and quote not in ("\r", "\n", " ", chosen):
+        dialects = [Dialect(each, quote=quote) for each in delimiters if each != quote]
+    else:
+        raise HidecError(f"--quote takes one character or the word none, not {quote!r}.")
+    best = max(dialects, key=lambda dialect: _fit(dialect, sample, is_known))
+    if best == Dialect("\t") and quote is None and _has_stray_quotes(sample):
         return Dialect("\t", quoting=False)
     return best
+
+
+def splits_into_columns(sample: Sequence[str], dialect: Dialect, is_known: IsKnown) -> bool:
+    """Whether the lines are a table of several columns, rather than names or sentences with commas in them."""
+    return _fit(dialect, sample, is_known).is_table
+
+
+def _has_single_quotes(sample: Sequence[str], delimiter: str) -> bool:
+    """Whether `'` opens cells, and closes each that it opens. An apostrophe, as in `'s-Hertogenbosch`, does not."""
+    if not any(line.startswith("'") or delimiter + "'" in line for line in sample):
+        return False
+    broken = BrokenRows("line", skip=True)
+    rows = list(Dialect(delimiter, quote="'").rows(sample, broken=broken))
+    return len(broken.problems) * 50 <= len(rows) and len(rows) * 2 > len(sample)
 
 
 def _parse_delimiter(option: str) -> str:
@@ -162,12 +200,30 @@ def _fit(dialect: Dialect, sample: Sequence[str], is_known: IsKnown) -> _Fit:
     rows = list(dialect.rows(sample, strict=False))
     if not rows:
         return _Fit()
-    table = [cells for _, cells in rows[header_position(rows, is_known) :]]
-    header = table[0]
-    known_columns = count_known(header, is_known)
-    even_share = sum(len(cells) == len(header) for cells in table) / len(table)
-    is_table = len(header) > 1 and (known_columns > 0 or even_share > 0.5)
-    return _Fit(known_columns, is_table, even_share, len(header))
+    table = [cells for _, cells in rows]
+    split_widths = Counter(len(cells) for cells in table if len(cells) > 1)
+    if not split_widths:
+        return _Fit(even_share=1.0)
+    width = max(split_widths, key=lambda count: (split_widths[count], count))
+    first = next(position for position, cells in enumerate(table) if len(cells) > 1)
+    body = table[first:] if first < TITLE_ROWS and first <= len(table) - 2 else table
+    even_share = split_widths[width] / len(body)
+    known_columns = max(sum(map(is_known, set(cells))) for cells in table[first : first + 3] if len(cells) > 1)
+
+    delimiters = sum(len(cells) - 1 for cells in table)
+    unpadded = dialect.csv_reader((line.replace("\r", "") for line in sample), skip_padding=False)
+    padded = sum(cell.startswith(" ") for cells in unpadded for cell in cells[1:])
+    is_tight = dialect.delimiter == "\t" or padded * 2 < delimiters
+    if is_tight:
+        is_table = split_widths.total() * 2 > len(body) or known_columns > 0
+    else:
+        has_lone_header = first > 0 and is_known(table[0][0])
+        is_table = known_columns > 1 or (even_share >= MOST and len(body) * 2 > len(table) and not has_lone_header)
+    if not is_table:
+        return _Fit(even_share=1 - split_widths.total() / len(table))
+    cells = [cell for row in table for cell in row]
+    quoted = sum(len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "'\"" for cell in cells)
+    return _Fit(True, known_columns, even_share, is_tight, width, 1 - quoted / len(cells))
 
 
 def _has_stray_quotes(sample: Sequence[str]) -> bool:

@@ -13,14 +13,18 @@ from typing import Any, BinaryIO, NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
-from constrained_generation.files.grid import TITLE_ROWS, FaultyCell, IsKnown, Row, count_known, is_empty
+from constrained_generation.files.header_row import TITLE_ROWS, IsKnown
 from constrained_generation.files.limits import MAX_BYTES, check_limit
 from constrained_generation.files.messages import quoted, warn
 from constrained_generation.files.numbers import Number
+from constrained_generation.files.rows import FaultyCell, Row, is_empty
 from constrained_generation.files.text import File
 
 _XLSX_SIGNATURE = b"PK\x03\x04"
 _XLS_SIGNATURE = b"\xd0\xcf\x11\xe0"
+_MEASURED_ROWS = 1000
+_COVER_RATIO = 4
+"""A sheet that is this many times smaller than another only accompanies it."""
 _FIXED_DIGITS = re.compile(r"0+(?:\.(?P<decimals>0+))?")
 """A number format such as `00` or `0.00`."""
 _FOOTNOTE_MARK = re.compile(r"\s*([A-Z]{1,2}|[*†‡]+|\(\w\)|\d\))\s*")
@@ -72,12 +76,27 @@ class Workbook:
                 return name
         raise HidecError(f"there is no sheet {wanted!r}. Give --sheet one of {quoted(self.names, 20)}.")
 
+    def main_sheets(self, sheets: Sequence[str]) -> list[str]:
+        """The largest of the sheets, and then those that come near it. A cover or a page of notes does not."""
+        if len(sheets) == 1 and self.top_rows(sheets[0]):
+            return list(sheets)
+        sizes = {sheet: self._size(sheet) for sheet in sheets}
+        largest = max(sizes.values(), default=0)
+        if not largest:
+            raise HidecError("the workbook is empty. Check that it was saved whole.")
+        near = [sheet for sheet in sheets if sizes[sheet] * _COVER_RATIO > largest]
+        return sorted(near, key=lambda sheet: -sizes[sheet])
+
+    def _size(self, sheet: str) -> int:
+        """The filled cells in the first rows."""
+        return sum(bool(cell.strip()) for _, cells in islice(self.rows(sheet), _MEASURED_ROWS) for cell in cells)
+
     def best_of(self, sheets: Sequence[str], is_known: IsKnown) -> str:
         """The sheet whose top rows name the most known columns."""
         filled = list(filter(self.top_rows, sheets))
         if not filled:
             raise HidecError("the workbook is empty. Check that it was saved whole.")
-        best = max(filled, key=lambda sheet: max(count_known(cells, is_known) for cells in self.top_rows(sheet)))
+        best = max(filled, key=lambda sheet: max(sum(map(is_known, set(cells))) for cells in self.top_rows(sheet)))
         self.warn_of_unread(filled, [best])
         return best
 
@@ -186,6 +205,8 @@ def _xls_sheets(stream: BinaryIO) -> Sheets:
         if cell.ctype == xlrd.XL_CELL_ERROR:
             error = xlrd.error_text_from_code[cell.value]
             return FaultyCell(error, f"the cell {xlrd.cellname(row, column)} holds the error {error}. Correct it.")
+        if cell.ctype == xlrd.XL_CELL_DATE:
+            return _shown(xlrd.xldate_as_datetime(cell.value, book.datemode), None)
         style = book.xf_list[cell.xf_index]
         return _shown(cell.value, book.format_map[style.format_key].format_str)
 

@@ -1,21 +1,16 @@
 """Finds the header among the rows of a table, whether they come from text or from a sheet."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, dropwhile, islice
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.header_row import IsKnown
 from constrained_generation.files.messages import EMPTY_FILE, warn
+from constrained_generation.files.rows import SAMPLE_ROWS, FaultyCell, Row, is_empty, refuse_faulty  # noqa: F401
 from constrained_generation.files.text import clean
 
-Row = tuple[int, list[str]]
-"""(The number of the line at which the row starts, its cells). A plain pair, as there are millions."""
-IsKnown = Callable[[str], bool]
-"""Tells whether a cell is a column name that the caller knows."""
-
-SAMPLE_ROWS = 200
-"""A table's form is judged from this many rows."""
 TITLE_ROWS = 30
 """The header is sought within this many rows."""
 _SINGLE_TITLE_ROWS = 4
@@ -29,28 +24,6 @@ class Grid(NamedTuple):
     """The rows below the header."""
     has_title: bool
     """Whether rows above the header were dropped."""
-
-
-class FaultyCell(str):
-    """A sheet's cell that holds an error or a formula without a result. It is refused only if it is used."""
-
-    fault: str
-    """Says where the cell is, and what to do."""
-
-    def __new__(cls, text: str, fault: str = "") -> "FaultyCell":
-        cell = super().__new__(cls, text)
-        cell.fault = fault
-        return cell
-
-
-def refuse_faulty(cells: Iterable[object]) -> None:
-    for cell in cells:
-        if isinstance(cell, FaultyCell):
-            raise HidecError(cell.fault)
-
-
-def is_empty(cells: Sequence[str]) -> bool:
-    return not "".join(cells).strip()
 
 
 def count_known(cells: Sequence[str], is_known: IsKnown) -> int:

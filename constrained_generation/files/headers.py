@@ -113,10 +113,12 @@ def find_columns(wanted: str | Sequence[str], columns: Sequence[str], flag: str)
 
 
 def _find_column(name: str, columns: Sequence[str], flag: str) -> str:
-    """The column with this very name, or else the only one that differs in case or punctuation."""
+    """The column with this very name, or else the only one that differs in case or punctuation, or its number."""
     matches = [column for column in columns if column == clean(name)]
     if not matches and key_of(name):
         matches = [column for column in columns if key_of(column) == key_of(name)]
+    if not matches and name.strip().isdecimal() and 0 < int(name) <= len(columns):
+        return columns[int(name) - 1]
     if len(matches) == 1:
         return matches[0]
     listed = list(columns)

@@ -11,6 +11,7 @@ from importlib.metadata import PackageNotFoundError, version
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.readings import UnclearFileError
 from modeling_hidec.cli import (
     audit,
     calibrate,
@@ -67,6 +68,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         _discard_output()
         return PIPE_CLOSED
+    except UnclearFileError as error:
+        typed = ["hidec", *(sys.argv[1:] if arguments is None else arguments)]
+        print(f"hidec: error: {error.explain(typed)}", file=sys.stderr)
+        return USER_ERROR
     except (HidecError, OSError) as error:
         print(f"hidec: error: {error}", file=sys.stderr)
         return USER_ERROR

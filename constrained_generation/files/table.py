@@ -1,0 +1,207 @@
+"""Any delimited text or sheet as columns and streamed rows."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import chain, dropwhile, islice
+
+from constrained_generation.errors import HidecError
+from constrained_generation.files.delimited import Dialect, detect_dialect
+from constrained_generation.files.excel import Workbook
+from constrained_generation.files.header_row import IsKnown, find_header
+from constrained_generation.files.messages import EMPTY_FILE
+from constrained_generation.files.profile import Profile
+from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, Row, is_empty
+from constrained_generation.files.text import clean
+from constrained_generation.options import check_values, option
+
+PROFILE_ROWS = 2000
+"""A streamed table's columns are judged from this many rows."""
+
+
+@dataclass(frozen=True)
+class TableOptions:
+    encoding: str | None = option(None, "the text encoding, such as cp1252")
+    sheet: str | None = option(None, "the sheet of an Excel workbook")
+    delimiter: str | None = option(None, "the character between a table's cells, or tab")
+    quote: str | None = option(None, "the character around a cell that holds the delimiter, or none")
+    header: str | None = option(None, "names for the columns of a table that has no header, as A,B,C")
+    header_row: int | None = option(None, "the number of the row with the columns' names, or 0 for none", least=0)
+    skip_broken_rows: bool = option(False, "leave out the rows that cannot be read, and list them")
+
+    def __post_init__(self) -> None:
+        check_values(self)
+
+
+@dataclass
+class Table:
+    """Make one with `text_table` or `sheet_table`.
+
+    Attributes:
+        columns: Distinct names. An empty or repeated one gets its position, as in `Labels (column 5)`.
+        written: The names as the header has them. They are empty if there is no header.
+        header_row: The number of the header's line or row, or 0 if there is none.
+        likely_header_row: The row that is most like a header, whether or not it was taken as one.
+        is_sure: Whether the options or the cells settle `header_row`. If not, it is 0 or `likely_header_row`.
+        has_title: Whether rows above the header were dropped.
+        sample: The first rows below the header, as they stand.
+        broken: The rows that were left out on request. It is complete once all rows are read.
+        dialect: None for a sheet.
+    """
+
+    columns: list[str]
+    written: list[str]
+    header_row: int
+    likely_header_row: int
+    is_sure: bool
+    has_title: bool
+    sample: list[Row]
+    broken: BrokenRows
+    dialect: Dialect | None
+    rest: Iterator[Row] = field(repr=False)
+
+    @property
+    def unit(self) -> str:
+        """What messages call a row."""
+        return self.broken.unit
+
+    def rows(self, least_cells: int = 0, keep_headers: bool = False) -> Iterator[Row]:
+        """All rows below the header, once. Each has a cell for each column, except that a blank line has none.
+
+        A row is broken if it has more cells, or fewer than `least_cells`. Repeats of the header are left out.
+        """
+        width = len(self.columns)
+        first_name = self.written[0] if width > 1 and self.is_sure and not keep_headers else None
+        for number, cells in chain(self.sample, self.rest):
+            if cells and len(cells) != width:
+                if not is_empty(cells[width:]):
+                    self.broken.add(
+                        number,
+                        f"the row has {len(cells)} cells, but the header names {width}",
+                        "Name each column, put quotes around cells that hold the delimiter, or give --delimiter.",
+                    )
+                    continue
+                if len(cells) < least_cells and not is_empty(cells):
+                    self.broken.add(
+                        number,
+                        f"the row has {len(cells)} of the header's {width} cells",
+                        "Check its quotes and line breaks, and that the file is whole.",
+                    )
+                    continue
+                cells = cells[:width] + [""] * (width - len(cells))
+            if not (cells and cells[0] == first_name and cells == self.written and any(cells)):
+                yield number, cells
+
+    @cached_property
+    def profile(self) -> Profile:
+        """What the sample shows about the columns."""
+        rows = [cells for _, cells in self.sample if not is_empty(cells) and cells != self.written]
+        return Profile(
+            {
+                column: [clean(cells[index]) if index < len(cells) else "" for cells in rows]
+                for index, column in enumerate(self.columns)
+            }
+        )
+
+    def describe(self) -> str:
+        """A sentence on where the header is."""
+        if not self.header_row:
+            return "There is no header."
+        title = ", below a title" if self.has_title else ""
+        return f"The header is {self.unit} {self.header_row}{title}."
+
+
+def text_table(
+    lines: Iterable[str],
+    options: TableOptions,
+    is_known: IsKnown,
+    keep_empty: bool = False,
+    assume_header: bool = True,
+    dialect: Dialect | None = None,
+) -> Table:
+    """The table in these lines, which have their line ends.
+
+    Args:
+        is_known: Names that the caller knows. They add to what the cells show.
+        keep_empty: Whether empty rows below the header are passed on.
+        assume_header: What to do if nothing speaks for a header or against it.
+        dialect: It is detected unless it is given.
+    """
+    lines = iter(lines)
+    head = list(islice(lines, SAMPLE_ROWS))
+    dialect = dialect or detect_dialect(head, is_known, options.delimiter, options.quote)
+    broken = BrokenRows("line", options.skip_broken_rows)
+    rows = dialect.rows(chain(head, lines), keep_empty=keep_empty, broken=broken)
+    return _table(rows, options, is_known, assume_header, broken, dialect)
+
+
+def sheet_table(
+    book: Workbook,
+    sheet: str,
+    options: TableOptions,
+    is_known: IsKnown,
+    keep_empty: bool = False,
+    assume_header: bool = True,
+) -> Table:
+    """Like `text_table`, for a sheet of a workbook."""
+    broken = BrokenRows("row", options.skip_broken_rows)
+    return _table(book.rows(sheet, keep_empty), options, is_known, assume_header, broken, None)
+
+
+def _table(
+    rows: Iterator[Row],
+    options: TableOptions,
+    is_known: IsKnown,
+    assume_header: bool,
+    broken: BrokenRows,
+    dialect: Dialect | None,
+) -> Table:
+    if not options.header:
+        rows = dropwhile(lambda row: is_empty(row[1]), rows)
+    sample = list(islice(rows, PROFILE_ROWS))
+    top = [(number, list(map(clean, cells))) for number, cells in sample[:SAMPLE_ROWS] if not is_empty(cells)]
+    if not top:
+        raise HidecError(EMPTY_FILE)
+
+    if options.header_row is None and not options.header:
+        position, evidence = find_header([cells for _, cells in top], is_known)
+        likely, _ = top[position]
+        header_row = likely if evidence > 0 or (evidence == 0 and assume_header) else 0
+        is_sure = not 0 <= evidence < 1
+    else:
+        header_row = likely = options.header_row or 0
+        is_sure = True
+    written = dict(top).get(header_row, [])
+    if header_row and not written:
+        raise HidecError(f"{broken.unit} {header_row} holds no header. Give --header-row the number of one that does.")
+
+    sample = [row for row in sample if row[0] > header_row]
+    if options.header:
+        written = [clean(name) for name in options.header.split(",")]
+    else:
+        written = _fitted(written, sample, may_grow=dialect is None or not header_row)
+    has_title = header_row > top[0][0]
+    columns = _distinct_names(written)
+    return Table(columns, written, header_row, likely, is_sure, has_title, sample, broken, dialect, rows)
+
+
+def _fitted(names: list[str], rows: Sequence[Row], may_grow: bool) -> list[str]:
+    """A name, which may be empty, for each column up to the last that has a name or any content.
+
+    A sheet does not store the empty cells at the end of its header, so there the names `may_grow`.
+    """
+    width = max([len(names), *(len(cells) for _, cells in rows if may_grow)])
+    names = names + [""] * (width - len(names))
+    while width > 1 and not names[width - 1] and all(is_empty(cells[width - 1 :]) for _, cells in rows):
+        width -= 1
+    return names[:width]
+
+
+def _distinct_names(names: Sequence[str]) -> list[str]:
+    columns: dict[str, None] = {}
+    for position, name in enumerate(names, 1):
+        column = name or f"(column {position})"
+        while column in columns:
+            column += f" (column {position})"
+        columns[column] = None
+    return list(columns)
