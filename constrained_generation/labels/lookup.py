@@ -38,6 +38,12 @@ def fold(text: str) -> str:
     return "".join(folded.split())
 
 
+def says_no_label(label: Label) -> bool:
+    """Whether it is the words for a text that belongs nowhere. A node may be called so too."""
+    names = [label] if isinstance(label, str) else label
+    return len(names) == 1 and names[0].strip().casefold() == NO_LABEL_TEXT
+
+
 class Lookup:
     """Resolves labels to nodes.
 
@@ -65,10 +71,10 @@ class Lookup:
 
     def find_all(self, labels: Iterable[Label]) -> list[int]:
         """The nodes of one text. A blank means none, and so does "no label" unless a node is called that."""
-        return [self.find(label) for label in labels if len(label) and not self._says_no_label(label)]
+        return [self.find(label) for label in labels if len(label) and not self._means_none(label)]
 
-    def _says_no_label(self, label: Label) -> bool:
-        return fold(_as_text(label)) == fold(NO_LABEL_TEXT) and not self.matches(label)
+    def _means_none(self, label: Label) -> bool:
+        return says_no_label(label) and not self.matches(label)
 
     def matches(self, label: Label) -> list[int]:
         """The nodes that `label` fits, under the strictest reading that gives any."""

@@ -8,6 +8,7 @@ from constrained_generation.errors import HidecError
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.rows import is_blank
 from modeling_hidec.data.tables import open_table
+from modeling_hidec.data.unclear import without_flags
 from modeling_hidec.inference.text import readable
 from modeling_hidec.progress import Progress
 
@@ -49,10 +50,13 @@ def read_abbreviations(source: Abbreviations | None, progress: Progress) -> dict
 def _rows_of(path: str | os.PathLike[str]) -> list[tuple[str, list[object]]]:
     """A header is not needed: the first row counts too, if its first cell abbreviates its second."""
     is_json = ".json" in os.path.basename(path).lower()
-    with open_table(path, TextOptions(format=None if is_json else "table"), "train") as table:
+    options = TextOptions(format=None if is_json else "table", header_row=0)
+    with without_flags("Keep only the abbreviations in it."), open_table(path, options, "train") as table:
         rows = [(place, [row.get(column) for column in table.columns]) for place, row in table.records()]
-        short, full, *_ = [*(column.strip().lower() for column in table.columns), "", ""]
-        abbreviates = short[:1] == full[:1] or len(short) < SHORTEST_HEADING  # As in "lb" for "pound".
-        if len(short) < len(full) and abbreviates and not _HEADING.match(short):
-            rows.insert(0, (f"{table.name}, first row", list(table.columns)))
-    return rows
+    if table.grid is None:
+        return rows
+    first = next((at for at, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)  # Below any title.
+    short, full, *_ = [*(str(cell).strip().lower() for cell in rows[first][1]), ""]
+    abbreviates = short[:1] == full[:1] or len(short) < SHORTEST_HEADING  # As in "lb" for "pound".
+    is_header = not (len(short) < len(full) and abbreviates) or bool(_HEADING.match(short))
+    return rows[first + is_header :]

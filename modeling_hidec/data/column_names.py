@@ -1,77 +1,75 @@
-"""What the names of a table's columns suggest about texts and labels."""
+"""What the name of a column suggests about texts and labels. It only decides where the cells leave a choice."""
 
-from collections.abc import Sequence
+import re
+from enum import Enum, auto
+from functools import lru_cache
 
-from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import key_of, level_of, words_of
 
-# Column names as `key_of` gives them. Those in lists are in the order of preference.
-TITLE_KEYS = [
-    *["title", "subject", "headline", "productname", "producttitle", "itemname"],
-    *["titel", "betreff", "titre"],
-]
-TEXT_KEYS = ["text", "texts", "token", "tokens", "doctoken"]
-DESCRIPTION_KEYS = [
-    *["shortdescription", "description", "longdescription", "productdescription", "itemdescription"],
-    *["bodyhtml", "beschreibung", "descripción"],
-]
-BODY_KEYS = [
-    *["summary", "abstract", *DESCRIPTION_KEYS],
-    *["body", "content", "message", "document", "sentence", "review", "question", "query", "texte", "texto"],
-]
-ANY_TEXT_KEYS = [*TITLE_KEYS, *TEXT_KEYS, *BODY_KEYS]
-BODY_WORDS = {"description", "text", "body", "abstract", "narrative", "content"}
-"""A longer name that ends in one of these, such as `Job description`, is the text below a title."""
-LABEL_KEYS = ["labels", "label", "doclabel"]
-ROW_NUMBER_KEYS = {"id", "index", "idx", "row", "no", "nr", "unnamed0", "column1"}
 
-_LABEL_WORDS = {
-    *["label", "labels", "category", "categories", "paths", "class", "classes", "topic", "topics"],
-    *["target", "taxonomy", "breadcrumb", "breadcrumbs", "subjects"],
-    *["kategorie", "kategorien", "catégorie", "catégories", "categoría", "categorías", "categoria"],
+class Role(Enum):
+    TITLE = auto()
+    BODY = auto()
+    ANSWER = auto()
+    """A text only where no other is: in a survey, but not beside a customer's question."""
+    LABEL = auto()
+    TAGS = auto()
+    CODE = auto()
+    OTHER = auto()
+    """Says who, where, how much or how far along, and not what a text is about."""
+
+
+TEXT_KEYS = {"text", "texts", "token", "tokens", "doctoken"}
+LABEL_KEYS = {"label", "labels", "doclabel"}
+"""With these two sets, a file declares its columns."""
+
+_WORDS = {
+    Role.OTHER: """status state priority severity urgency brand vendor manufacturer merchant payee seller author agent
+        assignee reporter creator owner language lang locale split country city zip postal currency price amount cost
+        quantity qty total year predicted suggested statut estado priorität priorité prioridad marke hersteller marque
+        marca preis betrag prix precio статус бренд цена 状態 状态 金額 价格 品牌""",
+    Role.LABEL: """label labels category categories cat class classes classification topic topics intent target
+        taxonomy breadcrumb breadcrumbs paths subjects kategorie kategorien warengruppe rubrik thema catégorie
+        catégories rubrique categoría categorías categoria categorias categorie kategoria kategori категория рубрика
+        分類 分类 类别 類別 类目 カテゴリ カテゴリー 분류 카테고리""",
+    Role.TAGS: "tags tag keywords",
+    Role.CODE: "code codes código codice kod код コード 代码 编码 코드",
+    Role.ANSWER: """answer response reply resolution solution antwort lösung réponse respuesta resposta risposta
+        antwoord odpowiedź ответ 回答 回复 답변""",
+    Role.TITLE: """title subject headline productname itemname titel betreff titre objet título titulo asunto assunto
+        titolo oggetto onderwerp tytuł заголовок 件名 タイトル 标题 제목""",
+    Role.BODY: """text texts token tokens summary abstract description body bodyhtml content message document sentence
+        review question query narrative utterance instruction beschreibung nachricht frage texte texto descripción
+        mensaje descrição descrizione omschrijving opis текст описание 本文 内容 描述 내용""",
 }
-"""These suggest labels even within a longer name."""
-_LIKELY_LABEL_KEYS = _LABEL_WORDS | {"code", "codes", "path", "subjecturis"}
-"""`zip code` and `image path` suggest no labels."""
-_KNOWN_KEYS = {*ANY_TEXT_KEYS, *LABEL_KEYS, *_LIKELY_LABEL_KEYS, "tags", "id"}
+_ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+_COMPOUND = re.compile("|".join(f"{word}$" for word in _ROLES if len(word) > 7 or word > "\u2e80"))
+"""German and Chinese join their words: `Hauptkategorie`, `商品分类`."""
+
+
+@lru_cache(4096)
+def role_of(column: str) -> Role | None:
+    """`Status category` is a status, `Category description` names labels, and `Description length` is no text."""
+    words = words_of(column.partition(" (column ")[0])
+    key = "".join(words)
+    if key in _ROLES:
+        return _ROLES[key]
+    for role in (Role.OTHER, Role.LABEL, Role.TAGS, Role.ANSWER):
+        if any(_ROLES.get(word) is role for word in words):
+            return role
+    if words and words[-1] in _ROLES:
+        return _ROLES[words[-1]]
+    if compound := _COMPOUND.search(key.rstrip("0123456789")):
+        return _ROLES[compound[0]]
+    return Role.LABEL if level_of(column) or key in ("path", "subjecturis") else None
+
+
+def is_plain_name(column: str) -> bool:
+    """Whether the name is one known word, such as `Description` and unlike `SEO description`."""
+    return key_of(column) in _ROLES
 
 
 def is_column_name(cell: str) -> bool:
-    return key_of(cell) in _KNOWN_KEYS or level_of(cell) is not None
-
-
-def is_named_like_labels(column: str) -> bool:
-    return key_of(column) in _LIKELY_LABEL_KEYS or not _LABEL_WORDS.isdisjoint(words_of(column))
-
-
-def is_named_like_tags(column: str) -> bool:
-    """Tags are labels only where nothing else is."""
-    return "tags" in words_of(column)
-
-
-def is_prediction(column: str) -> bool:
-    """Whether an earlier `hidec predict` added the column."""
-    return column.startswith("predicted_")
-
-
-def numbered_label_columns(columns: Sequence[str]) -> list[str]:
-    """Columns such as `label1` and `label2`, or `topic` and `topic 2`, in the order of their numbers."""
-    for noun in ("label", "topic", "class", "tag"):
-        by_number = {}
-        for column in columns:
-            key = key_of(column)
-            number = key.removeprefix(noun)
-            if key.startswith(noun) and (not number or number.isdecimal()):
-                by_number[int(number or -1)] = column
-        if len(by_number) > 1:
-            return [by_number[number] for number in sorted(by_number)]
-    return []
-
-
-def refuse_repeated_names(chosen: Sequence[str], columns: Sequence[str], flag: str) -> None:
-    """When a header is read, a second `text` column is renamed to such as `text (column 3)`."""
-    for column in chosen:
-        if any(other.startswith(f"{column} (column ") for other in columns):
-            raise HidecError(
-                f"two columns are called {column!r}. Rename one, or give {flag} {column!r} to take the first."
-            )
+    """Whether the cell is unlikely to be anything but a header."""
+    is_telling = is_plain_name(cell) and role_of(cell) is not Role.OTHER
+    return is_telling or key_of(cell) in ("id", "path", "subjecturis", *LABEL_KEYS, *TEXT_KEYS) or bool(level_of(cell))

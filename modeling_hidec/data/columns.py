@@ -1,117 +1,204 @@
 """Chooses the columns that hold the texts, and joins their cells."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.grid import FaultyCell
-from constrained_generation.files.headers import find_columns, key_of, level_of, words_of
-from constrained_generation.files.markup import is_uri
-from constrained_generation.files.messages import naming, quoted, warn
+from constrained_generation.files.headers import find_columns, key_of
+from constrained_generation.files.messages import naming, quoted
+from constrained_generation.files.profile import Kind
+from constrained_generation.files.readings import Reading, UnclearFileError
+from constrained_generation.files.rows import FaultyCell
 from constrained_generation.files.text import clean
-from constrained_generation.labels.path_text import SEPARATOR
-from modeling_hidec.data import column_names as names
+from modeling_hidec.data.column_names import TEXT_KEYS, Role, is_plain_name, role_of
 from modeling_hidec.data.options import TextOptions, named_columns
-from modeling_hidec.data.rows import Cells, EscapedText, Table, cell_at, has_column, with_keys
-from modeling_hidec.inference.input_rows import cell_text, like_trained
+from modeling_hidec.data.rows import Cells, EscapedText, Records, cell_at, has_column
+from modeling_hidec.data.survey import Survey, tokens_of
+from modeling_hidec.data.unclear import spelled_columns, unclear
+from modeling_hidec.inference.table_cells import cell_text, like_trained
 
 Options = TypeVar("Options", bound=TextOptions)
 
+_MOST_COMPARED = 4
+_PROSE = 40
+"""Cells of this many characters are more than names."""
+_IDENTIFIER = re.compile(r"[!-~]*[@_/.\d-][!-~]*\w")
+"""An email address, a handle or a file's name."""
+_SENTENCE_ENDS = tuple(".?!。？！؟")
+
 
 def like_training(
-    options: Options, table: Table, trained_columns: Sequence[str] | None, taken: Sequence[str] = ()
+    options: Options, table: Records, trained_columns: Sequence[str] | None, taken: Sequence[str] = ()
 ) -> Options:
     """Unless the user names the text columns, take those of a model's training. `taken` have another use."""
     if options.text_column or not trained_columns:
         return options
     keys = [key_of(column) for column in trained_columns]
     is_lone_stranger = len(table.columns) == 1 and not table.nested_keys  # Its name may be no header at all.
-    if (table.layout.text_columns or is_lone_stranger) and not table.with_keys(*keys):
+    lacks_header = table.grid is not None and not any(table.grid.written)
+    if (table.layout.text_columns or is_lone_stranger or lacks_header) and not table.with_keys(*keys):
         return options
     others = [*taken, *named_columns(options), *table.layout.bookkeeping, *table.layout.label_columns]
 
     def may_hold_texts(column: str) -> bool:
-        is_free = column not in others and not _is_about_labels(column) and not table.layout.text_columns
-        return is_free and count_letters(table, column) > 0
+        is_about_labels = role_of(column) in (Role.LABEL, Role.TAGS) or column.startswith("predicted_")
+        has_paths = any(" > " in str(cell) for cell in table.values(column)[:1])
+        return not (column in others or is_about_labels or has_paths or table.layout.text_columns)
 
     columns = {column: table.values(column) for column in table.columns + table.nested_keys}
     remedy = "Give --text-column with the column to read."
     return replace(options, text_column=like_trained(trained_columns, columns, table.name, remedy, may_hold_texts))
 
 
-def text_columns(table: Table, options: TextOptions, taken: Sequence[str] = ()) -> list[str]:
-    """Those of a known format, or a title and the text below it, or else the column that is by far the wordiest.
-
-    `taken` are the columns that hold the labels.
-    """
+def text_columns(table: Records, options: TextOptions, taken: Sequence[str] = ()) -> list[str]:
+    """The columns with the texts of a table without labels. `taken` have another use."""
     with naming(table.name):
-        if options.text_column:
-            return find_columns(options.text_column, table.columns + table.nested_keys, "--text-column")
-        if known := [column for column in table.layout.text_columns if column not in taken]:
-            return known
-        free = [column for column in table.columns if column not in (*taken, *table.layout.bookkeeping)]
-        if named := _named_columns(free):
-            names.refuse_repeated_names(named, table.columns, "--text-column")
-            return named
-        nested = [key for key in table.nested_keys if key.partition(".")[2] == "text"]
-        if len(nested) == 1 and all(isinstance(cell, str) for cell in table.values(nested[0])):
-            return nested
-        if len(table.columns) == 1 and (table.is_delimited or table.from_spreadsheet) and not options.header:
-            _doubt_single_header(table)
-        return [_wordiest_column(table, free)]
+        columns = given_texts(table, options, taken) or choose_texts(Survey(table), taken)
+        if not options.text_column:
+            refuse_unsure_header(table, columns)
+        return columns
 
 
-def _named_columns(columns: Sequence[str]) -> list[str]:
-    """A `name` is a title only beside a description. Beside a message it is a person's."""
-    titles = with_keys(columns, names.TITLE_KEYS)
-    bodies = with_keys(columns, names.TEXT_KEYS) or with_keys(columns, names.BODY_KEYS)
-    if titles and not bodies:
-        bodies = [column for column in columns if _is_named_like_body(column)]
-    if not titles and with_keys(bodies, names.DESCRIPTION_KEYS):
-        titles = with_keys(columns, ["name"])
-    return titles + bodies
+def given_texts(table: Records, options: TextOptions, taken: Sequence[str] = ()) -> list[str]:
+    """Those that the user or a known format names, if any."""
+    if options.text_column:
+        return find_columns(options.text_column, table.columns + table.nested_keys, "--text-column")
+    return [column for column in table.layout.text_columns if column not in taken]
 
 
-def _is_named_like_body(column: str) -> bool:
-    ends_like_body = not names.BODY_WORDS.isdisjoint(words_of(column)[-1:])
-    return ends_like_body and not _is_about_labels(column)
+def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str] = ()) -> list[str]:
+    """A text, with its title if it has one. `labels` are the columns with the labels, which true texts go with."""
+    free = [column for column in survey.columns if column not in (*taken, *labels)]
+    named = named_texts(survey, free)
+    wordy = [column for column in wordy_columns(survey, free) if column not in named]
+    wordy = [column for column in wordy if role_of(column) is not Role.ANSWER] or ([] if named else wordy)
+    if len(free) == 1 or not (named or wordy):
+        return _only_column(survey, free)
+    if any(role_of(column) is Role.BODY for column in named):
+        titles = [column for column in wordy if _is_title_of(survey, column, named[0])]
+        return named if len(named) > 1 else titles[:1] + named
+    if named:
+        return named + [column for column in wordy if _is_title_of(survey, named[0], column)][:1]
+
+    fits = {column: survey.goes_with(labels, column) for column in wordy} if labels and len(wordy) > 1 else {}
+    telling = [column for column, fit in fits.items() if fit.is_shown]
+    body, *others = [column for column in wordy if not any(fit.outdoes(fits[column]) for fit in fits.values())]
+    titles = [column for column in wordy if _is_title_of(survey, column, body, column in telling)]
+    rivals = []
+    for column in others:
+        is_long = survey.profile[column].mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, body)
+        if column not in titles[:1] and (is_long or column in telling):
+            rivals.append(column)
+    if rivals:
+        in_order = [column for column in free if column in (body, *titles[:1], *rivals)]
+        raise _unclear(survey.table, [*([column] for column in in_order), in_order])
+    return [*titles[:1], body]
 
 
-def _is_about_labels(column: str) -> bool:
-    is_named_so = names.is_named_like_labels(column) or names.is_named_like_tags(column)
-    return is_named_so or level_of(column) is not None or names.is_prediction(column)
+def named_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
+    """The titles and bodies that are named so, and whose cells bear it out. Plain names come before longer ones."""
+    declared = [column for column in columns if key_of(column) in TEXT_KEYS]
+    found = []
+    for role in (Role.TITLE, Role.BODY):
+        named = [column for column in columns if role_of(column) is role]
+        if twice := [column for column in named if any(other.startswith(f"{column} (column ") for other in named)]:
+            both = [column for column in named if column.startswith(twice[0])]
+            raise _unclear(survey.table, [*([column] for column in both), both])
+        if role is Role.BODY and declared:
+            named = declared
+        else:
+            named = [column for column in named if _may_be_text(survey, column, must_vary=role is Role.TITLE)]
+        plain = list(filter(is_plain_name, named))
+        found += plain or (named if len(named) == 1 else [])
+    if found and "description" in key_of(found[0]):  # Beside a message, a name is a person's.
+        return [column for column in columns if key_of(column) == "name"] + found
+    return found
 
 
-def _doubt_single_header(table: Table) -> None:
-    """Above a single column, an unknown name may as well be a title or the first text."""
-    [header] = table.columns
-    remedy = "If it is a title, give --text-column with the header below it. If it is a text, give --header text."
-    if len(header.split()) > 3:
-        raise HidecError(f"{header!r:.60} is no header. {remedy}")
-    warn(f"{table.name}: {header!r} is read as the header. {remedy}")
+def wordy_columns(survey: Survey, columns: Sequence[str]) -> list[str]:
+    """Those that hold texts by their cells, the wordiest first. Only that one may be full of repeats."""
+    possible = [column for column in columns if survey.profile[column].filled and _may_be_text(survey, column)]
+    possible = [column for column in possible if role_of(column) not in (Role.LABEL, Role.TAGS, Role.OTHER)]
+    possible.sort(key=lambda column: -_volume(survey, column))
+    return (possible[:1] + [column for column in possible[1:] if survey.novelty(column) > 0.5])[:_MOST_COMPARED]
 
 
-def _wordiest_column(table: Table, columns: Sequence[str]) -> str:
-    """The column with at least twice the letters of any other, apart from those named like labels.
+def _may_be_text(survey: Survey, column: str, must_vary: bool = False) -> bool:
+    """Paths, addresses and the names of codes are no texts, however long."""
+    cells = survey.profile[column]
+    if not cells.filled:
+        return is_plain_name(column)
+    if cells.kind is not Kind.WORDS or survey.holds_paths(column) or survey.holds_lists(column):
+        return False
+    if sum(len(cell) < 100 and bool(_IDENTIFIER.fullmatch(cell)) for cell in cells.counts) * 2 > len(cells.counts):
+        return False
+    if survey.is_small or cells.distinct_share == 1:
+        return True
+    more_varied = [other for other in survey.profile if other.is_text and len(other.counts) > len(cells.counts)]
+    if not more_varied:
+        return True
+    if must_vary and cells.distinct_share < 0.3:
+        return False
+    return not any(other.holds_codes and survey.are_twins(other.name, column) for other in survey.profile)
 
-    The most letters are enough for a column with a name such as `Customer narrative`.
-    """
-    letters = {column: count_letters(table, column) for column in columns if not _is_about_labels(column)}
-    if any(letters.values()):
-        wordiest, *others = sorted(letters, key=letters.__getitem__, reverse=True)
-        if _is_named_like_body(wordiest) or all(letters[wordiest] >= 2 * letters[other] for other in others):
-            return wordiest
-    listed = quoted(table.columns + table.nested_keys, 20)
-    raise HidecError(f"cannot tell which of {listed} holds the texts. Give --text-column.")
+
+def _volume(survey: Survey, column: str) -> int:
+    """The letters of a column, without its repeats."""
+    return sum(map(len, frozenset().union(*survey.pieces(column))))
 
 
-def count_letters(table: Table, column: str) -> int:
-    """The letters in the sample's cells. Paths and URIs count as none, since they are no texts however long."""
-    texts = [cell for cell in table.values(column) if isinstance(cell, str)]
-    if sum(SEPARATOR in text or is_uri(text) for text in texts) * 2 > len(texts):
-        return 0
-    return sum(sum(map(str.isalpha, text[:1000])) for text in texts)
+def _is_title_of(survey: Survey, title: str, body: str, is_telling: bool = False) -> bool:
+    """A title is far shorter than its text, is no sentence as a question is, and has words of the text's beginning."""
+    titles, bodies = survey.profile[title], survey.profile[body]
+    sentences = sum(cell.endswith(_SENTENCE_ENDS) for cell in titles.counts)
+    if titles.mean_length * 1.5 > bodies.mean_length or (sentences * 2 > len(titles.counts) and not role_of(title)):
+        return False
+    rows = [pair for pair in zip(titles.cells, bodies.cells, strict=True) if all(pair)]
+    heads = [tokens_of(cell) for cell, _ in rows]
+    beginnings = [tokens_of(cell[: len(cell) * 2 // 3]) for _, cell in rows]  # A signature is at the end.
+    middle = len(rows) // 2
+    others = beginnings[middle:] + beginnings[:middle]
+    triples = zip(heads, beginnings, others, strict=True)
+    lead = sum((len(head & own) - len(head & other)) / max(len(head), 1) for head, own, other in triples)
+    return is_telling or lead > 0.1 * len(rows)
+
+
+def _only_column(survey: Survey, columns: Sequence[str]) -> list[str]:
+    if len(columns) > 1:
+        columns = [column for column in columns if survey.profile[column].kind is Kind.WORDS]
+    if len(columns) != 1:
+        raise HidecError(f"none of {quoted(survey.columns, 20)} seems to hold texts. Give --text-column.")
+    return list(columns)
+
+
+def _unclear(table: Records, choices: Sequence[Sequence[str]]) -> UnclearFileError:
+    readings = []
+    for columns in choices:
+        texts = (text_of(place, row, columns) for place, row in table.sample)
+        result = f"texts such as {next(filter(None, texts), '')!r:.80}"
+        options = {"text_column": spelled_columns(table, columns)}
+        readings.append(Reading(f"The texts are in {quoted(columns)}.", result, options))
+    return unclear("more than one column could hold the texts.", readings)
+
+
+def refuse_unsure_header(table: Records, texts: Sequence[str]) -> None:
+    """Where nothing else settles it, the first row is a header if it is far shorter than nearly all the texts."""
+    grid = table.grid
+    if grid is None or grid.is_sure or not grid.header_row or any(map(role_of, table.columns)):
+        return
+    for column in texts:
+        is_longer = [len(str(cell)) > 1.5 * len(column) for cell in table.values(column)]
+        if len(column.split()) < 4 and all(is_longer[:1]) and sum(is_longer) >= 0.8 * len(is_longer):
+            return
+    row = f"{grid.unit.capitalize()} {grid.header_row}"
+    first_text = next(iter(table.values(texts[0])), "")
+    readings = [
+        Reading(f"{row} is the header.", f"{first_text!r:.60} as the first text", {"header_row": grid.header_row}),
+        Reading("There is no header.", f"{texts[0]!r:.60} as the first text", {"header_row": 0}),
+    ]
+    raise unclear(f"{quoted(table.columns)} may be the header, or a row.", readings)
 
 
 def text_of(place: str, row: Cells, columns: Sequence[str], verbatim: bool = False) -> str:

@@ -24,7 +24,7 @@ def text_key(text: str) -> str:
 
 
 def corrected(parts: Sequence[LabelledRows], matcher: Matcher | None) -> list[LabelledRows]:
-    """The parts without the rows that a later part replaces. Those are counted in their readings.
+    """The parts without the rows that a later part replaces. Those are counted in their reports.
 
     A text that a person labelled in any part is then `RANDOM` exactly as often as it was drawn.
     """
@@ -96,7 +96,7 @@ def _drop_replaced(by_part: _ByPart, parts: Sequence[LabelledRows], matcher: Mat
     for earlier, later in combinations(by_part, 2):
         staying = _not_replaced(by_part[earlier], by_part[later], parts[later].is_reviewed, matcher)
         if replaced := len(by_part[earlier]) - len(staying):
-            parts[earlier].reading.left_out[f"labelled again in {parts[later].reading.name}"] += replaced
+            parts[earlier].report.left_out[f"labelled again in {parts[later].report.name}"] += replaced
         by_part[earlier] = staying
 
 

@@ -11,8 +11,8 @@ from constrained_generation.files.text import File
 from modeling_hidec.data.formats.annif import is_corpus_folder
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import TextOptions
-from modeling_hidec.data.rows import Table
-from modeling_hidec.inference.input_rows import has_splits
+from modeling_hidec.data.rows import Records
+from modeling_hidec.inference.table_cells import has_splits
 
 _FILE_NAME = re.compile(r"\.(jsonl|ndjson|json|csv|tsv|parquet|txt|xlsx?|gz)$", re.IGNORECASE)
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
@@ -65,7 +65,7 @@ def load_splits(source: Any, options: TextOptions) -> Mapping[str, Any]:
         raise HidecError(f"Cannot load the data set {name}: {error.__cause__ or error}") from error
 
 
-def split_table(source: Any, options: TextOptions, split: str) -> Table:
+def split_table(source: Any, options: TextOptions, split: str) -> Records:
     """One split of a data set."""
     splits = load_splits(source, options)
     name = None if isinstance(source, Mapping) else os.fspath(source)

@@ -5,7 +5,9 @@ Code in checkpoints calls `read_texts` and `detect_text_columns` by name, so the
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import compress, groupby, islice
 from typing import Any
 
@@ -24,9 +26,11 @@ from modeling_hidec.data.labelled_rows import LabelledRows, read_labelled_rows
 from modeling_hidec.data.lost_zeros import refuse_lost_zeros
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions
-from modeling_hidec.data.reading import Reading
+from modeling_hidec.data.report import SHOWN_ROWS, Report, example_lines, line, outcome
 from modeling_hidec.data.sheet_columns import RANDOM
-from modeling_hidec.data.tables import Source, open_table, sources_in
+from modeling_hidec.data.tables import Source, can_read_twice, open_table, sources_in
+from modeling_hidec.data.unclear import trying_choices
+from modeling_hidec.inference.table_cells import is_frame
 from modeling_hidec.progress import Progress
 
 
@@ -48,7 +52,7 @@ class Examples:
     """Each row's source, from 0."""
     origins: list[str] = field(default_factory=list)
     """How each row came to be labelled, where its format says so."""
-    readings: list[Reading] = field(default_factory=list)
+    readings: list[Report] = field(default_factory=list)
     """What was understood of each source."""
     taxonomy: Taxonomy | None = None
     """The first that a source carries with it."""
@@ -107,6 +111,23 @@ class Examples:
         unchecked = compress(dropped.texts, [origin == RANDOM for origin in dropped.origins])
         return replace(self.where(is_kept), unchecked=[*self.unchecked, *unchecked])
 
+    def preview(self, taxonomy: Taxonomy) -> Iterator[str]:
+        """Lines with the format, the columns used and left out, the counts, and the first rows."""
+        rows = self.resolve(taxonomy).to_lists()
+        for report in self.readings:
+            yield from report.lines()
+        several = sum(len(nodes) > 1 for nodes in rows)
+        used = {node for nodes in rows for node in nodes}
+        yield line("Rows read", f"{len(rows):,}, of which {several:,} with several labels")
+        if self.unchecked:
+            yield line("Random rows", f"{len(self.unchecked):,} skipped or deleted")
+        yield line("Taxonomy", f"{len(taxonomy):,} nodes, {taxonomy.depth} deep, {len(used):,} used as labels")
+        for note in self.notes:
+            yield line("Detected", note)
+        for text, nodes in zip(self.texts[:SHOWN_ROWS], rows, strict=False):
+            yield ""
+            yield from example_lines(text, nodes, taxonomy)
+
     def labels_by_source(self) -> list[list[list[Label]]]:
         sizes = [len(list(rows)) for _, rows in groupby(self.source_numbers)] or [len(self.labels)]
         remaining = iter(self.labels)
@@ -150,31 +171,50 @@ def read_examples(
         taxonomy: Helps to find a column of labels whose name says nothing.
         trained_columns: The columns from which a model's training took its texts.
     """
+    source = list(source) if isinstance(source, Iterator) and not is_frame(source) else source
+
+    def attempt(more: Mapping[str, Any]) -> str:
+        return _outcome([_read_examples(source, replace(options, **more), split, taxonomy, trained_columns)], taxonomy)
+
+    with trying_choices(attempt) if all(map(can_read_twice, sources_in(source))) else nullcontext():
+        return _read_examples(source, options, split, taxonomy, trained_columns)
+
+
+def _outcome(parts: list[Examples], taxonomy: Taxonomy | None) -> str:
+    taxonomy, [examples, *_] = _with_taxonomy(parts, taxonomy, Progress(quiet=True))
+    return outcome(examples.texts, examples.resolve(taxonomy).to_lists(), taxonomy)
+
+
+def _read_examples(
+    source: Source, options: ReadOptions, split: str, taxonomy: Taxonomy | None, trained_columns: Sequence[str] | None
+) -> Examples:
     matcher = Matcher(taxonomy, options) if taxonomy else None
     parts: list[LabelledRows] = []
     carried = None
     for each in sources_in(source):
         with open_table(each, options, split) as table:
+            can_reopen = can_read_twice(each) and not table.further_tabs
+            reopen = partial(open_table, each, options, split) if can_reopen else None
             for tab in (table, *table.further_tabs):
-                parts.append(read_labelled_rows(tab, like_training(options, tab, trained_columns), matcher))
+                parts.append(read_labelled_rows(tab, like_training(options, tab, trained_columns), matcher, reopen))
             carried = carried or table.layout.taxonomy
     unchecked = unchecked_rows(parts)
     parts = corrected(parts, matcher or (Matcher(carried, options) if carried else None))
     rows = [row for part in parts for row in part.rows]
     if not rows:
-        raise HidecError(f"{parts[0].reading.note()} No row has a label yet. Label some, or see --label-column.")
+        raise HidecError(f"{parts[0].report.note()} No row has a label yet. Label some, or see --label-column.")
     return Examples(
         texts=[row.text for row in rows],
         labels=[row.labels for row in rows],
         places=[row.place for row in rows],
         options=options,
-        text_columns=parts[0].reading.text_columns,
+        text_columns=parts[0].report.text_columns,
         row_numbers=[row.number for row in rows],
         source_numbers=[number for number, part in enumerate(parts) for _ in part.rows],
         origins=[row.origin for row in rows],
         unlabelled_texts=[text for part in parts for text in part.unlabelled_texts],
         unchecked=unchecked,
-        readings=[part.reading for part in parts],
+        readings=[part.report for part in parts],
         taxonomy=carried,
     )
 
@@ -192,6 +232,19 @@ def read_texts(
             yield text_of(place, row, columns)
 
 
+def read_unlabelled(
+    source: Source, options: TextOptions, progress: Progress, trained_columns: Sequence[str] | None = None
+) -> list[str]:
+    """The texts that a model is to learn from without labels, also the blank ones."""
+    with open_table(source, options, "train") as table:
+        columns = text_columns(table, like_training(options, table, trained_columns))
+        texts = [text_of(place, row, columns) for place, row in table.records()]
+    if not any(texts):
+        raise HidecError(f"{table.name} has no text.")
+    progress.say(f"{table.name}: texts from {quoted(columns, 20)}.")
+    return texts
+
+
 def detect_text_columns(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     return text_columns(object_table(rows), TextOptions())
 
@@ -205,6 +258,17 @@ def with_taxonomy(
 
     What was detected in each part is told to the user through `progress`.
     """
+
+    def attempt(more: Mapping[str, Any]) -> str:
+        return _outcome([replace(part, options=replace(part.options, **more)) for part in parts], taxonomy)
+
+    with trying_choices(attempt):
+        return _with_taxonomy(parts, taxonomy, progress)
+
+
+def _with_taxonomy(
+    parts: list[Examples], taxonomy: Taxonomy | None, progress: Progress
+) -> tuple[Taxonomy, list[Examples]]:
     taxonomy = taxonomy or parts[0].taxonomy
     as_written = parts
     if taxonomy is None:
@@ -213,7 +277,7 @@ def with_taxonomy(
     for part in as_written:
         refuse_lost_zeros(part.labels, part.places, taxonomy)
     for part in parts:
-        for note in [*map(Reading.note, part.readings), *part.notes]:
+        for note in [*map(Report.note, part.readings), *part.notes]:
             progress.say(note)
     return taxonomy, [part.usable(taxonomy) for part in parts]
 

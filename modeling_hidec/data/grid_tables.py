@@ -1,42 +1,160 @@
-"""Tables from rows of cells below a header: a sheet, or CSV and the like."""
+"""Rows from a workbook or a text file: which sheet holds them, and whether the lines are a table or texts."""
 
+import re
+import sys
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import zip_longest
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from typing import Any, TextIO
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.grid import IsKnown, Row, is_empty, split_header
-from constrained_generation.files.headers import level_groups
-from modeling_hidec.data.rows import Layout, Record, Table, TextForm
+from constrained_generation.files.delimited import Dialect, detect_dialect
+from constrained_generation.files.excel import Workbook
+from constrained_generation.files.header_row import IsKnown
+from constrained_generation.files.headers import key_of, level_groups
+from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.readings import Reading
+from constrained_generation.files.rows import SAMPLE_ROWS
+from constrained_generation.files.table import Table, sheet_table, text_table
+from constrained_generation.files.text import File, join_at_carriage_returns, lines_of
+from modeling_hidec.data.column_names import is_column_name
+from modeling_hidec.data.formats import annif, fasttext, review_sheet
+from modeling_hidec.data.options import ReadOptions, TextOptions, named_columns
+from modeling_hidec.data.rows import Layout, Record, Records, TextForm
+from modeling_hidec.data.unclear import unclear
+
+_TABLE_FILE_NAME = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
+_FIRST_LINE_ENDS_IN_LF = re.compile(r"[^\r\n]*\r*\n")
+"""Only a table's first line tells its line end, since a quoted cell may hold any."""
 
 
-def sheet_table(name: str, rows: Iterator[Row], is_known: IsKnown, header: str | None) -> Table:
-    grid = split_header(rows, is_known, name, "row", header)
-    records = _records(name, "row", grid.columns, grid.rows, least_cells=0)
-    return Table.of(
-        name, records, grid.columns, from_spreadsheet=True, has_title=grid.has_title, layout=Layout("Excel sheet")
-    )
+def workbook_table(file: File, options: TextOptions) -> Records:
+    """Labelled rows come from every tab of a review sheet. Otherwise one tab is read."""
+    book = Workbook(file)
+    is_labelled = isinstance(options, ReadOptions)
+    tabs = review_sheet.users_tabs(book)
+    if options.sheet:
+        chosen = [book.find(options.sheet)]
+    elif reviewed := review_sheet.reviewed_tabs(book):
+        chosen = reviewed if is_labelled else reviewed[:1]
+        book.warn_of_unread(tabs, chosen)
+    else:
+        chosen = [_main_sheet(book, tabs, options)]
+
+    taxonomy = review_sheet.carried_taxonomy(book)
+    tables = []
+    for tab in chosen:
+        grid = sheet_table(book, tab, options, _knows(options), keep_empty=not is_labelled)
+        layout = Layout("Excel sheet" if len(tabs) == 1 else f"Excel sheet {tab!r}", taxonomy=taxonomy)
+        if len(chosen) == 1:
+            return _records_of(file.name, grid, options, layout=layout)
+        tables.append(_records_of(f"{file.name}, sheet {tab!r}", grid, options, layout=layout, tab_of=file.name))
+    first, *further = tables
+    return replace(first, further_tabs=[table.with_sample_of(sys.maxsize) for table in further])
 
 
-def delimited_table(name: str, rows: Iterator[Row], is_known: IsKnown, header: str | None, form: TextForm) -> Table:
-    grid = split_header(rows, is_known, name, "line", header)
-    rows = grid.rows
-    if len(grid.columns) > 1:  # A blank line is then no row, since an empty row would have delimiters.
-        rows = ((number, cells) for number, cells in rows if cells)
-    records = _records(name, "line", grid.columns, rows, _least_cells(grid.columns))
-    return Table.of(
-        name,
-        records,
-        grid.columns,
-        form=form,
-        from_spreadsheet=form.encoding != "utf-8",
-        has_title=grid.has_title,
-        layout=Layout("delimited table"),
-    )
+def _main_sheet(book: Workbook, tabs: Sequence[str], options: TextOptions) -> str:
+    """A cover is far smaller than the table. Among sheets of like size, known names of columns break the tie."""
+    sheets = book.main_sheets(tabs)
+    if len(sheets) == 1:
+        return sheets[0]
+    grids = {}
+    for sheet in sheets:
+        with suppress(HidecError):
+            grids[sheet] = sheet_table(book, sheet, options, _knows(options))
+    sheets = [sheet for sheet, grid in grids.items() if grid.sample] or sheets[:1]
+    if len(sheets) > 1:
+        sheets = [sheet for sheet in sheets if any(column.is_text for column in grids[sheet].profile)] or sheets
+    if len(sheets) == 1:
+        return sheets[0]
+    with_names = [sheet for sheet in sheets if sum(map(_knows(options), grids[sheet].columns)) > 1]
+    if with_names == sheets[:1]:
+        return sheets[0]
+    readings = []
+    for sheet in sheets:
+        result = f"the columns {quoted(grids[sheet].columns)}"
+        readings.append(Reading(f"The rows are on the sheet {sheet!r}.", result, {"sheet": sheet}))
+    raise unclear("more than one sheet could hold the rows.", readings)
 
 
-def _least_cells(columns: Sequence[str]) -> int:
+def plain_text_table(name: str, text: TextIO, head: list[str], options: TextOptions) -> Records:
+    """A delimited table, or one text a line. The lines in `head` were already read from `text`."""
+    lines = lines_of(text, head)
+    sample = list(islice(lines, SAMPLE_ROWS))
+    lines = chain(sample, lines)
+    is_spelled_out = options.header or options.header_row is not None
+    if not options.format and not is_spelled_out:
+        for format_ in (fasttext, annif):
+            if format_.has_signature(sample):
+                return format_.line_table(name, lines)
+    dialect = detect_dialect(sample, _knows(options), options.delimiter, options.quote)
+    is_labelled = isinstance(options, ReadOptions)
+
+    if options.format:
+        is_table = options.format != "lines"
+    elif options.delimiter or is_spelled_out or is_labelled or _TABLE_FILE_NAME.search(name):
+        is_table = True
+    else:
+        is_table = _looks_like_table(sample, dialect, options)
+    if not is_table:
+        return Records.of(name, _line_records(name, lines, sample), layout=Layout("one text a line"))
+
+    form = TextForm(text.encoding, dialect, bool(_FIRST_LINE_ENDS_IN_LF.match("".join(sample).lstrip())))
+    if form.ends_lines_in_lf and not is_labelled:
+        lines = join_at_carriage_returns(lines)
+    grid = text_table(lines, options, _knows(options), keep_empty=not is_labelled, dialect=dialect)
+    return _records_of(name, grid, options, form=form, layout=Layout("delimited table"))
+
+
+def _knows(options: TextOptions) -> IsKnown:
+    """The names that the user gives are known too, but not the numbers of columns."""
+    named = {key_of(column) or column for column in named_columns(options) if not column.isdecimal()}
+    return lambda cell: is_column_name(cell) or (key_of(cell) or cell) in named
+
+
+def _looks_like_table(sample: Sequence[str], dialect: Dialect, options: TextOptions) -> bool:
+    """Sentences hold commas too, but not the same number in each line below a header."""
+    is_known = _knows(options)
+    try:
+        grid = text_table(sample, replace(options, skip_broken_rows=True), is_known, dialect=dialect)
+    except HidecError:
+        return False
+    known_columns = sum(map(is_known, grid.columns))
+    if len(grid.columns) == 1:
+        return not grid.has_title and known_columns == 1
+    is_even = sum(len(cells) == len(grid.columns) for _, cells in grid.sample) >= 0.8 * max(len(grid.sample), 1)
+    has_header = bool(grid.header_row) and (known_columns > 0 or (grid.is_sure and not grid.has_title))
+    return known_columns > 1 or (is_even and (has_header or dialect.delimiter == "\t"))
+
+
+def _records_of(name: str, grid: Table, options: TextOptions, **fields: Any) -> Records:
+    """Among rows to classify, a repeat of the header gets an answer too, so that the answers line up."""
+    least_cells = _least_cells(grid) if grid.dialect and options.header_row != 0 else 0
+    rows = grid.rows(least_cells, keep_headers=not isinstance(options, ReadOptions))
+    # Where an empty row would have delimiters, a blank line is no row. Nowhere is one at the end.
+    has_blank_rows = grid.dialect is None or len(grid.columns) == 1
+    columns = grid.columns
+    prefix = f"{name}, {grid.unit} "
+
+    def records() -> Iterator[Record]:
+        blanks = 0
+        for number, cells in rows:
+            if not cells:
+                blanks += has_blank_rows
+                continue
+            for blank in range(number - blanks, number):
+                yield f"{prefix}{blank}", dict.fromkeys(columns, "")
+            blanks = 0
+            yield f"{prefix}{number}", dict(zip(columns, cells, strict=True))
+
+    return Records.of(name, records(), columns, grid=grid, broken=grid.broken, **fields)
+
+
+def _least_cells(grid: Table) -> int:
     """How many cells a line must have. People leave out blank levels and unnamed columns at its end."""
-    optional = {column for column in columns if column.startswith("(column")}
+    columns = grid.columns
+    optional = {column for column in columns if column.startswith("(column")} if any(grid.written) else set()
     for levels in level_groups(columns):
         optional.update(levels[1:])
     count = len(columns)
@@ -45,24 +163,14 @@ def _least_cells(columns: Sequence[str]) -> int:
     return count
 
 
-def _records(name: str, unit: str, columns: Sequence[str], rows: Iterable[Row], least_cells: int) -> Iterator[Record]:
-    for number, cells in _without_blank_end(rows):
-        if len(cells) < least_cells and not is_empty(cells):
-            raise HidecError(
-                f"{unit} {number}: the row has {len(cells)} of the header's {len(columns)} cells. "
-                "Check its quotes and line breaks, and that the file is whole."
+def _line_records(name: str, lines: Iterable[str], sample: Sequence[str]) -> Iterator[Record]:
+    """`sample` holds the first of `lines`. A lone CR ends a line only if none of those ends in LF."""
+    ends_in_lf = any(line.endswith("\n") for line in sample)
+    for number, line in enumerate(join_at_carriage_returns(lines) if ends_in_lf else lines, 1):
+        if not ends_in_lf and line.endswith("\n"):
+            ends_in_lf = True
+            warn(
+                f"{name}: line {number} ends in a line feed, and those above it in a carriage return. "
+                "Both are read as line ends. If the carriage returns belong to a text, give JSON lines or CSV."
             )
-        yield f"{name}, {unit} {number}", dict(zip_longest(columns, cells, fillvalue=""))
-
-
-def _without_blank_end(rows: Iterable[Row]) -> Iterator[Row]:
-    """The rows, less those without cells that no other row follows."""
-    pending_blanks = 0
-    for number, cells in rows:
-        if not cells:
-            pending_blanks += 1
-            continue
-        for blank_number in range(number - pending_blanks, number):
-            yield blank_number, []
-        pending_blanks = 0
-        yield number, cells
+        yield f"{name}, line {number}", {"text": line.rstrip("\r\n")}

@@ -6,12 +6,12 @@ from typing import Any, TextIO
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.documents import is_json_object, parse_json
-from constrained_generation.files.headers import key_of
 from constrained_generation.files.limits import MAX_BYTES, MAX_CELL, check_limit
+from constrained_generation.files.rows import BrokenRows
 from constrained_generation.files.text import lines_of, read_to_filled_line, whole_text
-from modeling_hidec.data.column_names import is_column_name
+from modeling_hidec.data.column_names import Role, is_column_name, role_of
 from modeling_hidec.data.objects import object_table
-from modeling_hidec.data.rows import Layout, Record, Table
+from modeling_hidec.data.rows import Layout, Record, Records
 
 _JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{"\]]|\[\s*("|$)|$))')
 _JSON_FILE_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
@@ -23,7 +23,7 @@ def is_json(first_line: str, file_name: str) -> bool:
     return bool(_JSON_START.match(first_line) or _JSON_FILE_NAME.search(file_name))
 
 
-def json_table(name: str, text: TextIO, head: list[str]) -> Table:
+def json_table(name: str, text: TextIO, head: list[str], skip_broken_rows: bool) -> Records:
     """`head` holds the lines already read from `text`, and ends with the first that is not blank."""
     is_too_long_for_row = len(head[-1]) > MAX_CELL
     if is_too_long_for_row and not head[-1].endswith(("\n", "\r")):
@@ -37,7 +37,9 @@ def json_table(name: str, text: TextIO, head: list[str]) -> Table:
     else:
         is_json_lines = not is_too_long_for_row and _is_single_row(first_line)
     if is_json_lines:
-        return Table.of(name, _line_records(name, lines_of(text, head)), layout=Layout("JSON lines"))
+        broken = BrokenRows("line", skip_broken_rows)
+        records = _line_records(name, lines_of(text, head), broken)
+        return Records.of(name, records, broken=broken, layout=Layout("JSON lines"))
     return _document_table(name, "".join(head) + whole_text(text))
 
 
@@ -45,18 +47,24 @@ def _is_single_row(line: str) -> bool:
     return is_json_object(line) and _inner_rows(parse_json(line)) is None
 
 
-def _line_records(name: str, lines: Iterable[str]) -> Iterator[Record]:
+def _line_records(name: str, lines: Iterable[str], broken: BrokenRows) -> Iterator[Record]:
     for number, line in enumerate(lines, 1):
         line = line.strip()
         if not line:
             continue
-        row = parse_json(line, number)
-        if not isinstance(row, dict):
-            raise HidecError(f'line {number}: expected an object such as {{"text": ...}}, as on the first line.')
-        yield f"{name}, line {number}", row
+        try:
+            row = parse_json(line, number)
+        except HidecError as error:
+            problem, _, remedy = str(error).removeprefix(f"line {number}: ").partition(". ")
+            broken.add(number, problem.removesuffix("."), remedy)
+            continue
+        if isinstance(row, dict):
+            yield f"{name}, line {number}", row
+        else:
+            broken.add(number, 'this is no object such as {"text": ...}', "Write it like the first line.")
 
 
-def _document_table(name: str, text: str) -> Table:
+def _document_table(name: str, text: str) -> Records:
     document = parse_json(text)
     rows = _inner_rows(document) if isinstance(document, dict) else document
     if rows is None or isinstance(rows, str):
@@ -68,12 +76,12 @@ def _inner_rows(document: JsonObject) -> list[Any] | JsonObject | None:
     """The rows or the columns that an object holds, or None if it is itself a row."""
     if _holds_like_objects(document):
         return _pandas_rows(document)
-    if _has_cell_of_row(document):
-        return None
     row_lists = [value for value in document.values() if _is_list_of_objects(value)]
-    if len(row_lists) == 1:
-        [rows] = row_lists
-        if any(map(is_column_name, rows[0])):
+    if row_lists:
+        rows = max(row_lists, key=lambda rows: len(str(rows[:100])))
+        own_texts = [value for key, value in document.items() if isinstance(value, str) and _is_about_row(key)]
+        has_texts = any(isinstance(cell, str) and len(cell) > 8 for cell in rows[0].values())
+        if not own_texts and ((has_texts and len(rows) > 1) or any(map(is_column_name, rows[0]))):
             return rows
     if _holds_columns(document):
         return document
@@ -98,10 +106,9 @@ def _pandas_rows(document: JsonObject) -> list[Any] | JsonObject | None:
     return None
 
 
-def _has_cell_of_row(document: JsonObject) -> bool:
-    """Whether a known column's name holds a text. A `description` may be that of the whole data set."""
-    text_keys = [key for key, value in document.items() if isinstance(value, str)]
-    return any(is_column_name(key) and key != "description" for key in text_keys)
+def _is_about_row(key: str) -> bool:
+    """A `title` or a `description` may be that of the whole data set."""
+    return is_column_name(key) and key not in ("id", "title", "description")
 
 
 def _is_list_of_objects(value: Any) -> bool:
@@ -116,5 +123,5 @@ def _holds_columns(document: JsonObject) -> bool:
     values = document.values()
     if not all(isinstance(value, list) for value in values) or len(set(map(len, values))) != 1:
         return False
-    text_columns = [cells for key, cells in document.items() if key_of(key) in ("text", "texts")]
-    return any(isinstance(cell, str) and " " in cell for cells in text_columns for cell in cells)
+    texts = [cells for key, cells in document.items() if role_of(key) is not Role.LABEL]
+    return any(isinstance(cell, str) and " " in cell for cells in texts for cell in cells)

@@ -12,6 +12,7 @@ from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source, open_table, sources_in
+from modeling_hidec.data.unclear import NAME_THE_COLUMNS, without_flags
 from modeling_hidec.inference.known import NO_LABEL, UNSETTLED, Entries, Key, key_of, replaced
 from modeling_hidec.progress import Progress
 
@@ -26,10 +27,11 @@ class Resolved(NamedTuple):
 def read_index(source: Source, taxonomy: Taxonomy, columns: Sequence[str] | None, progress: Progress) -> Resolved:
     """The rows of `--known`. Its columns are detected, and are those of the model's texts if it has them."""
     source = list(source) if isinstance(source, Iterator) else source
-    with open_table(sources_in(source)[0], ReadOptions(), "train") as table:
-        has_columns = set(columns or ()) <= {*table.columns, *table.nested_keys}
-    examples = read_examples(source, ReadOptions(), "train", taxonomy, columns if has_columns else None)
-    _, [examples] = with_taxonomy([examples], taxonomy, progress)
+    with without_flags(NAME_THE_COLUMNS):
+        with open_table(sources_in(source)[0], ReadOptions(), "train") as table:
+            has_columns = set(columns or ()) <= {*table.columns, *table.nested_keys}
+        examples = read_examples(source, ReadOptions(), "train", taxonomy, columns if has_columns else None)
+        _, [examples] = with_taxonomy([examples], taxonomy, progress)
     return Resolved(examples, examples.resolve(taxonomy, may_skip=False).to_lists())
 
 

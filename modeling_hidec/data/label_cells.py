@@ -7,15 +7,16 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.grid import refuse_faulty
 from constrained_generation.files.markup import uris_in
 from constrained_generation.files.messages import quoted
-from constrained_generation.files.numbers import Number
+from constrained_generation.files.numbers import Number, value_of
+from constrained_generation.files.rows import refuse_faulty
 from constrained_generation.files.text import clean
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.separators import NO_SEPARATOR
-from modeling_hidec.data.rows import Cells, cell_at, is_blank
+from modeling_hidec.data.rows import Cells, Records, cell_at, is_blank
+from modeling_hidec.data.unclear import spelled_columns
 
 LABEL_SEPARATORS = ("\n", "|", ";", ",", "#")
 ESCAPED_COMMA = "\\,"
@@ -43,7 +44,16 @@ class LabelColumns(NamedTuple):
     def describe(self) -> str:
         are_levels = len(self.columns) > 1 and self.meaning == "path"
         listed = quoted(self.columns, 20)
+        if self.meaning == "indicators" and len(self.columns) > 1:
+            return f"{listed}, as a yes or no for each"
         return f"the levels {listed}" if are_levels else listed
+
+    def options(self, table: Records) -> dict[str, str]:
+        """Those that ask for these columns."""
+        options = {"label_column": spelled_columns(table, self.columns)}
+        if self.meaning in ("labels", "indicators"):
+            options["label_lists"] = self.meaning
+        return options
 
 
 def labels_of(place: str, row: Cells, source: LabelColumns, cell_of: Callable[[Cells, str], Any]) -> list[Label] | None:
@@ -60,9 +70,16 @@ def labels_of(place: str, row: Cells, source: LabelColumns, cell_of: Callable[[C
             return _indicated(columns, cells)
         if source.meaning == "path" and len(columns) > 1:
             return _path_in_levels(columns, cells)
-        return [label for cell in cells for label in labels_in(cell)]
+        labels = [label for cell in cells for label in labels_in(cell)]
+        return list(map(_alone, labels)) if len(columns) > 1 else labels
     except HidecError as error:
         raise HidecError(f"{place}: {error}") from None
+
+
+def _alone(label: Label) -> Label:
+    """A name in a column of its own does not continue the path of the column before."""
+    is_name = type(label) is str and not any(sign in label for sign in LABEL_SEPARATORS)
+    return OneLabel(label) if is_name and value_of(str(label)) is None else label
 
 
 def labels_in(cell: Any) -> list[Label]:

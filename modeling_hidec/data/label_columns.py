@@ -1,267 +1,164 @@
 """Chooses the columns that hold the labels.
 
-The user's options come first, then a known format. Otherwise each clue in turn narrows the candidates. If several
-remain, or a mostly blank one would win over a full one, the table is refused with the flags that settle it.
+The user's options come first, and then a known format. Otherwise the cells give the candidates, and rule out those
+that have nothing to do with the texts. Header names break a tie. If two remain, the table is refused with both.
 """
 
-from collections.abc import Callable, Sequence
-from itertools import permutations
-from typing import Any
+from collections.abc import Sequence
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.headers import find_columns, holds_ids, key_of, level_groups, sub_groups
-from constrained_generation.files.markup import uris_in
-from constrained_generation.files.messages import naming, quoted
-from constrained_generation.labels.path_text import SEPARATOR
-from modeling_hidec.data import column_names as names
-from modeling_hidec.data.columns import count_letters
+from constrained_generation.files.headers import find_columns, key_of
+from constrained_generation.files.messages import quoted
+from constrained_generation.files.profile import Kind
+from constrained_generation.files.readings import Reading, UnclearFileError
+from modeling_hidec.data.columns import named_texts, wordy_columns
+from modeling_hidec.data.label_candidates import Candidate, Claim, by_cells, by_taxonomy, can_label, claim_of, is_number
 from modeling_hidec.data.label_cells import LabelColumns, is_indicator
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.data.rows import Table, is_blank, with_keys
-
-_PROBED_CELLS = 30
-"""This many cells of a column are examined to see whether it holds labels."""
-_MOST_UNNAMED_LEVELS = 5
-"""Every order of up to this many columns is tried as the levels of a path."""
-_MOST_ADVISED = 6
-
-Candidate = list[str]
-"""One column, or the levels of a path from the top down."""
+from modeling_hidec.data.rows import is_blank
+from modeling_hidec.data.survey import Agreement, Survey
+from modeling_hidec.data.unclear import unclear
 
 
-def label_columns(table: Table, options: ReadOptions, matcher: Matcher | None) -> LabelColumns:
-    with naming(table.name):
-        if options.label_column:
-            columns = find_columns(options.label_column, table.columns + table.nested_keys, "--label-column")
-            return LabelColumns(columns, options.label_lists or "path")
-        if table.layout.label_columns:
-            return LabelColumns([_known_column(table, matcher)], options.label_lists)
+def label_columns(
+    survey: Survey, options: ReadOptions, texts: Sequence[str], matcher: Matcher | None
+) -> tuple[LabelColumns, list[Reading]]:
+    """(The columns, the readings that lost to them). `texts` are the text columns, if they are given."""
+    table = survey.table
+    if options.label_column:
+        columns = find_columns(options.label_column, table.columns + table.nested_keys, "--label-column")
+        return LabelColumns(columns, options.label_lists or "path"), []
+    if table.layout.label_columns:
+        return LabelColumns([_known_column(survey, matcher)], options.label_lists), []
 
-        free = _free_columns(table, options)
-        if not any(map(names.is_column_name, table.columns)):
-            for column in free:
-                if SEPARATOR in column:
-                    _refuse_label_as_header(column, table)
-        numbered = [] if level_groups(free) else names.numbered_label_columns(free)
-        if numbered:  # Like a list in a cell, they may be one path or several labels.
-            if not matcher and not options.label_lists:
-                _refuse_unclear_numbering(table, numbered)
-            return LabelColumns(numbered, options.label_lists)
-        found = _by_name(table, free, matcher) or _by_content(table, free, matcher)
-        names.refuse_repeated_names(found, table.columns, "--label-column")
-        _refuse_label_as_header(found[0], table)
-        _refuse_mostly_blank(found, table, free)
-        return LabelColumns(found, "path" if len(found) > 1 else options.label_lists)
+    named = texts or named_texts(survey, survey.columns)
+    free = [column for column in survey.columns if column not in named]
+    wordy = [] if named else wordy_columns(survey, free)
+    free = [column for column in free if column not in wordy[:1]]
+    in_taxonomy = by_taxonomy(survey, free, matcher) if matcher else []
+    candidates = in_taxonomy or by_cells(survey, free) or _last_resort(survey, free)
+    if options.label_lists:
+        candidates = list({tuple(each.columns): each._replace(meaning=None) for each in candidates}.values())
 
-
-def _refuse_unclear_numbering(table: Table, columns: Sequence[str]) -> None:
-    """They are several labels if a name is in both columns, and levels if each second label has one first."""
-    first, second, *_ = columns
-    pairs = {(str(row.get(first)), str(row[second])) for _, row in table.sample if not is_blank(row.get(second))}
-    seconds = {lower for _, lower in pairs}
-    if len(seconds) < len(pairs) and seconds.isdisjoint(map(str, table.values(first))):
-        raise HidecError(
-            f"{quoted(columns)} may be several labels or the levels of one. "
-            "Give --label-lists labels or --label-lists path."
-        )
+    contenders = _contenders(survey, candidates, [*named, *wordy])
+    chosen = contenders[0]
+    if len(contenders) > 1:
+        problem = "more than one column could hold the labels."
+        raise _unclear(problem, survey, contenders)
+    is_vouched_for = chosen.claim > Claim.NONE or (in_taxonomy and not is_number(survey, chosen.columns[0]))
+    if not (is_vouched_for or survey.is_small or _fit(survey, chosen, [*named, *wordy]).is_shown):
+        rivals = _unlikely(survey, [column for column in free if column not in chosen.columns])
+        has_flags = any(survey.profile[column].kind is Kind.FLAG for column in free)
+        if rivals or has_flags or len(chosen.columns) > 1 or (chosen.claim is Claim.AGAINST and len(free) > 1):
+            raise _unclear("no column plainly holds labels for these texts.", survey, [chosen, *rivals])
+    others = [_reading(survey, candidate) for candidate in candidates if candidate.columns != chosen.columns]
+    return LabelColumns(chosen.columns, options.label_lists or chosen.meaning), others
 
 
-def _known_column(table: Table, matcher: Matcher | None) -> str:
-    """Of the format's columns, the first that the taxonomy knows, and that is at least half as full as any."""
-    layout = table.layout
-    cells = {}
-    for column in layout.label_columns:
-        decoded = [layout.label_cell(row, column) for _, row in table.sample]
-        cells[column] = [cell for cell in decoded if not is_blank(cell)]
-    candidates = list(cells)
-    if matcher:
-        candidates = [column for column in cells if _mostly(cells[column], matcher.fits)] or candidates
-    if layout.label_columns_compete and len(candidates) > 1:
-        raise _competition([[column] for column in candidates])
-    fullest = max(len(cells[column]) for column in candidates)
-    return next(column for column in candidates if len(cells[column]) * 2 >= fullest)
+def _contenders(survey: Survey, candidates: list[Candidate], texts: Sequence[str]) -> list[Candidate]:
+    """The candidates that neither the cells nor the names rule out, the likeliest first."""
+    best_claim = max(candidate.claim for candidate in candidates)
+    favoured = [candidate for candidate in candidates if candidate.claim == best_claim]
+    # A table may be partly labelled. But the name of a mostly blank column breaks no tie.
+    is_sparse = all(survey.profile[candidate.columns[0]].filled_share < 0.5 for candidate in favoured)
+    if len(candidates) == 1 or (best_claim is Claim.DECLARED and not is_sparse):
+        return favoured
 
+    fits = {tuple(candidate.columns): _fit(survey, candidate, texts) for candidate in candidates}
 
-def _free_columns(table: Table, options: ReadOptions) -> list[str]:
-    if options.text_column:
-        texts = find_columns(options.text_column, table.columns + table.nested_keys, "--text-column")
+    def fit_of(candidate: Candidate) -> Agreement:
+        return fits[tuple(candidate.columns)]
+
+    standing = [each for each in candidates if not any(fit.outdoes(fit_of(each)) for fit in fits.values())]
+    # Bare numbers are counts or sizes, unless the texts or their name say otherwise.
+    standing = [each for each in standing if fit_of(each).is_shown or not _is_count(survey, each)] or standing
+
+    leaders = [candidate for candidate in favoured if candidate in standing]
+    if not leaders:
+        contenders = favoured + standing if best_claim > Claim.NONE else standing
+    elif best_claim > Claim.NONE:
+        lead = max(map(fit_of, leaders))
+        rivals = [each for each in standing if Claim.AGAINST < each.claim < best_claim]
+        defiant = [each for each in rivals if is_sparse or _defies(survey, each, fit_of(each), best_claim, lead)]
+        contenders = leaders + defiant
     else:
-        texts = [*table.layout.text_columns, *table.with_keys(*names.ANY_TEXT_KEYS)]
-    taken = {*texts, *table.layout.bookkeeping}
-    return [column for column in table.columns if column not in taken and not names.is_prediction(column)]
+        contenders = leaders if any(fit_of(leader).is_shown for leader in leaders) else standing
+    if len(contenders) == 1 and contenders[0].claim is Claim.AGAINST:
+        contenders = candidates
+    return sorted(contenders, key=lambda each: (-each.claim, -fit_of(each).share * fit_of(each).is_shown))
 
 
-def _by_name(table: Table, columns: Sequence[str], matcher: Matcher | None) -> Candidate:
-    """A column called `label`, or one family of level columns. Names are preferred to ids."""
-    if named := with_keys(columns, names.LABEL_KEYS):
-        with_sublabels = [group for group in sub_groups(columns) if group[0] == named[0]]
-        return with_sublabels[0] if with_sublabels else named[:1]
-    groups = level_groups(columns)
-    groups = [group for group in groups if not holds_ids(group[0])] or groups[:1]
-    groups = [group for group in groups if table.values(group[0])] or groups[:1]
-    if matcher and len(groups) > 1:
-        groups = [group for group in groups if _mostly(_cells(table, group), matcher.fits)] or groups
-        if _agree(table, groups, matcher):
-            return groups[0]
-    if len(groups) > 1:
-        raise _competition(groups)
-    return groups[0] if groups else []
+def _defies(survey: Survey, rival: Candidate, fit: Agreement, claim: Claim, lead: Agreement) -> bool:
+    """Whether a name is too little against the rival: it goes far better with the texts, or it is a code."""
+    if fit.is_shown and fit.share > 2 * (lead.share + lead.error):
+        return True
+    is_code = survey.profile[rival.columns[-1]].holds_codes and not _is_count(survey, rival)
+    return is_code and claim < Claim.LEVELS and (fit.is_shown or survey.is_small)
 
 
-def _by_content(table: Table, columns: Sequence[str], matcher: Matcher | None) -> Candidate:
-    candidates = _candidates(table, columns)
-    all_candidates = candidates
-
-    def in_taxonomy(candidate: Candidate) -> bool:
-        return matcher is not None and _mostly(_cells(table, candidate), matcher.fits)
-
-    clues: list[Callable[[Candidate], bool]] = [
-        in_taxonomy,
-        lambda candidate: names.is_named_like_labels(candidate[0]) or candidate[0] in table.class_columns,
-        lambda candidate: _mostly(table.values(candidate[0]), _looks_like_path),
-        lambda candidate: len(candidate) > 1,
-        lambda candidate: names.is_named_like_tags(candidate[0]),
-        lambda candidate: candidate in _by_elimination(table, all_candidates),
-    ]
-    has_clue = False
-    for clue in clues:
-        narrowed = list(filter(clue, candidates))
-        if len(narrowed) == 1:
-            return narrowed[0]
-        if narrowed:
-            candidates = narrowed
-            has_clue = True
-
-    if matcher and 1 < len(candidates) <= _MOST_UNNAMED_LEVELS and all(map(in_taxonomy, candidates)):
-        if _agree(table, candidates, matcher):
-            return candidates[0]
-        if levels := _as_levels(table, [column for candidate in candidates for column in candidate], matcher):
-            return levels
-    if has_clue:
-        raise _competition(candidates)
-    raise _no_clue(table, columns)
+def _is_count(survey: Survey, candidate: Candidate) -> bool:
+    """Codes have three digits or more, and all the same number of them."""
+    [column, *others] = candidate.columns
+    widths = {len(cell.partition(".")[0]) for cell in survey.profile[column].counts}
+    is_like_codes = len(widths) == 1 and min(widths) >= 3
+    return candidate.claim <= Claim.NONE and not others and is_number(survey, column) and not is_like_codes
 
 
-def _candidates(table: Table, columns: Sequence[str]) -> list[Candidate]:
-    """Each run such as `Product` and `Sub-product`, and each other column that holds something but row numbers."""
-    groups = sub_groups(columns)
-    singles = [[column] for column in columns if not any(column in group for group in groups)]
-    candidates = []
-    for candidate in groups + singles:
-        top = candidate[0]
-        is_row_number = key_of(top) in names.ROW_NUMBER_KEYS and top not in table.class_columns
-        if not is_row_number and table.values(top):
-            candidates.append(candidate)
-    return candidates
+def _fit(survey: Survey, candidate: Candidate, texts: Sequence[str]) -> Agreement:
+    """How well it goes with the best of the columns that may hold the texts."""
+    others = [text for text in texts if text not in candidate.columns and text in survey.columns]
+    if survey.is_small or not others:
+        return Agreement()
+    return max((survey.goes_with(candidate.columns, text) for text in others), key=lambda fit: fit.share - fit.error)
 
 
-def _cells(table: Table, candidate: Candidate) -> list[Any]:
-    """The first filled cells. Those of level columns come as a list with one path."""
-    if len(candidate) == 1:
-        return table.values(candidate[0])[:_PROBED_CELLS]
-    rows = [row for _, row in table.sample if not is_blank(row.get(candidate[0]))]
-    return [[[row.get(column) for column in candidate]] for row in rows[:_PROBED_CELLS]]
+def _unlikely(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
+    """Each column that could hold labels at all. In a table of some size, one without any repeat cannot."""
+    usable = [column for column in columns if can_label(survey, column) and key_of(column) != "id"]
+    repeating = [column for column in usable if survey.is_small or survey.novelty(column) < 1]
+    candidates = [Candidate([column], claim_of(survey, column)) for column in repeating]
+    return [candidate for candidate in candidates if len(repeating) == 1 or not _is_count(survey, candidate)]
 
 
-def _looks_like_path(cell: Any) -> bool:
-    """HTML has `>` too, but not without `<`."""
-    text = str(cell)
-    return ">" in text and "<" not in text
-
-
-def _by_elimination(table: Table, candidates: Sequence[Candidate]) -> list[Candidate]:
-    """The only column left, or of two the one that repeats. If both repeat, texts are far longer than labels."""
-    if len(candidates) == 1 and len(table.columns) > 1:
-        return list(candidates)
-    if len(candidates) != 2:
-        return []
-    repeating = [candidate for candidate in candidates if _distinct_share(table, candidate[0]) < 1]
-    has_other_texts = len(table.with_keys(*names.ANY_TEXT_KEYS)) > 0
-    if len(repeating) < 2 or has_other_texts:
-        return repeating
-    shorter, longer = sorted(candidates, key=lambda candidate: count_letters(table, candidate[0]))
-    return [shorter] if count_letters(table, longer[0]) >= 2 * count_letters(table, shorter[0]) else []
-
-
-def _distinct_share(table: Table, column: str) -> float:
-    """The column's distinct cells, as a share of its filled ones."""
-    values = table.values(column)
-    return len(set(map(str, values))) / len(values)
-
-
-def _agree(table: Table, candidates: Sequence[Candidate], matcher: Matcher) -> bool:
-    """Whether all give the same nodes, as an id and a path for the same node do."""
-    first, *others = [[matcher.nodes(cell) for cell in _cells(table, candidate)] for candidate in candidates]
-    return all(nodes == first for nodes in others)
-
-
-def _as_levels(table: Table, columns: Sequence[str], matcher: Matcher) -> Candidate:
-    """The columns in the order in which they spell the taxonomy's paths, if there is one."""
-    for levels in permutations(columns[:_MOST_UNNAMED_LEVELS]):
-        if _mostly(_cells(table, list(levels)), matcher.fits):
-            return list(levels)
-    return []
-
-
-def _refuse_mostly_blank(chosen: Candidate, table: Table, columns: Sequence[str]) -> None:
-    """A column may be partly labelled. But it does not win unasked over a full one that could hold labels."""
-    rows = len(table.sample)
-    if len(table.values(chosen[0])) * 2 >= rows:
-        return
-    is_plainly_named = key_of(chosen[0]) in names.LABEL_KEYS
-    rivals = []
-    for candidate in _candidates(table, [column for column in columns if column not in chosen]):
-        top = candidate[0]
-        values = table.values(top)
-        is_likely = names.is_named_like_labels(top) or _mostly(values, _looks_like_path)
-        has_repeated_words = _distinct_share(table, top) <= 0.5 and count_letters(table, top) > 0
-        if len(values) * 2 >= rows and (is_likely or (has_repeated_words and not is_plainly_named)):
-            rivals.append(candidate)
-    if rivals:
-        raise HidecError(f"{chosen[0]!r} is named like labels, but is mostly blank. Give {_advice([*rivals, chosen])}.")
-
-
-def _refuse_label_as_header(column: str, table: Table) -> None:
-    """In a file without a header, the first row's label would pass for the column's name."""
-    if names.is_column_name(column):
-        return
-    if ">" in column or uris_in(column) or column in table.values(column):
-        position = table.columns.index(column)
-        header = ["label" if index == position else f"column{index + 1}" for index in range(len(table.columns))]
-        given = ",".join(header)
-        raise HidecError(f"its first row holds the label {column!r}. Add a header, or give --header {given}.")
-
-
-def _competition(candidates: Sequence[Candidate]) -> HidecError:
-    return HidecError(f"cannot tell which column holds the labels. Give {_advice(candidates)}.")
-
-
-def _advice(candidates: Sequence[Candidate]) -> str:
-    """The last candidate is always named."""
-    shown = [*candidates[:-1][: _MOST_ADVISED - 1], candidates[-1]]
-    return " or ".join(f"--label-column {','.join(candidate)!r}" for candidate in shown)
-
-
-def _no_clue(table: Table, columns: Sequence[str]) -> HidecError:
-    indicators = []
-    for column in columns:
-        values = table.values(column)
-        if values and all(map(is_indicator, values)):
-            indicators.append(column)
-    if len(indicators) > 1:
-        return HidecError(
-            "no column holds labels, but several hold only 0 and 1. If each is a label, give "
-            f"--label-column {','.join(indicators)!r} --label-lists indicators."
-        )
-    return HidecError(
-        f"cannot tell which of {quoted(table.columns + table.nested_keys, 20)} holds the labels. "
-        "Give --label-column, with commas between several level columns. "
-        "If those are cells and not a header, name the columns with --header A,B,C."
+def _last_resort(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
+    """No column has the repeats of labels. The only one left may still hold them."""
+    candidates = _unlikely(survey, columns)
+    flags = [column for column in columns if survey.profile[column].kind is Kind.FLAG]
+    if len(flags) > 1 and all(is_indicator(cell) for column in flags for cell in survey.profile[column].counts):
+        candidates.insert(0, Candidate(flags, Claim.NONE, "indicators"))
+    elif len(candidates) == 1 and (survey.is_small or len(columns) == 1 or candidates[0].claim > Claim.NONE):
+        return candidates
+    if candidates:
+        raise _unclear("no column plainly holds labels.", survey, candidates)
+    raise HidecError(
+        f"none of {quoted(survey.columns, 20)} seems to hold labels. "
+        "Add a column of labels, or give --label-column, with commas between several levels."
     )
 
 
-def _mostly(values: Sequence[Any], test: Callable[[Any], bool]) -> bool:
-    """Whether more than half of the first values pass the test."""
-    probed = values[:_PROBED_CELLS]
-    return sum(map(test, probed)) * 2 > len(probed)
+def _known_column(survey: Survey, matcher: Matcher | None) -> str:
+    """Of the format's columns, the first that the taxonomy knows, and that is at least half as full as any."""
+    layout = survey.table.layout
+    cells = {}
+    for column in layout.label_columns:
+        decoded = [layout.label_cell(row, column) for _, row in survey.table.sample]
+        cells[column] = [cell for cell in decoded if not is_blank(cell)]
+    columns = list(cells)
+    if matcher and len(columns) > 1:
+        columns = [column for column, own in cells.items() if sum(map(matcher.fits, own)) * 2 > len(own)] or columns
+    if layout.label_columns_compete and len(columns) > 1:
+        raise _unclear("it has several sets of labels.", survey, [Candidate([each], Claim.NONE) for each in columns])
+    fullest = max(len(cells[column]) for column in columns)
+    return next(column for column in columns if len(cells[column]) * 2 >= fullest)
+
+
+def _unclear(problem: str, survey: Survey, candidates: Sequence[Candidate]) -> UnclearFileError:
+    return unclear(problem, [_reading(survey, candidate) for candidate in candidates])
+
+
+def _reading(survey: Survey, candidate: Candidate) -> Reading:
+    labels = LabelColumns(candidate.columns, candidate.meaning)
+    examples = quoted(list(survey.profile[candidate.columns[-1]].counts)[:3])
+    options = labels.options(survey.table)
+    return Reading(f"The labels are in {labels.describe()}.", f"labels such as {examples}", options)

@@ -4,11 +4,14 @@ What their separators and lists mean must then show in the labels themselves.
 """
 
 import re
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.markup import is_uri
 from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.profile import MOST
+from constrained_generation.files.readings import Reading
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.plausibility import MOST_GUESSED_LEVELS
@@ -28,11 +31,14 @@ from modeling_hidec.data.label_cells import (
     split_labels,
 )
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.unclear import unclear
 
 Path = tuple[str, ...]
 Rows = Sequence[Sequence[Label]]
 PlaceOf = Callable[[str], str]
 """From a label to where the first row with it stands."""
+_ENOUGH_JOINED = 3
+"""Names hold commas too. It takes this many different lists to show that commas separate labels."""
 
 
 def infer_paths(rows: Rows, options: ReadOptions, place_of: PlaceOf) -> tuple[list[list[Path]], list[str]]:
@@ -76,10 +82,11 @@ def _lists_are_paths(rows: Rows, options: ReadOptions, notes: list[str]) -> bool
     if not has_written_paths and not any(map(_repeats_parent, lists)) and _form_a_tree(lists, lone_names):
         longest = max(lists, key=len)
         if len(longest) > MOST_GUESSED_LEVELS:
-            raise HidecError(
-                f"The list {list(longest)!r:.100} would be a path {len(longest)} levels deep. "
-                "Give --label-lists labels, or --label-lists path if it is so."
-            )
+            readings = [
+                Reading("Each name in a list is a label.", "several labels a row", {"label_lists": "labels"}),
+                Reading("A list is one path.", "one label a row", {"label_lists": "path"}),
+            ]
+            raise unclear(f"The list {list(longest)!r:.100} would be a path {len(longest)} levels deep.", readings)
         notes.append(f"{example} is read as one path (or give --label-lists labels).")
         return True
     notes.append(f"{example} is read as several labels (or give --label-lists path).")
@@ -132,13 +139,12 @@ def _split_texts(
             )
 
     labels_by_text = {text: [text] for text in single_labels}
-    if label_separator == "," and not options.label_separator and not _has_escaped_commas(cells):
-        top_names = _top_names(cells, path_separator)
-        labels_by_text |= {text: _split_at_commas(text, top_names, path_separator) for text in cells}
+    top_names = _top_names(cells, path_separator)
+    at_paths = {text: _split_at_commas(text, top_names, path_separator) for text in cells if label_separator == ","}
+    if not options.label_separator and not _has_escaped_commas(cells) and any(own[1:] for own in at_paths.values()):
+        labels_by_text |= at_paths
     else:
         labels_by_text |= {text: split_labels(text, label_separator) for text in cells}
-    if not options.label_separator and not _has_escaped_commas(cells):
-        _warn_of_joined_labels([label for text in cells for label in labels_by_text[text]], path_separator)
     all_labels = [label for labels in labels_by_text.values() for label in labels]
     split = path_splitter(all_labels, path_separator).split
     return {text: [tuple(split(label)) for label in labels] for text, labels in labels_by_text.items()}
@@ -170,42 +176,58 @@ def _detect_label_separator(texts: Sequence[str], path_separator: str, place_of:
         if separator == "\n" or from_the_top * 2 >= len(later_labels):
             return separator
 
-        # The sign is part of a name if it would cut a bare name off a path. Otherwise nothing tells.
+        # The sign is part of a name if it would cut a bare name off a path, or cut a few names into pieces that
+        # never stand alone. Otherwise nothing tells.
         has_paths = any(path_sign in text for text in texts)
+        is_rare = len(texts) > max(2 * len(with_separator), 5)
+        if is_rare and not has_paths and set(texts).isdisjoint(label for labels in cells for label in labels):
+            continue
         pieces_are_paths = all(path_sign in label for labels in cells for label in labels)
         if pieces_are_paths or not has_paths:
-            text = with_separator[0]
-            raise HidecError(
-                f"{place_of(text)}: {text!r} may be one label or several. "
-                f"Give --label-separator {separator!r} or --label-separator none, "
-                f"or --path-separator {separator!r} if it is a path, or give --taxonomy."
-            )
+            raise _one_or_several(with_separator[0], separator, place_of, may_be_path=not has_paths)
     if any(len(_split_at_commas(text, top_names, path_separator)) > 1 for text in texts):
         return ","
-    return "#" if _are_joined_by("#", texts, path_separator) else NO_SEPARATOR
+    for sign in ("#", ",", "+", " "):
+        joined = _joined_by(sign, texts, path_separator)
+        if joined and (sign == "#" or (sign == "," and len(joined) >= _ENOUGH_JOINED)):
+            return sign
+        if joined:
+            raise _one_or_several(joined[0], sign, place_of)
+    return NO_SEPARATOR
+
+
+def _one_or_several(text: str, sign: str, place_of: PlaceOf, may_be_path: bool = False) -> HidecError:
+    readings = [
+        Reading(f"{sign!r} stands between labels.", "several labels", {"label_separator": sign}),
+        Reading(f"{sign!r} is part of a name.", "one label", {"label_separator": NO_SEPARATOR}),
+    ]
+    if may_be_path:
+        readings.append(Reading(f"{sign!r} stands between the levels of a path.", "one path", {"path_separator": sign}))
+    return unclear(f"{place_of(text)}: {text!r:.80} may be one label or several.", readings)
 
 
 def _has_escaped_commas(texts: Sequence[str]) -> bool:
     return any(ESCAPED_COMMA in text for text in texts)
 
 
-def _are_joined_by(sign: str, texts: Sequence[str], path_separator: str) -> bool:
-    """Whether most of what follows the sign also starts some text, and so is a label in its own right."""
-    pieces = [split_labels(text, sign) for text in texts]
-    later = [label for labels in pieces for label in labels[1:]]
-    if not later:
-        return False
-    top_names = {split_at(labels[0], path_separator)[0] for labels in pieces if labels}
-    return sum(split_at(label, path_separator)[0] in top_names for label in later) * 2 > len(later)
+def _joined_by(sign: str, texts: Sequence[str], path_separator: str) -> list[str]:
+    """The texts with the sign, if what it joins are labels in their own right.
 
-
-def _warn_of_joined_labels(labels: Sequence[str], path_separator: str) -> None:
-    """These signs are too common in names to be split at unasked."""
-    for sign in (",", "+", " "):
-        if _are_joined_by(sign, labels, path_separator):
-            example = next(label for label in labels if sign in label)
-            warn(f"{example!r:.80} is read as one label. If it is several, give --label-separator {sign!r}.")
-            return
+    They are if most of what follows the sign also starts some text, or if some does and most come in other
+    lists too. With a space, what comes first must be a label as well, which `Not` in `Not spam` is not.
+    """
+    cells = [split_labels(text, sign) for text in texts]
+    tops = [[split_at(label, path_separator)[0] for label in labels] for labels in cells if labels]
+    later = [name for names in tops for name in names[1:]]
+    firsts = {names[0] for names in tops}
+    counts = Counter(name for names in tops for name in names)
+    listed = [name for names in tops if len(names) > 1 for name in names]
+    are_mixed = sign != " " and sum(counts[name] > 1 for name in listed) * 2 > len(listed)
+    if sum(name in firsts for name in later) <= (0.1 if are_mixed else 0.5) * len(later):
+        return []
+    if sign == " " and len(firsts.intersection(later).union(firsts.intersection(texts))) < MOST * len(firsts):
+        return []
+    return [text for text, labels in zip(texts, cells, strict=True) if len(labels) > 1]
 
 
 def _top_names(texts: Sequence[str], path_separator: str) -> set[str]:

@@ -1,11 +1,14 @@
 """Reads written labels against a taxonomy, which settles what their separators and lists mean."""
 
 from collections.abc import Collection, Iterator, Sequence
+from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.numbers import value_of
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.separators import PATH_SEPARATORS, split_at
@@ -19,6 +22,7 @@ from modeling_hidec.data.label_cells import (
     name_list,
     split_labels,
 )
+from modeling_hidec.data.lost_zeros import padded_codes
 from modeling_hidec.data.options import ReadOptions
 
 _MOST_PIECES = 8
@@ -37,7 +41,7 @@ def is_settled(matches: Matches) -> bool:
 
 class Matcher:
     def __init__(self, taxonomy: Taxonomy, options: ReadOptions) -> None:
-        self._taxonomy = taxonomy
+        self.taxonomy = taxonomy
         self._options = options
         self._lookup = Lookup(taxonomy)
         self._matches_by_text: dict[str, Matches] = {}
@@ -90,7 +94,7 @@ class Matcher:
     def _match_text(self, text: str) -> Matches:
         """The whole text as one label, or else the one way to split it whose labels are all known.
 
-        If there is none, the way with the most known labels is given, for the error message.
+        A number may be a code that lost its zeros. If nothing fits, the way with the most known labels is given, for the error message.
         """
         complete = []
         incomplete = []
@@ -104,7 +108,13 @@ class Matcher:
                 break
         if complete:
             return self._only_meaning(text, complete)
+        if (value := value_of(text)) is not None and not self._options.exact_codes and value in self._padded_codes:
+            return [(text, sorted({node for _, node in self._padded_codes[value]}))]
         return max(incomplete, key=_count_known, default=[])
+
+    @cached_property
+    def _padded_codes(self) -> dict[Decimal | None, list[tuple[str, int]]]:
+        return padded_codes(self.taxonomy)
 
     def _readings(self, text: str) -> Iterator[list[Label]]:
         """Each way to split the text into labels, and those into names. The least split comes first."""
@@ -166,7 +176,7 @@ class Matcher:
     def _without_parents(self, settled: Matches) -> frozenset[int]:
         """The matched nodes, less those that are the parent of another."""
         matched = frozenset(nodes[0] for _, nodes in settled)
-        _, parents = self._taxonomy.parents_of(np.array(list(matched)))
+        _, parents = self.taxonomy.parents_of(np.array(list(matched)))
         return matched.difference(parents.tolist())
 
     def _narrow_by_parents(self, matches: Matches) -> Matches:
@@ -188,7 +198,7 @@ class Matcher:
 
     def _only_child(self, nodes: list[int], wanted_parents: Collection[int]) -> list[int]:
         """The one of `nodes` that has a wanted parent, in a list. Empty if none or several have."""
-        owners, parents = self._taxonomy.parents_of(np.array(nodes))
+        owners, parents = self.taxonomy.parents_of(np.array(nodes))
         is_wanted = np.isin(parents, list(wanted_parents))
         children = {nodes[owner] for owner in owners[is_wanted]}
         return list(children) if len(children) == 1 else []

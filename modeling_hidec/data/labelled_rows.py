@@ -1,22 +1,29 @@
 """Reads one table's labelled rows. Each row is kept, or is counted with the reason why it is left out."""
 
-from collections.abc import Sequence
+import sys
+from collections import deque
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.markup import is_markup
-from constrained_generation.files.messages import quoted
-from constrained_generation.labels.lookup import Label
+from constrained_generation.files.messages import naming, quoted
+from constrained_generation.files.readings import Reading
+from constrained_generation.files.table import PROFILE_ROWS
+from constrained_generation.labels.lookup import NO_LABEL_TEXT, Label, says_no_label
 from constrained_generation.labels.path_text import split_path
-from modeling_hidec.data.columns import text_columns, text_of
+from modeling_hidec.data.columns import choose_texts, given_texts, refuse_unsure_header, text_of
 from modeling_hidec.data.label_cells import is_indicator, labels_of
 from modeling_hidec.data.label_columns import label_columns
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.lost_zeros import mark_doubtful_codes
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.data.reading import Reading
-from modeling_hidec.data.rows import Cells, Drawn, Table, has_column
-from modeling_hidec.data.sheet_columns import NO_LABEL
+from modeling_hidec.data.report import Report
+from modeling_hidec.data.rows import Cells, Drawn, Records, has_column
+from modeling_hidec.data.survey import Spread, Survey
+from modeling_hidec.data.unclear import spelled_columns, unclear
 
 _SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
@@ -32,7 +39,7 @@ class LabelledRow(NamedTuple):
 
 
 class LabelledRows(NamedTuple):
-    reading: Reading
+    report: Report
     rows: list[LabelledRow]
     unlabelled_texts: list[str]
     drawn: list[tuple[Drawn, str]]
@@ -41,31 +48,76 @@ class LabelledRows(NamedTuple):
     tab_of: str
 
 
-def read_labelled_rows(table: Table, options: ReadOptions, matcher: Matcher | None) -> LabelledRows:
-    for_labels = label_columns(table, options, matcher)
-    for_texts = text_columns(table, options, taken=for_labels.columns)
-    used = [*for_texts, *for_labels.columns]
-    reading = Reading(table.name, table.layout.name, for_texts, for_labels, _unused_columns(table, used))
-    part = _read_rows(table, options, reading, has_no_label_node=bool(matcher and matcher.fits(NO_LABEL)))
+def read_labelled_rows(
+    table: Records,
+    options: ReadOptions,
+    matcher: Matcher | None,
+    reopen: Callable[[], AbstractContextManager[Records]] | None,
+) -> LabelledRows:
+    """The columns are chosen from the whole table, which is streamed if it can be opened again.
+
+    It is then read by what its first rows suggest, and a second time only if the other rows disagree.
+    """
+    spread = Spread()
+    if reopen is None or len(table.sample) < PROFILE_ROWS:
+        table = table.with_sample_of(sys.maxsize)
+        deque(spread.watch(table.sample), 0)
+        return _read(table, options, matcher, _choose(replace(table, sample=spread.sample), options, matcher))
+
+    deque(spread.watch(table.sample), 0)
+    watched = replace(table, rest=spread.watch(table.rest))
+    part = None
+    with suppress(HidecError):  # The second reading raises it again, unless the first rows misled.
+        part = _read(watched, options, matcher, _choose(table, options, matcher))
+    deque(watched.rest, 0)
+    report = _choose(replace(table, sample=spread.sample), options, matcher)
+    if part and part.report.reading.options == report.reading.options:
+        return part._replace(report=replace(part.report, alternatives=report.alternatives))
+    with reopen() as again:
+        return _read(again, options, matcher, report)
+
+
+def _choose(table: Records, options: ReadOptions, matcher: Matcher | None) -> Report:
+    """Which columns to read, by the table's sample."""
+    with naming(table.name):
+        survey = Survey(table)
+        labels, alternatives = label_columns(survey, options, given_texts(table, options), matcher)
+        texts = given_texts(table, options, labels.columns) or choose_texts(survey, labels=labels.columns)
+        # A first row whose cell is no label of the taxonomy can only be the header.
+        if not options.text_column and (matcher is None or matcher.fits(labels.columns[0])):
+            refuse_unsure_header(table, texts)
+    reading = Reading(
+        f"The texts are in {quoted(texts, 20)}, and the labels in {labels.describe()}.",
+        f"labels such as {quoted(list(dict.fromkeys(map(str, table.values(labels.columns[-1]))))[:3])}",
+        {"text_column": spelled_columns(table, texts), **labels.options(table)},
+    )
+    grid = table.grid
+    header = grid.describe() if grid and (grid.has_title or not any(grid.written)) else ""
+    unused = _unused_columns(table, [*texts, *labels.columns])
+    return Report(table.name, table.layout.name, header, texts, labels, unused, reading, alternatives)
+
+
+def _read(table: Records, options: ReadOptions, matcher: Matcher | None, report: Report) -> LabelledRows:
+    part = _read_rows(table, options, report, has_no_label_node=bool(matcher and matcher.fits(NO_LABEL_TEXT)))
     rows = part.rows
 
     is_yet_to_label = part.unlabelled_texts or (part.is_reviewed and not rows)
     if not is_yet_to_label and not any(row.text for row in rows):
-        if reading.left_out and not rows:
-            raise HidecError(f"{reading.note()} No row is left.")
-        raise HidecError(f"{table.name}: every text in {quoted(for_texts)} is empty. Give --text-column.")
+        if report.left_out and not rows:
+            raise HidecError(f"{report.note()} No row is left.")
+        raise HidecError(f"{table.name}: every text in {quoted(report.text_columns)} is empty. Give --text-column.")
     has_paths = any(isinstance(label, list) for row in rows for label in row.labels)
     if options.label_lists is None and (options.label_column or not has_paths):
-        _refuse_indicators(rows, reading)
+        _refuse_indicators(rows, report)
     if matcher is None:
-        _refuse_absurd_labels(rows, reading, options)
+        _refuse_absurd_labels(rows, report, options)
     if matcher is None and table.layout.taxonomy is None and table.layout.top_names is not None:
         _refuse_partial_paths(rows, table.layout.top_names)
     mark_doubtful_codes([row.labels for row in rows], table.is_delimited, options.exact_codes)
     return part
 
 
-def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
+def _unused_columns(table: Records, used: Sequence[str]) -> list[str]:
     """Where a key within a column is used, the keys beside it are named."""
     opened = {name.partition(".")[0] for name in used if name not in table.columns}
     accounted_for = {*used, *opened, *table.layout.unpacked}
@@ -77,37 +129,48 @@ def _unused_columns(table: Table, used: Sequence[str]) -> list[str]:
     return unused
 
 
-def _read_rows(table: Table, options: ReadOptions, reading: Reading, has_no_label_node: bool) -> LabelledRows:
-    """Those that are left out are counted in `reading`."""
+def _read_rows(table: Records, options: ReadOptions, report: Report, has_no_label_node: bool) -> LabelledRows:
+    """Those that are left out are counted in `report`."""
     layout = table.layout
-    part = LabelledRows(reading, [], [], [], layout.is_reviewed, table.tab_of)
+    part = LabelledRows(report, [], [], [], layout.is_reviewed, table.tab_of)
     for number, (place, row) in enumerate(table.records()):
         if drawn := layout.drawn_as(row):
-            part.drawn.append((drawn, text_of(place, row, reading.text_columns)))
+            part.drawn.append((drawn, text_of(place, row, report.text_columns)))
         if reason := layout.reason_to_leave_out(row):
-            reading.left_out[reason] += 1
+            report.left_out[reason] += 1
             continue
-        text = text_of(place, row, reading.text_columns)
-        labels = labels_of(place, row, reading.label_columns, layout.label_cell)
+        try:
+            text = text_of(place, row, report.text_columns)
+            labels = labels_of(place, row, report.label_columns, layout.label_cell)
+        except HidecError as error:
+            if not options.skip_broken_rows:
+                raise HidecError(f"{error} To leave such rows out, give --skip-broken-rows.") from None
+            position, _, problem = str(error).removeprefix(f"{table.name}, ").partition(": ")
+            report.broken.append(f"{position} ({problem.partition('. ')[0]})")
+            continue
         if labels is None and options.blank_labels == "no-label":
-            _refuse_missing_column(place, row, reading.label_columns.columns[0])
+            _refuse_missing_column(place, row, report.label_columns.columns[0])
             labels = []
-        if labels and not has_no_label_node and _says_no_label(labels):
+        if labels and not has_no_label_node and len(labels) == 1 and says_no_label(labels[0]):
             labels = []
 
         if not text and not labels:
-            reading.left_out["with neither text nor label"] += 1
+            report.left_out["with neither text nor label"] += 1
         elif labels is None:
-            reading.left_out["unlabelled"] += 1
+            report.left_out["unlabelled"] += 1
             part.unlabelled_texts.append(text)
         else:
             if not text:
-                reading.remarks["with no text, which are kept"] += 1
+                report.remarks["with no text, which are kept"] += 1
             if not labels:
-                reading.remarks["with no label, which are kept"] += 1
+                report.remarks["with no label, which are kept"] += 1
             if remark := layout.remark(row):
-                reading.remarks[remark] += 1
+                report.remarks[remark] += 1
             part.rows.append(LabelledRow(number, place, text, labels, layout.origin_of(row), drawn))
+    if broken := table.broken:
+        report.broken[:0] = [f"{broken.unit} {number} ({problem})" for number, problem in broken.problems.items()]
+    if report.broken:
+        report.left_out["broken"] = len(report.broken)
     return part
 
 
@@ -119,12 +182,6 @@ def _refuse_missing_column(place: str, row: Cells, column: str) -> None:
         )
 
 
-def _says_no_label(labels: Sequence[Label]) -> bool:
-    """In level columns, the words stand in the first."""
-    names = [labels[0]] if isinstance(labels[0], str) else labels[0]
-    return len(labels) == len(names) == 1 and names[0].casefold() == NO_LABEL
-
-
 def _names_in(row: LabelledRow) -> list[str]:
     names: list[str] = []
     for label in row.labels:
@@ -132,7 +189,7 @@ def _names_in(row: LabelledRow) -> list[str]:
     return names
 
 
-def _refuse_indicators(rows: Sequence[LabelledRow], reading: Reading) -> None:
+def _refuse_indicators(rows: Sequence[LabelledRow], report: Report) -> None:
     """Lists such as `[1, 0, 0]` would give the labels "0" and "1" to every row."""
     lengths = set()
     for row in rows:
@@ -142,13 +199,16 @@ def _refuse_indicators(rows: Sequence[LabelledRow], reading: Reading) -> None:
         lengths.add(len(values))
     lengths.discard(0)
     if len(lengths) == 1 and lengths != {1}:
-        raise HidecError(
-            f"{reading.name}: every row has {lengths.pop()} labels, all 0 or 1. If each says whether one label "
-            "applies, give --label-lists indicators. Otherwise give --label-lists path or --label-lists labels."
-        )
+        meanings = {
+            "indicators": "Each says whether one label applies.",
+            "path": "They are the levels of one label.",
+            "labels": "They are labels called 0 and 1.",
+        }
+        readings = [Reading(text, "labels", {"label_lists": meaning}) for meaning, text in meanings.items()]
+        raise unclear(f"{report.name}: every row has {lengths.pop()} labels, all 0 or 1.", readings)
 
 
-def _refuse_absurd_labels(rows: Sequence[LabelledRow], reading: Reading, options: ReadOptions) -> None:
+def _refuse_absurd_labels(rows: Sequence[LabelledRow], report: Report, options: ReadOptions) -> None:
     """Without a taxonomy, nothing else would stop these from becoming nodes."""
     with_markup = []
     for row in rows:
@@ -159,7 +219,7 @@ def _refuse_absurd_labels(rows: Sequence[LabelledRow], reading: Reading, options
             with_markup.append(row)
     if len(with_markup) * 3 > len(rows) and options.path_separator != "none":
         raise HidecError(
-            f"{with_markup[0].place}: the labels in {reading.label_columns.describe()} are markup. "
+            f"{with_markup[0].place}: the labels in {report.label_columns.describe()} are markup. "
             "Give --label-column with another column, or --path-separator none to take them as they are."
         )
 

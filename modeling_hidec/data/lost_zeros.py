@@ -1,4 +1,4 @@
-"""Refuses a code that fits one node as it stands, and another if a spreadsheet took a zero off it."""
+"""Codes that a spreadsheet took a zero off. One that fits another node as it stands is refused."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -42,7 +42,7 @@ def refuse_lost_zeros(rows: Sequence[Sequence[Label]], places: Sequence[str], ta
     if not first_places:
         return
     lookup = Lookup(taxonomy)
-    padded = _padded_codes(taxonomy)
+    padded = padded_codes(taxonomy)
     for names, place in first_places.items():
         number = names[-1]
         for code, node in padded.get(value_of(number), ()):
@@ -55,7 +55,7 @@ def refuse_lost_zeros(rows: Sequence[Sequence[Label]], places: Sequence[str], ta
                 )
 
 
-def _padded_codes(taxonomy: Taxonomy) -> dict[Decimal | None, list[tuple[str, int]]]:
+def padded_codes(taxonomy: Taxonomy) -> dict[Decimal | None, list[tuple[str, int]]]:
     """For each number, the ids, codes and names that would lose a zero to become it, with their nodes."""
     padded: dict[Decimal | None, list[tuple[str, int]]] = defaultdict(list)
     for node, codes in enumerate(taxonomy.codes):

@@ -4,21 +4,37 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.data.rows import Layout, Record, Table
-from modeling_hidec.inference.input_rows import plain_cell, table_rows
+from modeling_hidec.data.rows import Layout, Record, Records
+from modeling_hidec.inference.table_cells import is_frame, plain_cell, table_rows
 
 ClassNames = dict[str, Sequence[str]]
 """For each column of `ClassLabel` numbers, the names of its classes."""
 
 
-def object_table(source: Any, name: str | None = None, unit: str = "row", format: str = "rows") -> Table:
+def object_table(source: Any, name: str | None = None, unit: str = "row", format: str = "rows") -> Records:
     """`name` is that of the file or data set from which `source` came. Messages call a row `unit`."""
     class_names = _class_names(source)
     if class_names and hasattr(source, "with_format"):
         source = source.with_format(None)  # Plain numbers, not arrays or tensors.
     place_prefix = f"{name}, {unit}" if name else unit
-    records = _records(table_rows(source), place_prefix, class_names)
-    return Table.of(name or "The data", records, class_columns=list(class_names), layout=Layout(format))
+    rows = _frame_rows(source) if is_frame(source) else table_rows(source)
+    records = _records(rows, place_prefix, class_names)
+    return Records.of(name or "The data", records, class_columns=list(class_names), layout=Layout(format))
+
+
+def _frame_rows(frame: Any) -> Iterator[dict[str, Any]]:
+    """Of pandas, polars or Arrow. A lazy frame is collected."""
+    import narwhals
+
+    try:
+        known = narwhals.from_native(frame, pass_through=True)
+        if isinstance(known, narwhals.LazyFrame):
+            known = known.collect()
+        elif not isinstance(known, narwhals.DataFrame):
+            known = narwhals.from_arrow(frame, backend="pyarrow")
+    except (narwhals.exceptions.NarwhalsError, TypeError) as error:
+        raise HidecError(f"Cannot read the frame: {error}") from error
+    return known.iter_rows(named=True)
 
 
 def _class_names(source: Any) -> ClassNames:

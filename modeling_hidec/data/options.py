@@ -3,24 +3,18 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from constrained_generation.options import check_values, option, spelled_names
+from constrained_generation.files.table import TableOptions
+from constrained_generation.options import option, spelled_names
 
 
 @dataclass(frozen=True)
-class TextOptions:
+class TextOptions(TableOptions):
     text_column: str | Sequence[str] | None = option(None, "the column with the texts; several, as A,B, are joined")
     format: str | None = option(
         None, "a text file's form: a table with a header, JSON, or one text a line", ("table", "json", "lines")
     )
-    encoding: str | None = option(None, "the text encoding, such as cp1252")
-    delimiter: str | None = option(None, "the character between a table's cells, or tab")
-    header: str | None = option(None, "names for the columns of a table that has no header, as A,B,C")
-    sheet: str | None = option(None, "the sheet of an Excel workbook")
     dataset_config: str | None = option(None, "the configuration of a Hub data set")
     split: str | None = option(None, "the split of a Hub data set (default: train for training, else test)")
-
-    def __post_init__(self) -> None:
-        check_values(self)
 
 
 @dataclass(frozen=True)

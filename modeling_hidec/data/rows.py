@@ -1,4 +1,4 @@
-"""What every source of rows becomes."""
+"""What every source becomes: rows whose cells go by the names of their columns."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.delimited import Dialect
-from constrained_generation.files.grid import SAMPLE_ROWS
 from constrained_generation.files.headers import key_of
+from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows
+from constrained_generation.files.table import Table
 from constrained_generation.labels.taxonomy import Taxonomy
 
 Cells = Mapping[str, Any]
@@ -112,7 +113,9 @@ class Layout:
 
 
 @dataclass
-class Table:
+class Records:
+    """The rows of a `Table`, or objects from JSON or Python, whose cells may be lists and objects too."""
+
     name: str
     columns: list[str]
     sample: list[Record]
@@ -121,14 +124,13 @@ class Table:
     """The rows after the sample, which are read only when they are needed."""
     form: TextForm | None = None
     """Only CSV, TSV and the like have one."""
-    from_spreadsheet: bool = False
-    """Whether it was saved by a program that needs a byte-order mark to read UTF-8."""
-    has_title: bool = False
-    """Whether rows above the header were dropped as a title."""
+    grid: Table | None = None
+    """The sheet or the delimited text from which the rows come."""
+    broken: BrokenRows | None = None
     class_columns: list[str] = field(default_factory=list)
     """The columns that were `ClassLabel` features."""
     layout: Layout = Layout("table")
-    further_tabs: list["Table"] = field(default_factory=list)
+    further_tabs: list["Records"] = field(default_factory=list)
     """The other worksheets of a review sheet, when labelled rows are read."""
     tab_of: str = ""
     """The name of its workbook, if several worksheets of that are read."""
@@ -137,8 +139,13 @@ class Table:
     def is_delimited(self) -> bool:
         return self.form is not None
 
+    @property
+    def from_spreadsheet(self) -> bool:
+        """Whether it was saved by a program that needs a byte-order mark to read UTF-8."""
+        return self.form.encoding != "utf-8" if self.form else self.grid is not None
+
     @classmethod
-    def of(cls, name: str, records: Iterable[Record], columns: list[str] | None = None, **fields: Any) -> "Table":
+    def of(cls, name: str, records: Iterable[Record], columns: list[str] | None = None, **fields: Any) -> "Records":
         """A table of these records. Without `columns`, it has those that occur in its sample."""
         rest = iter(records)
         sample = list(islice(rest, SAMPLE_ROWS))
@@ -152,13 +159,13 @@ class Table:
         """All rows. They can be read only once."""
         return chain(self.sample, self.rest)
 
-    def with_sample_of(self, size: int) -> "Table":
+    def with_sample_of(self, size: int) -> "Records":
         """The same rows with a larger sample, and with any columns that first occur in it."""
         more = list(islice(self.rest, max(0, size - len(self.sample))))
         columns = dict.fromkeys(chain(self.columns, *(row for _, row in more)))
         return replace(self, columns=list(columns), sample=self.sample + more)
 
-    def map_rows(self, change: Callable[[Cells], Cells]) -> "Table":
+    def map_rows(self, change: Callable[[Cells], Cells]) -> "Records":
         sample = [(place, change(row)) for place, row in self.sample]
         rest = ((place, change(row)) for place, row in self.rest)
         return replace(self, sample=sample, rest=rest)
@@ -169,7 +176,8 @@ class Table:
         return [cell for cell in cells if not is_blank(cell)]
 
     def with_keys(self, *keys: str) -> list[str]:
-        return with_keys(self.columns, keys)
+        """The columns whose names `key_of` turns into these keys, in the order of the keys."""
+        return [column for key in keys for column in self.columns if key_of(column) == key]
 
     @cached_property
     def nested_keys(self) -> list[str]:
@@ -187,11 +195,6 @@ def _keys_within(value: Any, prefix: str, depth: int) -> Iterator[str]:
             for key, inner in item.items():
                 yield f"{prefix}.{key}"
                 yield from _keys_within(inner, f"{prefix}.{key}", depth - 1)
-
-
-def with_keys(columns: Sequence[str], keys: Iterable[str]) -> list[str]:
-    """The columns whose names `key_of` turns into these keys, in the order of the keys."""
-    return [column for key in keys for column in columns if key_of(column) == key]
 
 
 def is_blank(value: Any) -> bool:

@@ -2,14 +2,12 @@
 
 import os
 import re
-from collections.abc import Iterator
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.excel import is_workbook
 from constrained_generation.files.text import open_file
 from modeling_hidec.data.options import TextOptions
-from modeling_hidec.data.tables import Source, open_table
-from modeling_hidec.outputs.files import is_plain_file
+from modeling_hidec.data.tables import Source, can_read_twice, open_table
 from modeling_hidec.prediction.seals import is_sealed
 from modeling_hidec.prediction.workbook import check_fit
 
@@ -19,12 +17,6 @@ _SHEET_COLUMN = re.compile(rb"reviewed[\W_]*label|hidec[\W_]*sheet|suggestion_1"
 
 def is_standard_input(source: Source) -> bool:
     return isinstance(source, str) and source == "-"
-
-
-def can_read_twice(source: Source) -> bool:
-    if isinstance(source, str | os.PathLike):
-        return not is_standard_input(source) and (os.path.isdir(source) or is_plain_file(source))
-    return not isinstance(source, Iterator)
 
 
 def check_source_fits(source: Source, reading: TextOptions, split: str = "test") -> None:

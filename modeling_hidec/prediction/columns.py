@@ -11,7 +11,7 @@ from constrained_generation.files.messages import quoted
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.path_text import join_path
 from modeling_hidec.data import sheet_columns as sheet
-from modeling_hidec.data.rows import Drawn, Table
+from modeling_hidec.data.rows import Drawn, Records
 from modeling_hidec.data.sheet_labels import spell_label
 from modeling_hidec.inference.automation import Verdict
 from modeling_hidec.inference.decisions import Answer
@@ -44,7 +44,7 @@ class Columns:
         choices: The adjacent columns that a reviewer picks from.
     """
 
-    def __init__(self, table: Table, contents: Contents, compact: bool = False, escaped: bool = False) -> None:
+    def __init__(self, table: Records, contents: Contents, compact: bool = False, escaped: bool = False) -> None:
         self._table = table
         self._input_columns = set(table.columns)
         self._contents = contents

@@ -12,7 +12,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.data import sheet_columns as sheet
-from modeling_hidec.data.rows import Table
+from modeling_hidec.data.rows import Records
 from modeling_hidec.data.sheet_labels import escape_formula
 from modeling_hidec.prediction import workbook
 from modeling_hidec.prediction.columns import Columns, format_cell, keep_apart
@@ -36,7 +36,7 @@ def suffix_of(output: str | os.PathLike[str] | None) -> str:
     return suffix
 
 
-def format_for(suffix: str, table: Table, contents: Contents) -> "Format":
+def format_for(suffix: str, table: Records, contents: Contents) -> "Format":
     if suffix == WORKBOOK:
         return WorkbookFormat(table, contents)
     if suffix in DELIMITERS:
@@ -114,7 +114,7 @@ class JsonSheetFormat(JsonLinesFormat):
 class DelimitedFormat(Format):
     _quote = '""'
 
-    def __init__(self, table: Table, contents: Contents, delimiter: str) -> None:
+    def __init__(self, table: Records, contents: Contents, delimiter: str) -> None:
         self._columns = Columns(table, contents, escaped=True)
         self._delimiter = delimiter
         self.is_blank_sheet = bool(contents.suggestions)
@@ -152,7 +152,7 @@ class WorkbookFormat(Format):
 
     is_blank_sheet = True
 
-    def __init__(self, table: Table, contents: Contents) -> None:
+    def __init__(self, table: Records, contents: Contents) -> None:
         self._columns = Columns(table, contents, compact=True)
         self._taxonomy = contents.taxonomy
         self.header = json_text([*self._columns.own, *self._columns.added])

@@ -10,10 +10,11 @@ from pathlib import Path
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.delimited import Dialect
-from constrained_generation.files.grid import is_empty
 from constrained_generation.files.messages import quoted
+from constrained_generation.files.rows import is_empty
 from constrained_generation.files.text import GZIP_SIGNATURE, join_at_carriage_returns, lines_of
-from modeling_hidec.data.rows import Table
+from modeling_hidec.data.options import TextOptions
+from modeling_hidec.data.rows import Records
 from modeling_hidec.prediction.columns import Columns
 from modeling_hidec.prediction.formats import DELIMITERS, Format, added_cell, suffix_of
 from modeling_hidec.prediction.results import Contents, Result, json_text
@@ -25,7 +26,7 @@ _MARKED_CODECS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 class InPlaceFormat(Format):
     """The added cells wait as lines of JSON, until they are joined with the file's own lines."""
 
-    def __init__(self, table: Table, contents: Contents, file: str | os.PathLike[str]) -> None:
+    def __init__(self, table: Records, contents: Contents, file: str | os.PathLike[str]) -> None:
         assert table.form is not None
         self._file = Path(file)
         self._state = self._file_state()
@@ -107,10 +108,12 @@ class InPlaceFormat(Format):
             raise HidecError(f"{self._file} was changed while it was classified, and is left so. Repeat the command.")
 
 
-def check_in_place(table: Table, header: str | None, file: str | os.PathLike[str]) -> None:
+def check_in_place(table: Records, reading: TextOptions, file: str | os.PathLike[str]) -> None:
     """Refuse a table whose file cannot simply be given more columns."""
-    if table.has_title or header:
+    if table.grid is None or table.grid.has_title or not table.grid.header_row:
         raise _refusal(file, "its first line is not its header")
+    if reading.skip_broken_rows:
+        raise _refusal(file, "the rows that --skip-broken-rows leaves out would get no answer")
     with open(file, "rb") as stream:
         if stream.read(len(GZIP_SIGNATURE)) == GZIP_SIGNATURE:
             raise _refusal(file, "it is compressed")

@@ -10,6 +10,7 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
+from modeling_hidec.data.unclear import NAME_THE_COLUMNS, without_flags
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.prediction.results import LikeCase
 from modeling_hidec.progress import Progress
@@ -87,7 +88,8 @@ def embed_examples(
     """The texts come from the columns that the model was trained on, or else from `text_columns`."""
     taxonomy = model.taxonomy
     reading = ReadOptions(label_column=label_column)
-    examples = read_examples(source, reading, "train", taxonomy, model.config.text_columns or text_columns)
+    with without_flags(NAME_THE_COLUMNS):
+        examples = read_examples(source, reading, "train", taxonomy, model.config.text_columns or text_columns)
     _, [examples] = with_taxonomy([examples], taxonomy, progress)
     nodes = examples.resolve(taxonomy).to_lists()
     return EmbeddedExamples(examples, taxonomy, nodes, embed_all(model, examples.texts, progress))

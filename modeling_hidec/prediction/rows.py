@@ -7,7 +7,7 @@ from constrained_generation.files.headers import find_columns
 from constrained_generation.files.messages import naming
 from modeling_hidec.data.columns import like_training, text_columns, text_of
 from modeling_hidec.data.options import LimitColumns, TextOptions
-from modeling_hidec.data.rows import Record, Table, is_blank
+from modeling_hidec.data.rows import Record, Records, is_blank
 from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.inference.scope import LIMITS
 
@@ -20,7 +20,7 @@ class RowReader:
     """
 
     def __init__(
-        self, model: Predictor, table: Table, reading: TextOptions, limits: LimitColumns, verbatim: bool
+        self, model: Predictor, table: Records, reading: TextOptions, limits: LimitColumns, verbatim: bool
     ) -> None:
         self.limit_columns = _find_limit_columns(table, limits)
         taken = list(self.limit_columns.values())
@@ -45,7 +45,7 @@ class RowReader:
         return row
 
 
-def _find_limit_columns(table: Table, limits: LimitColumns) -> dict[str, str]:
+def _find_limit_columns(table: Records, limits: LimitColumns) -> dict[str, str]:
     """The table's column for each of `start`, `allow` and `block` that the user named one for."""
     columns = {}
     with naming(table.name):

@@ -17,7 +17,7 @@ from constrained_generation.options import documents_options, take
 from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.data.known import read_index, row_entries
 from modeling_hidec.data.options import LimitColumns, TextOptions
-from modeling_hidec.data.rows import Record, Table
+from modeling_hidec.data.rows import Record, Records
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.inference.automation import SUGGESTIONS
 from modeling_hidec.inference.known import KnownTable
@@ -113,7 +113,7 @@ def predict_table(
         if output and is_file:
             if suffix in DELIMITERS and table.is_delimited and is_read_from(output, source):
                 own_file = output
-                check_in_place(table, reading.header, output)
+                check_in_place(table, reading, output)
             else:
                 check_output(output, source)
                 check_holds_no_review(output)
@@ -164,7 +164,7 @@ class _Job:
         self,
         model: Predictor,
         fallback: Fallback | None,
-        table: Table,
+        table: Records,
         reader: RowReader,
         suffix: str,
         own_file: str | os.PathLike[str] | None,
@@ -257,7 +257,7 @@ def _fingerprint(folder: Path) -> object:
     return folder.resolve().name, files  # A Hub model's folder is named after its commit.
 
 
-def _windows(table: Table, progress: Progress) -> Iterator[Window]:
+def _windows(table: Records, progress: Progress) -> Iterator[Window]:
     window = Window(first_row=0, records=[])
     characters = 0
     with progress.bar("Predicting", None, "text") as bar:

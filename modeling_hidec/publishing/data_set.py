@@ -16,7 +16,6 @@ from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.records import DATA_FILE, RECORD_VERSION, data_set_card
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.data.preview import preview_lines
 from modeling_hidec.data.tables import Source
 from modeling_hidec.inference.text import readable
 from modeling_hidec.outputs.folders import OutputFolder
@@ -62,7 +61,7 @@ def preview_dataset(
     take(CardOptions, options)
     reading = take(ReadOptions, options, last=True)
     taxonomy, splits = _read_splits(data, validation, test, taxonomy, reading, Progress(quiet=True))
-    return "\n\n".join("\n".join(preview_lines(examples, taxonomy)) for examples in splits.values())
+    return "\n\n".join("\n".join(examples.preview(taxonomy)) for examples in splits.values())
 
 
 def _read_splits(

@@ -13,13 +13,13 @@ from constrained_generation.options import documents_options, take
 from modeling_hidec.data import sheet_columns
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.data.rows import Record, Table
-from modeling_hidec.data.tables import Source, open_table, sources_in
+from modeling_hidec.data.rows import Record, Records
+from modeling_hidec.data.tables import Source, can_read_twice, open_table, sources_in
 from modeling_hidec.hardware import best_device, named_device
 from modeling_hidec.inference.automation import SUGGESTIONS, Verdict
 from modeling_hidec.inference.decisions import answer_for
 from modeling_hidec.outputs.files import check_output
-from modeling_hidec.prediction.checks import can_read_twice, check_holds_no_review, check_source_fits
+from modeling_hidec.prediction.checks import check_holds_no_review, check_source_fits
 from modeling_hidec.prediction.formats import WORKBOOK, suffix_of
 from modeling_hidec.prediction.like_cases import like_case
 from modeling_hidec.prediction.results import Contents, Result
@@ -96,11 +96,11 @@ def audit(
     return lines
 
 
-def _suspects_table(data: Source, examples: Examples, rows: Sequence[int]) -> tuple[Table, list[str]]:
+def _suspects_table(data: Source, examples: Examples, rows: Sequence[int]) -> tuple[Records, list[str]]:
     """The rows with the user's own cells, and their text columns. A stream, or several tabs, give only texts."""
     if not can_read_twice(data) or len(examples.readings) > 1:
         records: list[Record] = [(examples.places[row], {"text": examples.texts[row]}) for row in rows]
-        return Table.of("The data", records), ["text"]
+        return Records.of("The data", records), ["text"]
     numbers = [examples.row_numbers[row] for row in rows]
     wanted = set(numbers)
     with open_table(data, examples.options, "train") as table:

@@ -15,7 +15,7 @@ from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.data import sheet_columns
 from modeling_hidec.data.corrections import text_key
 from modeling_hidec.data.options import LimitColumns, TextOptions
-from modeling_hidec.data.rows import Drawn, Record, Table
+from modeling_hidec.data.rows import Drawn, Record, Records
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.inference.automation import Verdict
 from modeling_hidec.inference.predictor import WINDOW, Predictor
@@ -125,7 +125,7 @@ def _read_examples(
 
 
 def _candidates(
-    model: Predictor, table: Table, reader: RowReader, labelled: EmbeddedExamples | None
+    model: Predictor, table: Records, reader: RowReader, labelled: EmbeddedExamples | None
 ) -> Iterator[Candidate]:
     """The rows that have a text, and one that is not yet labelled."""
     known = set(map(text_key, labelled.examples.texts)) if labelled else set()

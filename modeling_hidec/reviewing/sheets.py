@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from modeling_hidec.data import sheet_columns
-from modeling_hidec.data.rows import Table
+from modeling_hidec.data.rows import Records
 from modeling_hidec.outputs.files import replacing
 from modeling_hidec.prediction.checks import check_holds_no_review
 from modeling_hidec.prediction.formats import Format, JsonSheetFormat, format_for, suffix_of
@@ -13,7 +13,7 @@ from modeling_hidec.prediction.results import Contents, Result
 
 
 class Sheet:
-    def __init__(self, output: str | os.PathLike[str] | None, table: Table, contents: Contents) -> None:
+    def __init__(self, output: str | os.PathLike[str] | None, table: Records, contents: Contents) -> None:
         self._output = output
         self._json = JsonSheetFormat(contents)
         self.format: Format = format_for(suffix_of(output), table, contents)

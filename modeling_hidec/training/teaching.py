@@ -7,10 +7,11 @@ import numpy as np
 from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.data.examples import read_unlabelled
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source
-from modeling_hidec.data.unlabelled import read_unlabelled
+from modeling_hidec.data.unclear import without_flags
 from modeling_hidec.inference.predictor import WINDOW, Predictor
 from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
@@ -32,7 +33,8 @@ def taught_rows(teacher: Predictor, unlabelled: Source, taxonomy: Taxonomy, prog
     """A text to which the teacher gives no label is left out."""
     if teacher.taxonomy != taxonomy:
         raise HidecError("The teacher has another taxonomy. Leave out --taxonomy, or run `hidec update` on it.")
-    texts = read_unlabelled(unlabelled, TextOptions(), progress, teacher.config.text_columns)
+    with without_flags("Save the table alone, with a header that calls its texts text."):
+        texts = read_unlabelled(unlabelled, TextOptions(), progress, teacher.config.text_columns)
     labels = []
     with progress.bar("Asking the teacher", len(texts), "text") as bar:
         for start in range(0, len(texts), WINDOW):

@@ -14,10 +14,10 @@ from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.checkpoint.records import RECORD_VERSION
 from modeling_hidec.checkpoint.saving import public_name, save_checkpoint
 from modeling_hidec.data.abbreviations import Abbreviations, read_abbreviations
+from modeling_hidec.data.examples import read_unlabelled
 from modeling_hidec.data.known import read_index, row_entries
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.tables import Source
-from modeling_hidec.data.unlabelled import read_unlabelled
 from modeling_hidec.evidence.fitting.adaptation import adapted
 from modeling_hidec.evidence.fitting.prototypes import fit_prototypes
 from modeling_hidec.evidence.prototypes import Prototypes

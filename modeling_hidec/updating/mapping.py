@@ -10,6 +10,7 @@ from constrained_generation.files.text import open_text
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.rows import is_blank
 from modeling_hidec.data.tables import open_table
+from modeling_hidec.data.unclear import without_flags
 
 
 class MappedLabel(NamedTuple):
@@ -38,7 +39,7 @@ def _read_table(path: str) -> list[MappedLabel]:
     is_json = ".json" in os.path.basename(path).lower()
     options = TextOptions(text_column=["old", "new"], format=None if is_json else "table")
     pairs = []
-    with open_table(path, options, "train") as table:
+    with without_flags("Keep only the mapping in it."), open_table(path, options, "train") as table:
         columns = {column.strip().lower(): column for column in reversed(table.columns)}
         if "old" not in columns or "new" not in columns:
             raise HidecError(f"{table.name}: a mapping needs a header with the columns old and new.")

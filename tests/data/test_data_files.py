@@ -154,7 +154,7 @@ def test_an_ambiguous_cell_names_the_flag_that_settles_it():
     with pytest.raises(HidecError, match=r"row 1: 'A\|B' can be split in more than one way. Give --path-separator"):
         labels(["A|B"], both)
     assert labels(["A|B"], both, path_separator="|", label_separator="none") == [["A/B"]]
-    with pytest.raises(HidecError, match=r"row 1: .* --label-separator"):
+    with pytest.raises(HidecError, match=r"(?s)row 1: .* --label-separator"):
         labels(["A > B; C > D"], None)
     assert labels(["A > B; C > D"], None, label_separator=";") == [["A/B", "C/D"]]
 
@@ -183,11 +183,11 @@ FAULTS = {
     "line 3: the row has 1 of the header's 2": "text,label\na,Men\ncut sh",
     "line 3: cannot split": 'text,label\na,Men\n"cut sh',
     "line 4: the label 'Kids'": 'text,label\n"two\nlines",Men\nb,Kids\n',
-    "line 2: 'l2' is empty": "text,l1,l2,l3\na,Men,,Boots\n",
-    "holds the labels. Give --label-column": "text,a,b\nx,Men,Women\n",
-    "holds the texts. Give --text-column": "a,b,label\nsome words,more words,Men\n",
-    "two columns are called 'text'": "text,text,label\na,b,Men\n",
-    "Add a header": "some words\tMen > Shoes\nmore words\tWomen\n",
+    "line 2: 'l2' is empty": "text,l1,l2,l3\na,Men,,Boots\nb,Men,Shoes,Boots\n",
+    "more than one column could hold the labels": "text,a,b\nx,Men,Women\n",
+    "more than one column could hold the texts": "a,b,label\nsome words,more words,Men\n",
+    "The texts are in 'text .column 2.'": "text,text,label\na,b,Men\n",
+    "none of 'id', 'text' seems to hold labels": "id,text\n1,a\n2,b\n3,c\n",
     "line 2: this is not valid JSON": '{"text": "a", "label": "Men"}\n{"text": "b", "la',
     "line 1: a label should be a text": '{"text": "a", "label": true}',
     "Parquet file is cut short": b"PAR1\0\0\0\0\0\0\0\0\0\0",
@@ -287,7 +287,7 @@ def test_line_ends_that_differ_within_a_file_shift_nothing_in_silence(tmp_path):
 @pytest.mark.parametrize(("above", "has_title"), [("", False), ("\n,\n", False), ("Tickets of May,\n,\n", True)])
 def test_a_table_knows_whether_a_title_was_dropped(tmp_path, above, has_title):
     with open_table(write(tmp_path, above + "id,text\n1,a\n2,b\n"), TextOptions(), "test") as table:
-        assert table.has_title == has_title
+        assert table.grid.has_title == has_title
 
 
 @pytest.mark.parametrize("number", [1, 2, 3])
@@ -308,12 +308,12 @@ def test_a_json_document_on_one_line_may_be_longer_than_a_line(tmp_path, pattern
 
 @pytest.mark.parametrize(("header", "line"), [("id,text\n", "1,{}\n"), ("", '{{"text": "{}"}}\n'), ("", "{}\n")])
 def test_texts_are_streamed(tmp_path, header, line):
-    file = write(tmp_path, header + line.format("word " * 200) * 5000)
+    file = write(tmp_path, header + line.format("word " * 200) * 20_000)
     tracemalloc.start()
     count = sum(1 for _ in read_texts(file, TextOptions()))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert count == 5000 and peak < file.stat().st_size / 3
+    assert count == 20_000 and peak < file.stat().st_size / 3
 
 
 def test_a_separator_without_spaces_that_nothing_bears_out_is_not_guessed_silently():

@@ -198,7 +198,22 @@ TABLES = {
     ),
     "hashes": ("text,label\na,Bikes#Sale\nb,Sale\n", [("a", ["Bikes", "Sale"]), ("b", ["Sale"])]),
     "double dashes": (lines({"text": "a", "label": ["Bikes", "Bikes--Bells"]}), [("a", ["Bikes/Bells"])]),
-    "an unnamed index": (",Wish,Aisle\n0,a bell,Sale\n1,a tent,Sale\n", [("a bell", ["Sale"]), ("a tent", ["Sale"])]),
+    "an unnamed index": (
+        ",Wish,Aisle\n0,a bell,Sale\n1,a tent,Sale\n2,a peg,Sale\n",
+        [("a bell", ["Sale"]), ("a tent", ["Sale"]), ("a peg", ["Sale"])],
+    ),
+    "no header": (
+        "a brass bell\tBikes > Bells\na tent for two\tCamping\n",
+        [("a brass bell", ["Bikes/Bells"]), ("a tent for two", ["Camping"])],
+    ),
+    "a header that is there twice": (
+        "Summary,Labels,Labels\na,Bikes,Sale\nb,Camping,\nc,Camping,Sale\n",
+        [("a", ["Bikes", "Sale"]), ("b", ["Camping"]), ("c", ["Camping", "Sale"])],
+    ),
+    "ticked boxes": (
+        'text,label\na,"Bikes, Sale"\nb,"Camping, Sale"\nc,"Bikes, Camping"\nd,Sale\n',
+        [("a", ["Bikes", "Sale"]), ("b", ["Camping", "Sale"]), ("c", ["Bikes", "Camping"]), ("d", ["Sale"])],
+    ),
     "a repeated text": (
         "Aisle,Wish\n" + "Sale,a bell made of brass\n" * 2,
         [("a bell made of brass", ["Sale"])] * 2,
@@ -213,17 +228,13 @@ def test_a_general_table_follows_the_rules(tmp_path, rule):
     assert read(file, None) == read(file, PARTS) == rows
 
 
-@pytest.mark.parametrize(
-    ("cells", "advice"),
-    [(["Age >65", "Minor"], "--path-separator '>'"), (["Tea, Gifts", "Gifts"], "--label-separator ','")],
-)
-def test_a_doubtful_sign_stays_in_the_name_with_a_warning(cells, advice):
-    with pytest.warns(UserWarning, match=advice):
-        assert [paths for _, paths in read([("a", cell) for cell in cells], None)] == [[cell] for cell in cells]
+def test_a_doubtful_sign_stays_in_the_name_with_a_warning():
+    with pytest.warns(UserWarning, match="--path-separator '>'"):
+        assert read([("a", "Age >65"), ("b", "Minor")], None) == [("a", ["Age >65"]), ("b", ["Minor"])]
 
 
-def test_hashes_in_names_do_not_split_them():
-    cells = ["C#", "C# basics", "Java"]
+@pytest.mark.parametrize("cells", [["C#", "C# basics", "Java"], ["Spam", "Not Spam"], ["Good", "Very Good", "Bad"]])
+def test_hashes_and_spaces_in_names_do_not_split_them(cells):
     assert [paths for _, paths in read([("a", cell) for cell in cells], None)] == [[cell] for cell in cells]
 
 
@@ -234,11 +245,13 @@ REFUSALS = {
     "two families of levels": ("text,cat1,cat2,l1,l2\na,A,B,C,D\n", ["A > B", "C > D"]),
     "two named columns": ("text,note,topic,category\na,n,A,B\n", ["A", "B"]),
     "a mostly blank column": ("text,Aisle,tags\na,A,T\nb,A,\nc,A,\n", ["A", "T"]),
-    "a partly labelled table": ("text,label,category\na,L,C\nb,,C\nc,,D\n", ["C", "L"]),
+    "a partly labelled table": ("text,label,category\na,L,C\nb,,C\nc,,D\n", ["L", "C"]),
     "numbered columns": ("text,label1,label2\na,A,C\nb,B,C\n", ["A", "A > C"]),
     "multi-hot lists": (lines({"text": "a", "label": [0, 0, 1]}), ["2", "0 > 0 > 1", "0"]),
     "one-hot columns": ("text,Bikes,Sale,Camping\na,0,1,0\nb,1,0,0\n", ["Sale"]),
-    "no header": ("a brass bell\tBikes > Bells\na tent for two\tCamping\n", ["Bikes > Bells"]),
+    "one comma": ('text,label\na,"Tea, Gifts"\nb,Gifts\n', ["Gifts", "Tea, Gifts"]),
+    "a code beside a category": ("Job code,Text,Category\n311,a,Main\n311,b,Other\n420,c,Main\n", ["311", "Main"]),
+    "a comma in a column's name": ('text,"Aisle, old",Sub-aisle old,Fault,Sub-fault\na,A,B,C,D\n', ["A > B", "C > D"]),
     "a deep tree": (f"text,label\na,{'::'.join(DEEP)}\n", ["::".join(DEEP), " > ".join(DEEP)]),
     "a long list": (lines({"text": "a", "label": DEEP}), ["a", " > ".join(DEEP)]),
     "markup": ("text,label\na,<b>Sale</b>\n", ["<b>Sale</b>"]),
@@ -247,7 +260,7 @@ REFUSALS = {
         ["A", "B"],
     ),
 }
-ADVICE = re.compile(r"(?: ?--[a-z-]+ (?!with\b)(?:'[^']*'|[\w,]*\w))+")
+ADVICE = re.compile(r"(?: ?--[a-z-]+ (?!with\b)(?:'[^']*'|[\w,-]*\w|,(?=\n)))+")
 
 
 @pytest.mark.parametrize("case", REFUSALS)
@@ -326,13 +339,17 @@ def test_an_old_workbook_has_merged_and_faulty_cells_too(tmp_path):
 
 @pytest.mark.parametrize("title", ["Tickets of May\n", "Tickets, May\n\n", '"Tickets"\nExported on Monday\n\n'])
 def test_a_title_above_a_single_column_is_no_text(tmp_path, title):
-    with pytest.warns(UserWarning, match="taken as a title"):
-        assert list(read_texts(write(tmp_path, title + "text\na\nb\n", "a.csv"))) == ["a", "b"]
+    assert list(read_texts(write(tmp_path, title + "text\na\nb\n", "a.csv"))) == ["a", "b"]
 
 
-def test_an_unknown_header_of_a_single_column_is_doubted(tmp_path):
+def test_an_unknown_header_of_a_single_column_is_told_by_its_length_or_refused(tmp_path):
+    texts = ["Der Drachen ist gerissen", "Wo bleibt mein Tee", "Das Brot war alt"]
+    assert list(read_texts(write(tmp_path, "Anliegen\n" + "\n".join(texts), "a.csv"))) == texts
+    with pytest.raises(HidecError, match=r"(?s)may be the header, or a row.*--header-row 1.*--header-row 0"):
+        list(read_texts(write(tmp_path, "\n".join(texts), "a.csv")))
+    assert list(read_texts(tmp_path / "a.csv", TextOptions(header_row=0))) == texts
     file = write(tmp_path, "Tickets\nAnfrage\na\n", "a.csv")
-    with pytest.warns(UserWarning, match="'Tickets' is read as the header.* --text-column .* --header text"):
+    with pytest.raises(HidecError, match="'Tickets' may be the header"):
         list(read_texts(file))
     assert list(read_texts(file, TextOptions(text_column="Anfrage"))) == ["a"]
     assert list(read_texts(file, TextOptions(header="text"))) == ["Tickets", "Anfrage", "a"]

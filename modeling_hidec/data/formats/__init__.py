@@ -1,7 +1,7 @@
 """The exports of known programs. Each module recognises one by its signature, and says how to read it."""
 
 from modeling_hidec.data.formats import google_merchant, label_studio, prodigy, shopify, woocommerce
-from modeling_hidec.data.rows import Table
+from modeling_hidec.data.rows import Records
 
 _RECOGNISERS = (
     shopify.recognise,
@@ -12,7 +12,7 @@ _RECOGNISERS = (
 )
 
 
-def as_known_format(table: Table) -> Table:
+def as_known_format(table: Records) -> Records:
     """The table with the layout of the first format that it fits, or else as it is."""
     for recognise in _RECOGNISERS:
         if known := recognise(table):

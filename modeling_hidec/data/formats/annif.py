@@ -11,7 +11,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.files.markup import uris_in, without_brackets
 from constrained_generation.files.text import open_text, whole_text
 from modeling_hidec.data.label_cells import OneLabel
-from modeling_hidec.data.rows import Layout, Record, Table, filled_cell
+from modeling_hidec.data.rows import Layout, Record, Records, filled_cell
 
 _LAYOUT = Layout("Annif corpus", text_columns=["text"], label_columns=["subjects"])
 _SUBJECT_ENDINGS = (".tsv", ".key")
@@ -23,8 +23,8 @@ def has_signature(sample: Sequence[str]) -> bool:
     return has_uris[:1] == [True] and sum(has_uris) * 2 > len(has_uris)
 
 
-def line_table(name: str, lines: Iterable[str]) -> Table:
-    return Table.of(name, _line_records(name, lines), layout=_LAYOUT)
+def line_table(name: str, lines: Iterable[str]) -> Records:
+    return Records.of(name, _line_records(name, lines), layout=_LAYOUT)
 
 
 def _line_records(name: str, lines: Iterable[str]) -> Iterator[Record]:
@@ -41,11 +41,11 @@ def is_corpus_folder(folder: str | os.PathLike[str]) -> bool:
     return os.path.isdir(folder) and any(map(_subject_file, Path(folder).glob("*.txt")))
 
 
-def folder_table(folder: str | os.PathLike[str], encoding: str | None) -> Table:
+def folder_table(folder: str | os.PathLike[str], encoding: str | None) -> Records:
     """A document without a file of subjects is unlabelled."""
     records = (_document(file, encoding) for file in sorted(Path(folder).glob("*.txt")))
     layout = Layout("Annif folder", text_columns=["text"], label_columns=["subjects"], label_cell=filled_cell)
-    return Table.of(os.fspath(folder), records, layout=layout)
+    return Records.of(os.fspath(folder), records, layout=layout)
 
 
 def _subject_file(text_file: Path) -> Path | None:

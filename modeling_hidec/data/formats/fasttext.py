@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 
 from modeling_hidec.data.label_cells import OneLabel
-from modeling_hidec.data.rows import Layout, Record, Table, filled_cell
+from modeling_hidec.data.rows import Layout, Record, Records, filled_cell
 
 _LABEL = re.compile(r"(?<!\S)__label__(\S+)\s*")
 
@@ -15,9 +15,9 @@ def has_signature(sample: Sequence[str]) -> bool:
     return has_label[:1] == [True] and sum(has_label) * 2 > len(has_label)
 
 
-def line_table(name: str, lines: Iterable[str]) -> Table:
+def line_table(name: str, lines: Iterable[str]) -> Records:
     layout = Layout("fastText lines", text_columns=["text"], label_columns=["labels"], label_cell=filled_cell)
-    return Table.of(name, _records(name, lines), layout=layout)
+    return Records.of(name, _records(name, lines), layout=layout)
 
 
 def _records(name: str, lines: Iterable[str]) -> Iterator[Record]:

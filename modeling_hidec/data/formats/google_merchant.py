@@ -7,12 +7,12 @@ from typing import Any
 from xml.etree.ElementTree import Element
 
 from constrained_generation.files.xml_documents import local_name, parse_xml
-from modeling_hidec.data.rows import Cells, Layout, Table
+from modeling_hidec.data.rows import Cells, Layout, Records
 
 NAMESPACE = "://base.google.com/ns/1.0"
 
 
-def recognise(table: Table) -> Table | None:
+def recognise(table: Records) -> Records | None:
     titles = table.with_keys("title")
     categories = table.with_keys("googleproductcategory", "producttype")
     has_signature = table.with_keys("googleproductcategory", "imagelink", "availability")
@@ -33,12 +33,12 @@ def _category(row: Cells, column: str) -> Any:
     return html.unescape(cell) if isinstance(cell, str) else cell
 
 
-def feed_table(name: str, text: str) -> Table:
+def feed_table(name: str, text: str) -> Records:
     """One row per item, with a column for each element that any item has."""
     items = [_cells(element) for element in parse_xml(text).iter() if local_name(element) in ("item", "entry")]
     blanks = {column: "" for cells in items for column in cells}
     records = ((f"{name}, item {number}", blanks | cells) for number, cells in enumerate(items, 1))
-    return Table.of(name, records, layout=Layout("XML feed"))
+    return Records.of(name, records, layout=Layout("XML feed"))
 
 
 def _cells(item: Element) -> dict[str, str]:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from modeling_hidec.data.label_cells import OneLabel, parsed_cell
-from modeling_hidec.data.rows import Cells, Layout, Table, filled_cell
+from modeling_hidec.data.rows import Cells, Layout, Records, filled_cell
 
 _NAME = "Label Studio export"
 _ROW_BOOKKEEPING = ["id", "annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement"]
@@ -16,7 +16,7 @@ _CONTROL_TYPES = ("taxonomy", "choices")
 """In the order of preference."""
 
 
-def recognise(table: Table) -> Table | None:
+def recognise(table: Records) -> Records | None:
     if all(_is_task(row) for _, row in table.sample):
         return _with_tasks_unpacked(table)
     if "annotation_id" not in table.columns or "annotator" not in table.columns:
@@ -65,7 +65,7 @@ def _labels(values: list[Any]) -> list[Any]:
     return [OneLabel(value) if isinstance(value, str) else value for value in values]
 
 
-def _with_tasks_unpacked(table: Table) -> Table:
+def _with_tasks_unpacked(table: Records) -> Records:
     tasks = [row for _, row in table.sample]
     types: dict[str, str | None] = {}
     for task in tasks:

@@ -4,12 +4,12 @@ from dataclasses import replace
 from typing import Any
 
 from modeling_hidec.data.label_cells import OneLabel
-from modeling_hidec.data.rows import Cells, Layout, Table
+from modeling_hidec.data.rows import Cells, Layout, Records
 
 _LEFT_OUT = {"reject": "rejected", "ignore": "ignored by the annotator"}
 
 
-def recognise(table: Table) -> Table | None:
+def recognise(table: Records) -> Records | None:
     answers = table.values("answer")
     if not answers or not all(answer in ("accept", *_LEFT_OUT) for answer in answers):
         return None

@@ -16,7 +16,7 @@ from constrained_generation.labels.path_text import split_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.options import TextOptions, named_columns
-from modeling_hidec.data.rows import Cells, Drawn, Layout, Table, cell_at, is_blank
+from modeling_hidec.data.rows import Cells, Drawn, Layout, Records, cell_at, is_blank
 from modeling_hidec.data.sheet_labels import CUT_PATH, bare_labels, unescape_formula
 
 _ADDED = re.compile(
@@ -63,7 +63,7 @@ def carried_taxonomy(book: Workbook) -> Taxonomy | None:
         ) from error
 
 
-def recognise(table: Table, options: TextOptions) -> Table | None:
+def recognise(table: Records, options: TextOptions) -> Records | None:
     if not _is_sheet(table.columns):
         table = _with_own_spellings(table)
         if not _is_sheet(table.columns):
@@ -108,7 +108,7 @@ def _is_added(column: str) -> bool:
     return column in _OWN_COLUMNS or bool(_ADDED.fullmatch(column))
 
 
-def _with_own_spellings(table: Table) -> Table:
+def _with_own_spellings(table: Records) -> Records:
     """`Reviewed Label` becomes `reviewed_label` again, and so do the other columns that hidec added."""
     spelled = {"_".join(words_of(column)): column for column in table.columns}
     names = {column: own for own, column in spelled.items() if _is_added(own) and own not in table.columns}
@@ -156,8 +156,6 @@ def _labels(row: Cells, column: str) -> Any:
     cell = cell_at(row, column)
     if not isinstance(cell, str) or isinstance(cell, Number):
         return cell
-    if cell.strip().casefold() == sheet.NO_LABEL:
-        return []
     return bare_labels(unescape_formula(cell))
 
 
@@ -181,7 +179,7 @@ def _remark(row: Cells) -> str:
     return {sheet.MODEL: "that a language model labelled", sheet.RANDOM: "drawn at random"}.get(_origin(row), "")
 
 
-def _top_names(table: Table) -> frozenset[str]:
+def _top_names(table: Records) -> frozenset[str]:
     """The top-level names that the suggestions show."""
     names: set[str] = set()
     for column in table.columns:

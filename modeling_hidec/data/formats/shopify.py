@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from modeling_hidec.data.rows import Cells, Layout, Table, is_blank
+from modeling_hidec.data.rows import Cells, Layout, Records, is_blank
 
 _CATEGORY_KEYS = [
     *["productcategory", "standardizedproducttype", "standardproducttype"],
@@ -12,7 +12,7 @@ _CATEGORY_KEYS = [
 """In the order of preference. The columns have been renamed over the years."""
 
 
-def recognise(table: Table) -> Table | None:
+def recognise(table: Records) -> Records | None:
     handles = table.with_keys("handle", "urlhandle")
     titles = table.with_keys("title")
     bodies = table.with_keys("bodyhtml", "description")

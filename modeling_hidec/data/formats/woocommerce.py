@@ -9,12 +9,12 @@ from dataclasses import replace
 from typing import Any
 
 from modeling_hidec.data.label_cells import OneLabel, split_labels
-from modeling_hidec.data.rows import Cells, EscapedText, Layout, Table
+from modeling_hidec.data.rows import Cells, EscapedText, Layout, Records
 
 _ESCAPED_BREAK = re.compile(r"\\(\\)?n")
 
 
-def recognise(table: Table) -> Table | None:
+def recognise(table: Records) -> Records | None:
     types = table.with_keys("type")
     names = table.with_keys("name")
     categories = table.with_keys("categories")

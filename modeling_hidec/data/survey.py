@@ -1,0 +1,201 @@
+"""What a sample of rows shows about texts and labels, on top of the profile of its columns.
+
+One measure does most of the work: how much more often than chance certain pairs of rows have the same cell. Rows with
+similar texts share a label, but not a status or an agent. Rows with one intent share their category.
+"""
+
+import random
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import count
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from constrained_generation.files.profile import MOST, Profile
+from constrained_generation.files.table import PROFILE_ROWS
+from constrained_generation.files.text import clean
+from modeling_hidec.data.column_names import Role, role_of
+from modeling_hidec.data.rows import Record, Records, cell_at
+
+FEW_ROWS = 20
+"""In fewer rows, a label need not recur."""
+_RUN = 20
+"""Rows are sampled in runs, which show row numbers, and the repeats in a sorted table."""
+_NEIGHBOURS = 3
+_CHARACTERS = 500
+"""A cell is judged by this many."""
+_PIECE_BREAK = re.compile(r"[,;|>\n]")
+_TOKEN = re.compile(r"[\u2e80-\u9fff]|[^\x00-\x40\x5b-\x60\x7b-\xbf]{2,6}")
+"""A Chinese character, or a few letters of a word."""
+
+
+class Agreement(NamedTuple):
+    share: float = 0.0
+    """Cohen's kappa: 1 if each pair of rows agrees, and 0 if no more do than by chance."""
+    error: float = 1.0
+    """How far chance alone moves the share."""
+
+    @property
+    def is_shown(self) -> bool:
+        return self.share > 0.05 + 3 * self.error
+
+    def outdoes(self, other: "Agreement") -> bool:
+        """Whether this is plain, and the other may well be nothing."""
+        return self.is_shown and other.share < min(0.05 + 2 * other.error, self.share - 2 * other.error)
+
+
+class Spread:
+    """Keeps a sample from the whole length of a stream of rows, since tables are often sorted."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[int, Record]] = []
+        self._numbers = count()
+        self._stride = _RUN
+
+    def watch(self, records: Iterable[Record]) -> Iterator[Record]:
+        for record in records:
+            number = next(self._numbers)
+            if number % self._stride < _RUN:
+                self._kept.append((number, record))
+                if len(self._kept) > PROFILE_ROWS:
+                    self._stride *= 2
+                    self._kept = [kept for kept in self._kept if kept[0] % self._stride < _RUN]
+            yield record
+
+    @property
+    def sample(self) -> list[Record]:
+        return [record for _, record in self._kept]
+
+
+class Survey:
+    """The columns of a table that its format leaves free, with the keys of the objects in its cells."""
+
+    def __init__(self, table: Records) -> None:
+        self.table = table
+        self.columns = _free_columns(table)
+        rows = [row for _, row in table.sample]
+        self.is_small = len(rows) < FEW_ROWS
+        self.profile = Profile({column: [_as_text(cell_at(row, column)) for row in rows] for column in self.columns})
+        self.pieces = cache(self._pieces)
+        self.novelty = cache(self._novelty)
+        self._neighbours = cache(self._find_neighbours)
+        self._twins = cache(self._find_twins)
+        self._vectors = cache(self._piece_vectors)
+
+    def holds_paths(self, column: str) -> bool:
+        """HTML has `>` too, but not without `<`."""
+        cells = self.profile[column].counts
+        return sum(">" in cell and "<" not in cell and "\n>" not in cell for cell in cells) * 2 > len(cells)
+
+    def holds_lists(self, column: str) -> bool:
+        cells = self.profile[column].counts
+        return sum(cell.startswith(("['", '["', "[[", "[{", "{")) for cell in cells) * 2 > len(cells)
+
+    def goes_with(self, columns: Sequence[str], text: str) -> Agreement:
+        """How far rows with similar cells in `text` have the same cells in `columns`."""
+        return self._agreement(tuple(columns), self._neighbours(text))
+
+    def follows_from(self, upper: str, lower: str) -> Agreement:
+        """How far rows with the same cell in `lower` have the same in `upper`."""
+        return self._agreement((upper,), self._twins(lower))
+
+    def are_twins(self, one: str, other: str) -> bool:
+        """Whether the columns say the same, as a code and its name do."""
+        fewer, more = sorted(len(self.profile[column].counts) for column in (one, other))
+        if fewer < 0.8 * more:
+            return False
+        ways = [self.follows_from(one, other), self.follows_from(other, one)]
+        return all(way.share > MOST and (way.is_shown or (way.error < 0.5 and fewer > FEW_ROWS)) for way in ways)
+
+    def _pieces(self, column: str) -> list[frozenset[str]]:
+        """What each cell holds, if it is several labels or a path."""
+        split = {"": frozenset[str]()}
+        for cell in self.profile[column].counts:
+            parts = [cell] if "<" in cell else _PIECE_BREAK.split(cell)
+            split[cell] = frozenset(part.strip("[]'\" ") for part in parts) - {""}
+        return [split[cell] for cell in self.profile[column].cells]
+
+    def _novelty(self, column: str) -> float:
+        """The share of the filled cells with a piece that no other has. It is near 1 for texts, and 0 for labels."""
+        cells = list(filter(None, self.pieces(column)))
+        counts = Counter(piece for cell in cells for piece in cell)
+        return sum(any(counts[piece] == 1 for piece in cell) for cell in cells) / max(len(cells), 1)
+
+    def _find_neighbours(self, column: str) -> np.ndarray:
+        """Each row with those whose texts are most like its own, by TF-IDF."""
+        texts = [tokens_of(cell) for cell in self.profile[column].cells]
+        vectors = _unit_vectors(texts, weigh_rare=True)
+        likeness = (vectors @ vectors.T).toarray()
+        np.fill_diagonal(likeness, 0)
+        order = np.random.default_rng(0).permutation(len(texts))  # Otherwise the first row would win every tie.
+        likeness = likeness[:, order]
+        rows = np.arange(len(texts))
+        pairs = []
+        for _ in range(_NEIGHBOURS):
+            nearest = likeness.argmax(axis=1)
+            pairs.append(np.stack([rows, order[nearest]], axis=1)[likeness[rows, nearest] > 0])
+            likeness[rows, nearest] = 0
+        return np.unique(np.sort(np.concatenate(pairs)), axis=0)
+
+    def _find_twins(self, column: str) -> np.ndarray:
+        """Each row with an earlier one that has the same cell."""
+        choose = random.Random(0).choice
+        earlier: dict[str, list[int]] = defaultdict(list)
+        pairs = []
+        for row, cell in enumerate(self.profile[column].cells):
+            if cell and earlier[cell]:
+                pairs.append((choose(earlier[cell]), row))
+            earlier[cell].append(row)
+        return np.array(pairs, dtype=int).reshape(-1, 2)
+
+    def _piece_vectors(self, columns: tuple[str, ...]) -> Any:
+        cells = zip(*map(self.pieces, columns), strict=True)
+        return _unit_vectors([frozenset().union(*pieces) for pieces in cells], weigh_rare=False)
+
+    def _agreement(self, columns: tuple[str, ...], pairs: np.ndarray) -> Agreement:
+        vectors = self._vectors(columns)
+        is_filled = np.diff(vectors.indptr) > 0
+        pairs = pairs[is_filled[pairs].all(axis=1)]
+        if not len(pairs):
+            return Agreement()
+        alike = vectors[pairs[:, 0]].multiply(vectors[pairs[:, 1]]).sum() / len(pairs)
+        chance = np.square(vectors[np.unique(pairs)].mean(axis=0)).sum()
+        if chance > 0.999:
+            return Agreement()
+        error = np.sqrt(chance / (1 - chance) / len(pairs)) + 1 / len(pairs)
+        return Agreement(float((alike - chance) / (1 - chance)), float(error))
+
+
+def tokens_of(text: str) -> set[str]:
+    return set(_TOKEN.findall(text.casefold()))
+
+
+def _unit_vectors(rows: Sequence[Collection[str]], weigh_rare: bool) -> Any:
+    from scipy.sparse import csr_array  # Slow to import, and a table with plain names does without it.
+
+    numbers: dict[str, int] = {}
+    items = np.array([numbers.setdefault(item, len(numbers)) for row in rows for item in sorted(row)], dtype=int)
+    owners = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+    weights = np.log((len(rows) + 1) / np.bincount(items)[items]) if weigh_rare else np.ones(len(items))
+    weights /= np.sqrt(np.bincount(owners, weights**2))[owners]
+    return csr_array((weights.astype(np.float32), (owners, items)), shape=(len(rows), len(numbers) + 1))
+
+
+def _free_columns(table: Records) -> list[str]:
+    """An object gives way to its keys, unless it is named like labels. An earlier answer of hidec is no label."""
+    taken = {*table.layout.bookkeeping, *table.layout.unpacked}
+    columns = [column for column in table.columns if column not in taken and not column.startswith("predicted_")]
+    for key in table.nested_keys:
+        outer, _, _ = key.rpartition(".")
+        holds_objects = outer in columns and all(isinstance(cell, Mapping) for cell in table.values(outer))
+        if holds_objects and role_of(outer) is not Role.LABEL:
+            columns.append(key)
+    opened = {column.rpartition(".")[0] for column in columns if column not in table.columns}
+    return [column for column in columns if column not in opened]
+
+
+def _as_text(cell: Any) -> str:
+    return "" if cell is None else clean(str(cell)[:_CHARACTERS])
