@@ -14,6 +14,7 @@ class Role(Enum):
     """A text only where no other is: in a survey, but not beside a customer's question."""
     LABEL = auto()
     TAGS = auto()
+    """Labels only where nothing else is named so."""
     CODE = auto()
     OTHER = auto()
     """Says who, where, how much or how far along, and not what a text is about."""
@@ -25,7 +26,7 @@ LABEL_KEYS = {"label", "labels", "doclabel"}
 
 _WORDS = {
     Role.OTHER: """status state priority severity urgency brand vendor manufacturer merchant payee seller author agent
-        assignee reporter creator owner language lang locale split country city zip postal currency price amount cost
+        assignee reporter creator owner language lang locale split country city zip postal currency price amount
         quantity qty total year predicted suggested statut estado priorität priorité prioridad marke hersteller marque
         marca preis betrag prix precio статус бренд цена 状態 状态 金額 价格 品牌""",
     Role.LABEL: """label labels category categories cat class classes classification topic topics intent target
@@ -49,18 +50,20 @@ _COMPOUND = re.compile("|".join(f"{word}$" for word in _ROLES if len(word) > 7 o
 
 @lru_cache(4096)
 def role_of(column: str) -> Role | None:
-    """`Status category` is a status, `Category description` names labels, and `Description length` is no text."""
+    """`Status category` may be anything, `Category description` names labels, and `Description length` is no text."""
     words = words_of(column.partition(" (column ")[0])
     key = "".join(words)
     if key in _ROLES:
         return _ROLES[key]
-    for role in (Role.OTHER, Role.LABEL, Role.TAGS, Role.ANSWER):
-        if any(_ROLES.get(word) is role for word in words):
-            return role
+    roles = [role for role in (Role.OTHER, Role.LABEL, Role.TAGS, Role.ANSWER) if role in map(_ROLES.get, words)]
+    if roles:
+        return None if roles[:2] == [Role.OTHER, Role.LABEL] else roles[0]
     if words and words[-1] in _ROLES:
         return _ROLES[words[-1]]
     if compound := _COMPOUND.search(key.rstrip("0123456789")):
         return _ROLES[compound[0]]
+    if key == "type":
+        return Role.TAGS
     return Role.LABEL if level_of(column) or key in ("path", "subjecturis") else None
 
 

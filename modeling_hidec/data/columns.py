@@ -85,6 +85,8 @@ def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str
     fits = {column: survey.goes_with(labels, column) for column in wordy} if labels and len(wordy) > 1 else {}
     telling = [column for column, fit in fits.items() if fit.is_shown]
     body, *others = [column for column in wordy if not any(fit.outdoes(fits[column]) for fit in fits.values())]
+    body = next((column for column in wordy if _is_title_of(survey, body, column)), body)
+    others = [column for column in wordy if column in (*others, *telling) and column != body]
     titles = [column for column in wordy if _is_title_of(survey, column, body, column in telling)]
     rivals = []
     for column in others:

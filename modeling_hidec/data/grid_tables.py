@@ -14,6 +14,7 @@ from constrained_generation.files.excel import Workbook
 from constrained_generation.files.header_row import IsKnown
 from constrained_generation.files.headers import key_of, level_groups
 from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.profile import MOST
 from constrained_generation.files.readings import Reading
 from constrained_generation.files.rows import SAMPLE_ROWS
 from constrained_generation.files.table import Table, sheet_table, text_table
@@ -46,7 +47,7 @@ def workbook_table(file: File, options: TextOptions) -> Records:
     tables = []
     for tab in chosen:
         grid = sheet_table(book, tab, options, _knows(options), keep_empty=not is_labelled)
-        layout = Layout("Excel sheet" if len(tabs) == 1 else f"Excel sheet {tab!r}", taxonomy=taxonomy)
+        layout = Layout(f"Excel sheet {tab!r}, of {len(tabs)}" if tabs[1:] else "Excel sheet", taxonomy=taxonomy)
         if len(chosen) == 1:
             return _records_of(file.name, grid, options, layout=layout)
         tables.append(_records_of(f"{file.name}, sheet {tab!r}", grid, options, layout=layout, tab_of=file.name))
@@ -55,21 +56,33 @@ def workbook_table(file: File, options: TextOptions) -> Records:
 
 
 def _main_sheet(book: Workbook, tabs: Sequence[str], options: TextOptions) -> str:
-    """A cover is far smaller than the table. Among sheets of like size, known names of columns break the tie."""
-    sheets = book.main_sheets(tabs)
-    if len(sheets) == 1:
-        return sheets[0]
+    """A cover or a page of notes is far smaller than the table. So may be a second table, but its header tells."""
+    large = book.main_sheets(tabs)
+    if len(tabs) == 1:
+        return tabs[0]
     grids = {}
-    for sheet in sheets:
+    for sheet in dict.fromkeys([*large, *tabs]):
         with suppress(HidecError):
             grids[sheet] = sheet_table(book, sheet, options, _knows(options))
-    sheets = [sheet for sheet, grid in grids.items() if grid.sample] or sheets[:1]
-    if len(sheets) > 1:
-        sheets = [sheet for sheet in sheets if any(column.is_text for column in grids[sheet].profile)] or sheets
-    if len(sheets) == 1:
-        return sheets[0]
-    with_names = [sheet for sheet in sheets if sum(map(_knows(options), grids[sheet].columns)) > 1]
-    if with_names == sheets[:1]:
+    if not grids:
+        return large[0]
+    named = [sheet for sheet, grid in grids.items() if sum(map(_knows(options), grid.columns)) > 1]
+    header = next(iter(grids.values())).written
+    alike = [sheet for sheet, grid in grids.items() if any(header) and grid.written == header]
+    sheets = [sheet for sheet in grids if sheet in (*large, *named, *alike) and grids[sheet].sample] or large[:1]
+
+    def has_texts(sheet: str) -> bool:
+        return any(column.is_text for column in grids[sheet].profile)
+
+    def has_labels(sheet: str) -> bool:
+        """A list of the categories has no repeats."""
+        repeats = (column.can_label and column.distinct_share < MOST for column in grids[sheet].profile)
+        return isinstance(options, ReadOptions) and any(repeats)
+
+    for test in (has_texts, has_labels):
+        if len(sheets) > 1:
+            sheets = [sheet for sheet in sheets if test(sheet) or (sheet in alike and len(alike) > 1)] or sheets
+    if len(sheets) == 1 or [sheet for sheet in sheets if sheet in named] == sheets[:1]:
         return sheets[0]
     readings = []
     for sheet in sheets:

@@ -7,9 +7,9 @@ from enum import IntEnum
 from itertools import combinations, pairwise, product
 from typing import Any, NamedTuple
 
-from constrained_generation.files.headers import key_of, level_groups, sub_groups
+from constrained_generation.files.headers import key_of, level_groups, level_of, sub_groups
 from constrained_generation.files.profile import MOST, Kind
-from modeling_hidec.data.column_names import LABEL_KEYS, Role, role_of
+from modeling_hidec.data.column_names import LABEL_KEYS, Role, is_plain_name, role_of
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.rows import Cells, cell_at, is_blank
 from modeling_hidec.data.survey import Survey
@@ -58,7 +58,7 @@ def claim_of(survey: Survey, column: str) -> Claim:
         return Claim.LEVELS if is_named else Claim.NAMED
     if is_named:
         return Claim.NAMED
-    return Claim.HINTED if role is Role.TAGS else Claim.NONE
+    return Claim.HINTED if role is Role.TAGS and survey.profile[column].filled_share >= 0.5 else Claim.NONE
 
 
 def can_label(survey: Survey, column: str) -> bool:
@@ -67,6 +67,8 @@ def can_label(survey: Survey, column: str) -> bool:
     claim = claim_of(survey, column)
     if claim is Claim.DECLARED or (claim >= Claim.NAMED and cells.holds_codes):
         return True
+    if claim >= Claim.NAMED and cells.kind is Kind.FLAG:  # Two classes, as in a column `target`.
+        return is_plain_name(column) or (survey.is_small and bool(level_of(column)))
     if not cells.can_label or all(map(_YEAR_OR_MONTH.fullmatch, cells.counts)):
         return False
     if not is_number(survey, column):

@@ -94,7 +94,8 @@ class Matcher:
     def _match_text(self, text: str) -> Matches:
         """The whole text as one label, or else the one way to split it whose labels are all known.
 
-        A number may be a code that lost its zeros. If nothing fits, the way with the most known labels is given, for the error message.
+        A number may be a code that lost its zeros. If nothing fits, the way with the most known labels is given,
+        for the error message.
         """
         complete = []
         incomplete = []

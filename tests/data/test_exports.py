@@ -123,6 +123,13 @@ EXPORTS = {
         [("a", ["Bikes", "Sale"]), ("b", [])],
         {},
     ),
+    "qualtrics": (
+        'Q1,Q2\nWhat did you buy?,Aisle\n"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
+        "a bell made of brass,Sale\na tent for two people,Sale\n",
+        "Qualtrics export",
+        [("a bell made of brass", ["Sale"]), ("a tent for two people", ["Sale"])],
+        {"further rows of the header": 2},
+    ),
     "fasttext": (
         "__label__Bikes __label__Sale a bell, cheap\n\na tent __label__Camping\n",
         "fastText lines",
@@ -244,7 +251,7 @@ REFUSALS = {
     "two runs of levels": ("Aisle,Sub-aisle,Fault,Sub-fault,text\nA,B,C,D,a\n", ["A > B", "C > D"]),
     "two families of levels": ("text,cat1,cat2,l1,l2\na,A,B,C,D\n", ["A > B", "C > D"]),
     "two named columns": ("text,note,topic,category\na,n,A,B\n", ["A", "B"]),
-    "a mostly blank column": ("text,Aisle,tags\na,A,T\nb,A,\nc,A,\n", ["A", "T"]),
+    "a mostly blank column": ("text,Aisle,topic\na,A,T\nb,A,\nc,A,\n", ["T", "A"]),
     "a partly labelled table": ("text,label,category\na,L,C\nb,,C\nc,,D\n", ["L", "C"]),
     "numbered columns": ("text,label1,label2\na,A,C\nb,B,C\n", ["A", "A > C"]),
     "multi-hot lists": (lines({"text": "a", "label": [0, 0, 1]}), ["2", "0 > 0 > 1", "0"]),

@@ -1,6 +1,6 @@
 """The exports of known programs. Each module recognises one by its signature, and says how to read it."""
 
-from modeling_hidec.data.formats import google_merchant, label_studio, prodigy, shopify, woocommerce
+from modeling_hidec.data.formats import google_merchant, label_studio, prodigy, qualtrics, shopify, woocommerce
 from modeling_hidec.data.rows import Records
 
 _RECOGNISERS = (
@@ -9,6 +9,7 @@ _RECOGNISERS = (
     google_merchant.recognise,
     label_studio.recognise,
     prodigy.recognise,
+    qualtrics.recognise,
 )
 
 

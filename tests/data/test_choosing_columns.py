@@ -1,0 +1,230 @@
+"""Texts and labels are found by their cells, whatever the headers say."""
+
+import csv
+import io
+import json
+import random
+import re
+import shlex
+import sys
+from dataclasses import asdict
+
+import pandas
+import pyarrow
+import pytest
+from data_forms import read
+from input_files import write, write_workbook
+from random_tables import random_sample
+
+from constrained_generation import HidecError, Taxonomy
+from constrained_generation.files.readings import UnclearFileError
+from modeling_hidec.cli import main
+from modeling_hidec.data.abbreviations import read_abbreviations
+from modeling_hidec.data.examples import read_examples, read_texts
+from modeling_hidec.data.known import read_index
+from modeling_hidec.data.options import ReadOptions, TextOptions
+from modeling_hidec.inference.input_rows import input_rows
+from modeling_hidec.inference.text import readable
+from modeling_hidec.progress import Progress
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+THINGS = {
+    "bell": ("Bikes", "Bells", "3101"),
+    "padlock": ("Bikes", "Locks", "3102"),
+    "tent": ("Camping", "Tents", "4201"),
+    "stove": ("Camping", "Stoves", "4202"),
+}
+TREE = Taxonomy.from_paths([(aisle, shelf) for aisle, shelf, _ in THINGS.values()])
+WORDS = ["red", "small", "heavy", "cheap", "shiny", "broken", "late", "lovely", "spare", "wrong", "second", "muddy"]
+
+
+def shop_rows(count=120):
+    """Every cell that a table of the tests may have."""
+    rng = random.Random(0)
+    for number in range(count):
+        thing = rng.choice(list(THINGS))
+        aisle, shelf, code = THINGS[thing]
+        text = f"my {' '.join(rng.sample(WORDS, 3))} {thing} {thing} came today?"
+        yield {
+            **{"text": text, "aisle": aisle, "shelf": shelf, "code": code, "number": number + 1},
+            "reply": f"Thank you for writing to us that {text} We will look into it, and write again very soon.",
+            "status": rng.choice(["open", "closed", "on hold"]),
+            "maker": f"{thing.title()}works" if rng.random() < 0.6 else rng.choice(["Acme", "Apex"]),
+            "date": f"0{1 + len(thing)}/Mar/24 9:00 AM",
+            "price": {"bell": "4.50", "padlock": "12.00", "tent": "129.00", "stove": "12.00"}[thing],
+            "flag": int(aisle == "Bikes"),
+            "address": f"{rng.randrange(999)} {rng.choice(WORDS)} road, Upper {rng.choice(WORDS)}ton, in the far north",
+        }
+
+
+def table(folder, rows=None, **cells_by_header):
+    text = io.StringIO()
+    rows = [[row[cell] for cell in cells_by_header.values()] for row in rows or shop_rows()]
+    csv.writer(text).writerows([list(cells_by_header), *rows])
+    return write(folder, text.getvalue(), "rows.csv")
+
+
+def chosen(source, taxonomy=None, **options):
+    [report] = read_examples(source, ReadOptions(**options), "train", taxonomy).readings
+    return ",".join(report.text_columns), ",".join(report.label_columns.columns)
+
+
+def offered(source, **options):
+    with pytest.raises(UnclearFileError) as refusal:
+        read_examples(source, ReadOptions(**options), "train")
+    return [shlex.join(reading.flags()) for reading in refusal.value.readings]
+
+
+def test_random_tables_come_back_the_same_or_are_refused(tmp_path):
+    seeds = range(150)
+    refused = 0
+    for seed in seeds:
+        sample = random_sample(seed, tmp_path)
+        try:
+            rows = read(sample.file, sample.taxonomy)
+        except HidecError:
+            refused += 1
+        else:
+            assert rows == [(readable(text), paths) for text, paths in sample.rows], (seed, sample.layout)
+    assert refused <= len(seeds) / 10
+
+
+@pytest.mark.parametrize(
+    ("columns", "expected"),
+    [
+        ({"Tila": "status", "Osoite": "address", "Viesti": "text", "Hylly": "shelf"}, ("Viesti", "Hylly")),
+        ({"Viesti": "text", "Osasto": "aisle", "Hylly": "shelf", "Koodi": "code"}, ("Viesti", "Osasto,Hylly")),
+        ({"Viesti": "text", "Pvm": "date", "Hinta": "price", "Ale": "flag", "Osasto": "aisle"}, ("Viesti", "Osasto")),
+        ({"intent": "shelf", "query": "text", "response": "reply", "category": "aisle"}, ("query", "category,intent")),
+        ({"text": "text", "Brand": "maker", "Osasto": "aisle"}, ("text", "Osasto")),
+        ({"text": "text", "label": "code", "label_name": "shelf"}, ("text", "label_name")),
+        ({"text": "text", "subject": "shelf"}, ("text", "subject")),
+        ({"text": "text", "Type": "status", "Hauptkategorie": "aisle"}, ("text", "Hauptkategorie")),
+    ],
+)
+def test_the_cells_choose_and_names_break_ties(tmp_path, columns, expected):
+    assert chosen(table(tmp_path, **columns)) == expected
+
+
+@pytest.mark.parametrize(
+    ("columns", "flag", "choices"),
+    [
+        ({"text": "text", "Category": "status", "Koodi": "code"}, "label", ["Category", "Koodi"]),
+        ({"Valmistaja": "maker", "text": "text", "Hylly": "shelf", "Pvm": "date"}, "label", ["Hylly", "Valmistaja"]),
+        ({"text": "text", "Tila": "status", "Ale": "flag", "Hinta": "price"}, "label", ["Tila"]),
+        ({"Kysymys": "text", "Vastaus": "reply", "label": "shelf"}, "text", ["Kysymys", "Vastaus", "Kysymys,Vastaus"]),
+    ],
+)
+def test_what_the_cells_leave_open_is_refused_without_dates_amounts_or_flags(tmp_path, columns, flag, choices):
+    assert offered(table(tmp_path, **columns)) == [f"--{flag}-column {choice}" for choice in choices]
+
+
+def test_a_taxonomy_settles_what_the_cells_leave_open(tmp_path):
+    file = table(tmp_path, Valmistaja="maker", Hylly="shelf", Viesti="text", Osasto="aisle")
+    assert chosen(file, TREE) == ("Viesti", "Osasto,Hylly")
+
+
+def test_a_refusal_prints_whole_commands_that_work_and_the_cause_where_one_does_not(tmp_path, capsys):
+    rows = list(shop_rows())
+    rows[99]["maker"] = "#N/A"
+    file = str(table(tmp_path, rows, Valmistaja="maker", Kysymys="text", Hylly="shelf", Vastaus="reply"))
+    assert main(["dataset", file, "--encoding", "utf-8"]) == 2
+    message = capsys.readouterr().err
+    assert re.search("'Valmistaja'.* cannot be read yet: .*line 101: the label #N/A", message)
+    commands = [shlex.split(line) for line in re.findall(r"^   hidec (.*)", message, re.MULTILINE)]
+    assert len(commands) == message.count("This gives 120 rows with 4 labels") == 3
+    for command in commands:
+        assert command[:4] == ["dataset", file, "--encoding", "utf-8"] and main(command) == 0
+
+
+def test_no_flag_is_offered_for_a_file_that_flags_do_not_reach(tmp_path):
+    file = write(tmp_path, "text,a,b\nx,Bells,Tents\n")
+    with pytest.raises(HidecError, match="calls its columns text and label") as refusal:
+        read_index(file, TREE, None, Progress(quiet=True))
+    assert "--" not in str(refusal.value)
+
+
+@pytest.mark.parametrize("is_piped", [False, True])
+def test_a_sorted_table_is_judged_by_all_its_rows(tmp_path, monkeypatch, is_piped):
+    rows = sorted(shop_rows(5000), key=lambda row: row["aisle"])
+    file = table(tmp_path, rows, Viesti="text", Osasto="aisle", Hylly="shelf")
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(file.read_bytes())))
+    assert read("-" if is_piped else file, None) == [(row["text"], [f"{row['aisle']}/{row['shelf']}"]) for row in rows]
+
+
+def test_the_reading_and_its_alternatives_are_plain_data(tmp_path):
+    file = table(tmp_path, Tila="status", Viesti="text", Hylly="shelf")
+    [report] = read_examples(file, ReadOptions(), "train").readings
+    reading, alternative = json.loads(json.dumps([asdict(each) for each in (report.reading, *report.alternatives)]))
+    assert reading["options"] == {"text_column": "Viesti", "label_column": "Hylly"}
+    assert chosen(file, **alternative["options"]) == ("Viesti", "Tila")
+
+
+def test_the_keys_within_objects_are_columns_too():
+    rows = [{"fields": {"words": row["text"], "shelf": {"name": row["shelf"]}}, "id": 7} for row in shop_rows()]
+    assert chosen(rows) == ("fields.words", "fields.shelf.name")
+
+
+def test_a_cover_and_a_list_of_categories_are_passed_over_but_no_second_table(tmp_path):
+    rows = [["Viesti", "Hylly"], *([row["text"], row["shelf"]] for row in shop_rows())]
+    cover = [["Title:", "Our shop"], ["Made:", "in May"]]
+    listed = [["Koodi", "Nimi"], *([f"K{number}", f"Shelf number {number}"] for number in range(200))]
+    file = write_workbook(tmp_path / "a.xlsx", Cover=cover, Lists=listed, May=rows)
+    assert len(read(file, None)) == 120
+    file = write_workbook(tmp_path / "a.xlsx", Cover=cover, May=rows, June=rows[:12])
+    assert offered(file) == ["--sheet May", "--sheet June"]
+
+
+@pytest.mark.parametrize(
+    ("content", "second"),
+    [
+        ("text,l1,l2\na,A,B\nb,A,B,more\nc,,B\nd,A,C\n", "'l1' is empty"),
+        (
+            '{"text": "a", "label": "A > B"}\n\n{"text": "b", \n[]\n{"text": "d", "label": "A > C"}\n',
+            "this is no object",
+        ),
+    ],
+)
+def test_broken_rows_are_left_out_on_request_and_listed(tmp_path, capsys, content, second):
+    file = write(tmp_path, content)
+    with pytest.raises(HidecError, match=r"line 3: .* --skip-broken-rows"):
+        read(file, None)
+    assert read(file, None, skip_broken_rows=True) == [("a", ["A/B"]), ("d", ["A/C"])]
+    assert main(["dataset", str(file), "--skip-broken-rows"]) == 0
+    assert re.search(rf"2 broken\nBroken +line 3 .*\nBroken +line 4 \({second}", capsys.readouterr().out)
+    with pytest.warns(UserWarning, match="left out: line 3"):
+        assert "b" not in list(read_texts(file, TextOptions(skip_broken_rows=True)))
+
+
+def test_any_layout_can_be_spelt_out(tmp_path):
+    file = write(tmp_path, "made by us\n7:~a: b~:x:Bikes:Bells\n8:c:y:Camping:Tents\n")
+    options = {"delimiter": ":", "quote": "~", "header_row": 1, "header": "n,t,u,v,w", "label_column": "4,5"}
+    assert read(file, None, text_column="2", **options) == [("a: b", ["Bikes/Bells"]), ("c", ["Camping/Tents"])]
+
+
+def test_a_code_gets_back_the_zero_that_it_plainly_lost(tmp_path):
+    taxonomy = Taxonomy(["01", "0111", "0112", "21"], ["Farms", "Rice", "Wheat", "Mills"], [[], [0], [0], []])
+    file = write(tmp_path, "text,Koodi\na,111\nb,21\nc,112.0\n")
+    assert read(file, taxonomy) == [("a", ["Farms/Rice"]), ("b", ["Mills"]), ("c", ["Farms/Wheat"])]
+    with pytest.raises(HidecError, match="'111' is not in the taxonomy"):
+        read(file, taxonomy, exact_codes=True, label_column="Koodi")
+
+
+def test_an_abbreviation_that_reads_like_a_header_hides_no_row(tmp_path):
+    file = write(tmp_path, "Our list\nmfg,making\ncat,category\nlb,pound\n")
+    assert list(read_abbreviations(file, Progress(quiet=True))) == ["mfg", "cat", "lb"]
+
+
+@pytest.mark.parametrize("kind", ["pandas", "arrow", "arrow stream", "polars", "lazy polars"])
+def test_every_kind_of_frame_gives_the_same_rows(kind):
+    columns = {"text": ["a bell", None, "a tent"], "label": [["Bikes", "Bells"], None, ["Camping", "Tents"]]}
+    makers = {
+        "pandas": pandas.DataFrame,
+        "arrow": pyarrow.table,
+        "arrow stream": lambda cells: pyarrow.table(cells).to_reader(),
+        "polars": lambda cells: pytest.importorskip("polars").DataFrame(cells),
+        "lazy polars": lambda cells: pytest.importorskip("polars").LazyFrame(cells),
+    }
+    assert read(makers[kind](columns), TREE) == [("a bell", ["Bikes/Bells"]), ("a tent", ["Camping/Tents"])]
+    assert [row["text"] for row in input_rows(makers[kind](columns), ["text"])] == ["a bell", "", "a tent"]
