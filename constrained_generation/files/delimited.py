@@ -27,6 +27,8 @@ class Dialect:
     quoting: bool = True
     """Whether quotes enclose cells. If not, they are ordinary characters."""
     quote: str = '"'
+    skips_padding: bool = True
+    """Whether spaces before a cell are dropped, so that a quote may follow them."""
 
     def csv_reader(
         self,
@@ -61,7 +63,7 @@ class Dialect:
         number = 1
         last_width = 0
         while True:  # After an error, a new reader goes on.
-            reader = self.csv_reader(source.remaining(), skip_padding=self.delimiter != " ", strict=strict)
+            reader = self.csv_reader(source.remaining(), self.skips_padding and self.delimiter != " ", strict)
             try:
                 for cells in reader:
                     if is_empty(cells):

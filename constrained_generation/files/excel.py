@@ -13,7 +13,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
-from constrained_generation.files.header_row import TITLE_ROWS, IsKnown
+from constrained_generation.files.header_row import TITLE_ROWS
 from constrained_generation.files.limits import MAX_BYTES, check_limit
 from constrained_generation.files.messages import quoted, warn
 from constrained_generation.files.numbers import Number
@@ -49,11 +49,13 @@ def is_workbook(file: File) -> bool:
 
 
 class Workbook:
-    def __init__(self, file: File) -> None:
+    """With `show_indents`, a cell that its format indents starts with as many spaces."""
+
+    def __init__(self, file: File, show_indents: bool = False) -> None:
         self._file_name = file.name
         open_sheets = _xlsx_sheets if file.head.startswith(_XLSX_SIGNATURE) else _xls_sheets
         with _explaining_damage():
-            self._sheets = open_sheets(file.seekable())
+            self._sheets = open_sheets(file.seekable(), show_indents)
         self.names = list(self._sheets)
         self.top_rows = cache(self._top_rows)
 
@@ -91,15 +93,6 @@ class Workbook:
         """The filled cells in the first rows."""
         return sum(bool(cell.strip()) for _, cells in islice(self.rows(sheet), _MEASURED_ROWS) for cell in cells)
 
-    def best_of(self, sheets: Sequence[str], is_known: IsKnown) -> str:
-        """The sheet whose top rows name the most known columns."""
-        filled = list(filter(self.top_rows, sheets))
-        if not filled:
-            raise HidecError("the workbook is empty. Check that it was saved whole.")
-        best = max(filled, key=lambda sheet: max(sum(map(is_known, set(cells))) for cells in self.top_rows(sheet)))
-        self.warn_of_unread(filled, [best])
-        return best
-
     def warn_of_unread(self, sheets: Sequence[str], read: Sequence[str]) -> None:
         filled = list(filter(self.top_rows, sheets))
         if len(filled) > len(read):
@@ -135,7 +128,7 @@ class _Archive(zipfile.ZipFile):
         return io.BytesIO(_ESCAPE.sub(lambda match: match[1].lower() if match[1] else b"_x0078_005F_", xml))
 
 
-def _xlsx_sheets(stream: BinaryIO) -> Sheets:
+def _xlsx_sheets(stream: BinaryIO, show_indents: bool) -> Sheets:
     openpyxl = import_extra("openpyxl", "excel")
     archive = _Archive(stream)
     unpacked_size = sum(member.file_size for member in archive.infolist())
@@ -161,7 +154,7 @@ def _xlsx_sheets(stream: BinaryIO) -> Sheets:
             pairs = zip(values, cells(sheet.title, data_only=False), strict=True)
         else:
             pairs = ((row, row) for row in values)
-        rows = ([_xlsx_cell(*pair) for pair in zip(*row_pair, strict=True)] for row_pair in pairs)
+        rows = ([_xlsx_cell(*pair, show_indents) for pair in zip(*row_pair, strict=True)] for row_pair in pairs)
         return _with_merges_filled(rows, merges)
 
     return {sheet.title: partial(read, sheet) for sheet in open_book(True).worksheets}
@@ -178,7 +171,7 @@ def _scan_sheet(openpyxl: Any, sheet: Any) -> tuple[bool, list[_Merge]]:
     return bool(_FORMULA.search(xml)), merges
 
 
-def _xlsx_cell(cell: Any, written: Any) -> str:
+def _xlsx_cell(cell: Any, written: Any, show_indents: bool) -> str:
     """`cell` holds the saved result, and `written` what was typed."""
     if cell.data_type == "e":
         return FaultyCell(cell.value, f"the cell {cell.coordinate} holds the error {cell.value}. Correct it.")
@@ -189,6 +182,8 @@ def _xlsx_cell(cell: Any, written: Any) -> str:
             "Open the workbook in Excel or LibreOffice, and save it.",
         )
     text = _shown(cell.value, cell.number_format)
+    if show_indents and cell.data_type == "s" and text and cell.alignment.indent:
+        text = " " * int(cell.alignment.indent) + text
     if "_x" in text:  # Excel writes a carriage return as `_x000D_`.
         from openpyxl.utils.escape import unescape
 
@@ -196,7 +191,7 @@ def _xlsx_cell(cell: Any, written: Any) -> str:
     return text
 
 
-def _xls_sheets(stream: BinaryIO) -> Sheets:
+def _xls_sheets(stream: BinaryIO, show_indents: bool) -> Sheets:
     xlrd = import_extra("xlrd", "excel")
     book = xlrd.open_workbook(file_contents=stream.read(), formatting_info=True, logfile=io.StringIO())
 
@@ -208,6 +203,8 @@ def _xls_sheets(stream: BinaryIO) -> Sheets:
         if cell.ctype == xlrd.XL_CELL_DATE:
             return _shown(xlrd.xldate_as_datetime(cell.value, book.datemode), None)
         style = book.xf_list[cell.xf_index]
+        if show_indents and cell.ctype == xlrd.XL_CELL_TEXT:
+            return " " * style.alignment.indent_level + str(cell.value)
         return _shown(cell.value, book.format_map[style.format_key].format_str)
 
     def read(sheet: Any) -> Iterator[list[str]]:

@@ -15,6 +15,7 @@ TITLE_ROWS = 30
 _SINGLE_TITLE_ROWS = 4
 """In a table of one column it is sought within this many, since a text further down may read like a column's name."""
 _LONGEST_NAME = 60
+_YEAR = re.compile(r"(19|20)\d\d")
 _ROMAN = re.compile(r"[IVX]+")
 
 
@@ -32,6 +33,13 @@ def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> Header:
         known = [position for position, cells in enumerate(rows[:_SINGLE_TITLE_ROWS]) if is_known(cells[0])]
         return Header(known[0], 1) if known else Header(0, 0)
 
+    # `cat2` may name a column, but not where many rows have a cell like it.
+    shapes = Counter(
+        shape for cells in set(map(tuple, rows[:TITLE_ROWS])) for shape in {_shape(cell[:40]) for cell in cells}
+    )
+    names = {cell for cells in rows[:TITLE_ROWS] for cell in cells if is_known(cell)}
+    names = {name for name in names if "9" not in _shape(name) or shapes[_shape(name[:40])] < 3}
+    is_known = names.__contains__
     frequency = Counter(filled)
     usual = max(frequency, key=lambda count: (frequency[count], count))
     candidates = []
@@ -39,7 +47,8 @@ def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> Header:
         # Titles and notes fill fewer cells than the header. pandas and R leave the row numbers unnamed.
         is_wide = filled[position] * 2 > usual or (not cells[0] and filled[position] == usual - 1)
         widest_above = max(filled[:position], default=0)
-        if is_wide and (filled[position] > widest_above or sum(map(is_known, set(cells))) > 1):
+        has_names = sum(map(is_known, set(cells))) > 1 and position < len(rows) - 1
+        if is_wide and (filled[position] > widest_above or has_names):
             candidates.append(Header(position, _evidence(cells, rows[position + 1 :], is_known)))
             if candidates[-1].evidence < 1 and _recurs(cells, rows[position + 1 :]):
                 break
@@ -66,6 +75,7 @@ def _evidence(cells: Sequence[str], below: Sequence[Sequence[str]], is_known: Is
     for index, cell in enumerate(cells):
         column = Column(cell, [row[index] for row in below if index < len(row)])
         if not cell:
+            votes -= 0.25 * bool(index and column.filled)
             continue
         if cell in column.counts:
             votes -= 1
@@ -82,9 +92,11 @@ def _evidence(cells: Sequence[str], below: Sequence[Sequence[str]], is_known: Is
 def _vote(cell: str, column: Column) -> float:
     """For a cell that comes nowhere else: 1 if it is unlike the cells below, and -1 if it is plainly one of them."""
     kind = kind_of(cell)
+    if _YEAR.fullmatch(cell) and any(len(value) != len(cell) for value in column.counts):
+        return 0
     if kind not in (Kind.WORDS, Kind.CODE) or " > " in cell:
-        return -1
-    if not column.filled:
+        return -2
+    if not column.filled or (column.filled == 1 and all(map(str.isalpha, column.counts))):
         return 0
     if column.kind is not Kind.WORDS:
         if _shape(cell) in set(map(_shape, column.counts)):

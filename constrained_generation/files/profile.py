@@ -5,14 +5,15 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 
 from constrained_generation.files.markup import is_uri
 
 MOST = 0.9
 """A fact holds for a column if it holds for this share of its cells. Real files have stray rows."""
 
-_NUMBER = re.compile(r"\d+(\.0)?")
+_JUDGED_VALUES = 2000
+_NUMBER = re.compile(r"(\d+|-1)(\.0)?")
 _AMOUNT = re.compile(r"[-+−$€£¥] ?\d[\d.,' ]*|\d[\d.,' ]*(%| ?[$€£¥円])|\d+,\d\d?|\d{1,3}(,\d{3})+\.\d+")
 _DATE = re.compile(
     r"((19|20)\d\d[-/.年][01]?\d[-/.月][0-3]?\d日?"
@@ -22,8 +23,10 @@ _DATE = re.compile(
 )
 _CODE = re.compile(
     r"(?!.*[^\W\dA-ZxА-Я_]{4})(?=\S*\d)[\w.:/#*+()–-]+"  # A digit, and no word.
+    r"|[A-Z]{1,3} \d[\d.-]*"
     r"|\d[\d.]*( ?[-–] ?| )\d[\d. ]*"  # Groups of digits, or a range.
     r"|[A-ZА-Я]{1,3}\.?|[IVX]{4,5}\.?|[A-Z]{1,3}([.-][A-Z]{1,3})+"
+    r"|[^\W\d]{4,12} ([A-ZА-Я]|[IVX]+)"  # Section A
 )
 _FLAGS = {"0", "1", "0.0", "1.0", "true", "false", "yes", "no", "y", "n", "x", "ja", "nein", "oui", "non", "sí", "si"}
 
@@ -90,8 +93,8 @@ class Column:
             return Kind.BLANK
         if len(self.counts) <= 2 and all(value.casefold() in _FLAGS for value in self.counts):
             return Kind.FLAG
-        kinds = Counter(map(kind_of, self.counts))
-        if kinds[Kind.WORDS] * 2 >= len(self.counts):
+        kinds = Counter(map(kind_of, islice(self.counts, 0, None, 1 + len(self.counts) // _JUDGED_VALUES)))
+        if kinds[Kind.WORDS] * 2 >= kinds.total():
             return Kind.WORDS
         del kinds[Kind.WORDS]
         [(kind, _)] = kinds.most_common(1)
@@ -156,10 +159,3 @@ class Profile:
         known = self[other].counts
         rows = zip(self[column].cells, self[other].cells, strict=True)
         return sum(cell in known and cell != own for cell, own in rows) / max(self[column].filled, 1)
-
-    def steps_right(self, columns: Sequence[str]) -> bool:
-        """Whether the columns are a staircase: a row's last filled cell is at most one beyond that of the row above."""
-        rows = zip(*(self[column].cells for column in columns), strict=True)
-        depths = [max(level for level, cell in enumerate(cells, 1) if cell) for cells in rows if any(cells)]
-        steps = sum(after <= before + 1 for before, after in pairwise([0, *depths]))
-        return len(set(depths)) > 1 and depths[0] == 1 and steps >= MOST * len(depths)

@@ -118,6 +118,7 @@ def text_table(
     keep_empty: bool = False,
     assume_header: bool = True,
     dialect: Dialect | None = None,
+    sample_rows: int | None = PROFILE_ROWS,
 ) -> Table:
     """The table in these lines, which have their line ends.
 
@@ -126,13 +127,14 @@ def text_table(
         keep_empty: Whether empty rows below the header are passed on.
         assume_header: What to do if nothing speaks for a header or against it.
         dialect: It is detected unless it is given.
+        sample_rows: The rows that are read at once, and that settle the number of columns. None reads all.
     """
     lines = iter(lines)
     head = list(islice(lines, SAMPLE_ROWS))
     dialect = dialect or detect_dialect(head, is_known, options.delimiter, options.quote)
     broken = BrokenRows("line", options.skip_broken_rows)
     rows = dialect.rows(chain(head, lines), keep_empty=keep_empty, broken=broken)
-    return _table(rows, options, is_known, assume_header, broken, dialect)
+    return _table(rows, options, is_known, assume_header, broken, dialect, sample_rows)
 
 
 def sheet_table(
@@ -142,10 +144,11 @@ def sheet_table(
     is_known: IsKnown,
     keep_empty: bool = False,
     assume_header: bool = True,
+    sample_rows: int | None = PROFILE_ROWS,
 ) -> Table:
     """Like `text_table`, for a sheet of a workbook."""
     broken = BrokenRows("row", options.skip_broken_rows)
-    return _table(book.rows(sheet, keep_empty), options, is_known, assume_header, broken, None)
+    return _table(book.rows(sheet, keep_empty), options, is_known, assume_header, broken, None, sample_rows)
 
 
 def _table(
@@ -155,10 +158,11 @@ def _table(
     assume_header: bool,
     broken: BrokenRows,
     dialect: Dialect | None,
+    sample_rows: int | None,
 ) -> Table:
     if not options.header:
         rows = dropwhile(lambda row: is_empty(row[1]), rows)
-    sample = list(islice(rows, PROFILE_ROWS))
+    sample = list(islice(rows, sample_rows))
     top = [(number, list(map(clean, cells))) for number, cells in sample[:SAMPLE_ROWS] if not is_empty(cells)]
     if not top:
         raise HidecError(EMPTY_FILE)

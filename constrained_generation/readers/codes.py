@@ -1,191 +1,130 @@
 """The parents that codes imply.
 
-`1.2` stands above `1.2.3`, `11` above `111`, `1100` above `1110`, `10Axx` above `10A05`, and the range
-`31-33` above `321`.
+`1.2` stands above `1.2.3`, `11` above `111`, `1100` above `1110`, `10Axx` above `10A05`, the range `31-33` above
+`321`, and a section `A` above the numbers that follow it. Each code has a stem, which is the code without its
+filling. Its parent is the code whose stem is the longest start of its own.
 """
 
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import partial
-from itertools import islice
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import islice, pairwise
 
 from constrained_generation.files.markup import is_uri
-from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.profile import MOST
 
 _RANGE = re.compile(r"(?P<first>[A-Z]?\d[\dA-Z]*) ?[-–] ?(?P<last>[A-Z]?\d[\dA-Z]*)")
-_PUNCTUATION = re.compile(r"[.\-_/:]")
-_LONG_LAST_PART = re.compile(r"(?P<stem>.*[.\-_/:])(?P<digits>\d{2,9})")
-"""A code such as `1.12`, whose last part has several digits."""
-_WILDCARD = re.compile(r"(?P<stem>[A-Z]?\d\w{0,20}?)[-.]?[xX]{2,}")
+_PUNCTUATION = re.compile(r"[.\-_/: ]")
+_DOTTED_FILLING = re.compile(r"([.\-_/: ]0*)+$")
+_WILDCARD = re.compile(r"(?<=\w)[-.]?[xX]{2,}$")
+_HEADING = re.compile(r"\d\d\.\d\d")
+_CHECK_DIGIT = re.compile(r"\d{6,}-\d")
+_SECTION = re.compile(r"([^\W\d]+ )?([A-ZА-Я]{1,2}|[IVX]+)\.?|[^\W\d]{3,} \d\d?")
+_ROMAN = re.compile(r"[IVX]+\.?")
 _LONGEST_CODE = 2000
-_SAMPLE_CODES = 20
+
+Codes = Collection[str]
+"""The keys of a dict, in the file's order."""
 
 
-class _Range(NamedTuple):
-    first: str
-    last: str
-
-
-def parents_by_code(codes: Collection[str], rule: str | None) -> dict[str, str]:
-    """The parent of each code that has one.
-
-    Args:
-        codes: The keys of a dict, in the file's order.
-        rule: "dots" puts `1.12` below `1`, "prefix" puts it below `1.1`, and "flat" gives no
-            parents. None detects the rule.
-    """
-    if rule is None and any(map(is_uri, islice(codes, _SAMPLE_CODES))):
-        return {}  # How a URI begins says nothing about its place.
-    if rule != "flat":
-        parents = _parents_by_wildcard(codes)
-        if parents and len(parents) * 2 >= len(codes):
-            return parents
-    ranges = _find_ranges(codes)
-    plain_codes = [code for code in codes if code not in ranges and len(code) < _LONGEST_CODE]
-    rule = rule or _detect_rule(plain_codes, codes)
+def parents_by_code(codes: Codes, rule: str) -> dict[str, str]:
+    """The parent of each code that has one. "dots" puts `1.12` below `1`, and "prefix" puts it below `1.1`."""
     if rule == "flat":
         return {}
-
-    def without_parent(some_codes: Iterable[str]) -> list[str]:
-        return [code for code in some_codes if code not in parents]
-
-    parents = _parents_by_shortening(plain_codes, codes, rule)
+    has_wildcards = sum(bool(_WILDCARD.search(code)) for code in codes if code[-1] in "xX") > 1
+    ranges = {} if has_wildcards else _find_ranges(codes)
+    is_roman = "II" in codes or "II." in codes
+    plain = [code for code in codes if code not in ranges and len(code) < _LONGEST_CODE]
+    plain = [code for code in plain if not (is_roman and _ROMAN.fullmatch(code)) and not _is_titled_section(code)]
+    if rule == "dots":
+        stems = {code: code if code[-1] in "123456789" else _DOTTED_FILLING.sub("", code) for code in plain}
+    elif has_wildcards:
+        stems = {code: _WILDCARD.sub("", code) for code in plain}
+    else:
+        stems = _prefix_stems(plain)
+    parents = _parents_by_stem(stems, rule)
     if ranges:
-        parents |= _parents_by_range(without_parent(codes), ranges)
-    parents |= _parents_by_section(without_parent(codes), with_children=set(parents.values()))
-
-    orphans = [code for code in without_parent(plain_codes) if "." in code.rstrip(".")]
-    if parents and orphans:
-        warn(f"The taxonomy has no parent for the codes {quoted(orphans)}, so they are at the top level.")
-    return parents
+        parents |= _parents_by_range([code for code in codes if code not in parents], ranges)
+    return _with_sections(codes, parents)
 
 
-def _parents_by_wildcard(codes: Collection[str]) -> dict[str, str]:
-    """Each code's parent is the narrowest code with wildcards that it fits: `10-XX` > `10Axx` > `10A05`."""
-    stems = {code: match["stem"] for code in codes if code[-1] in "xX" and (match := _WILDCARD.fullmatch(code))}
-    if not stems:
-        return {}
-    code_by_stem = {stem: code for code, stem in stems.items()}
+def _is_titled_section(code: str) -> bool:
+    return " " in code and bool(_SECTION.fullmatch(code))
+
+
+def _prefix_stems(codes: Sequence[str]) -> dict[str, str]:
+    """Codes of one length are filled with zeros, and may end in a check digit."""
+    stems = {code: code.rstrip(".") for code in codes}
+    numbered = [code for code in codes if not code.isalpha()]
+    if all(map(_CHECK_DIGIT.fullmatch, numbered)) and len({code[:-2] for code in numbered}) == len(numbered):
+        stems |= {code: code[:-2] for code in numbered}
+    if len({len(code) for code in numbered}) == 1:
+        return stems | _without_padding({code: _PUNCTUATION.sub("", stems[code]) for code in numbered})
+    return stems
+
+
+def _without_padding(digits: dict[str, str]) -> dict[str, str]:
+    """Each level adds one digit, as in `1100`, `1110`, or two, as in `100000`, `101000`, `101015`."""
+    length = max(map(len, digits.values()))
+    short = {text.rstrip("0") for text in digits.values()}
+
+    def is_level(end: int) -> bool:
+        """Whether nearly all longer codes have an ancestor that ends here. One digit that is 0 ends no level."""
+        starts = [stem[:end] for stem in short if len(stem) > end]
+        found = sum((start if end % 2 else start.rstrip("0")) in short for start in starts)
+        return found >= MOST * len(starts) and (end > 1 or len({stem[:1] for stem in short}) > 1 or length < 4)
+
+    has_pairs = length % 2 == 0 and all(map(is_level, range(2, length, 2)))
+    if has_pairs and not all(map(is_level, range(3, length, 2))) and (length > 4 or not is_level(1)):
+        ends = {code: len(text.rstrip("0")) for code, text in digits.items()}
+        return {code: digits[code][: end + end % 2] for code, end in ends.items()}
+    top = next((end for end in range(1, length) if is_level(end) or (end == 2 and length > 2)), length)
+    return {code: text[: max(top, len(text.rstrip("0")))] for code, text in digits.items()}
+
+
+def _parents_by_stem(stems: dict[str, str], rule: str) -> dict[str, str]:
+    code_by_stem: dict[str, str] = {}
     parents = {}
-    for code in codes:
-        own_part = stems.get(code, code)[:_LONGEST_CODE]
-        if stem := next(filter(code_by_stem.__contains__, _prefixes(own_part)), None):
-            parents[code] = code_by_stem[stem]
-    return parents
+    for code in sorted(stems, key=len):  # `1.0` is below `1`, if both are there.
+        if code_by_stem.setdefault(stems[code], code) != code:
+            parents[code] = code_by_stem[stems[code]]
+    with_dotted_children = {stem.rpartition(".")[0] for stem in code_by_stem}
+    # The heading `01.01` is above `0101.21`.
+    headings = {stem.replace(".", ""): code for stem, code in code_by_stem.items() if _HEADING.fullmatch(stem)}
+
+    for stem, code in code_by_stem.items():
+        for end in range(len(stem) - 1, 0, -1):
+            start = stem[:end]
+            if start not in code_by_stem:
+                if start in headings and stem[end] in ". " and rule == "prefix":
+                    parents[code] = headings[start]
+                    break
+                continue
+            is_at_mark = not stem[end].isalnum() or not start[-1].isalnum()
+            # Where `1.1` has `1.1.1` below it, `1.12` is no child of it.
+            if is_at_mark or (rule == "prefix" and (start not in with_dotted_children or stem[end].isalpha())):
+                parents[code] = code_by_stem[start]
+                break
+    return {code: parents[code] for code in stems if code in parents}
 
 
-def _find_ranges(codes: Collection[str]) -> dict[str, _Range]:
-    """The codes such as `31-33`. Beside `11`, the code `11-12` is its twelfth child and no range."""
+def _find_ranges(codes: Codes) -> dict[str, tuple[str, str]]:
+    """The codes such as `31-33`. Beside `11` or `11-00`, the code `11-12` is a child and no range."""
     ranges = {}
     for code in codes:
         has_dash = "-" in code or "–" in code  # Much quicker than the pattern.
         if has_dash and (match := _RANGE.fullmatch(code)):
             first, last = match.group("first", "last")
-            is_child = first.isdigit() and first in codes
+            is_child = first.isdigit() and (first in codes or f"{first}-{'0' * len(last)}" in codes)
             if len(first) == len(last) and first <= last and not is_child:
-                ranges[code] = _Range(first, last)
+                ranges[code] = first, last
     return ranges
 
 
-def _detect_rule(plain_codes: list[str], codes: Collection[str]) -> str:
-    if not any(_PUNCTUATION.search(code) for code in plain_codes):
-        return "flat" if _are_row_numbers(plain_codes) else "prefix"
-
-    # Beside `1.1`, the code `1.12` may be a sibling or a child.
-    doubtful = []
-    for code in plain_codes:
-        if code[:-1] in codes and (match := _LONG_LAST_PART.fullmatch(code)):
-            doubtful.append(match)
-    if not doubtful:
-        has_dotted_parent = any(above in codes for code in plain_codes for above in _cut_at_punctuation(code))
-        return "dots" if has_dotted_parent else "prefix"
-
-    # It is a sibling if the numbering runs on through `1.9` and `1.10`.
-    siblings = 0
-    for match in doubtful:
-        stem, digits = match.group("stem", "digits")
-        if digits == "10" or (stem + "9" in codes and stem + "10" in codes):
-            siblings += 1
-    example = doubtful[0].group()
-    if siblings * 2 > len(doubtful):
-        _warn_of_rule(example, "a sibling", other_rule="prefix")
-        return "dots"
-    _warn_of_rule(example, "a child", other_rule="dots")
-    return "prefix"
-
-
-def _warn_of_rule(code: str, relation: str, other_rule: str) -> None:
-    warn(f"The code {code!r} is read as {relation} of {code[:-1]!r}. If that is wrong, give --codes {other_rule}.")
-
-
-def _are_row_numbers(codes: list[str]) -> bool:
-    """Whether the codes are whole numbers with few gaps, so that `12` has nothing to do with `1`."""
-    numbers = [int(code) for code in codes if code.isdecimal() and (code == "0" or code[0] != "0")]
-    if not numbers or len(numbers) < len(codes):
-        return False
-    return len(numbers) > 0.7 * (max(numbers) - min(numbers))
-
-
-def _parents_by_shortening(plain_codes: list[str], codes: Collection[str], rule: str) -> dict[str, str]:
-    """Each code's parent is the nearest of its possible ancestors that is a code too."""
-    ancestors_of = _cut_at_punctuation if rule == "dots" else _prefix_rule(plain_codes, codes)
-    parents = {}
-    for code in plain_codes:
-        if rule == "dots":
-            before_last_dot, _, _ = code.rpartition(".")
-            if before_last_dot in codes:
-                parents[code] = before_last_dot
-                continue
-        for ancestor in ancestors_of(code):
-            if ancestor in codes and ancestor != code:
-                parents[code] = ancestor
-                break
-    return parents
-
-
-def _cut_at_punctuation(code: str) -> Iterator[str]:
-    """`1.2.3` gives `1.2`, `1.2.`, `1.2.0`, `1`, `1.` and `1.0`."""
-    for mark in reversed(list(_PUNCTUATION.finditer(code))):
-        yield code[: mark.start()]
-        yield code[: mark.end()]
-        yield code[: mark.end()] + "0"
-
-
-def _prefix_rule(plain_codes: list[str], codes: Collection[str]) -> Callable[[str], Iterable[str]]:
-    """A function from a code to its possible ancestors, nearest first.
-
-    If all codes have one length, they are padded with zeros, and each level adds one digit or two.
-    """
-    lengths = {len(code) for code in plain_codes}
-    if len(lengths) != 1:
-        return _prefixes
-    [length] = lengths
-    if length % 2 == 0 and length > 4:
-        in_pairs = partial(_padded_prefixes, step=2)
-        if all(ancestor in codes for code in plain_codes for ancestor in in_pairs(code)):
-            return in_pairs
-    return partial(_padded_prefixes, step=1)
-
-
-def _prefixes(code: str) -> Iterator[str]:
-    """`123` gives `12` and `1`."""
-    for end in range(len(code) - 1, 0, -1):
-        yield code[:end]
-
-
-def _padded_prefixes(code: str, step: int) -> Iterator[str]:
-    """With a step of 1, `1230` gives `1200` and `1000`."""
-    for end in range(len(code) - step, 0, -step):
-        padded = code[:end].ljust(len(code), "0")
-        if padded != code:
-            yield padded
-
-
-def _parents_by_range(codes: list[str], ranges: dict[str, _Range]) -> dict[str, str]:
+def _parents_by_range(codes: list[str], ranges: dict[str, tuple[str, str]]) -> dict[str, str]:
     """Each code's parent is the narrowest range around it. The code may be a range itself."""
-    narrowest_first = sorted(ranges, key=lambda code: ranges[code].last)
-    narrowest_first.sort(key=lambda code: ranges[code].first, reverse=True)
+    narrowest_first = sorted(ranges, key=lambda code: ranges[code][1])
+    narrowest_first.sort(key=lambda code: ranges[code][0], reverse=True)
     parents = {}
     for code in codes:
         low, high = ranges.get(code, (code, code))
@@ -198,18 +137,111 @@ def _parents_by_range(codes: list[str], ranges: dict[str, _Range]) -> dict[str, 
     return parents
 
 
-def _parents_by_section(top_codes: list[str], with_children: set[str]) -> dict[str, str]:
-    """Statistical classifications put a lettered section, such as `A`, above the numbers after it."""
-    sections = {code for code in top_codes if code.isalpha() and code.isupper() and len(code) < 6}
-    if not top_codes or top_codes[0] not in sections or sections & with_children:
-        return {}
-    parents = {}
-    section = top_codes[0]
-    for code in top_codes:
-        if code in sections:
-            section = code
-        elif code[0].isdigit():
-            parents[code] = section
-    if parents:
-        warn(f"Each code of letters, such as {top_codes[0]!r}, is read as the parent of the numbers that follow it.")
-    return parents
+def _with_sections(codes: Codes, parents: dict[str, str]) -> dict[str, str]:
+    """Statistical classifications put a lettered section above the numbers that follow it."""
+    if not any(map(_SECTION.fullmatch, islice(codes, 2))):  # A total may come first.
+        return parents
+    sections = []
+    section_of = {}
+    for code in codes:
+        if _SECTION.fullmatch(code):
+            sections.append(code)
+        elif sections and any(map(str.isdigit, code)):
+            section_of[code] = sections[-1]
+    # Sections that are listed together, ahead of all numbers, say nothing about them.
+    used = {*section_of.values(), *(parents[code] for code in sections if code in parents)}
+    if len(used) * 2 < len(sections) or (len(used) == 1 and len(sections) > 2):
+        return parents
+    kept = {code: above for code, above in parents.items() if section_of.get(above) in (None, section_of.get(code))}
+    return section_of | kept
+
+
+def with_lost_zeros(codes: Sequence[str]) -> list[str]:
+    """The codes with the leading zeros that a spreadsheet took, if their order shows which had one.
+
+    In `1, 11, 2, 21, 10, 101, 11`, all before `10` had one, and so do those that follow a lone `0`.
+    """
+    rows = [row for row, code in enumerate(codes) if code[:1].isdigit()]
+    texts = [codes[row] for row in rows]
+    drops = [index for index, (before, after) in enumerate(pairwise(texts), 1) if after < before]
+    if len(drops) != 1 or any(text[0] == "0" and text != "0" for text in texts):
+        return list(codes)
+    [drop] = drops
+    lost = rows[drop:] if texts[drop] == "0" else rows[:drop]
+    restored = list(codes)
+    for row in lost:
+        restored[row] = codes[row] if codes[row] == "0" else "0" + codes[row]
+    # Only whole numbers can clash or be misplaced, and only if some stand below others.
+    is_nested = any(len(after) < len(before) for before, after in pairwise(texts))
+    kept_lengths = {len(codes[row]) for row in set(rows).difference(lost)}
+    fits = kept_lengths.issuperset(len(restored[row]) for row in lost)
+    return restored if is_nested and fits and all(map(str.isdecimal, texts)) else list(codes)
+
+
+def likely_rules(codes: Codes, is_called_id: bool) -> dict[str, bool]:
+    """The rules under which the codes imply parents, and for each whether that is beyond doubt."""
+    if len(codes) < 2 or any(map(is_uri, islice(codes, 20))):
+        return {}  # How a URI begins says nothing about its place.
+    by_prefix = parents_by_code(codes, "prefix")
+    by_dots = parents_by_code(codes, "dots")
+    if not any(_PUNCTUATION.search(code) and not _RANGE.fullmatch(code) for code in by_dots):
+        trust = _trust(codes, by_prefix, is_called_id)
+        return {"prefix": trust >= MOST} if trust > 0.4 else {}
+
+    is_sure = len(by_prefix) * 3 > len(codes)
+    votes = Counter(_rule_for(code, parent, codes) for code, parent in by_prefix.items() if by_dots.get(code) != parent)
+    if set(votes) == {None}:
+        return {"dots": False, "prefix": False}
+    return {"dots" if votes["dots"] >= votes["prefix"] else "prefix": is_sure}
+
+
+def _rule_for(code: str, prefix: str, codes: Codes) -> str | None:
+    """Beside `1.1`, the code `1.12` is a sibling if the numbering runs on through `1.9` and `1.10`."""
+    stem = prefix[:-1]
+    if len(code) != len(prefix) + 1 or stem[-1:].isdigit() or not code[len(stem) :].isdecimal():
+        return "prefix"
+    if stem + "9" in codes and stem + "10" in codes:
+        return "dots"
+    return None if code == stem + "10" else "prefix"
+
+
+def _trust(codes: Codes, parents: dict[str, str], is_called_id: bool) -> float:
+    """From 0 to 1, how little it looks like chance that these codes begin with one another."""
+    if not parents:
+        return 0
+    stems = _prefix_stems(list(codes))
+    shortest_child = min(len(stems[code]) for code in parents)
+    linked = {*parents, *parents.values()}
+    lone = [code for code in codes if code not in linked and any(map(str.isdigit, code))]
+    orphans = sum(len(stems[code]) >= shortest_child for code in lone)
+    trust = min(len(parents) / (len(parents) + orphans), 3 * len(parents) / len(codes))
+    is_padded = all(len(code) == len(parent) for code, parent in parents.items())
+    is_outline = _is_in_outline_order(codes, parents) and not is_padded
+    if is_outline and not all(int(a) < int(b) for a, b in pairwise(codes) if a.isdecimal() and b.isdecimal()):
+        return trust
+    density = _density(codes)
+    if density > 0.7:
+        return 0
+    return min(trust, 0.5) if density > 0.45 or (is_called_id and not is_padded and not is_outline) else trust
+
+
+def _is_in_outline_order(codes: Iterable[str], parents: dict[str, str]) -> bool:
+    """Whether each code follows its parent, or something below its parent."""
+    path: list[str] = []
+    for code in codes:
+        while path and path[-1] != parents.get(code):
+            path.pop()
+        if code in parents and not path:
+            return False
+        path.append(code)
+    return True
+
+
+def _density(codes: Codes) -> float:
+    """The share of the lowest hundred numbers that are in use. Serial numbers leave few gaps."""
+    endings = [match[0] for code in codes if (match := re.search(r"\d{1,18}$", code))]
+    numbers = sorted(set(map(int, endings)))
+    if len(numbers) < MOST * len(codes) or len(numbers) < 4:
+        return 0
+    low = [number for number in numbers if number < numbers[0] + 100]
+    return len(low) / (min(numbers[-1] - numbers[0] + 1, 100))

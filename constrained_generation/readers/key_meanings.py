@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.messages import quoted
+from constrained_generation.readers.choices import ChoiceError
 from constrained_generation.readers.records import Record, field_keys, has_text_field, is_record
 
 _LIST_FIELDS = ("children", "subcategories", "synonyms")
@@ -21,11 +22,13 @@ class KeyMeanings:
         self._known_fields: set[str] = set()
         self._lone_fields: dict[str, None] = {}
         self._has_full_record = False
+        self._recurs = False
 
-    def warn_if_doubtful(self) -> None:
+    def refuse_if_doubtful(self) -> None:
         """In `{"Books": {"name": "..."}}` the one key may be a field or a child, and no other record tells."""
-        if self._lone_fields and not self._has_full_record and not self._given:
-            warn(f"The keys {quoted(self._lone_fields)} are read as fields. If they are nodes, give --keys names.")
+        if self._lone_fields and not self._has_full_record and not self._given and not self._recurs:
+            problem = f"the keys {quoted(self._lone_fields)} may be fields, or labels."
+            raise ChoiceError(problem, {"keys": "fields"}, {"keys": "names"})
 
     def note_record(self, record: Record) -> None:
         if len(record) > 1:
@@ -38,7 +41,9 @@ class KeyMeanings:
         mappings = [value for value in siblings if isinstance(value, dict) and value]
         if len(mappings) > 1:
             counts = Counter(key for mapping in mappings for key in mapping)
-            self._known_fields.update(key for key, count in counts.items() if count == len(mappings))
+            shared = {key for key, count in counts.items() if count == len(mappings)}
+            self._known_fields |= shared
+            self._recurs = self._recurs or bool(shared)
 
     def is_record(self, value: Any) -> bool:
         """Whether a value that stands alone or in a list describes one node."""

@@ -1,6 +1,12 @@
 """The numbered lines of a taxonomy file, and its comments."""
 
+import io
+from collections.abc import Iterator
+
 from constrained_generation.files.limits import MAX_CELL, check_limit
+
+_BLOCK = 2**15
+"""Characters that are split into lines at once."""
 
 Line = tuple[int, str]
 """(The line's number, its text). A plain pair, as there are millions."""
@@ -12,6 +18,15 @@ def filled_lines(text: str) -> list[Line]:
     longest = max(lines, key=len)
     check_limit(len(longest), MAX_CELL, f"line {lines.index(longest) + 1}: its length")
     return [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
+
+
+def stream_lines(text: str) -> Iterator[str]:
+    """The lines with their ends, never all in memory at once."""
+    start = 0
+    while start < len(text):
+        end = text.find("\n", start + _BLOCK) + 1 or len(text)
+        yield from io.StringIO(text[start:end], newline="\n")
+        start = end
 
 
 def is_comment(line: str) -> bool:

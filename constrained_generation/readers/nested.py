@@ -1,14 +1,17 @@
 """Chooses the reader for a parsed JSON or YAML value: edges, paths, flat records or a nested tree."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import key_of, level_groups
 from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.rows import BrokenRows
 from constrained_generation.files.text import clean
-from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers import label_studio
-from constrained_generation.readers.edges import read_edges
+from constrained_generation.readers.choices import ChoiceError, Outcome
+from constrained_generation.readers.columns import Columns
+from constrained_generation.readers.edges import add_edges
 from constrained_generation.readers.key_meanings import KeyMeanings
 from constrained_generation.readers.nested_tree import read_tree
 from constrained_generation.readers.nodes import Nodes
@@ -30,15 +33,15 @@ _WRAPPER_KEYS = NODE_LIST_KEYS | {"taxonomy", "data", "tree", "hierarchy", "vert
 _METADATA_KEYS = {"version", "meta", "metadata", "schema", "language", "license", "source", "updated", "count"}
 
 
-def read_nested(value: Any, options: TaxonomyOptions) -> Taxonomy:
+def read_nested(value: Any, options: TaxonomyOptions) -> Outcome:
     if isinstance(value, dict) and "@context" in value:
         raise HidecError("JSON-LD is not read. Export the vocabulary as Turtle or RDF/XML.")
     if options.keys == "names":
         return read_tree(value, options)
     if label_studio.is_item_list(value):
-        return label_studio.read_items(value["items"])
+        return Outcome(label_studio.read_items(value["items"]), "This is a taxonomy of Label Studio.")
     while isinstance(value, dict) and (key := _wrapper_key(value)) is not None:
-        _warn_of_wrapper(value, key)
+        _check_wrapper(value, key, options)
         value = value[key]
     if not isinstance(value, list | dict) or not value:
         raise HidecError("it holds no list or mapping of nodes. Check that the file is whole, or give --form.")
@@ -65,30 +68,31 @@ def _wrapper_key(mapping: dict[str, Any]) -> str | None:
     return None
 
 
-def _warn_of_wrapper(wrapper: dict[str, Any], key: str) -> None:
-    """A key above records is plainly no node. One above names may be."""
-    left_out = [other for other in wrapper if other != key]
-    if not any(map(is_record, as_list(wrapper[key]))):
-        left_out.insert(0, key)
-    if left_out:
+def _check_wrapper(wrapper: dict[str, Any], key: str, options: TaxonomyOptions) -> None:
+    """A key above records is plainly no node. One above names may be, if the keys beside it hold names too."""
+    others = [other for other in wrapper if other != key]
+    holds_records = any(map(is_record, as_list(wrapper[key])))
+    if not options.keys and not holds_records and any(isinstance(wrapper[other], list) for other in others):
+        raise ChoiceError(f"the keys {quoted(list(wrapper))} may be labels.", {"keys": "names"}, {"keys": "fields"})
+    if left_out := others if holds_records else [key, *others]:
         warn(
             f"The taxonomy is read from inside {key!r}, and these keys are left out: {quoted(left_out, 20)}. "
             "If they are nodes, give --keys names."
         )
 
 
-def _read_mapping(mapping: dict[str, Any], options: TaxonomyOptions) -> Taxonomy:
+def _read_mapping(mapping: dict[str, Any], options: TaxonomyOptions) -> Outcome:
     keys = KeyMeanings(options.keys)
     if keys.is_record(mapping):
         return read_tree(mapping, options)
     if _maps_ids_to_records(mapping, keys):
         for record in mapping.values():
             keys.note_record(record)
-        keys.warn_if_doubtful()
+        keys.refuse_if_doubtful()
         records = [_with_id(record, key) for key, record in mapping.items()]
         return _read_list(records, options)
     if edges := _edges(mapping):
-        return read_edges(edges)
+        return _read_edges(edges)
     return read_tree(mapping, options)
 
 
@@ -123,11 +127,17 @@ def _edges(mapping: dict[str, Any]) -> list[list[str]]:
     return [row for row in cleaned if any(row)]
 
 
-def _read_list(items: list[Any], options: TaxonomyOptions) -> Taxonomy:
+def _read_edges(rows: Iterable[list[str]]) -> Outcome:
+    nodes = Nodes()
+    add_edges(nodes, rows)
+    return Outcome(nodes.build(drop_root=True), "Each entry links a label to those below it.")
+
+
+def _read_list(items: list[Any], options: TaxonomyOptions) -> Outcome:
     if _is_list_of_texts(items):
         nodes = Nodes()
         add_written_paths(nodes, list(map(clean, items)), None, options.path_separator, _place)
-        return nodes.build()
+        return Outcome(nodes.build(), "Each item is the path to a label.")
     if all(item and _is_list_of_texts(item) for item in items):
         return _read_lists_of_names([list(map(clean, item)) for item in items])
     if all(_is_flat_record(item, options) for item in items):
@@ -135,16 +145,16 @@ def _read_list(items: list[Any], options: TaxonomyOptions) -> Taxonomy:
     return read_tree(items, options)
 
 
-def _read_lists_of_names(lists: list[list[str]]) -> Taxonomy:
+def _read_lists_of_names(lists: list[list[str]]) -> Outcome:
     """Each list is a path, unless all are pairs and some name is both a parent and a child."""
     if all(len(names) == 2 for names in lists):
         parents = {parent for parent, _ in lists}
         children = {child for parent, child in lists if child != parent}
         if parents & children:
-            return read_edges(names for names in lists if any(names))
+            return _read_edges(names for names in lists if any(names))
     nodes = Nodes()
     add_paths(nodes, lists, None, _place)
-    return nodes.build()
+    return Outcome(nodes.build(), "Each item is the path to a label.")
 
 
 def _is_flat_record(value: Any, options: TaxonomyOptions) -> bool:
@@ -156,14 +166,14 @@ def _is_flat_record(value: Any, options: TaxonomyOptions) -> bool:
     return bool(level_groups(list(value)))
 
 
-def _read_flat_records(records: list[Record], options: TaxonomyOptions) -> Taxonomy:
+def _read_flat_records(records: list[Record], options: TaxonomyOptions) -> Outcome:
     header = list(dict.fromkeys(key for record in records for key in record))
 
     def cells_of(record: Record) -> list[str]:
         return [as_cell(record.get(key), options.language) for key in header]
 
     rows = enumerate(map(cells_of, records), 1)
-    return read_table(header, rows, "item", options)
+    return read_table(Columns(header, rows, BrokenRows("item", options.skip_broken_rows)), options)
 
 
 def _is_list_of_texts(value: Any) -> bool:

@@ -9,6 +9,7 @@ from constrained_generation.files.messages import naming, quoted, warn
 from constrained_generation.files.text import clean
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.cells import means_no_parent, split_items
+from constrained_generation.readers.choices import ChoiceError, Outcome
 from constrained_generation.readers.key_meanings import KeyMeanings
 from constrained_generation.readers.nodes import TOP, Nodes
 from constrained_generation.readers.options import TaxonomyOptions
@@ -42,8 +43,8 @@ class _Reference(NamedTuple):
     text: str
 
 
-def read_tree(value: Any, options: TaxonomyOptions) -> Taxonomy:
-    return _TreeReader(options).read(value)
+def read_tree(value: Any, options: TaxonomyOptions) -> Outcome:
+    return Outcome(_TreeReader(options).read(value), "Each entry holds the labels below it, or lists their ids.")
 
 
 class _TreeReader:
@@ -64,8 +65,8 @@ class _TreeReader:
         except HidecError as error:
             if not self._has_records:
                 raise
-            raise HidecError(f"{error} If every key is a node's name, give --keys names.") from None
-        self._keys.warn_if_doubtful()
+            raise ChoiceError(str(error), {"keys": "names"}) from None
+        self._keys.refuse_if_doubtful()
         if self._unused_keys:
             warn(
                 f"These keys are left out of the taxonomy: {quoted(self._unused_keys, 20)}. "

@@ -90,6 +90,16 @@ class Nodes:
         if parent != TOP:
             self.parents[child] += (parent,)
 
+    def is_at_or_above(self, node: int, other: int) -> bool:
+        """Whether `node` is `other` or one of its ancestors."""
+        seen = {other}
+        waiting = [other]
+        while waiting and node not in seen:
+            new = set(self.parents[waiting.pop()]) - seen
+            seen |= new
+            waiting += new
+        return node in seen
+
     def link_ids(self, links: Iterable[tuple[str, str]]) -> None:
         """Add (parent id, child id) links. Those to unknown parents are left out with a warning."""
         lost = []

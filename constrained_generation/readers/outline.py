@@ -59,10 +59,10 @@ def _parse_line(text: str) -> tuple[int, str]:
     return indent, text.strip()
 
 
-def parents_by_indent(indents: Sequence[int], numbers: Sequence[int], unit: str) -> list[int]:
+def parents_by_indent(indents: Sequence[int], numbers: Sequence[int], unit: str, may_skip: bool = False) -> list[int]:
     """For each item, the index of the last one before it that is indented less, or `TOP`.
 
-    `numbers` and `unit` name the items in errors, as in "line 7".
+    `numbers` and `unit` name the items in errors, as in "line 7". With `may_skip`, siblings need not line up.
     """
     parents = []
     ancestors: list[int] = []  # The previous item and those above it, outermost first.
@@ -71,7 +71,7 @@ def parents_by_indent(indents: Sequence[int], numbers: Sequence[int], unit: str)
         while ancestors and indents[ancestors[-1]] >= indent:
             sibling_indent = indents[ancestors.pop()]
         is_heading = indent < 0  # Headings may skip levels.
-        if sibling_indent != indent and not is_heading:
+        if sibling_indent != indent and not is_heading and not may_skip:
             raise HidecError(
                 f"{unit} {numbers[index]}: it lines up with no level above it. Indent it like its siblings."
             )

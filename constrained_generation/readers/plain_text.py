@@ -1,142 +1,94 @@
-"""Chooses the reader for a text that is a delimited table, or has one node a line."""
+"""Tells a delimited table from a text with one node a line, and hands it to its reader."""
 
-import io
-from collections.abc import Iterator, Sequence
-from itertools import islice
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import dropwhile, islice
 
-from constrained_generation.files.delimited import Dialect, detect_dialect
-from constrained_generation.files.grid import SAMPLE_ROWS, IsKnown, Row, header_position, split_header
-from constrained_generation.files.messages import warn
-from constrained_generation.files.text import CHUNK
-from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.readers.counting import check_line_count, check_row_count, has_many_lines
-from constrained_generation.readers.detection import detect_delimiter, detect_layout, expects_header
-from constrained_generation.readers.headerless import read_headerless
-from constrained_generation.readers.lines import Line, filled_lines, is_comment
+from constrained_generation.files.delimited import Dialect, detect_dialect, splits_into_columns
+from constrained_generation.files.profile import is_code
+from constrained_generation.files.rows import SAMPLE_ROWS
+from constrained_generation.files.table import text_table
+from constrained_generation.readers.choices import Outcome
+from constrained_generation.readers.counting import check_distinct, has_many_lines
+from constrained_generation.readers.grids import known_names, read_grid, with_header_of_form
+from constrained_generation.readers.line_lists import are_paths, is_outline, read_lines
+from constrained_generation.readers.lines import filled_lines, is_comment, stream_lines
 from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.outline import HEADING, NUMBERED, is_subheading, read_outline
-from constrained_generation.readers.path_lines import read_path_lines
-from constrained_generation.readers.table import read_table
+
+_TABLE_FILE_NAME = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
+_LEADING_COMMENTS = re.compile(r"(?:(?:#(?: .*|\w[^,;\t\n]*:.*)?)?\n)*")
 
 
-def read_plain_text(text: str, is_known: IsKnown, file_name: str, options: TaxonomyOptions) -> Taxonomy:
-    head = _first_lines(text)
-    dialect = detect_dialect(head, is_known, options.delimiter)
-    sample = list(dialect.rows(head, strict=False))
-    if not sample or not expects_header(sample, is_known, options):
-        return _read_without_header(text, is_known, file_name, options)
+def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Outcome:
+    is_csv = bool(_TABLE_FILE_NAME.search(file_name))
+    comments = _LEADING_COMMENTS.match(text)[0]  # type: ignore[index]
+    cells = "\n" * comments.count("\n") + text[len(comments) :] if "#" in comments else text
+    dialect = None if options.form in ("paths", "outline") else _dialect(cells, options, is_csv)
+    if dialect is None:
+        if has_many_lines(text):
+            check_distinct(line for line in stream_lines(text) if not is_comment(line))
+        return read_lines(filled_lines(text), options, is_column=is_csv)
 
-    if has_many_lines(text) and not options.columns and not options.header:
-        _check_count_with_header(text, dialect, sample, is_known)
-    grid = split_header(dialect.rows(_lines_with_ends(text)), is_known, file_name, "line", options.header)
-    return read_table(grid.columns, grid.rows, "line", options)
-
-
-def _read_without_header(text: str, is_known: IsKnown, file_name: str, options: TaxonomyOptions) -> Taxonomy:
+    given = with_header_of_form(options)
+    is_known = known_names(options)
     if has_many_lines(text):
-        _check_count_without_header(text, is_known, file_name, options)
-    lines = filled_lines(text)
-    sample = _spread_sample(lines)
-    delimiter = options.delimiter or detect_delimiter(sample)
-    layout = _given_layout(options) or detect_layout(sample, delimiter, file_name)
-
-    if "#" in text:
-        lines = _without_comments(lines, layout)
-    if layout != "cells":
-        _warn_of_title(lines)
-    if layout == "outline":
-        return read_outline(lines)
-    if layout == "numbered":
-        rows = _numbers_and_names(lines)
-        if rows is not None:
-            return read_table(["code", "name"], rows, "line", options)
-    if layout in ("paths", "numbered"):
-        return read_path_lines(lines, options.path_separator)
-
-    dialect = detect_dialect(_first_lines(text), is_known, delimiter)
-    uncommented = ("\n" if is_comment(line) else line for line in _lines_with_ends(text))
-    return read_headerless(list(dialect.rows(uncommented)), "line", options)
+        table = text_table(stream_lines(cells), given, is_known, dialect=dialect)
+        index = max(range(len(table.columns)), key=lambda index: len(table.profile[table.columns[index]].counts))
+        check_distinct(row[index] for _, row in table.rows())
+    assume_header = options.form == "table"
+    table = text_table(stream_lines(cells), given, is_known, True, assume_header, dialect, sample_rows=None)
+    return read_grid(table, options)
 
 
-def _given_layout(options: TaxonomyOptions) -> str | None:
-    """The layout that the user's options imply, if any."""
-    if options.form:
-        return options.form
-    if options.delimiter:
-        return "cells"
-    if options.path_separator:
-        return "paths"
-    return None
+def _dialect(text: str, options: TaxonomyOptions, is_csv: bool) -> Dialect | None:
+    """How the lines split into cells, or None if each is one node."""
+    head = list(islice(dropwhile(str.isspace, stream_lines(text)), SAMPLE_ROWS))
+    lines = [line.rstrip("\n") for line in head if line.strip()]
+    plain = [line for line in lines if not is_comment(line)]
+    is_known = known_names(options)
+    if not plain:
+        return None
+    dialect = detect_dialect(head, is_known, options.delimiter, options.quote)
+    has_padded_quotes = dialect.delimiter + " " + dialect.quote in text
+    dialect = replace(dialect, skips_padding=has_padded_quotes)  # Otherwise spaces may indent the names.
+    if options.delimiter or options.header:
+        return dialect
+    if not splits_into_columns(head, dialect, is_known):
+        if _are_spaced_edges(plain):
+            return Dialect(" ")
+        has_tabs = any("\t" in line.strip() for line in plain) and not are_paths(plain)
+        if has_tabs:
+            return detect_dialect(head, is_known, "\t", options.quote)
+        is_asked_for = options.form in ("edges", "levels")
+        tight = [mark for mark in ";," if any(re.search(f"{mark}(?! )", line) for line in plain)]
+        if (is_asked_for or (is_csv and not are_paths(plain) and not is_outline(lines))) and tight:
+            chosen = detect_dialect(head, is_known, tight[0], options.quote)
+            return chosen if any(len(cells) > 1 for _, cells in chosen.rows(head, strict=False)) else None
+        return dialect if is_asked_for else None
+    if options.form or options.columns:
+        return dialect
+
+    table = text_table(head, replace(options, skip_broken_rows=True), is_known, assume_header=False, dialect=dialect)
+    has_header = table.header_row and table.is_sure and sum(map(bool, table.written)) > 1
+    is_padded = not any(re.search(re.escape(dialect.delimiter) + "(?! )", line) for line in plain)
+    if has_header and (not is_padded or any(map(is_known, table.written))):
+        return dialect
+    widths = {len(cells) for _, cells in table.sample}
+    if (
+        dialect.delimiter == "|"
+    ):  # Without a header, bars are between the names of a path, unless a row starts with a code.
+        return dialect if len(widths) == 1 and any(column.holds_codes for column in table.profile) else None
+    has_ids = table.profile[table.columns[0]].holds_codes
+    is_ragged = (len(widths) > 1 or max(widths, default=0) < 3) and not (is_csv and has_ids)
+    if is_ragged and (any(">" in line for line in plain) or is_outline(lines) or options.path_separator):
+        return dialect if dialect.delimiter == "\t" and not are_paths(plain) and not is_outline(lines) else None
+    return None if is_padded and not is_csv else dialect
 
 
-def _first_lines(text: str) -> list[str]:
-    return list(islice(io.StringIO(text[: 16 * CHUNK]), SAMPLE_ROWS))
-
-
-def _lines_with_ends(text: str) -> Iterator[str]:
-    return (line + "\n" for line in text.split("\n"))
-
-
-def _spread_sample(lines: Sequence[Line]) -> list[str]:
-    """The first lines, and about as many from all over the rest."""
-    step = 1 + len(lines) // SAMPLE_ROWS
-    sample = [*lines[:SAMPLE_ROWS], *lines[SAMPLE_ROWS::step]]
-    return [text for _, text in sample]
-
-
-def _without_comments(lines: Sequence[Line], layout: str) -> list[Line]:
-    """In an outline that has Markdown subheadings, `# Food` is a heading and no comment."""
-    has_headings = layout == "outline" and any(is_subheading(text) for _, text in lines)
-    kept = []
-    for line in lines:
-        _, text = line
-        if not is_comment(text) or (has_headings and HEADING.match(text)):
-            kept.append(line)
-    return kept
-
-
-def _warn_of_title(lines: Sequence[Line]) -> None:
-    """The first line may be a title if a blank line sets it apart, and the next is no child of it."""
-    if len(lines) < 3:
-        return
-    first_number, first = lines[0]
-    second_number, second = lines[1]
-    third_number, _ = lines[2]
-    is_set_apart = second_number > first_number + 1 and third_number == second_number + 1
-    has_child = first.strip() in second or second[0].isspace()
-    if is_set_apart and not has_child and ">" not in first:
-        warn(f"Line {first_number} ({first!r:.60}) is read as a node. If it is a title, put `# ` before it.")
-
-
-def _numbers_and_names(lines: Sequence[Line]) -> list[Row] | None:
-    """Lines such as `1.2 Tea` as rows of two cells, or None if any line has no number."""
-    rows = []
-    for number, text in lines:
-        match = NUMBERED.fullmatch(text.strip())
-        if match is None:
-            return None
-        rows.append((number, [match["number"], match["name"]]))
-    return rows
-
-
-def _check_count_with_header(text: str, dialect: Dialect, sample: Sequence[Row], is_known: IsKnown) -> None:
-    position = header_position(sample, is_known)
-    _, header = sample[position]
-    below = sample[position + 1 :]
-    if below:
-        check_row_count(text, dialect, below, header)
-
-
-def _check_count_without_header(text: str, is_known: IsKnown, file_name: str, options: TaxonomyOptions) -> None:
-    """The layout is judged from the first lines, since a list of all would already take a gigabyte."""
-    head = [line for _, line in filled_lines(text[:CHUNK]) if not is_comment(line)]
-    if not head:
-        return
-    delimiter = options.delimiter or detect_delimiter(head)
-    layout = _given_layout(options) or detect_layout(head, delimiter, file_name)
-    if layout in ("paths", "outline", "numbered"):
-        check_line_count(text)
-    else:
-        dialect = detect_dialect(head, is_known, delimiter)
-        sample = list(dialect.rows(head, strict=False))
-        check_row_count(text, dialect, sample, header=None)
+def _are_spaced_edges(lines: Sequence[str]) -> bool:
+    """Whether each line is two codes, and some code is both a parent and a child."""
+    rows = [line.split() for line in lines]
+    if not all(len(words) == 2 and all(map(is_code, words)) for words in rows):
+        return False
+    return not {parent for parent, _ in rows}.isdisjoint(child for _, child in rows)

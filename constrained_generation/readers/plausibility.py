@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from constrained_generation.errors import HidecError
 from constrained_generation.files.markup import is_markup, is_uri
 from constrained_generation.files.messages import quoted
+from constrained_generation.readers.choices import ChoiceError
 
 MOST_GUESSED_LEVELS = 12
 """A detected separator, or a list taken as a path, may give a tree this deep. Real taxonomies are shallower."""
@@ -17,8 +17,8 @@ def refuse_absurd_names(names: Sequence[str]) -> None:
     for kind, test in (("URIs", is_uri), ("markup", is_markup)):
         absurd = list(filter(test, sample))
         if len(absurd) * 3 > len(sample):
-            raise HidecError(
-                f"the nodes' names would be {kind}, such as {quoted(absurd, 2)}. In a table, give --name-column "
-                "with the column of names, or --header with names for the columns if it has no header. "
-                "If these are the names, give --any-names."
+            raise ChoiceError(
+                f"the labels' names would be {kind}, such as {quoted(absurd, 2)}. "
+                "In a table, give --name-column with the column of names.",
+                {"any_names": True},
             )

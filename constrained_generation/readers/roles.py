@@ -18,7 +18,7 @@ _WORDS_BY_ROLE = {
     "child": "child",
 }
 _ROLES = {role: frozenset(words.split()) for role, words in _WORDS_BY_ROLE.items()}
-_DEPTH_WORDS = frozenset({"level", "depth"})
+_DEPTH_WORDS = frozenset({"level", "depth", "indent"})
 _ROLE_WORDS = _DEPTH_WORDS.union(*_ROLES.values())
 
 

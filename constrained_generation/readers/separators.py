@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from constrained_generation.errors import HidecError
 from constrained_generation.files.limits import MAX_NESTING
 from constrained_generation.files.markup import is_markup, is_uri
 from constrained_generation.files.messages import quoted, warn
 from constrained_generation.labels.path_text import SEPARATOR, split_path
+from constrained_generation.readers.choices import ChoiceError
 from constrained_generation.readers.plausibility import MOST_GUESSED_LEVELS
 
 _RARE_IN_NAMES = ("->", "=>", ">>", ">", "→", "»", "›", "::")
@@ -73,9 +73,11 @@ def detect_separator(texts: Sequence[str]) -> str:
 def _if_not_too_deep(separator: str, paths: Sequence[Sequence[str]]) -> str:
     deepest = max(paths, key=len)
     if len(deepest) > MOST_GUESSED_LEVELS:
-        raise HidecError(
+        raise ChoiceError(
             f"split at {separator!r}, {separator.join(deepest)!r:.80} would be {len(deepest)} levels deep. "
-            f"Give --path-separator none, or --path-separator {separator!r} if it is so."
+            f"Give --path-separator none, or --path-separator {separator!r} if it is so.",
+            {"path_separator": NO_SEPARATOR},
+            {"path_separator": separator},
         )
     return separator
 
@@ -96,6 +98,9 @@ def path_splitter(texts: Sequence[str], separator: str | None = None) -> PathSpl
         first_name, _, _ = text.partition(SEPARATOR)
         if ">" in first_name and "\\>" not in text and ">" in split(text)[0]:
             unsplit.append(text)
+    if unsplit and separator is None and not all(_COMPARISON.search(text) or "<" in text for text in unsplit):
+        problem = f"in {quoted(unsplit)}, '>' may separate names, or be part of one."
+        raise ChoiceError(problem, {"path_separator": ">"}, {"path_separator": SEPARATOR})
     if unsplit:
         warn(f"In {quoted(unsplit)}, '>' is read as part of a name. If it separates names, give --path-separator '>'.")
     return PathSplitter(SEPARATOR, split)

@@ -1,110 +1,201 @@
-"""Tables with a header. The hierarchy comes from a parent column, level columns, paths or codes."""
+"""Reads a taxonomy table: proposes the readings that its cells allow, builds each, and takes the one that holds."""
 
-from collections.abc import Iterable, Sequence
+import warnings
+from dataclasses import replace
+from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.grid import SAMPLE_ROWS, Row
-from constrained_generation.files.messages import quoted, warn
-from constrained_generation.labels.path_text import SEPARATOR
+from constrained_generation.files.headers import level_groups
+from constrained_generation.files.messages import quoted, some, warn
+from constrained_generation.files.profile import MOST
 from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.readers.cells import split_items
-from constrained_generation.readers.nodes import TOP, Nodes
+from constrained_generation.readers import edges, table_codes, table_levels, table_parents
+from constrained_generation.readers.choices import ChoiceError, Outcome, held_warnings
+from constrained_generation.readers.columns import Columns
+from constrained_generation.readers.draft import Candidate, Draft
+from constrained_generation.readers.level_candidates import level_candidates
+from constrained_generation.readers.nodes import TOP
 from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.outline import parents_by_indent
-from constrained_generation.readers.roles import role_of
-from constrained_generation.readers.table_codes import add_by_codes
-from constrained_generation.readers.table_columns import Columns
-from constrained_generation.readers.table_levels import add_by_levels
-from constrained_generation.readers.table_parents import add_by_parents
-from constrained_generation.readers.table_stairs import add_by_stairs
-from constrained_generation.readers.written_paths import add_paths, add_written_paths
+
+_SPELL_IT_OUT = (
+    "Say what the columns hold: --name-column with the names, and --parent-column, --code-column or --depth-column. "
+    "Several columns, as A,B,C, are levels."
+)
 
 
-def read_table(header: Sequence[str], rows: Iterable[Row], unit: str, options: TaxonomyOptions) -> Taxonomy:
-    """`unit` is what messages call a row: "line", "row" or "item"."""
-    table = Columns(header, rows, unit, options)
-    nodes = Nodes()
-    row_nodes = _add_hierarchy(nodes, table)
-    _add_details(nodes, table, row_nodes)
-    if unused := table.unused():
-        warn(f"These columns are left out of the taxonomy: {quoted(unused, 20)}.")
-    is_edge_list = bool(table.with_role("child"))
-    return nodes.build(drop_root=is_edge_list)
+class _Built(NamedTuple):
+    candidate: Candidate
+    draft: Draft
+    taxonomy: Taxonomy
+    held: list[warnings.WarningMessage]
 
 
-def _add_hierarchy(nodes: Nodes, table: Columns) -> list[int]:
-    """Add and link the nodes by the first means that the table offers. Returns each row's node."""
-    if table.with_role("parent"):
-        return add_by_parents(nodes, table)
-    if table.stairs:
-        return add_by_stairs(nodes, table)
-    ids = table.cells_with_role("id") or table.cells_with_role("code")
-    if table.levels:
-        return add_by_levels(nodes, table, ids)
-    if path_column := _find_path_column(table):
-        return _add_by_paths(nodes, table, path_column, ids)
-    if ids is not None:
-        return add_by_codes(nodes, table, ids)
-    return _add_by_names(nodes, table)
+def read_table(table: Columns, options: TaxonomyOptions) -> Outcome:
+    if _is_spelt_out(table, options):
+        return _take(_build(table, options, Candidate({}, is_sure=True)))
+
+    candidates = _candidates(table, options)
+    built = _build_all(table, options, candidates)
+    if sure := [each for each in built if each.candidate.is_sure]:
+        return _take(_best(sure))
+
+    flat = table_codes.flat_candidate(table, options)
+    choices = [each.candidate.flags for each in built if not each.draft.broken]
+    if choices:
+        problem = "its cells do not settle whether some labels belong below others."
+        raise ChoiceError(problem, *choices, *([flat.flags] if flat else []))
+    if flat is None:
+        raise HidecError(f"cannot find a taxonomy in the columns {quoted(table.header, 20)}. {_SPELL_IT_OUT}")
+    return _take(_build(table, options, flat))
 
 
-def _find_path_column(table: Columns) -> str | None:
-    """A column that is called a path, is the only one, or has ` > ` in over a third of its cells."""
-    if table.options.path_separator and table.options.name_column:
-        return table.with_role("name")[0]
-    for column in [*table.with_role("path"), *table.header]:
-        sample = table.cells[column][:SAMPLE_ROWS]
-        if not any(sample):
+def _candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
+    if found := edges.candidates(table, options) or table_levels.stepping_pairs(table, options):
+        return found
+    found = table_parents.candidates(table, options)
+    if any(candidate.is_named for candidate in found):
+        return found + (
+            level_candidates(table, options, least=len(table.header) + 1, taken=())
+            if level_groups(table.header)
+            else []
+        )
+    by_codes = table_codes.candidates(table, options)
+    # The numbers of the levels are some rows' ids too, and they group the rows.
+    depths = [each.flags["depth_column"] for each in by_codes if each.is_sure and "depth_column" in each.flags]
+    found = [each for each in found if each.flags["parent_column"] not in depths]
+    parents = [each.flags["parent_column"] for each in found if each.is_sure]
+    spelt = depths + (parents if len(parents) == 1 else [])
+    paths = table_levels.path_candidates(table, options)
+    spelt += [each.flags.get("name_column") for each in paths]
+    taken = [column for column in table.header if table.spell(column) in spelt]
+    found += paths + by_codes
+    # Beside a hierarchy, one column that groups the rows is a parent's name, a kind of row or the like.
+    has_hierarchy = any(candidate.is_sure for candidate in found)
+    return found + level_candidates(table, options, 3 if has_hierarchy else 2, taken)
+
+
+def _is_spelt_out(table: Columns, options: TaxonomyOptions) -> bool:
+    if options.codes == "flat" and table.called("parent", options) and not options.parent_column:
+        return False  # The flag speaks only of the codes.
+    has_layout = options.parent_column or options.depth_column or options.codes or options.form in ("edges", "levels")
+    return bool(has_layout) or table_levels.are_given(table, options)
+
+
+def _build(table: Columns, options: TaxonomyOptions, candidate: Candidate) -> _Built:
+    options = replace(options, **candidate.flags)
+    draft = Draft(table, options)
+    with held_warnings() as held:
+        if options.form == "edges":
+            edges.add_by_edges(draft)
+        elif options.parent_column:
+            table_parents.add_by_parents(draft)
+        elif options.form == "levels" or table_levels.are_given(table, options):
+            table_levels.add_by_levels(draft)
+        else:
+            table_codes.add_by_codes(draft)
+        draft.add_details()
+        draft.add_headings()
+        if len(draft.broken) == len(table):
+            problem, remedy = draft.broken[0]
+            raise HidecError(f"{table.place(0)}: {problem}. {remedy}")
+        taxonomy = draft.nodes.build(draft.drop_root)
+    return _Built(candidate, draft, taxonomy, held)
+
+
+def _build_all(table: Columns, options: TaxonomyOptions, candidates: list[Candidate]) -> list[_Built]:
+    """The readings that give a tree. If a sure one fails, a worse one does not take its place."""
+    built = []
+    failures = []
+    for candidate in candidates:
+        try:
+            each = _build(table, options, candidate)
+        except HidecError as error:
+            if candidate.is_sure:
+                failures.append((candidate, error))
+        else:
+            if each.taxonomy.depth > 1 or candidate.is_named:
+                built.append(each)
+    sure = [each.candidate for each in built if each.candidate.is_sure]
+    for candidate, error in failures:
+        if not sure or (candidate.is_named and not any(other.is_named for other in sure)):
+            if built:
+                raise ChoiceError(str(error), *(each.candidate.flags for each in built))
+            raise error
+    return built
+
+
+def _best(built: list[_Built]) -> _Built:
+    """The reading that places most rows deepest, if the others agree with it. A header settles the rest."""
+    ranks = [(each.candidate.is_named, -len(each.draft.broken)) for each in built]
+    leader = built[ranks.index(max(ranks))]
+    follows_parents = leader.candidate.is_named and "parent_column" in leader.candidate.flags
+    for other in [] if follows_parents else built:
+        is_whole = len(other.draft.broken) <= len(leader.draft.broken)
+        if is_whole and _weight(other) > _weight(leader) and not _misplaced(leader.draft, other.draft):
+            leader = other
+
+    rivals = []
+    for other in built:
+        if other is leader or (leader.candidate.is_named and not other.candidate.is_named):
             continue
-        if role_of(column) == "path" or len(table.header) == 1:
-            return column
-        if sum(SEPARATOR in cell for cell in sample) * 3 > len(sample):
-            return column
-    return None
+        draft = leader.draft
+        if len(other.draft.broken) > len(draft.broken) and not other.candidate.is_named:
+            continue
+        rows = _misplaced(other.draft, draft)
+        is_stray = len(rows) <= (1 - MOST) * len(draft.row_nodes)
+        if (other.candidate.is_named and leader.candidate.flags.keys() == other.candidate.flags.keys()) or (
+            not follows_parents and (not is_stray or _count_tops(other) < _count_tops(leader))
+        ):
+            rivals.append(other.candidate.flags)
+        elif other.candidate.is_named and (rows := rows + _misplaced(draft, other.draft) * follows_parents):
+            places = [
+                f"{draft.nodes.ids[draft.row_nodes[row]]!r} ({draft.table.place(row)})" for row in sorted({*rows})
+            ]
+            columns = quoted(sorted(other.draft.used - draft.used))
+            warn(f"The columns {columns} disagree for {some(places)}, and are not followed.")
+    if rivals and follows_parents:  # Each may give one of several parents.
+        rivals.append({"parent_column": ",".join(each["parent_column"] for each in [leader.candidate.flags, *rivals])})
+    if rivals:
+        raise ChoiceError("its columns give different trees.", leader.candidate.flags, *rivals, are_equals=True)
+    return leader
 
 
-def _add_by_paths(nodes: Nodes, table: Columns, column: str, ids: list[str] | None) -> list[int]:
-    paths = table.use(column)
-    if "" in paths:
-        raise table.empty_cell_error(paths.index(""), column)
-    return add_written_paths(nodes, paths, ids, table.options.path_separator, table.place)
+def _weight(built: _Built) -> tuple[int, int]:
+    """(The links of all rows' nodes to the top, the nodes with a name)"""
+    levels = built.taxonomy.levels[: len(built.taxonomy)]
+    return int(levels.sum()), sum(map(bool, built.draft.nodes.names))
 
 
-def _add_by_names(nodes: Nodes, table: Columns) -> list[int]:
-    """For a table without ids: names with their depths, or a flat list of names."""
-    depths = table.depths()
-    names = table.names
-    if names and depths:
-        paths: list[list[str]] = []
-        parent_rows = parents_by_indent(depths, table.numbers, table.unit)
-        for name, parent_row in zip(names, parent_rows, strict=True):
-            parent_path = [] if parent_row == TOP else paths[parent_row]
-            paths.append([*parent_path, name])
-        return add_paths(nodes, paths, None, table.place)
-    holds_nothing_else = all(role_of(column) in ("name", "description", "synonyms") for column in table.header)
-    if names and (holds_nothing_else or table.options.name_column):
-        warn("No column gives parents, so the taxonomy is flat.")
-        return add_paths(nodes, [[name] for name in names], None, table.place)
-    raise HidecError(
-        f"cannot find a hierarchy in the columns {quoted(table.header, 20)}. Give --id-column with "
-        "--parent-column, or --code-column, or the level columns as --name-column A,B,C. "
-        "For one column of codes per level, give --code-column A,B,C. "
-        "For a flat list, give --name-column with the one column."
-    )
+def _count_tops(built: _Built) -> int:
+    return len(built.taxonomy.layers[0])
 
 
-def _add_details(nodes: Nodes, table: Columns, row_nodes: list[int]) -> None:
-    """Give each row's node its description, codes and synonyms."""
-    descriptions = table.cells_with_role("description")
-    codes = table.cells_with_role("code")
-    synonyms = table.cells_with_role("synonyms")
-    if codes == [nodes.ids[node] for node in row_nodes]:
-        codes = None  # They serve as the ids.
-    if not (descriptions or codes or synonyms):
-        return
-    blanks = [""] * len(row_nodes)
-    rows = zip(row_nodes, descriptions or blanks, codes or blanks, synonyms or blanks, strict=True)
-    for node, description, code_cell, synonym_cell in rows:
-        if description == nodes.names[node]:
-            description = ""
-        nodes.describe(node, description, split_items(code_cell), split_items(synonym_cell))
+def _misplaced(draft: Draft, other: Draft) -> list[int]:
+    """The rows that `draft` puts below a row which is not above them in `other`."""
+    counterparts = dict(zip(draft.row_nodes, other.row_nodes, strict=True))
+    rows = []
+    for row, (node, counterpart) in enumerate(zip(draft.row_nodes, other.row_nodes, strict=True)):
+        if TOP in (node, counterpart):
+            continue
+        for parent in draft.nodes.parents[node]:
+            above = counterparts.get(parent, TOP)
+            if above != TOP and not other.nodes.is_at_or_above(above, counterpart):
+                rows.append(row)
+                break
+    return rows
+
+
+def _take(built: _Built) -> Outcome:
+    draft = built.draft
+    table = draft.table
+    for row, (problem, remedy) in sorted(draft.broken.items()):
+        table.broken.add(table.numbers[row], problem, remedy)
+    for number, text in () if draft.has_headings else table.loners.items():
+        table.broken.add(number, f"{text!r:.60} stands alone, without a code", "Give it one, or remove the row.")
+    for warning in built.held:
+        warnings.warn(warning.message, stacklevel=2)
+    if unused := draft.unused():
+        warn(f"These columns are left out of the taxonomy: {quoted(unused, 20)}.")
+    if skipped := table.broken.describe():
+        warn(skipped)
+    return Outcome(built.taxonomy, " ".join([*draft.sentences, skipped]).strip(), built.candidate.flags)

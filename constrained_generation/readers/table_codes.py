@@ -1,104 +1,220 @@
-"""Tables with ids or codes but no parents. The codes imply the hierarchy, or a depth column gives it."""
+"""Tables with one row a node and no parents. The codes imply the hierarchy, or each row's level does, or it is flat."""
 
+import re
 from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import quoted, some, warn
+from constrained_generation.files.profile import MOST, Column, Kind
 from constrained_generation.readers.cells import split_items
-from constrained_generation.readers.codes import parents_by_code
-from constrained_generation.readers.nodes import TOP, Nodes
+from constrained_generation.readers.codes import likely_rules, parents_by_code, with_lost_zeros
+from constrained_generation.readers.columns import Columns
+from constrained_generation.readers.draft import Candidate, Draft
+from constrained_generation.readers.nodes import TOP
+from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.outline import parents_by_indent
 from constrained_generation.readers.roles import role_of
-from constrained_generation.readers.table_columns import Columns, add_rows
+from constrained_generation.readers.written_paths import add_paths
+
+_INDENT = re.compile(r"[\s\-–—·]*")
+"""Shops and customs tariffs indent with dashes."""
+_MOST_DEPTHS = 15
+_MOST_SECTIONS = 30
 
 
-def add_by_codes(nodes: Nodes, table: Columns, ids: list[str]) -> list[int]:
-    """Add and link the nodes. Returns each row's node.
-
-    One id may have several codes, and so several parents.
-    """
-    depths = table.depths()
-    row_nodes = add_rows(nodes, table, ids)
-    codes = table.cells_with_role("code")
-    node_by_code = _index_codes(table, codes or ids, row_nodes)
-    if table.options.codes:
-        _link_codes(nodes, node_by_code, parents_by_code(node_by_code, table.options.codes))
-        return row_nodes
-
-    # A parent column that is wholly empty says that every node is at the top level.
-    has_empty_parent_column = any(role_of(column) == "parent" for column in table.header)
-    rule = "flat" if has_empty_parent_column and not codes else None
-    parent_codes = parents_by_code(node_by_code, rule)
-    top_code_count = len(node_by_code) - len(parent_codes)
-    if depths and top_code_count > depths.count(min(depths)):  # The codes miss some parents.
-        _link_by_depths(nodes, table, row_nodes, depths)
-        return row_nodes
-
-    if not parent_codes:
-        warn("No column gives parents and no code implies one, so the taxonomy is flat. See --parent-column.")
-    elif not codes:
-        warn("The parents are taken from how the ids begin. If the ids mean nothing, give --codes flat.")
-    _link_codes(nodes, node_by_code, parent_codes)
-    return row_nodes
+def candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
+    found = []
+    has_empty_parents = any(role_of(column) == "parent" for column in table.header)
+    keys = table.given("code", options) or _key_columns(table, options)
+    for name in keys:
+        if has_empty_parents and role_of(name) != "code":
+            continue
+        codes = with_lost_zeros([code for cell in table.profile[name].cells for code in split_items(cell)])
+        rules = likely_rules(dict.fromkeys(codes), is_called_id=role_of(name) == "id")
+        for rule, is_sure in rules.items():
+            is_whole = table.profile[name].filled_share >= (0.8 if len(keys) == 1 or name == keys[0] else 1)
+            if not _is_contradicted(table, name, rule):
+                found.append(Candidate({"code_column": table.spell(name), "codes": rule}, is_sure and is_whole))
+    for column in table.profile:
+        if (is_sure := _holds_depths(table, column, keys)) is not None:
+            found.append(Candidate({"depth_column": table.spell(column.name)}, is_sure))
+    return found
 
 
-def _index_codes(table: Columns, cells: list[str], row_nodes: list[int]) -> dict[str, int]:
-    node_by_code: dict[str, int] = {}
-    for row, cell in enumerate(cells):
-        for code in split_items(cell):
-            first_node = node_by_code.setdefault(code, row_nodes[row])
-            if first_node != row_nodes[row]:
-                raise HidecError(f"{table.place(row)}: two nodes have the code {code!r}. Give each its own.")
-    return node_by_code
+def _key_columns(table: Columns, options: TaxonomyOptions) -> list[str]:
+    """The columns with a code for most rows, few of which repeat. Those that are called so come first."""
+    named = table.called("code", options) + table.called("id", options)
+    columns = [table.profile[name] for name in dict.fromkeys(named + table.free(options))]
+    columns = [each for each in columns if each.holds_codes and each.filled_share > 0.5 and each.distinct_share > 0.7]
+    return [column.name for column in columns if not column.counts_rows or column.name in named]
 
 
-def _link_by_depths(nodes: Nodes, table: Columns, row_nodes: list[int], depths: list[int]) -> None:
-    parent_rows = parents_by_indent(depths, table.numbers, table.unit)
-    for node, parent_row in zip(row_nodes, parent_rows, strict=True):
-        if parent_row != TOP:
-            nodes.link(row_nodes[parent_row], node)
+def _is_contradicted(table: Columns, name: str, rule: str) -> bool:
+    """Whether a column of sections puts many a code into another section than its parent."""
+    codes = table.profile[name].cells
+    for column in table.profile:
+        runs = 1 + sum(before != after for before, after in pairwise(column.cells))
+        is_grouped = 1 < runs == len(column.counts) < min(len(codes) / 2, _MOST_SECTIONS)
+        if is_grouped and column.kind is Kind.CODE and column.filled_share == 1:
+            parents = parents_by_code(dict.fromkeys(filter(None, codes)), rule)
+            section = dict(zip(codes, column.cells, strict=True))
+            if sum(section[code] != section[parent] for code, parent in parents.items()) > (1 - MOST) * len(parents):
+                return True
+    return False
 
 
-def _link_codes(nodes: Nodes, node_by_code: dict[str, int], parent_codes: dict[str, str]) -> None:
+def _depths(table: Columns, column: str) -> list[int] | None:
+    """Each row's level: its number, its indent, or the rank of a word such as `Division` by its first row."""
+    cells = table.cells[column]
+    if table.profile[column].is_text or column in table.padded:
+        indents = [_INDENT.match(cell).end() for cell in table.padded.get(column, cells)]  # type: ignore[union-attr]
+        if any(indents) and table.profile[column].kind is not Kind.NUMBER:
+            return indents
+    if "" in cells or len(set(cells)) > _MOST_DEPTHS:
+        return None
+    if all(cell.isdecimal() and len(cell) < 5 for cell in cells):
+        return list(map(int, cells))
+    ranks = {cell: rank for rank, cell in enumerate(dict.fromkeys(cells))}
+    return [ranks[cell] for cell in cells]
+
+
+def _holds_depths(table: Columns, column: Column, keys: Sequence[str]) -> bool | None:
+    """Whether the column surely holds each row's level, or None if it cannot."""
+    depths = _depths(table, column.name) if column.filled else None
+    if depths is None or len(set(depths)) < 2 or column.kind in (Kind.DATE, Kind.AMOUNT):
+        return None
+    ranks = {depth: rank for rank, depth in enumerate(sorted(set(depths)))}
+    steps = [(ranks[before], ranks[after]) for before, after in pairwise(depths)]
+    jumps = sum(after > before + 1 for before, after in steps)
+    is_indent = column.is_text and len(ranks) < len(column.counts)
+    if ranks[depths[0]] or jumps > (1 - MOST) / 2 * len(steps):
+        return None
+    goes_back = any(after < before for before, after in steps)
+    if role_of(column.name) == "depth" and column.kind in (Kind.NUMBER, Kind.FLAG):
+        return True if goes_back or depths.count(max(depths)) == len(depths) - len(ranks) + 1 else None
+    if is_indent:  # A stray space before a few names is no indent.
+        return True if sum(depth > min(ranks) for depth in depths) * 3 > len(depths) else None
+    if not goes_back:
+        return None  # The rows are merely grouped.
+    lengths = [set(zip(map(len, table.cells[key]), depths, strict=True)) for key in keys]
+    follows_codes = any(len(pairs) == len(ranks) == len(dict(pairs)) for pairs in lengths)
+    if follows_codes:
+        return True
+    has_siblings = sum(before == after > 0 for before, after in steps) > 1  # Unlike positions, which count up.
+    has_few_tops = Counter(depths).most_common(1)[0][0] != depths[0]
+    if len(ranks) > 2 and not jumps and has_siblings:
+        goes_back_partly = any(0 < after < before for before, after in steps)  # Unlike numbers that start again.
+        return column.kind is Kind.NUMBER and has_few_tops and goes_back_partly and len(depths) > 12
+    tops_have_children = steps.count((0, 1)) > 2 * steps.count((0, 0))
+    return False if has_siblings and has_few_tops and tops_have_children else None
+
+
+def flat_candidate(table: Columns, options: TaxonomyOptions) -> Candidate | None:
+    flags = {"codes": "flat"}
+    if not table.called("id", options) + table.called("code", options):
+        keys = [key for key in _key_columns(table, options) if table.profile[key].filled_share == 1]
+        keys += [column.name for column in table.profile if column.counts_rows and column.distinct_share == 1]
+        if keys:
+            flags["code_column"] = table.spell(keys[0])
+        elif not table.called("name", options) and not table.best_names(table.free(options), options):
+            return None
+    return Candidate(flags, is_sure=True)
+
+
+def add_by_codes(draft: Draft) -> None:
+    """One id may have several codes, and so several parents."""
+    table, options = draft.table, draft.options
+    depth_column = draft.own_column("depth") if options.depth_column else ""
+    code_column = draft.own_column("code")
+    if not code_column and not draft.own_column("id") and options.codes != "flat":
+        code_column = next((key for key in _key_columns(table, options) if key != depth_column), "")
+    id_column = draft.own_column("id") or code_column
+    if options.codes == "flat" and not options.code_column and "" in table.cells.get(id_column, ()):
+        id_column = ""
+    codes = draft.use(code_column or id_column)
+    if options.codes != "flat":
+        codes = with_lost_zeros(codes)
+    ids = codes if id_column in (code_column, "") or not code_column else draft.use(id_column)
+    depths = _depths(table, depth_column) if depth_column else None
+    is_indented = bool(depth_column) and table.profile[depth_column].is_text and len(set(depths or ())) < len(table)
+    if depth_column and not is_indented:
+        draft.use(depth_column)
+    name_column = depth_column if is_indented and not options.name_column else draft.name_column()
+    names = draft.use(name_column)
+    if name_column and (is_indented or sum(name[:1] in "-–—" for name in names) * 3 > len(names)):
+        names = [_INDENT.sub("", name, count=1) or name for name in names]
+    draft.sentences.append(f"Each row is a label, named in {name_column or id_column!r}.")
+
+    if depth_column:
+        if depths is None:
+            raise HidecError(f"the column {depth_column!r} does not give every row a level. Fill it in.")
+        _add_by_depths(draft, ids, names, depths)
+        shows = "Its indent" if is_indented else f"Its level, in {depth_column!r},"
+        draft.sentences.append(f"{shows} puts it below the last row of a higher level.")
+    elif not id_column:
+        _add_by_depths(draft, ids, names, [0] * len(table))
+        draft.sentences.append("Nothing puts one label below another.")
+    else:
+        draft.add_rows(ids, names)
+        _link_codes(draft, codes, code_column or id_column)
+    if code_column == id_column:
+        draft.has_codes = True
+
+
+def _add_by_depths(draft: Draft, ids: list[str], names: list[str], depths: list[int]) -> None:
+    table = draft.table
+    parent_rows = parents_by_indent(depths, table.numbers, table.broken.unit, may_skip=True)
+    if all(ids):
+        draft.add_rows(ids, names)
+        for node, parent_row in zip(draft.row_nodes, parent_rows, strict=True):
+            if TOP not in (node, parent_row) and draft.row_nodes[parent_row] != node:
+                draft.nodes.link(draft.row_nodes[parent_row], node)
+        return
+    paths: dict[int, list[str]] = {TOP: []}
+    for row, (name, id_, parent_row) in enumerate(zip(names, ids, parent_rows, strict=True)):
+        if not (name or id_) or parent_row not in paths:
+            draft.reject(row, "the row, or the one above it, has no name")
+        else:
+            paths[row] = [*paths[parent_row], name or id_]
+    _, *rows = paths
+    kept_ids = [ids[row] for row in rows] if any(ids) else None
+    nodes = add_paths(draft.nodes, [paths[row] for row in rows], kept_ids, lambda index: table.place(rows[index]))
+    for row, node in zip(rows, nodes, strict=True):
+        draft.row_nodes[row] = node
+
+
+def _link_codes(draft: Draft, cells: list[str], column: str) -> None:
     """Link each code's node to that of its parent code.
 
     A node with several codes may stand above another by one code, and below it by the next. So such
     nodes are linked last, shortest codes first, and a link that would close a cycle is left out.
     """
-    code_counts = Counter(node_by_code.values())
-    postponed = []
-    for code, parent_code in parent_codes.items():
-        node = node_by_code[code]
-        if code_counts[node] > 1:
-            postponed.append(code)
-        else:
-            nodes.link(node_by_code[parent_code], node)
+    nodes = draft.nodes
+    node_by_code: dict[str, int] = {}
+    for row, (cell, node) in enumerate(zip(cells, draft.row_nodes, strict=True)):
+        for code in split_items(cell) if node != TOP and draft.options.codes != "flat" else []:
+            if node_by_code.setdefault(code, node) != node:
+                raise HidecError(f"{draft.table.place(row)}: two nodes have the code {code!r}. Give each its own.")
+    parent_codes = parents_by_code(node_by_code, draft.options.codes or "flat")
+    if not parent_codes:
+        draft.sentences.append(f"Ids are in {column!r}. Nothing puts one label below another.")
+        return
+    code, parent_code = max(parent_codes.items(), key=lambda pair: len(pair[0]))
+    draft.sentences.append(f"The codes in {column!r} give the levels: {code} is below {parent_code}.")
 
+    code_counts = Counter(node_by_code.values())
     circular = []
-    for code in sorted(postponed, key=len):
+    for code in sorted(parent_codes, key=lambda code: len(code) * (code_counts[node_by_code[code]] > 1)):
         node = node_by_code[code]
         parent = node_by_code[parent_codes[code]]
-        if _is_at_or_above(nodes, node, parent):
+        if code_counts[node] > 1 and nodes.is_at_or_above(node, parent):
             circular.append(f"{code} under {parent_codes[code]}")
         else:
             nodes.link(parent, node)
     if circular:
         warn(f"These links would put a node below itself, and are left out: {some(circular)}.")
-
-    top_codes = [code for code in node_by_code if code not in parent_codes]
-    displaced = [code for code in top_codes if nodes.parents[node_by_code[code]]]
+    displaced = [code for code, node in node_by_code.items() if code not in parent_codes and nodes.parents[node]]
     if displaced:
-        warn(
-            f"The nodes of the top-level codes {quoted(displaced)} have parents by other codes, and stand below those."
-        )
-
-
-def _is_at_or_above(nodes: Nodes, node: int, other: int) -> bool:
-    """Whether `node` is `other` or one of its ancestors."""
-    seen = {other}
-    waiting = [other]
-    while waiting and node not in seen:
-        new = set(nodes.parents[waiting.pop()]) - seen
-        seen |= new
-        waiting += new
-    return node in seen
+        warn(f"The nodes of the top-level codes {quoted(displaced)} stand below the parents of their other codes.")

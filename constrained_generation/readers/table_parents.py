@@ -1,204 +1,207 @@
 """Tables in which a column refers to each row's parent, by id, by code or by name."""
 
 import re
-from itertools import product
+from collections import defaultdict
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import holds_ids, words_of
-from constrained_generation.files.messages import quoted, some, warn
+from constrained_generation.files.messages import quoted
+from constrained_generation.files.profile import MOST, Column, Kind
 from constrained_generation.readers.cells import may_be_name, means_no_parent
-from constrained_generation.readers.nodes import Nodes
+from constrained_generation.readers.columns import Columns
+from constrained_generation.readers.draft import Candidate, Draft
+from constrained_generation.readers.nodes import TOP
+from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.roles import role_of
-from constrained_generation.readers.table_columns import Columns, add_rows
 
 _BETWEEN_PARENTS = re.compile(r"\s*[|;,\n]\s*")
-_PLAIN_PARENT_WORDS = {"parent", "parents", "broader", "id", "ids", "code", "uri", "name"}
+_PLAIN_WORDS = {"parent", "parents", "broader", "id", "ids", "code", "uri", "name"}
+_KEY_ROLES = ("id", "code", "child", "name")
+_GRAPH_HEADERS = (["source", "target"], ["from", "to"])
 
 
-def add_by_parents(nodes: Nodes, table: Columns) -> list[int]:
-    """Add and link the nodes. Returns each row's node."""
-    key_column, parent_column = _choose_columns(table)
-    id_column = _id_column(table, key_column)
-    _refuse_competing_parents(table, key_column, parent_column)
-    table.use(key_column)
-    row_nodes = add_rows(nodes, table, table.use(id_column))
-    # Several columns that the user names are several parents.
-    for column in table.with_role("parent") if table.options.parent_column else [parent_column]:
-        _link(nodes, table, row_nodes, id_column, key_column, column)
-    if table.levels and not holds_ids(table.levels[0]):
-        _compare_with_levels(nodes, table, row_nodes, parent_column)
-    return row_nodes
+def candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
+    """The columns that are called parents, or else those whose cells are another column's."""
+    named = sorted(table.called("parent", options), key=lambda column: not holds_ids(column))
+    if [column.casefold() for column in table.header] in _GRAPH_HEADERS:
+        named = table.header[:1]
+    if named:
+        shares = {column: _share_found(table, column, _key_column(table, options, column)) for column in named}
+        linked = [column for column in named if shares[column] * 2 > max(shares.values())] or named[:1]
+        plain = [column for column in named if shares[column] and _PLAIN_WORDS.issuperset(words_of(column))]
+        plain.sort(key=lambda column: -shares[column])
+        return [Candidate({"parent_column": table.spell(each)}, True, is_named=True) for each in plain[:1] or linked]
 
-
-def _link(
-    nodes: Nodes,
-    table: Columns,
-    row_nodes: list[int],
-    id_column: str,
-    key_column: str,
-    parent_column: str,
-) -> None:
-    table.use(parent_column)
-    if id_column != key_column:
-        node_by_key = _index_parents(table, key_column, parent_column, row_nodes)
-        _link_to_rows(nodes, table, row_nodes, node_by_key, key_column, parent_column)
-    elif _is_edge_list(table, key_column, parent_column):
-        _link_edges(nodes, table, row_nodes, parent_column)
-    else:
-        _link_to_rows(nodes, table, row_nodes, nodes.numbers, key_column, parent_column)
-
-
-def _parent_columns(table: Columns) -> list[str]:
-    """Those that hold ids come first."""
-    return sorted(table.with_role("parent"), key=lambda column: not holds_ids(column))
-
-
-def _choose_columns(table: Columns) -> tuple[str, str]:
-    """(The key column, the parent column), such that the key column holds the parents of the most rows."""
-    parent_columns = _parent_columns(table)
-    key_columns = []
-    for role in ("id", "code", "child", "name"):
-        key_columns += table.with_role(role)
-    if not key_columns:
-        others = [column for column in table.header if column not in parent_columns]
-        key_columns = [column for column in others if any(table.cells[column])]
-    if not key_columns:
-        raise HidecError("there is a parent column, but none with ids or names. Give --id-column.")
-    return max(product(key_columns, parent_columns), key=lambda columns: _count_links(table, *columns))
-
-
-def _count_links(table: Columns, key_column: str, parent_column: str) -> int:
-    keys = set(table.cells[key_column]) - {""}
-    return sum(map(keys.__contains__, table.cells[parent_column]))
-
-
-def _refuse_competing_parents(table: Columns, key_column: str, chosen: str) -> None:
-    """Two columns compete if both give most parents, they differ, and neither is plainly called the parent."""
-    if table.options.parent_column or _PLAIN_PARENT_WORDS.issuperset(words_of(chosen)):
-        return
-    for other in _parent_columns(table):
-        if table.cells[other] == table.cells[chosen]:
-            continue
-        if _count_links(table, key_column, other) * 2 > _count_links(table, key_column, chosen):
-            both = f"{chosen},{other}"
-            raise HidecError(
-                f"the columns {chosen!r} and {other!r} give different parents. Give --parent-column {chosen!r} "
-                f"or --parent-column {other!r}, or --parent-column {both!r} to keep both."
-            )
-
-
-def _id_column(table: Columns, key_column: str) -> str:
-    """A column of ids gives the ids, even where parents are given by name or code."""
-    id_columns = table.with_role("id")
-    if role_of(key_column) == "id" or not id_columns:
-        return key_column
-    return id_columns[0]
-
-
-def _is_edge_list(table: Columns, key_column: str, parent_column: str) -> bool:
-    """Whether each row is a link, so that a parent needs no row of its own."""
-    if "child" in words_of(key_column):
-        return True
-    all_have_parents = "" not in table.cells[parent_column]
-    if all_have_parents and _parent_name_column(table, parent_column):
-        return True
-    return len(table.header) == 2 and role_of(key_column) != "id" and all_have_parents
-
-
-def _index_parents(table: Columns, key_column: str, parent_column: str, row_nodes: list[int]) -> dict[str, int]:
-    """The node of each key that a cell of the parent column holds. Other keys may repeat."""
-    parents = set(table.cells[parent_column]) - {""}
-    node_by_key: dict[str, int] = {}
-    for row, key in enumerate(table.cells[key_column]):
-        if key not in parents:
-            continue
-        first_node = node_by_key.setdefault(key, row_nodes[row])
-        if first_node != row_nodes[row]:
-            raise HidecError(f"{table.place(row)}: two nodes are called {key!r}, a parent. Give parents by id.")
-    return node_by_key
-
-
-def _link_to_rows(
-    nodes: Nodes,
-    table: Columns,
-    row_nodes: list[int],
-    node_by_key: dict[str, int],
-    key_column: str,
-    parent_column: str,
-) -> None:
-    """Link each row to its parents, each of which must have a row. A cell may hold several."""
-    unknown = []
-    for row, cell in enumerate(table.cells[parent_column]):
-        node = row_nodes[row]
-        keys = [cell] if cell in node_by_key else _BETWEEN_PARENTS.split(cell)
-        for key in keys:
-            parent = node_by_key.get(key)
-            if parent is None:
-                if not means_no_parent(key) and key not in table.retired:
-                    unknown.append(f"{key!r} ({table.place(row)})")
-            elif parent != node:
-                nodes.link(parent, node)
-    if unknown:
-        raise HidecError(
-            f"unknown parents, which no row has in the column {key_column!r}: {some(unknown)}. "
-            "Add rows for them, or correct or empty these cells. "
-            "If the columns are wrong, give --id-column and --parent-column."
+    found = []
+    for name in table.free(options):
+        column = table.profile[name]
+        # Only the first row has children, and they follow it.
+        is_one_family = (
+            column.kind is Kind.FLAG and re.fullmatch("0?11+0*", "".join(column.cells)) and column.cells[0] != "1"
         )
+        if not (column.can_label or is_one_family) or role_of(name) in ("id", "depth", "description", "synonyms"):
+            continue
+        key = _key_column(table, options, name)
+        if not key or len(table.profile[key].counts) < len(column.counts) or not _holds_keys(table, key):
+            continue
+        share = _share_found(table, name, key)
+        is_edge_list = len(table.header) == 2 and share > 0
+        if is_edge_list or share > 0.5 or (share > 0.2 and column.kind is not Kind.NUMBER and column.filled > 10):
+            is_sure = not _may_be_chance(column, table.profile[key]) and (is_edge_list or share > 0.5)
+            found.append(Candidate({"parent_column": table.spell(name)}, is_sure))
+    return found
 
 
-def _link_edges(nodes: Nodes, table: Columns, row_nodes: list[int], parent_column: str) -> None:
-    """Link each row to its one parent, which is added if it has no row."""
-    name_column = _parent_name_column(table, parent_column)
-    parent_names = table.use(name_column) if name_column else None
-    placeholders = _placeholders(set(table.cells[parent_column]).difference(nodes.numbers))
-    for row, parent_id in enumerate(table.cells[parent_column]):
-        parent = nodes.numbers.get(parent_id)
-        if parent is None:
-            if parent_id in placeholders:
-                continue
-            parent = nodes.add(parent_id, parent_names[row] if parent_names else "")
-        if parent != row_nodes[row]:
-            nodes.link(parent, row_nodes[row])
+def _holds_keys(table: Columns, name: str) -> bool:
+    """A key recurs only for a node with several parents, and then with the same name."""
+    column = table.profile[name]
+    if column.kind is not Kind.NUMBER or len(table.header) == 2 or column.distinct_share > 0.98:
+        return column.distinct_share > 0.5
+    return column.distinct_share > 0.5 and any(table.profile.is_code_of(name, other, 0.98) for other in table.header)
 
 
-def _placeholders(parents_without_row: set[str]) -> set[str]:
-    """Those of an edge list's parents that stand for no parent.
+def _may_be_chance(parents: Column, keys: Column) -> bool:
+    """Among ids from 1 upwards, any count or position is some row's id. True parents are made before their children."""
+    if parents.kind not in (Kind.NUMBER, Kind.FLAG) or any(cell[0] == "0" and len(cell) > 1 for cell in parents.counts):
+        return False
+    numbers = [int(key) for key in keys.counts if key.isdecimal() and len(key) < 20]
+    named = [int(cell) for cell in parents.counts if cell.isdecimal() and len(cell) < 20]
+    if sum(number <= max(named, default=0) for number in numbers) * 3 < max(named, default=0):
+        return False
+    rows = {key: row for row, key in enumerate(keys.cells)}
+    links = [(rows[cell], row) for row, cell in enumerate(parents.cells) if cell in rows]
+    come_first = all(parent < child for parent, child in links)
+    are_older = all(keys.cells[parent].zfill(20) < keys.cells[child].zfill(20) for parent, child in links)
+    has_siblings = parents.distinct_share < MOST and len(links) < len(parents.cells)
+    return not (has_siblings and (come_first or are_older))
 
-    `NA` may be North America. It is, if other top-level nodes too are named only as parents.
-    """
-    placeholders = set(filter(means_no_parent, parents_without_row))
-    doubtful = sorted(filter(may_be_name, placeholders))
-    if doubtful and placeholders != parents_without_row:
-        warn(f"The parent {quoted(doubtful)} is read as a node. If it means no parent, empty these cells.")
-        return placeholders.difference(doubtful)
-    if doubtful:
-        warn(f"The parent {quoted(doubtful)} is read as no parent. If it is a node, give it a row without a parent.")
-    return placeholders
+
+def _share_found(table: Columns, column: str, key: str) -> float:
+    """The share of the parents, placeholders apart, that other rows have as their key."""
+    if not key:
+        return 0
+    parents = table.profile[column]
+    placeholders = sum(count for cell, count in parents.counts.items() if means_no_parent(cell))
+    found = table.profile.share_found_in(column, key) * parents.filled
+    return min(found / max(parents.filled - placeholders, 1), 1)
 
 
-def _parent_name_column(table: Columns, parent_column: str) -> str | None:
-    """A column such as `parent_name` beside `parent_id`."""
-    for column in _parent_columns(table):
-        if column != parent_column and not {"name", "label"}.isdisjoint(words_of(column)):
-            return column
+def _key_column(table: Columns, options: TaxonomyOptions, parent_column: str) -> str:
+    """The column that holds the most parents. The header breaks a tie."""
+    named = [column for role in _KEY_ROLES for column in table.called(role, options)]
+    others = [column for column in table.free(options) if role_of(column) != "parent"]
+    others.sort(key=lambda column: table.profile[column].kind != table.profile[parent_column].kind)
+    usable = [column for column in others if table.profile[column].filled_share > 0.5]
+    columns = [column for column in dict.fromkeys(named + usable) if column != parent_column]
+
+    def fit(column: str) -> tuple[bool, float, bool]:
+        share = table.profile.share_found_in(parent_column, column)
+        is_distinct = table.profile[column].distinct_share > 0.5
+        return share > 0 and (is_distinct or column in named), share, is_distinct or column in named
+
+    return max(columns, key=fit, default="")
+
+
+def add_by_parents(draft: Draft) -> None:
+    table, options = draft.table, draft.options
+    parent_columns = table.given("parent", options)
+    key_column = _key_column(table, options, parent_columns[0])
+    if not key_column:
+        raise HidecError("there is a parent column, but none with ids or names. Give --id-column.")
+    keys = draft.use(key_column)
+    id_column = key_column if role_of(key_column) == "id" else draft.own_column("id") or key_column
+    ids = draft.use(id_column)
+    has_names_as_keys = table.profile[key_column].kind is Kind.WORDS and role_of(key_column) not in ("id", "code")
+    known = set(keys)
+    parents = [_parents_in(cells, known, table.retired) for cells in zip(*map(draft.use, parent_columns), strict=True)]
+    missing = {parent for row in parents for parent in row if parent not in known}
+    needs_names = not has_names_as_keys and not all(map(means_no_parent, missing))
+    parent_names = _parent_name_column(draft, parent_columns[0]) if needs_names else None
+    name_column = draft.name_column()
+    if role_of(key_column) == "name" or (has_names_as_keys and not _reads_better(draft, name_column, key_column)):
+        name_column = draft.own_column("name") if options.name_column else key_column
+    names = draft.use(name_column)
+
+    is_edge_list = "child" in words_of(key_column)
+    lacks_top = all(row and row != [key] for row, key in zip(parents, keys, strict=True))
+    tops = set(filter(means_no_parent, missing))
+    if is_edge_list and missing - tops:  # `NA` may be North America. It is, if other tops too have no row.
+        tops -= set(filter(may_be_name, tops))
+    elif lacks_top and not tops and len(missing) == 1 and not (has_names_as_keys or parent_names or is_edge_list):
+        tops = missing  # A shop's hidden root.
+    all_are_missing = known.isdisjoint(parent for row in parents for parent in row)
+    may_add = is_edge_list or (lacks_top and not tops and (has_names_as_keys or parent_names or all_are_missing))
+    parents = [[parent for parent in row if parent not in tops] for row in parents]
+    if not may_add:
+        _reject_orphans(draft, keys, parents, key_column)
+
+    draft.add_rows(ids, names)
+    _link(draft, keys, parents, parent_names)
+    draft.drop_root = is_edge_list or bool(may_add)
+    draft.sentences.append(
+        f"Each row is a label, named in {name_column or key_column!r}. "
+        f"{' and '.join(map(repr, parent_columns))} holds the {key_column!r} of the label above it."
+    )
+    if tops:
+        draft.sentences.append(f"The parent {quoted(sorted(tops))} stands for the top level.")
+
+
+def _reads_better(draft: Draft, name_column: str, key_column: str) -> bool:
+    """Keys may be slugs such as `green-tea`, beside the real names."""
+    return bool(name_column) and draft.table.best_names([key_column, name_column], draft.options) == name_column
+
+
+def _parent_name_column(draft: Draft, parent_column: str) -> list[str] | None:
+    """The cells of a column such as `parent_name` beside `parent_id`."""
+    profile = draft.table.profile
+    for column in draft.unused():
+        is_called_so = role_of(column) == "parent" and not {"name", "label"}.isdisjoint(words_of(column))
+        if is_called_so or (
+            role_of(column) is None and profile[column].distinct_share < 1 and profile.is_code_of(parent_column, column)
+        ):
+            return draft.use(column)
     return None
 
 
-def _compare_with_levels(nodes: Nodes, table: Columns, row_nodes: list[int], parent_column: str) -> None:
-    """Warn of the rows whose level columns give another parent than the parent column does."""
-    level_cells = [table.cells[level] for level in table.levels]
-    differing = []
-    for row, cells in enumerate(zip(*level_cells, strict=True)):
-        if not cells[0]:
-            continue
-        node = row_nodes[row]
-        path = [cell.casefold() for cell in cells if cell]
-        parent_names = [nodes.names[parent].casefold() for parent in nodes.parents[node]]
-        agrees = path[-2] in parent_names if len(path) > 1 else not parent_names
-        if not agrees:
-            differing.append(f"{nodes.ids[node]!r} ({table.place(row)})")
-    if differing:
-        warn(
-            f"The column {parent_column!r} and the level columns disagree for {some(differing)}. "
-            f"{parent_column!r} is followed."
-        )
+def _parents_in(cells: tuple[str, ...], known: set[str], retired: set[str]) -> list[str]:
+    """A cell may hold several parents, if any of its parts is known."""
+    parents = []
+    for cell in filter(None, cells):
+        parts = [cell] if cell in known else _BETWEEN_PARENTS.split(cell)
+        parents += parts if any(part in known for part in parts if part) else [cell]
+    return [parent for parent in parents if parent and (parent in known or parent not in retired)]
+
+
+def _reject_orphans(draft: Draft, keys: list[str], parents: list[list[str]], key_column: str) -> None:
+    """A row is broken if no row is its parent, and then so are the rows that have only it above them."""
+    rows_below = defaultdict(list)
+    for row, own in enumerate(parents):
+        for parent in own:
+            rows_below[parent].append(row)
+    rows_left: dict[str, int] = defaultdict(int)
+    for key in keys:
+        rows_left[key] += 1
+    lost = [parent for parent in rows_below if not rows_left[parent]]
+    for parent in lost:
+        for row in rows_below[parent]:
+            if row not in draft.broken:
+                draft.reject(row, f"its parent {parent!r} is not in {key_column!r}", "Add it, or correct the cell.")
+                rows_left[keys[row]] -= 1
+                if not rows_left[keys[row]]:
+                    lost.append(keys[row])
+
+
+def _link(draft: Draft, keys: list[str], parents: list[list[str]], parent_names: list[str] | None) -> None:
+    """A parent without a row is added."""
+    nodes = draft.nodes
+    wanted = {parent for row in parents for parent in row}
+    node_by_key: dict[str, int] = {}
+    for row, (key, node) in enumerate(zip(keys, draft.row_nodes, strict=True)):
+        if key in wanted and node != TOP and node_by_key.setdefault(key, node) != node:
+            raise HidecError(f"{draft.table.place(row)}: two nodes are called {key!r}, a parent. Give parents by id.")
+    for row, (node, own) in enumerate(zip(draft.row_nodes, parents, strict=True)):
+        for key in own if node != TOP else []:
+            if key not in node_by_key:
+                node_by_key[key] = nodes.add(key, parent_names[row] if parent_names else "")
+            if node_by_key[key] != node:
+                nodes.link(node_by_key[key], node)

@@ -1,17 +1,20 @@
-"""Check a taxonomy file: print its counts, its tree and what looks wrong, and save it in another form."""
+"""Check a taxonomy file: say how it is read, print its counts and its tree, and save it in another form."""
 
 import argparse
 import json
+import textwrap
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.readings import Reading
 from constrained_generation.grammars.other_engines import to_gbnf, to_json_schema
 from constrained_generation.labels.label_studio import to_label_studio
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.summary import counts, tree_lines
 from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.readers import read_and_explain
 from constrained_generation.readers.options import TaxonomyOptions
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.outputs.files import check_output, replacing
@@ -28,6 +31,7 @@ FOR_OTHER_PROGRAMS: dict[str, Callable[[Taxonomy], str]] = {
     ".gbnf": to_gbnf,
     ".xml": to_label_studio,
 }
+_WIDTH = 100
 ENDINGS = ".json, .txt (path lines), .gbnf or .schema.json (to constrain a language model), or .xml (Label Studio)"
 
 
@@ -49,10 +53,11 @@ def run(file: str, as_json: bool, depth: int, output: str | None, branch: list[s
     if depth < 0:
         raise HidecError(f"--depth must be 0 or more, not {depth}.")
     read = partial(_read, file, branch, options)
-    taxonomy = _read_and_save(read, file, output) if output else read()
+    taxonomy, reading = _read_and_save(read, file, output) if output else read()
     if as_json:
         print(json.dumps(counts(taxonomy)))
         return
+    print(textwrap.fill(reading.description, _WIDTH, break_long_words=False, break_on_hyphens=False), end="\n\n")
     for name, count in counts(taxonomy).items():
         print(f"{TITLES[name]:<22}{count:>10,}")
     if not depth:
@@ -65,15 +70,15 @@ def run(file: str, as_json: bool, depth: int, output: str | None, branch: list[s
         print(line)
 
 
-def _read(file: str, branch: list[str] | None, options: dict[str, Any]) -> Taxonomy:
-    taxonomy = Taxonomy.from_file(file, **options)
+def _read(file: str, branch: list[str] | None, options: dict[str, Any]) -> tuple[Taxonomy, Reading]:
+    taxonomy, reading = read_and_explain(file, **options)
     try:
-        return taxonomy.branch(*branch) if branch else taxonomy
+        return taxonomy.branch(*branch) if branch else taxonomy, reading
     except HidecError as error:
         raise HidecError(f"--branch: {error}") from None
 
 
-def _read_and_save(read: Callable[[], Taxonomy], file: str, output: str) -> Taxonomy:
+def _read_and_save(read: Callable[[], tuple[Taxonomy, Reading]], file: str, output: str) -> tuple[Taxonomy, Reading]:
     """The output is checked first, so that a mistake in it is reported before a large file is read."""
     name = output.lower()
     export = next((form for ending, form in FOR_OTHER_PROGRAMS.items() if name.endswith(ending)), None)
@@ -84,9 +89,9 @@ def _read_and_save(read: Callable[[], Taxonomy], file: str, output: str) -> Taxo
     check_output(output, file)
     check_holds_no_review(output)
     with replacing(output) as draft:
-        taxonomy = read()
+        taxonomy, reading = read()
         if export:
             draft.write_text(export(taxonomy), encoding="utf-8", errors="backslashreplace")
         else:
             taxonomy.save(draft, path_lines=name.endswith(".txt"))
-    return taxonomy
+    return taxonomy, reading

@@ -5,10 +5,11 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import field, fields, make_dataclass
+from dataclasses import field, fields, make_dataclass, replace
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.readings import UnclearFileError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import flag_of
 from constrained_generation.readers.options import TaxonomyOptions
@@ -55,6 +56,12 @@ def _advice_with_these_flags() -> Iterator[None]:
     try:
         with warnings.catch_warnings(record=True) as caught:
             yield
+    except UnclearFileError as error:
+        readings = []
+        for reading in error.readings:
+            options = {_ARGUMENTS[name]: value for name, value in reading.options.items()}
+            readings.append(replace(reading, options=options))
+        raise UnclearFileError(_with_these_flags(error.problem), readings) from error
     except HidecError as error:
         raise HidecError(_with_these_flags(str(error))) from error
     finally:

@@ -8,7 +8,7 @@ import pytest
 from input_files import paths_of, read_taxonomy, write, write_workbook
 from taxonomy_forms import SKOS
 
-from constrained_generation import HidecError, Taxonomy
+from constrained_generation import Taxonomy
 from modeling_hidec.cli import main
 
 TREE = ["Bikes", "Bikes/Parts", "Bikes/Parts/Bells", "Tents"]
@@ -146,9 +146,8 @@ def test_no_name_is_lost_or_misplaced(tmp_path, content, paths):
     [
         ("id,name,parent,colour,empty\n1,A,,red,\n", "columns are left out of the taxonomy: 'colour'."),
         ('{"name": "A", "size": 2, "children": ["B"]}', "keys are left out of the taxonomy: 'size'."),
-        ('{"language": ["English"], "items": ["Cups"]}', "keys are left out: 'items', 'language'."),
-        ("parent,child\nNA,EU\nEU,Spain\n", "'NA' is read as no parent"),
-        (SHAPES["stairs with a title and a note"][0], "without a code are left out .*: line 7"),
+        ('{"language": "English", "items": ["Cups"]}', "keys are left out: 'items', 'language'."),
+        (SHAPES["stairs with a title and a note"][0], "notes around the table are left out .*: line 7"),
         (SHAPES["an ontology's table"][0], "Obsolete rows.*: line 6"),
         (SHAPES["label studio's configuration"][0], "controls 'mood' are left out"),
     ],
@@ -185,7 +184,6 @@ REFUSALS = {
     ),
     "two runs of levels": ("Aisle,Sub-aisle,Fault,Sub-fault\nA,B,C,D\nA,E,F,G\n", [(3, 1), (4, 2)]),
 }
-ADVICE = re.compile(r"--any-names|--[a-z-]+ (?!with\b)(?:'[^']*'|[\w,]*\w)")
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
@@ -195,15 +193,14 @@ def test_following_a_refusals_advice_works(tmp_path, capsys, case):
     file = str(write(tmp_path, content))
     assert main(["taxonomy", file]) == 2
     found = []
-    for advice in ADVICE.findall(capsys.readouterr().err):
-        assert main(["taxonomy", file, "--json", *shlex.split(advice)]) == 0, advice
+    for command in re.findall(r"^ +hidec (taxonomy .*)", capsys.readouterr().err, re.MULTILINE):
+        assert main([*shlex.split(command), "--json"]) == 0, command
         counts = json.loads(capsys.readouterr().out)
         found.append((counts["nodes"], counts["top_level"]))
-    assert found == expected
+    assert sorted(found) == sorted(expected)
 
 
-def test_a_table_without_a_header_is_read_with_the_one_that_its_refusal_suggests(tmp_path):
+@pytest.mark.parametrize("options", [{}, {"header": "id,parent,name"}, {"parent_column": "2", "header_row": 0}])
+def test_a_table_needs_no_header(tmp_path, options):
     file = write(tmp_path, "1,,Food\n2,1,Tea\n3,1,Rice\n")
-    with pytest.raises(HidecError, match="--header id,parent,name"):
-        Taxonomy.from_file(file)
-    assert paths_of(Taxonomy.from_file(file, header="id,parent,name")) == ["Food", "Food/Rice", "Food/Tea"]
+    assert paths_of(Taxonomy.from_file(file, **options)) == ["Food", "Food/Rice", "Food/Tea"]

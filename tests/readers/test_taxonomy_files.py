@@ -14,8 +14,9 @@ from taxonomy_forms import FORMS, PATHS, RDF, SKOS
 
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files import excel, text
+from constrained_generation.files.readings import UnclearFileError
 from constrained_generation.labels.path_text import PATH_LINES_MARK
-from constrained_generation.readers import counting, nodes
+from constrained_generation.readers import counting, lines, nodes
 from modeling_hidec.cli import main
 
 
@@ -65,16 +66,28 @@ def test_other_encodings_are_detected_and_reported(tmp_path, encoding, names):
 
 
 @pytest.mark.parametrize(
-    ("content", "doubt"),
+    ("content", "trees"),
     [
-        ("Our goods\n\nA > B\nA > C\n", "If it is a title"),
-        ("Bereich;Gruppe\nA;B\nA;C\nD;E\n", "if it is a header"),
-        ("Food > Tea\nFOOD > Rice\n", "differ only in case"),
-        ("code,name\n1,A\n1.1,B\n1.10,C\n", "--codes prefix"),
+        ("Our goods\n\nA > B\nA > C\n", [["A", "A/B", "A/C"], ["A", "A/B", "A/C", "Our goods"]]),
+        (
+            "Art;Sorte\nHot;Tea\nHot;Rum\n",
+            [["Hot", "Hot/Rum", "Hot/Tea"], ["Art", "Art/Sorte", "Hot", "Hot/Rum", "Hot/Tea"]],
+        ),
+        ("code,name\n1,A\n1.1,B\n1.10,C\n", [["A", "A/B", "A/C"], ["A", "A/B", "A/B/C"], ["A", "B", "C"]]),
+        ('{"language": ["Urdu"], "items": ["Cups"]}', [["items", "items/Cups", "language", "language/Urdu"], ["Cups"]]),
+        ('{"Books": {"name": "Atlas"}}', [["Atlas"], ["Books", "Books/name"]]),
+        ("Food > Tea\nToys>Kites\n", [["Food", "Food/Tea", "Toys", "Toys/Kites"], ["Food", "Food/Tea", "Toys>Kites"]]),
     ],
 )
-def test_a_doubtful_reading_is_reported(tmp_path, content, doubt):
-    assert doubt in read_taxonomy(write(tmp_path, content))[1]
+def test_a_file_that_may_mean_several_things_is_refused_with_each(tmp_path, content, trees):
+    file = write(tmp_path, content)
+    with pytest.raises(UnclearFileError) as refusal:
+        Taxonomy.from_file(file)
+    assert [paths_of(read_taxonomy(file, **reading.options)[0]) for reading in refusal.value.readings] == trees
+
+
+def test_names_that_differ_only_in_case_are_reported(tmp_path):
+    assert "differ only in case" in read_taxonomy(write(tmp_path, "Food > Tea\nFOOD > Rice\n"))[1]
 
 
 def test_padding_with_nuls_is_not_part_of_a_name(tmp_path):
@@ -206,16 +219,15 @@ FAULTS = {
     "no nodes": "# only a comment\n",
     "header but no rows": "id,name,parent\n",
     "cycle: .*1 > 2": "id,name,parent\n1,A,2\n2,B,1\n",
-    r"unknown parents.*'7' \(line 3\)": "id,name,parent\n1,A,\n2,B,7\n",
+    "line 3: its parent '7' is not in 'id'": "id,name,parent\n1,A,\n2,B,7\n",
     "line 3: the id '1' is given to both": "id,name,parent\n1,A,\n1,B,\n",
     "line 2: the row has 4 cells": "id,name,parent\n1,A, and B,7\n2,C,\n3,D,\n",
     "line 3: cannot split": 'id,name,parent\n1,A,\n2,"B',
-    "line 2: the column 'l2' is empty": "l1,l2,l3\nA,,C\n",
+    "line 2: the column 'l2' is empty": "l1,l2,l3\nA,,C\nA,B,\n",
     "line 2: a name in the path is empty": "A > B\nA >  > C\n",
     "line 4: .* has no id": "1 - A\n2 - A > B\n3 - A > C\n4",
     "line 3: it lines up with no level": "A\n    B\n  C\n",
-    "no header that says .* --form": "1,,Food\n2,1,Tea\n3,1,Rice\n",
-    "cannot find a hierarchy .* --parent-column": "name,colour,description\nA,red,x\nB,blue,y\n",
+    "cannot find a taxonomy .* --parent-column": "day,price\n2020-01-02,$3\n2020-01-03,$4\n",
     "unknown children .* 'z'": "- {id: a, children: [b, z]}\n- {id: b}\n",
     "line 2: this is not valid JSON": '{"A":\n["B"',
     "the key 'A' twice": '{"A": [], "A": []}',
@@ -265,7 +277,7 @@ def test_a_file_is_not_unpacked_beyond_the_limit(tmp_path, monkeypatch):
 )
 def test_too_many_nodes_are_refused_before_any_is_built(tmp_path, monkeypatch, header, line):
     monkeypatch.setattr(counting, "MAX_NODES", 300)
-    monkeypatch.setattr(counting, "_BLOCK", 100)
+    monkeypatch.setattr(lines, "_BLOCK", 100)
     monkeypatch.setattr(nodes.Nodes, "__init__", lambda self: pytest.fail("Nodes were built."))
     file = write(tmp_path, header + "\n".join(map(line.format, range(301))))
     with pytest.raises(HidecError, match="the number of nodes is over the limit of 300"):
