@@ -8,14 +8,14 @@ from typing import TypeVar
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import find_columns, key_of
 from constrained_generation.files.messages import naming, quoted
-from constrained_generation.files.profile import Kind
+from constrained_generation.files.profile import Column, Kind
 from constrained_generation.files.readings import Reading, UnclearFileError
 from constrained_generation.files.rows import FaultyCell
 from constrained_generation.files.text import clean
 from modeling_hidec.data.column_names import TEXT_KEYS, Role, is_plain_name, role_of
 from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, EscapedText, Records, cell_at, has_column
-from modeling_hidec.data.survey import Survey, tokens_of
+from modeling_hidec.data.survey import FEW_ROWS, Survey, tokens_of
 from modeling_hidec.data.unclear import spelled_columns, unclear
 from modeling_hidec.inference.table_cells import cell_text, like_trained
 
@@ -74,7 +74,7 @@ def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str
     named = named_texts(survey, free)
     wordy = [column for column in wordy_columns(survey, free) if column not in named]
     wordy = [column for column in wordy if role_of(column) is not Role.ANSWER] or ([] if named else wordy)
-    if len(free) == 1 or not (named or wordy):
+    if not (named or wordy):
         return _only_column(survey, free)
     if any(role_of(column) is Role.BODY for column in named):
         titles = [column for column in wordy if _is_title_of(survey, column, named[0])]
@@ -124,7 +124,12 @@ def wordy_columns(survey: Survey, columns: Sequence[str]) -> list[str]:
     possible = [column for column in columns if survey.profile[column].filled and _may_be_text(survey, column)]
     possible = [column for column in possible if role_of(column) not in (Role.LABEL, Role.TAGS, Role.OTHER)]
     possible.sort(key=lambda column: -_volume(survey, column))
-    return (possible[:1] + [column for column in possible[1:] if survey.novelty(column) > 0.5])[:_MOST_COMPARED]
+    wordiest = [column for column in possible[:1] if survey.is_small or _is_more_than_names(survey.profile[column])]
+    return [column for column in possible if column in wordiest or survey.novelty(column) > 0.5][:_MOST_COMPARED]
+
+
+def _is_more_than_names(cells: Column) -> bool:
+    return len(cells.counts) >= FEW_ROWS or cells.mean_length > _PROSE / 2
 
 
 def _may_be_text(survey: Survey, column: str, must_vary: bool = False) -> bool:
@@ -168,8 +173,10 @@ def _is_title_of(survey: Survey, title: str, body: str, is_telling: bool = False
 
 
 def _only_column(survey: Survey, columns: Sequence[str]) -> list[str]:
-    if len(columns) > 1:
-        columns = [column for column in columns if survey.profile[column].kind is Kind.WORDS]
+    """Where no column is wordy, the texts may be single words or codes."""
+    if len(survey.columns) > 1:
+        kinds = (Kind.WORDS, Kind.CODE, Kind.BLANK) if len(columns) == 1 else ()
+        columns = [each for each in columns if survey.profile[each].is_text or survey.profile[each].kind in kinds]
     if len(columns) != 1:
         raise HidecError(f"none of {quoted(survey.columns, 20)} seems to hold texts. Give --text-column.")
     return list(columns)

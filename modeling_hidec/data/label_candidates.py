@@ -8,7 +8,7 @@ from itertools import combinations, pairwise, product
 from typing import Any, NamedTuple
 
 from constrained_generation.files.headers import key_of, level_groups, level_of, sub_groups
-from constrained_generation.files.profile import MOST, Kind
+from constrained_generation.files.profile import MOST, Column, Kind
 from modeling_hidec.data.column_names import LABEL_KEYS, Role, is_plain_name, role_of
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.rows import Cells, cell_at, is_blank
@@ -69,18 +69,26 @@ def can_label(survey: Survey, column: str) -> bool:
         return True
     if claim >= Claim.NAMED and cells.kind is Kind.FLAG:  # Two classes, as in a column `target`.
         return is_plain_name(column) or (survey.is_small and bool(level_of(column)))
-    if not cells.can_label or all(map(_YEAR_OR_MONTH.fullmatch, cells.counts)):
+    if not cells.can_label or _mostly(_YEAR_OR_MONTH, cells):
         return False
     if not is_number(survey, column):
         return True
-    has_fractions = any("." in cell.removesuffix(".0") for cell in cells.counts)
-    widths = {len(cell.partition(".")[0]) for cell in cells.counts}  # Those of codes such as 10.11 are all the same.
-    return claim is not Claim.AGAINST and not (has_fractions and len(widths) > 1)
+    has_fractions = any("." in cell.removesuffix(".0") for cell in filter(_DECIMAL.fullmatch, cells.counts))
+    return claim is not Claim.AGAINST and not (has_fractions and len(number_widths(survey, column)) > 1)
 
 
 def is_number(survey: Survey, column: str) -> bool:
     """Such cells may be codes, or counts."""
-    return all(map(_DECIMAL.fullmatch, survey.profile[column].counts))
+    return _mostly(_DECIMAL, survey.profile[column])
+
+
+def number_widths(survey: Survey, column: str) -> set[int]:
+    """The digits before the point. Codes such as 10.11 all have as many, and prices do not."""
+    return {len(cell.partition(".")[0]) for cell in filter(_DECIMAL.fullmatch, survey.profile[column].counts)}
+
+
+def _mostly(pattern: re.Pattern[str], cells: Column) -> bool:
+    return sum(count for cell, count in cells.counts.items() if pattern.fullmatch(cell)) >= MOST * cells.filled > 0
 
 
 def by_cells(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
@@ -177,9 +185,10 @@ def _with_levels_joined(survey: Survey, candidates: Sequence[Candidate], order: 
     found: list[Candidate] = []
     for lower in sorted(candidates, key=lambda candidate: len(survey.profile[candidate.columns[0]].counts)):
         links = [(link, upper) for upper in found if (link := _link(survey, upper, lower, order))]
+        links = [(link, upper) for link, upper in links if not _is_compound(survey, upper.columns[-1])]
         if not links:
             found.append(lower)
-        elif survey.holds_paths(lower.columns[0]):  # The upper columns repeat a part of it.
+        elif _is_compound(survey, lower.columns[0]):  # The upper columns repeat a part of it.
             parts = [upper for _, upper in links]
             found = [candidate for candidate in found if candidate not in parts]
             found.append(lower._replace(claim=max(each.claim for each in (lower, *parts))))
@@ -191,6 +200,10 @@ def _with_levels_joined(survey: Survey, candidates: Sequence[Candidate], order: 
             else:
                 found += [lower, path]
     return found
+
+
+def _is_compound(survey: Survey, column: str) -> bool:
+    return survey.holds_paths(column) or survey.holds_lists(column)
 
 
 def _link(survey: Survey, upper: Candidate, lower: Candidate, order: Sequence[str]) -> _Link:
@@ -205,19 +218,18 @@ def _link(survey: Survey, upper: Candidate, lower: Candidate, order: Sequence[st
         return _Link.NONE
     if len(above.counts) >= len(below.counts) or role_of(below.name) in (Role.TITLE, Role.BODY):
         return _Link.NONE
-    if survey.holds_paths(above.name) or survey.holds_lists(above.name) or survey.holds_lists(below.name):
-        return _Link.NONE
     are_named = min(claims) >= Claim.NAMED
     if are_named and survey.novelty(below.name) < 1 and survey.profile.is_above(above.name, below.name):
         return _Link.SURE
-    is_next = order.index(below.name) == order.index(above.name) + 1
     link = survey.follows_from(above.name, below.name)
-    if not (link.share > MOST or (link.is_shown and link.share > (0.4 if is_next else 0.7))):
+    is_whole = link.share > MOST - link.error / 2 * link.is_shown
+    is_next = order.index(below.name) == order.index(above.name) + 1
+    if not (is_whole or (link.is_shown and link.share > (0.4 if is_next else 0.7))):
         return _Link.NONE
     are_like_codes = above.holds_codes and below.holds_codes and below.mean_length < above.mean_length + 0.5
-    if link.is_shown and not are_like_codes and (are_named or (is_next and link.share > MOST)):
+    if link.is_shown and not are_like_codes and (are_named or (is_next and is_whole)):
         return _Link.SURE
-    adds_nothing = lower.claim > max(upper.claim, Claim.NONE) and (link.share > MOST or not is_next)
+    adds_nothing = lower.claim > max(upper.claim, Claim.NONE) and (is_whole or not is_next)
     return _Link.NONE if adds_nothing or (upper.claim is Claim.LEVELS and not is_next) else _Link.POSSIBLE
 
 

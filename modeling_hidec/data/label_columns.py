@@ -12,7 +12,16 @@ from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import Kind
 from constrained_generation.files.readings import Reading, UnclearFileError
 from modeling_hidec.data.columns import named_texts, wordy_columns
-from modeling_hidec.data.label_candidates import Candidate, Claim, by_cells, by_taxonomy, can_label, claim_of, is_number
+from modeling_hidec.data.label_candidates import (
+    Candidate,
+    Claim,
+    by_cells,
+    by_taxonomy,
+    can_label,
+    claim_of,
+    is_number,
+    number_widths,
+)
 from modeling_hidec.data.label_cells import LabelColumns, is_indicator
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.options import ReadOptions
@@ -100,7 +109,7 @@ def _defies(survey: Survey, rival: Candidate, fit: Agreement, claim: Claim, lead
 def _is_count(survey: Survey, candidate: Candidate) -> bool:
     """Codes have three digits or more, and all the same number of them."""
     [column, *others] = candidate.columns
-    widths = {len(cell.partition(".")[0]) for cell in survey.profile[column].counts}
+    widths = number_widths(survey, column)
     is_like_codes = len(widths) == 1 and min(widths) >= 3
     return candidate.claim <= Claim.NONE and not others and is_number(survey, column) and not is_like_codes
 

@@ -59,8 +59,8 @@ class Report:
         yield line("Texts", quoted(self.text_columns, 20))
         yield line("Labels", self.label_columns.describe())
         yield line("Columns left out", quoted(self.unused_columns, len(self.unused_columns)) or "none")
-        for other in self.alternatives:
-            yield line("Also possible", f"{other.description} That gives {other.result}.")
+        if others := [other.options["label_column"] for other in self.alternatives]:
+            yield line("Other labels", f"{quoted(others)}; to read one of these, give --label-column")
         yield line("Rows left out", _counted(self.left_out) or "none")
         for row in self.broken:
             yield line("Broken", row)

@@ -24,6 +24,7 @@ FEW_ROWS = 20
 """In fewer rows, a label need not recur."""
 _RUN = 20
 """Rows are sampled in runs, which show row numbers, and the repeats in a sorted table."""
+_COMPARED_ROWS = 500
 _NEIGHBOURS = 3
 _CHARACTERS = 500
 """A cell is judged by this many."""
@@ -37,6 +38,12 @@ class Agreement(NamedTuple):
     """Cohen's kappa: 1 if each pair of rows agrees, and 0 if no more do than by chance."""
     error: float = 1.0
     """How far chance alone moves the share."""
+
+    @classmethod
+    def of(cls, alike: float, chance: float, pairs: int) -> "Agreement":
+        if chance > 0.999:
+            return cls()
+        return cls(float((alike - chance) / (1 - chance)), float(np.sqrt(chance / (1 - chance) / pairs) + 1 / pairs))
 
     @property
     def is_shown(self) -> bool:
@@ -83,7 +90,7 @@ class Survey:
         self.novelty = cache(self._novelty)
         self._neighbours = cache(self._find_neighbours)
         self._twins = cache(self._find_twins)
-        self._vectors = cache(self._piece_vectors)
+        self._numbers = cache(self._number_cells)
 
     def holds_paths(self, column: str) -> bool:
         """HTML has `>` too, but not without `<`."""
@@ -96,11 +103,24 @@ class Survey:
 
     def goes_with(self, columns: Sequence[str], text: str) -> Agreement:
         """How far rows with similar cells in `text` have the same cells in `columns`."""
-        return self._agreement(tuple(columns), self._neighbours(text))
+        cells = zip(*map(self.pieces, columns), strict=True)
+        vectors = _unit_vectors([frozenset().union(*pieces) for pieces in cells], weigh_rare=False)
+        pairs = self._neighbours(text)
+        pairs = pairs[(np.diff(vectors.indptr) > 0)[pairs].all(axis=1)]
+        if not len(pairs):
+            return Agreement()
+        alike = vectors[pairs[:, 0]].multiply(vectors[pairs[:, 1]]).sum() / len(pairs)
+        return Agreement.of(alike, np.square(vectors[np.unique(pairs)].mean(axis=0)).sum(), len(pairs))
 
     def follows_from(self, upper: str, lower: str) -> Agreement:
         """How far rows with the same cell in `lower` have the same in `upper`."""
-        return self._agreement((upper,), self._twins(lower))
+        ones, others = self._numbers(upper)[self._twins(lower).T]
+        is_filled = (ones > 0) & (others > 0)
+        ones, others = ones[is_filled], others[is_filled]
+        if not len(ones):
+            return Agreement()
+        chance = np.square(np.bincount(np.concatenate([ones, others])) / (2 * len(ones))).sum()
+        return Agreement.of(np.count_nonzero(ones == others) / len(ones), chance, len(ones))
 
     def are_twins(self, one: str, other: str) -> bool:
         """Whether the columns say the same, as a code and its name do."""
@@ -125,19 +145,19 @@ class Survey:
         return sum(any(counts[piece] == 1 for piece in cell) for cell in cells) / max(len(cells), 1)
 
     def _find_neighbours(self, column: str) -> np.ndarray:
-        """Each row with those whose texts are most like its own, by TF-IDF."""
+        """Some rows, each with those whose texts are most like its own, by TF-IDF."""
         texts = [tokens_of(cell) for cell in self.profile[column].cells]
         vectors = _unit_vectors(texts, weigh_rare=True)
-        likeness = (vectors @ vectors.T).toarray()
-        np.fill_diagonal(likeness, 0)
         order = np.random.default_rng(0).permutation(len(texts))  # Otherwise the first row would win every tie.
-        likeness = likeness[:, order]
-        rows = np.arange(len(texts))
+        rows = order[:_COMPARED_ROWS]
+        likeness = (vectors[rows] @ vectors[order].T).toarray()
+        np.fill_diagonal(likeness, 0)
+        each = np.arange(len(rows))
         pairs = []
         for _ in range(_NEIGHBOURS):
             nearest = likeness.argmax(axis=1)
-            pairs.append(np.stack([rows, order[nearest]], axis=1)[likeness[rows, nearest] > 0])
-            likeness[rows, nearest] = 0
+            pairs.append(np.stack([rows, order[nearest]], axis=1)[likeness[each, nearest] > 0])
+            likeness[each, nearest] = 0
         return np.unique(np.sort(np.concatenate(pairs)), axis=0)
 
     def _find_twins(self, column: str) -> np.ndarray:
@@ -151,22 +171,10 @@ class Survey:
             earlier[cell].append(row)
         return np.array(pairs, dtype=int).reshape(-1, 2)
 
-    def _piece_vectors(self, columns: tuple[str, ...]) -> Any:
-        cells = zip(*map(self.pieces, columns), strict=True)
-        return _unit_vectors([frozenset().union(*pieces) for pieces in cells], weigh_rare=False)
-
-    def _agreement(self, columns: tuple[str, ...], pairs: np.ndarray) -> Agreement:
-        vectors = self._vectors(columns)
-        is_filled = np.diff(vectors.indptr) > 0
-        pairs = pairs[is_filled[pairs].all(axis=1)]
-        if not len(pairs):
-            return Agreement()
-        alike = vectors[pairs[:, 0]].multiply(vectors[pairs[:, 1]]).sum() / len(pairs)
-        chance = np.square(vectors[np.unique(pairs)].mean(axis=0)).sum()
-        if chance > 0.999:
-            return Agreement()
-        error = np.sqrt(chance / (1 - chance) / len(pairs)) + 1 / len(pairs)
-        return Agreement(float((alike - chance) / (1 - chance)), float(error))
+    def _number_cells(self, column: str) -> np.ndarray:
+        """The same number for the same cell in any case, and 0 for a blank."""
+        numbers = {"": 0}
+        return np.array([numbers.setdefault(cell.casefold(), len(numbers)) for cell in self.profile[column].cells])
 
 
 def tokens_of(text: str) -> set[str]:

@@ -50,7 +50,7 @@ def shop_rows(count=120):
             **{"text": text, "aisle": aisle, "shelf": shelf, "code": code, "number": number + 1},
             "reply": f"Thank you for writing to us that {text} We will look into it, and write again very soon.",
             "status": rng.choice(["open", "closed", "on hold"]),
-            "maker": f"{thing.title()}works" if rng.random() < 0.6 else rng.choice(["Acme", "Apex"]),
+            "maker": f"{thing.title()}works" if rng.random() < 0.5 else rng.choice(["Acme", "Apex"]),
             "date": f"0{1 + len(thing)}/Mar/24 9:00 AM",
             "price": {"bell": "4.50", "padlock": "12.00", "tent": "129.00", "stove": "12.00"}[thing],
             "flag": int(aisle == "Bikes"),
@@ -118,6 +118,15 @@ def test_the_cells_choose_and_names_break_ties(tmp_path, columns, expected):
 )
 def test_what_the_cells_leave_open_is_refused_without_dates_amounts_or_flags(tmp_path, columns, flag, choices):
     assert offered(table(tmp_path, **columns)) == [f"--{flag}-column {choice}" for choice in choices]
+
+
+def test_a_stray_cell_changes_nothing_and_no_level_stands_in_for_missing_texts(tmp_path):
+    rows = list(shop_rows())
+    rows[3] |= {"price": "n/a", "aisle": rows[3]["aisle"].upper()}
+    file = table(tmp_path, rows, Hinta="price", Viesti="text", Osasto="aisle", Hylly="shelf")
+    assert chosen(file) == ("Viesti", "Osasto,Hylly")
+    with pytest.raises(HidecError, match="seems to hold texts"):
+        chosen(table(tmp_path, Nro="number", Osasto="aisle", Hylly="shelf"))
 
 
 def test_a_taxonomy_settles_what_the_cells_leave_open(tmp_path):

@@ -124,7 +124,7 @@ EXPORTS = {
         {},
     ),
     "qualtrics": (
-        'Q1,Q2\nWhat did you buy?,Aisle\n"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
+        'Q1,Topic\nWhat did you buy?,Aisle\n"{""ImportId"":""QID1""}","{""ImportId"":""QID2""}"\n'
         "a bell made of brass,Sale\na tent for two people,Sale\n",
         "Qualtrics export",
         [("a bell made of brass", ["Sale"]), ("a tent for two people", ["Sale"])],
@@ -376,7 +376,7 @@ def test_the_taxonomy_has_flags_of_its_own_beside_a_table(tmp_path, capsys):
     command = ["dataset", table, "--taxonomy", str(write_workbook(tmp_path / "a.xlsx", **sheets))]
     with warnings.catch_warnings(action="always"):
         assert main(command) == 2
-    assert "Choose another with --taxonomy-sheet" in capsys.readouterr().err
+    assert "--taxonomy-sheet Tree" in capsys.readouterr().err
     assert main([*command, *shlex.split("--taxonomy-sheet Tree --id-column k --name-column w --parent-column up")]) == 0
     assert capsys.readouterr().out.endswith("a\n  -> Bikes > Bells\n")
     assert main(["dataset", table, "--id-column", "k"]) == 2
