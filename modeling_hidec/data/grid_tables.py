@@ -19,7 +19,7 @@ from constrained_generation.files.readings import Reading
 from constrained_generation.files.rows import SAMPLE_ROWS
 from constrained_generation.files.table import Table, sheet_table, text_table
 from constrained_generation.files.text import File, join_at_carriage_returns, lines_of
-from modeling_hidec.data.column_names import is_column_name
+from modeling_hidec.data.column_names import Role, is_column_name, role_of
 from modeling_hidec.data.formats import annif, fasttext, review_sheet
 from modeling_hidec.data.options import ReadOptions, TextOptions, named_columns
 from modeling_hidec.data.rows import Layout, Record, Records, TextForm
@@ -42,6 +42,8 @@ def workbook_table(file: File, options: TextOptions) -> Records:
         book.warn_of_unread(tabs, chosen)
     else:
         chosen = [_main_sheet(book, tabs, options)]
+        if not is_labelled:  # Labelled rows come with a report, which names the sheet.
+            book.warn_of_unread(tabs, chosen)
 
     taxonomy = review_sheet.carried_taxonomy(book)
     tables = []
@@ -135,16 +137,21 @@ def _looks_like_table(sample: Sequence[str], dialect: Dialect, options: TextOpti
         return False
     known_columns = sum(map(is_known, grid.columns))
     if len(grid.columns) == 1:
-        return not grid.has_title and known_columns == 1
+        is_named = role_of(grid.columns[0]) in (Role.TITLE, Role.BODY) or bool(options.text_column)
+        return not grid.has_title and known_columns == 1 and is_named
     is_even = sum(len(cells) == len(grid.columns) for _, cells in grid.sample) >= 0.8 * max(len(grid.sample), 1)
-    has_header = bool(grid.header_row) and (known_columns > 0 or (grid.is_sure and not grid.has_title))
+    is_plain = grid.is_sure and not grid.has_title and (len(grid.columns) > 2 or dialect.delimiter != ",")
+    has_header = bool(grid.header_row) and (known_columns > 0 or is_plain)
     return known_columns > 1 or (is_even and (has_header or dialect.delimiter == "\t"))
 
 
 def _records_of(name: str, grid: Table, options: TextOptions, **fields: Any) -> Records:
     """Among rows to classify, a repeat of the header gets an answer too, so that the answers line up."""
+    if grid.has_title and not isinstance(options, ReadOptions):
+        warn(f"{name}: the header is {grid.unit} {grid.header_row}. What stands above it is taken as a title.")
     least_cells = _least_cells(grid) if grid.dialect and options.header_row != 0 else 0
-    rows = grid.rows(least_cells, keep_headers=not isinstance(options, ReadOptions))
+    repeated_header = grid.written if isinstance(options, ReadOptions) and grid.header_row else None
+    rows = (row for row in grid.rows(least_cells, keep_headers=True) if row[1] != repeated_header)
     # Where an empty row would have delimiters, a blank line is no row. Nowhere is one at the end.
     has_blank_rows = grid.dialect is None or len(grid.columns) == 1
     columns = grid.columns

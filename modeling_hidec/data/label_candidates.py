@@ -95,8 +95,8 @@ def by_cells(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
     """The columns whose values recur, with those joined that belong together."""
     found = [family for family in _families(survey, columns) if can_label(survey, family.columns[0])]
     grouped = {column for family in found for column in family.columns}
-    singles = [column for column in columns if column not in grouped and _recurs(survey, column)]
-    found += _with_runs_joined(survey, singles)
+    singles = [column for column in columns if column not in grouped and can_label(survey, column)]
+    found += [run for run in _with_runs_joined(survey, singles) if _recurs(survey, run.columns[0])]
     found, twins = _without_twins(survey, found)
     return _with_levels_joined(survey, found, [column for column in survey.columns if column not in twins])
 
@@ -106,8 +106,6 @@ def _recurs(survey: Survey, column: str) -> bool:
     claim = claim_of(survey, column)
     if claim is Claim.DECLARED:
         return True
-    if not can_label(survey, column):
-        return False
     if survey.is_small:
         return claim > Claim.NONE or survey.novelty(column) <= 0.5
     most_novel = 0.95
@@ -286,12 +284,17 @@ class _Probe:
         return sum(max(map(len, self._paths(candidate, row)), default=0) for row in _evenly(self._rows))
 
     def restates(self, one: Candidate, other: Candidate) -> bool:
-        """Whether `one` names the nodes that `other` does, or their ancestors."""
+        """Whether `one` names the nodes that `other` does, or their ancestors.
+
+        A column that is better named gives way only to its equal, and not to an earlier program's guesses.
+        """
         agreed = []
         for row in _evenly(self._rows):
             if pairs := list(product(self._paths(one, row), self._paths(other, row))):
                 agreed.append(any(own == longer[: len(own)] for own, longer in pairs))
-        return sum(agreed) >= MOST * max(len(agreed), 1)
+            elif one.claim > other.claim and is_blank(cell_at(row, one.columns[0])) and self._paths(other, row):
+                return False
+        return sum(agreed) >= (1 if one.claim > other.claim else MOST) * max(len(agreed), 1)
 
     def _cells(self, candidate: Candidate) -> list[Any]:
         """Those of the rows in which it goes deepest."""

@@ -94,7 +94,8 @@ def _contenders(survey: Survey, candidates: list[Candidate], texts: Sequence[str
     else:
         contenders = leaders if any(fit_of(leader).is_shown for leader in leaders) else standing
     if len(contenders) == 1 and contenders[0].claim is Claim.AGAINST:
-        contenders = candidates
+        contenders = list(candidates)
+    contenders.sort(key=lambda each: survey.columns.index(each.columns[0]))
     return sorted(contenders, key=lambda each: (-each.claim, -fit_of(each).share * fit_of(each).is_shown))
 
 

@@ -134,6 +134,11 @@ def test_a_taxonomy_settles_what_the_cells_leave_open(tmp_path):
     assert chosen(file, TREE) == ("Viesti", "Osasto,Hylly")
 
 
+def test_an_earlier_programs_guesses_do_not_replace_the_labels(tmp_path):
+    rows = [row | {"checked": row["shelf"] * (row["number"] % 3 > 0)} for row in shop_rows()]
+    assert chosen(table(tmp_path, rows, text="text", label="checked", Arvaus="shelf"), TREE) == ("text", "label")
+
+
 def test_a_refusal_prints_whole_commands_that_work_and_the_cause_where_one_does_not(tmp_path, capsys):
     rows = list(shop_rows())
     rows[99]["maker"] = "#N/A"

@@ -224,6 +224,8 @@ def test_a_cell_may_be_long_but_not_endless(tmp_path):
         ("Text\r\nHello, there\r\n".encode("utf-16"), ["Hello, there"]),
         (gzip.compress(b'{"text": "a"}\n{"text": "b"}\n'), ["a", "b"]),
         ('["a", "b"]', ["a", "b"]),
+        ("cat\ndog\n", ["cat", "dog"]),
+        ("Nro;Viesti\n1;Hello, there\n2;Bye for now\n", ["Hello, there", "Bye for now"]),
     ],
 )
 def test_texts_come_from_lines_or_tables_in_a_file_or_a_pipe(tmp_path, monkeypatch, content, texts):

@@ -5,7 +5,6 @@ import re
 import shlex
 import subprocess
 import sys
-import warnings
 
 import openpyxl
 import pytest
@@ -346,7 +345,8 @@ def test_an_old_workbook_has_merged_and_faulty_cells_too(tmp_path):
 
 @pytest.mark.parametrize("title", ["Tickets of May\n", "Tickets, May\n\n", '"Tickets"\nExported on Monday\n\n'])
 def test_a_title_above_a_single_column_is_no_text(tmp_path, title):
-    assert list(read_texts(write(tmp_path, title + "text\na\nb\n", "a.csv"))) == ["a", "b"]
+    with pytest.warns(UserWarning, match="taken as a title"):
+        assert list(read_texts(write(tmp_path, title + "text\na\nb\n", "a.csv"))) == ["a", "b"]
 
 
 def test_an_unknown_header_of_a_single_column_is_told_by_its_length_or_refused(tmp_path):
@@ -372,10 +372,10 @@ def test_a_data_set_that_is_built_by_a_script_is_refused(tmp_path):
 
 def test_the_taxonomy_has_flags_of_its_own_beside_a_table(tmp_path, capsys):
     table = str(write(tmp_path, "text,label\na,2\n"))
-    sheets = {"Notes": [["id", "name", "parent"]], "Tree": [["k", "w", "up"], [1, "Bikes"], [2, "Bells", 1]]}
+    sheets = {"Old": [["k", "w", "up"], [1, "Bikes"], [2, "Horns", 1]]}
+    sheets["Tree"] = [["k", "w", "up"], [1, "Bikes"], [2, "Bells", 1]]
     command = ["dataset", table, "--taxonomy", str(write_workbook(tmp_path / "a.xlsx", **sheets))]
-    with warnings.catch_warnings(action="always"):
-        assert main(command) == 2
+    assert main(command) == 2
     assert "--taxonomy-sheet Tree" in capsys.readouterr().err
     assert main([*command, *shlex.split("--taxonomy-sheet Tree --id-column k --name-column w --parent-column up")]) == 0
     assert capsys.readouterr().out.endswith("a\n  -> Bikes > Bells\n")

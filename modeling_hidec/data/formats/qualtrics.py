@@ -7,7 +7,7 @@ from modeling_hidec.data.rows import Records
 
 def recognise(table: Records) -> Records | None:
     top = [row for _, row in table.sample[:2]]
-    if len(top) < 2 or not str(top[1].get(table.columns[0])).startswith('{"ImportId"'):
+    if len(top) < 2 or not any(str(cell).startswith('{"ImportId"') for cell in top[1].values()):
         return None
     layout = replace(
         table.layout,
