@@ -25,6 +25,8 @@ HEAD = 2**20
 """A file's format and encoding are told from this many bytes."""
 
 GZIP_SIGNATURE = b"\x1f\x8b"
+_ASCII = bytes(range(128))
+_FEW_ACCENTS = 3
 _WINDOWS_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 """The detector uses the web's names, which stand for larger character sets than they do in Python."""
 _SPECIAL_SPACES = {
@@ -87,7 +89,9 @@ class File:
         if encoding == "utf-8":
             detector = EncodingDetector()
             detector.feed(self.head, last=False)
-            found = detector.guess(tld=None, allow_utf8=True)
+            # A few accents fit many encodings, of which Western Europe's is the commonest.
+            has_few_accents = len(self.head.translate(None, _ASCII)) <= _FEW_ACCENTS
+            found = detector.guess(tld=b"fr" if has_few_accents else None, allow_utf8=True)
             encoding = _WINDOWS_CODECS.get(found, found.lower())
         start = self.head[:CHUNK].decode(encoding, "replace")
         if start.count("\0") * 10 > len(start):

@@ -4,6 +4,7 @@ A reader does not guess. It names the options that would settle its doubt, and t
 """
 
 import warnings
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -80,19 +81,19 @@ class _Tried(NamedTuple):
 def _try_choices(read: Reader, options: TaxonomyOptions, error: HidecError) -> list[_Tried]:
     """One reading for each distinct tree. A choice that meets a further doubt is tried with that one's choices."""
     found: dict[frozenset[object], _Tried] = {}
-    waiting = [(flags, False) for flags in _choices_of(error)]
+    waiting = [(flags, False) for flags in choices_of(error)]
     for flags, needs_consent in waiting:
         try:
             with held_warnings() as held:
                 outcome = read(replace(options, **flags))
             found.setdefault(shape_of(outcome.taxonomy), _Tried(flags, outcome, held, needs_consent))
         except HidecError as further:
-            more = [({**flags, **choice}, True) for choice in _choices_of(further)]
+            more = [({**flags, **choice}, True) for choice in choices_of(further) if choice.keys() - flags.keys()]
             waiting += more[: max(0, _MOST_TRIED - len(waiting))]
     return list(found.values())
 
 
-def _choices_of(error: HidecError) -> Sequence[Flags]:
+def choices_of(error: HidecError) -> Sequence[Flags]:
     if isinstance(error, BrokenRowError):
         return [{"skip_broken_rows": True}]
     return error.choices if isinstance(error, ChoiceError) else []
@@ -110,7 +111,8 @@ def shape_of(taxonomy: Taxonomy) -> frozenset[object]:
     """Equal for taxonomies with the same names in the same places, whatever their ids."""
     names = taxonomy.names
     parents = taxonomy.to_dict()["parents"]
-    return frozenset((name, *sorted(names[node] for node in above)) for name, above in zip(names, parents, strict=True))
+    above = [tuple(sorted(names[parent] for parent in own)) for own in parents]
+    return frozenset(Counter(zip(names, above, strict=True)).items())
 
 
 def _summary(taxonomy: Taxonomy) -> str:

@@ -239,8 +239,8 @@ def _is_in_outline_order(codes: Iterable[str], parents: dict[str, str]) -> bool:
 
 def _density(codes: Codes) -> float:
     """The share of the lowest hundred numbers that are in use. Serial numbers leave few gaps."""
-    endings = [match[0] for code in codes if (match := re.search(r"\d{1,18}$", code))]
-    numbers = sorted(set(map(int, endings)))
+    digits = (re.sub(r"\D", "", code)[-18:] for code in codes)
+    numbers = sorted({int(text) for text in digits if text})
     if len(numbers) < MOST * len(codes) or len(numbers) < 4:
         return 0
     low = [number for number in numbers if number < numbers[0] + 100]

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.headers import find_columns, key_of, words_of
+from constrained_generation.files.headers import find_columns, key_of, level_of, words_of
 from constrained_generation.files.markup import without_brackets
 from constrained_generation.files.messages import some, warn
 from constrained_generation.files.profile import Column, Kind, Profile
@@ -87,16 +87,17 @@ class Columns:
             cells[:] = map(without_brackets, cells)
         if starts <= {"=", "'", ""} and all(map(_KEPT_AS_TEXT.fullmatch, filter(None, cells))):
             cells[:] = [_KEPT_AS_TEXT.sub(r"\1\2", cell) for cell in cells]
-        if all(map(_FLOAT_OR_BLANK.fullmatch, cells)):  # Whole numbers are often saved as 1.0, 2.0.
+        holds_names = role_of(column) == "name" or level_of(column)
+        if not holds_names and all(map(_FLOAT_OR_BLANK.fullmatch, cells)):  # Whole numbers are often saved as 1.0.
             cells[:] = [cell.removesuffix(".0") for cell in cells]
         marks = [cell for cell in cells if cell in _FOR_BLANK or cell == "NA"]
         if (
             len(marks) > cells.count("")
             and column != self.header[0]
-            and role_of(column) not in ("id", "code", "parent")
+            and role_of(column) not in ("id", "code", "parent", "name")
         ):
             holds_codes = Column(column, [cell for cell in cells if cell != marks[0]]).holds_codes
-            if holds_codes or (len(marks) > 1 and marks[0] != "NA"):
+            if (holds_codes and not holds_names) or (len(marks) > 1 and marks[0] != "NA"):
                 cells[:] = ["" if cell == marks[0] else cell for cell in cells]
 
     def _profile(self) -> Profile:
@@ -132,8 +133,9 @@ class Columns:
         if len(rows) == len(self):
             raise HidecError("it holds no nodes. Check that the file is whole.")
         is_kept = [row not in rows for row in range(len(self))]
-        for cells in [self.numbers, *self.cells.values(), *self.padded.values()]:
-            cells[:] = compress(cells, is_kept)  # type: ignore[index]
+        self.numbers = list(compress(self.numbers, is_kept))
+        for cells in [*self.cells.values(), *self.padded.values()]:
+            cells[:] = compress(cells, is_kept)
         self.profile = self._profile()
 
     def place(self, row: int) -> str:

@@ -37,7 +37,7 @@ def candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
     are_words = [column.kind is Kind.WORDS for column in table.profile if column.filled]
     if others:
         starts = [cells[:2] for cells in rows if cells[1]]
-        is_ragged = others[-1].filled_share < 1
+        is_ragged = others[-1].filled_share < 1 or len(rows) == 1
         has_own_children = first.distinct_share == second.distinct_share == 1
         are_alike = len(set(are_words)) == 1 or (is_linked and len({cells.count("") for cells in rows}) > 3)
         are_edges = are_alike and len(set(starts)) == len(starts) and (is_linked or (has_own_children and is_ragged))

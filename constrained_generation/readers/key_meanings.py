@@ -4,11 +4,13 @@ A node may be called `Title` or `children`, so a key's name alone does not decid
 """
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
-from constrained_generation.files.messages import quoted
-from constrained_generation.readers.choices import ChoiceError
+from constrained_generation.errors import HidecError
+from constrained_generation.files.messages import quoted, warn
+from constrained_generation.readers.choices import ChoiceError, choices_of
 from constrained_generation.readers.records import Record, field_keys, has_text_field, is_record
 
 _LIST_FIELDS = ("children", "subcategories", "synonyms")
@@ -26,9 +28,12 @@ class KeyMeanings:
 
     def refuse_if_doubtful(self) -> None:
         """In `{"Books": {"name": "..."}}` the one key may be a field or a child, and no other record tells."""
-        if self._lone_fields and not self._has_full_record and not self._given and not self._recurs:
-            problem = f"the keys {quoted(self._lone_fields)} may be fields, or labels."
-            raise ChoiceError(problem, {"keys": "fields"}, {"keys": "names"})
+        if not self._lone_fields or self._has_full_record or self._given:
+            return
+        keys = quoted(self._lone_fields)
+        if not self._recurs:
+            raise ChoiceError(f"the keys {keys} may be fields, or labels.", {"keys": "fields"}, {"keys": "names"})
+        warn(f"Every entry has the key {keys}, so that is a field. If it is a label, give --keys names.")
 
     def note_record(self, record: Record) -> None:
         if len(record) > 1:
@@ -70,3 +75,12 @@ class KeyMeanings:
         if has_fields:
             self._known_fields |= keys
         return has_fields
+
+
+@contextmanager
+def or_keys_as_names() -> Iterator[None]:
+    """If records cannot be read, their keys may have been labels all along."""
+    try:
+        yield
+    except HidecError as error:
+        raise ChoiceError(str(error), *choices_of(error), {"keys": "names"}) from None

@@ -12,7 +12,7 @@ from constrained_generation.readers import label_studio
 from constrained_generation.readers.choices import ChoiceError, Outcome
 from constrained_generation.readers.columns import Columns
 from constrained_generation.readers.edges import add_edges
-from constrained_generation.readers.key_meanings import KeyMeanings
+from constrained_generation.readers.key_meanings import KeyMeanings, or_keys_as_names
 from constrained_generation.readers.nested_tree import read_tree
 from constrained_generation.readers.nodes import Nodes
 from constrained_generation.readers.options import TaxonomyOptions
@@ -90,7 +90,8 @@ def _read_mapping(mapping: dict[str, Any], options: TaxonomyOptions) -> Outcome:
             keys.note_record(record)
         keys.refuse_if_doubtful()
         records = [_with_id(record, key) for key, record in mapping.items()]
-        return _read_list(records, options)
+        with or_keys_as_names():
+            return _read_list(records, options)
     if edges := _edges(mapping):
         return _read_edges(edges)
     return read_tree(mapping, options)

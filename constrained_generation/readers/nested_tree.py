@@ -9,8 +9,8 @@ from constrained_generation.files.messages import naming, quoted, warn
 from constrained_generation.files.text import clean
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.cells import means_no_parent, split_items
-from constrained_generation.readers.choices import ChoiceError, Outcome
-from constrained_generation.readers.key_meanings import KeyMeanings
+from constrained_generation.readers.choices import Outcome
+from constrained_generation.readers.key_meanings import KeyMeanings, or_keys_as_names
 from constrained_generation.readers.nodes import TOP, Nodes
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.records import (
@@ -52,20 +52,15 @@ class _TreeReader:
         self._language = options.language
         self._keys = KeyMeanings(options.keys)
         self._unused_keys: dict[str, None] = {}
-        self._has_records = False
         self._nodes = Nodes()
         self._nodes_with_ids: set[int] = set()
         self._listed_children: list[_Reference] = []
         self._named_parents: list[_Reference] = []
 
     def read(self, value: Any) -> Taxonomy:
-        try:
+        with or_keys_as_names():
             self._walk(value)
             self._link_references()
-        except HidecError as error:
-            if not self._has_records:
-                raise
-            raise ChoiceError(str(error), {"keys": "names"}) from None
         self._keys.refuse_if_doubtful()
         if self._unused_keys:
             warn(
@@ -124,7 +119,6 @@ class _TreeReader:
 
     def _add_record(self, parent: int, key: str, record: Record) -> _Branch:
         """The `key` above a record, if any, is its name. If the record has a name, it is its id."""
-        self._has_records = True
         self._keys.note_record(record)
         children = []
         used_keys = children_keys(record)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import islice, takewhile
 from typing import NamedTuple
 
-from constrained_generation.files.profile import MOST, Profile, is_code
+from constrained_generation.files.headers import holds_ids, level_of
+from constrained_generation.files.profile import MOST, Column, Profile, is_code
+from constrained_generation.files.rows import SAMPLE_ROWS
 
 _MOST_NOTES = 30
 """At either end."""
-_NOTE = re.compile(r"(?=.{15})(.*\w: \S.*|.*©.*|[*(].*|(\S+ ){3}.*\.)|#\W.*|\(\w.*\)", re.DOTALL)
-"""`Source: the office`, `* Provisional figures`, a sentence, a comment, or `(continued)`."""
+_NOTE = re.compile(r"(?=.{15})(.*\w: \S.*|.*©.*|[*(].*|(\S+ ){3}.*\.)|\(\w.*\)", re.DOTALL)
+"""`Source: the office`, `* Provisional figures`, a sentence, or `(continued)`."""
 
 
 class OddRows(NamedTuple):
@@ -31,7 +33,7 @@ def find_odd_rows(cells: Mapping[str, Sequence[str]], profile: Profile, after_ga
         spacers = [row for row, own in rows.items() if not any(own[1:])]
         for row in spacers:
             del rows[row]
-    code_columns = [index for index, column in enumerate(profile) if column.holds_codes]
+    code_columns = [index for index, column in enumerate(profile) if _has_codes(column)]
 
     uncoded = {row for row, own in rows.items() if not any(_is_code_like(own[index]) for index in code_columns)}
     loners = _loners(rows, uncoded, profile)
@@ -57,6 +59,14 @@ def find_odd_rows(cells: Mapping[str, Sequence[str]], profile: Profile, after_ga
     if inside and top and top[-1] in loners:  # The first heading is no title.
         inside.insert(0, top[-1])
     return OddRows(spacers, sorted(set(notes).difference(inside)), inside)
+
+
+def _has_codes(column: Column) -> bool:
+    """Where pairs step to the right, a column has names too. Under `Level 1`, even codes may be names."""
+    if level_of(column.name) and not holds_ids(column.name):
+        return False
+    values = list(islice(column.counts, SAMPLE_ROWS))
+    return column.holds_codes or sum(value[0].isdigit() and is_code(value) for value in values) * 3 > len(values)
 
 
 def _is_code_like(cell: str) -> bool:

@@ -16,6 +16,7 @@ from constrained_generation.readers.draft import Candidate, Draft
 from constrained_generation.readers.level_candidates import level_candidates
 from constrained_generation.readers.nodes import TOP
 from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.roles import role_of
 
 _SPELL_IT_OUT = (
     "Say what the columns hold: --name-column with the names, and --parent-column, --code-column or --depth-column. "
@@ -52,6 +53,8 @@ def read_table(table: Columns, options: TaxonomyOptions) -> Outcome:
 def _candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
     if found := edges.candidates(table, options) or table_levels.stepping_pairs(table, options):
         return found
+    if level_groups(table.header)[:1] == [table.header] and not options.columns:
+        return [Candidate({"name_column": table.spell(*table.header)}, is_sure=True, is_named=True)]
     found = table_parents.candidates(table, options)
     if any(candidate.is_named for candidate in found):
         return found + (
@@ -60,6 +63,9 @@ def _candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
             else []
         )
     by_codes = table_codes.candidates(table, options)
+    if any(role_of(column) == "parent" for column in table.header) and not level_groups(table.header):
+        # The column is empty, which says that every node is at the top level. Only codes may add to that.
+        return [each for each in by_codes if role_of(each.flags.get("code_column", "")) == "code"]
     # The numbers of the levels are some rows' ids too, and they group the rows.
     depths = [each.flags["depth_column"] for each in by_codes if each.is_sure and "depth_column" in each.flags]
     found = [each for each in found if each.flags["parent_column"] not in depths]
@@ -116,11 +122,11 @@ def _build_all(table: Columns, options: TaxonomyOptions, candidates: list[Candid
             if each.taxonomy.depth > 1 or candidate.is_named:
                 built.append(each)
     sure = [each.candidate for each in built if each.candidate.is_sure]
-    for candidate, error in failures:
+    for candidate, failure in failures:
         if not sure or (candidate.is_named and not any(other.is_named for other in sure)):
             if built:
-                raise ChoiceError(str(error), *(each.candidate.flags for each in built))
-            raise error
+                raise ChoiceError(str(failure), *(each.candidate.flags for each in built))
+            raise failure
     return built
 
 

@@ -20,17 +20,15 @@ from constrained_generation.readers.written_paths import add_paths
 
 _INDENT = re.compile(r"[\s\-–—·]*")
 """Shops and customs tariffs indent with dashes."""
+_DASHES = ("- ", "--", "– ", "— ")
 _MOST_DEPTHS = 15
 _MOST_SECTIONS = 30
 
 
 def candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
     found = []
-    has_empty_parents = any(role_of(column) == "parent" for column in table.header)
     keys = table.given("code", options) or _key_columns(table, options)
     for name in keys:
-        if has_empty_parents and role_of(name) != "code":
-            continue
         codes = with_lost_zeros([code for cell in table.profile[name].cells for code in split_items(cell)])
         rules = likely_rules(dict.fromkeys(codes), is_called_id=role_of(name) == "id")
         for rule, is_sure in rules.items():
@@ -38,8 +36,8 @@ def candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
             if not _is_contradicted(table, name, rule):
                 found.append(Candidate({"code_column": table.spell(name), "codes": rule}, is_sure and is_whole))
     for column in table.profile:
-        if (is_sure := _holds_depths(table, column, keys)) is not None:
-            found.append(Candidate({"depth_column": table.spell(column.name)}, is_sure))
+        if (holds_depths := _holds_depths(table, column, keys)) is not None:
+            found.append(Candidate({"depth_column": table.spell(column.name)}, is_sure=holds_depths))
     return found
 
 
@@ -143,7 +141,7 @@ def add_by_codes(draft: Draft) -> None:
         draft.use(depth_column)
     name_column = depth_column if is_indented and not options.name_column else draft.name_column()
     names = draft.use(name_column)
-    if name_column and (is_indented or sum(name[:1] in "-–—" for name in names) * 3 > len(names)):
+    if name_column and (is_indented or sum(name[:2] in _DASHES for name in names) * 3 > len(names) > 3):
         names = [_INDENT.sub("", name, count=1) or name for name in names]
     draft.sentences.append(f"Each row is a label, named in {name_column or id_column!r}.")
 

@@ -54,10 +54,10 @@ def path_candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]
         if column.kind is not Kind.WORDS or role_of(name) in ("description", "synonyms"):
             continue
         separator = options.path_separator or detect_separator(list(column.counts))
-        paths = [split_at(cell, separator) for cell in column.cells]
         is_named = role_of(name) == "path"
-        if sum(len(path) > 1 for path in paths) * 3 <= column.filled and not is_named:
+        if sum(separator in cell for cell in column.cells) * 3 <= column.filled and not is_named:
             continue
+        paths = [split_at(cell, separator) for cell in column.cells]
         flags = {"name_column": table.spell(name), "path_separator": separator}
         names = table.best_names([other for other in free if other != name], options)
         if names and table.profile[names].is_text and not options.name_column:
@@ -72,6 +72,8 @@ def path_candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]
 
 def stepping_pairs(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
     """A code and then its name, one column further right on each level, so that a column holds both."""
+    if options.columns or next(iter(table.profile)).filled_share == 1:
+        return []
     starts = []
     for cells in zip(*(column.cells for column in table.profile), strict=True):
         start = next(index for index, cell in enumerate(cells) if cell) if any(cells) else len(cells)
@@ -79,7 +81,7 @@ def stepping_pairs(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
             starts.append(start)
     levels = sorted(set(starts))
     overlaps = any(after == before + 1 for before, after in pairwise(levels))
-    if options.columns or not overlaps or len(starts) < 0.8 * len(table.profile[table.header[0]].cells):
+    if not overlaps or len(starts) < 0.8 * len(table.profile[table.header[0]].cells):
         return []
     codes = table.spell(*(table.header[level] for level in levels))
     names = table.spell(*(table.header[level + 1] for level in levels))
@@ -148,7 +150,7 @@ def _steps(cells: dict[str, list[list[str]]], share_columns: bool = False) -> It
     for steps in zip(*levels, strict=True):
         if share_columns:
             own = next((step for step in steps if step.id or step.code), None)
-            yield [step if step is own else _BLANK for step in steps]
+            yield [step if own and step is own else _BLANK for step in steps]
         else:
             yield list(steps)
 
@@ -238,7 +240,7 @@ def _add_keyed(draft: Draft, steps: dict[_Route, _Step], ends: dict[int, _Route]
     names_by_key.pop("", None)
     keys_are_ids = all(len(names) == 1 or (len(set(names)) == 1 and names[0]) for names in names_by_key.values())
     nodes = draft.nodes
-    node_by_route = {(): TOP}
+    node_by_route: dict[_Route, int] = {(): TOP}
     for route, step in steps.items():
         parent = node_by_route[route[:-1]]
         if step.id or step.code:

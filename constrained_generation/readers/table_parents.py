@@ -124,9 +124,9 @@ def add_by_parents(draft: Draft) -> None:
 
     is_edge_list = "child" in words_of(key_column)
     lacks_top = all(row and row != [key] for row, key in zip(parents, keys, strict=True))
-    tops = set(filter(means_no_parent, missing))
+    tops = {parent for parent in missing if means_no_parent(parent)}
     if is_edge_list and missing - tops:  # `NA` may be North America. It is, if other tops too have no row.
-        tops -= set(filter(may_be_name, tops))
+        tops = {parent for parent in tops if not may_be_name(parent)}
     elif lacks_top and not tops and len(missing) == 1 and not (has_names_as_keys or parent_names or is_edge_list):
         tops = missing  # A shop's hidden root.
     all_are_missing = known.isdisjoint(parent for row in parents for parent in row)
@@ -165,7 +165,7 @@ def _parent_name_column(draft: Draft, parent_column: str) -> list[str] | None:
 
 def _parents_in(cells: tuple[str, ...], known: set[str], retired: set[str]) -> list[str]:
     """A cell may hold several parents, if any of its parts is known."""
-    parents = []
+    parents: list[str] = []
     for cell in filter(None, cells):
         parts = [cell] if cell in known else _BETWEEN_PARENTS.split(cell)
         parents += parts if any(part in known for part in parts if part) else [cell]

@@ -188,7 +188,7 @@ def test_a_name_that_is_also_a_field_comes_back_or_is_named(tmp_path, taxonomy, 
     try:
         detected, warned = read_taxonomy(file)
     except HidecError as error:
-        assert "--keys names" in str(error)
+        assert links(taxonomy) in [links(Taxonomy.from_file(file, **each.options)) for each in error.readings]
     else:
         assert links(detected) == links(taxonomy) or "--keys names" in warned
 

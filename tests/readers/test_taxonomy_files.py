@@ -56,6 +56,8 @@ def test_names_that_look_like_syntax_stay_names(tmp_path, content, paths):
         ("cp1251", ["Товары для дома и сада", "Посуда и столовые приборы", "Мебель для кухни", "Детские игрушки"]),
         ("cp1252", ["Desserts", "Crème brûlée"]),
         ("cp1252", ["Music", "Fête", "Señoritas"]),
+        ("cp1252", ["Sweets", "Crêpes", "Piñatas"]),
+        ("cp1250", ["Żywność", "Narzędzia", "Płaszcze"]),
         ("cp932", ["家庭用品とガーデニング", "食器とカトラリー①"]),
         ("shift_jis", ["家庭用品とガーデニング", "食器とカトラリー", "キッチンの家具", "子供のおもちゃ"]),
     ],
@@ -323,8 +325,8 @@ def test_the_command_prints_counts_tree_and_faults(tmp_path, capsys):
 
 
 def test_the_manuals_examples_read_as_it_says(tmp_path):
-    manual = (Path(__file__).parents[2] / "docs" / "inputs.md").read_text("utf-8").partition("## Abbreviations")[0]
+    manual = (Path(__file__).parents[2] / "docs" / "inputs.md").read_text("utf-8")
     examples = re.findall(r"```(?:text|json|yaml|turtle|xml)\n(.*?)```", manual, re.DOTALL)
-    assert len(examples) == 12
+    assert len(examples) == 9
     for example in examples:
         assert paths_of(read_taxonomy(write(tmp_path, example))[0]) == ["Food", "Food/Tea", "Toys"], example

@@ -1,0 +1,162 @@
+"""Tables whose headers say nothing: what is read, what is refused, and what the user is told."""
+
+import re
+import shlex
+
+import openpyxl
+import pytest
+from input_files import paths_of, read_taxonomy, write, write_workbook
+from openpyxl.styles import Alignment
+
+from constrained_generation import HidecError, Taxonomy
+from constrained_generation.files.readings import UnclearFileError
+from constrained_generation.readers import read_and_explain
+from modeling_hidec.cli import main
+
+pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
+
+# (The rows, each node's id and the id of its parent)
+LAYOUTS = {
+    "a name before codes that are filled with na": (
+        "Tekst,Afsnit,Del,Led\nBIKES,A,na,na\nParts,A,03,na\nBells,A,03,031\nChains,A,03,032\nTENTS,B,na,na\n",
+        {"A": "", "03": "A", "031": "03", "032": "03", "B": ""},
+    ),
+    "codes that are filled with zeros": (
+        "大,中,小,名\nA,00,000,Bikes\nA,03,000,Parts\nA,03,031,Bells\nA,03,032,Chains\nB,00,000,Tents\n",
+        {"A": "", "03": "A", "031": "03", "032": "03", "B": ""},
+    ),
+    "leaves with their ancestors' codes": (
+        "Del,Led,Nr,Tekst\nA,03,031,Bells\nA,03,032,Chains\nA,04,041,Pumps\nB,07,071,Pegs\n",
+        {"A": "", "03": "A", "031": "03", "032": "03", "04": "A", "041": "04", "B": "", "07": "B", "071": "07"},
+    ),
+    "pairs that step to the right": (
+        "Del,,\n,Led,\n4,Bikes,\n,41,Bells\n,42,Chains\n5,Tents,\n,51,Pegs\n",
+        {"4": "", "41": "4", "42": "4", "5": "", "51": "5"},
+    ),
+    "lost leading zeros": (
+        "Kod,Nazwa\n1,Bikes\n11,Bells\n2,Tents\n21,Pegs\n10,Maps\n101,Atlases\n11,Boots\n111,Laces\n",
+        {"01": "", "011": "01", "02": "", "021": "02", "10": "", "101": "10", "11": "", "111": "11"},
+    ),
+    "leaves that only seem to nest": (
+        "kod,del,tekst\n1300,A,Bells\n1500,A,Chains\n1700,A,Pumps\n13000,D,Pegs\n15000,D,Poles\n26000,D,Ropes\n",
+        {"A": "", "1300": "A", "1500": "A", "1700": "A", "D": "", "13000": "D", "15000": "D", "26000": "D"},
+    ),
+    "two digits a level after a dot": (
+        'Kode,Tekst\n="04",Bikes\n="04.01",Parts\n="04.0101",Bells\n="05",Tents\n',
+        {"04": "", "04.01": "04", "04.0101": "04.01", "05": ""},
+    ),
+    "check digits": (
+        "Kode,Tekst\n40000000-3,Bikes\n40100000-4,Parts\n40110000-7,Bells\n41000000-9,Tents\n53000000-1,Maps\n",
+        {"40000000-3": "", "40100000-4": "40000000-3", "40110000-7": "40100000-4", "41000000-9": "", "53000000-1": ""},
+    ),
+    "numbered spacers and titled sections": (
+        "rang,kode,tekst\n1,,\n2,PARTIE A,Bikes\n3,,\n4,03,Parts\n5,03.1,Bells\n6,PARTIE B,Tents\n7,07,Pegs\n",
+        {"PARTIE A": "", "03": "PARTIE A", "03.1": "03", "PARTIE B": "", "07": "PARTIE B"},
+    ),
+    "headings without codes": (
+        "Kode,Navn\n,BIKES\n31,Bells\n32,Chains\n33,Pumps\n,TENTS\n51,Pegs\n52,Poles\n",
+        {"BIKES": "", "31": "BIKES", "32": "BIKES", "33": "BIKES", "TENTS": "", "51": "TENTS", "52": "TENTS"},
+    ),
+    "a second header and a total": (
+        "Kode,Navn\nKodo,Nomo\n03,Bikes\n031,Bells\n032,Chains\n04,Tents\n041,Pegs\nSumme,5\n",
+        {"03": "", "031": "03", "032": "03", "04": "", "041": "04"},
+    ),
+    "a shop's hidden root": (
+        "nr;über;platz;titel\n12;2;1;Bikes\n13;12;1;Bells\n14;12;2;Chains\n15;2;2;Tents\n16;15;1;Pegs\n",
+        {"12": "", "13": "12", "14": "12", "15": "", "16": "15"},
+    ),
+    "row numbers": (
+        "tekst,code\n" + "".join(f"Item {chr(97 + n)}x,{n}\n" for n in range(14)),
+        {str(n): "" for n in range(14)},
+    ),
+}
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_each_layout_is_read_with_no_flag_and_again_with_the_options_that_spell_it_out(tmp_path, layout):
+    content, expected = LAYOUTS[layout]
+    file = write(tmp_path, content, "list.csv")
+    taxonomy, reading = read_and_explain(file)
+    parents = ["".join(taxonomy.ids[node] for node in own) for own in taxonomy.to_dict()["parents"]]
+    assert dict(zip(taxonomy.ids, parents, strict=True)) == expected
+    assert Taxonomy.from_file(file, **reading.options) == taxonomy
+
+
+def test_a_few_names_that_pair_up_are_levels_and_a_blank_column_is_none(tmp_path):
+    content = "Ala,Rad,Noto,Ero\nBikes,Road,,Bells\nBikes,Road,,Chains\nTents,Dome,,Pegs\n"
+    assert Taxonomy.from_file(write(tmp_path, content)).path(2) == ("Bikes", "Road", "Bells")
+
+
+def test_translations_are_one_level(tmp_path):
+    file = write(
+        tmp_path,
+        "Rad DE,Rad EN,Ero DE,Ero EN\nRäder,Bikes,Klingeln,Bells\nRäder,Bikes,Ketten,Chains\nZelte,Tents,Heringe,Pegs\n",
+    )
+    assert Taxonomy.from_file(file).names[:2] == ("Bikes", "Bells")
+    assert Taxonomy.from_file(file, language="de").names[:2] == ("Räder", "Klingeln")
+
+
+def test_a_sheets_indents_are_levels(tmp_path):
+    file = write_workbook(
+        tmp_path / "a.xlsx", Liste=[["Nr", "Tekst"], [70, "Bikes"], [35, "Bells"], [52, "Chains"], [9, "Tents"]]
+    )
+    book = openpyxl.load_workbook(file)
+    for address in ("B3", "B4"):
+        book.active[address].alignment = Alignment(indent=1)
+    book.save(file)
+    assert paths_of(Taxonomy.from_file(file)) == ["Bikes", "Bikes/Bells", "Bikes/Chains", "Tents"]
+
+
+def test_a_sheet_that_is_part_of_the_largest_is_passed_over_but_another_taxonomy_is_not(tmp_path):
+    rows = [["Kode", "Tekst"], ["03", "Bikes"], ["031", "Bells"], ["04", "Tents"], ["041", "Pegs"]]
+    file = write_workbook(tmp_path / "a.xlsx", Tops=[rows[0], rows[1], rows[3]], All=rows)
+    assert len(Taxonomy.from_file(file)) == 4
+    file = write_workbook(tmp_path / "b.xlsx", Old=[rows[0], ["07", "Maps"], ["071", "Atlases"]], New=rows)
+    with pytest.raises(UnclearFileError) as refusal:
+        Taxonomy.from_file(file)
+    assert [reading.options for reading in refusal.value.readings] == [{"sheet": "New"}, {"sheet": "Old"}]
+
+
+def test_an_error_cell_is_refused_only_in_a_column_that_is_used(tmp_path):
+    rows = [["id", "name", "parent", "stock"], [1, "Bikes", None, "#N/A"], [2, "Bells", 1, 4]]
+    assert len(Taxonomy.from_file(write_workbook(tmp_path / "a.xlsx", A=rows))) == 2
+    rows[2][1] = "#REF!"
+    with pytest.raises(HidecError, match="the cell B3 holds the error #REF!"):
+        Taxonomy.from_file(write_workbook(tmp_path / "a.xlsx", A=rows))
+
+
+BROKEN = 'id,name,parent\n1,Bikes,\n2,Bells,1\n3,Pegs,9\n4,Steel pegs,3\n5,Maps,,old,new\n6,"Ropes" red,1\n7,Tents,\n'
+
+
+def test_broken_rows_and_those_below_them_are_skipped_on_request_and_listed(tmp_path):
+    file = write(tmp_path, BROKEN)
+    with pytest.raises(UnclearFileError) as refusal:
+        Taxonomy.from_file(file)
+    [reading] = refusal.value.readings
+    taxonomy, warned = read_taxonomy(file, **reading.options)
+    assert paths_of(taxonomy) == ["Bikes", "Bikes/Bells", "Tents"]
+    assert "4 broken rows" in warned and re.findall(r"line (\d)", warned) == ["4", "5", "6", "7"]
+
+
+def test_a_column_that_may_be_a_unit_or_a_level_is_not_guessed(tmp_path):
+    file = write(tmp_path, "Nr,Tekst,Art\n71,Bells,box\n35,Ropes,metre\n52,Pegs,box\n96,Chains,metre\n")
+    with pytest.raises(UnclearFileError) as refusal:
+        Taxonomy.from_file(file)
+    grouped, flat = (reading.result for reading in refusal.value.readings)
+    assert grouped == "6 labels in 2 levels, such as box > Bells" and flat.startswith("a flat list of 4 labels")
+
+
+def test_the_command_says_how_it_read_the_file(tmp_path, capsys):
+    file = write(tmp_path, "Our goods;\n\nKode;Tekst\n03;Bikes\n031;Bells\n04;Tents\n")
+    assert main(["taxonomy", str(file)]) == 0
+    said = " ".join(capsys.readouterr().out.split())
+    assert said.startswith("The header is line 3, below a title. Each row is a label, named in 'Tekst'.")
+    assert "031 is below 03" in said
+
+
+def test_a_command_with_a_table_prints_the_taxonomys_own_flags(tmp_path, capsys):
+    table = write(tmp_path, "text,label\nring it,Bells\npitch it,Tents\n", "rows.csv")
+    assert main(["dataset", str(table), "--taxonomy", str(write(tmp_path, BROKEN, "my list.csv"))]) == 2
+    command = capsys.readouterr().err.splitlines()[-1]
+    assert command.endswith("--taxonomy-skip-broken-rows")
+    assert main(shlex.split(command)[1:]) == 0
