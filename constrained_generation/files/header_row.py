@@ -104,6 +104,8 @@ def _vote(cell: str, column: Column) -> float:
         if sum(map(str.isalpha, cell)) > 1 or kind is Kind.WORDS:
             return 0 if _ROMAN.fullmatch(cell) else 1
         return 0 if cell[0].isalpha() else -1
+    if column.filled > 1 and all(value[0].isdigit() for value in column.counts):  # Such as `01 Food`.
+        return -1 if cell[0].isdigit() else 1
     if len(cell) > _LONGEST_NAME and column.mean_length > _LONGEST_NAME / 2:
         return -1
     if column.mean_length > 25 and len(cell) * 2 < min(map(len, column.counts)):

@@ -1,6 +1,7 @@
 """A taxonomy table's cells by column, without the rows that hold no node, and what each column may hold."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import compress
 
@@ -53,8 +54,10 @@ class Columns:
         after_gap = self._load(rows)
         if not self.numbers:
             raise HidecError("the table has a header but no rows. Check that the file is whole.")
+        marks = Counter(cell for cells in self.cells.values() for cell in cells if cell in _FOR_BLANK)
         for column in self.header:
             self._clean(column)
+            self._blank_marks(column, marks)
         self.profile = self._profile()
         self._leave_out_notes(after_gap)
         self._leave_out_obsolete()
@@ -90,15 +93,17 @@ class Columns:
         holds_names = role_of(column) == "name" or level_of(column)
         if not holds_names and all(map(_FLOAT_OR_BLANK.fullmatch, cells)):  # Whole numbers are often saved as 1.0.
             cells[:] = [cell.removesuffix(".0") for cell in cells]
+
+    def _blank_marks(self, column: str, marks_in_table: Counter[str]) -> None:
+        """Some files write `-` or `na` for a blank. Among names, such a mark must recur, and `NA` is a name."""
+        cells = self.cells[column]
         marks = [cell for cell in cells if cell in _FOR_BLANK or cell == "NA"]
-        if (
-            len(marks) > cells.count("")
-            and column != self.header[0]
-            and role_of(column) not in ("id", "code", "parent", "name")
-        ):
-            holds_codes = Column(column, [cell for cell in cells if cell != marks[0]]).holds_codes
-            if (holds_codes and not holds_names) or (len(marks) > 1 and marks[0] != "NA"):
-                cells[:] = ["" if cell == marks[0] else cell for cell in cells]
+        is_key = column == self.header[0] or role_of(column) in ("id", "code", "parent", "name")
+        if is_key or len(marks) <= cells.count(""):
+            return
+        blanked = ["" if cell == marks[0] else cell for cell in cells]
+        if marks_in_table[marks[0]] > 1 or (Column(column, blanked).holds_codes and not level_of(column)):
+            cells[:] = blanked
 
     def _profile(self) -> Profile:
         return Profile({column: cells[:_PROFILE_ROWS] for column, cells in self.cells.items()})
@@ -186,7 +191,7 @@ class Columns:
             is_vague = len(column.counts) * 2 <= most_values
             is_prose = column.mean_length > max(30, 2 * shortest)
             is_path = sum(" > " in value for value in column.counts) * 3 > len(column.counts)
-            has_other_role = role not in ("name", "child", None)
+            has_other_role = role not in ("name", "child", "description", None)
             doubts = (is_vague, *self._fit(column.name, options)[:1], role != "name", is_path, column not in plain)
             is_plain_name = words_of(column.name) == ("name",)
             return *doubts, is_prose, has_other_role, *self._fit(column.name, options), not is_plain_name

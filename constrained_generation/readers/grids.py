@@ -19,6 +19,7 @@ from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.roles import is_plain_column_name
 from constrained_generation.readers.table import read_table
 
+FORMS_WITH_HEADER = ("table", "columns")
 _GRAPH_HEADER = {"source", "target", "from", "to"}
 
 
@@ -37,13 +38,15 @@ def with_header_of_form(options: TaxonomyOptions) -> TaxonomyOptions:
 
 def read_grid(table: Table, options: TaxonomyOptions) -> Outcome:
     rows = [cells for _, cells in table.sample if not is_empty(cells)]
-    if not table.is_sure and options.form != "table" and (table.header_row or len(rows) > 3):
+    is_tabbed = table.dialect is not None and table.dialect.delimiter in "\t "
+    may_have_header = table.header_row or len(rows) > (3 if is_tabbed else 1)  # A few edges seldom have one.
+    if not table.is_sure and options.form not in FORMS_WITH_HEADER and may_have_header:
         row = table.likely_header_row
         problem = f"{table.unit} {row} may be a header, or may hold labels."
         raise ChoiceError(problem, {"header_row": row}, {"header_row": 0}, are_equals=True)
     has_header = bool(table.header_row or options.header)
     columns = Columns(table.columns, _without_comments(table, has_header), table.broken, has_header)
-    columns.is_tabbed = table.dialect is not None and table.dialect.delimiter in "\t "
+    columns.is_tabbed = is_tabbed
     outcome = read_table(columns, options)
     return outcome._replace(description=f"{table.describe()} {outcome.description}")
 
@@ -90,7 +93,9 @@ def _competes(other: Taxonomy, chosen: Taxonomy) -> bool:
 
 def _read_sheet(book: Workbook, options: TaxonomyOptions, sheet: str) -> Outcome:
     given = with_header_of_form(options)
-    table = sheet_table(book, sheet, given, known_names(options), True, options.form == "table", sample_rows=None)
+    table = sheet_table(
+        book, sheet, given, known_names(options), True, options.form in FORMS_WITH_HEADER, sample_rows=None
+    )
     rows = [cells for _, cells in table.sample]
     filled = {index for cells in [table.written, *rows] for index, cell in enumerate(cells) if cell.strip()}
     if len(filled) == 1 and not options.header:

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from itertools import islice, takewhile
+from itertools import dropwhile, islice, takewhile
 from typing import NamedTuple
 
 from constrained_generation.files.headers import holds_ids, level_of
@@ -50,9 +50,12 @@ def find_odd_rows(cells: Mapping[str, Sequence[str]], profile: Profile, after_ga
     def is_unlike(row: int) -> bool:
         return tuple(map(bool, rows[row])) not in patterns or any(map(_NOTE.fullmatch, rows[row]))
 
-    is_apart = bool(bottom) and bottom[0] in after_gap
+    def is_footer(row: int) -> bool:
+        has_words_for_code = any(" " in rows[row][index] for index in code_columns)
+        return row in after_gap or is_unlike(row) or has_words_for_code or any(map(str.isdecimal, rows[row]))
+
     notes = [row for row in top if (is_unlike(row) or all_have_codes) and mentioned.isdisjoint(rows[row])]
-    notes += [row for row in bottom if is_apart or is_unlike(row) or any(map(str.isdecimal, rows[row]))]
+    notes += dropwhile(lambda row: not is_footer(row), bottom)
     texts = Counter(rows[row] for row in loners)
     notes += [row for row in loners if texts[rows[row]] > 1 or "".join(rows[row]).startswith("(")]
     inside = sorted(loners.difference(notes))

@@ -7,7 +7,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.files.table import TableOptions
 from constrained_generation.options import option, spelled_names
 
-FORMS = ("paths", "outline", "edges", "levels", "table", "json", "yaml", "skos", "obo")
+FORMS = ("paths", "outline", "edges", "levels", "columns", "table", "json", "yaml", "skos", "obo")
 KEY_MEANINGS = ("names", "fields")
 CODE_SCHEMES = ("dots", "prefix", "flat")
 COLUMN_ROLES = ("id", "name", "parent", "code", "depth", "description", "synonyms")
@@ -16,7 +16,7 @@ COLUMN_ROLES = ("id", "name", "parent", "code", "depth", "description", "synonym
 
 @dataclass(frozen=True)
 class TaxonomyOptions(TableOptions):
-    form: str | None = option(None, "the file's form; levels is one column per level without a header", FORMS)
+    form: str | None = option(None, "the file's form; levels has no header, and columns a list under each", FORMS)
     language: str | None = option(None, "the language of the names, such as de, where the file has several")
     path_separator: str | None = option(None, "what stands between the names of a path, or none")
     id_column: str | None = option(None, "the column with the ids")

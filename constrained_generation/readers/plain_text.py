@@ -11,7 +11,7 @@ from constrained_generation.files.rows import SAMPLE_ROWS
 from constrained_generation.files.table import text_table
 from constrained_generation.readers.choices import Outcome
 from constrained_generation.readers.counting import check_distinct, has_many_lines
-from constrained_generation.readers.grids import known_names, read_grid, with_header_of_form
+from constrained_generation.readers.grids import FORMS_WITH_HEADER, known_names, read_grid, with_header_of_form
 from constrained_generation.readers.line_lists import are_paths, is_outline, read_lines
 from constrained_generation.readers.lines import filled_lines, is_comment, stream_lines
 from constrained_generation.readers.options import TaxonomyOptions
@@ -36,7 +36,7 @@ def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Outc
         table = text_table(stream_lines(cells), given, is_known, dialect=dialect)
         index = max(range(len(table.columns)), key=lambda index: len(table.profile[table.columns[index]].counts))
         check_distinct(row[index] for _, row in table.rows())
-    assume_header = options.form == "table"
+    assume_header = options.form in FORMS_WITH_HEADER
     table = text_table(stream_lines(cells), given, is_known, True, assume_header, dialect, sample_rows=None)
     return read_grid(table, options)
 

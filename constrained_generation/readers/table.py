@@ -9,7 +9,7 @@ from constrained_generation.files.headers import level_groups
 from constrained_generation.files.messages import quoted, some, warn
 from constrained_generation.files.profile import MOST
 from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.readers import edges, table_codes, table_levels, table_parents
+from constrained_generation.readers import column_lists, edges, table_codes, table_levels, table_parents
 from constrained_generation.readers.choices import ChoiceError, Outcome, held_warnings
 from constrained_generation.readers.columns import Columns
 from constrained_generation.readers.draft import Candidate, Draft
@@ -18,6 +18,7 @@ from constrained_generation.readers.nodes import TOP
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.roles import role_of
 
+_LAYOUTS = ("edges", "levels", "columns")
 _SPELL_IT_OUT = (
     "Say what the columns hold: --name-column with the names, and --parent-column, --code-column or --depth-column. "
     "Several columns, as A,B,C, are levels."
@@ -51,8 +52,9 @@ def read_table(table: Columns, options: TaxonomyOptions) -> Outcome:
 
 
 def _candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
-    if found := edges.candidates(table, options) or table_levels.stepping_pairs(table, options):
-        return found
+    for propose in (edges.candidates, table_levels.stepping_pairs, column_lists.candidates):
+        if found := propose(table, options):
+            return found  # Under these layouts, the columns mean nothing else.
     if level_groups(table.header)[:1] == [table.header] and not options.columns:
         return [Candidate({"name_column": table.spell(*table.header)}, is_sure=True, is_named=True)]
     found = table_parents.candidates(table, options)
@@ -83,7 +85,7 @@ def _candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
 def _is_spelt_out(table: Columns, options: TaxonomyOptions) -> bool:
     if options.codes == "flat" and table.called("parent", options) and not options.parent_column:
         return False  # The flag speaks only of the codes.
-    has_layout = options.parent_column or options.depth_column or options.codes or options.form in ("edges", "levels")
+    has_layout = options.parent_column or options.depth_column or options.codes or options.form in _LAYOUTS
     return bool(has_layout) or table_levels.are_given(table, options)
 
 
@@ -93,6 +95,8 @@ def _build(table: Columns, options: TaxonomyOptions, candidate: Candidate) -> _B
     with held_warnings() as held:
         if options.form == "edges":
             edges.add_by_edges(draft)
+        elif options.form == "columns":
+            column_lists.add_by_columns(draft)
         elif options.parent_column:
             table_parents.add_by_parents(draft)
         elif options.form == "levels" or table_levels.are_given(table, options):

@@ -84,7 +84,7 @@ def test_each_layout_is_read_with_no_flag_and_again_with_the_options_that_spell_
 
 def test_a_few_names_that_pair_up_are_levels_and_a_blank_column_is_none(tmp_path):
     content = "Ala,Rad,Noto,Ero\nBikes,Road,,Bells\nBikes,Road,,Chains\nTents,Dome,,Pegs\n"
-    assert Taxonomy.from_file(write(tmp_path, content)).path(2) == ("Bikes", "Road", "Bells")
+    assert Taxonomy.from_file(write(tmp_path, content)).path(2) == ["Bikes", "Road", "Bells"]
 
 
 def test_translations_are_one_level(tmp_path):
@@ -144,6 +144,15 @@ def test_a_column_that_may_be_a_unit_or_a_level_is_not_guessed(tmp_path):
         Taxonomy.from_file(file)
     grouped, flat = (reading.result for reading in refusal.value.readings)
     assert grouped == "6 labels in 2 levels, such as box > Bells" and flat.startswith("a flat list of 4 labels")
+
+
+def test_a_list_under_each_header_is_offered(tmp_path):
+    file = write(tmp_path, "Bikes,Tents\nBells,Pegs\nChains,Poles\n,Ropes\n")
+    with pytest.raises(UnclearFileError) as refusal:
+        Taxonomy.from_file(file)
+    [options] = [each.options for each in refusal.value.readings if each.options.get("form") == "columns"]
+    taxonomy = Taxonomy.from_file(file, **options)
+    assert paths_of(taxonomy)[:4] == ["Bikes", "Bikes/Bells", "Bikes/Chains", "Tents"] and len(taxonomy) == 7
 
 
 def test_the_command_says_how_it_read_the_file(tmp_path, capsys):
