@@ -210,7 +210,8 @@ def _fit(dialect: Dialect, sample: Sequence[str], is_known: IsKnown) -> _Fit:
     first = next(position for position, cells in enumerate(table) if len(cells) > 1)
     body = table[first:] if first < TITLE_ROWS and first <= len(table) - 2 else table
     even_share = split_widths[width] / len(body)
-    known_columns = max(sum(map(is_known, set(cells))) for cells in table[first : first + 3] if len(cells) > 1)
+    heads = [set(cells) for cells in table[first : first + 3] if len(cells) > 1]
+    known_columns = max(sum(is_known(cell) and set(cell).isdisjoint(_DELIMITERS) for cell in head) for head in heads)
 
     delimiters = sum(len(cells) - 1 for cells in table)
     unpadded = dialect.csv_reader((line.replace("\r", "") for line in sample), skip_padding=False)

@@ -43,7 +43,7 @@ def level_candidates(table: Columns, options: TaxonomyOptions, least: int, taken
         top = chain[0]
         if is_sure or top.is_tidy or top.key.kind not in (Kind.NUMBER, Kind.FLAG):
             is_whole = is_named or chain[-1].size >= MOST * len(top.groups)
-            support = sum(level.is_paired + level.is_tidy for level in chain)
+            support = sum(level.has_names + level.is_paired + level.is_tidy for level in chain)
             candidate = Candidate(_flags(chain, table, options), is_sure, is_named)
             rank = (
                 is_sure,

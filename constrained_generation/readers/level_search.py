@@ -31,9 +31,13 @@ class Level(NamedTuple):
         return [self.key, *self.twins]
 
     @property
+    def has_names(self) -> bool:
+        return any(column.kind is Kind.WORDS and not _is_prose(column) for column in self.columns)
+
+    @property
     def is_paired(self) -> bool:
         """Whether it has both a code and a name."""
-        return len({column.kind is Kind.WORDS for column in self.columns}) == 2
+        return self.has_names and any(column.kind is not Kind.WORDS for column in self.columns)
 
     def follows(self, upper: "Level") -> bool:
         """Whether nearly each of its values is below only one group of `upper`."""
@@ -42,6 +46,13 @@ class Level(NamedTuple):
 
     def continues(self, upper: "Level") -> bool:
         return any(_continues(column, above) for column in self.columns for above in upper.columns)
+
+
+def _is_prose(column: Column) -> bool:
+    """Long texts or whole sentences describe nodes, and do not name them."""
+    return column.mean_length > _LONG_TEXT or (
+        column.mean_length > 25 and all(cell[-1] in ".。" for cell in column.counts)
+    )
 
 
 def _continues(lower: Column, upper: Column) -> bool:
@@ -142,8 +153,7 @@ def _is_below(level: Level, upper: Level, own: Sequence[str], columns: Sequence[
     if has_passed_names and not (level.is_paired and upper.is_paired):
         return False  # A unit, a count or a remark stands after the names.
     if column.kind is Kind.WORDS:  # Shoes may be below both Men and Women.
-        is_prose = column.mean_length > _LONG_TEXT or all(cell[-1] in ".。" for cell in column.counts)
-        return (level.is_paired or not is_prose) and (level.follows(upper) or level.is_tidy)
+        return not _is_prose(column) and (level.follows(upper) or level.is_tidy)
 
     # The values of a count seldom recur, but where they do, it is anywhere.
     pairs = {(upper.groups[row], column.cells[row]) for row in filled}

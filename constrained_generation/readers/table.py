@@ -59,11 +59,9 @@ def _candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
         return [Candidate({"name_column": table.spell(*table.header)}, is_sure=True, is_named=True)]
     found = table_parents.candidates(table, options)
     if any(candidate.is_named for candidate in found):
-        return found + (
-            level_candidates(table, options, least=len(table.header) + 1, taken=())
-            if level_groups(table.header)
-            else []
-        )
+        if level_groups(table.header):  # Only to compare them with the parents.
+            found += level_candidates(table, options, least=len(table.header) + 1, taken=())
+        return found
     by_codes = table_codes.candidates(table, options)
     if any(role_of(column) == "parent" for column in table.header) and not level_groups(table.header):
         # The column is empty, which says that every node is at the top level. Only codes may add to that.
@@ -138,36 +136,43 @@ def _best(built: list[_Built]) -> _Built:
     """The reading that places most rows deepest, if the others agree with it. A header settles the rest."""
     ranks = [(each.candidate.is_named, -len(each.draft.broken)) for each in built]
     leader = built[ranks.index(max(ranks))]
-    follows_parents = leader.candidate.is_named and "parent_column" in leader.candidate.flags
+    follows_parents = _has_named_parents(leader)
     for other in [] if follows_parents else built:
         is_whole = len(other.draft.broken) <= len(leader.draft.broken)
         if is_whole and _weight(other) > _weight(leader) and not _misplaced(leader.draft, other.draft):
             leader = other
 
-    rivals = []
-    for other in built:
-        if other is leader or (leader.candidate.is_named and not other.candidate.is_named):
-            continue
-        draft = leader.draft
-        if len(other.draft.broken) > len(draft.broken) and not other.candidate.is_named:
-            continue
-        rows = _misplaced(other.draft, draft)
-        is_stray = len(rows) <= (1 - MOST) * len(draft.row_nodes)
-        if (other.candidate.is_named and leader.candidate.flags.keys() == other.candidate.flags.keys()) or (
-            not follows_parents and (not is_stray or _count_tops(other) < _count_tops(leader))
-        ):
-            rivals.append(other.candidate.flags)
-        elif other.candidate.is_named and (rows := rows + _misplaced(draft, other.draft) * follows_parents):
-            places = [
-                f"{draft.nodes.ids[draft.row_nodes[row]]!r} ({draft.table.place(row)})" for row in sorted({*rows})
-            ]
-            columns = quoted(sorted(other.draft.used - draft.used))
-            warn(f"The columns {columns} disagree for {some(places)}, and are not followed.")
+    others = [other for other in built if other is not leader]
+    rivals = [other.candidate.flags for other in others if _is_rival(other, leader)]
     if rivals and follows_parents:  # Each may give one of several parents.
         rivals.append({"parent_column": ",".join(each["parent_column"] for each in [leader.candidate.flags, *rivals])})
     if rivals:
         raise ChoiceError("its columns give different trees.", leader.candidate.flags, *rivals, are_equals=True)
     return leader
+
+
+def _has_named_parents(built: _Built) -> bool:
+    return built.candidate.is_named and "parent_column" in built.candidate.flags
+
+
+def _is_rival(other: _Built, leader: _Built) -> bool:
+    """Whether `other` is as likely as the leader, and gives another tree. Rows that merely stray are reported."""
+    draft = leader.draft
+    if other.candidate.is_named:
+        if other.candidate.flags.keys() == leader.candidate.flags.keys():
+            return True
+    elif leader.candidate.is_named or len(other.draft.broken) > len(draft.broken):
+        return False
+    rows = _misplaced(other.draft, draft)
+    if _has_named_parents(leader):
+        rows = sorted({*rows, *_misplaced(draft, other.draft)})
+    elif len(rows) > (1 - MOST) * len(draft.row_nodes) or _count_tops(other) < _count_tops(leader):
+        return True
+    if rows:
+        places = [f"{draft.nodes.ids[draft.row_nodes[row]]!r} ({draft.table.place(row)})" for row in rows]
+        columns = quoted(sorted(other.draft.used - draft.used or other.draft.used))
+        warn(f"The columns {columns} disagree for {some(places)}, and are not followed.")
+    return False
 
 
 def _weight(built: _Built) -> tuple[int, int]:

@@ -102,9 +102,10 @@ def _holds_depths(table: Columns, column: Column, keys: Sequence[str]) -> bool |
         return True
     has_siblings = sum(before == after > 0 for before, after in steps) > 1  # Unlike positions, which count up.
     has_few_tops = Counter(depths).most_common(1)[0][0] != depths[0]
-    if len(ranks) > 2 and not jumps and has_siblings:
+    if len(ranks) > 2 and not jumps and (has_siblings or column.kind is Kind.NUMBER):
         goes_back_partly = any(0 < after < before for before, after in steps)  # Unlike numbers that start again.
-        return column.kind is Kind.NUMBER and has_few_tops and goes_back_partly and len(depths) > 12
+        is_tree_like = has_siblings and has_few_tops and goes_back_partly
+        return column.kind is Kind.NUMBER and is_tree_like and len(depths) > 12
     tops_have_children = steps.count((0, 1)) > 2 * steps.count((0, 0))
     return False if has_siblings and has_few_tops and tops_have_children else None
 

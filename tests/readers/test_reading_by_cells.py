@@ -88,10 +88,8 @@ def test_a_few_names_that_pair_up_are_levels_and_a_blank_column_is_none(tmp_path
 
 
 def test_translations_are_one_level(tmp_path):
-    file = write(
-        tmp_path,
-        "Rad DE,Rad EN,Ero DE,Ero EN\nRäder,Bikes,Klingeln,Bells\nRäder,Bikes,Ketten,Chains\nZelte,Tents,Heringe,Pegs\n",
-    )
+    rows = "Räder,Bikes,Klingeln,Bells\nRäder,Bikes,Ketten,Chains\nZelte,Tents,Heringe,Pegs\n"
+    file = write(tmp_path, "Rad DE,Rad EN,Ero DE,Ero EN\n" + rows)
     assert Taxonomy.from_file(file).names[:2] == ("Bikes", "Bells")
     assert Taxonomy.from_file(file, language="de").names[:2] == ("Räder", "Klingeln")
 
