@@ -142,7 +142,7 @@ class _Fit(NamedTuple):
     """Whether no space follows most delimiters, as it does in prose."""
     width: int = 0
     unquoted_share: float = 0.0
-    """The share of the cells that are not left with quotes around them."""
+    """The share of the cells that are not left with a quote at their start."""
 
 
 def detect_dialect(
@@ -225,7 +225,7 @@ def _fit(dialect: Dialect, sample: Sequence[str], is_known: IsKnown) -> _Fit:
     if not is_table:
         return _Fit(even_share=1 - split_widths.total() / len(table))
     cells = [cell for row in table for cell in row]
-    quoted = sum(len(cell) > 1 and cell[0] == cell[-1] and cell[0] in "'\"" for cell in cells)
+    quoted = sum(cell.startswith(("'", '"')) for cell in cells)
     return _Fit(True, known_columns, even_share, is_tight, width, 1 - quoted / len(cells))
 
 

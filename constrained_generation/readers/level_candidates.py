@@ -106,6 +106,8 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
         return sum(map(any, rows)) >= MOST * len(top.groups)
     if all(lower.continues(upper) or (upper.is_paired and lower.is_paired) for upper, lower in pairwise(chain)):
         return top.size < chain[-1].size or second.continues(top)
+    if second.is_paired and not top.is_paired and not second.follows(top):
+        return False  # A code is below one parent.
     if len(chain) > 2:
         *upper, last = positions  # The last level may come first, with the row's own id.
         is_in_order = _ascends(positions) or _ascends(positions[::-1]) or _ascends([last, *upper])
