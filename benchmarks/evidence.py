@@ -41,15 +41,21 @@ REGRESSION_COST = 100
 class Bench:
     """One set, with the rows that it is scored on."""
 
-    def __init__(self, data: Path, arguments: argparse.Namespace, scratch: Path) -> None:
+    def __init__(self, data: Path, split: str, rows: int | None, scratch: Path, encoder: str | None = None) -> None:
         self.data = data
         self.scratch = scratch
-        self.recipe = arguments.recipe
         self.taxonomy = Taxonomy.from_file(taxonomy_of(data))
-        self.test = sample(read_split(data, arguments.split), arguments.rows, seed=0)
-        self.encoder = arguments.encoder or default_encoder(self.test.texts, self.taxonomy, Progress(quiet=True))
-        self.plain = HiDecForHierarchicalClassification.from_encoder(self.encoder, self.taxonomy, decoder_heads=1)
+        self.test = sample(read_split(data, split), rows, seed=0)
+        self.encoder = encoder or default_encoder(self.test.texts, self.taxonomy, Progress(quiet=True))
         self._models: dict[tuple[str, int], Any] = {}
+
+    @cached_property
+    def plain(self) -> Any:
+        return HiDecForHierarchicalClassification.from_encoder(self.encoder, self.taxonomy, decoder_heads=1)
+
+    @cached_property
+    def train(self) -> Split:
+        return read_split(self.data, "train")
 
     @cached_property
     def synonyms(self) -> Taxonomy | None:
@@ -61,13 +67,30 @@ class Bench:
             return self.synonyms is not None
         return setting.startswith("names") or (self.data / "train.jsonl.gz").exists()
 
-    def scores(self, setting: str, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    def scores(self, setting: str, recipe: str, seed: int) -> tuple[dict[str, Any], dict[str, Any]]:
         """hidec's and the rival's."""
         told, _, typos = setting.partition("-")
         texts = with_typos(self.test.texts) if typos else self.test.texts
-        ours = [[answer["path"] for answer in answers] for answers in self._model(told, seed).predict(texts)]
+        if (told, seed) not in self._models:
+            self._models[told, seed] = self.fit(told, recipe, seed)
         rivals = [self._score([[path] for path in paths]) for paths in self._rivals(told, seed, texts)]
-        return self._score(ours), max(rivals, key=lambda scores: scores["exact_match"])
+        return self.score(self._models[told, seed], texts), max(rivals, key=lambda scores: scores["exact_match"])
+
+    def score(self, model: Any, texts: list[str]) -> dict[str, Any]:
+        """`texts` stand for the test rows."""
+        return self._score([[answer["path"] for answer in answers] for answers in model.predict(texts)])
+
+    def fit(self, told: str, recipe: str, seed: int, rows: Split | None = None) -> Any:
+        folder = self.scratch / f"{told}-{seed}"
+        taxonomy = self.taxonomy if told == "names" else self.synonyms or self.taxonomy
+        pairs = list(zip(*(rows or self._rows(told, seed)), strict=True))
+        options: dict[str, Any] = {"encoder": self.encoder}
+        if "+" in told:
+            options = {"start_from": self.fit("unlabelled", recipe, 0).folder}
+        options |= {"quiet": True, "overwrite": True}
+        if pairs:
+            return train(pairs, folder, taxonomy=taxonomy, recipe=recipe, epochs=0, **options)
+        return init(taxonomy, folder, unlabelled=self.train.texts if told == "unlabelled" else None, **options)
 
     def _score(self, answers: list[list[list[str]]]) -> dict[str, Any]:
         return hierarchical_metrics(self.taxonomy, self.test.labels, answers)
@@ -75,24 +98,8 @@ class Bench:
     def _rows(self, told: str, seed: int) -> Split:
         size = told.rpartition("+")[2]
         if size == "all" or size.isdecimal():
-            return sample(read_split(self.data, "train"), None if size == "all" else int(size), seed)
+            return sample(self.train, None if size == "all" else int(size), seed)
         return Split([], [])
-
-    def _model(self, told: str, seed: int) -> Any:
-        if (told, seed) not in self._models:
-            folder = self.scratch / f"{self.data.name}-{told}-{seed}"
-            taxonomy = self.taxonomy if told == "names" else self.synonyms or self.taxonomy
-            rows = list(zip(*self._rows(told, seed), strict=True))
-            options: dict[str, Any] = {"encoder": self.encoder, "quiet": True}
-            if "+" in told:
-                options = {"start_from": self._model("unlabelled", 0).folder, "quiet": True}
-            if rows:
-                model = train(rows, folder, taxonomy=taxonomy, recipe=self.recipe, epochs=0, **options)
-            else:
-                texts = read_split(self.data, "train").texts if told == "unlabelled" else None
-                model = init(taxonomy, folder, unlabelled=texts, **options)
-            self._models[told, seed] = model
-        return self._models[told, seed]
 
     def _rivals(self, told: str, seed: int, texts: list[str]) -> list[list[list[str]]]:
         """Each rival's path for each text."""
@@ -152,14 +159,15 @@ def main() -> None:
     print(f"{arguments.metric}: hidec (rival)\n\n| Set | {' | '.join(settings)} |\n{'|---' * (1 + len(settings))}|")
     for name in arguments.sets.split(",") if arguments.sets else with_split:
         with TemporaryDirectory() as scratch:
-            bench = Bench(arguments.data / name, arguments, Path(scratch))
+            bench = Bench(arguments.data / name, arguments.split, arguments.rows, Path(scratch), arguments.encoder)
             cells = [cell(bench, setting, arguments) if bench.has(setting) else "" for setting in settings]
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
 
 
 def cell(bench: Bench, setting: str, arguments: argparse.Namespace) -> str:
     seeds = range(arguments.seeds if any(map(str.isdigit, setting)) else 1)
-    ours, rival = np.mean([[own[arguments.metric] for own in bench.scores(setting, seed)] for seed in seeds], axis=0)
+    runs = [bench.scores(setting, arguments.recipe, seed) for seed in seeds]
+    ours, rival = np.mean([[own[arguments.metric] for own in run] for run in runs], axis=0)
     return f"{ours:.1f} ({rival:.1f})"
 
 

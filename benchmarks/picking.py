@@ -1,53 +1,63 @@
-"""What picked rows teach, beside random ones: `python benchmarks/picking.py SET_FOLDER`.
+"""What picked rows teach, beside as many random ones: `python benchmarks/picking.py DATA`.
 
-A model from the labels' names picks among the training rows, whose own labels stand in for the reviewer. Each further
-round picks with a model that was trained on the rows so far. Training has its default settings and no validation file.
+A model from the labels' names picks among a pool of training rows, whose own labels stand in for the reviewer. Each
+further round picks with a model of the rows so far. Each seed draws another pool. The scores are whole paths right.
 """
 
 import argparse
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
-from data_sets import read_split, taxonomy_of
+from cached_encoder import cache_embeddings
+from data_sets import Split
+from evidence import Bench, sample
 
-from constrained_generation import Taxonomy
-from modeling_hidec import evaluate, init, review, train
-from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec import review
+from modeling_hidec.cli.arguments import quieten_libraries
+
+POOL = 2000
+TEST_ROWS = 1500
+
+
+def picked_model(bench: Bench, model: Any, pool: Split, rows: int, rounds: int) -> Any:
+    labelled = Split([], [])
+    for _ in range(rounds):
+        examples = list(zip(*labelled, strict=True)) or None
+        for line in review(model, pool.texts, rows=rows // rounds, examples=examples, quiet=True):
+            labelled.texts.append(pool.texts[line["row"]])
+            labelled.labels.append(pool.labels[line["row"]])
+        model = bench.fit("picked", "fast", 0, labelled)
+    return model
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--rows", type=int, default=400)
+    parser.add_argument("data", type=Path, help="the folder that holds the sets")
+    parser.add_argument("--sets", default="clinc150,banking77,massive-zh,naics,wos-sample")
+    parser.add_argument("--rows", type=int, default=150)
     parser.add_argument("--rounds", type=int, default=2)
-    parser.add_argument("--random", default="400,600", help="the numbers of random rows to compare with")
-    parser.add_argument("--pool", type=int, default=10_000)
+    parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--split", default="test")
+    parser.add_argument("--cache", type=Path, default=Path("embeddings.sqlite"))
     arguments = parser.parse_args()
-    taxonomy = Taxonomy.from_file(taxonomy_of(arguments.data))
-    pool = read_split(arguments.data, "train")
-    pairs = list(zip(pool.texts, pool.labels, strict=True))
-    test = list(zip(*read_split(arguments.data, arguments.split), strict=True))
-
-    def show(title: str, model: Predictor) -> None:
-        scores = evaluate(model, test, quiet=True)
-        print(f"{title}: micro-F1 {scores['micro_f1']:.1f}, wholly right {scores['exact_match']:.1f}", flush=True)
-
-    with TemporaryDirectory() as scratch:
-        folder = Path(scratch, "model")
-        model = init(taxonomy, folder, quiet=True)
-        labelled: list[tuple[str, list[list[str]]]] = []
-        for _ in range(arguments.rounds):
-            rows = arguments.rows // arguments.rounds
-            lines = review(model, pool.texts, rows=rows, examples=labelled or None, pool=arguments.pool, quiet=True)
-            labelled += [pairs[line["row"]] for line in lines]
-            model = train(labelled, folder, taxonomy=taxonomy, overwrite=True, quiet=True)
-        show(f"{len(labelled)} picked rows", model)
-
-        shuffled = [pairs[row] for row in np.random.default_rng(0).permutation(len(pairs))]
-        for count in map(int, arguments.random.split(",")):
-            show(f"{count} random rows", train(shuffled[:count], folder, taxonomy=taxonomy, overwrite=True, quiet=True))
+    quieten_libraries()
+    cache_embeddings(arguments.cache)
+    print("| Set | Picked | Random | Gain by seed |\n|---|---|---|---|")
+    for name in arguments.sets.split(","):
+        with TemporaryDirectory() as scratch:
+            bench = Bench(arguments.data / name, arguments.split, TEST_ROWS, Path(scratch))
+            from_names = bench.fit("names", "fast", 0)
+            scores = []
+            for seed in range(arguments.seeds):
+                pool = sample(bench.train, POOL, seed)
+                picked = picked_model(bench, from_names, pool, arguments.rows, arguments.rounds)
+                drawn = bench.fit("random", "fast", 0, sample(pool, arguments.rows, seed))
+                scores.append([bench.score(model, bench.test.texts)["exact_match"] for model in (picked, drawn)])
+        picked_mean, random_mean = np.mean(scores, axis=0)
+        gains = ", ".join(f"{ours - rival:+.1f}" for ours, rival in scores)
+        print(f"| {name} | {picked_mean:.1f} | {random_mean:.1f} | {gains} |", flush=True)
 
 
 if __name__ == "__main__":

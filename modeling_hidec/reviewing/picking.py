@@ -1,8 +1,8 @@
 """Picks the rows whose labels would teach the most. Only numpy is needed.
 
 A labelled row covers each of its neighbours by their similarity. Each pick is the row that adds the most cover, with
-the row and every neighbour weighted by how unsure the model is of them. So a pick is unsure, typical of many rows,
-and unlike the rows that are labelled or already picked.
+every neighbour weighted by how unsure the model is of it. So a pick is typical of many unsure rows, and unlike the rows
+that are labelled or already picked. The rows that are least sure themselves are often odd ones, which teach less.
 """
 
 import heapq
@@ -27,16 +27,15 @@ def pick_rows(vectors: Floats, doubts: Floats, labelled: Floats, count: int) -> 
         return []
     centre = vectors.mean(0)
     vectors = _around(centre, vectors)
-    neighbours, cosines = nearest(vectors, vectors, NEIGHBOURS)
-    reach = _cover(cosines)
+    neighbours, reach = nearest(vectors, vectors, NEIGHBOURS)
     cover: Floats = np.zeros(len(vectors))
     if len(labelled):
         _, cosines = nearest(vectors, _around(centre, labelled), 1)
-        cover = _cover(cosines[:, 0])
+        cover = cosines[:, 0].clip(min=0)
 
     def gain(row: int) -> float:
         own = neighbours[row]
-        return float(doubts[row] * doubts[own] @ np.maximum(reach[row] - cover[own], 0))
+        return float(doubts[own] @ np.maximum(reach[row] - cover[own], 0))
 
     # A gain only ever falls, so it is computed again only when its row comes to the top.
     queue = [(-gain(row), row) for row in range(len(vectors))]
@@ -57,7 +56,3 @@ def _around(centre: Floats, vectors: Floats) -> Floats:
     """Without what all texts have in common, and of length 1 again."""
     centred = vectors - centre
     return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)
-
-
-def _cover(cosines: Floats) -> Floats:
-    return np.maximum(cosines, 0) ** 2

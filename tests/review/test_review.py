@@ -35,11 +35,11 @@ def test_the_lazy_search_picks_what_the_plain_one_does(monkeypatch):
     vectors = random.normal(size=(60, 5))
     doubts = random.random(60)
     centred = unit(vectors - vectors.mean(0))
-    reach = (centred @ centred.T).clip(0) ** 2
+    reach = centred @ centred.T
     cover = np.zeros(60)
     expected = []
     for _ in range(20):
-        expected.append(int((doubts * ((reach - cover).clip(0) @ doubts)).argmax()))
+        expected.append(int(((reach - cover).clip(0) @ doubts).argmax()))
         cover = np.maximum(cover, reach[expected[-1]])
     assert pick_rows(vectors, doubts, vectors[:0], 20) == expected
 
