@@ -92,7 +92,11 @@ PARTS = [
         "The parent's match", setting("training.calibration.SPREADS", SPREADS._replace(parent_weight=1e-4)), multi_path
     ),
     Part("Token vectors: whitening", setting("training.static_vectors.WHITENING", 0.0), static),
-    Part("Token vectors: late words fade", setting("training.building.FADING", 0.0), long_texts),
+    Part(
+        "Token vectors: late words fade",
+        setting("training.building.FADING", 0.0),
+        lambda case: case.is_static and case.is_long,
+    ),
 ]
 
 
