@@ -22,7 +22,7 @@ from timing import measure
 
 from constrained_generation import Taxonomy
 from modeling_hidec import hierarchical_metrics
-from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.storage.opening import open_model
 
 HIDEC = [sys.executable, "-m", "modeling_hidec.cli"]
 OURS = {

@@ -23,7 +23,7 @@ from sklearn.svm import LinearSVC
 from constrained_generation import Taxonomy
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec.evaluation.metrics import score
+from modeling_hidec.metrics.scores import score
 
 NGRAM_RANGES = ((1, 1), (1, 2))
 COSTS = (1.0, 4.0)

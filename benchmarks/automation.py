@@ -13,10 +13,10 @@ from data_sets import read_split
 
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import load
-from modeling_hidec.evaluation.answers import WholeAnswers
-from modeling_hidec.inference.calibration import PromiseEvidence
-from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.inference.promise import STATED_LEVELS, evidence_of, lowest_threshold
+from modeling_hidec.core.calibration import PromiseEvidence
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.promise import STATED_LEVELS, evidence_of, lowest_threshold
+from modeling_hidec.metrics.answers import WholeAnswers
 
 TRIALS = 100
 

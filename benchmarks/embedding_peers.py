@@ -20,7 +20,7 @@ from data_sets import read_split, taxonomy_of
 
 from constrained_generation import Taxonomy
 from constrained_generation.labels.lookup import Lookup
-from modeling_hidec.evaluation.metrics import score
+from modeling_hidec.metrics.scores import score
 from modeling_hidec.training.settings import DEFAULT_ENCODER
 
 FASTTEXT_EPOCHS = (25, 100)

@@ -12,9 +12,9 @@ from itertools import islice
 import numpy as np
 
 from modeling_hidec import load
+from modeling_hidec.core.decisions import Step
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
-from modeling_hidec.inference.decisions import Step
 from modeling_hidec.models.classifier import HierarchicalClassifier
 
 DEFAULT_ROWS = 100

@@ -8,8 +8,8 @@ from typing import Any
 from data_sets import read_split
 
 from modeling_hidec import hierarchical_metrics
-from modeling_hidec.prediction.fallback import SECOND, Fallback
-from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.storage.opening import open_model
+from modeling_hidec.tasks.predict.fallback import SECOND, Fallback
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from typing import Any
 from data_sets import read_split, taxonomy_of
 
 from modeling_hidec import hierarchical_metrics, load, train
-from modeling_hidec.inference.calibration import Calibration
+from modeling_hidec.core.calibration import Calibration
 
 CANDIDATES = 20
 UNLISTED = 1e-6

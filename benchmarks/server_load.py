@@ -22,8 +22,8 @@ import psutil
 from data_sets import read_split
 from timing import medians, seconds
 
-from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.storage.opening import open_model
 
 HOST = "127.0.0.1"
 CLIENTS = 16

@@ -24,13 +24,13 @@ from transformers import AutoModel, AutoTokenizer, pipeline
 
 from constrained_generation import Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification, load
+from modeling_hidec.core.calibration import ScoreWeights
 from modeling_hidec.data.examples import read_texts
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.evidence.fitting.names import name_index
 from modeling_hidec.evidence.fitting.weights import BagOf, Weights, join_weights
 from modeling_hidec.evidence.lexicon import feature_keys, to_units
 from modeling_hidec.evidence.prototypes import Prototypes
-from modeling_hidec.inference.calibration import ScoreWeights
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.corpus import Corpus

@@ -14,12 +14,12 @@ from data_sets import read_split
 
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import load
-from modeling_hidec.evaluation.answers import answer_scores
-from modeling_hidec.evaluation.metrics import score
-from modeling_hidec.evaluation.ranking import ranking_scores
-from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR, Choice
-from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.inference.promise import THRESHOLDS, evidence_of, lowest_threshold
+from modeling_hidec.core.decisions import MULTI_PATH_FLOOR, Choice
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.promise import THRESHOLDS, evidence_of, lowest_threshold
+from modeling_hidec.metrics.answers import answer_scores
+from modeling_hidec.metrics.ranking import ranking_scores
+from modeling_hidec.metrics.scores import score
 from modeling_hidec.training.promises import answer_counts
 
 TRIALS = 100

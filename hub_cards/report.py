@@ -10,7 +10,7 @@ from typing import Any
 
 
 def report_page(data: Mapping[str, Any]) -> str:
-    """The page's HTML. `modeling_hidec/evaluation/analysis.py` gives the fields of `data`.
+    """The page's HTML. `modeling_hidec/tasks/evaluate/analysis.py` gives the fields of `data`.
 
     The page's script draws everything from `data`, and inserts it only as text, never as HTML.
     """

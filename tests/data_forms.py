@@ -3,9 +3,9 @@
 import json
 
 from constrained_generation import Taxonomy
+from modeling_hidec.core.text import readable
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.inference.text import readable
 from modeling_hidec.progress import Progress
 
 SHOP = Taxonomy(

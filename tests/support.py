@@ -15,7 +15,7 @@ from transformers import BertConfig, BertModel, PreTrainedTokenizerFast, T5Confi
 
 from constrained_generation import Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification, load
-from modeling_hidec.inference.known import KNOWN_ROWS
+from modeling_hidec.core.known import KNOWN_ROWS
 
 CHECKOUT = Path(__file__).parents[1]
 TOPICS = {

@@ -16,7 +16,6 @@ from tqdm import tqdm
 
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
-from constrained_generation.generation.reply_journal import ReplyJournal, open_journal
 from constrained_generation.generation.shortlists import (
     NONE_OF_THESE,
     SHORTLIST_SIZE,
@@ -27,6 +26,7 @@ from constrained_generation.generation.shortlists import (
     without_quotes,
 )
 from constrained_generation.grammars.other_engines import object_schema
+from constrained_generation.journal import ReplyJournal, open_journal
 from constrained_generation.labels.lookup import fold
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy

@@ -46,7 +46,7 @@ def print_json_lines(lines: list[dict[str, Any]]) -> None:
 
 
 def open_quietly(model: str, device: str | None, revision: str | None) -> Any:
-    from modeling_hidec.prediction.opening import open_model, open_without_torch, reaching
+    from modeling_hidec.storage.opening import open_model, open_without_torch, reaching
 
     with reaching(model, revision):
         if opened := open_without_torch(model, device, revision):

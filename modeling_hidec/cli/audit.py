@@ -7,8 +7,8 @@ from modeling_hidec.cli.arguments import print_json_lines, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, take_taxonomy
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.outputs.files import check_output
-from modeling_hidec.reviewing.options import AuditOptions
+from modeling_hidec.storage.files import check_output
+from modeling_hidec.tasks.audit.options import AuditOptions
 
 EXAMPLE = "hidec audit train.csv --rows 50 --output suspects.xlsx"
 
@@ -28,7 +28,7 @@ def run(output: str | None, **arguments: Any) -> None:
         check_output(output, arguments["taxonomy"])
     labels = take_taxonomy(arguments)
 
-    from modeling_hidec.reviewing.audit import audit
+    from modeling_hidec.tasks.audit.run import audit
 
     quieten_libraries()
     lines = audit(output=output, taxonomy=labels, **arguments)

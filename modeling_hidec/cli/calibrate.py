@@ -3,10 +3,10 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.storage.options import OpenOptions
 
 EXAMPLE = "hidec calibrate model unseen.csv --output calibrated-model"
 

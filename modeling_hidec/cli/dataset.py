@@ -3,10 +3,10 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, take_taxonomy
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.storage.card_options import CardOptions
 
 EXAMPLE = "hidec dataset train.csv --test test.csv --output ticket-data"
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(output: str | None, **arguments: Any) -> None:
-    from modeling_hidec.publishing.data_set import export_dataset, preview_dataset
+    from modeling_hidec.tasks.data_set import export_dataset, preview_dataset
 
     arguments["taxonomy"] = take_taxonomy(arguments)
     if output is None:

@@ -5,11 +5,11 @@ import json
 from typing import Any
 
 from constrained_generation.labels.path_text import join_path
-from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.evaluation.headline import describe_options, sentences
+from modeling_hidec.storage.options import OpenOptions
+from modeling_hidec.tasks.evaluate.headline import describe_options, sentences
 
 EXAMPLE = "hidec evaluate model test.csv --report report.html"
 SHOWN_ROWS = 5
@@ -49,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(as_json: bool, **arguments: Any) -> None:
-    from modeling_hidec.evaluation.run import evaluate
+    from modeling_hidec.tasks.evaluate.run import evaluate
 
     quieten_libraries()
     scores = evaluate(**arguments)

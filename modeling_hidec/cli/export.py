@@ -3,8 +3,8 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.checkpoint.open_options import REVISION_HELP
 from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
+from modeling_hidec.storage.options import REVISION_HELP
 
 EXAMPLE = "hidec export model --output onnx-model --int8"
 
@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(**arguments: Any) -> None:
-    from modeling_hidec.export.writing import export_onnx
+    from modeling_hidec.storage.export import export_onnx
 
     quieten_libraries()
     export_onnx(**arguments)

@@ -3,12 +3,12 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.open_options import DEVICE_HELP
 from modeling_hidec.cli.arguments import add_known_arguments, add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
 from modeling_hidec.data.options import TextOptions
+from modeling_hidec.storage.card_options import CardOptions
+from modeling_hidec.storage.options import DEVICE_HELP
 from modeling_hidec.training.settings import DEFAULT_ENCODER
 
 EXAMPLE = "hidec init categories.txt --output model"

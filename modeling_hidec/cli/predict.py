@@ -5,11 +5,11 @@ import sys
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_model_arguments, open_quietly
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import LimitColumns, TextOptions
-from modeling_hidec.prediction.options import FallbackOptions, SimilarOptions
+from modeling_hidec.storage.options import OpenOptions
+from modeling_hidec.tasks.predict.options import FallbackOptions, SimilarOptions
 
 EXAMPLE = "hidec predict model new-tickets.csv --output answers.csv"
 
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, data: str | None, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
-    from modeling_hidec.prediction.run import predict_table
+    from modeling_hidec.tasks.predict.run import predict_table
 
     if not text and not data and sys.stdin.isatty():
         raise HidecError("Give a file, --text, or texts on standard input.")

@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.publishing.options import HubOptions
+from modeling_hidec.storage.card_options import CardOptions
 
 EXAMPLE = "hidec push model my-name/ticket-classifier --license mit"
 

@@ -3,11 +3,11 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import print_json_lines, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import TextOptions
-from modeling_hidec.reviewing.options import ReviewOptions
+from modeling_hidec.storage.options import OpenOptions
+from modeling_hidec.tasks.review.options import ReviewOptions
 
 EXAMPLE = "hidec review model tickets.csv --rows 200 --output sheet.xlsx"
 
@@ -23,7 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(output: str | None, **arguments: Any) -> None:
-    from modeling_hidec.reviewing.review import review
+    from modeling_hidec.tasks.review.run import review
 
     quieten_libraries()
     lines = review(output=output, **arguments)

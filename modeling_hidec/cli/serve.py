@@ -5,10 +5,10 @@ import signal
 import sys
 from typing import Any
 
-from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
-from modeling_hidec.serving.options import TOKEN_VARIABLE, ServeOptions
+from modeling_hidec.storage.options import OpenOptions
+from modeling_hidec.tasks.serve.options import TOKEN_VARIABLE, ServeOptions
 
 EXAMPLE = "hidec serve model --port 8000"
 
@@ -21,8 +21,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, **options: Any) -> None:
-    from modeling_hidec.outputs.own_files import is_export
-    from modeling_hidec.serving.run import serve
+    from modeling_hidec.manifest.own_files import is_export
+    from modeling_hidec.tasks.serve.run import serve
 
     if not is_export(model):  # An export runs without transformers, which is slow to import.
         quieten_libraries()

@@ -14,7 +14,7 @@ from constrained_generation.labels.summary import counts, tree_lines
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.options import TaxonomyOptions
 from modeling_hidec.cli.option_flags import add_options
-from modeling_hidec.outputs.files import check_output, replacing
+from modeling_hidec.storage.files import check_output, replacing
 
 EXAMPLE = "hidec taxonomy categories.xlsx --depth 2 --output taxonomy.json"
 TITLES = {
@@ -79,7 +79,7 @@ def _read_and_save(read: Callable[[], Taxonomy], file: str, output: str) -> Taxo
     export = next((form for ending, form in FOR_OTHER_PROGRAMS.items() if name.endswith(ending)), None)
     if export is None and not name.endswith((".json", ".txt")):
         raise HidecError(f"Cannot tell what to write to {output}. End it in {ENDINGS}.")
-    from modeling_hidec.prediction.checks import check_holds_no_review
+    from modeling_hidec.tasks.output.checks import check_holds_no_review
 
     check_output(output, file)
     check_holds_no_review(output)

@@ -3,12 +3,12 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.checkpoint.card_options import CardOptions
 from modeling_hidec.cli.arguments import add_known_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, take_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.publishing.options import HubOptions
+from modeling_hidec.storage.card_options import CardOptions
 from modeling_hidec.training.settings import RunOptions, Settings
 
 EXAMPLE = "hidec train tickets.csv --text-column message --label-column topic --output model"

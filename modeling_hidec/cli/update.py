@@ -4,11 +4,11 @@ import argparse
 import json
 from typing import Any
 
-from modeling_hidec.checkpoint.open_options import OpenOptions
 from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.storage.options import OpenOptions
 
 EXAMPLE = "hidec update model --taxonomy categories-new.txt --output new-model"
 
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(as_json: bool, **arguments: Any) -> None:
     edition = read_given_taxonomy(arguments)
 
-    from modeling_hidec.updating.run import update
+    from modeling_hidec.training.update.run import update
 
     quieten_libraries()
     _, changes = update(taxonomy=edition, **arguments)

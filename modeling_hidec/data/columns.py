@@ -11,10 +11,10 @@ from constrained_generation.files.markup import is_uri
 from constrained_generation.files.messages import naming, quoted, warn
 from constrained_generation.files.text import clean
 from constrained_generation.labels.path_text import SEPARATOR
+from modeling_hidec.core.input_rows import cell_text, like_trained
 from modeling_hidec.data import column_names as names
 from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, EscapedText, Table, cell_at, has_column, with_keys
-from modeling_hidec.inference.input_rows import cell_text, like_trained
 
 Options = TypeVar("Options", bound=TextOptions)
 

@@ -8,11 +8,11 @@ from itertools import combinations, cycle, islice
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import some
 from constrained_generation.labels.path_text import split_path
+from modeling_hidec.core.text import readable
 from modeling_hidec.data.label_matching import Matcher, is_settled
 from modeling_hidec.data.labelled_rows import LabelledRow, LabelledRows
 from modeling_hidec.data.rows import Drawn
 from modeling_hidec.data.sheet_columns import MODEL, PICKED, RANDOM
-from modeling_hidec.inference.text import readable
 
 _ByPart = dict[int, list[LabelledRow]]
 """The rows with one text, under the numbers of their parts, in order."""

@@ -8,11 +8,11 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.text import File
+from modeling_hidec.core.input_rows import has_splits
 from modeling_hidec.data.formats.annif import is_corpus_folder
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.rows import Table
-from modeling_hidec.inference.input_rows import has_splits
 
 _FILE_NAME = re.compile(r"\.(jsonl|ndjson|json|csv|tsv|parquet|txt|xlsx?|gz)$", re.IGNORECASE)
 _HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")

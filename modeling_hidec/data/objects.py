@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from modeling_hidec.core.input_rows import plain_cell, table_rows
 from modeling_hidec.data.rows import Layout, Record, Table
-from modeling_hidec.inference.input_rows import plain_cell, table_rows
 
 ClassNames = dict[str, Sequence[str]]
 """For each column of `ClassLabel` numbers, the names of its classes."""

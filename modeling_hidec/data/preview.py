@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from constrained_generation.files.messages import quoted
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.text import readable
 from modeling_hidec.data.examples import Examples
 from modeling_hidec.data.reading import Reading, counted
-from modeling_hidec.inference.text import readable
 
 _SHOWN_ROWS = 5
 _SHOWN_CHARACTERS = 100

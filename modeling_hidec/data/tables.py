@@ -29,6 +29,7 @@ from constrained_generation.files.text import (
     whole_text,
 )
 from constrained_generation.files.xml_documents import is_xml
+from modeling_hidec.core.input_rows import has_splits
 from modeling_hidec.data.column_names import is_column_name
 from modeling_hidec.data.data_sets import ParquetRows, is_data_set, is_parquet, split_table
 from modeling_hidec.data.formats import annif, as_known_format, fasttext, google_merchant, review_sheet, woocommerce
@@ -38,7 +39,6 @@ from modeling_hidec.data.line_tables import line_table
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions, named_columns
 from modeling_hidec.data.rows import Table, TextForm
-from modeling_hidec.inference.input_rows import has_splits
 
 Source = str | os.PathLike[str] | Iterable[Any]
 """A file, `-` for standard input, a folder, a Hub name, a `Dataset`, a DataFrame, columns or rows."""

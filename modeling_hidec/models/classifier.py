@@ -16,16 +16,17 @@ from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import PADDING, NodeSets, pad_rows
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.batching import sorted_batches
-from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import Answer, Choice, Rule
-from modeling_hidec.inference.other_processes import PicklableRemoteCode, run_forks_in_one_thread
-from modeling_hidec.inference.paths import Paths
-from modeling_hidec.inference.predictor import TRAINING_TEXTS
+from modeling_hidec.core.batching import sorted_batches
+from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.decisions import Answer, Choice, Rule
+from modeling_hidec.core.paths import Paths
+from modeling_hidec.core.predictor import TRAINING_TEXTS
 from modeling_hidec.models.configuration import HierarchicalConfig
 from modeling_hidec.models.explanations import add_explanations
 from modeling_hidec.models.lexical_channel import LexicalMixin
 from modeling_hidec.models.moving import moved
+from modeling_hidec.models.other_processes import PicklableRemoteCode, run_forks_in_one_thread
+from modeling_hidec.models.pretrained import WholeCheckpointModel
 from modeling_hidec.models.prototype_channel import PrototypeMixin
 from modeling_hidec.models.records import (
     BiasCounts,
@@ -35,7 +36,6 @@ from modeling_hidec.models.records import (
     NodeTable,
     TextInputs,
 )
-from modeling_hidec.models.storage.pretrained import WholeCheckpointModel
 from modeling_hidec.models.tables import TablesMixin, tables_to_load_into
 from modeling_hidec.models.tokenizing import TokenizingMixin
 from modeling_hidec.models.trainer_metrics import trainer_metrics

@@ -13,10 +13,10 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.decisions import default_beam
 from modeling_hidec.evidence.lexicon import LexiconShape
-from modeling_hidec.inference.decisions import default_beam
-from modeling_hidec.models.storage.remote_code import ENTRY_MODULE, TASK, write_checkpoint_code
-from modeling_hidec.models.storage.setting_checks import check_settings
+from modeling_hidec.manifest.code import ENTRY_MODULE, TASK, write_checkpoint_code
+from modeling_hidec.manifest.settings import check_settings
 
 FORMAT_VERSION = 5
 """An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""

@@ -16,9 +16,9 @@ import torch
 
 from constrained_generation.arrays import Floats, Ints
 from constrained_generation.errors import HidecError
-from modeling_hidec.inference.batching import sorted_batches
-from modeling_hidec.inference.decisions import Answer, Step, Word
-from modeling_hidec.inference.text import traced
+from modeling_hidec.core.batching import sorted_batches
+from modeling_hidec.core.decisions import Answer, Step, Word
+from modeling_hidec.core.text import traced
 from modeling_hidec.models.records import EncodedBatch
 
 MOST_WORDS = 5

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import PADDING
+from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.evidence.lexicon import Bag, Lexicon, LexiconShape
 from modeling_hidec.evidence.masses import Masses
 from modeling_hidec.evidence.scorer import LexicalScorer
-from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.models.array_buffers import ArrayBuffers
 from modeling_hidec.models.records import EncodedBatch
 

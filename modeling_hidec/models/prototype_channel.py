@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from constrained_generation.arrays import Ints
+from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.evidence.lexicon import UNIT
 from modeling_hidec.evidence.masses import SHARPNESS, LetterMatches, Masses
 from modeling_hidec.evidence.prototypes import Prototypes
-from modeling_hidec.inference.predictor import Predictor
 from modeling_hidec.models.array_buffers import ArrayBuffers
 from modeling_hidec.models.configuration import HierarchicalConfig
 

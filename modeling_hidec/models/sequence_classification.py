@@ -9,9 +9,9 @@ from torch import Tensor
 
 from constrained_generation.arrays import Floats
 from constrained_generation.labels.node_sets import PADDING, NodeSets
-from modeling_hidec.inference.batching import shortened
-from modeling_hidec.inference.decisions import Choice
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.core.batching import shortened
+from modeling_hidec.core.decisions import Choice
+from modeling_hidec.core.paths import Paths
 from modeling_hidec.models.classifier import HierarchicalClassifier, Search
 from modeling_hidec.models.flat.model import FlatForHierarchicalClassification
 from modeling_hidec.models.hidec.model import HiDecForHierarchicalClassification

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from modeling_hidec.inference.predictor import Arrays, Built, Predictor
+from modeling_hidec.core.predictor import Arrays, Built, Predictor
 from modeling_hidec.models.array_buffers import ArrayBuffers
 
 

@@ -12,8 +12,8 @@ from constrained_generation.arrays import Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.node_sets import PADDING, NodeSets
-from modeling_hidec.inference.batching import encode_beginnings, padded, shortened
-from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.core.batching import encode_beginnings, padded, shortened
+from modeling_hidec.core.predictor import Predictor
 
 _TOKENIZING = threading.Lock()
 """A tokenizer keeps its limit as state, and fails if a thread changes it during another's call."""

@@ -10,12 +10,12 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from hub_cards.metric_card import metric_card
 from hub_cards.model_card import what_weights_reveal
-from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.records import DATA_FILE, checkpoint_card, data_set_card, read_json, read_record
-from modeling_hidec.models.storage.digests import SavedDigests
-from modeling_hidec.models.storage.remote_code import ENDPOINT_FILES, ENTRY_MODULE, saved_sources
-from modeling_hidec.outputs.own_files import CONFIG_FILE, checkpoint_files
+from modeling_hidec.manifest.code import ENDPOINT_FILES, ENTRY_MODULE, saved_sources
+from modeling_hidec.manifest.own_files import CONFIG_FILE, checkpoint_files
+from modeling_hidec.manifest.parts import SavedDigests
 from modeling_hidec.publishing.metric import metric_files
+from modeling_hidec.storage.card_options import CardOptions
+from modeling_hidec.storage.records import DATA_FILE, checkpoint_card, data_set_card, read_json, read_record
 
 REQUIRED_FILES = ("config.json", "taxonomy.json", "model*.safetensors", "tokenizer_config.json")
 SLOW_TOKENIZER_FILES = ("special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.codes")

@@ -5,10 +5,10 @@ from pathlib import Path
 
 from hub_cards.metric_card import metric_card
 from hub_cards.uploading import CARD
-from modeling_hidec.models.storage.remote_code import flat_name, flat_sources, saved_sources
-from modeling_hidec.outputs.folders import OutputFolder
+from modeling_hidec.manifest.code import flat_name, flat_sources, saved_sources
+from modeling_hidec.storage.folders import OutputFolder
 
-MODULE = "modeling_hidec.evaluation.metric_script"
+MODULE = "modeling_hidec.publishing.metric_script"
 SCRIPT = "metric_script"
 """The name of `MODULE` in the metric's folder, by which `hidec push` knows such a folder."""
 

@@ -14,11 +14,11 @@ from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
 from hub_cards.authorship import is_edited
 from hub_cards.uploading import CARD, Destination, UploadError
-from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.outputs.own_files import RECORD_FILE
+from modeling_hidec.manifest.own_files import RECORD_FILE
 from modeling_hidec.progress import Progress
 from modeling_hidec.publishing.contents import contents_of
 from modeling_hidec.publishing.options import HubOptions
+from modeling_hidec.storage.card_options import CardOptions
 
 WEIGHTS_FILE = "model.safetensors"
 COMMIT_OPTIONS = ("commit_message", "commit_description", "create_pr")

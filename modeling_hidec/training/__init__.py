@@ -1,1 +1,1 @@
-"""Recipes, and one Accelerate loop for every model type."""
+"""Makes and changes models: `train`, `init`, `calibrate` and `update`."""

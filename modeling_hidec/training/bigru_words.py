@@ -8,7 +8,7 @@ from transformers import PreTrainedTokenizerFast
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.text import open_text
-from modeling_hidec.inference.text import readable
+from modeling_hidec.core.text import readable
 from modeling_hidec.models.encoders.bigru import BiGruConfig, BiGruModel
 from modeling_hidec.progress import Progress
 

@@ -14,15 +14,15 @@ from transformers import PreTrainedTokenizerBase
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.checkpoint.auto import MODELS
-from modeling_hidec.checkpoint.loading import first_line
-from modeling_hidec.inference.batching import CHARACTERS_PER_TOKEN
+from modeling_hidec.core.batching import CHARACTERS_PER_TOKEN
+from modeling_hidec.manifest.hub import hub_or_cache
+from modeling_hidec.models.auto import MODELS
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.configuration import TAXONOMY_FILE
 from modeling_hidec.models.encoders.sentence_modules import static_folder
 from modeling_hidec.models.encoders.static import StaticModel
-from modeling_hidec.models.storage.hub import hub_or_cache
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.loading import first_line
 from modeling_hidec.training.bigru_words import build_bigru
 from modeling_hidec.training.cost import Workload, choose_plan, duration
 from modeling_hidec.training.inputs import Inputs

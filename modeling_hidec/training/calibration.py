@@ -8,15 +8,15 @@ import numpy as np
 
 from constrained_generation.arrays import Bools
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec.checkpoint.row_scores import RowScores
-from modeling_hidec.evaluation.answers import shared_nodes
-from modeling_hidec.evaluation.metrics import score
+from modeling_hidec.core.automation import confidences, min_familiarity
+from modeling_hidec.core.batching import sorted_batches
+from modeling_hidec.core.calibration import Calibration, ScoreWeights
+from modeling_hidec.core.decisions import MULTI_PATH_FLOOR
+from modeling_hidec.core.paths import Paths, join_batches
 from modeling_hidec.evidence.fitting.prototypes import name_spread
-from modeling_hidec.inference.automation import confidences, min_familiarity
-from modeling_hidec.inference.batching import sorted_batches
-from modeling_hidec.inference.calibration import Calibration, ScoreWeights
-from modeling_hidec.inference.decisions import MULTI_PATH_FLOOR
-from modeling_hidec.inference.paths import Paths, join_batches
+from modeling_hidec.metrics.answers import shared_nodes
+from modeling_hidec.metrics.row_scores import RowScores
+from modeling_hidec.metrics.scores import score
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training.corpus import Corpus

@@ -7,8 +7,8 @@ from scipy.sparse import coo_matrix
 from scipy.sparse.csgraph import connected_components
 
 from constrained_generation.arrays import Bools, Ints
-from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.inference.text import text_digests
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.text import text_digests
 
 Tokenize = Callable[[Sequence[str]], list[list[int]]]
 

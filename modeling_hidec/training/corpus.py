@@ -14,7 +14,7 @@ from torch import Tensor
 
 from constrained_generation.arrays import Bools, Ints, offsets_of
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec.inference.batching import shortened, sorted_batches
+from modeling_hidec.core.batching import shortened, sorted_batches
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.moving import moved
 from modeling_hidec.training.copies import is_first_copy

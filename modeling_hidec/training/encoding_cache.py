@@ -8,7 +8,7 @@ from accelerate import Accelerator
 
 from constrained_generation.arrays import offsets_of
 from constrained_generation.errors import HidecError
-from modeling_hidec.models.storage.digests import file_digest
+from modeling_hidec.manifest.parts import file_digest
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.corpus import Corpus
 

@@ -14,9 +14,9 @@ from constrained_generation.arrays import Floats
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.path_text import split_path
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.input_rows import cell_text, plain_cell
-from modeling_hidec.inference.known import with_known
-from modeling_hidec.inference.predictor import WINDOW
+from modeling_hidec.core.input_rows import cell_text, plain_cell
+from modeling_hidec.core.known import with_known
+from modeling_hidec.core.predictor import WINDOW
 from modeling_hidec.training.run import train
 
 

@@ -13,16 +13,16 @@ import numpy as np
 from accelerate import Accelerator
 
 from constrained_generation.arrays import Bools, Ints
-from modeling_hidec.checkpoint.records import RECORD_VERSION
-from modeling_hidec.checkpoint.saving import public_name, record_of
+from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.known import CORRECTIONS
+from modeling_hidec.core.promise import describe_automation, describe_promise
+from modeling_hidec.core.text import text_digests
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.evidence.fitting.names import label_text
-from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.known import CORRECTIONS
-from modeling_hidec.inference.promise import describe_automation, describe_promise
-from modeling_hidec.inference.text import text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.records import RECORD_VERSION
+from modeling_hidec.storage.saving import public_name, record_of
 from modeling_hidec.training.building import build
 from modeling_hidec.training.calibration import add_promise, fit_calibration, prior_calibration
 from modeling_hidec.training.corpus import Corpus

@@ -14,13 +14,13 @@ from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.known import Entries, replaced
 from modeling_hidec.data.data_sets import is_data_set, load_splits
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.known import Resolved, read_index, row_entries
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source
-from modeling_hidec.inference.known import Entries, replaced
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.copies import copy_groups, is_learnt

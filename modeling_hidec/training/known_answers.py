@@ -5,11 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.saving import record_of
-from modeling_hidec.data.known import name_entries
-from modeling_hidec.data.sheet_columns import MODEL
-from modeling_hidec.inference.known import (
+from modeling_hidec.core.known import (
     CORRECTIONS,
     KNOWN_NAMES,
     KNOWN_ROWS,
@@ -21,10 +17,14 @@ from modeling_hidec.inference.known import (
     quantised,
     replaced,
 )
-from modeling_hidec.inference.promise import describe_automation
-from modeling_hidec.inference.text import text_digests
+from modeling_hidec.core.promise import describe_automation
+from modeling_hidec.core.text import text_digests
+from modeling_hidec.data.known import name_entries
+from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.card_options import CardOptions
+from modeling_hidec.storage.saving import record_of
 from modeling_hidec.training.inputs import Inputs
 from modeling_hidec.training.settings import Settings
 

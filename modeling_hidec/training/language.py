@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.text import readable
+from modeling_hidec.core.text import readable
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.settings import DEFAULT_ENCODER
 

@@ -5,7 +5,7 @@ import torch
 
 from constrained_generation.arrays import Floats, Ints, sigmoid
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec.inference.batching import sorted_batches
+from modeling_hidec.core.batching import sorted_batches
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import BiasSample
 from modeling_hidec.training.corpus import Corpus

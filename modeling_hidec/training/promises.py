@@ -7,13 +7,13 @@ import numpy as np
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evaluation.answers import WholeAnswers, outcomes
-from modeling_hidec.inference.automation import min_familiarity
-from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths
-from modeling_hidec.inference.predictor import Predictor
-from modeling_hidec.inference.promise import THRESHOLDS, evidence_of
+from modeling_hidec.core.automation import min_familiarity
+from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import Paths
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.promise import THRESHOLDS, evidence_of
+from modeling_hidec.metrics.answers import WholeAnswers, outcomes
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.training.copies import is_first_copy
 from modeling_hidec.training.split import ValidationRoles

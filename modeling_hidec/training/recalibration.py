@@ -8,16 +8,16 @@ import numpy as np
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
-from modeling_hidec.checkpoint.loading import load
-from modeling_hidec.checkpoint.open_options import OpenOptions
-from modeling_hidec.checkpoint.saving import record_of, save_checkpoint
+from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.promise import describe_automation, describe_promise
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
-from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.promise import describe_automation, describe_promise
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.loading import load
+from modeling_hidec.storage.options import OpenOptions
+from modeling_hidec.storage.saving import record_of, save_checkpoint
 from modeling_hidec.training.calibration import fit_calibration
 from modeling_hidec.training.copies import copy_groups, is_learnt
 from modeling_hidec.training.corpus import Corpus

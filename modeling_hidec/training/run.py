@@ -7,20 +7,20 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
-from modeling_hidec.checkpoint.auto import MODELS
-from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.loading import load
-from modeling_hidec.checkpoint.saving import save_checkpoint
+from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.data.abbreviations import Abbreviations, read_abbreviations
 from modeling_hidec.data.data_sets import hub_name
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
-from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.models.auto import MODELS
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.outputs.files import explaining_full_disk
 from modeling_hidec.progress import Progress
 from modeling_hidec.publishing.options import HubOptions
 from modeling_hidec.publishing.pushing import check_access, push_folder
+from modeling_hidec.storage.card_options import CardOptions
+from modeling_hidec.storage.files import explaining_full_disk
+from modeling_hidec.storage.loading import load
+from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.accelerator import make_accelerator
 from modeling_hidec.training.fitting import fit
 from modeling_hidec.training.inputs import read_inputs

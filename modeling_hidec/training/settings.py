@@ -5,7 +5,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import check_values, option
-from modeling_hidec.checkpoint.open_options import DEVICE_HELP
+from modeling_hidec.storage.options import DEVICE_HELP
 
 BIGRU = "bigru"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"

@@ -9,9 +9,9 @@ from itertools import chain
 
 from transformers import PreTrainedTokenizerBase
 
-from modeling_hidec.inference.batching import CHARACTERS_PER_TOKEN
-from modeling_hidec.inference.spelling import SPELLING, WORD, Spelling
-from modeling_hidec.inference.text import readable, text_digests
+from modeling_hidec.core.batching import CHARACTERS_PER_TOKEN
+from modeling_hidec.core.spelling import SPELLING, WORD, Spelling
+from modeling_hidec.core.text import readable, text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
 
 LEAST_TEXTS = 2

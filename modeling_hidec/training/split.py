@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from constrained_generation.arrays import Bools, Ints
+from modeling_hidec.core.promise import LEAST_ROWS, ONE_ROW_IN, rows_set_aside
 from modeling_hidec.data.sheet_columns import RANDOM
-from modeling_hidec.inference.promise import LEAST_ROWS, ONE_ROW_IN, rows_set_aside
 
 SHARE = 0.1
 LEAST = 10

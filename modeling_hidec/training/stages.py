@@ -9,9 +9,9 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast
 
 from constrained_generation.arrays import Bools, Ints
+from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.evidence.fitting.prototypes import RowSums, fit_prototypes, with_rows
 from modeling_hidec.evidence.prototypes import Prototypes
-from modeling_hidec.inference.calibration import Calibration
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.corpus import Corpus

@@ -17,8 +17,8 @@ from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.encoders.sentence_modules import static_folder
 from modeling_hidec.models.encoders.static import StaticModel
-from modeling_hidec.outputs.files import replacing
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.files import replacing
 from modeling_hidec.training.lexicon_fit import idf_of
 
 CACHE_VERSION = 1

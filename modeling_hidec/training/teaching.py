@@ -7,13 +7,13 @@ import numpy as np
 from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.predictor import WINDOW, Predictor
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source
 from modeling_hidec.data.unlabelled import read_unlabelled
-from modeling_hidec.inference.predictor import WINDOW, Predictor
-from modeling_hidec.prediction.opening import open_model
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.opening import open_model
 from modeling_hidec.training.copies import Tokenize, copy_groups, is_first_copy
 from modeling_hidec.training.inputs import Inputs, Labelled
 

@@ -10,11 +10,11 @@ from accelerate.utils import gather_object
 from constrained_generation.arrays import Bools
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evaluation.metrics import Counts, score
-from modeling_hidec.inference.decisions import NEGLIGIBLE, Rule
-from modeling_hidec.inference.known import with_known
-from modeling_hidec.inference.paths import Paths, join_batches
-from modeling_hidec.inference.predictor import Predictor
+from modeling_hidec.core.decisions import NEGLIGIBLE, Rule
+from modeling_hidec.core.known import with_known
+from modeling_hidec.core.paths import Paths, join_batches
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.metrics.scores import Counts, score
 from modeling_hidec.training.corpus import Corpus
 
 THRESHOLDS = sorted((np.arange(2, 39) / 40).tolist(), key=lambda value: abs(value - 0.5))

@@ -10,9 +10,8 @@ import torch
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
-from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.records import RECORD_VERSION
-from modeling_hidec.checkpoint.saving import public_name, save_checkpoint
+from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.text import text_digests
 from modeling_hidec.data.abbreviations import Abbreviations, read_abbreviations
 from modeling_hidec.data.known import read_index, row_entries
 from modeling_hidec.data.options import TextOptions
@@ -22,10 +21,11 @@ from modeling_hidec.evidence.fitting.adaptation import adapted
 from modeling_hidec.evidence.fitting.prototypes import fit_prototypes
 from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.hardware import best_device, named_device
-from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.text import text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.card_options import CardOptions
+from modeling_hidec.storage.records import RECORD_VERSION
+from modeling_hidec.storage.saving import public_name, save_checkpoint
 from modeling_hidec.training.building import from_encoder
 from modeling_hidec.training.calibration import untuned_weights
 from modeling_hidec.training.copies import copy_groups

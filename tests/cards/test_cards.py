@@ -7,9 +7,9 @@ from support import QUICK, ticket_rows
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import init, load, train, update
-from modeling_hidec.checkpoint.auto import MODELS
-from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.records import checkpoint_card
+from modeling_hidec.models.auto import MODELS
+from modeling_hidec.storage.card_options import CardOptions
+from modeling_hidec.storage.records import checkpoint_card
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -6,7 +6,7 @@ from constrained_generation import Taxonomy
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import evaluate, load
 from modeling_hidec.cli import main
-from modeling_hidec.evaluation.analysis import confused_siblings
+from modeling_hidec.tasks.evaluate.analysis import confused_siblings
 
 MARKUP = "</script><b id=injected>$x</b><!--"
 IN_TEXT = "</script $x <b id=injected"

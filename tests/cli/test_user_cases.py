@@ -7,7 +7,7 @@ from support import QUICK, TINY_RATES, TOPICS, random_texts, ticket_rows
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, load, train
-from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.models.auto import MODELS
 
 
 @pytest.mark.parametrize("kind", MODELS)

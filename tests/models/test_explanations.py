@@ -7,8 +7,8 @@ from support import CHECKOUT, QUICK, TOPICS, ticket_rows
 from transformers import pipeline
 
 from modeling_hidec import load, train
-from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import main
+from modeling_hidec.models.auto import MODELS
 
 
 def test_a_shallow_and_a_deep_answer_in_one_batch_with_offsets_into_the_text(encoder, tmp_path):

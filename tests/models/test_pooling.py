@@ -22,8 +22,8 @@ from transformers import PreTrainedTokenizerFast
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification, export_onnx, init, load, train
+from modeling_hidec.manifest.settings import POOLING_MODES
 from modeling_hidec.models.encoders.sentence_modules import POOLING_FLAGS
-from modeling_hidec.models.storage.setting_checks import POOLING_MODES
 
 TAXONOMY = Taxonomy.from_paths(["Toys > Kites", "Toys > Dolls", "Billing > Refund", "Gift cards"])
 TEXTS = ["kites wind and string please", "refund"]

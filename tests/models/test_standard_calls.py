@@ -8,19 +8,12 @@ import torch
 from datasets import Dataset
 from peft import LoraConfig, PeftModel, get_peft_model
 from support import TOPICS, assert_same_answers, batch_of, random_model, random_taxonomy, random_texts, ticket_rows
-from transformers import (
-    AutoConfig,
-    AutoModel,
-    AutoModelForSequenceClassification,
-    Trainer,
-    TrainingArguments,
-    pipeline,
-)
+from transformers import AutoConfig, AutoModel, AutoModelForSequenceClassification, Trainer, TrainingArguments, pipeline
 from transformers.pipelines.pt_utils import KeyDataset
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import hierarchical_metrics, load
-from modeling_hidec.checkpoint.auto import MODELS
+from modeling_hidec.models.auto import MODELS
 from modeling_hidec.models.configuration import MOST_SAVED_NAMES
 
 TEXTS = [text for label, text in TOPICS.items() if label]

@@ -6,7 +6,7 @@ import pickle
 import sys
 from pathlib import Path
 
-from modeling_hidec.prediction.opening import open_model
+from modeling_hidec.storage.opening import open_model
 
 
 def answer(model, texts):

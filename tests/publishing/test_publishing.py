@@ -25,9 +25,9 @@ from transformers import pipeline
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import hierarchical_metrics, load, push, train
-from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import COMMANDS, build_parser, main
-from modeling_hidec.prediction import run as prediction_run
+from modeling_hidec.models.auto import MODELS
+from modeling_hidec.tasks.predict import run as prediction_run
 from modeling_hidec.training import run
 
 TEXTS = list(TOPICS.values())

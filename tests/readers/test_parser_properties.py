@@ -18,9 +18,9 @@ from taxonomy_forms import FORMS as TAXONOMY_FORMS
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files.text import clean
 from constrained_generation.readers.nodes import Nodes
+from modeling_hidec.core.text import readable
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.inference.text import readable
 from modeling_hidec.progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

@@ -25,13 +25,13 @@ from support import (
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import calibrate, evaluate, hierarchical_metrics, load, train
-from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import main
-from modeling_hidec.evaluation.answers import answer_scores
-from modeling_hidec.inference import promise
-from modeling_hidec.inference.automation import min_familiarity
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import along_fixed_routes
+from modeling_hidec.core import promise
+from modeling_hidec.core.automation import min_familiarity
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import along_fixed_routes
+from modeling_hidec.metrics.answers import answer_scores
+from modeling_hidec.models.auto import MODELS
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training import recipes
 from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights

@@ -26,13 +26,13 @@ from transformers import BertTokenizer
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, predict, train, update
-from modeling_hidec.checkpoint.records import read_record
-from modeling_hidec.checkpoint.row_scores import RowScores
-from modeling_hidec.prediction import fallback
-from modeling_hidec.prediction.fallback import needed_confidence
-from modeling_hidec.prediction.opening import open_model
-from modeling_hidec.prediction.static_runtime import StaticClassifier
-from modeling_hidec.prediction.word_cache import WordCache
+from modeling_hidec.metrics.row_scores import RowScores
+from modeling_hidec.storage.encoders import StaticClassifier
+from modeling_hidec.storage.opening import open_model
+from modeling_hidec.storage.records import read_record
+from modeling_hidec.storage.word_cache import WordCache
+from modeling_hidec.tasks.predict import fallback
+from modeling_hidec.tasks.predict.fallback import needed_confidence
 from modeling_hidec.training import folds, static_vectors
 
 TEXTS = [*random_texts(0, 20), "kites " * 400, "unknown"]

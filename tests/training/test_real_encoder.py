@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from modeling_hidec import evaluate, train
-from modeling_hidec.checkpoint.records import read_record
+from modeling_hidec.storage.records import read_record
 
 SUBJECTS = {
     "Science > Astronomy": ("telescope planet comet orbit galaxy", "asteroid nebula moon supernova observatory"),

@@ -6,20 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from support import (
-    QUICK,
-    TINY_RATES,
-    TOPICS,
-    distinct_rows,
-    random_model,
-    random_taxonomy,
-    random_texts,
-)
+from support import QUICK, TINY_RATES, TOPICS, distinct_rows, random_model, random_taxonomy, random_texts
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, train, update
-from modeling_hidec.checkpoint.records import read_record
-from modeling_hidec.inference.promise import promised_confidence
+from modeling_hidec.core.promise import promised_confidence
+from modeling_hidec.storage.records import read_record
 from modeling_hidec.training import recalibration
 
 RECIPES = {

@@ -14,7 +14,8 @@ from constrained_generation.arrays import Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.batching import windows
+from modeling_hidec.core.batching import windows
+from modeling_hidec.manifest.hub import hub_or_cache
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
 from modeling_hidec.models.encoders.loading import build_encoder, load_encoder, longest_input, remove_pooler
@@ -23,7 +24,6 @@ from modeling_hidec.models.encoders.pooling import Pooling
 from modeling_hidec.models.encoders.sentence_modules import SentenceModules, read_sentence_modules
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, Graph, GraphInput, TextInputs
-from modeling_hidec.models.storage.hub import hub_or_cache
 from modeling_hidec.models.transformers_private import AnyAttention, attention_of, set_attention, set_own_attention
 
 NAME_TOKENS = 64

@@ -16,9 +16,9 @@ from torch import Tensor
 from transformers import PreTrainedTokenizerBase, PreTrainedTokenizerFast
 
 from constrained_generation.errors import HidecError
+from modeling_hidec.manifest.hub import fetch
+from modeling_hidec.manifest.settings import POOLING_MODES
 from modeling_hidec.models.encoders.pooling import ACTIVATIONS
-from modeling_hidec.models.storage.hub import fetch
-from modeling_hidec.models.storage.setting_checks import POOLING_MODES
 
 POOLING_FLAGS = {
     "pooling_mode_cls_token": "cls",

@@ -9,9 +9,9 @@ from transformers import PreTrainedModel
 
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import NodeSets
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import Paths
 from modeling_hidec.evidence.scorer import LexicalFeatures
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.flat.configuration import FlatConfig
 from modeling_hidec.models.flat.search import flat_paths, sum_routes

@@ -10,8 +10,8 @@ import numpy as np
 from constrained_generation.arrays import Bools, Floats, Ints, sigmoid
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths, along_fixed_routes
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import Paths, along_fixed_routes
 
 MOST_NODES = 4096
 """Beside its answers and a few runners-up, a text keeps at most this many nodes for reaching the floor."""

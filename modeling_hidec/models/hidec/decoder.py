@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from constrained_generation.arrays import Ints
-from modeling_hidec.inference.batching import grid_of
+from modeling_hidec.core.batching import grid_of
 from modeling_hidec.models.hidec.configuration import HiDecConfig
 from modeling_hidec.models.hidec.subhierarchy import NODE_PART, PARTS, TokenSequence
 from modeling_hidec.models.records import EncodedBatch

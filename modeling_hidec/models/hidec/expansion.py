@@ -8,9 +8,9 @@ import numpy as np
 
 from constrained_generation.arrays import Bools, Floats, Ints, sigmoid
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import NO_PARENT, Paths
 from modeling_hidec.evidence.scorer import LexicalScorer
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import NO_PARENT, Paths
 
 
 class Level(NamedTuple):

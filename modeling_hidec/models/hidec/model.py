@@ -12,13 +12,14 @@ from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.generation.masking import group_logsumexp
 from constrained_generation.labels.node_sets import NodeSets
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import Paths
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.hidec.configuration import HiDecConfig
 from modeling_hidec.models.hidec.decoder import Grid, HierarchyDecoder, Layout
 from modeling_hidec.models.hidec.decoding import ExportedStep, IncrementalDecoding, PlainDecoding
-from modeling_hidec.models.hidec.search import Level, search_paths
+from modeling_hidec.models.hidec.expansion import Level
+from modeling_hidec.models.hidec.search import search_paths
 from modeling_hidec.models.hidec.subhierarchy import (
     END,
     MARKERS,

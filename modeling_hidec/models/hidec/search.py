@@ -12,9 +12,9 @@ import numpy as np
 from constrained_generation.arrays import Floats, Ints, ranks
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import Paths, ScoredNodes
 from modeling_hidec.evidence.scorer import LexicalScorer
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths, ScoredNodes
 from modeling_hidec.models.hidec.expansion import Children, Expansion, Level, SearchTree, Step
 
 __all__ = ["Level", "Step", "search_paths"]

@@ -9,12 +9,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from transformers import (
-    AutoTokenizer,
-    LogitsProcessorList,
-    PreTrainedTokenizerBase,
-    T5ForConditionalGeneration,
-)
+from transformers import AutoTokenizer, LogitsProcessorList, PreTrainedTokenizerBase, T5ForConditionalGeneration
 from transformers.modeling_outputs import BaseModelOutput
 
 from constrained_generation.arrays import Bools, Ints
@@ -33,8 +28,9 @@ from constrained_generation.grammars.label_grammars import (
 )
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.paths import Paths
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import Paths
+from modeling_hidec.manifest.hub import hub_or_cache
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.lexical_channel import lexicon_to_load_into
 from modeling_hidec.models.moving import moved
@@ -43,7 +39,6 @@ from modeling_hidec.models.records import CalibrationFeatures, EncodedBatch, Lin
 from modeling_hidec.models.seq2tree.configuration import Seq2TreeConfig
 from modeling_hidec.models.seq2tree.from_t5 import NAME_TOKENS, POP_WORD, first_weights, load_t5, settings_of
 from modeling_hidec.models.seq2tree.search import places_among_children, sequence_paths
-from modeling_hidec.models.storage.hub import hub_or_cache
 from modeling_hidec.models.tokenizing import pad
 
 SPECIAL_TOKENS = {"pad_token_id": ROOT_TOKEN, "decoder_start_token_id": ROOT_TOKEN, "eos_token_id": EOS_TOKEN}

@@ -12,10 +12,10 @@ from constrained_generation.grammars.grammar import Grammar
 from constrained_generation.grammars.label_grammars import FIRST_LABEL
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.limits import NOT_FORCED
+from modeling_hidec.core.paths import Paths, along_fixed_routes
 from modeling_hidec.evidence.scorer import LexicalScorer
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.limits import NOT_FORCED
-from modeling_hidec.inference.paths import Paths, along_fixed_routes
 from modeling_hidec.models.seq2tree.configuration import Seq2TreeConfig
 
 

@@ -1,1 +1,0 @@
-"""Opens checkpoints with the installed code, and saves them with their record and card."""

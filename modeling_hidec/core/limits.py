@@ -1,0 +1,126 @@
+"""What `max_depth`, `leaves_only`, `start`, `allow` and `block` mean. Only numpy is needed."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from constrained_generation.arrays import Bools, Floats, Ints
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.paths import Paths
+from modeling_hidec.core.scope import Scope
+
+NOT_FORCED = -1
+"""From `Limits.forced_nodes`: the path may go on to any node."""
+
+Depths = Ints | int
+"""The number of nodes on each path, or one number for all. The root has depth 0."""
+
+
+class Limits(NamedTuple):
+    """Where the paths of a batch may go and end. Every search asks it, and so does the decision rule.
+
+    The methods take `rows`, `nodes` and `depths`, each `[paths]`: a path's text, its last node and its length.
+    """
+
+    taxonomy: Taxonomy
+    max_depth: int | None
+    leaves_only: bool
+    scope: Scope | None
+
+    # The depth: `max_depth` cuts the taxonomy, and the nodes at the cut become leaves.
+
+    def is_at_cut(self, depths: Depths) -> Bools | bool:
+        return self.max_depth is not None and depths == self.max_depth
+
+    def is_leaf(self, nodes: Ints, depths: Depths) -> Bools:
+        """Whether each node is a leaf of the taxonomy as it is cut."""
+        if self.max_depth is None:
+            return self.taxonomy.is_leaf[nodes]
+        return self.taxonomy.is_leaf[nodes] | self.is_at_cut(depths)
+
+    def cut_endings(self, depths: Depths, scores: Floats, endings: Floats) -> Floats:
+        """A path at the cut takes over the endings below it, so its ending is its score."""
+        if self.max_depth is None:
+            return endings
+        return np.where(self.is_at_cut(depths), scores, endings)
+
+    # Where a path may go.
+
+    def may_pass(self, rows: Ints, nodes: Ints) -> Bools:
+        """Whether each node is in its text's scope, or on the way to it."""
+        if self.scope is None:
+            return np.ones(len(nodes), bool)
+        return self.scope.passable(rows, nodes)
+
+    def may_enter(self, rows: Ints, nodes: Ints, depths: Depths) -> Bools:
+        """As `may_pass`, except for the nodes outside the scope at which a path would have to stop."""
+        if self.scope is None:
+            return np.ones(len(nodes), bool)
+        is_dead_end = self.is_leaf(nodes, depths) & ~self.scope.answerable(rows, nodes)
+        return self.may_pass(rows, nodes) & ~is_dead_end
+
+    # Where a path may end.
+
+    def contains(self, rows: Ints, nodes: Ints, depths: Depths) -> Bools:
+        """Whether each node is in its text's scope and not below the cut. The arguments' shapes may broadcast."""
+        return self._in_scope(rows, nodes) & self._within_depth(depths)
+
+    def may_stop(self, rows: Ints, nodes: Ints, depths: Depths) -> Bools:
+        """Whether each node is in its text's scope, and a leaf if only leaves are wanted."""
+        in_scope = self._in_scope(rows, nodes)
+        if self.leaves_only:
+            return in_scope & self.is_leaf(nodes, depths)
+        return in_scope
+
+    def apply_to(self, paths: Paths) -> tuple[Bools, Floats]:
+        """Which paths may be answers, and their endings in the taxonomy as it is cut."""
+        # Finding the depths takes a walk up every path, and they matter only if there is a cut.
+        depths = 0 if self.max_depth is None else paths.depths()
+        may_answer = self.may_stop(paths.rows, paths.nodes, depths) & self._within_depth(depths)
+        return may_answer, self.cut_endings(depths, paths.scores, paths.endings)
+
+    # The start: a node that a text is known to belong to.
+
+    def starts(self, size: int) -> Ints:
+        """`[size]`: each text's start, which is the root if it has none."""
+        if self.scope is None:
+            return np.full(size, self.taxonomy.root)
+        return self.scope.starts
+
+    def is_known(self, rows: Ints, nodes: Ints) -> Bools:
+        """Whether each node is its text's start, or above it by any route."""
+        if self.scope is None:
+            return np.zeros(len(nodes), bool)
+        return self.scope.known(rows, nodes)
+
+    def forced_nodes(self, rows: Ints, depths: Ints) -> Ints:
+        """Each path's next node on the fixed route to its text's start, or `NOT_FORCED` once it has arrived."""
+        forced = np.full(len(rows), NOT_FORCED)
+        if self.scope is None:
+            return forced
+        for position, (row, depth) in enumerate(zip(rows.tolist(), depths.tolist(), strict=True)):
+            route = self.taxonomy.route(self.scope.starts[row])
+            if depth < len(route):
+                forced[position] = route[depth]
+        return forced
+
+    def passes_start(self, size: int) -> Bools:
+        """`[nodes + 1, size]`: whether each node's fixed route leads through each text's start."""
+        taxonomy = self.taxonomy
+        shape = (len(taxonomy) + 1, size)
+        if self.scope is None:
+            return np.ones(shape, bool)
+        passes = np.zeros(shape, bool)
+        passes[self.scope.starts, np.arange(size)] = True
+        for layer in taxonomy.layers:
+            passes[layer] |= passes[taxonomy.first_parents[layer]]
+        return passes
+
+    def _within_depth(self, depths: Depths) -> Bools | bool:
+        return self.max_depth is None or depths <= self.max_depth
+
+    def _in_scope(self, rows: Ints, nodes: Ints) -> Bools:
+        if self.scope is None:
+            return np.ones(np.broadcast(rows, nodes).shape, bool)
+        rows, nodes = np.broadcast_arrays(rows, nodes)
+        return self.scope.answerable(rows.ravel(), nodes.ravel()).reshape(nodes.shape)

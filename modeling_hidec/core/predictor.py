@@ -1,0 +1,445 @@
+"""Texts in, answers out: what the PyTorch models and the ONNX class share. Only numpy is needed."""
+
+import string
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+
+from constrained_generation.arrays import Bools, Floats, Ints, Tokens
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.lookup import Label, Lookup
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.automation import SUGGESTIONS, Verdict, confidences, decided, foreign_rows
+from modeling_hidec.core.batching import sorted_batches
+from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.decisions import KNOWN, MODEL, Answer, Choice, Rule
+from modeling_hidec.core.input_rows import Row, input_rows, is_one_text
+from modeling_hidec.core.known import (
+    CORRECTIONS,
+    KNOWN_NAMES,
+    KNOWN_ROWS,
+    Corrections,
+    KnownTable,
+    find_known,
+    key_of,
+    with_disputes,
+    with_known,
+)
+from modeling_hidec.core.paths import BY_PERSON, Paths, join_batches
+from modeling_hidec.core.promise import automation_threshold, promised_threshold
+from modeling_hidec.core.scope import LIMITS, Scope
+from modeling_hidec.core.spelling import SPELLING, Spelling
+from modeling_hidec.core.text import is_punctuation, readable, text_digests
+from modeling_hidec.evidence.letters import Letters
+from modeling_hidec.evidence.masses import LetterMatches
+
+WINDOW = 1024
+"""This many texts are tokenised, sorted by length and scored at a time."""
+MOST_CELLS = 2**22
+"""A batch of a model that scores every node has at most about this many (row, node) pairs."""
+EMPTY_TEXTS = ("", "\N{CUNEIFORM SIGN A}", *string.punctuation)
+"""Their tokens say nothing: the special ones, the one for unknown characters, and punctuation."""
+TRAINING_TEXTS = "training_texts"
+"""The stored group with the digests of the texts that a model has learnt from."""
+
+Arrays = Mapping[str, np.ndarray]
+Built = TypeVar("Built")
+
+
+class Predictor:
+    """A subclass gives `config`, `token_ids` and `score_batch`."""
+
+    config: Any
+    name_or_path: str
+    folder: Path | None = None
+    """Where its files are, if it came from any. For a Hub model this is the cached copy of one commit."""
+
+    arrays: Arrays
+    """All the weights of a runtime without torch."""
+
+    def stored(self, group: str, build: Callable[[Arrays], Built]) -> Built | None:
+        """What `build` makes of a group of the model's tables, if it has that group. It is built only once."""
+        built = vars(self).setdefault("_built", {})
+        if group not in built:
+            arrays = below(self.arrays, f"tables.{group}.")
+            built[group] = build(arrays) if arrays else None
+        return built[group]
+
+    def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
+        """At least one per text."""
+        raise NotImplementedError
+
+    def decode_tokens(self, tokens: Sequence[Tokens]) -> list[str]:
+        """The texts again, without the special tokens."""
+        raise NotImplementedError
+
+    def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
+        """The texts are encoded once, and searched under each rule."""
+        raise NotImplementedError
+
+    def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
+        raise HidecError("Explanations need gradients, so they need the checkpoint that this model was exported from.")
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        raise HidecError("Comparing texts with each other needs the checkpoint that this model was exported from.")
+
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        return self.config.taxonomy
+
+    @property
+    def on_cpu(self) -> bool:
+        return True
+
+    @property
+    def calibration(self) -> Calibration:
+        return Calibration.from_settings(self.config)
+
+    @property
+    def is_calibrated(self) -> bool:
+        """Whether the scores were fitted to validation data since the model last changed."""
+        return self.calibration.status == "fitted"
+
+    @property
+    def training_digests(self) -> Ints:
+        """The sorted `text_digests` of the texts that it has learnt from, as far as it keeps them."""
+        digests = self.stored(TRAINING_TEXTS, lambda arrays: arrays["digests"])
+        return np.zeros(0, np.int64) if digests is None else digests
+
+    def has_learnt(self, texts: Sequence[str]) -> Bools:
+        """`[texts]`: whether each is a copy of a training text."""
+        if not len(self.training_digests):
+            return np.zeros(len(texts), bool)
+        return np.isin(text_digests(texts), self.training_digests)
+
+    @property
+    def known_names(self) -> KnownTable | None:
+        return self.stored(KNOWN_NAMES, KnownTable.from_stored)
+
+    @property
+    def known_rows(self) -> KnownTable | None:
+        return self.stored(KNOWN_ROWS, KnownTable.from_stored)
+
+    @property
+    def corrections(self) -> Corrections | None:
+        return self.stored(CORRECTIONS, Corrections.from_stored)
+
+    @property
+    def spelling(self) -> Spelling | None:
+        return self.stored(SPELLING, Spelling.from_stored)
+
+    def known_labels(self, texts: Sequence[str], tables: Sequence[KnownTable | None] | None = None) -> NodeSets:
+        """As `find_known` gives them, by default from all the model's tables."""
+        present = list(filter(None, tables or (self.known_names, self.known_rows)))
+        keys = [key_of(text) if present else None for text in texts]
+        return find_known(present, keys, self.taxonomy, self.config.decides_one_path)
+
+    def letter_matches(self, tokens: Sequence[Tokens]) -> LetterMatches:
+        """They come from the tokens, so that `forward` finds the same as `predict`."""
+        return self._letters.matches(self.decode_tokens(tokens)) if self.config.matches_letters else ()
+
+    @cached_property
+    def _letters(self) -> Letters:
+        return Letters(self.taxonomy)
+
+    @cached_property
+    def lookup(self) -> Lookup:
+        return Lookup(self.taxonomy)
+
+    def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
+        """How this model's scores become answers."""
+        calibration = self.calibration
+        return Rule(
+            single_path=self.config.decides_one_path,
+            threshold=calibration.threshold if threshold is None else threshold,
+            implies_ancestors=self.config.implies_ancestors,
+            top_k=top_k,
+            leaves_only=leaves_only,
+            curve=calibration.curve,
+            shared=[self.taxonomy.index(id_) for id_ in calibration.shared] if self.is_calibrated else (),
+        )
+
+    def decision_rule(
+        self,
+        top_k: int | None = None,
+        leaves_only: bool = False,
+        threshold: float | None = None,
+        max_depth: int | None = None,
+        precision: float | None = None,
+        min_score: float | None = None,
+        scope: Scope | None = None,
+    ) -> Rule:
+        """`rule` with all of `predict`'s options."""
+        rule = replace(self.rule(top_k, leaves_only, threshold), max_depth=max_depth, scope=scope)
+        if precision is not None:
+            if threshold is not None or min_score is not None:
+                raise HidecError("The precision chooses the threshold itself. Leave out threshold and min_score.")
+            _refuse_limits(rule, "precision")
+            min_score = promised_threshold(self.calibration, precision, rule.single_path)
+        if min_score is not None and not self.is_calibrated:
+            rule = replace(rule, shared=_trunk(self.taxonomy))
+        return replace(rule, min_score=min_score)
+
+    def predict(
+        self,
+        texts: Iterable[Row],
+        *,
+        top_k: int | None = None,
+        leaves_only: bool = False,
+        threshold: float | None = None,
+        precision: float | None = None,
+        min_score: float | None = None,
+        max_depth: int | None = None,
+        start: Label | None = None,
+        allow: str | Sequence[Label] | None = None,
+        block: str | Sequence[Label] | None = None,
+        batch_size: int | None = None,
+        explain: bool = False,
+        automate: float | None = None,
+    ) -> list[list[Answer]]:
+        """Each text's answers, best first, as `{"id", "label", "path", "score", "source"}`. It may have none.
+
+        Args:
+            texts: Texts, rows, a DataFrame or a `Dataset`. A row in a list may have its own `start`, `allow` or
+                `block`. A text with nothing readable gets no label.
+            top_k: List this many of the likeliest labels instead of deciding.
+            leaves_only: Never answer with an inner node.
+            threshold: On multi-path data, the least score of an answer, in place of the tuned one.
+            precision: Stop at a parent, or abstain, so that this share of the answers is right.
+            min_score: Stop at the deepest node with this score, or abstain. It promises nothing.
+            max_depth: Answer no deeper than this level.
+            start: A node that the texts are known to belong to. Answers lie in its subtree, and it has the score 1.
+            allow: Answer only from the subtrees of these labels, each an id, a name or a path.
+            block: Never answer from the subtrees of these labels.
+            batch_size: Texts per forward pass. By default as many as suit their length and the device.
+            explain: Add an `explanation`: for each node on the path, the words that speak for it, with offsets.
+            automate: Give each answer a `decision`, so that this share of the `auto` texts is wholly right. A text
+                for `review` lists `top_k` suggestions, by default 3, with a `reason`. An empty list is for review.
+        """
+        verdicts = self.assess(
+            texts,
+            top_k=top_k,
+            leaves_only=leaves_only,
+            threshold=threshold,
+            precision=precision,
+            min_score=min_score,
+            max_depth=max_depth,
+            start=start,
+            allow=allow,
+            block=block,
+            batch_size=batch_size,
+            explain=explain,
+            automate=automate,
+        )
+        return [verdict.listed for verdict in verdicts]
+
+    def assess(
+        self,
+        texts: Iterable[Row],
+        *,
+        suggest: bool = False,
+        with_confidence: bool = False,
+        automate: float | None = None,
+        top_k: int | None = None,
+        batch_size: int | None = None,
+        explain: bool = False,
+        known: KnownTable | None = None,
+        **options: Any,
+    ) -> list[Verdict]:
+        """All that `predict` finds out about each text. It takes the same options.
+
+        Args:
+            suggest: Decide, and list `top_k` suggestions besides. `automate` implies it.
+            with_confidence: Give each verdict the confidence that it would have without `top_k` and `min_score`.
+            known: Further known answers, which go before the model's own.
+        """
+        if is_one_text(texts):
+            raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
+        rows = list(input_rows(texts, self.config.text_columns))
+        limits = {name: options.pop(name, None) for name in LIMITS}
+        has_limits = any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())
+        scope = Scope.of(self.lookup, limits, rows or [{}]) if has_limits else None
+        min_confidence = None if automate is None else self.min_confidence(automate, scope, **options)
+        if suggest or automate is not None:
+            suggestions = SUGGESTIONS if top_k is None else top_k
+            rule = self.decision_rule(scope=scope, **options)
+        else:
+            suggestions = None
+            rule = self.decision_rule(top_k, scope=scope, **options)
+
+        verdicts = []
+        for first in range(0, len(rows), WINDOW):
+            window = [row["text"] for row in rows[first : first + WINDOW]]
+            window_rule = rule.for_rows(first + np.arange(len(window)))
+            verdicts += self._assess(
+                window, window_rule, suggestions, min_confidence, batch_size, explain, with_confidence, known
+            )
+        return verdicts
+
+    def min_confidence(self, automate: float, scope: Scope | None = None, **options: Any) -> float:
+        """The confidence from which a row is `auto`. `options` are those of `decision_rule`."""
+        if any(options.get(name) is not None for name in ("precision", "min_score", "threshold")):
+            raise HidecError("automate chooses the threshold itself. Leave out precision, threshold and min_score.")
+        _refuse_limits(self.decision_rule(scope=scope, **options), "automate")
+        return automation_threshold(self.calibration, automate)
+
+    def _assess(
+        self,
+        texts: list[str],
+        rule: Rule,
+        suggestions: int | None,
+        min_confidence: float | None,
+        batch_size: int | None,
+        explain: bool,
+        with_confidence: bool,
+        known: KnownTable | None,
+    ) -> list[Verdict]:
+        """Answers, suggestions and confidences each come from the search that gives them when asked for alone."""
+        taxonomy = self.taxonomy
+        has_confidence = with_confidence or suggestions is not None
+        rules = {"answers": rule.for_search(has_confidence)}
+        if suggestions is not None:
+            rules["suggestions"] = rule.listing(suggestions)
+        plain = replace(rule, top_k=None, min_score=None)
+        if has_confidence and (rule.top_k is not None or rule.min_score is not None):
+            rules["plain"] = plain.for_search(with_confidence=True)
+        found = dict(zip(rules, self.paths_of(texts, list(rules.values()), batch_size, known), strict=True))
+
+        paths = found["answers"]
+        choice = rule.choose(paths, taxonomy)
+        answers = self._answers(texts, choice, explain)
+        familiarities = [None] * len(texts) if paths.familiarity is None else paths.familiarity.tolist()
+        is_foreign = foreign_rows(paths, self.calibration).tolist()
+
+        suggested: Sequence[Sequence[Answer]] = [()] * len(texts)
+        if suggestions is not None:
+            suggested = self._answers(texts, rules["suggestions"].choose(found["suggestions"], taxonomy), explain)
+
+        confidence: Sequence[float | None] = [None] * len(texts)
+        if has_confidence:
+            plain_choice = plain.choose(found["plain"], taxonomy) if "plain" in found else choice
+            confidence = confidences(plain, plain_choice, taxonomy).tolist()
+
+        unanswered = np.where(paths.rows_by(BY_PERSON), KNOWN, MODEL).tolist()
+        sources = [own[0]["source"] if own else source for own, source in zip(answers, unanswered, strict=True)]
+        verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence, sources))
+        if min_confidence is None:
+            return verdicts
+        return decided(verdicts, paths, min_confidence)
+
+    def _answers(self, texts: list[str], choice: Choice, explain: bool) -> list[list[Answer]]:
+        answers = choice.answers(self.taxonomy)
+        if not self.is_calibrated:
+            for own in answers:
+                for answer in own:
+                    answer["calibrated"] = False
+        if explain:
+            self.add_explanations(texts, answers, choice.routes())
+        return answers
+
+    def paths_of(
+        self,
+        texts: Sequence[str],
+        rules: Sequence[Rule],
+        batch_size: int | None = None,
+        known: KnownTable | None = None,
+        hides_held_out: bool = False,
+    ) -> list[Paths]:
+        """The whole way from texts to the paths that each rule decides on.
+
+        Args:
+            known: As in `assess`.
+            hides_held_out: The rows that training held out are answered as they were then, for scores to be true.
+        """
+        found = self.search(self.tokenize(texts), rules, batch_size)
+        of_rows = list(filter(None, (self.known_rows, known)))
+        of_names = [self.known_names] if self.known_names else []
+        if not (of_names or of_rows):
+            return found
+        keys = list(map(key_of, texts))
+        labels = find_known(of_names + of_rows, keys, self.taxonomy, self.config.decides_one_path)
+        is_disputed = np.any([table.holds(keys) for table in of_rows], 0) & (labels.counts() == 0)
+        if hides_held_out:
+            is_learnt = self.has_learnt(texts)
+            names = find_known(of_names, keys, self.taxonomy, self.config.decides_one_path)
+            labels = labels.where(is_learnt[labels.rows]).union(names.where(~is_learnt[names.rows]))
+            is_disputed &= is_learnt
+        return [
+            with_disputes(with_known(paths, rule, self.taxonomy, labels), rule, is_disputed)
+            for paths, rule in zip(found, rules, strict=True)
+        ]
+
+    def score_tokens(self, tokens: Sequence[Tokens], batch_size: int | None = None, rule: Rule | None = None) -> Paths:
+        """The paths that `rule` needs of tokenised texts, in their order."""
+        [paths] = self.search(tokens, [rule or self.rule()], batch_size)
+        return paths
+
+    def search(self, tokens: Sequence[Tokens], rules: Sequence[Rule], batch_size: int | None = None) -> list[Paths]:
+        """`score_tokens` for each of several rules. A text with nothing readable has no paths."""
+        lengths = np.minimum([len(ids) for ids in tokens], self.config.max_tokens)
+        batches = sorted_batches(lengths, self.on_cpu, batch_size, min(map(self.most_rows, rules)))
+        by_batch = []
+        for rows in batches:
+            own_rules = [rule.for_rows(rows) for rule in rules]
+            found = self.score_batch([tokens[row] for row in rows], own_rules)
+            if self.corrections and self.known_rows:
+                found = list(self.corrections.applied(found, own_rules, self.taxonomy, self.known_rows))
+            by_batch.append([(rows, paths) for paths in found])
+        has_text = self.has_text(tokens)
+        return [join_batches(len(tokens), scored).of_rows(has_text) for scored in zip(*by_batch, strict=True)]
+
+    def has_text(self, tokens: Sequence[Tokens]) -> Bools:
+        """`[texts]`: whether the model can read anything in each. From nothing at all it would answer by its priors."""
+        return np.array([not self._empty_tokens.issuperset(ids) for ids in tokens], bool)
+
+    @cached_property
+    def _empty_tokens(self) -> frozenset[int]:
+        return frozenset().union(*self.token_ids(list(EMPTY_TEXTS), self.config.read_tokens))
+
+    def most_rows(self, rule: Rule) -> int:
+        """The largest batch whose search stays small."""
+        most = 256 if rule.top_k is None else 32
+        if self.config.scores_every_node:
+            most = min(most, MOST_CELLS // len(self.taxonomy))
+        return max(1, most)
+
+    def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
+        """The ids of the `readable`, spelled texts: at least one each, and at most `max_tokens` or what it reads."""
+        if isinstance(texts, str):
+            raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
+        texts = list(texts)
+        for number, text in enumerate(texts):
+            if not isinstance(text, str):
+                raise HidecError(f"Expected texts, but item {number} is {text!r:.60}.")
+        texts = ["" if is_punctuation(text) else text for text in map(readable, texts)]
+        if spelling := self.spelling:
+            texts = list(map(spelling.apply, texts))
+        return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []
+
+
+def below(arrays: Arrays, prefix: str) -> dict[str, np.ndarray]:
+    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
+
+
+def _trunk(taxonomy: Taxonomy) -> list[int]:
+    """The inner nodes that every leaf is below: a lone top node, its only child, and so on."""
+    trunk = []
+    for layer in taxonomy.layers:
+        if len(layer) > 1 or taxonomy.is_leaf[layer[0]]:
+            break
+        trunk.append(int(layer[0]))
+    return trunk
+
+
+def _refuse_limits(rule: Rule, option: str) -> None:
+    """A limit changes which rows are answered, and with what. The rows that back a promise had none."""
+    if rule.has_limits:
+        raise HidecError(
+            f"The promise behind {option} was measured without limits on the answers, and does not hold with them. "
+            f"Leave out start, allow, block, max_depth and leaves_only, or use min_score in place of {option}."
+        )

@@ -1,0 +1,214 @@
+"""The promised precision: the lowest threshold at which answers are right often enough.
+
+This is "Learn then Test" (Angelopoulos et al. 2021). A row that gets answers is one observation, and its loss is the
+share of them that are wrong. Thresholds are tested from high to low, and the first that fails ends a sequence.
+
+A text that recurs counts each time, as it does in the user's file. But copies may also come from a file that was pasted
+twice, and then they are no further evidence. So a threshold must also pass with each text counted once.
+"""
+
+import math
+from bisect import bisect_left
+from functools import lru_cache
+
+import numpy as np
+
+from constrained_generation.arrays import Bools, Ints
+from constrained_generation.errors import HidecError
+from modeling_hidec.core.calibration import Calibration, PromiseEvidence
+
+CONFIDENCE = 0.95
+STARTS = (2.0, 0.5, 0.1)
+"""A sequence starts at the threshold whose distance from 1 is this many times the precision's."""
+RISK = (1 - CONFIDENCE) / len(STARTS)
+"""The chance that one sequence may be wrong."""
+LEAST_ROWS = 120
+ONE_ROW_IN = 3
+"""From `LEAST_ROWS` distinct validation rows on, at least one in this many is set aside for the promise."""
+ENOUGH_TO_FIT = 500
+"""Validation rows beyond this many, or beyond a quarter if that is more, are set aside too."""
+THRESHOLDS = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
+STATED_LEVELS = (0.9, 0.95, 0.99)
+"""Training, the card and the report say how much can be automated at these."""
+
+
+def evidence_of(answers: Ints, wrong: Ints, is_distinct: Bools | None = None) -> PromiseEvidence:
+    """Both are `[THRESHOLDS, rows]`: how many answers a row gets, and how many of them are wrong.
+
+    `is_distinct` marks one row of each group of copies.
+    """
+    loss = (wrong / np.maximum(answers, 1)).sum(1)
+    rounded_up = np.ceil(1e4 * loss - 1e-6) / 1e4 + 0.0  # Adding 0.0 turns -0.0 into 0.0.
+    evidence = PromiseEvidence(
+        rows=answers.shape[1],
+        scores=list(THRESHOLDS),
+        answered=(answers > 0).sum(1).tolist(),
+        loss=rounded_up.tolist(),
+        answers=answers.sum(1).tolist(),
+        wrong=wrong.sum(1).tolist(),
+    )
+    if is_distinct is not None and not is_distinct.all():
+        evidence["distinct"] = evidence_of(answers[:, is_distinct], wrong[:, is_distinct])
+    return evidence
+
+
+def lowest_threshold(evidence: PromiseEvidence, precision: float, single_path: bool) -> float | None:
+    """The lowest one that keeps the promise, if any does.
+
+    A sequence that began at the top would fail for want of answers. So several share the risk, and begin around
+    the threshold at which calibrated scores make the promise safe. No start depends on the rows.
+    """
+    thresholds = evidence["scores"]
+    passed = []
+    for factor in STARTS:
+        start = max(1 - (1 - precision) * factor + 1e-9, thresholds[-1])
+        for index, threshold in enumerate(thresholds):
+            if threshold > start:
+                continue
+            if not _passes(evidence, index, precision, single_path):
+                break
+            passed.append(threshold)
+    return min(passed, default=None)
+
+
+def promised_threshold(calibration: Calibration, precision: float, single_path: bool) -> float:
+    """`lowest_threshold` for a model, or an error that says why nothing can be promised."""
+    remedy = "labelled rows that the model has not seen, or use min_score (--min-score)."
+    _check_request(calibration, precision, remedy)
+    evidence = calibration.evidence
+    threshold = lowest_threshold(evidence, precision, single_path) if evidence else None
+    if threshold is not None:
+        return threshold
+    needed = _rows_needed(precision, single_path)
+    has_enough_rows = evidence is not None and evidence.get("distinct", evidence)["rows"] >= needed
+    cause = "is too small, or has too many mistakes," if has_enough_rows else "is too small"
+    raise HidecError(
+        f"The validation data {cause} to promise a precision of {precision}, which takes at least "
+        f"{_validation_rows(needed):,} distinct validation rows even without a mistake. "
+        f"{describe_promise(calibration, single_path)} Run `hidec calibrate` on more {remedy}"
+    )
+
+
+def promised_confidence(calibration: Calibration, precision: float) -> float | None:
+    """The lowest confidence from which whole answers have this precision, if the model promises any."""
+    if calibration.status != "fitted" or not calibration.automation:
+        return None
+    return lowest_threshold(calibration.automation, precision, single_path=True)
+
+
+def automation_threshold(calibration: Calibration, precision: float) -> float:
+    """`promised_confidence`, or an error that says why there is none."""
+    remedy = "randomly drawn labelled rows that the model has not seen."
+    _check_request(calibration, precision, remedy)
+    if calibration.evidence and not calibration.automation:
+        raise HidecError(
+            f"An earlier release calibrated this model, without automation. Run `hidec calibrate` on {remedy}"
+        )
+    threshold = promised_confidence(calibration, precision)
+    if threshold is not None:
+        return threshold
+    needed = _rows_needed(precision, single_path=True)
+    raise HidecError(
+        f"Nothing can be automated at {precision}, which takes {needed:,} sure answers among the rows set aside, "
+        f"and more with each mistake. {describe_automation(calibration)} "
+        f"Train on more rows, or run `hidec calibrate` on more {remedy}"
+    )
+
+
+def automated_shares(calibration: Calibration) -> dict[float, float]:
+    """For each of `STATED_LEVELS`, the share of the rows set aside that `automate` accepts. Empty without such rows."""
+    evidence = calibration.automation
+    if calibration.status != "fitted" or not evidence:
+        return {}
+    shares = {}
+    for level in STATED_LEVELS:
+        threshold = promised_confidence(calibration, level)
+        accepted = 0 if threshold is None else evidence["answered"][evidence["scores"].index(threshold)]
+        shares[level] = accepted / evidence["rows"]
+    return shares
+
+
+def describe_automation(calibration: Calibration) -> str:
+    evidence = calibration.automation
+    if not evidence:
+        return "No rows are set aside for --automate. A sheet from `hidec review --random N` has rows for that."
+    judged = f"By {evidence['rows']:,} rows that were set aside, --automate accepts"
+    best = _highest_level(evidence, single_path=True)
+    if best is None:
+        return f"{judged} no row at any level."
+    shares = automated_shares(calibration)
+    parts = [f"{share:.0%} at {level}" if share else f"none at {level}" for level, share in shares.items()]
+    highest = "" if all(shares.values()) else f" Its highest level is {best}."
+    return f"{judged} {', '.join(parts)}.{highest}"
+
+
+def describe_promise(calibration: Calibration, single_path: bool) -> str:
+    """For a calibration that was fitted."""
+    evidence = calibration.evidence
+    rows = calibration.rows or 0
+    if not evidence:
+        return f"The model is calibrated on {rows:,} rows. None were set aside, so it promises no precision."
+    best = _highest_level(evidence, single_path)
+    promise = f"a precision up to {best}" if best else "no precision"
+    return f"The {evidence['rows']:,} rows that were set aside promise {promise}."
+
+
+def _check_request(calibration: Calibration, precision: float, remedy: str) -> None:
+    if not 0 < precision < 1:
+        raise HidecError(f"The precision must be above 0 and below 1, such as 0.9, not {precision}.")
+    if calibration.is_quantised:
+        raise HidecError(
+            "No precision can be promised: an int8 export scores a little differently from the model that was "
+            "measured. Use that model, or export it without --int8."
+        )
+    if calibration.status != "fitted":
+        state = "has changed since it was calibrated" if calibration.status == "stale" else "is not calibrated"
+        raise HidecError(f"No precision can be promised: the model {state}. Run `hidec calibrate` on {remedy}")
+
+
+def _rows_needed(precision: float, single_path: bool) -> int:
+    """How many answered rows promise this precision if none of them is wrong."""
+    return math.ceil(math.log(RISK / _bound_factor(single_path)) / math.log(precision))
+
+
+def rows_set_aside(rows: int) -> int:
+    """How many of this many distinct validation rows back the promise."""
+    if rows < LEAST_ROWS:
+        return 0
+    return max(rows // ONE_ROW_IN, rows - max(ENOUGH_TO_FIT, rows // 4))
+
+
+def _validation_rows(set_aside: int) -> int:
+    """The fewest of which this many are set aside."""
+    return bisect_left(range(LEAST_ROWS + ONE_ROW_IN * set_aside), set_aside, key=rows_set_aside)
+
+
+def _highest_level(evidence: PromiseEvidence, single_path: bool) -> float | None:
+    kept = (level for level in THRESHOLDS if lowest_threshold(evidence, level, single_path) is not None)
+    return next(kept, None)
+
+
+def _passes(evidence: PromiseEvidence, index: int, precision: float, single_path: bool) -> bool:
+    """Whether so few mistakes would be too unlikely if the precision fell short."""
+    if "distinct" in evidence and not _passes(evidence["distinct"], index, precision, single_path):
+        return False
+    error_rate = 1 - precision
+    mistakes = math.ceil(evidence["loss"][index] - 1e-6)
+    p_value = _bound_factor(single_path) * binomial_tail(mistakes, evidence["answered"][index], error_rate)
+    return p_value <= RISK and evidence["wrong"][index] <= error_rate * evidence["answers"][index]
+
+
+def _bound_factor(single_path: bool) -> float:
+    """With several answers a row's loss can be a fraction. Bentkus's bound for that is e times the binomial tail."""
+    return 1.0 if single_path else math.e
+
+
+@lru_cache(maxsize=4096)
+def binomial_tail(events: int, trials: int, rate: float) -> float:
+    """The probability of at most this many events."""
+    if events >= trials:
+        return 1.0
+    counts = np.arange(1, events + 1)
+    log_ratios = np.log((trials - counts + 1) / counts * rate / (1 - rate))
+    log_terms = trials * math.log1p(-rate) + np.concatenate([[0], log_ratios.cumsum()])
+    return float(np.exp(log_terms).sum())

@@ -1,1 +1,0 @@
-"""ONNX: `writing` needs torch, and `runtime` does not."""

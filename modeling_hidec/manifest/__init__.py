@@ -1,0 +1,1 @@
+"""What the folder of a saved model holds, and the checks of it. It needs no torch."""

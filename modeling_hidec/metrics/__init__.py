@@ -1,0 +1,1 @@
+"""Counts how good answers are. It needs no torch."""

@@ -1,1 +1,0 @@
-"""What `from_pretrained` and `save_pretrained` need, also where this package is not installed."""

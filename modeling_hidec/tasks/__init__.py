@@ -1,0 +1,1 @@
+"""The jobs that users do with a model, a folder for each."""

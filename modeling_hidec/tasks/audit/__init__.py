@@ -1,0 +1,1 @@
+"""Finds the rows of a labelled table that are most likely mislabelled."""

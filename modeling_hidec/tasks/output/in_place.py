@@ -1,0 +1,131 @@
+"""Adds columns to the very CSV file that was read. Each of its bytes stays, and the new cells follow each row's own."""
+
+import codecs
+import json
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from itertools import chain, islice, pairwise, tee
+from pathlib import Path
+
+from constrained_generation.errors import HidecError
+from constrained_generation.files.delimited import Dialect
+from constrained_generation.files.grid import is_empty
+from constrained_generation.files.messages import quoted
+from constrained_generation.files.text import GZIP_SIGNATURE, join_at_carriage_returns, lines_of
+from modeling_hidec.data.rows import Table
+from modeling_hidec.tasks.output.columns import Columns
+from modeling_hidec.tasks.output.formats import DELIMITERS, Format, added_cell, suffix_of
+from modeling_hidec.tasks.output.results import Contents, Result, json_text
+
+_MARKED_CODECS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
+"""The mark of UTF-32 starts like that of UTF-16, so it comes first."""
+
+
+class InPlaceFormat(Format):
+    """The added cells wait as lines of JSON, until they are joined with the file's own lines."""
+
+    def __init__(self, table: Table, contents: Contents, file: str | os.PathLike[str]) -> None:
+        assert table.form is not None
+        self._file = Path(file)
+        self._state = self._file_state()
+        self._form = table.form
+        self._is_one_column = len(table.columns) == 1
+        self._mark, self._codec = _mark_and_codec(self._file, table.form.encoding)
+        self._columns = Columns(table, contents)
+        if taken := [column for column, name in self._columns.renamed.items() if name != column]:
+            raise _refusal(self._file, f"it already has {quoted(taken)}, which hidec would add")
+        self.header = self._waiting(self._columns.added)
+
+    def text(self, results: Iterable[Result]) -> str:
+        return "".join(self._waiting(self._columns.added_cells(result)) for result in results)
+
+    def save(self, texts: Iterable[str], path: Path) -> None:
+        self._check_unchanged()
+        added = (json.loads(line) for text in chain([self.header], texts) for line in text.split("\n") if line)
+        with self._file.open("rb") as original, path.open("wb") as draft:
+            draft.write(original.read(len(self._mark)))
+            for own, addition, end in self._extended_rows(added):
+                own_bytes, end_bytes = own.encode(self._codec), end.encode(self._codec)
+                if original.read(len(own_bytes) + len(end_bytes)) != own_bytes + end_bytes:
+                    raise _refusal(self._file, f"its letters would not be saved as the same bytes in {self._codec}")
+                draft.write(own_bytes + addition.encode(self._codec) + end_bytes)
+            draft.write(original.read())
+        self._check_unchanged()
+
+    def _waiting(self, cells: Sequence[object]) -> str:
+        line = json_text(list(map(added_cell, cells))) + "\n"
+        try:
+            line.encode(self._codec)
+        except UnicodeEncodeError as error:
+            raise _refusal(
+                self._file, f"it was read as {self._codec}, which lacks the {line[error.start]!r} of an answer"
+            ) from error
+        return line
+
+    def _extended_rows(self, added: Iterator[list[str]]) -> Iterator[tuple[str, str, str]]:
+        """(A row as it is written, what is added to it, its line end). `added` starts with the header's cells."""
+        dialect = self._dialect()
+        width = self._width(dialect)
+        is_below_header = False
+        for written, cells in self._rows(dialect):
+            # As in reading, a blank line is a row only in a table of one column, and not at its end.
+            is_row = bool(cells or self._is_one_column) if is_below_header else not is_empty(cells)
+            is_below_header |= is_row
+            new_cells = next(added, None) if is_row else None
+            padding = dialect.delimiter * (width + 1 - max(1, len(cells)))
+            own = written.rstrip("\r\n")
+            yield own, padding + dialect.line(new_cells) if new_cells else "", written[len(own) :]
+
+    def _dialect(self) -> Dialect:
+        """One column shows no delimiter. It gets the one that the file's name suggests, unless that would split it."""
+        if self._is_one_column and self._width(self._form.dialect) == 1:
+            suggested = Dialect(DELIMITERS[suffix_of(self._file)])
+            with suppress(HidecError):
+                if self._width(suggested) == 1:
+                    return suggested
+        return self._form.dialect
+
+    def _width(self, dialect: Dialect) -> int:
+        return max(len(cells) for _, cells in self._rows(dialect))
+
+    def _rows(self, dialect: Dialect) -> Iterator[tuple[str, list[str]]]:
+        """Each row as it is written, with its cells. The first has none, and holds a line such as `sep=;`, if any."""
+        with self._file.open(encoding=self._form.encoding, newline="") as text:
+            lines = lines_of(text)
+            to_split, to_copy = tee(join_at_carriage_returns(lines) if self._form.ends_lines_in_lf else lines)
+            rows = chain([(1, [])], dialect.rows(to_split, keep_empty=True), [(0, [])])
+            for (number, cells), (next_number, _) in pairwise(rows):
+                yield "".join(islice(to_copy, next_number - number if next_number else None)), cells
+
+    def _file_state(self) -> tuple[int, int]:
+        status = self._file.stat()
+        return status.st_size, status.st_mtime_ns
+
+    def _check_unchanged(self) -> None:
+        if self._file_state() != self._state:
+            raise HidecError(f"{self._file} was changed while it was classified, and is left so. Repeat the command.")
+
+
+def check_in_place(table: Table, header: str | None, file: str | os.PathLike[str]) -> None:
+    """Refuse a table whose file cannot simply be given more columns."""
+    if table.has_title or header:
+        raise _refusal(file, "its first line is not its header")
+    with open(file, "rb") as stream:
+        if stream.read(len(GZIP_SIGNATURE)) == GZIP_SIGNATURE:
+            raise _refusal(file, "it is compressed")
+
+
+def _refusal(file: str | os.PathLike[str], cause: str) -> HidecError:
+    return HidecError(f"Cannot add the answers to {file} itself: {cause}. It is unchanged. Choose another output.")
+
+
+def _mark_and_codec(file: Path, encoding: str) -> tuple[bytes, str]:
+    """The byte-order mark that reading skipped, and a codec that writes none."""
+    if "".encode(encoding):
+        with file.open("rb") as stream:
+            head = stream.read(4)
+        for codec in _MARKED_CODECS:
+            if head.startswith(mark := "\ufeff".encode(codec)):
+                return mark, codec
+    return b"", codecs.lookup(encoding).name.removesuffix("-sig")

@@ -1,0 +1,98 @@
+"""A model for the new edition, with the old one's weights. A new node's rows are guessed from its name."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from constrained_generation.arrays import Ints, ranks
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.progress import Progress
+from modeling_hidec.training.spelling_fit import extend_spelling
+from modeling_hidec.training.update.matching import Match
+
+MOST_PEERS = 32
+SAMPLE_NODES = 2000
+NAMES_AT_ONCE = 4096
+
+
+@torch.no_grad()
+def transfer(old: HierarchicalClassifier, match: Match, progress: Progress) -> HierarchicalClassifier:
+    """The lexical channel is left out. The model is in float32, as half precision is too coarse to fit new vectors."""
+    model = old.for_taxonomy(match.new, match.sources)
+    extend_spelling(model)  # Or a new name would be read as a typo of an old word.
+    # The calibration names the nodes above all its rows by their ids, which a new edition may change.
+    shared = [match.targets[old.taxonomy.index(id_)] for id_ in old.calibration.shared]
+    model.set_calibration(replace(old.calibration, shared=tuple(match.new.ids[node] for node in shared if node >= 0)))
+    if match.added.any():
+        _start_new_nodes(model, match, progress)
+    former_leaves = match.was_leaf & ~match.new.is_leaf
+    model.reset_endings(match.added.nonzero()[0], former_leaves.nonzero()[0])
+    return model
+
+
+class _Peers:
+    """A node's peers are its surviving siblings. Failing those, its parent, or if that is new, the parent's peers."""
+
+    def __init__(self, match: Match) -> None:
+        self.taxonomy = match.new
+        self.is_added = match.added
+        first_parents = self.taxonomy.first_parents
+        survivors = (~self.is_added[:-1]).nonzero()[0]
+        survivors = survivors[ranks(first_parents[survivors]) < MOST_PEERS]
+        self.survivors = survivors[np.argsort(first_parents[survivors], kind="stable")]
+        self.parents = first_parents[self.survivors]
+
+    def of(self, node: int) -> Ints:
+        upwards = self.taxonomy.first_parents[self.taxonomy.route(node)[::-1]]
+        for parent in upwards.tolist():
+            siblings = self.survivors[self.parents.searchsorted(parent) : self.parents.searchsorted(parent, "right")]
+            if len(siblings):
+                return siblings
+            if parent != self.taxonomy.root and not self.is_added[parent]:
+                return np.array([parent])
+        return self.survivors[:MOST_PEERS]
+
+    def sample(self) -> Ints:
+        """Some whole families of survivors."""
+        parents = np.unique(self.parents)[:: 1 + len(self.survivors) // SAMPLE_NODES]
+        return self.survivors[np.isin(self.parents, parents)]
+
+
+def _start_new_nodes(model: HierarchicalClassifier, match: Match, progress: Progress) -> None:
+    """A new node differs from its peers as its name differs from theirs, by a factor measured on the old nodes."""
+    finder = _Peers(match)
+    added = match.added.nonzero()[0]
+    sample = finder.sample()
+    peers = {node: finder.of(node) for node in [*added.tolist(), *sample.tolist()]}
+    named = np.unique(np.concatenate([added, *peers.values()]))
+    names = _embed_names(model, named.tolist(), progress)
+
+    def name_vectors(nodes: Ints) -> Tensor:
+        return names[named.searchsorted(nodes)]
+
+    def peer_means(rows_of: Callable[[Ints], Tensor], nodes: Ints) -> Tensor:
+        return torch.stack([rows_of(peers[node]).mean(0) for node in nodes.tolist()])
+
+    added_name_offsets = name_vectors(added) - peer_means(name_vectors, added)
+    sample_name_offsets = name_vectors(sample) - peer_means(name_vectors, sample)
+    for table in model.node_vectors():
+        vectors = table.weight[table.first_row :]
+        sample_offsets = vectors[sample] - peer_means(vectors.__getitem__, sample)
+        slope = (sample_offsets * sample_name_offsets).sum() / sample_name_offsets.square().sum().clamp(min=1e-9)
+        vectors[added] = peer_means(vectors.__getitem__, added) + slope.clamp(min=0) * added_name_offsets
+
+    biases = model.node_biases()
+    if biases is not None:
+        biases[added] = peer_means(biases.__getitem__, added)
+
+
+def _embed_names(model: HierarchicalClassifier, nodes: list[int], progress: Progress) -> Tensor:
+    parts = []
+    with progress.bar("Labels", len(nodes), "label") as bar:
+        for start in range(0, len(nodes), NAMES_AT_ONCE):
+            parts.append(model.embed_names(nodes[start : start + NAMES_AT_ONCE]))
+            bar.update(len(parts[-1]))
+    return torch.cat(parts)
