@@ -117,7 +117,7 @@ def main() -> None:
     for name in arguments.sets.split(",") if arguments.sets else all_sets:
         with TemporaryDirectory() as scratch:
             bench = Bench(arguments.data / name, "validation", arguments.rows, Path(scratch))
-            is_multi_path = np.mean([len(own) > 1 for own in bench.test.labels]) > 0.1
+            is_multi_path = float(np.mean([len(own) > 1 for own in bench.test.labels])) > 0.1
             is_long = np.median([len(text.split()) for text in bench.test.texts]) > LONG_WORDS
             for told in arguments.settings.split(","):
                 case = Case(told != "names", RECIPE_OF_SETTING[told] == "instant", is_multi_path, is_long)

@@ -1,1 +1,1 @@
-"""Cards, the HTML report and uploads. All take plain data, which `modeling_hidec` supplies."""
+"""Cards and the HTML report. They take plain data, which `modeling_hidec` supplies."""

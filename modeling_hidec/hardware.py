@@ -18,9 +18,11 @@ def best_device(cpu: bool = False) -> torch.device:
     return torch.accelerator.current_accelerator() or torch.device("cpu")
 
 
-def named_device(name: str | int | torch.device) -> torch.device:
-    """The device of this name, if this machine has it."""
+def named_device(name: str | int | torch.device | None) -> torch.device:
+    """The device of this name, if this machine has it. Without a name, the best."""
     best = best_device()
+    if name is None:
+        return best
     count = 0 if best.type == "cpu" else torch.accelerator.device_count()
     names = ["cpu", *(f"{best.type}:{index}" for index in range(count))]
     if isinstance(name, int):  # As in torch, a number is one of the accelerators.

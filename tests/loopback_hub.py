@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import math
 import re
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -28,7 +29,9 @@ class Hub(ThreadingHTTPServer):
 
     def empty(self):
         self.repos, self.private, self.lfs, self.commits = {}, set(), {}, []
+        self.requests = []
         self.fault = None  # (a part of a path, a status or "drop")
+        self.faults_left = math.inf
 
     def files(self, name, revision="main", kind="model"):
         branches = self.repos[kind, name]
@@ -53,8 +56,10 @@ class Handler(BaseHTTPRequestHandler):
     def route(self):
         hub, path = self.server, urlsplit(self.path).path
         self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        hub.requests.append(f"{self.command} {path}")
         token = self.headers.get("Authorization", "").removeprefix("Bearer ")
-        if hub.fault and hub.fault[0] in path:
+        if hub.fault and hub.fault[0] in path and hub.faults_left:
+            hub.faults_left -= 1
             return None if hub.fault[1] == "drop" else self.reply(hub.fault[1])
         if self.command == "POST" and token != TOKEN:
             return self.reply(403 if token == READ_TOKEN else 401)
@@ -105,6 +110,8 @@ class Handler(BaseHTTPRequestHandler):
     def commit(self, hub, kind, name, revision):
         files = hub.files(name, revision, kind)
         for line in map(json.loads, self.body.splitlines()):
+            if line["key"] == "deletedFile":
+                del files[line["value"]["path"]]
             if line["key"] in ("file", "lfsFile"):
                 value = line["value"]
                 files[value["path"]] = (

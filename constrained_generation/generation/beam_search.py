@@ -8,9 +8,9 @@ import numpy as np
 import torch
 
 from constrained_generation.arrays import Floats, Ints, ranks
-from constrained_generation.generation.masking import group_logsumexp
 from constrained_generation.generation.stepping import Stepper
 from constrained_generation.grammars.grammar import DONE, Grammar, State
+from constrained_generation.tensors import group_logsumexp
 
 
 class Beam(NamedTuple):

@@ -8,7 +8,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, NamedTuple
 from urllib.parse import SplitResult, parse_qsl, urlsplit
 
@@ -26,7 +26,7 @@ from constrained_generation.generation.shortlists import (
     without_quotes,
 )
 from constrained_generation.grammars.other_engines import object_schema
-from constrained_generation.journal import ReplyJournal, open_journal
+from constrained_generation.journal import Journal
 from constrained_generation.labels.lookup import fold
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
@@ -91,7 +91,7 @@ def ask_chat_api(
     if concurrency < 1:
         raise HidecError(f"concurrency must be 1 or more, not {concurrency}.")
     texts = list_of_texts(texts)
-    with _Api(url, model) as api, open_journal(journal) as kept:
+    with closing(_Api(url, model)) as api, closing(Journal(journal, "replies")) as kept:
         menus = menus_of(taxonomy, texts, shortlist, shortlist_size, leaves_only)
         digests = {}
         unanswered = {}
@@ -99,14 +99,13 @@ def ask_chat_api(
             if text.strip() and len(menu.nodes) > 1:
                 question = _question(text, menu, several)
                 digests[row] = hashlib.sha256(json.dumps([model, question]).encode()).hexdigest()
-                if digests[row] not in kept.replies:
+                if digests[row] not in kept:
                     unanswered[digests[row]] = question
-        answered = sum(digest in kept.replies for digest in digests.values())
+        answered = sum(digest in kept for digest in digests.values())
         earlier = f" {answered:,} more are answered in {journal}." if answered else ""
         print(f"Sending {len(unanswered):,} texts to {model} at {api.address}.{earlier}", file=sys.stderr, flush=True)
         refusals = _ask_all(api, unanswered, kept, concurrency)
-
-    replies = {row: kept.replies[digest] for row, digest in digests.items() if digest in kept.replies}
+        replies = {row: kept[digest] for row, digest in digests.items() if digest in kept}
     if refusals and not replies:
         raise HidecError(f"{api.address} answered no text: {refusals[0]}")
     if refusals:
@@ -156,10 +155,7 @@ class _Api:
         self._accepted: set[str] = set()
         self._refused: Counter[str] = Counter()
 
-    def __enter__(self) -> "_Api":
-        return self
-
-    def __exit__(self, *details: object) -> None:
+    def close(self) -> None:
         self._client.close()
 
     def reply_to(self, question: Question) -> str:
@@ -239,7 +235,7 @@ def _question(text: str, menu: Menu, several: bool) -> Question:
     return Question(menu.fill(ONE_LABEL, text), object_schema("label", choice))
 
 
-def _ask_all(api: _Api, questions: dict[str, Question], journal: ReplyJournal, concurrency: int) -> list[str]:
+def _ask_all(api: _Api, questions: dict[str, Question], journal: Journal, concurrency: int) -> list[str]:
     """Returns the refusals. After an error or Ctrl-C, the replies under way are still kept."""
 
     def ask(digest: str) -> None:

@@ -9,21 +9,10 @@ from transformers import LogitsProcessor
 from constrained_generation.errors import HidecError
 from constrained_generation.generation.tracking import Tracker
 from constrained_generation.grammars.grammar import Grammar, Parsed, State
+from constrained_generation.tensors import group_logsumexp
 
 LAST_RESORT = -1e4
 """The score of a row's allowed tokens if other processors forbid them all. It fits in float16."""
-
-
-def group_logsumexp(logits: Tensor, owners: Tensor, groups: int) -> Tensor:
-    """`[groups]`: the log of the summed exponentials of each group's logits.
-
-    `logits` and `owners`, which holds each logit's group, are `[items]`. No group may be empty.
-    """
-    zeros = logits.new_zeros(groups)
-    maxima = zeros.scatter_reduce(0, owners, logits.detach(), "amax", include_self=False)
-    exponentials = (logits - maxima[owners]).exp()
-    sums = zeros.index_add(0, owners, exponentials)
-    return maxima + sums.log()
 
 
 def as_rows(sequences: Any) -> list[list[int]]:

@@ -20,6 +20,8 @@ from constrained_generation.labels.path_text import SEPARATOR, join_path, split_
 FORMAT_VERSION = 1
 MAX_TWINS_SHOWN = 5
 _NO_PARENT = -1
+_IS_COPY = not __name__.startswith("constrained_generation.")
+"""A checkpoint has this code, but not the readers and writers. It leaves their work to the installed class."""
 
 
 class Taxonomy(Graph):
@@ -63,7 +65,9 @@ class Taxonomy(Graph):
         `options` are the reading flags of `hidec taxonomy`, with underscores: `language="de"`,
         `id_column="key"`.
         """
-        return _import_from_package("readers").read_taxonomy(path, **options)
+        if _IS_COPY:
+            return _installed_class().from_file(path, **options)
+        return importlib.import_module("constrained_generation.readers").read_taxonomy(path, **options)
 
     @classmethod
     def from_paths(
@@ -165,8 +169,10 @@ class Taxonomy(Graph):
 
         With `path_lines`, write one path a line instead. A warning says what that form loses.
         """
+        if path_lines and _IS_COPY:
+            return _installed_class().from_dict(self.to_dict()).save(path, path_lines=True)
         if path_lines:
-            text = _import_from_package("labels.summary").path_lines(self)
+            text = importlib.import_module("constrained_generation.labels.summary").path_lines(self)
         else:
             text = json.dumps(self.to_dict(), ensure_ascii=False, separators=(",", ":")) + "\n"
         Path(path).write_text(text, encoding="utf-8", errors="backslashreplace")
@@ -198,7 +204,9 @@ class Taxonomy(Graph):
 
         The nodes above them stay, so ids and paths mean the same as in the whole taxonomy.
         """
-        return _import_from_package("labels.branches").branches_of(self, [label, *more])
+        if _IS_COPY:
+            return _installed_class().from_dict(self.to_dict()).branch(label, *more)
+        return importlib.import_module("constrained_generation.labels.branches").branches_of(self, [label, *more])
 
     def twins(self) -> list[str]:
         """The names that two children of one parent share."""
@@ -232,10 +240,9 @@ def warn_of_twins(taxonomy: Taxonomy) -> None:
     warnings.warn(message, stacklevel=3)
 
 
-def _import_from_package(module: str) -> Any:
-    """Import at run time: a checkpoint has a copy of this file, but not of the whole package."""
+def _installed_class() -> type[Taxonomy]:
     try:
-        return importlib.import_module(f"constrained_generation.{module}")
+        return importlib.import_module("constrained_generation").Taxonomy
     except ModuleNotFoundError as error:
         raise HidecError("This needs the hidec package, not only a checkpoint's code; install it.") from error
 

@@ -45,16 +45,6 @@ def print_json_lines(lines: list[dict[str, Any]]) -> None:
         print(json.dumps(line, ensure_ascii=False, default=str))
 
 
-def open_quietly(model: str, device: str | None, revision: str | None) -> Any:
-    from modeling_hidec.storage.opening import open_model, open_without_torch, reaching
-
-    with reaching(model, revision):
-        if opened := open_without_torch(model, device, revision):
-            return opened
-        quieten_libraries()  # This imports transformers, which is slow.
-        return open_model(model, device, revision)
-
-
 def quieten_libraries() -> None:
     """transformers would draw a bar for each load and save, and report weights that a head does not use."""
     from transformers.utils import logging

@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.cli.arguments import add_model_arguments, open_quietly
+from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.storage.options import OpenOptions
@@ -50,4 +50,4 @@ def run(model: str, data: str | None, text: list[str] | None, output: str | None
     if not text and not data and sys.stdin.isatty():
         raise HidecError("Give a file, --text, or texts on standard input.")
     source = text or data or "-"
-    predict_table(model, source, output, options, quiet, opener=open_quietly)
+    predict_table(model, source, output, options, quiet, before_torch=quieten_libraries)

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, **options: Any) -> None:
-    from modeling_hidec.manifest.own_files import is_export
+    from modeling_hidec.manifest.parts import is_export
     from modeling_hidec.tasks.serve.run import serve
 
     if not is_export(model):  # An export runs without transformers, which is slow to import.

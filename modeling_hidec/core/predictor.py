@@ -1,9 +1,9 @@
-"""Texts in, answers out: what the PyTorch models and the ONNX class share. Only numpy is needed."""
+"""Texts in, answers out: what the PyTorch models and the runtime without torch share. Only numpy is needed."""
 
 import string
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -31,12 +31,15 @@ from modeling_hidec.core.known import (
     with_known,
 )
 from modeling_hidec.core.paths import BY_PERSON, Paths, join_batches
-from modeling_hidec.core.promise import automation_threshold, promised_threshold
+from modeling_hidec.core.promise import Promise
 from modeling_hidec.core.scope import LIMITS, Scope
 from modeling_hidec.core.spelling import SPELLING, Spelling
 from modeling_hidec.core.text import is_punctuation, readable, text_digests
 from modeling_hidec.evidence.letters import Letters
-from modeling_hidec.evidence.masses import LetterMatches
+from modeling_hidec.evidence.lexicon import Bag, Lexicon
+from modeling_hidec.evidence.masses import LetterMatches, Masses
+from modeling_hidec.evidence.prototypes import Prototypes
+from modeling_hidec.evidence.scorer import LexicalScorer
 
 WINDOW = 1024
 """This many texts are tokenised, sorted by length and scored at a time."""
@@ -44,31 +47,28 @@ MOST_CELLS = 2**22
 """A batch of a model that scores every node has at most about this many (row, node) pairs."""
 EMPTY_TEXTS = ("", "\N{CUNEIFORM SIGN A}", *string.punctuation)
 """Their tokens say nothing: the special ones, the one for unknown characters, and punctuation."""
+LEXICON = "lexical"
+PROTOTYPES = "prototype_buffers"
+"""The stored groups of the evidence, by their names among a checkpoint's weights."""
 TRAINING_TEXTS = "training_texts"
 """The stored group with the digests of the texts that a model has learnt from."""
+_ONE_TEXT = "Expected a list of texts, but got one text. Put it in a list."
 
 Arrays = Mapping[str, np.ndarray]
 Built = TypeVar("Built")
 
 
 class Predictor:
-    """A subclass gives `config`, `token_ids` and `score_batch`."""
+    """A subclass gives `config` and the methods that are not implemented here."""
 
     config: Any
     name_or_path: str
     folder: Path | None = None
     """Where its files are, if it came from any. For a Hub model this is the cached copy of one commit."""
 
-    arrays: Arrays
-    """All the weights of a runtime without torch."""
-
     def stored(self, group: str, build: Callable[[Arrays], Built]) -> Built | None:
         """What `build` makes of a group of the model's tables, if it has that group. It is built only once."""
-        built = vars(self).setdefault("_built", {})
-        if group not in built:
-            arrays = below(self.arrays, f"tables.{group}.")
-            built[group] = build(arrays) if arrays else None
-        return built[group]
+        raise NotImplementedError
 
     def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
         """At least one per text."""
@@ -83,10 +83,11 @@ class Predictor:
         raise NotImplementedError
 
     def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
-        raise HidecError("Explanations need gradients, so they need the checkpoint that this model was exported from.")
+        raise NotImplementedError
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
-        raise HidecError("Comparing texts with each other needs the checkpoint that this model was exported from.")
+        """`[texts, hidden]`: the encoder's vector for each text, of length 1."""
+        raise NotImplementedError
 
     @cached_property
     def taxonomy(self) -> Taxonomy:
@@ -104,6 +105,14 @@ class Predictor:
     def is_calibrated(self) -> bool:
         """Whether the scores were fitted to validation data since the model last changed."""
         return self.calibration.status == "fitted"
+
+    @property
+    def precision_promise(self) -> Promise:
+        return Promise(self.calibration, automates=False, single_path=self.config.decides_one_path)
+
+    @property
+    def automation_promise(self) -> Promise:
+        return Promise(self.calibration, automates=True)
 
     @property
     def training_digests(self) -> Ints:
@@ -139,6 +148,24 @@ class Predictor:
         keys = [key_of(text) if present else None for text in texts]
         return find_known(present, keys, self.taxonomy, self.config.decides_one_path)
 
+    @property
+    def lexicon(self) -> Lexicon | None:
+        return self.stored(LEXICON, Lexicon.from_stored)
+
+    @property
+    def prototypes(self) -> Prototypes | None:
+        return self.stored(PROTOTYPES, partial(Prototypes.from_stored, self.taxonomy))
+
+    def bag_of(self, tokens: Sequence[Tokens]) -> Bag | None:
+        return Bag.of(tokens, self.lexicon.idf, self.config.lexical_fading) if self.lexicon else None
+
+    def scorer(self, bag: Bag | None, pooled: Floats | None = None, letters: LetterMatches = ()) -> LexicalScorer:
+        """What the evidence adds to the network's logits for a batch. `pooled` is `[rows, hidden]`."""
+        masses = None
+        if pooled is not None and self.prototypes:
+            masses = Masses(self.prototypes, pooled, self.config.nearest_prototypes, letters)
+        return LexicalScorer(self.taxonomy, self.config, self.lexicon, bag, masses)
+
     def letter_matches(self, tokens: Sequence[Tokens]) -> LetterMatches:
         """They come from the tokens, so that `forward` finds the same as `predict`."""
         return self._letters.matches(self.decode_tokens(tokens)) if self.config.matches_letters else ()
@@ -151,20 +178,7 @@ class Predictor:
     def lookup(self) -> Lookup:
         return Lookup(self.taxonomy)
 
-    def rule(self, top_k: int | None = None, leaves_only: bool = False, threshold: float | None = None) -> Rule:
-        """How this model's scores become answers."""
-        calibration = self.calibration
-        return Rule(
-            single_path=self.config.decides_one_path,
-            threshold=calibration.threshold if threshold is None else threshold,
-            implies_ancestors=self.config.implies_ancestors,
-            top_k=top_k,
-            leaves_only=leaves_only,
-            curve=calibration.curve,
-            shared=[self.taxonomy.index(id_) for id_ in calibration.shared] if self.is_calibrated else (),
-        )
-
-    def decision_rule(
+    def rule(
         self,
         top_k: int | None = None,
         leaves_only: bool = False,
@@ -174,13 +188,24 @@ class Predictor:
         min_score: float | None = None,
         scope: Scope | None = None,
     ) -> Rule:
-        """`rule` with all of `predict`'s options."""
-        rule = replace(self.rule(top_k, leaves_only, threshold), max_depth=max_depth, scope=scope)
+        """How this model's scores become answers, under these options of `predict`."""
+        calibration = self.calibration
+        rule = Rule(
+            single_path=self.config.decides_one_path,
+            threshold=calibration.threshold if threshold is None else threshold,
+            implies_ancestors=self.config.implies_ancestors,
+            top_k=top_k,
+            leaves_only=leaves_only,
+            max_depth=max_depth,
+            scope=scope,
+            curve=calibration.curve,
+            shared=[self.taxonomy.index(id_) for id_ in calibration.shared] if self.is_calibrated else (),
+        )
         if precision is not None:
             if threshold is not None or min_score is not None:
                 raise HidecError("The precision chooses the threshold itself. Leave out threshold and min_score.")
             _refuse_limits(rule, "precision")
-            min_score = promised_threshold(self.calibration, precision, rule.single_path)
+            min_score = self.precision_promise.required_threshold(precision)
         if min_score is not None and not self.is_calibrated:
             rule = replace(rule, shared=_trunk(self.taxonomy))
         return replace(rule, min_score=min_score)
@@ -259,7 +284,7 @@ class Predictor:
             known: Further known answers, which go before the model's own.
         """
         if is_one_text(texts):
-            raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
+            raise HidecError(_ONE_TEXT)
         rows = list(input_rows(texts, self.config.text_columns))
         limits = {name: options.pop(name, None) for name in LIMITS}
         has_limits = any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())
@@ -267,10 +292,10 @@ class Predictor:
         min_confidence = None if automate is None else self.min_confidence(automate, scope, **options)
         if suggest or automate is not None:
             suggestions = SUGGESTIONS if top_k is None else top_k
-            rule = self.decision_rule(scope=scope, **options)
+            rule = self.rule(scope=scope, **options)
         else:
             suggestions = None
-            rule = self.decision_rule(top_k, scope=scope, **options)
+            rule = self.rule(top_k, scope=scope, **options)
 
         verdicts = []
         for first in range(0, len(rows), WINDOW):
@@ -282,11 +307,11 @@ class Predictor:
         return verdicts
 
     def min_confidence(self, automate: float, scope: Scope | None = None, **options: Any) -> float:
-        """The confidence from which a row is `auto`. `options` are those of `decision_rule`."""
+        """The confidence from which a row is `auto`. `options` are those of `rule`."""
         if any(options.get(name) is not None for name in ("precision", "min_score", "threshold")):
             raise HidecError("automate chooses the threshold itself. Leave out precision, threshold and min_score.")
-        _refuse_limits(self.decision_rule(scope=scope, **options), "automate")
-        return automation_threshold(self.calibration, automate)
+        _refuse_limits(self.rule(scope=scope, **options), "automate")
+        return self.automation_promise.required_threshold(automate)
 
     def _assess(
         self,
@@ -411,7 +436,7 @@ class Predictor:
     def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
         """The ids of the `readable`, spelled texts: at least one each, and at most `max_tokens` or what it reads."""
         if isinstance(texts, str):
-            raise HidecError("Expected a list of texts, but got one text. Put it in a list.")
+            raise HidecError(_ONE_TEXT)
         texts = list(texts)
         for number, text in enumerate(texts):
             if not isinstance(text, str):
@@ -420,10 +445,6 @@ class Predictor:
         if spelling := self.spelling:
             texts = list(map(spelling.apply, texts))
         return self.token_ids(texts, max_tokens or self.config.read_tokens) if texts else []
-
-
-def below(arrays: Arrays, prefix: str) -> dict[str, np.ndarray]:
-    return {name.removeprefix(prefix): array for name, array in arrays.items() if name.startswith(prefix)}
 
 
 def _trunk(taxonomy: Taxonomy) -> list[int]:

@@ -10,6 +10,7 @@ twice, and then they are no further evidence. So a threshold must also pass with
 import math
 from bisect import bisect_left
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,90 @@ ENOUGH_TO_FIT = 500
 THRESHOLDS = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
 STATED_LEVELS = (0.9, 0.95, 0.99)
 """Training, the card and the report say how much can be automated at these."""
+
+
+class Promise(NamedTuple):
+    """What the rows that were set aside let a model promise. It has one for `precision`, and one for `automate`."""
+
+    calibration: Calibration
+    automates: bool
+    """A threshold is then the lowest confidence of a row, and otherwise the lowest score of a node."""
+    single_path: bool = True
+    """Whether a row is simply right or wrong, as it always is for `automate`."""
+
+    @property
+    def evidence(self) -> PromiseEvidence | None:
+        if self.calibration.status != "fitted":
+            return None
+        return self.calibration.automation if self.automates else self.calibration.evidence
+
+    def threshold(self, precision: float) -> float | None:
+        """The lowest at which this precision is promised, if it is at any."""
+        return lowest_threshold(self.evidence, precision, self.single_path) if self.evidence else None
+
+    def required_threshold(self, precision: float) -> float:
+        """`threshold`, or an error that says why there is none."""
+        if not 0 < precision < 1:
+            raise HidecError(f"The precision must be above 0 and below 1, such as 0.9, not {precision}.")
+        threshold = self.threshold(precision)
+        if threshold is None:
+            raise HidecError(self._refusal(precision))
+        return threshold
+
+    def shares(self) -> dict[float, float]:
+        """For each of `STATED_LEVELS`, the share of the rows set aside that is answered. Empty without such rows."""
+        shares = {}
+        if evidence := self.evidence:
+            answered: dict[float | None, int] = dict(zip(evidence["scores"], evidence["answered"], strict=True))
+            shares = {level: answered.get(self.threshold(level), 0) / evidence["rows"] for level in STATED_LEVELS}
+        return shares
+
+    def describe(self) -> str:
+        """For a calibration that was fitted."""
+        if not self.evidence and self.automates:
+            return "No rows are set aside for --automate. A sheet from `hidec review --random N` has rows for that."
+        if not self.evidence:
+            fitted = self.calibration.rows or 0
+            return f"The model is calibrated on {fitted:,} rows. None were set aside, so it promises no precision."
+        rows = f"{self.evidence['rows']:,} rows that were set aside"
+        best = next((level for level in THRESHOLDS if self.threshold(level) is not None), None)
+        if not self.automates:
+            return f"The {rows} promise {f'a precision up to {best}' if best else 'no precision'}."
+        if best is None:
+            return f"By {rows}, --automate accepts no row at any level."
+        shares = self.shares()
+        parts = [f"{share:.0%} at {level}" if share else f"none at {level}" for level, share in shares.items()]
+        highest = "" if all(shares.values()) else f" Its highest level is {best}."
+        return f"By {rows}, --automate accepts {', '.join(parts)}.{highest}"
+
+    def _refusal(self, precision: float) -> str:
+        calibration = self.calibration
+        remedy = "labelled rows that the model has not seen"
+        remedy = f"randomly drawn {remedy}." if self.automates else f"{remedy}, or use min_score (--min-score)."
+        if calibration.is_quantised:
+            return (
+                "No precision can be promised: an int8 export scores a little differently from the model that was "
+                "measured. Use that model, or export it without --int8."
+            )
+        if calibration.status != "fitted":
+            state = "has changed since it was calibrated" if calibration.status == "stale" else "is not calibrated"
+            return f"No precision can be promised: the model {state}. Run `hidec calibrate` on {remedy}"
+        if calibration.evidence and not self.evidence:
+            return f"An earlier release calibrated this model, without automation. Run `hidec calibrate` on {remedy}"
+        needed = math.ceil(math.log(RISK / _bound_factor(self.single_path)) / math.log(precision))
+        if self.automates:
+            return (
+                f"Nothing can be automated at {precision}, which takes {needed:,} sure answers among the rows set "
+                f"aside, and more with each mistake. {self.describe()} "
+                f"Train on more rows, or run `hidec calibrate` on more {remedy}"
+            )
+        has_enough_rows = self.evidence is not None and self.evidence.get("distinct", self.evidence)["rows"] >= needed
+        cause = "is too small, or has too many mistakes," if has_enough_rows else "is too small"
+        return (
+            f"The validation data {cause} to promise a precision of {precision}, which takes at least "
+            f"{_validation_rows(needed):,} distinct validation rows even without a mistake. "
+            f"{self.describe()} Run `hidec calibrate` on more {remedy}"
+        )
 
 
 def evidence_of(answers: Ints, wrong: Ints, is_distinct: Bools | None = None) -> PromiseEvidence:
@@ -71,106 +156,6 @@ def lowest_threshold(evidence: PromiseEvidence, precision: float, single_path: b
     return min(passed, default=None)
 
 
-def promised_threshold(calibration: Calibration, precision: float, single_path: bool) -> float:
-    """`lowest_threshold` for a model, or an error that says why nothing can be promised."""
-    remedy = "labelled rows that the model has not seen, or use min_score (--min-score)."
-    _check_request(calibration, precision, remedy)
-    evidence = calibration.evidence
-    threshold = lowest_threshold(evidence, precision, single_path) if evidence else None
-    if threshold is not None:
-        return threshold
-    needed = _rows_needed(precision, single_path)
-    has_enough_rows = evidence is not None and evidence.get("distinct", evidence)["rows"] >= needed
-    cause = "is too small, or has too many mistakes," if has_enough_rows else "is too small"
-    raise HidecError(
-        f"The validation data {cause} to promise a precision of {precision}, which takes at least "
-        f"{_validation_rows(needed):,} distinct validation rows even without a mistake. "
-        f"{describe_promise(calibration, single_path)} Run `hidec calibrate` on more {remedy}"
-    )
-
-
-def promised_confidence(calibration: Calibration, precision: float) -> float | None:
-    """The lowest confidence from which whole answers have this precision, if the model promises any."""
-    if calibration.status != "fitted" or not calibration.automation:
-        return None
-    return lowest_threshold(calibration.automation, precision, single_path=True)
-
-
-def automation_threshold(calibration: Calibration, precision: float) -> float:
-    """`promised_confidence`, or an error that says why there is none."""
-    remedy = "randomly drawn labelled rows that the model has not seen."
-    _check_request(calibration, precision, remedy)
-    if calibration.evidence and not calibration.automation:
-        raise HidecError(
-            f"An earlier release calibrated this model, without automation. Run `hidec calibrate` on {remedy}"
-        )
-    threshold = promised_confidence(calibration, precision)
-    if threshold is not None:
-        return threshold
-    needed = _rows_needed(precision, single_path=True)
-    raise HidecError(
-        f"Nothing can be automated at {precision}, which takes {needed:,} sure answers among the rows set aside, "
-        f"and more with each mistake. {describe_automation(calibration)} "
-        f"Train on more rows, or run `hidec calibrate` on more {remedy}"
-    )
-
-
-def automated_shares(calibration: Calibration) -> dict[float, float]:
-    """For each of `STATED_LEVELS`, the share of the rows set aside that `automate` accepts. Empty without such rows."""
-    evidence = calibration.automation
-    if calibration.status != "fitted" or not evidence:
-        return {}
-    shares = {}
-    for level in STATED_LEVELS:
-        threshold = promised_confidence(calibration, level)
-        accepted = 0 if threshold is None else evidence["answered"][evidence["scores"].index(threshold)]
-        shares[level] = accepted / evidence["rows"]
-    return shares
-
-
-def describe_automation(calibration: Calibration) -> str:
-    evidence = calibration.automation
-    if not evidence:
-        return "No rows are set aside for --automate. A sheet from `hidec review --random N` has rows for that."
-    judged = f"By {evidence['rows']:,} rows that were set aside, --automate accepts"
-    best = _highest_level(evidence, single_path=True)
-    if best is None:
-        return f"{judged} no row at any level."
-    shares = automated_shares(calibration)
-    parts = [f"{share:.0%} at {level}" if share else f"none at {level}" for level, share in shares.items()]
-    highest = "" if all(shares.values()) else f" Its highest level is {best}."
-    return f"{judged} {', '.join(parts)}.{highest}"
-
-
-def describe_promise(calibration: Calibration, single_path: bool) -> str:
-    """For a calibration that was fitted."""
-    evidence = calibration.evidence
-    rows = calibration.rows or 0
-    if not evidence:
-        return f"The model is calibrated on {rows:,} rows. None were set aside, so it promises no precision."
-    best = _highest_level(evidence, single_path)
-    promise = f"a precision up to {best}" if best else "no precision"
-    return f"The {evidence['rows']:,} rows that were set aside promise {promise}."
-
-
-def _check_request(calibration: Calibration, precision: float, remedy: str) -> None:
-    if not 0 < precision < 1:
-        raise HidecError(f"The precision must be above 0 and below 1, such as 0.9, not {precision}.")
-    if calibration.is_quantised:
-        raise HidecError(
-            "No precision can be promised: an int8 export scores a little differently from the model that was "
-            "measured. Use that model, or export it without --int8."
-        )
-    if calibration.status != "fitted":
-        state = "has changed since it was calibrated" if calibration.status == "stale" else "is not calibrated"
-        raise HidecError(f"No precision can be promised: the model {state}. Run `hidec calibrate` on {remedy}")
-
-
-def _rows_needed(precision: float, single_path: bool) -> int:
-    """How many answered rows promise this precision if none of them is wrong."""
-    return math.ceil(math.log(RISK / _bound_factor(single_path)) / math.log(precision))
-
-
 def rows_set_aside(rows: int) -> int:
     """How many of this many distinct validation rows back the promise."""
     if rows < LEAST_ROWS:
@@ -181,11 +166,6 @@ def rows_set_aside(rows: int) -> int:
 def _validation_rows(set_aside: int) -> int:
     """The fewest of which this many are set aside."""
     return bisect_left(range(LEAST_ROWS + ONE_ROW_IN * set_aside), set_aside, key=rows_set_aside)
-
-
-def _highest_level(evidence: PromiseEvidence, single_path: bool) -> float | None:
-    kept = (level for level in THRESHOLDS if lowest_threshold(evidence, level, single_path) is not None)
-    return next(kept, None)
 
 
 def _passes(evidence: PromiseEvidence, index: int, precision: float, single_path: bool) -> bool:

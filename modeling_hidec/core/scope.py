@@ -30,13 +30,11 @@ class Scope(NamedTuple):
     """An answer lies in a subtree of each of these. One that sets no limit for a text holds the root for it."""
 
     @classmethod
-    def of(cls, lookup: Lookup, call: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> "Scope | None":
-        """From the `LIMITS` of a call and of its rows, or None if there are none.
+    def of(cls, lookup: Lookup, call: Mapping[str, Any], rows: Sequence[Mapping[str, Any]]) -> "Scope":
+        """From the `LIMITS` of a call and of its rows.
 
         The call's limits and a row's both hold, except that a row's start replaces the call's.
         """
-        if all(options.get(name) is None for options in (call, *rows) for name in LIMITS):
-            return None
         root = lookup.taxonomy.root
         call_start = _find_nodes(lookup, call, "start", [root])
         call_block = _find_nodes(lookup, call, "block", [])

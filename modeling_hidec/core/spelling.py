@@ -16,7 +16,7 @@ from typing import Self
 
 import numpy as np
 
-from modeling_hidec.core.text import Step
+from modeling_hidec.core.text import Rewrite
 
 SPELLING = "spelling"
 """The stored group."""
@@ -66,12 +66,12 @@ class Spelling:
         text = " ".join(map(self._pieces.__getitem__, text.split(" ")))
         return self._character.sub(self._named, text) if self.characters else text
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self) -> Iterator[Rewrite]:
         if self.abbreviations:
-            yield Step(self._abbreviation, self._expanded)
-        yield Step(WORD, self.corrected)
+            yield Rewrite(self._abbreviation, self._expanded)
+        yield Rewrite(WORD, self.corrected)
         if self.characters:
-            yield Step(self._character, self._named)
+            yield Rewrite(self._character, self._named)
 
     def corrected(self, match: re.Match[str]) -> str:
         """An unknown word becomes the first listed one that it is a typo of, or a beginning of."""

@@ -45,7 +45,7 @@ _SPACES = re.compile(r"[\s\x00-\x1f\x7f-\x9f]{2,}|[^\S \n]|[\x00-\x09\x0b-\x1f\x
 _MARGINS = re.compile(r"\A\s+|\s+\Z")
 
 
-class Step(NamedTuple):
+class Rewrite(NamedTuple):
     pattern: re.Pattern[str]
     replacement: Callable[[re.Match[str]], str]
 
@@ -57,10 +57,10 @@ def readable(text: str) -> str:
     return text.strip()
 
 
-def traced(text: str, further: Iterable[Step] = ()) -> tuple[str, list[tuple[int, int]]]:
+def traced(text: str, further: Iterable[Rewrite] = ()) -> tuple[str, list[tuple[int, int]]]:
     """`readable(text)` after any `further` steps, and for each of its characters the span in `text` that it is from."""
     spans = [(position, position + 1) for position in range(len(text))]
-    for pattern, replacement in [*_steps(text), Step(_MARGINS, lambda _: ""), *further]:
+    for pattern, replacement in [*_steps(text), Rewrite(_MARGINS, lambda _: ""), *further]:
         new_spans = []
         done = 0
         for match in pattern.finditer(text):
@@ -90,20 +90,20 @@ def text_digests(texts: Iterable[str]) -> Ints:
     return np.frombuffer(b"".join(digests), "<i8").astype(np.int64)
 
 
-def _steps(text: str) -> Iterator[Step]:
+def _steps(text: str) -> Iterator[Rewrite]:
     """Those that the text may need."""
     is_html = "<" in text and bool(_SIGN_OF_HTML.search(text))
     if not is_html and "&lt;" in text and _SIGN_OF_HTML.search(_ENTITY.sub(_character, text)):  # As feeds escape it.
-        yield Step(_ENTITY, _character)
+        yield Rewrite(_ENTITY, _character)
         is_html = True
     if is_html:
-        yield Step(_MARKUP, lambda tag: "" if tag["inline"] else "\n")
+        yield Rewrite(_MARKUP, lambda tag: "" if tag["inline"] else "\n")
     if "&" in text:
-        yield Step(_ENTITY, _character)
+        yield Rewrite(_ENTITY, _character)
     if "&" in text or not text.isascii():
-        yield Step(_INVISIBLE, lambda _: "")
-        yield Step(_NOT_ASCII, lambda run: _folded(run[0]))
-    yield Step(_SPACES, lambda spaces: "\n" if "\n" in spaces[0] or "\r" in spaces[0] else " ")
+        yield Rewrite(_INVISIBLE, lambda _: "")
+        yield Rewrite(_NOT_ASCII, lambda run: _folded(run[0]))
+    yield Rewrite(_SPACES, lambda spaces: "\n" if "\n" in spaces[0] or "\r" in spaces[0] else " ")
 
 
 def _character(entity: re.Match[str]) -> str:

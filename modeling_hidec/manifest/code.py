@@ -1,14 +1,22 @@
-"""Copies a module and all that it imports into one folder, as the flat files that transformers can follow.
+"""The Python files in a checkpoint, which run it where this package is not installed."""
 
-`modeling_hidec.inference.paths` becomes `hidec_inference_paths.py`. The prefix avoids the names of users' files.
-"""
-
-import importlib.util
+import importlib
 import re
-from collections.abc import Callable
 from pathlib import Path
 
-ENTRY_MODULE = "hidec_entry"
+ENTRY_MODULE = "modeling_hierarchical"
+"""`auto_map` names only this file. As `modeling_hidec`, it would hide the package from a program in its folder."""
+CODE_PARTS = {
+    "labels_hierarchical": ("constrained_generation.labels.",),
+    "evidence_hierarchical": ("modeling_hidec.evidence.",),
+    "prediction_hierarchical": ("modeling_hidec.core.", "modeling_hidec.metrics."),
+    "configuration_hierarchical": ("modeling_hidec.manifest.", ".configuration"),
+    ENTRY_MODULE: ("",),
+}
+"""Each file gets the modules with one of these in their names, and what they import, unless an earlier file has it."""
+OLDER_ENTRY = "hidec_entry"
+OLDER_CODE = "hidec_*.py"
+"""Up to format version 4 each module was a file of its own, with such a name."""
 TASK = "hierarchical-classification"
 
 _HANDLER = f'''"""Serves this checkpoint on Inference Endpoints."""
@@ -31,62 +39,37 @@ class EndpointHandler:
 ENDPOINT_FILES = {"handler.py": _HANDLER, "requirements.txt": "transformers>=5.17,<6\n"}
 """Inference Endpoints looks for these. Users adapt them, so they are written only where there are none."""
 
-_PACKAGE_IMPORT = re.compile(r"^( *from )((?:constrained_generation|modeling_hidec)\.[\w.]+)(?= import)", re.MULTILINE)
 _FLAT_IMPORT = re.compile(r"^ *from \.(\w+) import", re.MULTILINE)
 
 
-def flat_name(module: str) -> str:
-    inner = module.partition(".")[2].removeprefix("models.")
-    return "hidec_" + inner.replace(".", "_")
+def code_files(folder: Path, entry: str) -> list[str]:
+    """The file of the module `entry`, and then all that it imports from its folder. Some may be missing there."""
+    names = [f"{entry}.py"]
+    for name in names:  # The list grows on the way.
+        if (folder / name).is_file():
+            imported = _FLAT_IMPORT.findall((folder / name).read_text("utf-8", "replace"))
+            names += sorted({f"{module}.py" for module in imported} - set(names))
+    return names
 
 
-def package_sources(entry: str) -> dict[str, str]:
-    """The source of a module of the package and of all that it imports, by the modules' full names."""
-
-    def read(module: str) -> str:
-        spec = importlib.util.find_spec(module)
-        assert spec is not None and spec.origin is not None
-        return Path(spec.origin).read_text("utf-8")
-
-    return _with_imports(entry, read, lambda source: [module for _, module in _PACKAGE_IMPORT.findall(source)])
+def own_code(folder: Path) -> list[str]:
+    """The Python files in a checkpoint's folder that this or an earlier release wrote, except the handler."""
+    older = [name for name in code_files(folder, OLDER_ENTRY) if Path(name).match(OLDER_CODE)]
+    return [name for name in (*older, *(f"{part}.py" for part in CODE_PARTS)) if (folder / name).is_file()]
 
 
-def flat_sources(entry: str) -> dict[str, str]:
-    """`package_sources` by their flat names, with the imports rewritten to match."""
-    return {
-        flat_name(module): _PACKAGE_IMPORT.sub(lambda match: f"{match[1]}.{flat_name(match[2])}", source)
-        for module, source in package_sources(entry).items()
-    }
-
-
-def saved_sources(folder: Path, entry: str) -> dict[str, str]:
-    """The flat module `entry` in a folder and all that it imports. One that the folder lacks has an empty source."""
-
-    def read(module: str) -> str:
-        file = folder / f"{module}.py"
-        return file.read_text("utf-8", "replace") if file.is_file() else ""
-
-    return _with_imports(entry, read, _FLAT_IMPORT.findall)
-
-
-def write_checkpoint_code(folder: Path) -> None:
+def write_checkpoint_code(folder: Path, model_type: str) -> None:
+    """Write the code of one model type, and remove that of an earlier release."""
     if __name__.startswith("modeling_hidec."):
-        sources = flat_sources("modeling_hidec.models.entry")
+        modules = (f"modeling_hidec.models.{model_type.removeprefix('hidec-')}.model", "modeling_hidec.models.pipeline")
+        sources = importlib.import_module("modeling_hidec.manifest.bundling").bundle(modules, CODE_PARTS)
     else:  # This is a checkpoint's own copy.
-        sources = saved_sources(Path(__file__).parent, ENTRY_MODULE)
+        sources = {f"{part}.py": Path(__file__).with_name(f"{part}.py").read_text("utf-8") for part in CODE_PARTS}
+    outdated = [name for name in own_code(folder) if name not in sources]
     for name, source in sources.items():
-        (folder / f"{name}.py").write_text(source, "utf-8")
+        (folder / name).write_text(source, "utf-8")
+    for name in reversed(outdated):  # Those that are left after a kill can still be found.
+        (folder / name).unlink()
     for name, text in ENDPOINT_FILES.items():
         if not (folder / name).exists():
             (folder / name).write_text(text, "utf-8")
-
-
-def _with_imports(entry: str, read: Callable[[str], str], imports_of: Callable[[str], list[str]]) -> dict[str, str]:
-    sources: dict[str, str] = {}
-    waiting = [entry]
-    while waiting:
-        module = waiting.pop()
-        if module not in sources:
-            sources[module] = read(module)
-            waiting += imports_of(sources[module])
-    return sources

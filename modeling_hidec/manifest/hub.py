@@ -1,13 +1,15 @@
-"""Gets a model's files from a folder or from the Hub, which may be out of reach."""
+"""A model's files in a folder or on the Hub, which may be out of reach."""
 
 import os
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from huggingface_hub import (
+    HfApi,
     constants,
     get_cached_repo_tree,
     get_hf_file_metadata,
@@ -25,6 +27,7 @@ from huggingface_hub.errors import (
 from huggingface_hub.utils import disable_progress_bars, validate_repo_id
 
 from constrained_generation.errors import HidecError
+from modeling_hidec.manifest.code import OLDER_CODE, OLDER_ENTRY, own_code
 
 PATIENCE_SECONDS = 5
 """With a copy in the cache, this is how long the Hub may take to answer."""
@@ -54,6 +57,28 @@ def fetch(source: str | os.PathLike[str], name: str, **hub_options: Any) -> Path
             f"Cannot get {name} of {source}: the Hugging Face Hub is out of reach, and this machine has no copy of "
             "that file. Check your connection and try again, or give a folder that holds the model."
         ) from error
+
+
+def create_repository(api: HfApi, repo_id: str, private: bool | None, kind: str = "model") -> tuple[str, bool]:
+    """Its full id, and whether it is private. A new one is, unless `private` is False. An old one stays as it is."""
+    sdk = "static" if kind == "space" else None
+    repo_id = api.create_repo(
+        repo_id, private=private is not False, repo_type=kind, space_sdk=sdk, exist_ok=True
+    ).repo_id
+    is_private = bool(api.repo_info(repo_id, repo_type=kind).private)
+    if private and not is_private:
+        raise HidecError(f"{repo_id} exists and is public. Make it private on the Hub, or choose a new name.")
+    return repo_id, is_private
+
+
+def outdated_code(api: HfApi, repo_id: str, revision: str | None) -> list[str]:
+    """The Python files that an earlier release pushed to a model's repository."""
+    if f"{OLDER_ENTRY}.py" not in api.list_repo_files(repo_id, revision=revision):
+        return []
+    with TemporaryDirectory() as cache, disable_progress_bars():
+        return own_code(
+            Path(api.snapshot_download(repo_id, revision=revision, allow_patterns=OLDER_CODE, cache_dir=cache))
+        )
 
 
 def _cache_knows_it_is_absent(repo_id: str, name: str, revision: str | None, cache_dir: Any) -> bool:

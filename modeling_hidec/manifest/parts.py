@@ -1,10 +1,15 @@
-"""Checksums that tie the parts of a checkpoint or an export together. They find accidents, not tampering.
+"""Which files make up a checkpoint or an export, and the checks that they belong together.
 
-The taxonomy and the vocabulary are summed by their content, because editors, git and transformers rewrite their files.
+Only these files are ever replaced, removed or published. The checksums find accidents, not tampering. The taxonomy and
+the vocabulary are summed by their content, because editors, git and transformers rewrite their files.
 """
 
+import json
+import os
+import re
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -12,8 +17,85 @@ import numpy as np
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.manifest.code import own_code
 
+CONFIG_FILE = "config.json"
+RECORD_FILE = "training.json"
+EXPORT_FILE = "export.json"
+DATA_FILE = "rows.json"
+TAXONOMY_FILE = "taxonomy.json"
+TOKENIZER_FILE = "tokenizer.json"
+TOKENIZER_SETTINGS_FILE = "tokenizer_config.json"
+WEIGHTS_FILE = "model.safetensors"
+VERSIONS = {CONFIG_FILE: 5, EXPORT_FILE: 4, RECORD_FILE: 1, DATA_FILE: 1}
+"""An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""
+MODEL_TYPES = ("hidec", "hidec-flat", "hidec-seq2tree")
+
+_CHECKPOINT_DATA = re.compile(
+    r"(config|generation_config|taxonomy|tokenizer|tokenizer_config|training)\.json|chat_template\.jinja"
+    r"|model(-\d{5}-of-\d{5})?\.safetensors(\.index\.json)?"
+)
+_EXPORT_DATA = re.compile(
+    r"(export|taxonomy|tokenizer)\.json|tables\.safetensors|(encoder|head|pooling)\.onnx(\.data)?"
+)
 CHUNK_BYTES = 2**20
+
+
+def checkpoint_files(folder: Path) -> set[str]:
+    """Empty unless the folder is a checkpoint. The card and the endpoint's two files are the user's to edit."""
+    if _json_object(folder / CONFIG_FILE).get("model_type") not in MODEL_TYPES:
+        return set()
+    names = _matching(folder, _CHECKPOINT_DATA) | set(own_code(folder))
+    if "settings" not in _json_object(folder / RECORD_FILE):  # A user's training data may have this name.
+        names.discard(RECORD_FILE)
+    return names
+
+
+def is_export(source: str | os.PathLike[str]) -> bool:
+    return os.path.isfile(os.path.join(source, EXPORT_FILE))
+
+
+def export_files(folder: Path) -> set[str]:
+    """Empty unless the folder is an ONNX export."""
+    if "closing_tokens" not in _json_object(folder / EXPORT_FILE):
+        return set()
+    return _matching(folder, _EXPORT_DATA)
+
+
+def model_files(folder: Path) -> list[Path]:
+    """Of a checkpoint or an export."""
+    return [folder / name for name in sorted(checkpoint_files(folder) | export_files(folder))]
+
+
+def _matching(folder: Path, pattern: re.Pattern[str]) -> set[str]:
+    return {file.name for file in folder.iterdir() if pattern.fullmatch(file.name)}
+
+
+def _json_object(file: Path) -> dict[str, Any]:
+    try:
+        return read_json(file)
+    except HidecError:
+        return {}
+
+
+def read_json(file: Path) -> dict[str, Any]:
+    try:
+        values = json.loads(file.read_bytes())
+    except (OSError, ValueError) as error:
+        raise HidecError(f"Cannot read {file}: {error}. Restore it from a copy.") from error
+    return values if isinstance(values, dict) else {}
+
+
+def write_json(file: Path, values: Mapping[str, Any]) -> None:
+    file.write_text(json.dumps(values, indent=2) + "\n", "utf-8")
+
+
+def check_version(name: str, version: Any) -> None:
+    """`name` is that of a settings file."""
+    if version not in range(1, VERSIONS[name] + 1):
+        raise HidecError(
+            f"{name} has format version {version!r}, and this release reads up to {VERSIONS[name]}. Upgrade hidec."
+        )
 
 
 def file_digest(path: Path) -> str:
@@ -53,12 +135,20 @@ def digests_of(files: Iterable[Path], taxonomy: Taxonomy, vocabulary: Mapping[st
     }
 
 
-class SavedDigests:
-    """Checks the parts of the model `source` against its settings. A model that was saved without digests passes."""
+class Manifest:
+    """A model's `config.json` or `export.json`, against which its other parts are checked.
 
-    def __init__(self, source: str, settings: Mapping[str, Any]) -> None:
+    A model that was saved without digests passes. `source` names the model in messages.
+    """
+
+    def __init__(self, file: Path, source: str) -> None:
+        self.folder = file.parent
         self.source = source
-        saved = settings.get("digests") or {"files": {}}
+        self.is_export = file.name == EXPORT_FILE
+        self.settings = read_json(file) if self.is_export or file.exists() else {}
+        if self.is_export:
+            check_version(EXPORT_FILE, self.settings.get("format_version"))
+        saved = self.settings.get("digests") or {"files": {}}
         if not isinstance(saved, dict) or not isinstance(saved.get("files"), dict):
             self.refuse("its digests cannot be read")
         self.files: dict[str, str] = saved["files"]
@@ -68,13 +158,18 @@ class SavedDigests:
     def refuse(self, cause: str) -> NoReturn:
         raise HidecError(f"Cannot load the model {self.source}, which is damaged: {cause}. Restore it from a copy.")
 
-    def check_files(self, folder: Path) -> None:
+    def check_files(self) -> None:
         for name, digest in self.files.items():
-            file = folder / Path(name).name
+            file = self.folder / Path(name).name
             if not file.is_file():
                 self.refuse(f"it lacks {name}")
             if file_digest(file) != digest:
                 self.refuse(f"{name} is not the file that was saved with it")
+
+    def checked_taxonomy(self) -> Taxonomy:
+        taxonomy = Taxonomy.from_dict(read_json(self.folder / TAXONOMY_FILE))
+        self.check_taxonomy(taxonomy)
+        return taxonomy
 
     def check_taxonomy(self, taxonomy: Taxonomy) -> None:
         if self.taxonomy and taxonomy_digest(taxonomy) != self.taxonomy:
@@ -90,3 +185,19 @@ class SavedDigests:
         is_long_enough = size.isdecimal() and int(size) <= len(vocabulary)
         if not is_long_enough or vocabulary_digest(vocabulary, int(size)) != self.vocabulary:
             self.refuse("its tokenizer.json is not the one that its weights belong to")
+
+
+@contextmanager
+def explaining_failure(what: str, remedy: str = "") -> Iterator[None]:
+    """A damaged file fails in any way at all. The tokenizers library raises a bare `Exception`."""
+    try:
+        yield
+    except HidecError:
+        raise
+    except Exception as error:
+        raise HidecError(f"Cannot load {what}: {first_line(error).rstrip('.')}. {remedy}".strip()) from error
+
+
+def first_line(error: BaseException) -> str:
+    """A library's message without its pages of advice."""
+    return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -12,7 +12,7 @@ from modeling_hidec.core.decisions import Choice, Rule
 from modeling_hidec.core.paths import BY_PERSON, Paths
 from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.core.promise import THRESHOLDS
-from modeling_hidec.metrics.scores import exact_matches
+from modeling_hidec.metrics.counts import exact_matches
 
 
 class Outcomes(NamedTuple):

@@ -6,6 +6,7 @@ import numpy as np
 
 from constrained_generation.arrays import Floats
 from constrained_generation.labels.node_sets import NodeSets
+from modeling_hidec.metrics.counts import hits_and_sizes
 
 STEPS = 1000
 """The values are recorded as whole multiples of 1 / STEPS."""
@@ -20,8 +21,7 @@ class RowScores(NamedTuple):
     @classmethod
     def of(cls, confidences: Floats, gold: NodeSets, claimed: NodeSets) -> Self:
         """The sets are as the metrics count them. A row with no label and no answer has an F1 of 1."""
-        hits = claimed.where(gold.contains(claimed.rows, claimed.nodes)).counts()
-        sizes = gold.counts() + claimed.counts()
+        hits, sizes = hits_and_sizes(gold, claimed)
         return cls(confidences, np.where(sizes > 0, 2 * hits / sizes.clip(1), 1.0))
 
     def to_record(self) -> dict[str, str]:

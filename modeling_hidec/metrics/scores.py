@@ -1,65 +1,17 @@
 """F1 and its hierarchical kin, counted over (row, node) pairs. Only numpy is needed."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple, Self
+from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints, ranks
+from constrained_generation.arrays import ranks
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.metrics.counts import Counts, exact_matches
 from modeling_hidec.metrics.ranking import Scored, ranking_scores
-
-
-class Counts(NamedTuple):
-    """Each field is `[nodes]`: in how many rows a node is rightly predicted, is gold, and is predicted."""
-
-    hits: Ints
-    gold: Ints
-    predicted: Ints
-
-    @classmethod
-    def of(cls, nodes: int, gold: NodeSets, predicted: NodeSets) -> Self:
-        is_hit = gold.contains(predicted.rows, predicted.nodes)
-        return cls(
-            hits=np.bincount(predicted.nodes[is_hit], minlength=nodes),
-            gold=np.bincount(gold.nodes, minlength=nodes),
-            predicted=np.bincount(predicted.nodes, minlength=nodes),
-        )
-
-    def grouped(self, groups: Ints) -> "Counts":
-        """The sums over groups of nodes. `groups` is `[nodes]`, and holds the number of each node's group."""
-        return Counts(
-            hits=np.bincount(groups, weights=self.hits).astype(np.int64),
-            gold=np.bincount(groups, weights=self.gold).astype(np.int64),
-            predicted=np.bincount(groups, weights=self.predicted).astype(np.int64),
-        )
-
-    def total(self) -> "Counts":
-        """The sums over all nodes, each `[1]`."""
-        return Counts(
-            hits=self.hits.sum(keepdims=True),
-            gold=self.gold.sum(keepdims=True),
-            predicted=self.predicted.sum(keepdims=True),
-        )
-
-    def precision(self) -> Floats:
-        return _percent(self.hits, self.predicted)
-
-    def recall(self) -> Floats:
-        return _percent(self.hits, self.gold)
-
-    def f1(self) -> Floats:
-        return _percent(2 * self.hits, self.gold + self.predicted)
-
-    def micro_f1(self) -> float:
-        return self.total().f1().item()
-
-    def macro_f1(self) -> float:
-        """The mean F1 of the nodes that have a gold row."""
-        return float(self.f1()[self.gold > 0].mean()) if self.gold.any() else 0.0
 
 
 def hierarchical_metrics(
@@ -158,12 +110,6 @@ def _with_scored_ancestors(taxonomy: Taxonomy, scored: Scored) -> Scored:
     return rows[is_highest], lineages.nodes[is_highest], values[is_highest]
 
 
-def exact_matches(gold: NodeSets, predicted: NodeSets) -> Bools:
-    """`[rows]`: whether a row's predicted nodes are its gold ones."""
-    hits = predicted.where(gold.contains(predicted.rows, predicted.nodes)).counts()
-    return (hits == gold.counts()) & (hits == predicted.counts())
-
-
 def _connected(taxonomy: Taxonomy, predicted: NodeSets) -> NodeSets:
     """Seq2Tree's path constraint: a prediction can be right only if all its ancestors are predicted too."""
     while True:
@@ -188,8 +134,3 @@ def _breakdown(counts: Counts) -> dict[int, dict[str, float]]:
     for number in np.flatnonzero(counts.gold + counts.predicted).tolist():
         breakdown[number] = {name: column[number].item() for name, column in columns.items()}
     return breakdown
-
-
-def _percent(parts: Ints, wholes: Ints) -> Floats:
-    """0 where the whole is 0."""
-    return 100 * parts / np.maximum(wholes, 1)

@@ -1,13 +1,13 @@
 """Keeps closed-form evidence among a model's weights, and hands it to the search as numpy arrays."""
 
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-Evidence = TypeVar("Evidence")
+from modeling_hidec.core.predictor import Built
 
 
 class ArrayBuffers(nn.Module):
@@ -21,7 +21,7 @@ class ArrayBuffers(nn.Module):
         self._built: list[Any] = []  # In a list, so that the replicas of `DataParallel` share it.
         self.register_load_state_dict_post_hook(_forget)
 
-    def read(self, build: Callable[[dict[str, np.ndarray]], Evidence]) -> Evidence:
+    def read(self, build: Callable[[dict[str, np.ndarray]], Built]) -> Built:
         """The search runs on the CPU. The result is kept until other weights are loaded."""
         if not self._built:
             self._built.append(build({name: _owning_array(self.get_buffer(name)) for name in self._names}))

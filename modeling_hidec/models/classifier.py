@@ -21,13 +21,13 @@ from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.decisions import Answer, Choice, Rule
 from modeling_hidec.core.paths import Paths
 from modeling_hidec.core.predictor import TRAINING_TEXTS
+from modeling_hidec.metrics.counts import Counts, exact_matches
 from modeling_hidec.models.configuration import HierarchicalConfig
+from modeling_hidec.models.evidence import EvidenceMixin
 from modeling_hidec.models.explanations import add_explanations
-from modeling_hidec.models.lexical_channel import LexicalMixin
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.other_processes import PicklableRemoteCode, run_forks_in_one_thread
 from modeling_hidec.models.pretrained import WholeCheckpointModel
-from modeling_hidec.models.prototype_channel import PrototypeMixin
 from modeling_hidec.models.records import (
     BiasCounts,
     CalibrationFeatures,
@@ -36,14 +36,13 @@ from modeling_hidec.models.records import (
     NodeTable,
     TextInputs,
 )
-from modeling_hidec.models.tables import TablesMixin, tables_to_load_into
 from modeling_hidec.models.tokenizing import TokenizingMixin
-from modeling_hidec.models.trainer_metrics import trainer_metrics
 
 REPLICA_ANSWERS = 256
 """`DataParallel` joins its replicas' outputs, so there every row has room for just this many answers."""
 
-Search = Callable[[Rule], Paths]
+SearchUnder = Callable[[Rule], Paths]
+"""Scores the same texts under another rule."""
 
 
 @dataclass
@@ -53,9 +52,7 @@ class _Usage:
     has_trained: bool = False
 
 
-class HierarchicalClassifier(
-    TokenizingMixin, LexicalMixin, PrototypeMixin, TablesMixin, PicklableRemoteCode, WholeCheckpointModel
-):
+class HierarchicalClassifier(TokenizingMixin, EvidenceMixin, PicklableRemoteCode, WholeCheckpointModel):
     """A model that carries its taxonomy and its tokenizer."""
 
     config: HierarchicalConfig
@@ -66,9 +63,7 @@ class HierarchicalClassifier(
     def __init__(self, config: HierarchicalConfig) -> None:
         run_forks_in_one_thread()
         super().__init__(config)
-        self.lexical = None
-        self.prototype_buffers = None
-        self.tables = tables_to_load_into(config.table_shapes)
+        self.make_room_for_evidence()
         self._usage = _Usage()
 
     # Scoring
@@ -177,12 +172,6 @@ class HierarchicalClassifier(
         """Those whose shape depends on the taxonomy's depth."""
         return {}
 
-    # Export
-
-    def check_exportable(self) -> None:
-        """A model that passes has the `export_` methods of `EncoderClassifier`."""
-        raise HidecError("Only HiDEC and flat models can be exported. Seq2Tree's search needs T5's cache in PyTorch.")
-
     # What all types share
 
     @property
@@ -245,7 +234,6 @@ class HierarchicalClassifier(
         return self.encode(**self.inputs_of(tokens))
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
-        """`[texts, hidden]`: the encoder's vector for each text, of length 1."""
         return self.embed_tokens(self.tokenize(texts, self.config.max_tokens)).cpu().numpy()
 
     def embed_tokens(self, tokens: Sequence[Tokens]) -> Tensor:
@@ -259,11 +247,6 @@ class HierarchicalClassifier(
     def pool(self, batch: EncodedBatch) -> Tensor:
         """`[rows, hidden]`: one vector of length 1 for each text."""
         return nn.functional.normalize((batch.states.float() * batch.mask[:, :, None]).sum(1), dim=-1)
-
-    @torch.no_grad()
-    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
-        """The paths that the rule needs, for a batch from `collate` without its labels."""
-        return self.head_paths(self.encode(**inputs), rule or self.rule())
 
     def inputs_of(self, tokens: Sequence[Tokens]) -> dict[str, Tensor]:
         """The arguments of `encode` for tokenised texts, on the model's device."""
@@ -288,7 +271,9 @@ class HierarchicalClassifier(
         predicted = self._answers_in(prediction.predictions)
         if self.config.implies_ancestors:
             predicted = predicted.with_ancestors(self.taxonomy)
-        return trainer_metrics(len(self.taxonomy), gold, predicted)
+        counts = Counts.of(len(self.taxonomy), gold, predicted)
+        exact_match = 100 * float(exact_matches(gold, predicted).mean())
+        return {"micro_f1": counts.micro_f1(), "macro_f1": counts.macro_f1(), "exact_match": exact_match}
 
     # The steps of `forward`
 
@@ -360,8 +345,8 @@ class HierarchicalClassifier(
             )
         return NodeSets.from_padded(nodes)
 
-    def _answer_fields(self, choice: Choice, search: Search) -> dict[str, Tensor]:
-        """The output's `nodes` and `scores`, on the CPU. `search` scores the same texts under another rule."""
+    def _answer_fields(self, choice: Choice, search: SearchUnder) -> dict[str, Tensor]:
+        """The output's `nodes` and `scores`, on the CPU."""
         size = choice.paths.size
         nodes = torch.from_numpy(pad_rows(size, choice.rows, choice.nodes, PADDING))
         scores = torch.from_numpy(pad_rows(size, choice.rows, choice.scores.astype(np.float32), 0))

@@ -16,11 +16,9 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.decisions import default_beam
 from modeling_hidec.evidence.lexicon import LexiconShape
 from modeling_hidec.manifest.code import ENTRY_MODULE, TASK, write_checkpoint_code
+from modeling_hidec.manifest.parts import CONFIG_FILE, TAXONOMY_FILE, VERSIONS, check_version
 from modeling_hidec.manifest.settings import check_settings
 
-FORMAT_VERSION = 5
-"""An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""
-TAXONOMY_FILE = "taxonomy.json"
 MOST_SAVED_NAMES = 1000
 """`config.json` holds `id2label` for a taxonomy of up to this many nodes. A larger one is named when it is asked."""
 
@@ -74,7 +72,7 @@ class HierarchicalConfig(PreTrainedConfig):
     """The model class that each Auto class loads."""
     scores_every_node: ClassVar[bool] = False
 
-    format_version: int = FORMAT_VERSION
+    format_version: int = VERSIONS[CONFIG_FILE]
     single_path: bool = False
     threshold: float = 0.5
     beam_size: int | None = None
@@ -103,12 +101,8 @@ class HierarchicalConfig(PreTrainedConfig):
     calibration: dict[str, Any] | None = None
 
     def __post_init__(self, **kwargs: Any) -> None:
-        if self.format_version not in range(1, FORMAT_VERSION + 1):
-            raise HidecError(
-                f"The checkpoint has format version {self.format_version!r}, and this release reads up to "
-                f"{FORMAT_VERSION}. Upgrade hidec."
-            )
-        self.format_version = FORMAT_VERSION
+        check_version(CONFIG_FILE, self.format_version)
+        self.format_version = VERSIONS[CONFIG_FILE]
         check_settings(vars(self), "the config")
         kwargs.pop("digests", None)  # They describe one folder's files, and saving makes new ones.
         taxonomy = kwargs.pop("taxonomy", None)
@@ -175,19 +169,12 @@ class HierarchicalConfig(PreTrainedConfig):
     def lexicon_shape(self) -> LexiconShape | None:
         return LexiconShape(*self.lexical_size) if self.lexical_size else None
 
-    def describe_lexicon(self, shape: LexiconShape | None, pair_texts: int | None = None) -> None:
-        self.lexical_size = list(shape) if shape else None
-        self.lexical_pair_texts = pair_texts or self.lexical_pair_texts
-
-    def describe_prototypes(self, are_present: bool) -> None:
-        self.has_prototypes = are_present
-
     def move_to(self, taxonomy: Taxonomy) -> None:
         """Describe the same network for another taxonomy, before it has any closed-form evidence."""
         self._taxonomy = taxonomy
         self._names = None
-        self.describe_lexicon(None)
-        self.describe_prototypes(False)
+        self.lexical_size = None
+        self.has_prototypes = False
 
     @property
     def has_bigru(self) -> bool:
@@ -262,7 +249,7 @@ class HierarchicalConfig(PreTrainedConfig):
         folder = Path(save_directory)
         folder.mkdir(parents=True, exist_ok=True)
         self.taxonomy.save(folder / TAXONOMY_FILE)
-        write_checkpoint_code(folder)
+        write_checkpoint_code(folder, self.model_type)
         classes = {"AutoConfig": type(self).__name__, **self.auto_classes}
         self.auto_map = {auto: f"{ENTRY_MODULE}.{name}" for auto, name in classes.items()}
         pipeline = f"{ENTRY_MODULE}.HierarchicalClassificationPipeline"

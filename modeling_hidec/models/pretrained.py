@@ -2,18 +2,28 @@
 
 import importlib
 import os
+import re
+import stat
 import sys
+import uuid
 import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
 from huggingface_hub import HfApi
-from transformers import PreTrainedModel
+from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+from transformers.utils import cached_file
 
-from constrained_generation.errors import HidecError
-from modeling_hidec.models.saved_checkpoint import SavedCheckpoint, add_digests, usual_modes
+from modeling_hidec.manifest.hub import create_repository, fetch, outdated_code
+from modeling_hidec.manifest.parts import CONFIG_FILE, Manifest, digests_of, read_json, write_json
 
 PUSH_OPTIONS = ("push_to_hub", "repo_id", "token", "private", "commit_message", "create_pr")
+HUB_OPTIONS = ("cache_dir", "force_download", "local_files_only", "proxies", "revision", "subfolder", "token")
+_SNAPSHOT = re.compile(r"[/\\]snapshots[/\\]([0-9a-f]{40})[/\\]")
+_NO_VOCABULARY = "it lacks tokenizer.json"
+_WEIGHTS = re.compile(r"model(-\d{5}-of-\d{5})?\.safetensors")
 
 
 class WholeCheckpointModel(PreTrainedModel):
@@ -28,7 +38,7 @@ class WholeCheckpointModel(PreTrainedModel):
             overrides = {name: kwargs.pop(name) for name in kwargs.keys() & settings}
             config = cls.config_class.from_pretrained(config or source, **saved.hub_options, **overrides)
         if not config.has_taxonomy:
-            saved.digests.check_taxonomy(config.load_taxonomy(source, **saved.hub_options))
+            saved.check_taxonomy(config.load_taxonomy(source, **saved.hub_options))
         saved.check_weights()
 
         kwargs.setdefault("use_kernels", False)  # On CUDA they would be downloaded when training starts.
@@ -58,7 +68,9 @@ class WholeCheckpointModel(PreTrainedModel):
             self.tokenizer.save_pretrained(folder)
         with usual_modes(folder):
             super().save_pretrained(os.fspath(folder), is_main_process, *args, **kwargs)
-        add_digests(folder, self.taxonomy, self.tokenizer)
+        weights = [file for file in folder.iterdir() if _WEIGHTS.fullmatch(file.name)]
+        digests = digests_of(weights, self.taxonomy, None if self.tokenizer is None else self.tokenizer.get_vocab())
+        write_json(folder / CONFIG_FILE, read_json(folder / CONFIG_FILE) | {"digests": digests})
         if pushing.pop("push_to_hub", False):  # The stock upload would miss the tokenizer.
             repo_id = pushing.pop("repo_id", os.path.basename(os.path.abspath(folder)))
             self.push_to_hub(repo_id, **pushing)
@@ -68,26 +80,100 @@ class WholeCheckpointModel(PreTrainedModel):
 
         One that exists stays as it is. Without the package, the card is the stock one.
         """
-        try:  # By name, because a checkpoint holds this file but not the whole package.
-            pushing = importlib.import_module("modeling_hidec.publishing.pushing")
+        try:  # By name, because a checkpoint holds this code but not the whole package.
+            push = importlib.import_module("modeling_hidec").push
         except ModuleNotFoundError:
-            full_id = _create_repository(repo_id, options.get("private"), options.get("token"))
-            return super().push_to_hub(full_id, **options)
-        return pushing.push_model(self, repo_id, **options)
+            return self._push_without_package(repo_id, options)
+        return push(self, repo_id, **options)
+
+    def _push_without_package(self, repo_id: str, options: dict[str, Any]) -> str:
+        """The stock upload alone would create a public repository, and leave an earlier release's code in it."""
+        api = HfApi(token=options.get("token"))
+        repo_id, is_private = create_repository(api, repo_id, options.get("private"))
+        if is_private:
+            print(f"{repo_id} is private.", file=sys.stderr)
+        else:
+            warnings.warn(
+                f"{repo_id} is public. Names in training texts can be read back from the weights.", stacklevel=3
+            )
+        commit = super().push_to_hub(repo_id, **options)
+        revision = commit.pr_revision or options.get("revision")
+        if outdated := outdated_code(api, repo_id, revision):
+            api.delete_files(repo_id, outdated, revision=revision)
+        return commit
 
     @classmethod
     def register_for_auto_class(cls, auto_class: Any = None) -> None:
         """Nothing to do: the config's `save_pretrained` writes the code."""
 
 
-def _create_repository(repo_id: str, private: bool | None, token: str | bool | None) -> str:
-    """Returns its full id. The stock upload would create a public one."""
-    api = HfApi(token=token)
-    repo_id = api.create_repo(repo_id, private=private is not False, exist_ok=True).repo_id
-    if api.repo_info(repo_id).private:
-        print(f"{repo_id} is private.", file=sys.stderr)
-    elif private:
-        raise HidecError(f"{repo_id} exists and is public. Make it private on the Hub, or choose a new name.")
-    else:
-        warnings.warn(f"{repo_id} is public. Names in training texts can be read back from the weights.", stacklevel=3)
-    return repo_id
+class SavedCheckpoint(Manifest):
+    """A folder, or a Hub repository held to the commit that its config came from."""
+
+    def __init__(self, source: str, options: Mapping[str, Any]) -> None:
+        self.hub_options = {name: options[name] for name in HUB_OPTIONS if options.get(name) is not None}
+        file = Path(source, self.hub_options.get("subfolder", ""), CONFIG_FILE)
+        if not os.path.isdir(source):
+            file = Path(cached_file(source, CONFIG_FILE, **self.hub_options))
+            if snapshot := _SNAPSHOT.search(str(file)):
+                self.hub_options["revision"] = snapshot[1]
+        super().__init__(file, source)
+
+    def fetch(self, name: str) -> Path | None:
+        """None if the checkpoint has no such file."""
+        return fetch(self.source, name, **{key: value for key, value in self.hub_options.items() if key != "proxies"})
+
+    def check_weights(self) -> None:
+        for name in self.files:
+            self.fetch(name)
+        self.check_files()
+
+    def check_loading(self, config: PreTrainedConfig, report: Mapping[str, Any]) -> None:
+        """The weights must be those that the config describes, unless the caller changed the config."""
+        asked = config.to_dict()
+        saved = {name: value for name, value in self.settings.items() if name in ("lexical_size", "decoder_layers")}
+        saved |= {name: value for name, value in self.settings.items() if isinstance(value, bool)}
+        if any(asked.get(name, value) != value for name, value in saved.items()):
+            return
+        if report["missing_keys"]:
+            self.refuse(f"it lacks {min(report['missing_keys'])}")
+        if unused := [name for name in report["unexpected_keys"] if not name.startswith("encoder.")]:
+            self.refuse(f"its config.json has no use for the weights {min(unused)}")
+
+    def load_tokenizer(self, config: PreTrainedConfig) -> PreTrainedTokenizerBase | None:
+        """None if the model was saved without one."""
+        has_settings = self.fetch("tokenizer_config.json") is not None
+        has_vocabulary = self.fetch("tokenizer.json") is not None
+        if not has_settings:
+            if has_vocabulary or self.vocabulary:
+                self.refuse("it lacks tokenizer_config.json")
+            return None
+        try:
+            tokenizer = AutoTokenizer.from_pretrained(
+                self.source, config=config, trust_remote_code=False, **self.hub_options
+            )
+        except Exception as error:  # The tokenizers library raises a bare Exception.
+            self.refuse(f"tokenizer.json cannot be read ({error!s:.100})" if has_vocabulary else _NO_VOCABULARY)
+        other_files = tokenizer.vocab_files_names.values()
+        if not has_vocabulary and other_files and not any(map(self.fetch, other_files)):
+            self.refuse(_NO_VOCABULARY)  # transformers makes up a vocabulary of special tokens.
+        self.check_vocabulary(tokenizer.get_vocab())
+        return tokenizer
+
+
+@contextmanager
+def usual_modes(folder: Path) -> Iterator[None]:
+    """safetensors makes every file private. Instead, new weights follow the umask and replaced ones keep their mode."""
+    modes = {file.name: _mode(file) for file in folder.glob("*.safetensors")}
+    yield
+    probe = folder / f".{uuid.uuid4().hex}"  # Reading the umask would change it for other threads.
+    probe.touch()
+    new_mode = _mode(probe)
+    probe.unlink()
+    for file in folder.glob("*.safetensors"):
+        if _mode(file) != modes.get(file.name, new_mode):
+            file.chmod(modes.get(file.name, new_mode))
+
+
+def _mode(file: Path) -> int:
+    return stat.S_IMODE(file.stat().st_mode)

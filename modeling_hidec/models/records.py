@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from torch import Tensor, nn
+from torch import Tensor
 from transformers.utils import ModelOutput
 
 from constrained_generation.arrays import Bools, Floats, Ints
@@ -105,17 +105,3 @@ class BiasSample(NamedTuple):
     nodes: Ints
     logits: Floats
     truth: Bools
-
-
-class GraphInput(NamedTuple):
-    sample: Tensor
-    axes: tuple[str, ...]
-    """The names of its leading axes, whose sizes are left open."""
-
-
-class Graph(NamedTuple):
-    """A part of a model to export as ONNX. Axes with different names must have different sizes in the samples."""
-
-    module: nn.Module
-    inputs: dict[str, GraphInput]
-    outputs: list[str]

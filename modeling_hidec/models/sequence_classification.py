@@ -1,4 +1,4 @@
-"""The three model types as `AutoModelForSequenceClassification` and the `text-classification` pipeline expect them."""
+"""A model as `AutoModelForSequenceClassification` and the `text-classification` pipeline expect it."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,12 +12,9 @@ from constrained_generation.labels.node_sets import PADDING, NodeSets
 from modeling_hidec.core.batching import shortened
 from modeling_hidec.core.decisions import Choice
 from modeling_hidec.core.paths import Paths
-from modeling_hidec.models.classifier import HierarchicalClassifier, Search
-from modeling_hidec.models.flat.model import FlatForHierarchicalClassification
-from modeling_hidec.models.hidec.model import HiDecForHierarchicalClassification
+from modeling_hidec.models.classifier import HierarchicalClassifier, SearchUnder
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.records import EncodedBatch, TextInputs
-from modeling_hidec.models.seq2tree.model import Seq2TreeForHierarchicalClassification
 
 RANKED = 10
 """On single-path data, a second search finds this many of the likeliest labels."""
@@ -57,7 +54,7 @@ class NodeLogits(HierarchicalClassifier):
             return NodeSets(len(labels), *np.nonzero(labels.float().cpu().numpy() >= 0.5)).deepest(self.taxonomy)
         return super()._node_sets(labels)
 
-    def _answer_fields(self, choice: Choice, search: Search) -> dict[str, Tensor]:
+    def _answer_fields(self, choice: Choice, search: SearchUnder) -> dict[str, Tensor]:
         if self.config.decides_one_path:
             logits = np.log(self._ending_probabilities(choice, search))
         else:
@@ -65,7 +62,7 @@ class NodeLogits(HierarchicalClassifier):
             logits = np.log(scores / (1 - scores))
         return {"logits": torch.from_numpy(logits).float()}
 
-    def _ending_probabilities(self, choice: Choice, search: Search) -> Floats:
+    def _ending_probabilities(self, choice: Choice, search: SearchUnder) -> Floats:
         """`[rows, nodes]`. What belongs to "no label", or to nodes that no search reached, is spread over all nodes."""
         endings = self._by_node(search(replace(self.rule(), top_k=RANKED)), endings=True)
         endings[choice.rows] = np.minimum(endings[choice.rows], RUNNER_UP_SHARE * choice.scores[:, None])
@@ -86,21 +83,3 @@ class NodeLogits(HierarchicalClassifier):
             return NodeSets.from_padded(logits.argmax(1, keepdims=True))
         threshold = np.clip(self.calibration.threshold, 2 * LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
         return NodeSets(len(logits), *np.nonzero(logits >= np.log(threshold / (1 - threshold))))
-
-
-class HiDecForSequenceClassification(NodeLogits, HiDecForHierarchicalClassification):
-    """HiDEC with `logits` over the nodes."""
-
-    config_class = HiDecForHierarchicalClassification.config_class
-
-
-class Seq2TreeForSequenceClassification(NodeLogits, Seq2TreeForHierarchicalClassification):
-    """Seq2Tree with `logits` over the nodes."""
-
-    config_class = Seq2TreeForHierarchicalClassification.config_class
-
-
-class FlatForSequenceClassification(NodeLogits, FlatForHierarchicalClassification):
-    """The flat model with `logits` over the nodes."""
-
-    config_class = FlatForHierarchicalClassification.config_class

@@ -7,15 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
-from constrained_generation.labels.taxonomy import Taxonomy
 from hub_cards.metric_card import metric_card
 from hub_cards.model_card import what_weights_reveal
-from modeling_hidec.manifest.code import ENDPOINT_FILES, ENTRY_MODULE, saved_sources
-from modeling_hidec.manifest.own_files import CONFIG_FILE, checkpoint_files
-from modeling_hidec.manifest.parts import SavedDigests
+from modeling_hidec.manifest.code import ENDPOINT_FILES, ENTRY_MODULE, OLDER_ENTRY, code_files
+from modeling_hidec.manifest.parts import CONFIG_FILE, DATA_FILE, Manifest, checkpoint_files, read_json
 from modeling_hidec.publishing.metric import metric_files
 from modeling_hidec.storage.card_options import CardOptions
-from modeling_hidec.storage.records import DATA_FILE, checkpoint_card, data_set_card, read_json, read_record
+from modeling_hidec.storage.records import checkpoint_card, data_set_card, read_record
 
 REQUIRED_FILES = ("config.json", "taxonomy.json", "model*.safetensors", "tokenizer_config.json")
 SLOW_TOKENIZER_FILES = ("special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model", "*.codes")
@@ -48,24 +46,23 @@ def _data_set_contents(folder: Path, card_options: CardOptions) -> Contents:
 
 
 def _checkpoint_contents(folder: Path, card_options: CardOptions, revision: str | None) -> Contents:
-    code_files = [f"{name}.py" for name in saved_sources(folder, ENTRY_MODULE)]
-    for required in (*REQUIRED_FILES, *code_files):
+    entry = OLDER_ENTRY if (folder / f"{OLDER_ENTRY}.py").exists() else ENTRY_MODULE
+    for required in (*REQUIRED_FILES, *code_files(folder, entry)):
         if not _matching(folder, required):
             raise HidecError(f"{folder} is not a whole checkpoint: it lacks {required}. Give the output of a training.")
     checkpoint_card(folder)  # A card that cannot be made should fail before the repository is created.
-    config = read_json(folder / CONFIG_FILE)
-    digests = SavedDigests(os.fspath(folder), config)
-    digests.check_files(folder)
-    digests.check_taxonomy(Taxonomy.from_dict(read_json(folder / "taxonomy.json")))
+    manifest = Manifest(folder / CONFIG_FILE, os.fspath(folder))
+    manifest.check_files()
+    manifest.checked_taxonomy()
 
     patterns = [*sorted(checkpoint_files(folder)), *ENDPOINT_FILES, "LICENSE*"]
     if "tokenizer.json" not in patterns:
         if not _matching(folder, *SLOW_TOKENIZER_FILES):
-            digests.refuse("it lacks tokenizer.json")
+            manifest.refuse("it lacks tokenizer.json")
         patterns += SLOW_TOKENIZER_FILES
     files = _matching(folder, *patterns)
     make_card = partial(checkpoint_card, folder, given=card_options, revision=revision)
-    return Contents("model", files, make_card, what_weights_reveal(config, read_record(folder)))
+    return Contents("model", files, make_card, what_weights_reveal(manifest.settings, read_record(folder)))
 
 
 def _matching(folder: Path, *patterns: str) -> dict[str, Path]:

@@ -3,9 +3,10 @@
 import os
 from pathlib import Path
 
+from hub_cards.authorship import CARD
 from hub_cards.metric_card import metric_card
-from hub_cards.uploading import CARD
-from modeling_hidec.manifest.code import flat_name, flat_sources, saved_sources
+from modeling_hidec.manifest.bundling import bundle
+from modeling_hidec.manifest.code import code_files
 from modeling_hidec.storage.folders import OutputFolder
 
 MODULE = "modeling_hidec.publishing.metric_script"
@@ -14,18 +15,11 @@ SCRIPT = "metric_script"
 
 
 def export_metric(output: str | os.PathLike[str]) -> None:
-    """Write the metric's script, the modules that it imports, and a card."""
-    modules = flat_sources(MODULE)
-    script = modules.pop(flat_name(MODULE))
-    # `evaluate` fetches only the files that the script itself imports, so it must import every one.
-    script += "\n\n"
-    for name in modules:
-        script += f"from .{name} import __doc__ as _\n"
+    """Write the metric as one script, with a card."""
+    [script] = bundle([MODULE], {SCRIPT: [""]}).values()
     with OutputFolder(output) as target, target.writing() as folder:
-        # `evaluate` runs the script that is named like the folder.
-        sources = {target.output.name: script, SCRIPT: script, **modules}
-        for name, source in sources.items():
-            (folder / f"{name}.py").write_text(source, "utf-8")
+        for name in (SCRIPT, target.output.name):  # `evaluate` runs the script that is named like the folder.
+            (folder / f"{name}.py").write_text(script, "utf-8")
         (folder / CARD).write_text(metric_card(), "utf-8")
 
 
@@ -35,7 +29,4 @@ def metric_files(folder: Path, repo_id: str) -> dict[str, Path]:
     if not script.exists():
         return {}
     _, _, repo_name = repo_id.rpartition("/")
-    files = {f"{repo_name}.py": script}
-    for name in saved_sources(folder, SCRIPT):
-        files[f"{name}.py"] = folder / f"{name}.py"
-    return files
+    return {f"{repo_name}.py": script} | {name: folder / name for name in code_files(folder, SCRIPT)}

@@ -4,35 +4,35 @@ import filecmp
 import os
 import shutil
 import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
-from hub_cards.authorship import is_edited
-from hub_cards.uploading import CARD, Destination, UploadError
-from modeling_hidec.manifest.own_files import RECORD_FILE
+from hub_cards.authorship import CARD, is_edited
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.manifest.parts import RECORD_FILE, WEIGHTS_FILE
 from modeling_hidec.progress import Progress
 from modeling_hidec.publishing.contents import contents_of
 from modeling_hidec.publishing.options import HubOptions
+from modeling_hidec.publishing.uploading import Destination
 from modeling_hidec.storage.card_options import CardOptions
 
-WEIGHTS_FILE = "model.safetensors"
 COMMIT_OPTIONS = ("commit_message", "commit_description", "create_pr")
 
 
 @documents_options(HubOptions, CardOptions)
-def push(folder: str | os.PathLike[str], repo_id: str, *, token: str | None = None, **options: Any) -> str:
+def push(folder: str | os.PathLike[str] | Predictor, repo_id: str, *, token: str | None = None, **options: Any) -> str:
     """Publish a checkpoint, or a folder from `hidec dataset` or `hidec metric`, in one commit. Returns its URL.
 
     A new repository is private unless `private=False` is given. One that exists stays as it is.
 
     Args:
+        folder: Or a loaded model, as for its `push_to_hub`.
         token: A Hugging Face token that may write. By default the one that you are logged in with.
     """
+    if not isinstance(folder, str | os.PathLike):
+        return push_model(folder, repo_id, token, **options)
     card_options = take(CardOptions, options)
     hub = take(HubOptions, options, last=True)
     return push_folder(Path(folder), repo_id, hub, card_options, Progress(), token)
@@ -50,34 +50,16 @@ def push_folder(
     """Returns the commit's URL. A card that the user has edited is pushed as it is, and any other is made anew."""
     contents = contents_of(folder, repo_id, given, hub.revision)
     edited_card = _edited_card(folder)
-    if edited_card is not None:
-        if given != CardOptions():
-            warnings.warn(f"{folder / CARD} is edited, so add the licence and language to it yourself.", stacklevel=3)
-        contents = contents._replace(make_card=lambda _: edited_card)
-
-    destination = Destination(repo_id, contents.repo_type, hub.private, hub.revision, token)
-    with _as_hidec_error():
-        full_id = destination.prepare(bool(commit.get("create_pr")))
-        _say_who_can_read(destination, full_id, contents.revealed, progress)
-        return destination.upload(full_id, contents.files, contents.make_card, hub.replace_card, **commit)
-
-
-def check_access(repo_id: str, hub: HubOptions, progress: Progress) -> None:
-    """Fail unless a model may be pushed. This creates the repository, which is the only sure check."""
-    destination = Destination(repo_id, "model", hub.private, hub.revision)
-    with _as_hidec_error():
-        _say_who_can_read(destination, destination.prepare(), "", progress)
-
-
-def _say_who_can_read(destination: Destination, repo_id: str, revealed: str, progress: Progress) -> None:
-    if destination.is_private(repo_id):
-        progress.say(f"{repo_id} is private. To let anyone read it, make it public in its settings on the Hub.")
-    else:
-        warnings.warn(f"{repo_id} is public, so anyone can read it. {revealed}".strip(), stacklevel=4)
+    if edited_card is not None and given != CardOptions():
+        warnings.warn(f"{folder / CARD} is edited, so add the licence and language to it yourself.", stacklevel=3)
+    destination = Destination(repo_id, contents.repo_type, hub, token)
+    destination.prepare(progress, contents.revealed, bool(commit.get("create_pr")))
+    card = contents.make_card(destination.repo_id) if edited_card is None else edited_card
+    return destination.upload(contents.files, card, **commit)
 
 
 def push_model(model: Any, repo_id: str, token: str | bool | None = None, **options: Any) -> str:
-    """Implements `model.push_to_hub`."""
+    """Implements `model.push_to_hub`. The code in checkpoints up to version 4 imports it from here."""
     commit = {name: options.pop(name) for name in COMMIT_OPTIONS if name in options}
     card_options = take(CardOptions, options)
     hub = take(HubOptions, options, last=True)
@@ -105,11 +87,3 @@ def _edited_card(folder: Path) -> str | None:
         return None
     text = (folder / CARD).read_text("utf-8", "replace")
     return text if is_edited(text) else None
-
-
-@contextmanager
-def _as_hidec_error() -> Iterator[None]:
-    try:
-        yield
-    except UploadError as error:
-        raise HidecError(str(error)) from error

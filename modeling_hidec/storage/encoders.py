@@ -1,135 +1,171 @@
-"""Runs a checkpoint of the `instant` recipe with numpy and tokenizers, so that it starts without torch."""
+"""The networks that run without torch: the token vectors of an `instant` checkpoint, and the graphs of an export."""
 
-import json
-from collections.abc import Sequence
-from functools import cached_property
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 from safetensors.numpy import load_file
 
 from constrained_generation.arrays import Floats, Ints, Tokens
-from constrained_generation.errors import HidecError
-from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.core.batching import shortened
-from modeling_hidec.core.decisions import Answer, Rule
-from modeling_hidec.core.paths import Paths
-from modeling_hidec.core.predictor import Predictor, below
-from modeling_hidec.evidence.lexicon import Bag, Lexicon, faded
-from modeling_hidec.evidence.masses import Masses
-from modeling_hidec.evidence.prototypes import Prototypes, unit
-from modeling_hidec.evidence.scorer import LexicalScorer
-from modeling_hidec.manifest.own_files import RECORD_FILE
-from modeling_hidec.manifest.parts import SavedDigests
+from constrained_generation.extras import import_extra
+from constrained_generation.labels.node_sets import PADDING
+from modeling_hidec.core.batching import grid_of, padded, windows
+from modeling_hidec.core.known import CORRECTIONS
+from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Arrays
+from modeling_hidec.evidence.lexicon import faded
+from modeling_hidec.evidence.prototypes import unit
+from modeling_hidec.manifest.parts import CONFIG_FILE, VERSIONS, WEIGHTS_FILE, Manifest
 from modeling_hidec.models.hidec.expansion import Level
-from modeling_hidec.models.hidec.search import search_paths
-from modeling_hidec.models.hidec.subhierarchy import label_logits
-from modeling_hidec.storage.runtime_settings import TAXONOMY_FILE, TOKENIZER_FILE, ExportSettings
-from modeling_hidec.storage.tokenizing import encoder_of, keeps_end, open_tokenizer, token_ids
-from modeling_hidec.storage.word_cache import WordCache, splits_at_spaces
+from modeling_hidec.models.hidec.subhierarchy import own_tokens
+from modeling_hidec.storage.runtime_settings import RuntimeSettings
 
-WEIGHTS_FILE = "model.safetensors"
-TOKENIZER_SETTINGS_FILE = "tokenizer_config.json"
-FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, TOKENIZER_SETTINGS_FILE, RECORD_FILE]
-CONFIG_VERSIONS = (4, 5)
-BATCH_ROWS = 256
+ENCODER_FILE = "encoder.onnx"
+HEAD_FILE = "head.onnx"
+POOLING_FILE = "pooling.onnx"
+TABLES_FILE = "tables.safetensors"
+TOKENS_AT_ONCE = 512
+SLOWER_FUSIONS = ("SkipLayerNormFusion",)
+"""On a CPU, this fused operator takes twice as long as its two parts."""
+
+Queries = Callable[[Level, Ints], Floats]
+"""`[inner, hidden]`: what the labels' vectors are multiplied with, for a level's paths at the positions `inner`."""
+
+
+class Encoder(Protocol):
+    """All in which the kinds of saved model differ."""
+
+    weights: Arrays
+    """By their names in a checkpoint."""
+    batch_rows: int | None
+    """By default a batch's size follows the length of its texts."""
+
+    def encode(self, tokens: Sequence[Tokens]) -> Any:
+        """The batch that the other methods take."""
+
+    def pool(self, batch: Any) -> Floats:
+        """`[rows, hidden]`: one vector of length 1 for each text."""
+
+    def queries(self, batch: Any) -> Queries:
+        """For one search of HiDEC."""
 
 
 def runs_without_torch(settings: dict[str, Any]) -> bool:
     """From a `config.json`. Anything unusual is left to the checkpoint's own loader, which can explain it."""
     encoder = settings.get("encoder_config")
     is_static = isinstance(encoder, dict) and encoder.get("model_type") == "hidec-static"
-    is_usual = settings.get("format_version") in CONFIG_VERSIONS and settings.get("dtype") == "float32"
+    is_usual = (
+        settings.get("format_version") in range(4, VERSIONS[CONFIG_FILE] + 1) and settings.get("dtype") == "float32"
+    )
     has_parts = settings.get("has_prototypes") and settings.get("lexical_size") and settings.get("label_bias")
     sums_tokens = settings.get("pooling") == "mean" and not (settings.get("dense_layers") or settings.get("prompt_ids"))
     is_usual = is_usual and not settings.get("matches_letters")
     return bool(is_static and is_usual and has_parts and sums_tokens and settings.get("decoder_layers") == 0)
 
 
-class StaticClassifier(Predictor):
-    """It answers as the same checkpoint does in PyTorch."""
+class StaticEncoder:
+    """A text's vector is a weighted sum of its tokens'. There is no decoder."""
 
-    config: ExportSettings
-    folder: Path
+    batch_rows: int | None = 256  # Nothing is padded, so a batch of long texts may be as large as one of short ones.
 
-    def __init__(self, folder: Path, name: str, settings: dict[str, Any]) -> None:
-        self.folder = folder
-        self.name_or_path = name
-        try:
-            self._open(settings)
-        except HidecError:
-            raise
-        except Exception as error:  # Each library has its own exceptions for a damaged file.
-            raise HidecError(f"Cannot load the model {name}: {error!s:.300}. Restore it from a copy.") from error
+    def __init__(self, manifest: Manifest, settings: RuntimeSettings) -> None:
+        self.weights: Arrays = load_file(manifest.folder / WEIGHTS_FILE)
+        self._directions = self.weights["encoder.words.directions"]
+        self._scales = self.weights["encoder.words.scales.weight"][:, 0]
+        self._scale = manifest.settings["scale"]
+        positions = np.arange(settings.max_tokens, dtype=np.float32)
+        self._fades = faded(positions, manifest.settings.get("pooling_fading", 0))
 
-    def _open(self, settings: dict[str, Any]) -> None:
-        digests = SavedDigests(self.name_or_path, settings)
-        digests.check_files(self.folder)
-        taxonomy = Taxonomy.from_dict(json.loads((self.folder / TAXONOMY_FILE).read_bytes()))
-        digests.check_taxonomy(taxonomy)
-        self._tokenizer = open_tokenizer(self.folder, digests)
-        self._tokenizer.no_padding()
-        is_special = self._tokenizer.encode("a").special_tokens_mask
-        self.config = ExportSettings.from_config(settings, taxonomy, closing_tokens=[*is_special[::-1], 0].index(0))
-        side = json.loads((self.folder / TOKENIZER_SETTINGS_FILE).read_bytes()).get("truncation_side")
-        side = side or ("left" if keeps_end(self._tokenizer) else "right")  # The order of transformers.
-        self._tokenizer.enable_truncation(self.config.read_tokens, direction=side)
-        self._encode = encoder_of(self._tokenizer)
-        if splits_at_spaces(self._tokenizer) and not keeps_end(self._tokenizer):
-            self._encode = WordCache(self._tokenizer, self.config.read_tokens, self.config.closing_tokens).encode
-
-        weights = self.arrays = load_file(self.folder / WEIGHTS_FILE)
-        self._directions = weights["encoder.words.directions"]
-        self._scales = weights["encoder.words.scales.weight"][:, 0]
-        self._fades = faded(np.arange(self.config.max_tokens, dtype=np.float32), settings.get("pooling_fading", 0))
-        self._labels = settings["scale"] * weights["label_embeddings.weight"]
-        self._biases = weights["label_biases.weight"]
-        self._lexicon = Lexicon.from_stored(below(weights, "lexical."))
-        self._prototypes = Prototypes.from_stored(taxonomy, below(weights, "prototype_buffers."))
-
-    def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
-        return token_ids(self._tokenizer, self._encode, self.config, texts, most)
-
-    def search(self, tokens: Sequence[Tokens], rules: Sequence[Rule], batch_size: int | None = None) -> list[Paths]:
-        """Nothing is padded, so a batch of long texts may be as large as one of short ones."""
-        return super().search(tokens, rules, batch_size or BATCH_ROWS)
-
-    def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
-        taxonomy = self.taxonomy
-        tokens = [np.array(ids) for ids in tokens]
-        pooled = self._pool(tokens)
-
-        def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
-            queries = pooled[level.rows[inner]]
-            return label_logits(
-                taxonomy, True, self._labels, self._biases, queries, level.nodes[inner], owners, children
-            )
-
-        bag = Bag.of(tokens, self._lexicon.idf, self.config.lexical_fading)
-        masses = Masses(self._prototypes, pooled, self.config.nearest_prototypes)
-        scorer = LexicalScorer(taxonomy, self.config, self._lexicon, bag, masses)
-        found = [search_paths(taxonomy, self.config, rule, len(tokens), step, scorer) for rule in rules]
-        return [paths._replace(embeddings=pooled) for paths in found]
-
-    def embed_texts(self, texts: Sequence[str]) -> Floats:
-        return self._pool(self.tokenize(texts, self.config.max_tokens))
-
-    def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
-        self._in_torch.add_explanations(texts, answers, routes)
-
-    @cached_property
-    def _in_torch(self) -> Predictor:
-        """Explanations need gradients."""
-        from modeling_hidec.storage.loading import load
-
-        return load(self.folder, "cpu")
-
-    def _pool(self, tokens: Sequence[Tokens]) -> Floats:
-        config = self.config
+    def encode(self, tokens: Sequence[Tokens]) -> Floats:
         sums = np.empty((len(tokens), self._directions.shape[1]), np.float32)
         for row, ids in enumerate(tokens):
-            read = shortened(ids, config.max_tokens, config.closing_tokens)
-            weights = self._scales[read] * self._fades[: len(read)]
-            sums[row] = weights @ self._directions[read].astype(np.float32)
+            sums[row] = (self._scales[ids] * self._fades[: len(ids)]) @ self._directions[ids].astype(np.float32)
         return unit(sums)
+
+    def pool(self, batch: Floats) -> Floats:
+        return batch
+
+    def queries(self, batch: Floats) -> Queries:
+        scaled = self._scale * batch
+        return lambda level, inner: scaled[level.rows[inner]]
+
+
+class OnnxEncoder:
+    """A batch is the head's inputs: `states` as `[rows, length, hidden]`, and `mask` as `[rows, length]`."""
+
+    batch_rows: int | None = None
+
+    def __init__(self, manifest: Manifest, settings: RuntimeSettings, threads: int | None) -> None:
+        self._settings = settings
+        tables = load_file(manifest.folder / TABLES_FILE)
+        self.weights: Arrays = {_name_in_checkpoint(name): array for name, array in tables.items()}
+        needs_pooling = any(name.startswith((PROTOTYPES, f"tables.{CORRECTIONS}.")) for name in self.weights)
+        graphs = [ENCODER_FILE, HEAD_FILE, *([POOLING_FILE] if needs_pooling else [])]
+        self._sessions = {name: _session(manifest.folder / name, threads) for name in graphs}
+
+    def encode(self, tokens: Sequence[Tokens]) -> Arrays:
+        ids = padded(tokens, PADDING)
+        mask = (ids != PADDING).astype(np.int64)
+        ids[ids == PADDING] = self._settings.pad_id
+        parts = [
+            self._states(ids[:, columns], mask[:, columns])[:, repeated:]
+            for columns, repeated in windows(ids.shape[1], self._settings.window_tokens)
+        ]
+        return {"states": parts[0] if len(parts) == 1 else np.concatenate(parts, 1), "mask": mask}
+
+    def pool(self, batch: Arrays) -> Floats:
+        return self._run(POOLING_FILE, **batch)[0]
+
+    def node_logits(self, batch: Arrays) -> Floats:
+        """`[rows, nodes]`, from the flat model's head."""
+        return self._run(HEAD_FILE, **batch)[0]
+
+    def queries(self, batch: Arrays) -> Queries:
+        """HiDEC's head is one step of the decoder."""
+        labels = self.weights["label_embeddings.weight"]
+        levels = self.weights["level_embeddings.weight"]
+        memory = np.empty((0, *self._settings.memory_shape), np.float32)
+
+        def decode(level: Level, inner: Ints) -> Floats:
+            nonlocal memory
+            rows = level.rows[inner]
+            ancestors = level.ancestors[inner]
+            x = labels[own_tokens(self._settings.taxonomy, level.nodes[inner])] + levels[ancestors.shape[1]]
+            slots, places = grid_of(rows, len(batch["mask"]))
+            paths = {"x": x, "past": memory[ancestors], "rows": rows, "slots": slots, "places": places}
+            queries, own = self._run(HEAD_FILE, **paths, **batch)
+            memory = np.concatenate([memory, own])
+            return queries
+
+        return decode
+
+    def _states(self, ids: Ints, mask: Ints) -> Floats:
+        """A few rows at a time, so that their attention stays in the processor's cache."""
+        count = max(1, TOKENS_AT_ONCE // ids.shape[1])
+        parts = []
+        for start in range(0, len(ids), count):
+            rows = slice(start, start + count)
+            parts += self._run(ENCODER_FILE, input_ids=ids[rows], attention_mask=mask[rows])
+        return np.concatenate(parts)
+
+    def _run(self, graph: str, **inputs: np.ndarray) -> list[np.ndarray]:
+        return self._sessions[graph].run(None, {name: np.ascontiguousarray(value) for name, value in inputs.items()})
+
+
+def _name_in_checkpoint(name: str) -> str:
+    """Up to version 3, an export gave its tables shorter names."""
+    if name in ("rarities", "keys", "targets", "weights"):
+        return f"{LEXICON}.{name}"
+    if name in ("text_centre", "name_centre", "directions", "lengths"):
+        return f"{PROTOTYPES}.{name}"
+    return f"{name}.weight" if name in ("label_embeddings", "level_embeddings", "label_biases") else name
+
+
+def _session(file: Path, threads: int | None) -> Any:
+    runtime = import_extra("onnxruntime", "onnx")
+    from_outside = os.environ.get("OMP_NUM_THREADS", "")
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = threads or (int(from_outside) if from_outside.isdecimal() else 0)
+    options.add_session_config_entry("session.force_spinning_stop", "1")  # Or two idle sessions slow each other.
+    return runtime.InferenceSession(file, options, ["CPUExecutionProvider"], disabled_optimizers=SLOWER_FUSIONS)

@@ -1,14 +1,14 @@
 """Writes a HiDEC or flat model as ONNX graphs, with the tables and settings that `runtime` needs."""
 
 import copy
-import json
 import logging
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,30 +17,33 @@ from torch import Tensor, nn
 
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
-from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.manifest.own_files import EXPORT_FILE
-from modeling_hidec.manifest.parts import digests_of
-from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.models.encoders.classifier import EncoderClassifier
-from modeling_hidec.models.records import EncodedBatch, Graph, GraphInput
-from modeling_hidec.progress import Progress
-from modeling_hidec.storage.folders import EXPORT, OutputFolder
-from modeling_hidec.storage.loading import first_line, load
-from modeling_hidec.storage.runtime import OnnxClassifier
-from modeling_hidec.storage.runtime_settings import (
-    ENCODER_FILE,
-    FORMAT_VERSION,
-    HEAD_FILE,
-    POOLING_FILE,
-    TABLES_FILE,
+from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Predictor
+from modeling_hidec.manifest.parts import (
+    EXPORT_FILE,
     TAXONOMY_FILE,
     TOKENIZER_FILE,
-    ConfigValues,
+    VERSIONS,
+    digests_of,
+    first_line,
+    write_json,
 )
+from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.models.configuration import HierarchicalConfig
+from modeling_hidec.models.encoders.classifier import EncoderClassifier
+from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
+from modeling_hidec.models.hidec.decoder import Grid
+from modeling_hidec.models.records import EncodedBatch
+from modeling_hidec.progress import Progress
+from modeling_hidec.storage.encoders import ENCODER_FILE, HEAD_FILE, POOLING_FILE, TABLES_FILE
+from modeling_hidec.storage.folders import EXPORT, OutputFolder
+from modeling_hidec.storage.opening import load
+from modeling_hidec.storage.runtime import OnnxClassifier
+from modeling_hidec.storage.runtime_settings import ConfigValues
 
 TEXT_AXES = ("texts", "length")
 MOST_INLINE_BYTES = 2**30
 """A graph with more weights keeps them in a second file. One file can hold at most 2 GB."""
+OUTSIDE_GRAPHS = ("label_embeddings", "level_embeddings", "label_biases", "may_end", "tables", LEXICON, PROTOTYPES)
 
 
 def export_onnx(
@@ -77,54 +80,102 @@ def export_onnx(
 
 def _own_copy(model: HierarchicalClassifier | str | os.PathLike[str], revision: str | None) -> EncoderClassifier:
     own = load(model, "cpu", revision) if isinstance(model, str | os.PathLike) else copy.deepcopy(model).cpu()
-    own.check_exportable()
+    _check_exportable(own.config)
     if own.tokenizer is None or not own.tokenizer.is_fast:
         raise HidecError("The export needs a tokenizer of the tokenizers library, and this model's is not one.")
     own.encoder.set_attn_implementation("eager")  # The other kinds export with slow guards against NaN.
     return own.float().eval()
 
 
-class _ExportedEncoder(nn.Module):
-    def __init__(self, model: EncoderClassifier) -> None:
+def _check_exportable(config: HierarchicalConfig) -> None:
+    if not isinstance(config, EncoderClassifierConfig):
+        raise HidecError("Only HiDEC and flat models can be exported. Seq2Tree's search needs T5's cache in PyTorch.")
+    if config.has_bigru:
+        raise HidecError("A model with the BiGRU cannot be exported.")
+    if config.is_static:
+        raise HidecError("An instant model needs no export: `hidec predict` runs it without torch.")
+    if not config.scores_every_node and not (config.hierarchy_mask and config.decoder_layers):
+        raise HidecError("A model without a decoder or its hierarchy mask cannot be exported.")
+
+
+class _Input(NamedTuple):
+    sample: Tensor
+    axes: tuple[str, ...]
+    """The names of its leading axes, whose sizes are left open. Different names must have different sizes here."""
+
+
+class _Graph(nn.Module):
+    """A function of a model, as the module that the exporter needs."""
+
+    def __init__(self, model: EncoderClassifier, function: Callable[..., Any]) -> None:
         super().__init__()
         self.model = model
+        self.function = function
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
-        return self.model.encode_window(attention_mask, with_layers=False, input_ids=input_ids)[0]
+    def forward(self, *inputs: Tensor) -> Any:
+        return self.function(self.model, *inputs)
 
 
-class _ExportedPooling(nn.Module):
-    def __init__(self, model: EncoderClassifier) -> None:
-        super().__init__()
-        self.model = model
+def _states(model: EncoderClassifier, input_ids: Tensor, attention_mask: Tensor) -> Tensor:
+    return model.encode_window(attention_mask, with_layers=False, input_ids=input_ids)[0]
 
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        return self.model.pool(EncodedBatch(states, mask.bool()))
+
+def _pooled(model: EncoderClassifier, states: Tensor, mask: Tensor) -> Tensor:
+    return model.pool(EncodedBatch(states, mask.bool()))
+
+
+def _flat_logits(model: EncoderClassifier, states: Tensor, mask: Tensor) -> Tensor:
+    return model.logits(EncodedBatch(states, mask.bool()))
+
+
+def _decoder_step(
+    model: EncoderClassifier, states: Tensor, mask: Tensor, x: Tensor, past: Tensor, rows: Tensor, *grid: Tensor
+) -> tuple[Tensor, Tensor]:
+    """One step of incremental decoding. Label vectors stay outside it, so its size never depends on them."""
+    batch = EncodedBatch(states, mask.bool())
+    decoded, memory = model.decoder.step(x, past, Grid(*grid), batch)
+    return model.queries(decoded, model.pool(batch).index_select(0, rows)), memory
+
+
+def _path_inputs(model: EncoderClassifier) -> dict[str, _Input]:
+    rows = np.array([0, 0, 0, 0, 0, 1, 1])
+    depth = 6
+    grid = Grid.of(rows, 2)
+    return {
+        "x": _Input(torch.ones(len(rows), 3, model.config.hidden_size), ("paths",)),
+        "past": _Input(torch.ones(len(rows), depth, *model.decoder.memory_shape), ("paths", "depth")),
+        "rows": _Input(torch.from_numpy(rows), ("paths",)),
+        "slots": _Input(grid.slots, ("texts", "width")),
+        "places": _Input(grid.places, ("paths",)),
+    }
 
 
 def _write_graphs(model: EncoderClassifier, folder: Path) -> None:
-    mask = GraphInput(torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]]), TEXT_AXES)
-    ids = GraphInput(torch.ones_like(mask.sample), TEXT_AXES)
-    states = GraphInput(torch.ones(*mask.sample.shape, model.config.hidden_size), TEXT_AXES)
-    encoder = Graph(_ExportedEncoder(model), {"input_ids": ids, "attention_mask": mask}, ["states"])
-    text_inputs = {"states": states, "mask": mask}
+    mask = _Input(torch.tensor([[1, 1, 1, 1], [1, 1, 0, 0]]), TEXT_AXES)
+    tokens = {"input_ids": _Input(torch.ones_like(mask.sample), TEXT_AXES), "attention_mask": mask}
+    text = {"states": _Input(torch.ones(*mask.sample.shape, model.config.hidden_size), TEXT_AXES), "mask": mask}
     try:
-        _write_graph(encoder, folder / ENCODER_FILE)
-        _write_graph(model.export_head(text_inputs), folder / HEAD_FILE)
+        _write_graph(_Graph(model, _states), tokens, ["states"], folder / ENCODER_FILE)
+        if model.config.scores_every_node:
+            _write_graph(_Graph(model, _flat_logits), text, ["logits"], folder / HEAD_FILE)
+        else:
+            _write_graph(
+                _Graph(model, _decoder_step), text | _path_inputs(model), ["queries", "memory"], folder / HEAD_FILE
+            )
         if model.prototypes is not None or model.corrections:
-            _write_graph(Graph(_ExportedPooling(model), text_inputs, ["pooled"]), folder / POOLING_FILE)
+            _write_graph(_Graph(model, _pooled), text, ["pooled"], folder / POOLING_FILE)
     except torch.onnx.OnnxExporterError as error:
         kind = model.encoder.config.model_type
         raise HidecError(f"PyTorch cannot export this {kind} encoder: {first_line(error)}") from error
 
 
-def _write_graph(graph: Graph, file: Path) -> None:
+def _write_graph(graph: _Graph, inputs: dict[str, _Input], outputs: list[str], file: Path) -> None:
     program = torch.onnx.export(
-        graph.module.eval(),
-        tuple(given.sample for given in graph.inputs.values()),
-        input_names=list(graph.inputs),
-        output_names=graph.outputs,
-        dynamic_shapes=[dict(enumerate(given.axes)) for given in graph.inputs.values()],
+        graph.eval(),
+        tuple(given.sample for given in inputs.values()),
+        input_names=list(inputs),
+        output_names=outputs,
+        dynamic_shapes=(tuple(dict(enumerate(given.axes)) for given in inputs.values()),),
         dynamo=True,
         verbose=False,
     )
@@ -154,20 +205,20 @@ def _quantise(file: Path) -> None:
 
 
 def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:
-    tables = model.export_tables()
-    tables |= {name: array.numpy() for name, array in model.tables.state_dict(prefix="tables.").items()}
-    if model.lexicon is not None:
-        tables |= model.lexicon.stored()
-    if model.prototypes is not None:
-        tables |= model.prototypes.stored()
+    settings = {field.name: getattr(model.config, field.name) for field in fields(ConfigValues)}
+    settings |= (model.calibration.quantised() if int8 else model.calibration).to_settings()
+    tables = {name: own.numpy() for name, own in model.state_dict().items() if name.partition(".")[0] in OUTSIDE_GRAPHS}
+    if model.config.scores_every_node:
+        settings["ancestor_repair"] = model.config.ancestor_repair
+    else:  # A table that is switched off is exported as zeros.
+        settings |= {"paper_rule": model.config.paper_rule, "memory_shape": model.decoder.memory_shape}
+        tables.setdefault("level_embeddings.weight", np.zeros((model.taxonomy.depth + 2, 1), np.float32))
+        tables.setdefault("label_biases.weight", np.zeros((model.taxonomy.root + 1, 2), np.float32))
     (folder / TABLES_FILE).write_bytes(save(tables))  # `save_file` would make it private.
 
     tokenizer = model.tokenizer.backend_tokenizer
-    settings = {field.name: getattr(model.config, field.name) for field in fields(ConfigValues)}
-    calibration = model.calibration.quantised() if int8 else model.calibration
-    settings |= calibration.to_settings() | model.export_settings()
     settings |= {
-        "format_version": FORMAT_VERSION,
+        "format_version": VERSIONS[EXPORT_FILE],
         "int8": int8,
         "pad_id": model.pad_id,
         "closing_tokens": model.closing_tokens,
@@ -176,7 +227,7 @@ def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:
     model.taxonomy.save(folder / TAXONOMY_FILE)
     model.call_tokenizer("a", model.config.read_tokens)  # This sets the truncation, and turns the padding off.
     tokenizer.save(os.fspath(folder / TOKENIZER_FILE))
-    (folder / EXPORT_FILE).write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
+    write_json(folder / EXPORT_FILE, settings)
 
 
 def _compare(model: HierarchicalClassifier, exported: OnnxClassifier) -> None:
@@ -189,8 +240,7 @@ def _compare(model: HierarchicalClassifier, exported: OnnxClassifier) -> None:
 
 def _probe_scores(model: Predictor) -> list[float]:
     names = model.taxonomy.names
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
+    with warnings.catch_warnings(action="ignore"):
         rows = model.predict([names[0], " ".join(names[:40]), names[-1]], top_k=1)
     return [answer["score"] for answers in rows for answer in answers]
 
@@ -201,8 +251,7 @@ def _quiet_exporter() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        with warnings.catch_warnings(), torch.no_grad():
-            warnings.simplefilter("ignore")
+        with warnings.catch_warnings(action="ignore"), torch.no_grad():
             yield
     finally:
         logging.disable(before)

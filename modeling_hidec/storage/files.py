@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.manifest.own_files import checkpoint_files, export_files
+from modeling_hidec.manifest.parts import model_files
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -33,7 +33,7 @@ def check_output(output: str | os.PathLike[str], *inputs: object) -> None:
             name = "standard input" if source == "-" else source
             raise HidecError(f"Writing {output} would destroy the input {name}. Choose another output.")
     for path in (Path(output), Path(output).resolve()):
-        if path.name in checkpoint_files(path.parent) | export_files(path.parent):
+        if path in model_files(path.parent):
             raise HidecError(f"Writing {output} would break the model in {path.parent}. Choose another output.")
 
 

@@ -11,7 +11,7 @@ from typing import Self
 from filelock import FileLock, Timeout
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.manifest.own_files import CONFIG_FILE, EXPORT_FILE, checkpoint_files, export_files
+from modeling_hidec.manifest.parts import CONFIG_FILE, EXPORT_FILE, checkpoint_files, export_files
 from modeling_hidec.storage.files import explaining_full_disk, move_into_place
 
 LOCK_FILE = "hidec.lock"

@@ -1,68 +1,125 @@
-"""Opens a model for prediction. An ONNX export and a checkpoint of the `instant` recipe open without torch."""
+"""Opens a saved model with the installed code. An export and an `instant` checkpoint open without torch."""
 
-import json
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.manifest.own_files import CONFIG_FILE, is_export
-from modeling_hidec.storage.encoders import FILES, StaticClassifier, runs_without_torch
-from modeling_hidec.storage.options import may_be_hub_id, split_revision
+from modeling_hidec.manifest.parts import (
+    CONFIG_FILE,
+    MODEL_TYPES,
+    RECORD_FILE,
+    TAXONOMY_FILE,
+    TOKENIZER_FILE,
+    TOKENIZER_SETTINGS_FILE,
+    WEIGHTS_FILE,
+    Manifest,
+    explaining_failure,
+    is_export,
+)
+from modeling_hidec.storage.encoders import StaticEncoder, runs_without_torch
+from modeling_hidec.storage.runtime import OnnxClassifier, Runtime
+
+if TYPE_CHECKING:
+    from modeling_hidec.models.classifier import HierarchicalClassifier
+
+RUNTIME_FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, TOKENIZER_SETTINGS_FILE, RECORD_FILE]
+
+Model = Predictor | str | os.PathLike[str]
+"""One that is loaded, the folder of a checkpoint or of an export, or a Hub id."""
+
+
+def load(
+    checkpoint: str | os.PathLike[str], device: str | None = None, revision: str | None = None
+) -> "HierarchicalClassifier":
+    """The model in a folder or a Hub repository.
+
+    Args:
+        device: Such as `cpu`, `cuda:1` or `mps`. By default an accelerator, if there is one.
+        revision: A branch, tag or commit on the Hub. `owner/name@revision` says the same.
+    """
+    if is_export(checkpoint):
+        raise HidecError(
+            f"{checkpoint} is an ONNX export, which only predicts. Give the checkpoint that it was made from."
+        )
+    with _manifest_of(checkpoint, revision) as (manifest, commit):
+        return _in_torch(manifest, device, commit)
 
 
 def open_model(
-    source: Predictor | str | os.PathLike[str], device: str | None = None, revision: str | None = None
+    source: Model,
+    device: str | None = None,
+    revision: str | None = None,
+    before_torch: Callable[[], None] = lambda: None,
 ) -> Predictor:
-    """A model that is already loaded comes back as it is."""
+    """For prediction. A model that is already loaded comes back as it is.
+
+    Args:
+        before_torch: Called first if the model needs torch and transformers, which are slow to import.
+    """
     if not isinstance(source, str | os.PathLike):
         if device or revision:
             raise HidecError("device and revision are for opening a saved model, and this one is already loaded.")
         return source
-    with reaching(source, revision):
-        if model := open_without_torch(source, device, revision):
-            return model
-        from modeling_hidec.storage.loading import load
-
-        return load(source, device, revision)
-
-
-def reaching(source: str | os.PathLike[str], revision: str | None) -> AbstractContextManager[None]:
-    """`hub_or_cache` around all attempts to open a model. For a folder, the Hub's client is not even imported."""
-    name, revision = split_revision(os.fspath(source), revision)
-    if not may_be_hub_id(name):
-        return nullcontext()
-    from modeling_hidec.manifest.hub import hub_or_cache
-
-    return hub_or_cache(name, revision)
-
-
-def open_without_torch(source: str | os.PathLike[str], device: str | None, revision: str | None) -> Predictor | None:
-    """None for a model that needs torch, and for one that cannot be found, since `load` says why."""
     if is_export(source):
         if revision or device not in (None, "cpu"):
             raise HidecError(f"{source} is a local export, which runs on the CPU. Leave out --device and --revision.")
-        from modeling_hidec.storage.runtime import OnnxClassifier
-
         return OnnxClassifier(source)
-    if device not in (None, "cpu"):
-        return None
-    name, revision = split_revision(os.fspath(source), revision)
-    try:
-        folder = _folder_with(name, revision, [CONFIG_FILE])
-        settings = dict(json.loads((folder / CONFIG_FILE).read_bytes()))
-        if not runs_without_torch(settings):
-            return None
-        folder = _folder_with(name, folder.name, FILES)  # A Hub model's folder is named after its commit.
-    except (OSError, ValueError, TypeError):
-        return None
-    return StaticClassifier(folder, name, settings)
+    with _manifest_of(source, revision) as (manifest, commit):
+        if device not in (None, "cpu") or not runs_without_torch(manifest.settings):
+            before_torch()
+            return _in_torch(manifest, device, commit)
+        if commit:
+            from huggingface_hub import snapshot_download
+
+            snapshot_download(manifest.source, revision=commit, allow_patterns=RUNTIME_FILES)
+        return Runtime(manifest, StaticEncoder)
 
 
-def _folder_with(name: str, revision: str | None, files: list[str]) -> Path:
-    if not may_be_hub_id(name):
-        return Path(name)
-    from huggingface_hub import snapshot_download
+@contextmanager
+def _manifest_of(source: str | os.PathLike[str], revision: str | None) -> Iterator[tuple[Manifest, str | None]]:
+    """A checkpoint's, with its commit if it is on the Hub. For a folder, the Hub's client is not even imported."""
+    name, revision = _split_revision(os.fspath(source), revision)
+    if os.path.isdir(name):
+        with explaining_failure(f"the model {name}", "Restore it from a copy."):
+            yield Manifest(Path(name, CONFIG_FILE), name), None
+        return
+    if "/" not in name or name.startswith((".", "/")) or os.path.exists(name):
+        raise HidecError(f"There is no model folder {name}. Give the output of a training, or a Hub id (owner/name).")
+    from modeling_hidec.manifest.hub import fetch, hub_or_cache
 
-    return Path(snapshot_download(name, revision=revision, allow_patterns=files))
+    remedy = "Check its name, its revision and your access to it."
+    with explaining_failure(f"the model {name}", remedy), hub_or_cache(name, revision):
+        file = fetch(name, CONFIG_FILE, revision=revision)
+        if file is None:
+            raise HidecError(f"{name} is not a hidec checkpoint: it has no {CONFIG_FILE}.")
+        yield Manifest(file, name), file.parent.name  # The cache names a folder after its commit.
+
+
+def _in_torch(manifest: Manifest, device: str | None, commit: str | None) -> "HierarchicalClassifier":
+    from modeling_hidec.hardware import named_device
+    from modeling_hidec.models.auto import MODELS
+
+    target = named_device(device)
+    kind = manifest.settings.get("model_type")
+    if kind not in MODEL_TYPES:
+        raise HidecError(f"{manifest.source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
+    model = MODELS[kind.removeprefix("hidec-")].from_pretrained(manifest.source, revision=commit)
+    if model.tokenizer is None:
+        manifest.refuse("it lacks a tokenizer")
+    return model.to(target)
+
+
+def _split_revision(source: str, revision: str | None) -> tuple[str, str | None]:
+    """The model's name and its revision, which a Hub id may also give as `owner/name@revision`."""
+    if os.path.exists(source):
+        if revision:
+            raise HidecError(f"--revision is for a model on the Hub, but {source} is on this machine. Leave it out.")
+        return source, None
+    name, _, named_revision = source.partition("@")
+    if named_revision and revision and named_revision != revision:
+        raise HidecError(f"{source} names one revision and --revision another. Give only one.")
+    return name, named_revision or revision

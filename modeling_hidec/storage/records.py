@@ -1,6 +1,5 @@
 """Reads the facts that a checkpoint or a data set records, and makes its card of them."""
 
-import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,13 +12,10 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from hub_cards.dataset_card import dataset_card
 from hub_cards.model_card import model_card
 from modeling_hidec.core.calibration import Calibration
-from modeling_hidec.core.promise import automated_shares
-from modeling_hidec.manifest.own_files import RECORD_FILE
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.promise import Promise
+from modeling_hidec.manifest.parts import DATA_FILE, RECORD_FILE, check_version, read_json
 from modeling_hidec.storage.card_options import CardOptions, language_codes
-
-DATA_FILE = "rows.json"
-RECORD_VERSION = 1
-"""Of that file and of `training.json`."""
 
 
 def checkpoint_card(
@@ -32,9 +28,8 @@ def checkpoint_card(
     training = read_record(folder)
     facts = {"model": config["model_type"].removeprefix("hidec-"), "config": config, "training": training}
     calibration = config.get("calibration") or {}
-    facts["automation"] = automated_shares(
-        Calibration(status=calibration.get("status"), automation=calibration.get("automation"))
-    )
+    promised = Calibration(status=calibration.get("status"), automation=calibration.get("automation"))
+    facts["automation"] = Promise(promised, automates=True).shares()
     facts["revision"] = revision
     facts["dataset"] = training.get("data", {}).get("hub_name")
     return model_card(facts | _shared_facts(folder, training.get("card", {}), given), repo_id)
@@ -51,23 +46,22 @@ def read_record(folder: Path) -> dict[str, Any]:
     return _read_versioned(file) if file.exists() else {}
 
 
+def record_of(model: Predictor) -> dict[str, Any]:
+    """What training recorded in the checkpoint that the model came from, if anything."""
+    return read_record(model.folder) if model.folder else {}
+
+
+def public_name(source: str) -> str:
+    """A record may be published, so it names a local folder by its last part alone."""
+    return Path(source).resolve().name if Path(source).exists() else source
+
+
 def _read_versioned(file: Path) -> dict[str, Any]:
     record = read_json(file)
-    version = record.get("format_version") if isinstance(record, dict) else None
-    if version is None:
+    if "format_version" not in record:
         raise HidecError(f"{file} has no format version, so hidec did not write it. Move it away.")
-    if version != RECORD_VERSION:
-        raise HidecError(
-            f"{file} has format version {version!r}, and this release reads {RECORD_VERSION}. Upgrade hidec."
-        )
+    check_version(file.name, record["format_version"])
     return record
-
-
-def read_json(file: Path) -> dict[str, Any]:
-    try:
-        return json.loads(file.read_text("utf-8"))
-    except (OSError, ValueError) as error:
-        raise HidecError(f"Cannot read {file}: {error}. Restore it from a copy.") from error
 
 
 def _shared_facts(folder: Path, recorded: Mapping[str, str | None], given: CardOptions) -> dict[str, Any]:

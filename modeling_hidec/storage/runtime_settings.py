@@ -1,20 +1,12 @@
-"""An export's files, and the settings in its `export.json`."""
+"""The settings of the runtime without torch: an `export.json`, or what it needs of a `config.json`."""
 
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
-from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.decisions import default_beam
+from modeling_hidec.manifest.parts import CONFIG_FILE, EXPORT_FILE, Manifest
 from modeling_hidec.manifest.settings import check_settings
-
-FORMAT_VERSION = 4
-ENCODER_FILE = "encoder.onnx"
-HEAD_FILE = "head.onnx"
-POOLING_FILE = "pooling.onnx"
-TABLES_FILE = "tables.safetensors"
-TAXONOMY_FILE = "taxonomy.json"
-TOKENIZER_FILE = "tokenizer.json"
 
 
 @dataclass(kw_only=True)
@@ -45,45 +37,32 @@ class ConfigValues:
 
 
 @dataclass(kw_only=True)
-class ExportSettings(ConfigValues):
+class RuntimeSettings(ConfigValues):
     """It stands in for the config in the search and the decisions."""
 
     taxonomy: Taxonomy
-    format_version: int
-    int8: bool
-    pad_id: int
-    closing_tokens: int
+    int8: bool = False
+    pad_id: int = 0
+
     # Only HiDEC has these.
     paper_rule: bool = False
     hierarchy_mask: bool = True
     memory_shape: tuple[int, ...] = ()
+
     # Only the flat model has this.
     ancestor_repair: bool = True
 
     @classmethod
-    def from_json(cls, values: dict[str, Any], taxonomy: Taxonomy) -> Self:
-        check_settings(values, "export.json")
-        names = {field.name for field in fields(cls)}
-        return cls(taxonomy=taxonomy, **{name: value for name, value in values.items() if name in names})
-
-    @classmethod
-    def from_config(cls, values: dict[str, Any], taxonomy: Taxonomy, closing_tokens: int) -> Self:
-        """From the `config.json` of a HiDEC with a lexical channel, for running it without its config class."""
-        check_settings(values, "config.json")
-        derived = {
-            "beam": values["beam_size"] or default_beam(values["single_path"]),
-            "decides_one_path": values["single_path"],
-            "implies_ancestors": True,
-            "scores_every_node": False,
-            "read_tokens": max(values["max_tokens"], values["lexical_tokens"]),
-            "int8": False,
-            "pad_id": 0,
-            "closing_tokens": closing_tokens,
-        }
-        return cls.from_json(values | derived, taxonomy)
-
-
-def check_version(values: dict[str, Any]) -> None:
-    version = values["format_version"]
-    if version not in range(1, FORMAT_VERSION + 1):
-        raise HidecError(f"The export has format version {version!r}. Upgrade hidec.")
+    def of(cls, manifest: Manifest) -> Self:
+        values = manifest.settings
+        check_settings(values, EXPORT_FILE if manifest.is_export else CONFIG_FILE)
+        if not manifest.is_export:  # These are properties of HiDEC's config.
+            values = values | {
+                "beam": values["beam_size"] or default_beam(values["single_path"]),
+                "decides_one_path": values["single_path"],
+                "implies_ancestors": True,
+                "scores_every_node": False,
+                "read_tokens": max(values["max_tokens"], values["lexical_tokens"]),
+            }
+        known = {field.name: values[field.name] for field in fields(cls) if field.name in values}
+        return cls(taxonomy=manifest.checked_taxonomy(), **known)

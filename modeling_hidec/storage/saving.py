@@ -1,17 +1,20 @@
 """Writes a model with its record and its card, whole or not at all."""
 
-import json
-from pathlib import Path
+import warnings
 from typing import Any
 
-from hub_cards.authorship import is_edited
-from hub_cards.uploading import CARD
+from hub_cards.authorship import CARD, is_edited
+from modeling_hidec.core.automation import SUGGESTIONS
+from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.manifest.code import ENDPOINT_FILES
-from modeling_hidec.manifest.own_files import RECORD_FILE
+from modeling_hidec.manifest.parts import RECORD_FILE, VERSIONS, write_json
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.storage.example import example_answer
 from modeling_hidec.storage.folders import OutputFolder
-from modeling_hidec.storage.records import checkpoint_card, read_record
+from modeling_hidec.storage.records import checkpoint_card
+
+TEXT_CHARACTERS = 200
+TRIED_LEAVES = 100
+"""The first of these whose name the model can read is shown."""
 
 
 def save_checkpoint(model: HierarchicalClassifier, record: dict[str, Any], workspace: OutputFolder) -> None:
@@ -20,8 +23,8 @@ def save_checkpoint(model: HierarchicalClassifier, record: dict[str, Any], works
     with workspace.writing() as draft:
         model.save_pretrained(draft)
         if record:
-            record = record | {"example": example_answer(model)}
-            (draft / RECORD_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+            version = {"format_version": VERSIONS[RECORD_FILE]}
+            write_json(draft / RECORD_FILE, version | record | {"example": _example_answer(model)})
         if not (card.exists() and is_edited(card.read_text("utf-8", "replace"))):
             (draft / CARD).write_text(checkpoint_card(draft), "utf-8", "replace")
         for name in ENDPOINT_FILES:
@@ -31,11 +34,12 @@ def save_checkpoint(model: HierarchicalClassifier, record: dict[str, Any], works
     model.folder = workspace.output
 
 
-def record_of(model: HierarchicalClassifier) -> dict[str, Any]:
-    """What training recorded in the checkpoint that the model came from, if anything."""
-    return read_record(model.folder) if model.folder else {}
-
-
-def public_name(source: str) -> str:
-    """A record may be published, so it names a local folder by its last part alone."""
-    return Path(source).resolve().name if Path(source).exists() else source
+def _example_answer(model: Predictor) -> dict[str, Any]:
+    """The model's answers to the name of a leaf. A card is published, so it quotes no training text."""
+    taxonomy = model.taxonomy
+    leaves = taxonomy.is_leaf.nonzero()[0][:TRIED_LEAVES]
+    names = [" ".join(taxonomy.names[leaf].split())[:TEXT_CHARACTERS] for leaf in leaves]
+    text = names[model.has_text(model.tokenize(names)).argmax()]
+    with warnings.catch_warnings(action="ignore"):  # The user did not ask for this prediction.
+        [answers] = model.predict([text], top_k=SUGGESTIONS)
+    return {"text": text, "answers": [{"label": own["label"], "score": round(own["score"], 3)} for own in answers]}

@@ -1,49 +1,47 @@
-"""From texts to token ids, for the runtimes that have the tokenizers library but not transformers."""
-
-from collections.abc import Callable
-from functools import partial
-from pathlib import Path
+"""From texts to token ids, with the tokenizers library but without transformers."""
 
 import tokenizers
 from tokenizers import Tokenizer
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.core.batching import encode_beginnings, shortened
-from modeling_hidec.manifest.parts import SavedDigests
-from modeling_hidec.storage.runtime_settings import TOKENIZER_FILE, ExportSettings
-
-Encode = Callable[[list[str]], list[list[int]]]
-
-
-def open_tokenizer(folder: Path, digests: SavedDigests) -> Tokenizer:
-    version = tokenizers.__version__
-    if not version.startswith("0."):  # Version 1 has another interface, which transformers does not support either.
-        raise HidecError(f'hidec cannot use version {version} of tokenizers. Run: pip install "tokenizers<1"')
-    tokenizer = Tokenizer.from_file(str(folder / TOKENIZER_FILE))
-    digests.check_vocabulary(tokenizer.get_vocab())
-    return tokenizer
+from modeling_hidec.manifest.parts import TOKENIZER_FILE, TOKENIZER_SETTINGS_FILE, Manifest, read_json
+from modeling_hidec.storage.runtime_settings import RuntimeSettings
+from modeling_hidec.storage.word_cache import WordCache, splits_at_spaces
 
 
-def encoder_of(tokenizer: Tokenizer) -> Encode:
-    return partial(_encode, tokenizer)
+class LightTokenizer:
+    """A saved model's tokenizer, which cuts a text where transformers would."""
 
+    def __init__(self, manifest: Manifest, settings: RuntimeSettings) -> None:
+        version = tokenizers.__version__
+        if not version.startswith("0."):  # Version 1 has another interface, which transformers does not support either.
+            raise HidecError(f'hidec cannot use version {version} of tokenizers. Run: pip install "tokenizers<1"')
+        self._settings = settings
+        self.backend = Tokenizer.from_file(str(manifest.folder / TOKENIZER_FILE))
+        manifest.check_vocabulary(self.backend.get_vocab())
 
-def _encode(tokenizer: Tokenizer, texts: list[str]) -> list[list[int]]:
-    return [encoding.ids for encoding in tokenizer.encode_batch_fast(texts)]
+        stated = {} if manifest.is_export else read_json(manifest.folder / TOKENIZER_SETTINGS_FILE)
+        side = stated.get("truncation_side") or (self.backend.truncation or {}).get("direction", "right")
+        self._keeps_end = side == "left"
+        self.backend.no_padding()
+        self.backend.enable_truncation(settings.read_tokens, direction=side)
+        self.closing_tokens = [*self.backend.encode("a").special_tokens_mask[::-1], 0].index(0)
+        self.cache = None
+        if splits_at_spaces(self.backend) and not self._keeps_end:
+            self.cache = WordCache(self.backend, settings.read_tokens, self.closing_tokens)
 
+    def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
+        """At least one per text, and at most `most`."""
+        if self._keeps_end:
+            rows = self._encode(texts)
+            from_end = most - (self.backend.num_special_tokens_to_add(False) - self.closing_tokens)
+        else:
+            rows = encode_beginnings(
+                self.cache.encode if self.cache else self._encode, texts, self._settings.read_tokens
+            )
+            from_end = self.closing_tokens
+        return [list(shortened(ids or [self._settings.pad_id], most, from_end)) for ids in rows]
 
-def keeps_end(tokenizer: Tokenizer) -> bool:
-    """Whether it cuts a long text at the front."""
-    return (tokenizer.truncation or {}).get("direction") == "left"
-
-
-def token_ids(
-    tokenizer: Tokenizer, encode: Encode, settings: ExportSettings, texts: list[str], most: int
-) -> list[list[int]]:
-    """At least one per text, and at most `most`. `tokenizer` and `encode` truncate at the settings' `read_tokens`."""
-    if keeps_end(tokenizer):
-        opening = tokenizer.num_special_tokens_to_add(False) - settings.closing_tokens
-        rows = encode(texts)
-        return [list(shortened(ids or [settings.pad_id], most, most - opening)) for ids in rows]
-    rows = encode_beginnings(encode, texts, settings.read_tokens)
-    return [list(shortened(ids or [settings.pad_id], most, settings.closing_tokens)) for ids in rows]
+    def _encode(self, texts: list[str]) -> list[list[int]]:
+        return [encoding.ids for encoding in self.backend.encode_batch_fast(texts)]

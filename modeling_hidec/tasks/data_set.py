@@ -1,6 +1,5 @@
 """Writes labelled tables and their taxonomy as a folder that the Hub shows as a data set."""
 
-import json
 import os
 from dataclasses import asdict
 from pathlib import Path
@@ -11,16 +10,17 @@ from pyarrow import parquet
 
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
-from hub_cards.uploading import CARD
+from hub_cards.authorship import CARD
 from modeling_hidec.core.text import readable
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.preview import preview_lines
 from modeling_hidec.data.tables import Source
+from modeling_hidec.manifest.parts import DATA_FILE, VERSIONS, write_json
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.card_options import CardOptions
 from modeling_hidec.storage.folders import OutputFolder
-from modeling_hidec.storage.records import DATA_FILE, RECORD_VERSION, data_set_card
+from modeling_hidec.storage.records import data_set_card
 
 TEXTS = pyarrow.list_(pyarrow.string())
 SCHEMA = pyarrow.schema({"text": pyarrow.string(), "labels": TEXTS, "paths": pyarrow.list_(TEXTS)})
@@ -45,8 +45,8 @@ def export_dataset(
         for name, examples in splits.items():
             counts[name] = _write_split(folder / f"{name}.parquet", examples, taxonomy)
         taxonomy.save(folder / "taxonomy.json")
-        record = {"format_version": RECORD_VERSION, "splits": counts, "card": asdict(card)}
-        (folder / DATA_FILE).write_text(json.dumps(record, indent=2) + "\n", "utf-8")
+        record = {"format_version": VERSIONS[DATA_FILE], "splits": counts, "card": asdict(card)}
+        write_json(folder / DATA_FILE, record)
         (folder / CARD).write_text(data_set_card(folder), "utf-8", "replace")
 
 

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from safetensors import SafetensorError
 from torch import nn
 from transformers import PreTrainedTokenizerBase
 
@@ -16,13 +15,12 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.batching import CHARACTERS_PER_TOKEN
 from modeling_hidec.manifest.hub import hub_or_cache
+from modeling_hidec.manifest.parts import TAXONOMY_FILE, explaining_failure
 from modeling_hidec.models.auto import MODELS
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.models.configuration import TAXONOMY_FILE
 from modeling_hidec.models.encoders.sentence_modules import static_folder
 from modeling_hidec.models.encoders.static import StaticModel
 from modeling_hidec.progress import Progress
-from modeling_hidec.storage.loading import first_line
 from modeling_hidec.training.bigru_words import build_bigru
 from modeling_hidec.training.cost import Workload, choose_plan, duration
 from modeling_hidec.training.inputs import Inputs
@@ -97,13 +95,8 @@ def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> 
 
 @contextmanager
 def _loading(encoder: str) -> Iterator[None]:
-    try:
-        with hub_or_cache(encoder):
-            yield
-    except HidecError:
-        raise
-    except (OSError, ValueError, SafetensorError) as error:
-        raise HidecError(f"Cannot load the encoder {encoder}: {first_line(error)}") from error
+    with explaining_failure(f"the encoder {encoder}"), hub_or_cache(encoder):
+        yield
 
 
 def _takes_no_steps(settings: Settings, inputs: Inputs, start: HierarchicalClassifier | None) -> bool:

@@ -15,14 +15,12 @@ from accelerate import Accelerator
 from constrained_generation.arrays import Bools, Ints
 from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.known import CORRECTIONS
-from modeling_hidec.core.promise import describe_automation, describe_promise
 from modeling_hidec.core.text import text_digests
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.evidence.fitting.names import label_text
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
-from modeling_hidec.storage.records import RECORD_VERSION
-from modeling_hidec.storage.saving import public_name, record_of
+from modeling_hidec.storage.records import public_name, record_of
 from modeling_hidec.training.building import build
 from modeling_hidec.training.calibration import add_promise, fit_calibration, prior_calibration
 from modeling_hidec.training.corpus import Corpus
@@ -104,8 +102,8 @@ def fit(
         rows_scored = "the folds" if inputs.is_small else "the validation rows"
         progress.say(f"On {rows_scored}: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
     if model.is_calibrated:
-        progress.say(describe_promise(model.calibration, model.config.decides_one_path))
-        progress.say(describe_automation(model.calibration))
+        progress.say(model.precision_promise.describe())
+        progress.say(model.automation_promise.describe())
     return model, facts | results | {"threshold": model.calibration.threshold}
 
 
@@ -230,7 +228,6 @@ def _facts(
     """What `training.json` knows before the first step. It may be published, so it names no local folder."""
     encoder = record_of(start).get("settings", {}).get("encoder", "") if start else public_name(settings.encoder_name)
     return {
-        "format_version": RECORD_VERSION,
         "processes": accelerator.num_processes,
         "device": accelerator.device.type,
         "settings": {

@@ -17,14 +17,13 @@ from modeling_hidec.core.known import (
     quantised,
     replaced,
 )
-from modeling_hidec.core.promise import describe_automation
 from modeling_hidec.core.text import text_digests
 from modeling_hidec.data.known import name_entries
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.card_options import CardOptions
-from modeling_hidec.storage.saving import record_of
+from modeling_hidec.storage.records import record_of
 from modeling_hidec.training.inputs import Inputs
 from modeling_hidec.training.settings import Settings
 
@@ -82,7 +81,7 @@ def add_corrections(
         "The weights stay as they are, and so does any promise. To fit them too, train on all your files together."
     )
     if model.is_calibrated:
-        progress.say(describe_automation(model.calibration))
+        progress.say(model.automation_promise.describe())
     if record := record_of(model):
         record["data"]["corrections"] = record["data"].get("corrections", 0) + len(texts)
         record["card"] = record.get("card", {}) | {name: value for name, value in asdict(card).items() if value}

@@ -9,15 +9,15 @@ import numpy as np
 from constrained_generation.errors import HidecError
 from constrained_generation.options import documents_options, take
 from modeling_hidec.core.calibration import Calibration
-from modeling_hidec.core.promise import describe_automation, describe_promise
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
-from modeling_hidec.storage.loading import load
+from modeling_hidec.storage.opening import load
 from modeling_hidec.storage.options import OpenOptions
-from modeling_hidec.storage.saving import record_of, save_checkpoint
+from modeling_hidec.storage.records import record_of
+from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.calibration import fit_calibration
 from modeling_hidec.training.copies import copy_groups, is_learnt
 from modeling_hidec.training.corpus import Corpus
@@ -111,8 +111,8 @@ def _fit(
                 "It has no record of its training texts. Give rows that it has not seen, or add --unseen if these "
                 "are such rows. Nothing was changed."
             )
-    progress.say(describe_promise(model.calibration, model.config.decides_one_path))
-    progress.say(describe_automation(model.calibration))
+    progress.say(model.precision_promise.describe())
+    progress.say(model.automation_promise.describe())
     return scores
 
 

@@ -7,7 +7,6 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
-from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.data.abbreviations import Abbreviations, read_abbreviations
 from modeling_hidec.data.data_sets import hub_name
 from modeling_hidec.data.options import ReadOptions
@@ -16,10 +15,11 @@ from modeling_hidec.models.auto import MODELS
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.publishing.options import HubOptions
-from modeling_hidec.publishing.pushing import check_access, push_folder
+from modeling_hidec.publishing.pushing import push_folder
+from modeling_hidec.publishing.uploading import Destination
 from modeling_hidec.storage.card_options import CardOptions
 from modeling_hidec.storage.files import explaining_full_disk
-from modeling_hidec.storage.loading import load
+from modeling_hidec.storage.opening import Model, load
 from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.accelerator import make_accelerator
 from modeling_hidec.training.fitting import fit
@@ -38,7 +38,7 @@ def train(
     *,
     validation: Source | None = None,
     taxonomy: Taxonomy | str | os.PathLike[str] | None = None,
-    teacher: Predictor | str | os.PathLike[str] | None = None,
+    teacher: Model | None = None,
     unlabelled: Source | None = None,
     known: Source | None = None,
     abbreviations: Abbreviations | None = None,
@@ -88,7 +88,7 @@ def train(
             is_best = settings.recipe == "best" and encoder == DEFAULT_ENCODER
             settings = replace(settings, encoder=BEST_ENCODER if is_best else encoder)
         if repo_id:
-            check_access(repo_id, hub, progress)
+            Destination(repo_id, "model", hub).prepare(progress)
         if teacher is not None and unlabelled is not None:
             inputs = replace(inputs, taught=inputs.taught + taught_rows(teacher, unlabelled, inputs.taxonomy, progress))
         if start is not None and are_corrections(start, inputs, settings):

@@ -13,14 +13,12 @@ from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source
 from modeling_hidec.data.unlabelled import read_unlabelled
 from modeling_hidec.progress import Progress
-from modeling_hidec.storage.opening import open_model
+from modeling_hidec.storage.opening import Model, open_model
 from modeling_hidec.training.copies import Tokenize, copy_groups, is_first_copy
 from modeling_hidec.training.inputs import Inputs, Labelled
 
 
-def open_teacher(
-    teacher: Predictor | str | os.PathLike[str] | None, unlabelled: Source | None, device: str | None
-) -> Predictor | None:
+def open_teacher(teacher: Model | None, unlabelled: Source | None, device: str | None) -> Predictor | None:
     if (teacher is None) != (unlabelled is None):
         raise HidecError("--teacher MODEL and --unlabelled FILE need each other.")
     if isinstance(teacher, str | os.PathLike):

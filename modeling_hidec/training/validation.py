@@ -14,7 +14,8 @@ from modeling_hidec.core.decisions import NEGLIGIBLE, Rule
 from modeling_hidec.core.known import with_known
 from modeling_hidec.core.paths import Paths, join_batches
 from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.metrics.scores import Counts, score
+from modeling_hidec.metrics.counts import Counts
+from modeling_hidec.metrics.scores import score
 from modeling_hidec.training.corpus import Corpus
 
 THRESHOLDS = sorted((np.arange(2, 39) / 40).tolist(), key=lambda value: abs(value - 0.5))
@@ -38,7 +39,7 @@ def score_corpus(corpus: Corpus, floor: float, accelerator: Accelerator | None =
     model = corpus.model
     rule = replace(with_lowest_threshold(model.rule()), floor=NEGLIGIBLE if model.config.decides_one_path else floor)
     with model.inference():
-        scored = [(rows, model.score_paths(rule, **inputs)) for rows, inputs in corpus.share(accelerator)]
+        scored = [(rows, model.head_paths(model.encode(**inputs), rule)) for rows, inputs in corpus.share(accelerator)]
     paths = join_batches(len(corpus), gather_object(scored) if accelerator else scored)
     return paths.of_rows(model.has_text(corpus.rows()))
 

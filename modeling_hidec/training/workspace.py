@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.manifest.own_files import RECORD_FILE, checkpoint_files
+from modeling_hidec.manifest.parts import RECORD_FILE, checkpoint_files
 from modeling_hidec.storage.files import replacing
 from modeling_hidec.storage.folders import CHECKPOINT, OutputFolder
 

@@ -20,12 +20,12 @@ from modeling_hidec.data.unlabelled import read_unlabelled
 from modeling_hidec.evidence.fitting.adaptation import adapted
 from modeling_hidec.evidence.fitting.prototypes import fit_prototypes
 from modeling_hidec.evidence.prototypes import Prototypes
-from modeling_hidec.hardware import best_device, named_device
+from modeling_hidec.hardware import named_device
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.card_options import CardOptions
-from modeling_hidec.storage.records import RECORD_VERSION
-from modeling_hidec.storage.saving import public_name, save_checkpoint
+from modeling_hidec.storage.records import public_name
+from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.building import from_encoder
 from modeling_hidec.training.calibration import untuned_weights
 from modeling_hidec.training.copies import copy_groups
@@ -69,7 +69,7 @@ def init(
     card = take(CardOptions, options, last=True)
     if unlabelled is None and reading != TextOptions():
         raise HidecError("The options for a table need --unlabelled FILE. The taxonomy has flags of its own.")
-    target = best_device() if device is None else named_device(device)
+    target = named_device(device)
     progress = Progress(quiet)
     with Workspace(output, overwrite) as workspace, torch.random.fork_rng(devices=[]):
         taxonomy = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
@@ -95,7 +95,6 @@ def init(
         model.set_calibration(Calibration(weights=untuned_weights(model), status="zero-shot"))
         recipe = f"none: made {'from names and an index' if index else 'without labelled rows'}"
         record = {
-            "format_version": RECORD_VERSION,
             "settings": {"model": "hidec", "encoder": public_name(name), "recipe": recipe},
             "data": {
                 "training_rows": len(entries.texts),

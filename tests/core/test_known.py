@@ -239,7 +239,11 @@ def corrected(start, tmp_path):
 def test_a_correction_helps_texts_like_it_and_leaves_the_promise(folder, tmp_path):
     before, after = open_model(folder), open_model(corrected(folder, tmp_path))
     assert after.calibration == before.calibration and after.is_calibrated
-    assert all(np.array_equal(own, after.arrays[name]) for name, own in before.arrays.items() if "tables" not in name)
+    assert all(
+        np.array_equal(own, after.encoder.weights[name])
+        for name, own in before.encoder.weights.items()
+        if "tables" not in name
+    )
     assert known_of(after, CORRECTED, "zebra 7", "an entry") == [["Gift cards"], [DOLLS], ["Billing"]]
     assert read_record(after.folder)["scores"] == read_record(folder)["scores"]
 

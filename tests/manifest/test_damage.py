@@ -10,7 +10,7 @@ from transformers import AutoModel, AutoTokenizer
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, load, train
-from modeling_hidec.manifest.code import write_checkpoint_code
+from modeling_hidec.manifest.code import ENTRY_MODULE, OLDER_ENTRY, write_checkpoint_code
 from modeling_hidec.training import loop
 
 TEXTS = list(TOPICS.values())
@@ -48,6 +48,15 @@ def swap_two_tokens(folder):
     (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
 
 
+def add_the_code(folder):
+    settings = json.loads((folder / "config.json").read_text())
+    write_checkpoint_code(folder, settings["model_type"])
+    edit(
+        folder / "config.json",
+        auto_map={k: v.replace(OLDER_ENTRY, ENTRY_MODULE) for k, v in settings["auto_map"].items()},
+    )
+
+
 DAMAGE = {
     "lacks tokenizer.json": removing("tokenizer.json"),
     "lacks tokenizer_config.json": removing("tokenizer_config.json"),
@@ -79,7 +88,7 @@ def test_without_the_package_damage_is_refused_too_and_released_checkpoints_answ
     released = sorted(CHECKOUT.glob("tests/released/format-*/*"))
     sources = [trained()] * len(DAMAGE) + released
     folders = [shutil.copytree(source, tmp_path / str(number) / "model") for number, source in enumerate(sources)]
-    for change, folder in zip([*DAMAGE.values(), *[write_checkpoint_code] * len(released)], folders, strict=True):
+    for change, folder in zip([*DAMAGE.values(), *[add_the_code] * len(released)], folders, strict=True):
         change(folder)
     program = CHECKOUT / "tests/programs/open_remotely.py"
     output = run_python(program, *folders, cwd=tmp_path, HF_HOME=str(tmp_path / "cache"))

@@ -1,11 +1,23 @@
 """released_code.py CHECKPOINT: runs its own code beside the package, through each module that it imports by name."""
 
+import importlib
 import json
 import sys
 from pathlib import Path
 
 from transformers import AutoModel
 
+imported = []
+import_module = importlib.import_module
+
+
+def recording(name, package=None):
+    if sys._getframe(1).f_globals["__name__"].startswith("transformers_modules"):
+        imported.append(name)
+    return import_module(name, package)
+
+
+importlib.import_module = recording
 folder = Path(sys.argv[1])
 model = AutoModel.from_pretrained(folder, trust_remote_code=True)
 assert type(model).__module__.startswith("transformers_modules")
@@ -21,4 +33,4 @@ report = {
     "branch": model.taxonomy.branch("Toys").ids,
 }
 model.push_to_hub("me/released")
-print(json.dumps(report))
+print(json.dumps(report | {"imported": imported}))

@@ -248,8 +248,8 @@ def test_only_the_main_process_pushes(hub, encoder, tmp_path):
 
 
 def test_a_checkpoint_that_lacks_a_file_is_not_pushed(hub, checkpoint):
-    (checkpoint / "hidec_inference_paths.py").unlink()
-    with pytest.raises(HidecError, match=r"lacks hidec_inference_paths\.py"):
+    (checkpoint / "prediction_hierarchical.py").unlink()
+    with pytest.raises(HidecError, match=r"lacks prediction_hierarchical\.py"):
         push(checkpoint, "me/model")
     assert not hub.repos
 

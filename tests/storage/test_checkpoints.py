@@ -1,4 +1,3 @@
-import ast
 import json
 import runpy
 import shutil
@@ -15,7 +14,6 @@ from transformers import AutoConfig, AutoModel, Trainer, TrainingArguments, pipe
 from constrained_generation import HidecError
 from modeling_hidec import HiDecConfig, HiDecForHierarchicalClassification, load, train
 from modeling_hidec.cli import main
-from modeling_hidec.manifest.code import flat_name
 from modeling_hidec.models.auto import MODELS
 
 TEXTS = list(TOPICS.values())
@@ -72,19 +70,6 @@ def test_a_checkpoint_is_safetensors_json_and_code_and_names_no_local_path(kind,
     assert not [file.name for file in files if str(tmp_path_factory.getbasetemp()).encode() in file.read_bytes()]
     for name in ("config.json", "taxonomy.json", "training.json"):
         assert json.loads((trained(kind) / name).read_text())["format_version"] == (5 if name == "config.json" else 1)
-
-
-def test_a_checkpoint_holds_the_code_of_three_folders_and_what_that_needs_of_constrained_generation(trained):
-    files = [
-        file for name in ("models", "inference", "evidence") for file in CHECKOUT.glob(f"modeling_hidec/{name}/**/*.py")
-    ]
-    files = [file.relative_to(CHECKOUT) for file in files if file.stem != "__init__" and file.parent.name != "fitting"]
-    modules = [".".join(file.with_suffix("").parts) for file in files]
-    for module in modules:  # The list grows on the way.
-        source = CHECKOUT.joinpath(*module.split(".")).with_suffix(".py").read_text("utf-8")
-        imported = {node.module for node in ast.walk(ast.parse(source)) if isinstance(node, ast.ImportFrom)}
-        modules += [name for name in imported - set(modules) if name.startswith("constrained_generation")]
-    assert sorted(file.stem for file in trained().glob("*.py")) == sorted(["handler", *map(flat_name, modules)])
 
 
 @pytest.mark.parametrize("kind", MODELS)

@@ -24,9 +24,8 @@ from transformers import AutoModel, ModernBertConfig, MPNetConfig, RobertaConfig
 from constrained_generation import HidecError
 from modeling_hidec import FlatForHierarchicalClassification, OnnxClassifier, calibrate, evaluate, export_onnx, load
 from modeling_hidec.cli import main
-from modeling_hidec.manifest.own_files import export_files
+from modeling_hidec.manifest.parts import EXPORT_FILE, VERSIONS, export_files
 from modeling_hidec.storage import export as writing
-from modeling_hidec.storage.runtime_settings import FORMAT_VERSION
 
 pytestmark = pytest.mark.slow
 TEXTS = [*random_texts(0, 37), "kites " * 300, ""]
@@ -154,7 +153,7 @@ def test_a_release_of_tokenizers_that_cannot_be_used_is_named_and_the_export_not
 
 
 @pytest.mark.parametrize("kind", ["flat", "hidec"])
-@pytest.mark.parametrize("version", [*range(1, FORMAT_VERSION), "3-77ff294"])
+@pytest.mark.parametrize("version", [*range(1, VERSIONS[EXPORT_FILE]), "3-77ff294"])
 def test_an_export_of_each_version_answers_as_it_did(version, kind):
     folder = CHECKOUT / f"tests/released/export-{version}" / kind
     expected = released_answers(folder)

@@ -5,14 +5,14 @@ from support import CHECKOUT, assert_same_answers, distinct_rows, released_answe
 
 from constrained_generation import Taxonomy
 from modeling_hidec import calibrate, load, update
-from modeling_hidec.models.configuration import FORMAT_VERSION
+from modeling_hidec.manifest.parts import CONFIG_FILE, VERSIONS
 from modeling_hidec.storage.opening import open_model
 
 RELEASED = sorted(CHECKOUT.glob("tests/released/format-*/*"))
 
 
 def test_every_earlier_version_has_every_model_type():
-    for version in range(1, FORMAT_VERSION):
+    for version in range(1, VERSIONS[CONFIG_FILE]):
         kinds = {folder.name for folder in RELEASED if folder.parent.name == f"format-{version}"}
         assert kinds == {"flat", "hidec", "seq2tree"} | ({"instant"} if version >= 4 else set())
 

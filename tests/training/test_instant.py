@@ -27,10 +27,9 @@ from transformers import BertTokenizer
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, predict, train, update
 from modeling_hidec.metrics.row_scores import RowScores
-from modeling_hidec.storage.encoders import StaticClassifier
 from modeling_hidec.storage.opening import open_model
 from modeling_hidec.storage.records import read_record
-from modeling_hidec.storage.word_cache import WordCache
+from modeling_hidec.storage.runtime import Runtime
 from modeling_hidec.tasks.predict import fallback
 from modeling_hidec.tasks.predict.fallback import needed_confidence
 from modeling_hidec.training import folds, static_vectors
@@ -59,7 +58,7 @@ def instant(encoder, tmp_path_factory):
 def test_it_learns_and_answers_alike_with_and_without_torch(multi_path, instant):
     model = load(instant(multi_path))
     light = open_model(instant(multi_path))
-    assert isinstance(light, StaticClassifier) and not list(model.decoder.parameters())
+    assert isinstance(light, Runtime) and not list(model.decoder.parameters())
     assert evaluate(instant(multi_path), ticket_rows(60, 2, multi_path), quiet=True)["micro_f1"] > 90
     for options in ({}, {"top_k": 3}, {"automate": 0.8}, {"block": "Toys"}, {"explain": True}):
         assert_same_answers(light.predict(TEXTS, **options), model.predict(TEXTS, **options), 1e-4)
@@ -82,7 +81,7 @@ def test_it_is_calibrated_continued_and_updated_like_any_checkpoint(instant, tmp
     edition = Taxonomy.from_paths([*map(old.path, range(len(old))), ["Toys", "hello thanks"]])
     update(tmp_path / "continued", edition, tmp_path / "updated", quiet=True)
     model = open_model(tmp_path / "updated")
-    assert isinstance(model, StaticClassifier)
+    assert isinstance(model, Runtime)
     assert model.predict(["refund money"])[0][0]["id"] == "Billing > Refund"
     assert model.predict(["hello thanks toys"], top_k=1)[0][0]["id"] == "Toys > hello thanks"
 
@@ -96,7 +95,7 @@ def test_a_bert_tokenizers_words_are_cached_and_the_answers_stay(tmp_path):
     model = train(ticket_rows(60), tmp_path / "model", encoder=str(tmp_path / "bert"), recipe="instant", **QUICK)
     light = open_model(tmp_path / "model")
     texts = [*TEXTS, "Kites,  WIND\nstring"]
-    assert isinstance(light._encode.__self__, WordCache) and light.tokenize(texts) == model.tokenize(texts)
+    assert light.tokenizer.cache is not None and light.tokenize(texts) == model.tokenize(texts)
     assert_same_answers(light.predict(texts, top_k=2), model.predict(texts, top_k=2), 1e-4)
 
 

@@ -10,7 +10,7 @@ from support import QUICK, TINY_RATES, TOPICS, distinct_rows, random_model, rand
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, train, update
-from modeling_hidec.core.promise import promised_confidence
+from modeling_hidec.core.promise import Promise
 from modeling_hidec.storage.records import read_record
 from modeling_hidec.training import recalibration
 
@@ -74,7 +74,7 @@ def labelled_rows(count, seed):
 
 def test_a_wrong_text_that_recurs_counts_each_time(trained):
     rows = labelled_rows(600, 2)
-    assert promised_confidence(calibrate(load(trained()), rows, quiet=True).calibration, 0.9)
+    assert Promise(calibrate(load(trained()), rows, quiet=True).calibration, automates=True).threshold(0.9)
     wrong = {"text": "kites wind string kites wind", "labels": [["Gift cards"]]}
     model = calibrate(load(trained()), rows + 150 * [wrong], quiet=True)
     [automation, *_] = evaluate(model, labelled_rows(600, 3) + 150 * [wrong], quiet=True)["automation"]
@@ -95,7 +95,7 @@ def test_a_recurring_training_text_whose_rows_disagree_is_never_automated(encode
 
 def test_a_file_that_was_pasted_many_times_promises_no_more(trained):
     evidence = calibrate(load(trained()), 10 * labelled_rows(150, 2), quiet=True).calibration
-    assert evidence.automation["rows"] > 408 and promised_confidence(evidence, 0.99) is None
+    assert evidence.automation["rows"] > 408 and Promise(evidence, automates=True).threshold(0.99) is None
 
 
 @pytest.mark.parametrize("skipped", ["kites wind", None])
@@ -104,7 +104,7 @@ def test_random_rows_that_were_skipped_or_deleted_count_against_the_promise(skip
     monkeypatch.setattr(recalibration, "read_examples", lambda *given: replace(read(*given), unchecked=30 * [skipped]))
     calibration = calibrate(load(trained()), labelled_rows(600, 2), quiet=True).calibration
     assert calibration.automation["rows"] == 166 + 30 and calibration.automation["wrong"][-1] >= 30
-    assert promised_confidence(calibration, 0.9) is None
+    assert Promise(calibration, automates=True).threshold(0.9) is None
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,12 @@ import os
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import BaseModelOutput
 
 from constrained_generation.arrays import Tokens
-from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.batching import windows
@@ -23,7 +21,7 @@ from modeling_hidec.models.encoders.packing import can_pack, packed_states
 from modeling_hidec.models.encoders.pooling import Pooling
 from modeling_hidec.models.encoders.sentence_modules import SentenceModules, read_sentence_modules
 from modeling_hidec.models.moving import moved
-from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, Graph, GraphInput, TextInputs
+from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, TextInputs
 from modeling_hidec.models.transformers_private import AnyAttention, attention_of, set_attention, set_own_attention
 
 NAME_TOKENS = 64
@@ -93,18 +91,6 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
 
     def bias_samples(self, batch: EncodedBatch, labels: NodeSets) -> list[BiasSample]:
         """One for each of `bias_counts`."""
-        raise NotImplementedError
-
-    def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
-        """`text_inputs` are the encoder's `states` and their `mask`."""
-        raise NotImplementedError
-
-    def export_tables(self) -> dict[str, np.ndarray]:
-        """The weights that stay outside the graphs."""
-        raise NotImplementedError
-
-    def export_settings(self) -> dict[str, Any]:
-        """Those that only this head has."""
         raise NotImplementedError
 
     # The encoder
@@ -183,12 +169,6 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         if tokens > config.max_tokens:
             window = min(WINDOW_TOKENS, config.window_tokens or config.max_tokens)
             config.update({"max_tokens": tokens, "window_tokens": window})
-
-    def check_exportable(self) -> None:
-        if self.config.has_bigru:
-            raise HidecError("A model with the BiGRU cannot be exported.")
-        if self.config.is_static:
-            raise HidecError("An instant model needs no export: `hidec predict` runs it without torch.")
 
     # The whole model
 

@@ -1,7 +1,5 @@
 """The flat baseline of both papers: one linear layer over all nodes, each with a sigmoid of its own."""
 
-from typing import Any
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -16,15 +14,8 @@ from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.flat.configuration import FlatConfig
 from modeling_hidec.models.flat.search import flat_paths, sum_routes
 from modeling_hidec.models.moving import moved
-from modeling_hidec.models.records import (
-    BiasCounts,
-    BiasSample,
-    CalibrationFeatures,
-    EncodedBatch,
-    Graph,
-    GraphInput,
-    NodeTable,
-)
+from modeling_hidec.models.records import BiasCounts, BiasSample, CalibrationFeatures, EncodedBatch, NodeTable
+from modeling_hidec.models.sequence_classification import NodeLogits
 
 RIVALS = 256
 """Calibration weighs this many of a row's likeliest endings."""
@@ -140,20 +131,8 @@ class FlatForHierarchicalClassification(EncoderClassifier):
     def _per_node_tables(self) -> list[NodeTable]:
         return [*super()._per_node_tables(), NodeTable(self.may_end)]
 
-    def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
-        return Graph(_ExportedHead(self), text_inputs, ["logits"])
 
-    def export_tables(self) -> dict[str, np.ndarray]:
-        return {"may_end": self.may_end.numpy()}
+class FlatForSequenceClassification(NodeLogits, FlatForHierarchicalClassification):
+    """The flat model with `logits` over the nodes."""
 
-    def export_settings(self) -> dict[str, Any]:
-        return {"ancestor_repair": self.config.ancestor_repair}
-
-
-class _ExportedHead(nn.Module):
-    def __init__(self, model: FlatForHierarchicalClassification) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(self, states: Tensor, mask: Tensor) -> Tensor:
-        return self.model.logits(EncodedBatch(states, mask.bool()))
+    config_class = FlatConfig

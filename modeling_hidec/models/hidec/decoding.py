@@ -1,10 +1,10 @@
-"""Two ways to get the decoder's states for the paths that a search expands, and the step that ONNX runs."""
+"""Two ways to get the decoder's states for the paths that a search expands."""
 
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import pair_keys
@@ -74,19 +74,3 @@ class PlainDecoding:
         self.accepted = np.concatenate([self.accepted, level.accepted])
         layout = self.model.lay_out(self.tree, self.level_start + inner, self.accepted, len(self.batch.states))
         return self.model.decode(self.batch, moved(layout, self.batch.states.device))
-
-
-class ExportedStep(nn.Module):
-    """One step of incremental decoding. Label vectors stay outside it, so its size never depends on them."""
-
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
-
-    def forward(
-        self, states: Tensor, mask: Tensor, x: Tensor, past: Tensor, rows: Tensor, slots: Tensor, places: Tensor
-    ) -> tuple[Tensor, Tensor]:
-        batch = EncodedBatch(states, mask.bool())
-        decoded, memory = self.model.decoder.step(x, past, Grid(slots, places), batch)
-        pooled = self.model.pool(batch).index_select(0, rows)
-        return self.model.queries(decoded, pooled), memory

@@ -30,7 +30,7 @@ class Level(NamedTuple):
     """Whether the path could be expanded, and has not been."""
 
 
-Step = Callable[[Level, Ints, Ints, Ints], Floats]
+NetworkStep = Callable[[Level, Ints, Ints, Ints], Floats]
 """Runs the network, as `step(level, inner, owners, children)`.
 
 `inner` has the positions in `level` of the paths to expand, and `owners` each child's parent as a position in
@@ -81,7 +81,7 @@ class SearchTree:
     """The paths found so far for `size` texts, by level. At first each text has only its empty path."""
 
     def __init__(
-        self, taxonomy: Taxonomy, rule: Rule, size: int, step: Step, logit_scale: float, scorer: LexicalScorer
+        self, taxonomy: Taxonomy, rule: Rule, size: int, step: NetworkStep, logit_scale: float, scorer: LexicalScorer
     ) -> None:
         self.taxonomy = taxonomy
         self.limits = rule.limits(taxonomy)

@@ -10,18 +10,20 @@ from transformers import PreTrainedModel
 
 from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.errors import HidecError
-from constrained_generation.generation.masking import group_logsumexp
 from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.tensors import group_logsumexp
 from modeling_hidec.core.decisions import Rule
 from modeling_hidec.core.paths import Paths
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.hidec.configuration import HiDecConfig
-from modeling_hidec.models.hidec.decoder import Grid, HierarchyDecoder, Layout
-from modeling_hidec.models.hidec.decoding import ExportedStep, IncrementalDecoding, PlainDecoding
+from modeling_hidec.models.hidec.decoder import HierarchyDecoder, Layout
+from modeling_hidec.models.hidec.decoding import IncrementalDecoding, PlainDecoding
 from modeling_hidec.models.hidec.expansion import Level
 from modeling_hidec.models.hidec.search import search_paths
 from modeling_hidec.models.hidec.subhierarchy import (
+    CHILD_BIAS,
     END,
+    END_BIAS,
     MARKERS,
     SubHierarchy,
     Targets,
@@ -30,24 +32,11 @@ from modeling_hidec.models.hidec.subhierarchy import (
     to_sequence,
     unfold,
 )
-from modeling_hidec.models.lexical_channel import lexicon_to_load_into
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.products import Pairs
-from modeling_hidec.models.prototype_channel import prototypes_to_load_into
-from modeling_hidec.models.records import (
-    BiasCounts,
-    BiasSample,
-    CalibrationFeatures,
-    EncodedBatch,
-    Graph,
-    GraphInput,
-    Links,
-    NodeTable,
-)
+from modeling_hidec.models.records import BiasCounts, BiasSample, CalibrationFeatures, EncodedBatch, Links, NodeTable
+from modeling_hidec.models.sequence_classification import NodeLogits
 
-AS_CHILD = 0
-AS_END = 1
-"""The columns of `label_biases`: a node's bias as a child, and that of `[END]` under it."""
 RARE_END = -10.0
 """The least bias of `[END]` where a row has stopped."""
 
@@ -99,8 +88,6 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         self.embedding_dropout = nn.Dropout(config.embedding_dropout)
         self.decoder = HierarchyDecoder(config)
         self.decoder_output = nn.Linear(size, size) if config.pooled_text and config.decoder_layers else None
-        self.lexical = lexicon_to_load_into(config.lexicon_shape)
-        self.prototype_buffers = prototypes_to_load_into(config)
         self.post_init()
 
     def _init_weights(self, module: nn.Module) -> None:
@@ -165,7 +152,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             return logits
         biases = self.label_biases(candidates.bias_rows)
         children = len(biases) - len(queries)
-        return logits + torch.cat([biases[:children, AS_CHILD], biases[children:, AS_END]])
+        return logits + torch.cat([biases[:children, CHILD_BIAS], biases[children:, END_BIAS]])
 
     def teacher_forced(self, batch: EncodedBatch, labels: NodeSets) -> TeacherForced:
         tree, targets = unfold(self.taxonomy, labels, one_route=self.config.single_path)
@@ -198,8 +185,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             states = states_of(level, inner) if states_of else None
             return self.score_children(states, pooled, candidates).cpu().numpy()
 
-        scorer = self.lexical_scorer(batch.bag, self.masses(pooled, batch.letters))
-        return search_paths(self.taxonomy, self.config, rule, len(pooled), step, scorer)
+        return search_paths(self.taxonomy, self.config, rule, len(pooled), step, self.batch_scorer(batch, pooled))
 
     # Explanations and calibration
 
@@ -222,12 +208,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
 
     def summed_log_scores(self, batch: EncodedBatch, nodes: Ints) -> Tensor:
         steps = self.teacher_forced(batch, NodeSets(len(nodes), np.arange(len(nodes)), nodes))
-        rows = steps.targets.rows
-        pooled = self.pool(batch)
-        masses = self.masses(pooled, batch.letters)
-        logits = self.config.logit_scale * steps.logits + self.lexical_logits(batch, rows, steps.nodes, masses)
-        if masses is not None:
-            logits = self.with_mass_gradient(logits, pooled, masses, rows, steps.nodes)
+        evidence = self.evidence_logits(batch, steps.targets.rows, steps.nodes, self.pool(batch))
+        logits = self.config.logit_scale * steps.logits + evidence
         taken = self.tensor(steps.targets.is_gold.nonzero()[0])
         if not self.config.single_path:
             return functional.logsigmoid(logits[taken]).sum()
@@ -237,8 +219,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     def calibration_features(self, batch: EncodedBatch, labels: NodeSets) -> CalibrationFeatures:
         steps = self.teacher_forced(batch, labels)
         rows = steps.targets.rows
-        masses = self.masses(self.pool(batch), batch.letters)
-        lexical = self.lexical_scorer(batch.bag, masses).features(rows, steps.nodes)
+        lexical = self.batch_scorer(batch, self.pool(batch)).features(rows, steps.nodes)
         features = np.column_stack([steps.logits.cpu().numpy(), *lexical])
         groups = steps.targets.groups()
         links = Links(rows[groups], steps.nodes[groups], np.append(steps.targets.children, steps.nodes))
@@ -276,14 +257,14 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
     @torch.no_grad()
     def set_end_biases(self, nodes: Ints | slice, value: float) -> None:
         if self.label_biases is not None:
-            self.label_biases.weight[nodes, AS_END] = value
+            self.label_biases.weight[nodes, END_BIAS] = value
 
     @torch.no_grad()
     def note_endings(self, labels: list[list[int]], keep_earlier: bool) -> None:
         """A continued model may never have stopped where its new rows do."""
         if keep_earlier and self.label_biases is not None:
             ends = sorted({node for nodes in labels for node in nodes or [self.taxonomy.root]})
-            self.label_biases.weight[ends, AS_END] = self.label_biases.weight[ends, AS_END].clamp(min=RARE_END)
+            self.label_biases.weight[ends, END_BIAS] = self.label_biases.weight[ends, END_BIAS].clamp(min=RARE_END)
 
     def bias_counts(self, labels: NodeSets) -> list[BiasCounts]:
         if self.label_biases is None:
@@ -296,8 +277,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         stops[taxonomy.root] = np.count_nonzero(labels.counts() == 0)
         biases = self.label_biases.weight.detach()
         return [
-            BiasCounts(biases[:, AS_CHILD], visits, visits[taxonomy.first_parents], not self.config.single_path),
-            BiasCounts(biases[:, AS_END], stops, np.where(taxonomy.is_leaf, 0, visits)),
+            BiasCounts(biases[:, CHILD_BIAS], visits, visits[taxonomy.first_parents], not self.config.single_path),
+            BiasCounts(biases[:, END_BIAS], stops, np.where(taxonomy.is_leaf, 0, visits)),
         ]
 
     def bias_samples(self, batch: EncodedBatch, labels: NodeSets) -> list[BiasSample]:
@@ -322,41 +303,8 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
             levels = levels.clip(max=self.taxonomy.depth - 1)
         return {"level_embeddings.weight": self.level_embeddings.weight[levels]}
 
-    # Export
 
-    def check_exportable(self) -> None:
-        super().check_exportable()
-        if not self.config.hierarchy_mask or not self.config.decoder_layers:
-            raise HidecError("A model without a decoder or its hierarchy mask cannot be exported.")
+class HiDecForSequenceClassification(NodeLogits, HiDecForHierarchicalClassification):
+    """HiDEC with `logits` over the nodes."""
 
-    def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
-        rows = np.array([0, 0, 0, 0, 0, 1, 1])
-        depth = 6
-        grid = Grid.of(rows, 2)
-        path_inputs = {
-            "x": GraphInput(torch.ones(len(rows), 3, self.config.hidden_size), ("paths",)),
-            "past": GraphInput(torch.ones(len(rows), depth, *self.decoder.memory_shape), ("paths", "depth")),
-            "rows": GraphInput(torch.from_numpy(rows), ("paths",)),
-            "slots": GraphInput(grid.slots, ("texts", "width")),
-            "places": GraphInput(grid.places, ("paths",)),
-        }
-        return Graph(ExportedStep(self), text_inputs | path_inputs, ["queries", "memory"])
-
-    def export_tables(self) -> dict[str, np.ndarray]:
-        """A table that is switched off is exported as zeros."""
-
-        def array(table: nn.Embedding | None, *shape: int) -> np.ndarray:
-            return np.zeros(shape, np.float32) if table is None else table.weight.detach().numpy()
-
-        return {
-            "label_embeddings": array(self.label_embeddings),
-            "level_embeddings": array(self.level_embeddings, self.taxonomy.depth + 2, 1),
-            "label_biases": array(self.label_biases, self.taxonomy.root + 1, 2),
-        }
-
-    def export_settings(self) -> dict[str, Any]:
-        return {
-            "paper_rule": self.config.paper_rule,
-            "hierarchy_mask": self.config.hierarchy_mask,
-            "memory_shape": self.decoder.memory_shape,
-        }
+    config_class = HiDecConfig

@@ -15,16 +15,16 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.decisions import Rule
 from modeling_hidec.core.paths import Paths, ScoredNodes
 from modeling_hidec.evidence.scorer import LexicalScorer
-from modeling_hidec.models.hidec.expansion import Children, Expansion, Level, SearchTree, Step
-
-__all__ = ["Level", "Step", "search_paths"]
+from modeling_hidec.models.hidec.expansion import Children, Expansion, Level, NetworkStep, SearchTree
 
 MOST_EXPANSIONS = 1024
 """A best-first search gives up on a text after expanding this many of its paths, plus some for each answer."""
 EXPANSIONS_PER_ANSWER = 4
 
 
-def search_paths(taxonomy: Taxonomy, config: Any, rule: Rule, size: int, step: Step, scorer: LexicalScorer) -> Paths:
+def search_paths(
+    taxonomy: Taxonomy, config: Any, rule: Rule, size: int, step: NetworkStep, scorer: LexicalScorer
+) -> Paths:
     """Score the paths that `rule` needs to answer `size` texts."""
     tree = SearchTree(taxonomy, rule, size, step, config.logit_scale, scorer)
     width = max(config.beam, rule.top_k or 0)

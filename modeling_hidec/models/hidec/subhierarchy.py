@@ -18,11 +18,11 @@ MARKERS = ("[ROOT]", "(", ")", "[END]")
 MAX_ROUTES = 4
 """In a graph, training follows at most this many routes of one length to a node; their number can explode."""
 PAIRS_AT_ONCE = 2048
-"""`label_logits` gathers this many pairs of vectors at a time, which bounds its memory."""
+"""`LabelTerms.summed` gathers this many pairs of vectors at a time, which bounds its memory."""
 NO_PATH = -1
 """Stands where a path's position is expected and there is no such path."""
 
-# The columns of the label biases.
+# The columns of the label biases: a node's bias as a child, and that of `[END]` under it.
 CHILD_BIAS = 0
 END_BIAS = 1
 
@@ -113,6 +113,14 @@ class LabelTerms(NamedTuple):
     """The position of the logit that the product is added to."""
     tokens: Ints
 
+    def summed(self, queries: Floats, labels: Floats) -> Floats:
+        """The logits in numpy, from `[nodes, hidden]` queries and `[tokens, hidden]` label embeddings."""
+        products = []
+        for start in range(0, len(self.queries), PAIRS_AT_ONCE):
+            piece = slice(start, start + PAIRS_AT_ONCE)
+            products.append(np.einsum("ij,ij->i", queries[self.queries[piece]], labels[self.tokens[piece]]))
+        return np.bincount(self.logits, np.concatenate(products)).astype(np.float64, copy=False)
+
 
 def own_tokens(taxonomy: Taxonomy, nodes: Ints) -> Ints:
     """`[nodes, 3]`: `(`, the node and `)`."""
@@ -133,37 +141,7 @@ def label_terms(taxonomy: Taxonomy, pooled_text: bool, nodes: Ints, owners: Ints
     ]
     if pooled_text:
         terms.append(LabelTerms(node_queries, end_logits, nodes))
-    return LabelTerms(
-        queries=np.concatenate([part.queries for part in terms]),
-        logits=np.concatenate([part.logits for part in terms]),
-        tokens=np.concatenate([part.tokens for part in terms]),
-    )
-
-
-def label_logits(
-    taxonomy: Taxonomy,
-    pooled_text: bool,
-    labels: Floats,
-    biases: Floats,
-    queries: Floats,
-    nodes: Ints,
-    owners: Ints,
-    children: Ints,
-) -> Floats:
-    """The logits that `label_terms` describes, in numpy, for an exported model.
-
-    Args:
-        labels: `[tokens, hidden]`, the label embeddings.
-        biases: `[the taxonomy's nodes + 1, 2]`: each node's bias as a child, and the bias of its `[END]`.
-        queries: `[nodes, hidden]`.
-    """
-    terms = label_terms(taxonomy, pooled_text, nodes, owners, children)
-    products = []
-    for start in range(0, len(terms.queries), PAIRS_AT_ONCE):
-        piece = slice(start, start + PAIRS_AT_ONCE)
-        products.append(np.einsum("ij,ij->i", queries[terms.queries[piece]], labels[terms.tokens[piece]]))
-    logits = np.bincount(terms.logits, np.concatenate(products))
-    return logits + np.concatenate([biases[children, CHILD_BIAS], biases[nodes, END_BIAS]])
+    return LabelTerms._make(map(np.concatenate, zip(*terms, strict=True)))
 
 
 def roots(taxonomy: Taxonomy, size: int) -> SubHierarchy:

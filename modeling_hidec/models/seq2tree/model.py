@@ -14,7 +14,7 @@ from transformers.modeling_outputs import BaseModelOutput
 
 from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
-from constrained_generation.generation.masking import GrammarLogitsProcessor, as_rows, group_logsumexp
+from constrained_generation.generation.masking import GrammarLogitsProcessor, as_rows
 from constrained_generation.generation.stepping import Stepper
 from constrained_generation.grammars.grammar import Grammar, Parsed
 from constrained_generation.grammars.label_grammars import (
@@ -28,17 +28,18 @@ from constrained_generation.grammars.label_grammars import (
 )
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.tensors import group_logsumexp
 from modeling_hidec.core.decisions import Rule
 from modeling_hidec.core.paths import Paths
 from modeling_hidec.manifest.hub import hub_or_cache
 from modeling_hidec.models.classifier import HierarchicalClassifier
-from modeling_hidec.models.lexical_channel import lexicon_to_load_into
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.products import Pairs
 from modeling_hidec.models.records import CalibrationFeatures, EncodedBatch, Links, NodeTable, TextInputs
 from modeling_hidec.models.seq2tree.configuration import Seq2TreeConfig
 from modeling_hidec.models.seq2tree.from_t5 import NAME_TOKENS, POP_WORD, first_weights, load_t5, settings_of
 from modeling_hidec.models.seq2tree.search import places_among_children, sequence_paths
+from modeling_hidec.models.sequence_classification import NodeLogits
 from modeling_hidec.models.tokenizing import pad
 
 SPECIAL_TOKENS = {"pad_token_id": ROOT_TOKEN, "decoder_start_token_id": ROOT_TOKEN, "eos_token_id": EOS_TOKEN}
@@ -99,7 +100,6 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         super().__init__(config)
         self.set_input_embeddings(nn.Embedding(config.text_vocab_size, config.d_model))
         self.lm_head = OutputLayer(config.vocab_size, config.d_model)
-        self.lexical = lexicon_to_load_into(config.lexicon_shape)
         self.post_init()
 
     @classmethod
@@ -196,7 +196,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         steps = self._teacher_forced(batch, routes)
         if self.config.decides_one_path:
             places = places_among_children(self.taxonomy, steps.nodes, steps.owners, steps.tokens)
-            lexical = self.lexical_logits(batch, steps.rows, steps.nodes)[places]
+            lexical = self.evidence_logits(batch, steps.rows, steps.nodes)[places]
             steps = steps._replace(logits=self.config.logit_scale * steps.logits + lexical)
         return -steps.cross_entropy()
 
@@ -204,7 +204,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         """For single-path data."""
         steps = self._teacher_forced(batch, self._targets(labels))
         places = places_among_children(self.taxonomy, steps.nodes, steps.owners, steps.tokens)
-        lexical = np.column_stack(self.lexical_scorer(batch.bag).features(steps.rows, steps.nodes))
+        lexical = np.column_stack(self.scorer(batch.bag).features(steps.rows, steps.nodes))
         features = np.column_stack([steps.logits.cpu().numpy(), lexical[places]])
         parents = steps.nodes[steps.owners]
         children = np.where(steps.tokens < FIRST_LABEL, parents, steps.tokens - FIRST_LABEL)
@@ -248,7 +248,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         plain = copy.copy(self)
         plain.__dict__.pop("forward", None)  # Mixed precision puts one here, with which every label would be scored.
         stepper = Stepper(plain, batch.mask.long(), batch.mask.long(), encoded=batch.states)
-        return sequence_paths(self.config, rule, self.grammar(), stepper, self.lexical_scorer(batch.bag))
+        return sequence_paths(self.config, rule, self.grammar(), stepper, self.scorer(batch.bag))
 
     def generate(self, *args: Any, logits_processor: Any = None, **kwargs: Any) -> Any:
         """T5's `generate`, over the dynamic vocabulary and long enough to finish, unless the config turns that off."""
@@ -269,3 +269,9 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         """Read `generate`'s output back, as one `(status, ids, paths)` per row."""
         grammar = self.grammar()
         return [grammar.parse(row[1:]) for row in as_rows(sequences)]
+
+
+class Seq2TreeForSequenceClassification(NodeLogits, Seq2TreeForHierarchicalClassification):
+    """Seq2Tree with `logits` over the nodes."""
+
+    config_class = Seq2TreeConfig

@@ -17,7 +17,7 @@ from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.rows import Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
-from modeling_hidec.hardware import best_device, named_device
+from modeling_hidec.hardware import named_device
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.files import check_output
 from modeling_hidec.tasks.audit.options import AuditOptions
@@ -59,7 +59,7 @@ def audit(
     auditing = take(AuditOptions, options)
     reading = take(ReadOptions, options, last=True)
     progress = Progress(quiet)
-    device = named_device(auditing.device) if auditing.device else best_device()
+    device = named_device(auditing.device or None)
     if len(sources_in(data)) > 1:
         raise HidecError("An audit numbers the rows of one table. Give one at a time.")
     [data] = sources_in(data)

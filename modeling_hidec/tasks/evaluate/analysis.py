@@ -15,8 +15,8 @@ from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.core.text import readable
 from modeling_hidec.data.examples import Examples
 from modeling_hidec.metrics.answers import answer_scores
+from modeling_hidec.metrics.counts import Counts
 from modeling_hidec.metrics.ranking import reliability
-from modeling_hidec.metrics.scores import Counts
 from modeling_hidec.tasks.evaluate.headline import describe_options, sentences, tiles
 
 FREQUENCIES = {"1": 1, "2 to 4": 2, "5 to 19": 5, "20 to 99": 20, "100 or more": 100}

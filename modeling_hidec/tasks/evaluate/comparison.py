@@ -11,7 +11,7 @@ from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.promise import binomial_tail
 from modeling_hidec.data.examples import Examples
-from modeling_hidec.metrics.scores import Counts, exact_matches
+from modeling_hidec.metrics.counts import Counts, exact_matches, hits_and_sizes
 
 MAX_LABELS = 15
 SHOWN_CHARACTERS = 300
@@ -52,8 +52,8 @@ def sign_test(better: int, worse: int) -> float:
 
 def micro_f1_test(gold: NodeSets, old: NodeSets, new: NodeSets) -> float:
     """The two-sided p-value of a permutation test, in which the two models swap their answers in random rows."""
-    old_rows = _hits_and_sizes(gold, old)
-    new_rows = _hits_and_sizes(gold, new)
+    old_rows = np.column_stack(hits_and_sizes(gold, old))
+    new_rows = np.column_stack(hits_and_sizes(gold, new))
     # Rows with the same change are alike, so only the number of them that swap is drawn.
     changes, counts = np.unique(new_rows - old_rows, axis=0, return_counts=True)
     swapped = np.random.default_rng(0).binomial(counts, 0.5, (PERMUTATIONS, len(counts))) @ changes
@@ -65,12 +65,6 @@ def micro_f1_test(gold: NodeSets, old: NodeSets, new: NodeSets) -> float:
 
     as_large = int((gap(swapped) >= gap(np.zeros(2, np.int64)) - 1e-12).sum())
     return (as_large + 1) / (PERMUTATIONS + 1)
-
-
-def _hits_and_sizes(gold: NodeSets, predicted: NodeSets) -> Ints:
-    """`[rows, 2]`. Micro-F1 is twice the sum of the first column over that of the second."""
-    hits = predicted.where(gold.contains(predicted.rows, predicted.nodes)).counts()
-    return np.column_stack([hits, gold.counts() + predicted.counts()])
 
 
 def _change(old: float, new: float, p_value: float) -> dict[str, Any]:

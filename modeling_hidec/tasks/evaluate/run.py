@@ -16,17 +16,17 @@ from hub_cards.report import report_page
 from modeling_hidec.core.decisions import Choice, Rule
 from modeling_hidec.core.paths import BY_PERSON, Paths, ScoredNodes, join_batches
 from modeling_hidec.core.predictor import WINDOW, Predictor
-from modeling_hidec.core.promise import STATED_LEVELS, promised_confidence
+from modeling_hidec.core.promise import STATED_LEVELS
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source, sources_in
-from modeling_hidec.manifest.own_files import is_export
+from modeling_hidec.manifest.parts import is_export
 from modeling_hidec.metrics.answers import WholeAnswers, answer_scores, shared_nodes
 from modeling_hidec.metrics.ranking import PRECISION_AT, ranking_scores
 from modeling_hidec.metrics.scores import score
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.files import check_output, replacing
-from modeling_hidec.storage.opening import open_model
+from modeling_hidec.storage.opening import Model, open_model
 from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.tasks.evaluate.analysis import analyse
 from modeling_hidec.tasks.evaluate.comparison import compare
@@ -35,7 +35,7 @@ from modeling_hidec.tasks.output.checks import check_holds_no_review
 
 @documents_options(OpenOptions, ReadOptions)
 def evaluate(
-    model: Predictor | str | os.PathLike[str],
+    model: Model,
     data: Source,
     *,
     leaves_only: bool = False,
@@ -44,7 +44,7 @@ def evaluate(
     min_score: float | None = None,
     max_depth: int | None = None,
     automate: float | None = None,
-    against: Predictor | str | os.PathLike[str] | None = None,
+    against: Model | None = None,
     per_label: bool = False,
     report: str | os.PathLike[str] | None = None,
     quiet: bool = False,
@@ -83,11 +83,11 @@ def evaluate(
         taxonomy = classifier.taxonomy
         if automate is not None:
             classifier.min_confidence(automate, **deciding)  # It fails if nothing is promised.
-        rule = classifier.decision_rule(**deciding)
+        rule = classifier.rule(**deciding)
         other = against
         if isinstance(other, str | os.PathLike):
             other = open_model(other, opening.device)
-        other_rule = other.decision_rule(**deciding) if other else None
+        other_rule = other.rule(**deciding) if other else None
 
         examples = read_examples(data, reading, "test", taxonomy, classifier.config.text_columns)
         _, [examples] = with_taxonomy([examples], taxonomy, progress)
@@ -169,7 +169,7 @@ def _automation(model: Predictor, labels: NodeSets, paths: Paths, rule: Rule, au
     levels = sorted({*STATED_LEVELS, automate or STATED_LEVELS[0]})
     by_level = []
     for level in levels:
-        threshold = None if rule.has_limits else promised_confidence(model.calibration, level)
+        threshold = None if rule.has_limits else model.automation_promise.threshold(level)
         scores = {"automated": None, "automated_precision": None} if threshold is None else answers.scores(threshold)
         by_level.append({"level": level, **scores, "in_hindsight": answers.share_in_hindsight(level)})
     if automate is None:

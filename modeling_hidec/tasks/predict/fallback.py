@@ -11,7 +11,7 @@ from modeling_hidec.core.automation import Verdict
 from modeling_hidec.core.decisions import KNOWN
 from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.metrics.row_scores import RowScores
-from modeling_hidec.storage.records import read_record
+from modeling_hidec.storage.records import record_of
 
 TOLERANCE = 0.005
 """What the pair may lose of the slow model's mean F1 per row."""
@@ -82,5 +82,5 @@ def needed_confidence(quick: Predictor, slow: Predictor) -> float:
 
 
 def _recorded_rows(model: Predictor) -> dict[str, str] | None:
-    scores = read_record(model.folder).get("scores") if model.folder else None
+    scores = record_of(model).get("scores")
     return scores.get("by_row") if scores else None

@@ -2,7 +2,6 @@
 
 import hashlib
 import inspect
-import json
 import os
 import sys
 from collections import Counter
@@ -21,10 +20,10 @@ from modeling_hidec.data.known import read_index, row_entries
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.data.rows import Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
-from modeling_hidec.manifest.own_files import checkpoint_files, export_files, is_export
+from modeling_hidec.manifest.parts import is_export, model_files
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.files import check_output, explaining_full_disk, is_plain_file, is_read_from, replacing
-from modeling_hidec.storage.opening import open_model
+from modeling_hidec.storage.opening import Model, open_model
 from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.tasks.output.checks import check_holds_no_review, check_source_fits, is_standard_input
 from modeling_hidec.tasks.output.formats import DELIMITERS, WORKBOOK, Format, format_for, suffix_of
@@ -34,7 +33,7 @@ from modeling_hidec.tasks.predict.fallback import Fallback
 from modeling_hidec.tasks.predict.like_cases import EmbeddedExamples, embed_examples
 from modeling_hidec.tasks.predict.options import FallbackOptions, SimilarOptions
 from modeling_hidec.tasks.predict.processes import Processes, launched
-from modeling_hidec.tasks.predict.resuming import Journal
+from modeling_hidec.tasks.predict.resuming import Journals
 from modeling_hidec.tasks.predict.rows import RowReader
 from modeling_hidec.tasks.predict.summary import count_verdicts, report_counts
 
@@ -49,7 +48,7 @@ class Window(NamedTuple):
 
 @documents_options(OpenOptions, FallbackOptions, SimilarOptions, LimitColumns, TextOptions)
 def predict(
-    model: Predictor | str | os.PathLike[str],
+    model: Model,
     data: Source,
     output: str | os.PathLike[str] | None = None,
     *,
@@ -74,19 +73,19 @@ def predict(
 
 
 def predict_table(
-    given_model: Predictor | str | os.PathLike[str],
+    given_model: Model,
     source: Source,
     output: str | os.PathLike[str] | None,
     options: dict[str, Any],
     quiet: bool,
     collected: list[dict[str, Any]] | None = None,
-    opener: Callable[..., Predictor] = open_model,
+    before_torch: Callable[[], None] = lambda: None,
 ) -> None:
     """Write the answers for each row of `source` to `output`, or else to `collected`, or else to standard output.
 
     Args:
         given_model: A saved one is opened last, so that a bad file is reported without waiting for torch.
-        opener: Stands in for `open_model`.
+        before_torch: As for `open_model`.
         options: Those of `predict`.
     """
     reading = take(TextOptions, options)
@@ -108,7 +107,7 @@ def predict_table(
         if suffix == WORKBOOK:
             check_source_fits(source, reading)
         table = stack.enter_context(open_table(source, reading, "test"))
-        journal = None
+        journals = None
         own_file = None
         if output and is_file:
             if suffix in DELIMITERS and table.is_delimited and is_read_from(output, source):
@@ -120,11 +119,11 @@ def predict_table(
             for labelled in (similar.examples, known):
                 if labelled is not None:
                     check_output(output, *sources_in(labelled))
-            journal = stack.enter_context(Journal(output, processes.rank))
+            journals = stack.enter_context(Journals(output, processes.rank))
 
         if processes.device and isinstance(given_model, str | os.PathLike) and not is_export(given_model):
             opening = replace(opening, device=opening.device or processes.device)
-        model = opener(given_model, opening.device, opening.revision)
+        model = open_model(given_model, opening.device, opening.revision, before_torch)
         progress = Progress(quiet or processes.rank > 0)
         reader = RowReader(model, table, reading, limits, verbatim=options.get("explain", False))
         if len(table.columns) > 1:
@@ -136,15 +135,16 @@ def predict_table(
             options["known"] = KnownTable.of(row_entries([index], progress))
         fallback = None
         if second.fallback is not None:
-            fallback = Fallback.of(model, opener(second.fallback, opening.device, None), second.fallback_below, options)
+            slow = open_model(second.fallback, opening.device, None, before_torch)
+            fallback = Fallback.of(model, slow, second.fallback_below, options)
             progress.say(f"Rows with a confidence below {fallback.below:g} go to the fallback.")
         job = _Job(model, fallback, table, reader, suffix, own_file, options, similar, progress)
 
         prints_to_terminal = not output and collected is None and sys.stdout.isatty()  # A bar would garble that.
         windows = _windows(table, Progress(progress.quiet or prints_to_terminal))
-        if journal is not None:
-            with explaining_full_disk(journal.output):
-                _write_file(job, windows, journal, processes, progress, resumes=model is not given_model)
+        if journals is not None:
+            with explaining_full_disk(journals.output):
+                _write_file(job, windows, journals, processes, progress, resumes=model is not given_model)
         elif output:  # A pipe or a device, which cannot be resumed.
             job.format.save(job.texts(windows), Path(output))
         elif collected is not None:
@@ -228,18 +228,16 @@ class _Job:
     def texts(self, windows: Iterator[Window]) -> Iterator[str]:
         return (self.format.text(self.results(window)) for window in windows)
 
-    def entry(self, window: Window) -> bytes:
-        """For the journal: a line with the window's counts, and then its text."""
+    def entry(self, window: Window) -> tuple[Counter[str], str]:
+        """For the journal: the window's counts and its text."""
         results = self.results(window)
-        counts = count_verdicts(result.verdict for result in results)
-        return f"{json.dumps(counts)}\n{self.format.text(results)}".encode("utf-8", "replace")
+        return count_verdicts(result.verdict for result in results), self.format.text(results)
 
-    def texts_of_entries(self, entries: Iterator[bytes]) -> Iterator[str]:
+    def texts_of_entries(self, entries: Iterator[tuple[Counter[str], str]]) -> Iterator[str]:
         """It counts the rows anew, since earlier runs and other processes answered some of them."""
         self.counts.clear()
-        for entry in entries:
-            counts, _, text = entry.decode().partition("\n")
-            self.counts.update(json.loads(counts))
+        for counts, text in entries:
+            self.counts.update(counts)
             yield text
 
     def digest(self, window: Window) -> str:
@@ -250,10 +248,7 @@ class _Job:
 
 def _fingerprint(folder: Path) -> object:
     """A value that changes with the sizes and times of a model's files, and with a Hub model's commit."""
-    files = []
-    for name in sorted(checkpoint_files(folder) | export_files(folder)):
-        status = (folder / name).stat()
-        files.append((name, status.st_size, status.st_mtime_ns))
+    files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in model_files(folder)]
     return folder.resolve().name, files  # A Hub model's folder is named after its commit.
 
 
@@ -275,7 +270,7 @@ def _windows(table: Table, progress: Progress) -> Iterator[Window]:
 
 
 def _write_file(
-    job: _Job, windows: Iterator[Window], journal: Journal, processes: Processes, progress: Progress, resumes: bool
+    job: _Job, windows: Iterator[Window], journals: Journals, processes: Processes, progress: Progress, resumes: bool
 ) -> None:
     """The processes answer the windows in turn, each into its journal. The main one then joins the journals.
 
@@ -289,18 +284,18 @@ def _write_file(
         digests.append(digest)
         if number % processes.total != processes.rank:
             continue
-        if journal.skip(digest if resumes else "none"):
+        if resumes and digest in journals.own:
             resumed_rows += len(window.records)
         else:
-            journal.add(digest, job.entry(window))
+            journals.own.add(digest, job.entry(window))
     if resumed_rows:
         progress.say(f"Resumed: {resumed_rows:,} rows were already answered.")
 
     processes.wait()
     if processes.rank == 0:
-        with replacing(journal.output) as draft:
-            job.format.save(job.texts_of_entries(journal.gather(digests, processes.total)), draft)
+        with replacing(journals.output) as draft:
+            job.format.save(job.texts_of_entries(journals.gather(digests, processes.total)), draft)
             if not job.is_in_place:
-                check_holds_no_review(journal.output)  # Somebody may have begun on it meanwhile.
-        journal.clear()
+                check_holds_no_review(journals.output)  # Somebody may have begun on it meanwhile.
+        journals.clear()
     processes.wait()

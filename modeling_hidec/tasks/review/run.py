@@ -21,7 +21,7 @@ from modeling_hidec.data.rows import Drawn, Record, Table
 from modeling_hidec.data.tables import Source, open_table, sources_in
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.files import check_output
-from modeling_hidec.storage.opening import open_model
+from modeling_hidec.storage.opening import Model, open_model
 from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.tasks.output.checks import check_holds_no_review
 from modeling_hidec.tasks.output.formats import WORKBOOK, suffix_of
@@ -44,7 +44,7 @@ class Candidate(NamedTuple):
 
 @documents_options(ReviewOptions, OpenOptions, TextOptions)
 def review(
-    model: Predictor | str | os.PathLike[str],
+    model: Model,
     data: Source,
     output: str | os.PathLike[str] | None = None,
     *,

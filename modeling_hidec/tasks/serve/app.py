@@ -16,8 +16,7 @@ from constrained_generation.labels.summary import counts
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.input_rows import input_rows
 from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.manifest.own_files import checkpoint_files, export_files
-from modeling_hidec.manifest.parts import file_digest
+from modeling_hidec.manifest.parts import file_digest, model_files
 from modeling_hidec.tasks.serve.batcher import Answers, Batcher
 from modeling_hidec.tasks.serve.gate import AsciiJSONResponse, Gate, add_error_handlers
 from modeling_hidec.tasks.serve.label_studio import label_studio_routes
@@ -142,10 +141,8 @@ def _facts(model: Predictor, options: ServeOptions) -> ModelFacts:
 
 def _checksum(folder: Path | None) -> str:
     """Of a model's files. A model without any may differ from one start of the server to the next."""
-    names = checkpoint_files(folder) | export_files(folder) if folder else set()
-    if not folder or not names:
-        return uuid.uuid4().hex
-    return hashlib.sha256(" ".join(file_digest(folder / name) for name in sorted(names)).encode()).hexdigest()
+    own = model_files(folder) if folder else []
+    return hashlib.sha256(" ".join(map(file_digest, own)).encode()).hexdigest() if own else uuid.uuid4().hex
 
 
 def _node(taxonomy: Taxonomy, node: int) -> Node:

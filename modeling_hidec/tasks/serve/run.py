@@ -10,7 +10,7 @@ from constrained_generation.extras import import_extra
 from constrained_generation.options import documents_options, take
 from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.progress import Progress
-from modeling_hidec.storage.opening import open_model
+from modeling_hidec.storage.opening import Model, open_model
 from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.tasks.serve.options import TOKEN_VARIABLE, ServeOptions
 
@@ -19,7 +19,7 @@ SHUTDOWN_SECONDS = 300
 
 
 @documents_options(OpenOptions, ServeOptions)
-def serve(model: str | os.PathLike[str] | Predictor, *, quiet: bool = False, **options: Any) -> None:
+def serve(model: Model, *, quiet: bool = False, **options: Any) -> None:
     """Answer HTTP requests with a checkpoint or an export until Ctrl-C or SIGTERM, and then finish those accepted.
 
     If the environment has `HIDEC_TOKEN`, requests must send it as a bearer token. Without one, only this machine

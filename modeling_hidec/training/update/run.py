@@ -19,9 +19,10 @@ from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
-from modeling_hidec.storage.loading import load
+from modeling_hidec.storage.opening import load
 from modeling_hidec.storage.options import OpenOptions
-from modeling_hidec.storage.saving import record_of, save_checkpoint
+from modeling_hidec.storage.records import record_of
+from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled

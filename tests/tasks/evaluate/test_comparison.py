@@ -12,7 +12,7 @@ from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import evaluate, hierarchical_metrics, load
 from modeling_hidec.cli import main
 from modeling_hidec.data.examples import Examples
-from modeling_hidec.metrics.scores import Counts
+from modeling_hidec.metrics.counts import Counts
 from modeling_hidec.tasks.evaluate.comparison import compare, micro_f1_test, sign_test
 from modeling_hidec.tasks.evaluate.headline import tiles
 
