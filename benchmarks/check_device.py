@@ -29,12 +29,11 @@ from constrained_generation import Taxonomy, TaxonomyLogitsProcessor
 from modeling_hidec import HiDecForHierarchicalClassification, load, train
 from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.progress import Progress
-from modeling_hidec.training.accelerator import make_accelerator
+from modeling_hidec.training.accelerator import make_accelerator, on_main_process
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.loop import Loop
 from modeling_hidec.training.recipes import RECIPES
-from modeling_hidec.training.sharing import on_main_process
 
 WORDS = ["[PAD]", "[UNK]", "[CLS]", "[END]", ">", *(f"w{number}" for number in range(2000))]
 LEAVES = 12

@@ -20,7 +20,7 @@ from modeling_hidec.core.promise import THRESHOLDS, evidence_of, lowest_threshol
 from modeling_hidec.metrics.answers import answer_scores
 from modeling_hidec.metrics.ranking import ranking_scores
 from modeling_hidec.metrics.scores import score
-from modeling_hidec.training.promises import answer_counts
+from modeling_hidec.training.calibration import answer_counts
 
 TRIALS = 100
 DEEP_LEVEL = 3

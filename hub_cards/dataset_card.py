@@ -4,10 +4,9 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from huggingface_hub import DatasetCard, DatasetCardData
+from huggingface_hub import DatasetCardData
 
-from hub_cards.authorship import stamp
-from hub_cards.markdown import plain, table, taxonomy_section, with_metadata
+from hub_cards.markdown import plain, table, taxonomy_section, whole_card
 
 SIZE_CATEGORIES = {
     1_000: "n<1K",
@@ -37,8 +36,7 @@ def dataset_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
         _usage(repo_id),
         taxonomy_section(facts["taxonomy"]),
     ]
-    card = DatasetCard(with_metadata(_metadata(facts), "\n\n".join(sections)))
-    return stamp(str(card))
+    return whole_card(_metadata(facts), sections)
 
 
 def _metadata(facts: Mapping[str, Any]) -> DatasetCardData:

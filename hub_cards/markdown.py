@@ -6,6 +6,8 @@ from typing import Any
 
 from huggingface_hub import CardData
 
+from hub_cards.authorship import stamp
+
 MAX_TOP_NODES_SHOWN = 25
 MAX_CHILDREN_SHOWN = 6
 
@@ -30,9 +32,9 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
 
-def with_metadata(metadata: CardData, text: str) -> str:
-    """The text with the metadata before it, as YAML front matter."""
-    return f"---\n{metadata.to_yaml()}\n---\n\n{text}"
+def whole_card(metadata: CardData, sections: Iterable[str]) -> str:
+    """With the metadata as YAML front matter, and stamped."""
+    return stamp("\n\n".join([f"---\n{metadata.to_yaml()}\n---", *sections]))
 
 
 def taxonomy_section(taxonomy: Mapping[str, Any]) -> str:

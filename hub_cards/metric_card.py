@@ -2,10 +2,9 @@
 
 import json
 
-from huggingface_hub import SpaceCard, SpaceCardData
+from huggingface_hub import SpaceCardData
 
-from hub_cards.authorship import stamp
-from hub_cards.markdown import with_metadata
+from hub_cards.markdown import whole_card
 
 
 def metric_card(repo_id: str | None = None) -> str:
@@ -28,5 +27,4 @@ import evaluate
 metric = evaluate.load({location})
 metric.compute(references=[["Toys > Kites"]], predictions=[["Toys > Dolls"]])
 ```"""
-    card = SpaceCard(with_metadata(metadata, text))
-    return stamp(str(card))
+    return whole_card(metadata, [text])

@@ -5,10 +5,9 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from huggingface_hub import EvalResult, ModelCard, ModelCardData
+from huggingface_hub import EvalResult, ModelCardData
 
-from hub_cards.authorship import stamp
-from hub_cards.markdown import plain, table, taxonomy_section, with_metadata
+from hub_cards.markdown import plain, table, taxonomy_section, whole_card
 
 METRICS = {"micro_f1": "Micro-F1", "macro_f1": "Macro-F1", "exact_match": "Exact match"}
 LEVEL_COLUMNS = {
@@ -21,16 +20,8 @@ LEVEL_COLUMNS = {
 
 TITLE_CHARACTERS = 60
 STEP_SETTINGS = (
-    *("epochs", "batch_size", "gradient_accumulation", "learning_rate", "decoder_learning_rate"),
-    *(
-        "label_learning_rate",
-        "label_epsilon",
-        "weight_decay",
-        "warmup",
-        "max_gradient_norm",
-        "frozen_share",
-        "patience",
-    ),
+    *("epochs", "batch_size", "gradient_accumulation", "learning_rate", "decoder_learning_rate", "label_learning_rate"),
+    *("label_epsilon", "weight_decay", "warmup", "max_gradient_norm", "frozen_share", "patience"),
 )
 """These apply only if gradient steps shaped the saved weights."""
 IDLE_VALUES = {"learning_rate": 0, "frozen_share": 0, "gradient_accumulation": 1, "mixed_precision": "no"}
@@ -99,8 +90,7 @@ def model_card(facts: Mapping[str, Any], repo_id: str | None = None) -> str:
     if revealed := what_weights_reveal(facts["config"], training):
         sections.append(f"## Privacy\n\n{revealed}")
     sections.append(f"## Citation\n\n```bibtex\n{method.citation}\n```")
-    card = ModelCard(with_metadata(_metadata(facts, name), "\n\n".join(sections)))
-    return stamp(str(card))
+    return whole_card(_metadata(facts, name), sections)
 
 
 def what_weights_reveal(config: Mapping[str, Any], training: Mapping[str, Any]) -> str:

@@ -1,13 +1,15 @@
 """Messages and progress bars. All go to standard error."""
 
 import sys
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
 LOG_SECONDS = 15
 """The least time between two lines of progress when standard error is not a terminal."""
+Item = TypeVar("Item")
 
 
 class _LogLines:
@@ -36,3 +38,11 @@ class Progress:
             style["mininterval"] = LOG_SECONDS
             style["maxinterval"] = 4 * LOG_SECONDS
         return tqdm(desc=title, total=total, unit=unit, initial=done, disable=self.quiet, **style)
+
+    def in_parts(self, title: str, items: Sequence[Item], size: int, unit: str = "text") -> Iterator[list[Item]]:
+        """The items, `size` at a time, under a bar."""
+        with self.bar(title, len(items), unit) as bar:
+            for start in range(0, len(items), size):
+                part = list(items[start : start + size])
+                yield part
+                bar.update(len(part))

@@ -1,7 +1,7 @@
 """Beam search under a grammar, which calls the model only where there is a choice."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -42,23 +42,19 @@ def normalised(beams: list[Beam], owners: Ints, tokens: Ints, logits: Floats) ->
 
 @torch.no_grad()
 def beam_search(
-    grammar: Grammar,
-    stepper: Stepper,
-    size: int,
-    width: int,
-    scoring: Scoring = normalised,
+    grammars: Sequence[Grammar], stepper: Stepper, width: int, scoring: Scoring = normalised
 ) -> list[list[Beam]]:
-    """The best finished sequences of each of `size` texts, at most `width` and best first.
+    """Each text's best finished sequences under its own grammar, at most `width` and best first.
 
     Probabilities are normalised over the allowed tokens, so a forced token costs nothing. The rows
     advance together to the nearest choice of any of them, which keeps positions exact for every
     kind of model. A sequence whose rest is forced is finished without the model.
     """
     beams = []
-    for text in range(size):
-        tokens, state = _append_forced(grammar, [], grammar.start_of(text))
+    for text, grammar in enumerate(grammars):
+        tokens, state = _append_forced(grammar, [], grammar.start)
         beams.append(Beam(text, tokens, state, log_probability=0.0, row=text))
-    finished: list[list[Beam]] = [[] for _ in range(size)]
+    finished: list[list[Beam]] = [[] for _ in grammars]
     fed_length = 0
     while beams := _prune(beams, finished, width):
         stepper.keep([beam.row for beam in beams])
@@ -70,19 +66,17 @@ def beam_search(
 
         choosing = [beam for beam in beams if len(beam.tokens) == next_choice]
         ahead = [beam for beam in beams if len(beam.tokens) > next_choice]
-        beams = ahead + _expand(grammar, stepper, choosing, width, scoring)
+        beams = ahead + _expand(grammars, stepper, choosing, width, scoring)
     return finished
 
 
 def _expand(
-    grammar: Grammar,
-    stepper: Stepper,
-    beams: list[Beam],
-    width: int,
-    scoring: Scoring,
+    grammars: Sequence[Grammar], stepper: Stepper, beams: list[Beam], width: int, scoring: Scoring
 ) -> list[Beam]:
     """The `width` best continuations of each text's beams, each up to its next choice."""
-    owners, tokens = grammar.allowed([beam.state for beam in beams])
+    options = [grammars[beam.text].options(beam.state) for beam in beams]
+    owners = np.arange(len(beams)).repeat(list(map(len, options)))
+    tokens = np.concatenate(options)
     rows = np.array([beam.row for beam in beams])[owners]
     texts = np.array([beam.text for beam in beams])[owners]
     scores_so_far = np.array([beam.log_probability for beam in beams])[owners]
@@ -95,8 +89,8 @@ def _expand(
     kept = zip(owners[is_kept].tolist(), tokens[is_kept].tolist(), scores[is_kept].tolist(), strict=True)
     for owner, token, score in kept:
         beam = beams[owner]
-        state = grammar.step(beam.state, token)
-        sequence, state = _append_forced(grammar, [*beam.tokens, token], state)
+        grammar = grammars[beam.text]
+        sequence, state = _append_forced(grammar, [*beam.tokens, token], grammar.step(beam.state, token))
         expanded.append(Beam(beam.text, sequence, state, score, beam.row))
     return expanded
 

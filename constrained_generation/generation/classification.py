@@ -21,8 +21,6 @@ from constrained_generation.generation.shortlists import (
     menus_of,
 )
 from constrained_generation.generation.stepping import Stepper
-from constrained_generation.grammars.grammar import Grammar
-from constrained_generation.grammars.per_text import GrammarPerText
 from constrained_generation.grammars.text_grammars import TextGrammar, build_grammar
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
@@ -81,25 +79,24 @@ def classify(
         max_paths=max_paths,
         eos_token_id=eos_token_id,
     )
-    search = partial(_search, model, num_beams=num_beams)
     cut_texts = [_truncate(tokenizer, text, max_tokens) for text in texts]
-    answers: list[list[Answer]] = [[] for _ in texts]
-
     if shortlist is None:
-        grammar = grammar_of(taxonomy)
-        prompts = [_encode(tokenizer, prompt.replace("{text}", text), chat) for text in cut_texts]
-        for rows in _batches(prompts, batch_size):
-            for row, beams in zip(rows, search(grammar, [prompts[row] for row in rows]), strict=True):
-                answers[row] = _rank_answers(grammar, beams)
-        return answers
+        menus = []
+        whole = grammar_of(taxonomy)
+        questions = [prompt.replace("{text}", text) for text in cut_texts]
+    else:
+        menus = menus_of(taxonomy, texts, shortlist, shortlist_size, leaves_only)
+        questions = [menu.fill(prompt, text) for menu, text in zip(menus, cut_texts, strict=True)]
+    prompts = [_encode(tokenizer, question, chat) for question in questions]
 
-    menus = menus_of(taxonomy, texts, shortlist, shortlist_size, leaves_only)
-    prompts = [_encode(tokenizer, menu.fill(prompt, text), chat) for menu, text in zip(menus, cut_texts, strict=True)]
+    answers: list[list[Answer]] = [[] for _ in texts]
     for rows in _batches(prompts, batch_size):
-        grammars = [grammar_of(_flat_taxonomy(menus[row])) for row in rows]
-        beams_of_rows = search(GrammarPerText(grammars), [prompts[row] for row in rows])
-        for row, grammar, beams in zip(rows, grammars, beams_of_rows, strict=True):
-            answers[row] = _chosen_labels(taxonomy, menus[row], _rank_answers(grammar, beams))
+        grammars = [grammar_of(_flat_taxonomy(menus[row])) if menus else whole for row in rows]
+        with torch.no_grad():
+            stepper = Stepper(model, *_pad([prompts[row] for row in rows], model, grammars[0].eos))
+        for row, grammar, beams in zip(rows, grammars, beam_search(grammars, stepper, num_beams), strict=True):
+            ranked = _rank_answers(grammar, beams)
+            answers[row] = _chosen_labels(taxonomy, menus[row], ranked) if menus else ranked
     return answers
 
 
@@ -122,13 +119,6 @@ def _batches(prompts: list[list[int]], batch_size: int) -> Iterator[list[int]]:
     rows = sorted(range(len(prompts)), key=lambda row: -len(prompts[row]))
     for start in range(0, len(rows), batch_size):
         yield rows[start : start + batch_size]
-
-
-def _search(model: Any, grammar: Grammar, prompts: list[list[int]], num_beams: int) -> list[list[Beam]]:
-    input_ids, attention_mask = _pad(prompts, model, grammar.eos)
-    with torch.no_grad():
-        stepper = Stepper(model, input_ids, attention_mask)
-    return beam_search(grammar, stepper, len(prompts), num_beams)
 
 
 def _flat_taxonomy(menu: Menu) -> Taxonomy:

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any, Literal, NamedTuple, Protocol, runtime_checkable
 
+import numpy as np
+
 from constrained_generation.errors import HidecError
-from constrained_generation.generation.name_search import nearest_names
 from constrained_generation.labels.lookup import Label, Lookup, fold
 from constrained_generation.labels.numbering import numbered
 from constrained_generation.labels.path_text import join_path
@@ -19,6 +20,7 @@ CHOOSE_SEVERAL = (
     "Text: {text}\n\nWhich categories does this text belong to? Separate them with |.\n\n"
     "Options:\n{options}\n\nCategories:"
 )
+CELLS_AT_ONCE = 2**22
 
 
 @runtime_checkable
@@ -78,7 +80,7 @@ def menus_of(taxonomy: Taxonomy, texts: list[str], shortlist: Shortlist, size: i
     if size < 1:
         raise HidecError(f"shortlist_size must be 1 or more, not {size}.")
     if isinstance(shortlist, str) and shortlist == "names":
-        candidates = nearest_names(taxonomy, texts, size, leaves_only)
+        candidates = _nearest_names(taxonomy, texts, size, leaves_only)
     elif isinstance(shortlist, Ranker):
         ranked = shortlist.predict(texts, top_k=size, leaves_only=leaves_only)
         candidates = _find_nodes(taxonomy, [[answer["id"] for answer in answers] for answers in ranked])
@@ -121,3 +123,24 @@ def _note(taxonomy: Taxonomy, node: int) -> str:
 
 def _one_line(text: str) -> str:
     return " ".join(text.split())
+
+
+def _nearest_names(taxonomy: Taxonomy, texts: list[str], count: int, leaves_only: bool) -> list[list[int]]:
+    """Each text's `count` nearest nodes, by the cosine of TF-IDF vectors of short runs of their words' characters."""
+    from sklearn.feature_extraction.text import TfidfVectorizer  # It takes a second to import.
+
+    nodes = taxonomy.is_leaf.nonzero()[0] if leaves_only else np.arange(len(taxonomy))
+    vectorizer = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 4), sublinear_tf=True, dtype=np.float32)
+    by_feature = vectorizer.fit_transform(_words_of(taxonomy, node) for node in nodes.tolist()).T.tocsr()
+    step = max(1, CELLS_AT_ONCE // len(nodes))
+    nearest = []
+    for start in range(0, len(texts), step):
+        similarities = (vectorizer.transform(texts[start : start + step]) @ by_feature).toarray()
+        best = np.argsort(-similarities, axis=1, kind="stable")[:, :count]
+        nearest += nodes[best].tolist()
+    return nearest
+
+
+def _words_of(taxonomy: Taxonomy, node: int) -> str:
+    """Its name and its parent's, its synonyms and its description."""
+    return " ".join([*taxonomy.path(node)[-2:], *taxonomy.synonyms[node], taxonomy.descriptions[node]])

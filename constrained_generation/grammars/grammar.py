@@ -46,10 +46,6 @@ class Grammar:
         self.eos = eos
         self.preamble = preamble
 
-    def start_of(self, text: int) -> State:
-        """The state in which a search starts for the text with this number in its batch."""
-        return self.start
-
     def options(self, state: State) -> Ints:
         """The tokens allowed in a state other than `DONE` and `DEAD`: at least one, sorted."""
         raise NotImplementedError

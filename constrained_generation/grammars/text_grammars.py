@@ -33,6 +33,11 @@ class TextGrammar(Grammar):
         parents, children = taxonomy.children_of(np.arange(len(taxonomy) + 1))
         self.vocabulary = Vocabulary(taxonomy, tokenizer, eos, self.words(parents, children))
         self.trie = self.vocabulary.trie
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Set `start`, and whatever else the form needs of the trie."""
+        raise NotImplementedError
 
     def words(self, parents: Ints, children: Ints) -> list[Words]:
         """The form's words, given the taxonomy's links as two `[links]` arrays."""
@@ -80,15 +85,7 @@ class TextGrammar(Grammar):
 class PathGrammar(TextGrammar):
     """`A > B > C`. A state is a place in the trie, so a few array operations move a whole batch."""
 
-    def __init__(
-        self,
-        taxonomy: Taxonomy,
-        tokenizer: Any,
-        eos: int,
-        leaves_only: bool,
-        max_paths: int | None,
-    ) -> None:
-        super().__init__(taxonomy, tokenizer, eos, leaves_only, max_paths)
+    def prepare(self) -> None:
         trie = self.trie
         self.start = self.vocabulary.start_group
 
@@ -100,7 +97,7 @@ class PathGrammar(TextGrammar):
         # A state allows `_tokens[_starts[state] : _ends[state]]`. DEAD and DONE are negative, so
         # they index two entries appended for them, which both allow only the end of the sequence.
         eos_position = len(trie.tokens)
-        self._tokens = np.append(trie.tokens, eos)
+        self._tokens = np.append(trie.tokens, self.eos)
         self._starts = np.append(trie.offsets[:-1], [eos_position, eos_position])
         self._ends = np.append(trie.offsets[1:], [eos_position + 1, eos_position + 1])
 
@@ -153,15 +150,7 @@ class RememberingGrammar(TextGrammar):
     A subclass gives `may_write` and `after`.
     """
 
-    def __init__(
-        self,
-        taxonomy: Taxonomy,
-        tokenizer: Any,
-        eos: int,
-        leaves_only: bool,
-        max_paths: int | None,
-    ) -> None:
-        super().__init__(taxonomy, tokenizer, eos, leaves_only, max_paths)
+    def prepare(self) -> None:
         nothing_written = Walk(place=0, edges=np.empty(0, np.int64))
         self.start = self._enter(self.vocabulary.start_group, nothing_written)
 

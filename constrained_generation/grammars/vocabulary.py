@@ -50,11 +50,7 @@ class Words(NamedTuple):
 
     @classmethod
     def concatenate(cls, parts: Sequence["Words"]) -> "Words":
-        return cls(
-            groups=np.concatenate([part.groups for part in parts]),
-            nodes=np.concatenate([part.nodes for part in parts]),
-            actions=np.concatenate([part.actions for part in parts]),
-        )
+        return cls._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def select(self, index: Ints | Bools) -> "Words":
         return Words(self.groups[index], self.nodes[index], self.actions[index])

@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from constrained_generation.arrays import Bools, Floats
-from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.decisions import KNOWN, MODEL, MULTI_PATH_FLOOR, Answer, Choice, Rule
@@ -70,7 +69,7 @@ def confidences(rule: Rule, choice: Choice, taxonomy: Taxonomy) -> Floats:
 
     result = paths.has_text.astype(np.float64)
     np.multiply.at(result, choice.rows, choice.scores)
-    claimed = NodeSets(paths.size, choice.rows, choice.nodes).with_ancestors(taxonomy)
+    claimed = choice.answered.with_ancestors(taxonomy)
     rows, nodes, scores = paths.scored_nodes(MULTI_PATH_FLOOR)
     parents = taxonomy.first_parents[nodes]
     has_claimed_parent = (parents == taxonomy.root) | claimed.contains(rows, parents)

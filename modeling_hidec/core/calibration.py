@@ -3,6 +3,9 @@
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple, NotRequired, Self, TypedDict
 
+DETAILS = ("rows", "curve", "evidence", "automation", "shared", "min_familiarity")
+"""The fields of a `Calibration` that only a fit gives."""
+
 
 class ScoreWeights(NamedTuple):
     """A candidate's final logit is the sum of six features, each times its weight here."""
@@ -63,29 +66,16 @@ class Calibration:
     @classmethod
     def from_settings(cls, settings: Any) -> Self:
         """From a model's config or an export's settings."""
-        details = settings.calibration or {}
-        return cls(
-            threshold=settings.threshold,
-            weights=ScoreWeights(*(getattr(settings, name) for name in ScoreWeights._fields)),
-            status=details.get("status"),
-            rows=details.get("rows"),
-            curve=details.get("curve"),
-            evidence=details.get("evidence"),
-            automation=details.get("automation"),
-            min_familiarity=details.get("min_familiarity"),
-            shared=tuple(details.get("shared", ())),
-        )
+        details = {name: value for name, value in (settings.calibration or {}).items() if name in ("status", *DETAILS)}
+        details["shared"] = tuple(details.get("shared", ()))
+        weights = ScoreWeights(*(getattr(settings, name) for name in ScoreWeights._fields))
+        return cls(settings.threshold, weights, **details)
 
     def to_settings(self) -> dict[str, Any]:
         """The values as `config.json` names them."""
         details: dict[str, Any] = {"status": self.status}
         if self.rows is not None:
-            details |= {"rows": self.rows, "curve": self.curve, "evidence": self.evidence}
-            details |= {
-                "automation": self.automation,
-                "shared": list(self.shared),
-                "min_familiarity": self.min_familiarity,
-            }
+            details |= {name: getattr(self, name) for name in DETAILS} | {"shared": list(self.shared)}
         return {"threshold": self.threshold, **self.weights._asdict(), "calibration": details if self.status else None}
 
     def quantised(self) -> Self:

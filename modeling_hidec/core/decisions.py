@@ -12,9 +12,8 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.core.limits import Limits
+from modeling_hidec.core.limits import Limits, Scope
 from modeling_hidec.core.paths import BY_MODEL, BY_PERSON, NO_PARENT, Paths
-from modeling_hidec.core.scope import Scope
 
 NEGLIGIBLE = 1e-3
 """A rule's `floor` on single-path data, when only the best answer is wanted."""
@@ -91,6 +90,10 @@ class Choice:
     @property
     def nodes(self) -> Ints:
         return self.paths.nodes[self.positions]
+
+    @property
+    def answered(self) -> NodeSets:
+        return NodeSets(self.paths.size, self.rows, self.nodes)
 
     def where(self, keep: Bools) -> "Choice":
         """`keep` is `[answers]`."""
@@ -244,8 +247,7 @@ class Rule:
 
     def node_sets(self, paths: Paths, taxonomy: Taxonomy) -> NodeSets:
         """All nodes that the answers claim, as the metrics count them."""
-        choice = self.choose(paths, taxonomy)
-        chosen = NodeSets(paths.size, choice.rows, choice.nodes)
+        chosen = self.choose(paths, taxonomy).answered
         return chosen.with_ancestors(taxonomy) if self.implies_ancestors else chosen
 
     def _reaching_threshold(self, paths: Paths, may_answer: Bools, taxonomy: Taxonomy) -> Ints:

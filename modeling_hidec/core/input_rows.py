@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.core.scope import LIMITS
+from modeling_hidec.core.limits import LIMITS
 
 Row = str | Mapping[str, Any]
 """A text, or a row's cells by column. A row in a list may have its own `allow`, `block` or `start`."""

@@ -3,10 +3,9 @@
 A table holds a digest of each text, and never the text. Only numpy is needed.
 """
 
-import hashlib
 import re
 import string
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple, Self
 
@@ -26,7 +25,7 @@ from modeling_hidec.core.paths import (
     along_fixed_routes,
     join_batches,
 )
-from modeling_hidec.core.text import LETTERS_ONLY, readable
+from modeling_hidec.core.text import LETTERS_ONLY, digest_of, readable
 
 KNOWN_NAMES = "known_names"
 """The stored group with the taxonomy's names and synonyms."""
@@ -70,8 +69,7 @@ def key_of(text: str) -> Key | None:
         return None
     marks = {mark for mark in set(folded).difference(letters) if not mark.isspace()}
     bits = {1 << _MARK_BITS.get(mark, 32 + ord(mark) % 31) for mark in marks}
-    digest = hashlib.blake2b(letters.encode(), digest_size=8).digest()
-    return Key(int.from_bytes(digest, "little", signed=True), sum(bits))
+    return Key(digest_of(letters), sum(bits))
 
 
 def replaced(earlier: Entries, later: Entries) -> Entries:
@@ -92,10 +90,6 @@ class KnownTable(NamedTuple):
     def of(cls, entries: Entries) -> Self:
         triples = sorted((*key, node) for key, nodes in entries.items() for node in nodes)
         return cls(*map(np.array, np.array(triples, np.int64).reshape(-1, 3).T))
-
-    @classmethod
-    def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(**arrays)
 
     def spans_of(self, keys: Sequence[Key | None]) -> tuple[Ints, Ints]:
         """Where the items of each start and end, whatever their punctuation."""
@@ -169,10 +163,6 @@ class Corrections(NamedTuple):
     centre: Ints
     """`[hidden]`: what any two texts have in common."""
 
-    @classmethod
-    def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(**arrays)
-
     def applied(
         self, found: Sequence[Paths], rules: Sequence[Rule], taxonomy: Taxonomy, rows: KnownTable
     ) -> Iterable[Paths]:
@@ -190,7 +180,7 @@ class Corrections(NamedTuple):
             for nearest, is_alike in zip(cosines.argmax(1), are_alike, strict=True)
         ]
         labels = find_known([rows], keys, taxonomy, rule.single_path)
-        answered = NodeSets(paths.size, choice.rows, choice.nodes).deepest(taxonomy).to_lists()
+        answered = choice.answered.deepest(taxonomy).to_lists()
         differs = [own != (given or [taxonomy.root]) for own, given in zip(labels.to_lists(), answered, strict=True)]
         labels = labels.where(np.array(differs)[labels.rows])
         for own, own_rule in zip(found, rules, strict=True):

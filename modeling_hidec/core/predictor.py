@@ -30,9 +30,9 @@ from modeling_hidec.core.known import (
     with_disputes,
     with_known,
 )
+from modeling_hidec.core.limits import LIMITS, Scope
 from modeling_hidec.core.paths import BY_PERSON, Paths, join_batches
 from modeling_hidec.core.promise import Promise
-from modeling_hidec.core.scope import LIMITS, Scope
 from modeling_hidec.core.spelling import SPELLING, Spelling
 from modeling_hidec.core.text import is_punctuation, readable, text_digests
 from modeling_hidec.evidence.letters import Letters
@@ -128,15 +128,15 @@ class Predictor:
 
     @property
     def known_names(self) -> KnownTable | None:
-        return self.stored(KNOWN_NAMES, KnownTable.from_stored)
+        return self.stored(KNOWN_NAMES, lambda arrays: KnownTable(**arrays))
 
     @property
     def known_rows(self) -> KnownTable | None:
-        return self.stored(KNOWN_ROWS, KnownTable.from_stored)
+        return self.stored(KNOWN_ROWS, lambda arrays: KnownTable(**arrays))
 
     @property
     def corrections(self) -> Corrections | None:
-        return self.stored(CORRECTIONS, Corrections.from_stored)
+        return self.stored(CORRECTIONS, lambda arrays: Corrections(**arrays))
 
     @property
     def spelling(self) -> Spelling | None:

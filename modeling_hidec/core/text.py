@@ -83,11 +83,13 @@ def is_punctuation(text: str) -> bool:
 
 def text_digests(texts: Iterable[str]) -> Ints:
     """Equal for texts that differ only in markup, case, spacing or punctuation, on any machine."""
-    digests = []
-    for text in texts:
-        letters = readable(text)[: 4 * COMPARED_LETTERS].casefold().translate(LETTERS_ONLY)
-        digests.append(hashlib.blake2b(letters[:COMPARED_LETTERS].encode(), digest_size=8).digest())
-    return np.frombuffer(b"".join(digests), "<i8").astype(np.int64)
+    letters = (readable(text)[: 4 * COMPARED_LETTERS].casefold().translate(LETTERS_ONLY) for text in texts)
+    return np.array([digest_of(own[:COMPARED_LETTERS]) for own in letters], np.int64)
+
+
+def digest_of(letters: str) -> int:
+    """Checkpoints store these, so it never changes."""
+    return int.from_bytes(hashlib.blake2b(letters.encode(), digest_size=8).digest(), "little", signed=True)
 
 
 def _steps(text: str) -> Iterator[Rewrite]:

@@ -1,6 +1,6 @@
-"""How often answers are right, how many rows get one, and how deep they go."""
+"""How each row's answers fare: whether they are right, how deep they go, and how sure the model is of them."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,7 +12,10 @@ from modeling_hidec.core.decisions import Choice, Rule
 from modeling_hidec.core.paths import BY_PERSON, Paths
 from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.core.promise import THRESHOLDS
-from modeling_hidec.metrics.counts import exact_matches
+from modeling_hidec.metrics.counts import exact_matches, hits_and_sizes
+
+STEPS = 1000
+"""`RowScores` are recorded as whole multiples of 1 / STEPS."""
 
 
 class Outcomes(NamedTuple):
@@ -65,7 +68,7 @@ class WholeAnswers(NamedTuple):
         """`gold` includes the ancestors."""
         taxonomy = model.taxonomy
         choice = rule.choose(paths, taxonomy)
-        claimed = NodeSets(paths.size, choice.rows, choice.nodes).with_ancestors(taxonomy)
+        claimed = choice.answered.with_ancestors(taxonomy)
         may_automate = ((claimed.counts() > 0) | paths.rows_by(BY_PERSON)) & ~foreign_rows(paths, model.calibration)
         return cls(np.where(may_automate, confidences(rule, choice, taxonomy), 0.0), exact_matches(gold, claimed))
 
@@ -91,3 +94,27 @@ class WholeAnswers(NamedTuple):
         is_precise = self.is_right[order].cumsum() >= precision * accepted - 1e-9
         is_threshold = falling > np.append(falling[1:], 0)  # Rows that tie are accepted together.
         return 100 * int(accepted[is_precise & is_threshold].max(initial=0)) / len(order)
+
+
+class RowScores(NamedTuple):
+    """How a model fared on each validation row, so that two models can be compared row by row. It holds no text.
+
+    Each field is `[rows]`, from 0 to 1.
+    """
+
+    confidences: Floats
+    f1: Floats
+
+    @classmethod
+    def of(cls, confidences: Floats, gold: NodeSets, claimed: NodeSets) -> Self:
+        """The sets are as the metrics count them. A row with no label and no answer has an F1 of 1."""
+        hits, sizes = hits_and_sizes(gold, claimed)
+        return cls(confidences, np.where(sizes > 0, 2 * hits / sizes.clip(1), 1.0))
+
+    def to_record(self) -> dict[str, str]:
+        """As a list, each value would take a line of `training.json`."""
+        return {name: " ".join(map(str, (values * STEPS).astype(int))) for name, values in self._asdict().items()}
+
+    @classmethod
+    def from_record(cls, record: dict[str, str]) -> Self:
+        return cls(*(np.array(record[name].split(), int) / STEPS for name in cls._fields))

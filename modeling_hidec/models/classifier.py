@@ -21,6 +21,7 @@ from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.decisions import Answer, Choice, Rule
 from modeling_hidec.core.paths import Paths
 from modeling_hidec.core.predictor import TRAINING_TEXTS
+from modeling_hidec.core.text import text_digests
 from modeling_hidec.metrics.counts import Counts, exact_matches
 from modeling_hidec.models.configuration import HierarchicalConfig
 from modeling_hidec.models.evidence import EvidenceMixin
@@ -211,9 +212,10 @@ class HierarchicalClassifier(TokenizingMixin, EvidenceMixin, PicklableRemoteCode
         """Whether it has the digest of every text that it has learnt from. Steps under `Trainer` record none."""
         return not self._usage.has_trained and (self.config.has_all_digests or not self.is_trained)
 
-    def remember_texts(self, digests: Ints, are_all: bool) -> None:
-        """Keep the `text_digests` of texts that it has learnt from. With `are_all`, it has learnt from no others."""
-        self.store(TRAINING_TEXTS, {"digests": np.unique(digests)} if len(digests) else None)
+    def remember_texts(self, texts: Sequence[str], are_all: bool) -> None:
+        """Add the digests of texts that it has learnt from. With `are_all`, it then has those of all such texts."""
+        digests = np.union1d(self.training_digests, text_digests(texts))
+        self.store(TRAINING_TEXTS, {"digests": digests} if len(digests) else None)
         self.config.has_all_digests = are_all
 
     def set_calibration(self, calibration: Calibration) -> None:
@@ -228,6 +230,17 @@ class HierarchicalClassifier(TokenizingMixin, EvidenceMixin, PicklableRemoteCode
             batch = self.encode_tokens(tokens)
             embeddings = self.pool(batch).float().cpu().numpy() if self.corrections else None
             return [self.head_paths(batch, rule)._replace(embeddings=embeddings) for rule in rules]
+
+    def encode(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        encoder_states: Tensor | None = None,
+        lexical_ids: Tensor | None = None,
+    ) -> EncodedBatch:
+        """Run the encoder, unless its `[rows, length, hidden]` states are given."""
+        texts = TextInputs(input_ids, attention_mask, None, lexical_ids, encoder_states)
+        return self._read(texts, with_words=True, with_layers=False)[0]
 
     def encode_tokens(self, tokens: Sequence[Tokens]) -> EncodedBatch:
         """For prediction."""
@@ -298,7 +311,7 @@ class HierarchicalClassifier(TokenizingMixin, EvidenceMixin, PicklableRemoteCode
                 search = partial(self._readable_paths, texts, batch)
                 choice = self.rule().choose(search(self.rule()), self.taxonomy)
                 fields |= moved(self._answer_fields(choice, search), self.head_device)
-            shown = gold or NodeSets(len(batch.mask), choice.rows, choice.nodes)
+            shown = gold or choice.answered
         if gold is not None:
             fields["loss"] = self.head_loss(batch, gold) / gold.size
         if output_attentions and shown is not None:

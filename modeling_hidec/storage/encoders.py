@@ -17,7 +17,7 @@ from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Arrays
 from modeling_hidec.evidence.lexicon import faded
 from modeling_hidec.evidence.prototypes import unit
 from modeling_hidec.manifest.parts import CONFIG_FILE, VERSIONS, WEIGHTS_FILE, Manifest
-from modeling_hidec.models.hidec.expansion import Level
+from modeling_hidec.models.hidec.search import Level
 from modeling_hidec.models.hidec.subhierarchy import own_tokens
 from modeling_hidec.storage.runtime_settings import RuntimeSettings
 

@@ -17,8 +17,7 @@ from modeling_hidec.core.paths import Paths
 from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Arrays, Built, Predictor
 from modeling_hidec.manifest.parts import EXPORT_FILE, Manifest, explaining_failure
 from modeling_hidec.models.flat.search import flat_paths
-from modeling_hidec.models.hidec.expansion import Level, NetworkStep
-from modeling_hidec.models.hidec.search import search_paths
+from modeling_hidec.models.hidec.search import Level, NetworkStep, search_paths
 from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, END_BIAS, label_terms
 from modeling_hidec.storage.encoders import Encoder, OnnxEncoder
 from modeling_hidec.storage.runtime_settings import RuntimeSettings

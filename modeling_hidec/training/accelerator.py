@@ -1,15 +1,21 @@
-"""Sets up Accelerate: the device, the precision that it has, and the trackers."""
+"""Accelerate: the device, the precision that it has, the trackers, and the work that only the main process does."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs, PartialState
 from accelerate.state import AcceleratorState, is_initialized
 from accelerate.tracking import get_available_trackers
+from accelerate.utils import broadcast_object_list
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.hardware import BARRIER_TIMEOUT, launched_device, named_device, native_precisions
+from modeling_hidec.models.classifier import HierarchicalClassifier
+
+Result = TypeVar("Result")
 
 
 def choose_precision(asked: str | None, device: torch.device) -> str:
@@ -62,3 +68,19 @@ def _join_processes(name: str | None) -> torch.device:
     if device.index is not None:
         raise HidecError(f"Each process has a device of its own. Give --device {device.type}, without a number.")
     return PartialState(cpu=device.type == "cpu", timeout=BARRIER_TIMEOUT).device
+
+
+def on_main_process(accelerator: Accelerator, work: Callable[[], Result]) -> Result:
+    """Every process must call this, and gets the result. `work` must not exchange anything between them."""
+    results: list[Any] = [work() if accelerator.is_main_process else None]
+    return broadcast_object_list(results)[0]
+
+
+def share_lexicon_and_calibration(accelerator: Accelerator, model: HierarchicalClassifier) -> None:
+    config = model.config
+    lexicon, shape, pair_texts, calibration = on_main_process(
+        accelerator, lambda: (model.lexicon, config.lexicon_shape, config.lexical_pair_texts, model.calibration)
+    )
+    if not accelerator.is_main_process:
+        model.set_lexicon(lexicon, shape.rows if shape else 0, pair_texts)
+        model.set_calibration(calibration)

@@ -1,4 +1,4 @@
-"""Fits a trained model's probabilities and threshold to held-out rows."""
+"""Fits a trained model's probabilities and threshold to held-out rows, and counts the evidence for its promises."""
 
 from dataclasses import replace
 from itertools import compress
@@ -6,23 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Bools
+from constrained_generation.arrays import Bools, Ints
 from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.automation import confidences, min_familiarity
 from modeling_hidec.core.batching import sorted_batches
 from modeling_hidec.core.calibration import Calibration, ScoreWeights
-from modeling_hidec.core.decisions import MULTI_PATH_FLOOR
+from modeling_hidec.core.decisions import MULTI_PATH_FLOOR, Rule
 from modeling_hidec.core.paths import Paths, join_batches
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.promise import THRESHOLDS, evidence_of
 from modeling_hidec.evidence.fitting.prototypes import name_spread
-from modeling_hidec.metrics.answers import shared_nodes
-from modeling_hidec.metrics.row_scores import RowScores
+from modeling_hidec.metrics.answers import RowScores, WholeAnswers, outcomes, shared_nodes
 from modeling_hidec.metrics.scores import score
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
-from modeling_hidec.training.promises import keep_evidence
-from modeling_hidec.training.split import ValidationRoles
+from modeling_hidec.training.split import ValidationRoles, is_first_copy
 from modeling_hidec.training.validation import best_threshold, score_corpus, with_lowest_threshold, with_names_known
 
 TUNED = ScoreWeights(logit_scale=0.5, lexical_weight=1.0, name_weight=3.0, mass_weight=0.3)
@@ -63,7 +64,7 @@ def fit_calibration(corpus: Corpus, digest: str, roles: ValidationRoles, tune: b
     taxonomy = model.taxonomy
     prior = prior_calibration(model, model.calibration.threshold)
     paths, gold = _calibrate([corpus], [roles.fits], prior, tune)
-    keep_evidence(model, paths, gold, roles)
+    _keep_evidence(model, paths, gold, roles)
     rule = model.rule()
     claimed = rule.node_sets(paths, taxonomy)
     by_row = RowScores.of(confidences(rule, rule.choose(paths, taxonomy), taxonomy), gold, claimed)
@@ -81,7 +82,7 @@ def add_promise(corpus: Corpus, roles: ValidationRoles) -> None:
     """For a model that folds have calibrated, from rows that had no part in it."""
     if roles.tests.any() and corpus.model.is_calibrated:
         paths = with_names_known(corpus.model, corpus.texts, score_corpus(corpus, MULTI_PATH_FLOOR))
-        keep_evidence(corpus.model, paths, corpus.gold(), roles)
+        _keep_evidence(corpus.model, paths, corpus.gold(), roles)
 
 
 def _calibrate(corpora: list[Corpus], fitting: list[Bools], prior: Calibration, tune: bool) -> tuple[Paths, NodeSets]:
@@ -151,3 +152,41 @@ def _candidates(corpora: list[Corpus]) -> CalibrationFeatures:
             break
     features, groups, targets = map(np.concatenate, zip(*parts, strict=True))
     return CalibrationFeatures(features, groups, targets)
+
+
+def _keep_evidence(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, roles: ValidationRoles) -> None:
+    """Give a calibrated model its promises. `gold` includes the ancestors.
+
+    The rows may also set the bar for foreign texts: given the bar, those above it are still a random sample.
+    """
+    if paths.familiarity is not None and (bar := min_familiarity(paths.familiarity[paths.has_text])) is not None:
+        model.set_calibration(replace(model.calibration, min_familiarity=bar))
+    if roles.tests.any():
+        model.set_calibration(_with_evidence(model, paths, gold, roles))
+
+
+def _with_evidence(model: Predictor, paths: Paths, gold: NodeSets, roles: ValidationRoles) -> Calibration:
+    """People skip the hard rows. So any answer to a row that was drawn, but not labelled, counts as wrong."""
+    parts = [_counts(model, paths.of_rows(roles.tests), gold)[..., roles.tests]]
+    if skipped := [text for text in roles.unchecked if text is not None]:
+        no_labels = NodeSets.from_lists([[]] * len(skipped))
+        parts.append(_counts(model, model.paths_of(skipped, [model.rule()])[0], no_labels))
+    deleted = len(roles.unchecked) - len(skipped)
+    parts.append(np.ones((*parts[0].shape[:-1], deleted), np.int64))
+
+    is_distinct = np.append(is_first_copy(roles.groups[roles.tests]), np.ones(len(roles.unchecked), bool))
+    evidence, automation = (evidence_of(answers, wrong, is_distinct) for answers, wrong in np.concatenate(parts, -1))
+    return replace(model.calibration, evidence=evidence, automation=automation)
+
+
+def _counts(model: Predictor, paths: Paths, gold: NodeSets) -> Ints:
+    """`[2, 2, THRESHOLDS, rows]`: for `precision` and then for `automate`, the answers and the wrong ones."""
+    rule = model.rule()
+    whole = WholeAnswers.of(model, rule, paths, gold)
+    return np.array([answer_counts(model.taxonomy, rule, paths, gold), whole.counts()])
+
+
+def answer_counts(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets) -> tuple[Ints, Ints]:
+    """Both are `[THRESHOLDS, rows]`: how many answers each row gets, and how many of them are wrong."""
+    found = [outcomes(replace(rule, min_score=least).choose(paths, taxonomy), gold) for least in THRESHOLDS]
+    return np.array([own.answers for own in found]), np.array([own.wrong for own in found])

@@ -15,22 +15,20 @@ from accelerate import Accelerator
 from constrained_generation.arrays import Bools, Ints
 from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.known import CORRECTIONS
-from modeling_hidec.core.text import text_digests
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.evidence.fitting.names import label_text
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.records import public_name, record_of
+from modeling_hidec.training.accelerator import on_main_process, share_lexicon_and_calibration
 from modeling_hidec.training.building import build
 from modeling_hidec.training.calibration import add_promise, fit_calibration, prior_calibration
-from modeling_hidec.training.corpus import Corpus
-from modeling_hidec.training.encoding_cache import cache_states
+from modeling_hidec.training.corpus import Corpus, cache_states
 from modeling_hidec.training.folds import run_trial
 from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
 from modeling_hidec.training.known_answers import add_known_rows, store_names
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.settings import RunOptions, Settings
-from modeling_hidec.training.sharing import on_main_process, share_lexicon_and_calibration
 from modeling_hidec.training.spelling_fit import extend_spelling, start_spelling
 from modeling_hidec.training.split import ValidationRoles, may_promise, set_aside
 from modeling_hidec.training.stages import Earlier, Stages, TrainingRows
@@ -45,6 +43,7 @@ def fit(
     inputs: Inputs,
     settings: Settings,
     start: HierarchicalClassifier | None,
+    follows_paper: bool,
     run: RunOptions,
     workspace: Workspace,
     accelerator: Accelerator,
@@ -56,7 +55,6 @@ def fit(
     model, plan = build(settings, all_rows, start, accelerator.device, progress, accelerator.num_processes)
     continues = model is start and keeps_path_kind
     knew_its_texts = model is not start or model.knows_its_texts
-    follows_paper = plan.recipe == "paper" or model.config.follows_paper
     _prepare_texts(model, start, all_rows, follows_paper, plan, progress)
     inputs, training_groups, validation_groups, is_new = separate_copies(inputs, model, model is start, plan.seed)
     taught, taught_groups = new_rows(inputs.taught, inputs, model.tokenize, progress)
@@ -91,7 +89,7 @@ def fit(
     else:
         results = _fit_with_validation(stages, rows, validation, inputs.validation.digest(), roles, resumption)
     share_lexicon_and_calibration(accelerator, model)
-    model.remember_texts(np.append(model.training_digests, text_digests(inputs.train.texts)), knew_its_texts)
+    model.remember_texts(inputs.train.texts, knew_its_texts)
     if model.known_names:
         add_known_rows(model, inputs.known)
     for tracker in accelerator.trackers:  # Not `end_training`, which would close the caller's process group.

@@ -7,8 +7,8 @@ import numpy as np
 
 from constrained_generation.arrays import Bools, Ints
 from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.training.accelerator import on_main_process
 from modeling_hidec.training.calibration import calibrate_folds, prior_calibration
-from modeling_hidec.training.sharing import on_main_process
 from modeling_hidec.training.split import LEAST
 from modeling_hidec.training.stages import Stages, TrainingRows
 from modeling_hidec.training.workspace import Resumption

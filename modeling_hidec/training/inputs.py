@@ -23,9 +23,8 @@ from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
-from modeling_hidec.training.copies import copy_groups, is_learnt
 from modeling_hidec.training.settings import Settings
-from modeling_hidec.training.split import SMALL_ROWS, hold_out
+from modeling_hidec.training.split import SMALL_ROWS, copy_groups, hold_out, is_learnt
 
 SINGLE_PATH_SHARE = 0.99
 

@@ -17,7 +17,6 @@ from modeling_hidec.core.known import (
     quantised,
     replaced,
 )
-from modeling_hidec.core.text import text_digests
 from modeling_hidec.data.known import name_entries
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -75,7 +74,7 @@ def add_corrections(
     texts = inputs.train.texts + inputs.taught.texts
     add_known_rows(model, inputs.known)
     _add_embeddings(model, texts, inputs.known)
-    model.remember_texts(np.append(model.training_digests, text_digests(texts)), model.knows_its_texts)
+    model.remember_texts(texts, model.knows_its_texts)
     progress.say(
         f"{len(texts):,} corrections: these texts, and texts very like them, now get their labels. "
         "The weights stay as they are, and so does any promise. To fit them too, train on all your files together."

@@ -1,13 +1,10 @@
 """Encodes the labels' names and the rows, for the prototypes and for the warm start. The processes share the work."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from accelerate import Accelerator
-from torch import Tensor
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Ints
 from modeling_hidec.evidence.fitting.names import label_entries
 from modeling_hidec.evidence.fitting.prototypes import RowSums, subtree_vectors
 from modeling_hidec.evidence.prototypes import Prototypes
@@ -31,47 +28,26 @@ def sum_names(
     return sum_rows(corpus, accelerator, progress, "Labels")
 
 
-def embed_all(corpus: Corpus, title: str, accelerator: Accelerator | None, progress: Progress) -> Floats:
-    """`[rows, hidden]`"""
-    model = corpus.model
-    embeddings = torch.zeros(len(corpus), model.config.hidden_size, device=model.device)
-    for rows, vectors in _embeddings(corpus, title, accelerator, progress):
-        embeddings[rows] = vectors
-    return _over_processes(embeddings, accelerator)
-
-
 def sum_rows(corpus: Corpus, accelerator: Accelerator | None, progress: Progress, title: str = "Prototypes") -> RowSums:
     model = corpus.model
     root = model.taxonomy.root
     endings = [nodes or [root] for nodes in corpus.labels]
     by_node = torch.zeros(root + 1, model.config.hidden_size, device=model.device)
     total = torch.zeros_like(by_node[0])
-    for rows, vectors in _embeddings(corpus, title, accelerator, progress):
-        places, nodes = torch.tensor([(place, node) for place, row in enumerate(rows) for node in endings[row]]).T
-        by_node.index_add_(0, nodes.to(model.device), vectors[places])
-        total += vectors.sum(0)
+    processes = accelerator.num_processes if accelerator else 1
+    with model.inference(), progress.bar(title, int(corpus.lengths.sum()) // processes, "token") as bar:
+        for rows, inputs in corpus.share(accelerator):
+            vectors = model.pool(model.encode(**inputs))
+            places, nodes = torch.tensor([(place, node) for place, row in enumerate(rows) for node in endings[row]]).T
+            by_node.index_add_(0, nodes.to(model.device), vectors[places])
+            total += vectors.sum(0)
+            bar.update(int(corpus.lengths[rows].sum()))
+    if accelerator:
+        by_node, total = accelerator.reduce([by_node, total], "sum")
     counts = np.bincount([node for nodes in endings for node in nodes], minlength=root + 1).astype(np.float32)
-    return RowSums(_over_processes(by_node, accelerator), counts, _over_processes(total, accelerator), len(corpus))
+    return RowSums(by_node.cpu().numpy(), counts, total.cpu().numpy(), len(corpus))
 
 
 def warm_start(model: EncoderClassifier, prototypes: Prototypes) -> None:
     """Point each label's vector at the names and rows at or below it, so that the network classifies before a step."""
     model.set_node_vectors(torch.from_numpy(subtree_vectors(prototypes)))
-
-
-def _embeddings(
-    corpus: Corpus, title: str, accelerator: Accelerator | None, progress: Progress
-) -> Iterator[tuple[Ints, Tensor]]:
-    """This process's row numbers and pooled texts, a batch at a time."""
-    model = corpus.model
-    processes = accelerator.num_processes if accelerator else 1
-    with model.inference(), progress.bar(title, int(corpus.lengths.sum()) // processes, "token") as bar:
-        for rows, inputs in corpus.share(accelerator):
-            yield rows, model.pool(model.encode(**inputs))
-            bar.update(int(corpus.lengths[rows].sum()))
-
-
-def _over_processes(values: Tensor, accelerator: Accelerator | None) -> Floats:
-    if accelerator:
-        values = accelerator.reduce(values, "sum")
-    return values.cpu().numpy()

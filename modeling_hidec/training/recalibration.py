@@ -19,10 +19,9 @@ from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.storage.records import record_of
 from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.calibration import fit_calibration
-from modeling_hidec.training.copies import copy_groups, is_learnt
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
-from modeling_hidec.training.split import LEAST, ValidationRoles, set_aside
+from modeling_hidec.training.split import LEAST, ValidationRoles, copy_groups, is_learnt, set_aside
 from modeling_hidec.training.workspace import Workspace
 
 LEAST_SUSPECT_GAIN = 3.0

@@ -77,7 +77,7 @@ def train(
         if teacher is not None:
             given = given or teacher.taxonomy
         start, settings, given = _starting_point(settings, given)
-        follows_paper = settings.recipe == "paper" or (start is not None and start.config.follows_paper)
+        follows_paper = settings.follows_paper or (start is not None and start.config.follows_paper)
         if follows_paper and (known is not None or meanings):
             raise HidecError("The paper recipe is the paper's model alone. Leave out --known and --abbreviations.")
         trained_columns = start.config.text_columns if start else None
@@ -97,7 +97,7 @@ def train(
             epoch = ""
         else:
             with explaining_full_disk(workspace.folder):
-                model, facts = fit(inputs, settings, start, run, workspace, accelerator, progress)
+                model, facts = fit(inputs, settings, start, follows_paper, run, workspace, accelerator, progress)
             facts["data"]["hub_name"] = hub_name(data)
             facts["card"] = asdict(card)
             epoch = f" epoch {facts['best_epoch']}" if facts["settings"]["epochs"] else ""

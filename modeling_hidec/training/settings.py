@@ -66,6 +66,10 @@ class Settings:
         return self.model or "hidec"
 
     @property
+    def follows_paper(self) -> bool:
+        return self.recipe == "paper" or bool((self.config or {}).get("paper_rule"))
+
+    @property
     def encoder_name(self) -> str:
         if self.encoder:
             return self.encoder

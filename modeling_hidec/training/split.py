@@ -1,14 +1,24 @@
-"""Holds out validation rows when the user gives none, and sets some of them aside for the promise."""
+"""Holds out validation rows when the user gives none, and sets some of them aside for the promise.
 
-from collections.abc import Sequence
+Copies of a row stay together, since a model that has learnt one of them knows them all.
+"""
+
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_matrix
+from scipy.sparse.csgraph import connected_components
 
 from constrained_generation.arrays import Bools, Ints
+from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.core.promise import LEAST_ROWS, ONE_ROW_IN, rows_set_aside
+from modeling_hidec.core.text import text_digests
 from modeling_hidec.data.sheet_columns import RANDOM
 
+Tokenize = Callable[[Sequence[str]], list[list[int]]]
+
+ROWS_AT_ONCE = 2048
 SHARE = 0.1
 LEAST = 10
 MOST = 5000
@@ -16,6 +26,36 @@ SMALL_ROWS = 2000
 """Fewer rows than this, with no validation file, are calibrated by folds."""
 _HOLD_OUT, _SET_ASIDE = 1, 2
 """Each draw has its own stream. The seed's plain one may undo a user's shuffle with that seed."""
+
+
+def copy_groups(texts: Sequence[str], tokenize: Tokenize | None = None) -> Ints:
+    """For each row, the number of the first row that it is a copy of, which may be its own.
+
+    Copies differ only in markup, case, spacing or punctuation, or give the model the same tokens.
+    """
+    by_letters = _first_equal(text_digests(texts))
+    if tokenize is None or not texts:
+        return by_letters
+    chunks = (tokenize(texts[start : start + ROWS_AT_ONCE]) for start in range(0, len(texts), ROWS_AT_ONCE))
+    by_tokens = _first_equal([hash(tuple(ids)) for chunk in chunks for ids in chunk])
+    rows = np.tile(np.arange(len(texts)), 2)
+    links = coo_matrix((np.ones(len(rows), bool), (rows, np.append(by_letters, by_tokens))), (len(texts), len(texts)))
+    return _first_equal(connected_components(links, directed=False)[1])
+
+
+def is_learnt(model: Predictor, texts: Sequence[str], groups: Ints) -> Bools:
+    """Marks the rows whose group holds a training text of the model."""
+    return np.isin(groups, groups[model.has_learnt(texts)])
+
+
+def is_first_copy(groups: Ints) -> Bools:
+    """Marks one row of each group."""
+    return _first_equal(groups) == np.arange(len(groups))
+
+
+def _first_equal(keys: Sequence[int] | Ints) -> Ints:
+    _, firsts, inverse = np.unique(np.array(keys, np.int64), return_index=True, return_inverse=True)
+    return firsts[inverse]
 
 
 class ValidationRoles(NamedTuple):

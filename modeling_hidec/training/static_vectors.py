@@ -88,13 +88,9 @@ def _token_embeddings(model: HierarchicalClassifier, progress: Progress) -> Tens
     """`[tokens, hidden]`, each between the special tokens of a text."""
     empty = model.call_tokenizer("", model.config.max_tokens)["input_ids"]
     opening = len(empty) - model.closing_tokens
-    count = len(model.tokenizer)
     parts = []
-    with progress.bar("Making token vectors, once", count, "token") as bar:
-        for tokens in torch.arange(count).split(TOKENS_AT_ONCE):
-            rows = [[*empty[:opening], token, *empty[opening:]] for token in tokens.tolist()]
-            parts.append(model.embed_tokens(rows).cpu())
-            bar.update(len(rows))
+    for tokens in progress.in_parts("Making token vectors, once", range(len(model.tokenizer)), TOKENS_AT_ONCE, "token"):
+        parts.append(model.embed_tokens([[*empty[:opening], token, *empty[opening:]] for token in tokens]).cpu())
     return torch.cat(parts)
 
 

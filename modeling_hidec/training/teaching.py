@@ -14,8 +14,8 @@ from modeling_hidec.data.tables import Source
 from modeling_hidec.data.unlabelled import read_unlabelled
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.opening import Model, open_model
-from modeling_hidec.training.copies import Tokenize, copy_groups, is_first_copy
 from modeling_hidec.training.inputs import Inputs, Labelled
+from modeling_hidec.training.split import Tokenize, copy_groups, is_first_copy
 
 
 def open_teacher(teacher: Model | None, unlabelled: Source | None, device: str | None) -> Predictor | None:
@@ -32,11 +32,8 @@ def taught_rows(teacher: Predictor, unlabelled: Source, taxonomy: Taxonomy, prog
         raise HidecError("The teacher has another taxonomy. Leave out --taxonomy, or run `hidec update` on it.")
     texts = read_unlabelled(unlabelled, TextOptions(), progress, teacher.config.text_columns)
     labels = []
-    with progress.bar("Asking the teacher", len(texts), "text") as bar:
-        for start in range(0, len(texts), WINDOW):
-            answers = teacher.predict(texts[start : start + WINDOW])
-            labels += [[taxonomy.index(answer["id"]) for answer in own] for own in answers]
-            bar.update(len(answers))
+    for part in progress.in_parts("Asking the teacher", texts, WINDOW):
+        labels += [[taxonomy.index(answer["id"]) for answer in answers] for answers in teacher.predict(part)]
     is_useful = np.array([bool(nodes and text.strip()) for text, nodes in zip(texts, labels, strict=True)], bool)
     progress.say(f"The teacher labelled {is_useful.sum():,} of the {len(texts):,} unlabelled rows.")
     return Labelled(texts, labels, [MODEL] * len(texts)).where(is_useful)

@@ -11,7 +11,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
 from modeling_hidec.core.calibration import Calibration
-from modeling_hidec.core.text import text_digests
+from modeling_hidec.core.predictor import WINDOW
 from modeling_hidec.data.abbreviations import Abbreviations, read_abbreviations
 from modeling_hidec.data.known import read_index, row_entries
 from modeling_hidec.data.options import TextOptions
@@ -28,16 +28,16 @@ from modeling_hidec.storage.records import public_name
 from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.building import from_encoder
 from modeling_hidec.training.calibration import untuned_weights
-from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.known_answers import add_known_rows, store_names
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.lexicon_fit import add_lexicon
 from modeling_hidec.training.priors import NEVER_TAKEN
-from modeling_hidec.training.prototype_fit import embed_all, sum_names, sum_rows, warm_start
+from modeling_hidec.training.prototype_fit import sum_names, sum_rows, warm_start
 from modeling_hidec.training.recipes import EVIDENCE
 from modeling_hidec.training.spelling_fit import extend_spelling, start_spelling
+from modeling_hidec.training.split import copy_groups
 from modeling_hidec.training.workspace import Workspace
 
 MOST_TEXTS = 5000
@@ -85,7 +85,7 @@ def init(
         extend_spelling(model, entries.texts + texts, meanings)
         store_names(model, progress)
         add_known_rows(model, row_entries(index, progress))
-        model.remember_texts(text_digests(entries.texts), are_all=True)
+        model.remember_texts(entries.texts, are_all=True)
         corpus = Corpus(model, entries)
         prototypes = _prototypes(corpus, texts, progress)
         warm_start(model, prototypes)
@@ -126,6 +126,6 @@ def _prototypes(corpus: Corpus, texts: list[str], progress: Progress) -> Prototy
     sums = sum_rows(corpus, None, progress)
     if not texts:
         return fit_prototypes(model.taxonomy, names, sums)
-    embeddings = embed_all(Corpus(model, Labelled(texts, [])), "Texts", None, progress)
+    embeddings = np.concatenate([model.embed_texts(part) for part in progress.in_parts("Texts", texts, WINDOW)])
     sums = sums._replace(total=embeddings.sum(0), rows=len(texts))
     return adapted(fit_prototypes(model.taxonomy, names, sums), embeddings)

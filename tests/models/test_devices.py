@@ -11,9 +11,9 @@ from transformers import PreTrainedModel
 
 from constrained_generation import HidecError
 from modeling_hidec import evaluate, load, train
-from modeling_hidec.models.array_buffers import ArrayBuffers
 from modeling_hidec.models.auto import MODELS
 from modeling_hidec.models.encoders.bigru import BiGruConfig, BiGruModel
+from modeling_hidec.models.evidence import ArrayBuffers
 from modeling_hidec.models.seq2tree.model import OutputLayer
 from modeling_hidec.training import run
 from modeling_hidec.training.recipes import make_plan

@@ -25,7 +25,7 @@ from constrained_generation import HidecError
 from modeling_hidec import FlatForHierarchicalClassification, OnnxClassifier, calibrate, evaluate, export_onnx, load
 from modeling_hidec.cli import main
 from modeling_hidec.manifest.parts import EXPORT_FILE, VERSIONS, export_files
-from modeling_hidec.storage import export as writing
+from modeling_hidec.storage import export
 
 pytestmark = pytest.mark.slow
 TEXTS = [*random_texts(0, 37), "kites " * 300, ""]
@@ -58,7 +58,7 @@ def test_a_graph_with_two_layers_several_paths_and_windows(tmp_path):
 
 
 def test_a_flat_model_in_int8_from_the_command_with_its_weights_in_a_second_file(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "MOST_INLINE_BYTES", 0)
+    monkeypatch.setattr(export, "MOST_INLINE_BYTES", 0)
     assert main(["export", str(trained("flat", True)), "--output", str(tmp_path / "onnx"), "--int8"]) == 0
     assert b"MatMulInteger" in (tmp_path / "onnx" / "encoder.onnx").read_bytes()
     weights = onnx.load(tmp_path / "onnx/encoder.onnx", load_external_data=False).graph.initializer

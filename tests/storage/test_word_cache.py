@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
-from modeling_hidec.storage import word_cache
-from modeling_hidec.storage.word_cache import WordCache, splits_at_spaces
+from modeling_hidec.storage import tokenizing
+from modeling_hidec.storage.tokenizing import WordCache, splits_at_spaces
 
 TOKENS = ["[UNK]", "[CLS]", "[SEP]", "a", "b", "e", "ab", "##a", "##b", "##e", ",", "-", "中"]
 PIECES = [*"aAbBéx,-中   \t\n\0", "\N{NO-BREAK SPACE}", "\N{COMBINING ACUTE ACCENT}", "[SEP]"]
@@ -24,7 +24,7 @@ def tokenizer():
 
 
 def test_it_gives_the_tokenizers_ids_also_after_it_was_emptied(tokenizer, monkeypatch):
-    monkeypatch.setattr(word_cache, "MOST_CHARACTERS", 500)
+    monkeypatch.setattr(tokenizing, "MOST_CHARACTERS", 500)
     random = np.random.default_rng(0)
     cache = WordCache(tokenizer, MOST, closing_tokens=1)
     sizes = []

@@ -34,8 +34,8 @@ from modeling_hidec.metrics.answers import answer_scores
 from modeling_hidec.models.auto import MODELS
 from modeling_hidec.models.records import CalibrationFeatures
 from modeling_hidec.training import recipes
+from modeling_hidec.training.calibration import answer_counts
 from modeling_hidec.training.likelihood import Prior, fit_curve, fit_weights
-from modeling_hidec.training.promises import answer_counts
 
 TREE = Taxonomy.from_paths([[a, b] for a in "abc" for b in "xy"])
 

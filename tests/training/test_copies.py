@@ -11,9 +11,8 @@ from support import QUICK, TINY_RATES, WORDS, distinct_rows, random_model, ticke
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, load, train, update
 from modeling_hidec.evidence.lexicon import CONSTANT
-from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.inputs import Inputs, Labelled, separate_copies
-from modeling_hidec.training.split import set_aside
+from modeling_hidec.training.split import copy_groups, set_aside
 
 
 def test_copies_differ_in_case_spacing_or_punctuation_or_not_for_the_model():

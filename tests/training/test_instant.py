@@ -26,7 +26,7 @@ from transformers import BertTokenizer
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, predict, train, update
-from modeling_hidec.metrics.row_scores import RowScores
+from modeling_hidec.metrics.answers import RowScores
 from modeling_hidec.storage.opening import open_model
 from modeling_hidec.storage.records import read_record
 from modeling_hidec.storage.runtime import Runtime

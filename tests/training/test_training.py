@@ -13,14 +13,13 @@ from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, train
 from modeling_hidec.progress import Progress
 from modeling_hidec.training import accelerator, cost, loop, recipes
-from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.optimizer import LazyAdamW, clip_gradients
 from modeling_hidec.training.recipes import make_plan
 from modeling_hidec.training.settings import Settings
-from modeling_hidec.training.split import hold_out, set_aside
+from modeling_hidec.training.split import copy_groups, hold_out, set_aside
 
 
 @pytest.fixture

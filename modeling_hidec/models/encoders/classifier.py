@@ -101,20 +101,6 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
     def text_encoder(self) -> nn.Module:
         return self.encoder.get_encoder() if self.encoder.config.is_encoder_decoder else self.encoder
 
-    def encode(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        encoder_states: Tensor | None = None,
-        lexical_ids: Tensor | None = None,
-    ) -> EncodedBatch:
-        """Run the encoder, unless its `[rows, length, hidden]` states are given."""
-        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-        if encoder_states is None:
-            encoder_states = self.encoder_outputs(mask, False, input_ids=input_ids).last_hidden_state
-        states = encoder_states.to(self.head_device, self.head_dtype)
-        return self.with_words(states, mask, input_ids, lexical_ids)
-
     def encoder_outputs(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> BaseModelOutput:
         """Each window begins with the text's first token, such as `[CLS]`. A result never depends on the padding."""
         by_window = []

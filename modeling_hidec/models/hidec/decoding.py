@@ -9,7 +9,7 @@ from torch import Tensor
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import pair_keys
 from modeling_hidec.models.hidec.decoder import Grid
-from modeling_hidec.models.hidec.expansion import Level
+from modeling_hidec.models.hidec.search import Level
 from modeling_hidec.models.hidec.subhierarchy import own_tokens, roots
 from modeling_hidec.models.moving import moved
 from modeling_hidec.models.records import EncodedBatch

@@ -18,8 +18,7 @@ from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.hidec.configuration import HiDecConfig
 from modeling_hidec.models.hidec.decoder import HierarchyDecoder, Layout
 from modeling_hidec.models.hidec.decoding import IncrementalDecoding, PlainDecoding
-from modeling_hidec.models.hidec.expansion import Level
-from modeling_hidec.models.hidec.search import search_paths
+from modeling_hidec.models.hidec.search import Level, search_paths
 from modeling_hidec.models.hidec.subhierarchy import (
     CHILD_BIAS,
     END,

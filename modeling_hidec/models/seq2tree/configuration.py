@@ -9,8 +9,6 @@ from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.models.configuration import HierarchicalConfig
 
-MODEL = "Seq2TreeForHierarchicalClassification"
-
 
 class Seq2TreeConfig(HierarchicalConfig, T5Config):
     """Settings of `Seq2TreeForHierarchicalClassification`, beside those of its base classes.
@@ -30,8 +28,8 @@ class Seq2TreeConfig(HierarchicalConfig, T5Config):
 
     model_type = "hidec-seq2tree"
     auto_classes: ClassVar[dict[str, str]] = {
-        "AutoModel": MODEL,
-        "AutoModelForSeq2SeqLM": MODEL,
+        "AutoModel": "Seq2TreeForHierarchicalClassification",
+        "AutoModelForSeq2SeqLM": "Seq2TreeForHierarchicalClassification",
         "AutoModelForSequenceClassification": "Seq2TreeForSequenceClassification",
     }
 

@@ -179,10 +179,6 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
             return_dict=inputs.get("return_dict"),
         )
 
-    def encode(self, input_ids: Tensor, attention_mask: Tensor, lexical_ids: Tensor | None = None) -> EncodedBatch:
-        states = self.encoder(input_ids=input_ids, attention_mask=attention_mask)[0]
-        return self.with_words(states, attention_mask, input_ids, lexical_ids)
-
     def encoder_outputs(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> BaseModelOutput:
         return self.encoder(**tokens, attention_mask=mask, output_hidden_states=with_layers)
 

@@ -29,7 +29,7 @@ def sequence_paths(
     width = config.beam
     if rule.top_k is not None:
         width = max(width, rule.top_k + 1)  # One of the beams may be "no label".
-    beams_by_text = beam_search(grammar, stepper, len(stepper.mask), width, TokenScoring(config, rule, words))
+    beams_by_text = beam_search([grammar] * len(stepper.mask), stepper, width, TokenScoring(config, rule, words))
     if config.paper_rule:
         beams_by_text = [beams[:1] for beams in beams_by_text]
     as_shares = not rule.single_path and not config.paper_rule

@@ -16,8 +16,7 @@ from modeling_hidec.evidence.prototypes import unit
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.classifier import describe
 from modeling_hidec.progress import Progress
-from modeling_hidec.tasks.audit.neighbours import Features, Votes, find_votes
-from modeling_hidec.tasks.audit.suspicion import Judge
+from modeling_hidec.tasks.audit.neighbours import Features, Judge, Votes, find_votes
 from modeling_hidec.tasks.predict.like_cases import MAX_SIMILARITIES, embed_all
 
 MAX_VOTERS = 50_000
@@ -46,11 +45,10 @@ def find_suspects(
     jury = _Jury(model, texts, labels, progress)
     block_rows = max(1, min(MAX_BLOCK_ROWS, MAX_SIMILARITIES // jury.size))
     worst: list[Suspect] = []
-    with progress.bar("Auditing", len(jury.distinct), "text") as bar:
-        for start in range(0, len(jury.distinct), block_rows):
-            rows = jury.distinct[start : start + block_rows]
-            worst = heapq.nlargest(count, chain(worst, jury.worst_of(rows, count)), key=lambda each: each.suspicion)
-            bar.update(len(rows))
+    for rows in progress.in_parts("Auditing", jury.distinct.tolist(), block_rows):
+        worst = heapq.nlargest(
+            count, chain(worst, jury.worst_of(np.array(rows), count)), key=lambda each: each.suspicion
+        )
     return worst
 
 

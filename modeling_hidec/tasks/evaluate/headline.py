@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
+from constrained_generation.options import flag_of
+
 USUAL_LEVEL = 0.95
 
 
@@ -45,10 +47,7 @@ def tiles(scores: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 def describe_options(options: Mapping[str, Any]) -> str:
     """As flags."""
-    flags = []
-    for name, value in options.items():
-        flag = "--" + name.replace("_", "-")
-        flags.append(flag if value is True else f"{flag} {value}")
+    flags = [flag_of(name) if value is True else f"{flag_of(name)} {value}" for name, value in options.items()]
     return " ".join(flags) or "none"
 
 

@@ -3,18 +3,16 @@
 import os
 from contextlib import nullcontext
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
-from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
 from hub_cards.report import report_page
-from modeling_hidec.core.decisions import Choice, Rule
-from modeling_hidec.core.paths import BY_PERSON, Paths, ScoredNodes, join_batches
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import BY_PERSON, Paths, join_batches
 from modeling_hidec.core.predictor import WINDOW, Predictor
 from modeling_hidec.core.promise import STATED_LEVELS
 from modeling_hidec.data.examples import read_examples, with_taxonomy
@@ -28,6 +26,7 @@ from modeling_hidec.progress import Progress
 from modeling_hidec.storage.files import check_output, replacing
 from modeling_hidec.storage.opening import Model, open_model
 from modeling_hidec.storage.options import OpenOptions
+from modeling_hidec.storage.records import public_name
 from modeling_hidec.tasks.evaluate.analysis import analyse
 from modeling_hidec.tasks.evaluate.comparison import compare
 from modeling_hidec.tasks.output.checks import check_holds_no_review
@@ -94,25 +93,30 @@ def evaluate(
         labels = examples.resolve(taxonomy)
         listing = rule.listing(max(*PRECISION_AT, int(labels.counts().max())))
         paths, listed = _score_texts(classifier, examples.texts, [rule, listing], progress)
-        scores = _measure(taxonomy, labels, rule.choose(paths, taxonomy), rule, per_label)
-        ranked = listing.choose(listed, taxonomy)
-        nodes = _scored_nodes(rule.calibrated(paths), ranked.paths)
         gold = labels.with_ancestors(taxonomy)
+        choice = rule.choose(paths, taxonomy)
+        scores = score(taxonomy, labels, rule.node_sets(paths, taxonomy), per_label)
+        says_something = ~np.isin(choice.nodes, shared_nodes(taxonomy, labels))
+        scores |= answer_scores(choice.where(says_something), gold)
+
+        ranked = listing.choose(listed, taxonomy)
+        every = np.arange(labels.size)
+        nodes = join_batches(labels.size, [(every, choice.paths), (every, ranked.paths)]).scored_nodes()
         scores |= ranking_scores(labels, gold, (ranked.rows, ranked.nodes, ranked.scores), nodes)
         scores |= _automation(classifier, labels, paths, rule, automate)
+        asked = deciding | {"automate": automate, "skip_unknown": reading.skip_unknown}
         scores |= {
             "model": _name_of(classifier.name_or_path),
             "data": ", ".join(map(_name_of, sources_in(data))),
-            "options": _given(deciding | {"automate": automate, "skip_unknown": reading.skip_unknown}),
+            "options": {name: value for name, value in asked.items() if value is not None and value is not False},
             "single_path": rule.single_path,
             "trained_rows": int(classifier.has_learnt(examples.texts).sum()),
             "known_rows": int(paths.rows_by(BY_PERSON).sum()),
         }
         if other and other_rule:
             [other_paths] = _score_texts(other, examples.texts, [other_rule], progress)
-            new = _answered_nodes(rule.choose(paths, taxonomy))
-            old = _answered_nodes(other_rule.choose(other_paths, other.taxonomy))
-            comparison = compare(taxonomy, examples, labels, new, other.taxonomy, old)
+            old = other_rule.choose(other_paths, other.taxonomy).answered
+            comparison = compare(taxonomy, examples, labels, choice.answered, other.taxonomy, old)
             scores["against"] = {"model": _name_of(other.name_or_path), **comparison}
         if page:
             analysis = analyse(classifier, examples, labels, paths, nodes, rule, scores)
@@ -122,43 +126,15 @@ def evaluate(
 
 def _name_of(source: object) -> str:
     """The scores may be passed on, so they name a file without the user's folders."""
-    if not isinstance(source, str | os.PathLike) or not source:
-        return "(in memory)"
-    return Path(source).resolve().name if os.path.exists(source) else os.fspath(source)
-
-
-def _given(options: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if value is not None and value is not False}
+    return public_name(os.fspath(source)) if isinstance(source, str | os.PathLike) and source else "(in memory)"
 
 
 def _score_texts(model: Predictor, texts: list[str], rules: list[Rule], progress: Progress) -> list[Paths]:
     windows = []
-    with progress.bar("Evaluating", len(texts), "text") as bar:
-        for start in range(0, len(texts), WINDOW):
-            window = texts[start : start + WINDOW]
-            rows = start + np.arange(len(window))
-            windows.append([(rows, paths) for paths in model.paths_of(window, rules, hides_held_out=True)])
-            bar.update(len(window))
+    for rows in progress.in_parts("Evaluating", range(len(texts)), WINDOW):
+        found = model.paths_of([texts[row] for row in rows], rules, hides_held_out=True)
+        windows.append([(np.array(rows), paths) for paths in found])
     return [join_batches(len(texts), scored) for scored in zip(*windows, strict=True)]
-
-
-def _measure(taxonomy: Taxonomy, labels: NodeSets, choice: Choice, rule: Rule, per_label: bool) -> dict[str, Any]:
-    predicted = _answered_nodes(choice)
-    scores = score(
-        taxonomy, labels, predicted.with_ancestors(taxonomy) if rule.implies_ancestors else predicted, per_label
-    )
-    says_something = ~np.isin(choice.nodes, shared_nodes(taxonomy, labels))
-    return scores | answer_scores(choice.where(says_something), labels.with_ancestors(taxonomy))
-
-
-def _scored_nodes(*searches: Paths) -> ScoredNodes:
-    """The nodes that any search of the same texts has reached."""
-    size = searches[0].size
-    return join_batches(size, [(np.arange(size), paths) for paths in searches]).scored_nodes()
-
-
-def _answered_nodes(choice: Choice) -> NodeSets:
-    return NodeSets(choice.paths.size, choice.rows, choice.nodes)
 
 
 def _automation(model: Predictor, labels: NodeSets, paths: Paths, rule: Rule, automate: float | None) -> dict[str, Any]:
@@ -175,8 +151,4 @@ def _automation(model: Predictor, labels: NodeSets, paths: Paths, rule: Rule, au
     if automate is None:
         return {"automation": by_level}
     asked = by_level[levels.index(automate)]
-    return {
-        "automation": by_level,
-        "automated": asked["automated"],
-        "automated_precision": asked["automated_precision"],
-    }
+    return {"automation": by_level} | {name: asked[name] for name in ("automated", "automated_precision")}

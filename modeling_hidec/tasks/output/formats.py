@@ -16,7 +16,7 @@ from modeling_hidec.data.rows import Table
 from modeling_hidec.data.sheet_labels import escape_formula
 from modeling_hidec.tasks.output import workbook
 from modeling_hidec.tasks.output.columns import Columns, format_cell, keep_apart
-from modeling_hidec.tasks.output.results import Contents, JsonLines, Result, json_text
+from modeling_hidec.tasks.output.results import Contents, Result, json_line, json_text
 from modeling_hidec.tasks.output.seals import BLANK_SEAL, seal
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
@@ -48,6 +48,7 @@ class Format:
     header = ""
     is_blank_sheet = False
     """If so, it is sealed, and a later run may replace it."""
+    _columns: Columns
     _quote = ""
     """How a quotation mark is written within a cell."""
 
@@ -75,16 +76,15 @@ class Format:
 
     def spell(self, ids: Sequence[str]) -> Any:
         """Labels as the reviewer's column of a sheet holds them."""
-        raise NotImplementedError
+        return self._columns.spell(ids)
 
 
 class JsonLinesFormat(Format):
     def __init__(self, contents: Contents) -> None:
         self._contents = contents
-        self._lines = JsonLines(contents)
 
     def line(self, result: Result) -> dict[str, Any]:
-        return self._lines.line(result)
+        return json_line(result, self._contents)
 
     def text(self, results: Iterable[Result]) -> str:
         return "".join(json_text(self.line(result)) + "\n" for result in results)
@@ -126,9 +126,6 @@ class DelimitedFormat(Format):
     def text(self, results: Iterable[Result]) -> str:
         return self._lines(map(self._cells, results))
 
-    def spell(self, ids: Sequence[str]) -> Any:
-        return self._columns.spell(ids)
-
     def _cells(self, result: Result) -> list[Any]:
         own = map(self._own_cell, self._columns.own_cells(result))
         added = map(added_cell, self._columns.added_cells(result))
@@ -168,9 +165,6 @@ class WorkbookFormat(Format):
     def _make_room_for_seal(self, path: Path) -> None:
         with zipfile.ZipFile(path, "a") as archive:
             archive.comment = BLANK_SEAL.encode()
-
-    def spell(self, ids: Sequence[str]) -> Any:
-        return self._columns.spell(ids)
 
 
 def added_cell(cell: Any) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple, TypedDict
 
 from constrained_generation.labels.taxonomy import Taxonomy
@@ -52,42 +53,40 @@ class Contents:
     like_cases: int = 0
     notes: Sequence[str] = ()
 
+    @cached_property
+    def has_codes(self) -> bool:
+        return any(self.taxonomy.codes)
 
-class JsonLines:
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
-        self._has_codes = any(contents.taxonomy.codes)
 
-    def line(self, result: Result) -> dict[str, Any]:
-        contents = self._contents
-        verdict = result.verdict
-        answers = verdict.listed if contents.answers else verdict.suggestions
-        line: dict[str, Any] = {
-            "row": result.number,
-            "labels": [answer["path"] for answer in answers],
-            "ids": [answer["id"] for answer in answers],
-            "scores": [round(answer["score"], SCORE_DIGITS) for answer in answers],
-        }
-        if contents.answers:
-            line["source"] = verdict.source
-        if self._has_codes:
-            line["codes"] = [answer.get("code") for answer in answers]
-        if any("calibrated" in answer for answer in answers):  # The key is only ever false.
-            line["calibrated"] = False
-        if verdict.decision:
-            line["decision"] = verdict.decision
-            if verdict.reason:
-                line["reason"] = verdict.reason
-            line["confidence"] = round(verdict.confidence or 0.0, SCORE_DIGITS)
-            if verdict.familiarity is not None:
-                line["familiarity"] = round(verdict.familiarity, SCORE_DIGITS)
-        if verdict.answered_by:
-            line["answered_by"] = verdict.answered_by
-        if contents.explanations:
-            line["explanations"] = [answer["explanation"] for answer in answers]
-        if contents.like_cases:
-            line["similar"] = list(result.like_cases)
-        return line | dict(result.notes or {})
+def json_line(result: Result, contents: Contents) -> dict[str, Any]:
+    verdict = result.verdict
+    answers = verdict.listed if contents.answers else verdict.suggestions
+    line: dict[str, Any] = {
+        "row": result.number,
+        "labels": [answer["path"] for answer in answers],
+        "ids": [answer["id"] for answer in answers],
+        "scores": [round(answer["score"], SCORE_DIGITS) for answer in answers],
+    }
+    if contents.answers:
+        line["source"] = verdict.source
+    if contents.has_codes:
+        line["codes"] = [answer.get("code") for answer in answers]
+    if any("calibrated" in answer for answer in answers):  # The key is only ever false.
+        line["calibrated"] = False
+    if verdict.decision:
+        line["decision"] = verdict.decision
+        if verdict.reason:
+            line["reason"] = verdict.reason
+        line["confidence"] = round(verdict.confidence or 0.0, SCORE_DIGITS)
+        if verdict.familiarity is not None:
+            line["familiarity"] = round(verdict.familiarity, SCORE_DIGITS)
+    if verdict.answered_by:
+        line["answered_by"] = verdict.answered_by
+    if contents.explanations:
+        line["explanations"] = [answer["explanation"] for answer in answers]
+    if contents.like_cases:
+        line["similar"] = list(result.like_cases)
+    return line | dict(result.notes or {})
 
 
 def json_text(value: Any) -> str:

@@ -10,7 +10,7 @@ from constrained_generation.errors import HidecError
 from modeling_hidec.core.automation import Verdict
 from modeling_hidec.core.decisions import KNOWN
 from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.metrics.row_scores import RowScores
+from modeling_hidec.metrics.answers import RowScores
 from modeling_hidec.storage.records import record_of
 
 TOLERANCE = 0.005

@@ -20,12 +20,7 @@ MAX_SIMILARITIES = 2**24
 
 def embed_all(model: Predictor, texts: Sequence[str], progress: Progress) -> Floats:
     """`[texts, width]`, each of length 1."""
-    parts = []
-    with progress.bar("Encoding", len(texts), "text") as bar:
-        for start in range(0, len(texts), WINDOW):
-            parts.append(model.embed_texts(texts[start : start + WINDOW]))
-            bar.update(len(parts[-1]))
-    return np.concatenate(parts)
+    return np.concatenate([model.embed_texts(part) for part in progress.in_parts("Encoding", texts, WINDOW)])
 
 
 def nearest(queries: Floats, vectors: Floats, count: int) -> tuple[Ints, Floats]:

@@ -1,11 +1,11 @@
-"""The journals beside an output file. Each process has one, with the windows that it has answered."""
+"""The processes that `accelerate launch` started, and the journal of answered windows that each keeps."""
 
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import cycle
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 from filelock import FileLock, Timeout
 
@@ -61,3 +61,29 @@ class Journals:
         self.own.close()
         for path in self.folder.glob("*.journal"):
             path.unlink()
+
+
+class Processes(NamedTuple):
+    rank: int = 0
+    """The number of this process. Process 0 is the main one."""
+    total: int = 1
+    device: str | None = None
+    wait: Callable[[], None] = lambda: None
+    """Blocks until every process has called it."""
+
+
+@contextmanager
+def launched() -> Iterator[Processes]:
+    """Joins the group of processes. One that runs alone imports neither accelerate nor torch."""
+    if os.environ.get("WORLD_SIZE", "1") == "1":
+        yield Processes()
+        return
+    from accelerate import PartialState
+
+    from modeling_hidec.hardware import BARRIER_TIMEOUT, launched_device
+
+    state = PartialState(cpu=launched_device().type == "cpu", timeout=BARRIER_TIMEOUT)
+    yield Processes(
+        rank=state.process_index, total=state.num_processes, device=str(state.device), wait=state.wait_for_everyone
+    )
+    state.destroy_process_group()

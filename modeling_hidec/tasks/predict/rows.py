@@ -5,8 +5,8 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import find_columns
 from constrained_generation.files.messages import naming
+from modeling_hidec.core.limits import LIMITS
 from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.core.scope import LIMITS
 from modeling_hidec.data.columns import like_training, text_columns, text_of
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.data.rows import Record, Table, is_blank

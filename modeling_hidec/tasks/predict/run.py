@@ -28,12 +28,11 @@ from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.tasks.output.checks import check_holds_no_review, check_source_fits, is_standard_input
 from modeling_hidec.tasks.output.formats import DELIMITERS, WORKBOOK, Format, format_for, suffix_of
 from modeling_hidec.tasks.output.in_place import InPlaceFormat, check_in_place
-from modeling_hidec.tasks.output.results import Contents, JsonLines, Result
+from modeling_hidec.tasks.output.results import Contents, Result, json_line
 from modeling_hidec.tasks.predict.fallback import Fallback
 from modeling_hidec.tasks.predict.like_cases import EmbeddedExamples, embed_examples
 from modeling_hidec.tasks.predict.options import FallbackOptions, SimilarOptions
-from modeling_hidec.tasks.predict.processes import Processes, launched
-from modeling_hidec.tasks.predict.resuming import Journals
+from modeling_hidec.tasks.predict.resuming import Journals, Processes, launched
 from modeling_hidec.tasks.predict.rows import RowReader
 from modeling_hidec.tasks.predict.summary import count_verdicts, report_counts
 
@@ -148,8 +147,7 @@ def predict_table(
         elif output:  # A pipe or a device, which cannot be resumed.
             job.format.save(job.texts(windows), Path(output))
         elif collected is not None:
-            lines = JsonLines(job.contents)
-            collected += [lines.line(result) for window in windows for result in job.results(window)]
+            collected += [json_line(result, job.contents) for window in windows for result in job.results(window)]
         else:
             for text in job.texts(windows):
                 print(text, end="", flush=True)

@@ -1,4 +1,4 @@
-"""Picks the rows whose labels would teach the most. Only numpy is needed.
+"""Chooses rows: a random sample, and those whose labels would teach the most. Only numpy is needed.
 
 A labelled row covers each of its neighbours by their similarity. Each pick is the row that adds the most cover, with
 every neighbour weighted by how unsure the model is of it. So a pick is typical of many unsure rows, and unlike the rows
@@ -6,13 +6,18 @@ that are labelled or already picked. The rows that are least sure themselves are
 """
 
 import heapq
+import random
+from collections.abc import Iterable
+from typing import TypeVar
 
 import numpy as np
 
 from constrained_generation.arrays import Floats
+from modeling_hidec.evidence.prototypes import unit
 from modeling_hidec.tasks.predict.like_cases import nearest
 
 NEIGHBOURS = 16
+Item = TypeVar("Item")
 
 
 def pick_rows(vectors: Floats, doubts: Floats, labelled: Floats, count: int) -> list[int]:
@@ -25,12 +30,12 @@ def pick_rows(vectors: Floats, doubts: Floats, labelled: Floats, count: int) -> 
     """
     if not count or not len(vectors):
         return []
-    centre = vectors.mean(0)
-    vectors = _around(centre, vectors)
+    centre = vectors.mean(0)  # What all texts have in common.
+    vectors = unit(vectors - centre)
     neighbours, reach = nearest(vectors, vectors, NEIGHBOURS)
     cover: Floats = np.zeros(len(vectors))
     if len(labelled):
-        _, cosines = nearest(vectors, _around(centre, labelled), 1)
+        _, cosines = nearest(vectors, unit(labelled - centre), 1)
         cover = cosines[:, 0].clip(min=0)
 
     def gain(row: int) -> float:
@@ -52,7 +57,15 @@ def pick_rows(vectors: Floats, doubts: Floats, labelled: Floats, count: int) -> 
     return picked
 
 
-def _around(centre: Floats, vectors: Floats) -> Floats:
-    """Without what all texts have in common, and of length 1 again."""
-    centred = vectors - centre
-    return centred / np.maximum(np.linalg.norm(centred, axis=1, keepdims=True), 1e-9)
+def sample_stream(items: Iterable[Item], size: int, seed: int) -> tuple[list[Item], int]:
+    """Up to `size` of the items in a random order, and how many items there were. This is reservoir sampling."""
+    generator = random.Random(seed)
+    kept: list[Item] = []
+    count = 0
+    for count, item in enumerate(items, 1):
+        if len(kept) < size:
+            kept.append(item)
+        elif (place := generator.randrange(count)) < size:
+            kept[place] = item
+    generator.shuffle(kept)
+    return kept, count

@@ -11,7 +11,6 @@ import numpy as np
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
 from constrained_generation.options import documents_options, take
-from modeling_hidec.core.automation import Verdict
 from modeling_hidec.core.predictor import WINDOW, Predictor
 from modeling_hidec.core.text import readable
 from modeling_hidec.data import sheet_columns
@@ -32,8 +31,7 @@ from modeling_hidec.tasks.predict.like_cases import EmbeddedExamples, embed_all,
 from modeling_hidec.tasks.predict.rows import RowReader
 from modeling_hidec.tasks.review.model_labels import replies_file, with_model_labels
 from modeling_hidec.tasks.review.options import ReviewOptions
-from modeling_hidec.tasks.review.picking import pick_rows
-from modeling_hidec.tasks.review.sampling import sample_stream
+from modeling_hidec.tasks.review.picking import pick_rows, sample_stream
 
 
 class Candidate(NamedTuple):
@@ -78,7 +76,11 @@ def review(
         classifier = open_model(model, opening.device, opening.revision)
         reader = RowReader(classifier, table, reading, LimitColumns(), verbatim=False)
         progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
-        labelled = _read_examples(classifier, choosing, reader, progress)
+        labelled = None
+        if choosing.examples is not None:
+            labelled = embed_examples(
+                classifier, choosing.examples, choosing.examples_label_column, reader.columns, progress
+            )
         candidates = _candidates(classifier, table, reader, labelled)
         pool, total = sample_stream(candidates, max(choosing.pool, choosing.rows), choosing.seed)
     if not pool:
@@ -116,14 +118,6 @@ def review(
     return lines
 
 
-def _read_examples(
-    model: Predictor, choosing: ReviewOptions, reader: RowReader, progress: Progress
-) -> EmbeddedExamples | None:
-    if choosing.examples is None:
-        return None
-    return embed_examples(model, choosing.examples, choosing.examples_label_column, reader.columns, progress)
-
-
 def _candidates(
     model: Predictor, table: Table, reader: RowReader, labelled: EmbeddedExamples | None
 ) -> Iterator[Candidate]:
@@ -157,12 +151,12 @@ def _choose(
     if not pool:
         raise HidecError("Each text has a known answer, or cannot be read by the model. Check --text-column.")
     texts = [candidate.text for candidate in pool]
-    verdicts = _assess(model, texts, choosing.top_k, progress)
+    parts = progress.in_parts("Predicting", texts, WINDOW)
+    verdicts = [verdict for part in parts for verdict in model.assess(part, suggest=True, top_k=choosing.top_k)]
     vectors = embed_all(model, texts, progress)
     doubts = np.array([1 - (verdict.confidence or 0.0) for verdict in verdicts])
-    known = (
-        labelled.vectors if labelled else vectors[:0]
-    )  # The random rows are kept for the promise, and teach nothing.
+    # The random rows are kept for the promise, and teach nothing.
+    known = labelled.vectors if labelled else vectors[:0]
     picked = pick_rows(vectors[drawn:], doubts[drawn:], known, choosing.rows - drawn)
 
     positions = [drawn + position for position in picked] + list(range(drawn))
@@ -177,13 +171,3 @@ def _choose(
         in_draw = Drawn(draw, position) if position < drawn else None
         results.append(Result(number, record, verdicts[position], cases, notes, in_draw))
     return results
-
-
-def _assess(model: Predictor, texts: list[str], top_k: int, progress: Progress) -> list[Verdict]:
-    verdicts = []
-    with progress.bar("Predicting", len(texts), "text") as bar:
-        for start in range(0, len(texts), WINDOW):
-            window = texts[start : start + WINDOW]
-            verdicts += model.assess(window, suggest=True, top_k=top_k)
-            bar.update(len(window))
-    return verdicts

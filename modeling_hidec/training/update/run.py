@@ -12,7 +12,6 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
 from hub_cards.model_card import is_without_rows
 from modeling_hidec.core.known import KNOWN_ROWS, NO_LABEL, UNSETTLED, Entries, KnownTable, key_of
-from modeling_hidec.core.text import text_digests
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.known import Resolved, row_entries
 from modeling_hidec.data.options import ReadOptions
@@ -23,18 +22,15 @@ from modeling_hidec.storage.opening import load
 from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.storage.records import record_of
 from modeling_hidec.storage.saving import save_checkpoint
-from modeling_hidec.training.copies import copy_groups
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.known_answers import add_known_rows, store_names
 from modeling_hidec.training.lexicon_fit import EarlierLexicon
-from modeling_hidec.training.spelling_fit import extend_spelling
-from modeling_hidec.training.update.mapping import read_mapping
-from modeling_hidec.training.update.matching import Changes, Match, match_nodes
+from modeling_hidec.training.split import copy_groups
+from modeling_hidec.training.update.matching import Changes, Match, match_nodes, read_mapping
 from modeling_hidec.training.update.new_lexicon import update_lexicon
-from modeling_hidec.training.update.new_prototypes import update_prototypes
 from modeling_hidec.training.update.new_vectors import fit_new_vectors, with_name_examples
-from modeling_hidec.training.update.transfer import transfer
+from modeling_hidec.training.update.transfer import transfer, update_prototypes
 from modeling_hidec.training.workspace import Workspace
 
 
@@ -79,8 +75,7 @@ def update(
         if any(old.taxonomy.descriptions) and not any(edition.descriptions):
             warnings.warn("The new edition has no descriptions, so the model loses the old ones.", stacklevel=2)
 
-        new = transfer(old, match, progress)
-        extend_spelling(new, given.texts)
+        new = transfer(old, match, given.texts, progress)
         corpus = Corpus(new, with_name_examples(match, given))
         if match.added.any() and old.prototypes is None:
             fit_new_vectors(new, match, corpus, progress)
@@ -89,7 +84,7 @@ def update(
         if old.lexicon and old.config.lexicon_shape:
             earlier = EarlierLexicon(old.lexicon, old.config.lexicon_shape.rows)
             update_lexicon(new, earlier, match, corpus, copy_groups(given.texts, new.tokenize), progress)
-        new.remember_texts(np.append(old.training_digests, text_digests(given.texts)), old.knows_its_texts)
+        new.remember_texts(given.texts, old.knows_its_texts)
         if old.known_names:
             store_names(new, progress)
         if old.known_rows:

@@ -1,4 +1,4 @@
-"""A model for the new edition, with the old one's weights. A new node's rows are guessed from its name."""
+"""A model for the new edition, with the old one's weights and prototypes. A new node's are guessed from its name."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -7,9 +7,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from constrained_generation.arrays import Ints, ranks
+from constrained_generation.arrays import Floats, Ints, ranks
+from modeling_hidec.evidence.fitting.prototypes import centred_sums, family_terms, with_rows
+from modeling_hidec.evidence.lexicon import UNIT
+from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
+from modeling_hidec.training.corpus import Corpus
+from modeling_hidec.training.prototype_fit import sum_names, sum_rows, warm_start
 from modeling_hidec.training.spelling_fit import extend_spelling
 from modeling_hidec.training.update.matching import Match
 
@@ -19,10 +24,12 @@ NAMES_AT_ONCE = 4096
 
 
 @torch.no_grad()
-def transfer(old: HierarchicalClassifier, match: Match, progress: Progress) -> HierarchicalClassifier:
+def transfer(
+    old: HierarchicalClassifier, match: Match, examples: list[str], progress: Progress
+) -> HierarchicalClassifier:
     """The lexical channel is left out. The model is in float32, as half precision is too coarse to fit new vectors."""
     model = old.for_taxonomy(match.new, match.sources)
-    extend_spelling(model)  # Or a new name would be read as a typo of an old word.
+    extend_spelling(model, examples)  # Or a new name would be read as a typo of an old word.
     # The calibration names the nodes above all its rows by their ids, which a new edition may change.
     shared = [match.targets[old.taxonomy.index(id_)] for id_ in old.calibration.shared]
     model.set_calibration(replace(old.calibration, shared=tuple(match.new.ids[node] for node in shared if node >= 0)))
@@ -68,7 +75,9 @@ def _start_new_nodes(model: HierarchicalClassifier, match: Match, progress: Prog
     sample = finder.sample()
     peers = {node: finder.of(node) for node in [*added.tolist(), *sample.tolist()]}
     named = np.unique(np.concatenate([added, *peers.values()]))
-    names = _embed_names(model, named.tolist(), progress)
+    names = torch.cat(
+        [model.embed_names(part) for part in progress.in_parts("Labels", named.tolist(), NAMES_AT_ONCE, "label")]
+    )
 
     def name_vectors(nodes: Ints) -> Tensor:
         return names[named.searchsorted(nodes)]
@@ -89,10 +98,27 @@ def _start_new_nodes(model: HierarchicalClassifier, match: Match, progress: Prog
         biases[added] = peer_means(biases.__getitem__, added)
 
 
-def _embed_names(model: HierarchicalClassifier, nodes: list[int], progress: Progress) -> Tensor:
-    parts = []
-    with progress.bar("Labels", len(nodes), "label") as bar:
-        for start in range(0, len(nodes), NAMES_AT_ONCE):
-            parts.append(model.embed_names(nodes[start : start + NAMES_AT_ONCE]))
-            bar.update(len(parts[-1]))
-    return torch.cat(parts)
+def update_prototypes(
+    model: HierarchicalClassifier, old_model: HierarchicalClassifier, match: Match, examples: Corpus, progress: Progress
+) -> None:
+    """A reworded node keeps its rows, and exchanges its old name for the new one."""
+    old = old_model.prototypes
+    assert old is not None
+    name_centre = old.name_centre / UNIT
+    added = match.added.nonzero()[0]
+    reworded = match.reworded.nonzero()[0]
+    sums = old.sums()[match.sources]
+    sums[added] = _name_rows(model, added, name_centre, progress)
+    sums[reworded] += _name_rows(model, reworded, name_centre, progress)
+    sums[reworded] -= _name_rows(old_model, match.sources[reworded], name_centre, progress)
+    sums[added] += family_terms(match.new, sums, added)
+    prototypes = Prototypes.from_sums(match.new, old.text_centre / UNIT, name_centre, sums)
+    prototypes = with_rows(prototypes, sum_rows(examples, None, progress))
+    model.set_prototypes(prototypes)
+    if not old_model.is_tuned:
+        warm_start(model, prototypes)
+
+
+def _name_rows(model: HierarchicalClassifier, nodes: Ints, centre: Floats, progress: Progress) -> Floats:
+    """`[nodes, hidden]`: what each node's name and synonyms add to its prototype."""
+    return centred_sums(sum_names(model, None, progress, nodes), centre)[nodes]

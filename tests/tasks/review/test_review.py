@@ -13,8 +13,7 @@ from modeling_hidec.cli import main
 from modeling_hidec.evidence.prototypes import unit
 from modeling_hidec.tasks.predict import like_cases
 from modeling_hidec.tasks.review import picking
-from modeling_hidec.tasks.review.picking import pick_rows
-from modeling_hidec.tasks.review.sampling import sample_stream
+from modeling_hidec.tasks.review.picking import pick_rows, sample_stream
 
 
 def clusters(sizes):

@@ -22,8 +22,7 @@ from modeling_hidec.cli import main
 from modeling_hidec.core import batching
 from modeling_hidec.evidence.fitting.weights import REGRESSION, weights_of
 from modeling_hidec.models.auto import MODELS
-from modeling_hidec.training.update.mapping import read_mapping
-from modeling_hidec.training.update.matching import match_nodes
+from modeling_hidec.training.update.matching import match_nodes, read_mapping
 
 LABELS = [label for label in TOPICS if label]
 EDITION = ["Toys > Kites", "Toys > Puppets", "Billing > Gift cards", "Toys > string > wind"]
