@@ -105,3 +105,14 @@ def trained(encoder, t5, tmp_path_factory, request):
         return folder / model
 
     return checkpoint
+
+
+@pytest.fixture(scope="session")
+def exported(trained, tmp_path_factory):
+    """A calibrated model and its export, which takes many seconds to make."""
+    from support import ticket_rows
+
+    from modeling_hidec import calibrate, export_onnx, load
+
+    model = calibrate(load(trained()), ticket_rows(300, 3), quiet=True)
+    return model, export_onnx(model, tmp_path_factory.mktemp("export") / "onnx", quiet=True)

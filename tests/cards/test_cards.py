@@ -1,3 +1,4 @@
+import html
 import json
 import re
 
@@ -29,11 +30,14 @@ def test_a_card_states_the_recorded_facts_and_nothing_else(kind, trained):
     assert "Python 3.11" in card.text and not re.search("voucher|puppet", card.content)
 
 
-def test_the_local_cards_snippet_runs(trained, monkeypatch):
+def test_the_local_cards_snippet_gives_the_answers_that_the_card_shows(trained, monkeypatch):
     monkeypatch.chdir(trained())
     names = {}
-    exec(re.search(r"```python\n(.*?)```", (trained() / "README.md").read_text(), re.DOTALL)[1], names)
-    assert len(names["answers"]) == 3
+    card = (trained() / "README.md").read_text()
+    exec(re.search(r"```python\n(.*?)```", card, re.DOTALL)[1], names)
+    shown = re.findall(r"^\| (.+) \| (\d\.\d{3}) \|$", html.unescape(card), re.MULTILINE)
+    assert len(shown) == 3
+    assert [(own["label"], f"{own['score']:.3f}") for own in names["answers"]] == shown
 
 
 def test_what_the_user_gives_is_stated_and_names_stay_text(encoder, tmp_path):

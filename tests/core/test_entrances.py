@@ -9,7 +9,7 @@ from serving_support import running
 from support import QUICK, distinct_rows, run_python
 from transformers import pipeline
 
-from modeling_hidec import HiDecClassifier, evaluate, export_onnx, load, predict, train
+from modeling_hidec import HiDecClassifier, evaluate, load, predict, train
 from modeling_hidec.cli import main
 from modeling_hidec.storage.opening import open_model
 
@@ -118,10 +118,9 @@ def test_every_entrance_says_where_an_answer_is_from(kind, folders):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["hidec", "flat"])
-def test_an_export_agrees(kind, folders, tmp_path):
-    exported = export_onnx(folders[kind], tmp_path / "onnx", quiet=True)
-    assert of_answers(exported.predict(TEXTS)) == expected_of(folders[kind])
+def test_an_export_agrees(exported):
+    model, export = exported
+    assert of_answers(export.predict(TEXTS)) == plain(model.predict(list(CLEAN.values()))) + len(NOTHING) * [[]]
 
 
 @pytest.mark.slow

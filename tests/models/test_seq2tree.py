@@ -1,3 +1,4 @@
+import ast
 import itertools
 import math
 import runpy
@@ -181,7 +182,10 @@ def test_a_real_t5_keeps_its_weights_and_its_untied_head(name, tmp_path):
     torch.testing.assert_close(actual, expected, atol=1e-3, rtol=1e-4)
 
 
-def test_the_example(trained, monkeypatch, capsys):
+def test_the_example_generates_the_path_that_predict_ranks_first(trained, monkeypatch, capsys):
     monkeypatch.setattr("sys.argv", ["", str(trained("seq2tree")), "kites wind"])
     runpy.run_path(str(CHECKOUT / "examples/generate_with_seq2tree.py"))
-    assert capsys.readouterr().out.count("Kites") >= 2
+    generated, predicted = capsys.readouterr().out.splitlines()
+    assert generated == "[Parsed(status='complete', ids=['Toys > Kites'], paths=[['Toys', 'Kites']])]"
+    [answers] = ast.literal_eval(predicted)
+    assert len(answers) == 3 and answers[0]["id"] == "Toys > Kites" and answers[0]["score"] > 0.5

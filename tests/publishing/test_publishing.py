@@ -16,6 +16,7 @@ from support import (
     QUICK,
     TOPICS,
     assert_same_answers,
+    contents,
     launch_two_processes,
     run_python,
     ticket_rows,
@@ -36,10 +37,6 @@ TEXTS = list(TOPICS.values())
 @pytest.fixture
 def checkpoint(trained, tmp_path):
     return shutil.copytree(trained(), tmp_path / "model")
-
-
-def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
 
 @pytest.mark.slow

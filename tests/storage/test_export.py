@@ -22,7 +22,7 @@ from support import (
 from transformers import AutoModel, ModernBertConfig, MPNetConfig, RobertaConfig
 
 from constrained_generation import HidecError
-from modeling_hidec import FlatForHierarchicalClassification, OnnxClassifier, calibrate, evaluate, export_onnx, load
+from modeling_hidec import FlatForHierarchicalClassification, OnnxClassifier, evaluate, export_onnx, load
 from modeling_hidec.cli import main
 from modeling_hidec.manifest.parts import EXPORT_FILE, VERSIONS, export_files
 from modeling_hidec.storage import export
@@ -30,12 +30,6 @@ from modeling_hidec.storage import export
 pytestmark = pytest.mark.slow
 TEXTS = [*random_texts(0, 37), "kites " * 300, ""]
 MODERN_TOKENS = ("pad_token_id", "bos_token_id", "eos_token_id", "cls_token_id", "sep_token_id")
-
-
-@pytest.fixture(scope="module")
-def exported(trained, tmp_path_factory):
-    model = calibrate(load(trained()), ticket_rows(300, 3), quiet=True)
-    return model, export_onnx(model, tmp_path_factory.mktemp("export") / "onnx", quiet=True)
 
 
 @pytest.mark.parametrize(
@@ -57,14 +51,22 @@ def test_a_graph_with_two_layers_several_paths_and_windows(tmp_path):
     assert_same_answers(export_onnx(model, tmp_path / "onnx").predict(TEXTS), model.predict(TEXTS), 1e-4)
 
 
-def test_a_flat_model_in_int8_from_the_command_with_its_weights_in_a_second_file(trained, tmp_path, monkeypatch):
+def test_a_flat_model_in_int8_with_its_weights_in_a_second_file_replaces_an_export(
+    exported, trained, tmp_path, monkeypatch
+):
+    folder = shutil.copytree(exported[1].name_or_path, tmp_path / "onnx")
+    (folder / "notes.txt").write_text("mine")
     monkeypatch.setattr(export, "MOST_INLINE_BYTES", 0)
-    assert main(["export", str(trained("flat", True)), "--output", str(tmp_path / "onnx"), "--int8"]) == 0
+    assert (
+        main(["export", str(trained("flat", True)), "--output", str(tmp_path / "onnx"), "--int8", "--overwrite"]) == 0
+    )
+    assert (folder / "notes.txt").read_text() == "mine" and not (folder / "pooling.onnx").exists()
+    assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
     assert b"MatMulInteger" in (tmp_path / "onnx" / "encoder.onnx").read_bytes()
     weights = onnx.load(tmp_path / "onnx/encoder.onnx", load_external_data=False).graph.initializer
     lengths = [int(entry.value) for weight in weights for entry in weight.external_data if entry.key == "length"]
     assert (tmp_path / "onnx/encoder.onnx.data").stat().st_size == sum(lengths) > 0, "No fp32 matrix may stay behind."
-    assert {file.name for file in (tmp_path / "onnx").iterdir()} == export_files(tmp_path / "onnx")
+    assert {file.name for file in (tmp_path / "onnx").iterdir()} == export_files(folder) | {"notes.txt"}
     models = OnnxClassifier(tmp_path / "onnx"), load(trained("flat", True))
     assert_same_answers(*(model.predict(TOPICS.values()) for model in models), 0.05)
     assert evaluate(tmp_path / "onnx", ticket_rows(60, 2, True), quiet=True)["micro_f1"] > 90
@@ -91,14 +93,16 @@ def test_other_encoders_with_their_pooling(config_class, pooling, settings, tmp_
     assert_same_answers(exported.predict(TEXTS, top_k=2), model.predict(TEXTS, top_k=2), 1e-3)
 
 
-def test_predicting_imports_neither_torch_nor_transformers(exported):
-    program = f"""
+def test_an_export_and_an_instant_model_predict_without_torch_and_transformers(exported):
+    program = """
 import sys
 from modeling_hidec.cli import main
-main(["predict", {exported[1].name_or_path!r}, "--text", "kites wind"])
-assert not {{"torch", "transformers"}} & sys.modules.keys()
+for folder in sys.argv[1:]:
+    main(["predict", folder, "--text", "kites wind"])
+assert not {"torch", "transformers"} & sys.modules.keys()
 """
-    assert json.loads(run_python("-c", program))["ids"] == ["Toys > Kites"]
+    lines = run_python("-c", program, exported[1].name_or_path, CHECKOUT / "tests/released/format-4/instant")
+    assert [json.loads(line)["ids"] for line in lines.splitlines()] == 2 * [["Toys > Kites"]]
 
 
 def test_the_files_name_no_local_path(exported):
@@ -119,15 +123,6 @@ def test_mistakes_are_explained(exported, trained, tmp_path):
     (shutil.copytree(exported[1].name_or_path, tmp_path / "cut") / "head.onnx").write_bytes(b"\x08")
     with pytest.raises(HidecError, match=r"head\.onnx is not the file"):
         OnnxClassifier(tmp_path / "cut")
-
-
-def test_overwriting_keeps_the_users_files_and_all_files_follow_the_umask(exported, trained, tmp_path):
-    folder = shutil.copytree(exported[1].name_or_path, tmp_path / "onnx")
-    (folder / "notes.txt").write_text("mine")
-    export_onnx(trained("flat"), folder, overwrite=True, quiet=True)
-    assert (folder / "notes.txt").read_text() == "mine"
-    assert OnnxClassifier(folder).config.scores_every_node
-    assert len({file.stat().st_mode for file in folder.iterdir()}) == 1
 
 
 @pytest.mark.parametrize(

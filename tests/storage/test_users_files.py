@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from unittest.mock import Mock
 
 import pytest
-from support import CHECKOUT, QUICK, ticket_rows, write_rows
+from support import CHECKOUT, QUICK, contents, ticket_rows, write_rows
 
 from constrained_generation import HidecError
 from modeling_hidec import calibrate, init, load, train, update
@@ -18,10 +18,6 @@ from modeling_hidec.storage import folders as output_folder
 
 resource = pytest.importorskip("resource")
 TABLE = "text,label\nkites wind,Toys > Kites\nrefund money,Billing > Refund\n"
-
-
-def contents(folder):
-    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 def mode(file):

@@ -105,8 +105,15 @@ def test_folds_read_no_more_of_a_text_than_prediction_does(encoder, tmp_path, mo
     """The tiny encoder has 64 positions, and the excerpts reach further."""
     monkeypatch.setitem(recipes.RECIPES, "full", replace(recipes.RECIPES["full"], max_tokens=32))
     rows = [row | {"text": row["text"] + " please" * 100} for row in distinct_rows(60)]
+    calibrate_folds, read = folds.calibrate_folds, []
+
+    def recording(corpora, *others):
+        read.extend(corpus.batch(np.arange(len(corpus)))["input_ids"].shape[1] for corpus in corpora)
+        return calibrate_folds(corpora, *others)
+
+    monkeypatch.setattr(folds, "calibrate_folds", recording)
     model = train(rows, tmp_path / "model", model="flat", recipe="full", epochs=1, encoder=encoder, **QUICK)
-    assert model.is_calibrated and model.config.max_tokens == 64
+    assert model.is_calibrated and read == [model.config.max_tokens] == [64]
 
 
 def test_a_continued_model_reads_as_much_as_before(trained, tmp_path, monkeypatch):

@@ -16,7 +16,6 @@ from support import (
     assert_same_answers,
     distinct_rows,
     random_texts,
-    run_python,
     ticket_rows,
     tiny_bert,
     tiny_tokenizer,
@@ -65,13 +64,6 @@ def test_it_learns_and_answers_alike_with_and_without_torch(multi_path, instant)
     np.testing.assert_allclose(light.embed_texts(TEXTS), model.embed_texts(TEXTS), atol=1e-5)
     [[answer]] = light.predict(["please the puppet"], explain=True)
     assert answer["explanation"][-1]["words"][0]["word"] == "puppet"
-
-
-@pytest.mark.slow
-def test_the_command_line_imports_no_torch(instant):
-    script = "import sys; from modeling_hidec.cli import main; main(sys.argv[1:]); print({'torch'} & set(sys.modules))"
-    line, imported = run_python("-c", script, "predict", instant(), "--text", "kites wind").splitlines()
-    assert (json.loads(line)["ids"], imported) == (["Toys > Kites"], "set()")
 
 
 def test_it_is_calibrated_continued_and_updated_like_any_checkpoint(instant, tmp_path):

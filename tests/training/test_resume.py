@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from support import CHECKOUT, QUICK, environment, ticket_rows, write_rows
+from support import CHECKOUT, QUICK, contents, environment, ticket_rows, write_rows
 
 from constrained_generation import HidecError
 from modeling_hidec import load, train
@@ -31,10 +31,6 @@ def die_at(monkeypatch, owner, name, call):
         return original(*args, **kwargs)
 
     monkeypatch.setattr(owner, name, dying)
-
-
-def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir()}
 
 
 @pytest.mark.parametrize("recipe", ["fast", "full"])

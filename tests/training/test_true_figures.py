@@ -55,6 +55,15 @@ def test_the_recorded_scores_are_those_of_a_fresh_evaluation(recipe, multi_path,
     assert (fresh["known_rows"], known) == ((0, 0) if recipe == "paper" else (2, len(validation)))
 
 
+def test_they_count_the_answers_that_only_the_tuned_threshold_lets_past_the_beam(trained, tmp_path):
+    model = load(trained("hidec", True))
+    model.config.update({"beam_size": 1, "threshold": 1.0})
+    rows = distinct_rows(120, 3, multi_path=True)
+    calibrate(model, rows, tmp_path / "model", quiet=True)
+    recorded = read_record(tmp_path / "model")["scores"]
+    assert recorded["micro_f1"] == pytest.approx(evaluate(tmp_path / "model", rows, quiet=True)["micro_f1"])
+
+
 @pytest.mark.parametrize("single_path", [False, True])
 def test_the_ranking_metrics_are_those_of_top_k(single_path):
     model = random_model(random_taxonomy(1, size=40), single_path=single_path, beam_size=1)
