@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -72,11 +72,12 @@ def open_model(
         if device not in (None, "cpu") or not runs_without_torch(manifest.settings):
             before_torch()
             return _in_torch(manifest, device, commit)
-        if commit:
-            from huggingface_hub import snapshot_download
+        with _explained(manifest.source):
+            if commit:
+                from huggingface_hub import snapshot_download
 
-            snapshot_download(manifest.source, revision=commit, allow_patterns=RUNTIME_FILES)
-        return Runtime(manifest, StaticEncoder)
+                snapshot_download(manifest.source, revision=commit, allow_patterns=RUNTIME_FILES)
+            return Runtime(manifest, StaticEncoder)
 
 
 @contextmanager
@@ -84,16 +85,15 @@ def _manifest_of(source: str | os.PathLike[str], revision: str | None) -> Iterat
     """A checkpoint's, with its commit if it is on the Hub. For a folder, the Hub's client is not even imported."""
     name, revision = _split_revision(os.fspath(source), revision)
     if os.path.isdir(name):
-        with explaining_failure(f"the model {name}", "Restore it from a copy."):
-            yield Manifest(Path(name, CONFIG_FILE), name), None
+        yield Manifest(Path(name, CONFIG_FILE), name), None
         return
     if "/" not in name or name.startswith((".", "/")) or os.path.exists(name):
         raise HidecError(f"There is no model folder {name}. Give the output of a training, or a Hub id (owner/name).")
     from modeling_hidec.manifest.hub import fetch, hub_or_cache
 
-    remedy = "Check its name, its revision and your access to it."
-    with explaining_failure(f"the model {name}", remedy), hub_or_cache(name, revision):
-        file = fetch(name, CONFIG_FILE, revision=revision)
+    with hub_or_cache(name, revision):
+        with _explained(name):
+            file = fetch(name, CONFIG_FILE, revision=revision)
         if file is None:
             raise HidecError(f"{name} is not a hidec checkpoint: it has no {CONFIG_FILE}.")
         yield Manifest(file, name), file.parent.name  # The cache names a folder after its commit.
@@ -107,10 +107,16 @@ def _in_torch(manifest: Manifest, device: str | None, commit: str | None) -> "Hi
     kind = manifest.settings.get("model_type")
     if kind not in MODEL_TYPES:
         raise HidecError(f"{manifest.source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
-    model = MODELS[kind.removeprefix("hidec-")].from_pretrained(manifest.source, revision=commit)
+    with _explained(manifest.source):
+        model = MODELS[kind.removeprefix("hidec-")].from_pretrained(manifest.source, revision=commit)
     if model.tokenizer is None:
         manifest.refuse("it lacks a tokenizer")
     return model.to(target)
+
+
+def _explained(name: str) -> AbstractContextManager[None]:
+    remedy = "Restore it from a copy." if os.path.isdir(name) else "Check its name, its revision and your access to it."
+    return explaining_failure(f"the model {name}", remedy)
 
 
 def _split_revision(source: str, revision: str | None) -> tuple[str, str | None]:
