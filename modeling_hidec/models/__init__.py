@@ -1,1 +1,1 @@
-"""The networks, and what they share. Every file here and below is copied into checkpoints."""
+"""The networks, and what they share. A checkpoint gets the code of its own model type."""

@@ -1,1 +1,1 @@
-"""Folders for the Hub: checkpoints, data sets and the metric, each with its card."""
+"""Pushes checkpoints, data sets and the metric to the Hub, each with its card."""

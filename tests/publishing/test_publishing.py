@@ -239,7 +239,8 @@ def test_training_checks_its_access_first_and_keeps_the_model_if_the_push_fails(
 def test_only_the_main_process_pushes(hub, encoder, tmp_path):
     arguments = [write_rows(tmp_path / "rows.jsonl", ticket_rows(12)), "--output", tmp_path / "out", "--epochs", 1]
     arguments += ["--encoder", encoder, "--push-to-hub", "me/model"]
-    launch_two_processes(CHECKOUT / "examples/train.py", *arguments, HF_ENDPOINT=hub.url, HF_HUB_DISABLE_XET="1")
+    launch = ["--config_file", CHECKOUT / "examples/launch/multi_gpu.yaml", CHECKOUT / "examples/train.py"]
+    launch_two_processes(*launch, *arguments, HF_ENDPOINT=hub.url, HF_HUB_DISABLE_XET="1")
     assert hub.commits == ["me/model"]
     assert json.loads(hub.files("me/model")["training.json"])["processes"] == 2
 

@@ -56,19 +56,12 @@ def test_a_killed_run_leaves_no_output_and_redoes_only_what_it_must(name, change
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("configuration", "machines"), [("multi_gpu.yaml", 1), ("multi_node.yaml", 2)])
-def test_two_processes_write_what_one_does(configuration, machines, trained, tmp_path):
+def test_the_processes_of_two_machines_write_what_one_does(trained, tmp_path):
     rows = ticket_rows(2500)
     command = [trained(), write_rows(tmp_path / "rows.jsonl", rows), "--output"]
     examples = CHECKOUT / "examples"
-    launch_two_processes(
-        "--config_file",
-        examples / "launch" / configuration,
-        examples / "predict.py",
-        *command,
-        tmp_path / "two.jsonl",
-        machines=machines,
-    )
+    launch = ["--config_file", examples / "launch/multi_node.yaml", examples / "predict.py"]
+    launch_two_processes(*launch, *command, tmp_path / "two.jsonl", machines=2)
     assert main(["predict", *map(str, command), str(tmp_path / "one.jsonl")]) == 0
     assert (tmp_path / "two.jsonl").read_bytes() == (tmp_path / "one.jsonl").read_bytes()
     labels = [json.loads(line)["labels"] for line in (tmp_path / "two.jsonl").read_text().splitlines()]
