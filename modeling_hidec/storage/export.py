@@ -3,6 +3,7 @@
 import copy
 import logging
 import os
+import shutil
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -202,6 +203,8 @@ def _quantise(file: Path) -> None:
     import_extra("onnxruntime.quantization", "onnx").quantize_dynamic(
         graph, file, use_external_data_format=is_large, **options
     )
+    if is_large:
+        shutil.copymode(file, weights_file)  # onnx makes it private.
 
 
 def _write_data(model: EncoderClassifier, folder: Path, int8: bool) -> None:
