@@ -4,17 +4,16 @@ import os
 from collections.abc import Sequence
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from transformers import AutoTokenizer, PreTrainedModel, PreTrainedTokenizerBase
 from transformers.modeling_outputs import BaseModelOutput
 
 from constrained_generation.arrays import Tokens
-from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.batching import windows
+from modeling_hidec.core.batching import windows
+from modeling_hidec.manifest.hub import hub_or_cache
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.configuration import EncoderClassifierConfig
 from modeling_hidec.models.encoders.loading import build_encoder, load_encoder, longest_input, remove_pooler
@@ -22,8 +21,7 @@ from modeling_hidec.models.encoders.packing import can_pack, packed_states
 from modeling_hidec.models.encoders.pooling import Pooling
 from modeling_hidec.models.encoders.sentence_modules import SentenceModules, read_sentence_modules
 from modeling_hidec.models.moving import moved
-from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, Graph, GraphInput, TextInputs
-from modeling_hidec.models.storage.hub import hub_or_cache
+from modeling_hidec.models.records import BiasSample, ClassifierOutput, EncodedBatch, TextInputs
 from modeling_hidec.models.transformers_private import AnyAttention, attention_of, set_attention, set_own_attention
 
 NAME_TOKENS = 64
@@ -95,18 +93,6 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         """One for each of `bias_counts`."""
         raise NotImplementedError
 
-    def export_head(self, text_inputs: dict[str, GraphInput]) -> Graph:
-        """`text_inputs` are the encoder's `states` and their `mask`."""
-        raise NotImplementedError
-
-    def export_tables(self) -> dict[str, np.ndarray]:
-        """The weights that stay outside the graphs."""
-        raise NotImplementedError
-
-    def export_settings(self) -> dict[str, Any]:
-        """Those that only this head has."""
-        raise NotImplementedError
-
     # The encoder
 
     def get_input_embeddings(self) -> nn.Module:
@@ -114,20 +100,6 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
 
     def text_encoder(self) -> nn.Module:
         return self.encoder.get_encoder() if self.encoder.config.is_encoder_decoder else self.encoder
-
-    def encode(
-        self,
-        input_ids: Tensor,
-        attention_mask: Tensor | None = None,
-        encoder_states: Tensor | None = None,
-        lexical_ids: Tensor | None = None,
-    ) -> EncodedBatch:
-        """Run the encoder, unless its `[rows, length, hidden]` states are given."""
-        mask = torch.ones_like(input_ids) if attention_mask is None else attention_mask
-        if encoder_states is None:
-            encoder_states = self.encoder_outputs(mask, False, input_ids=input_ids).last_hidden_state
-        states = encoder_states.to(self.head_device, self.head_dtype)
-        return self.with_words(states, mask, input_ids, lexical_ids)
 
     def encoder_outputs(self, mask: Tensor, with_layers: bool, **tokens: Tensor) -> BaseModelOutput:
         """Each window begins with the text's first token, such as `[CLS]`. A result never depends on the padding."""
@@ -183,12 +155,6 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
         if tokens > config.max_tokens:
             window = min(WINDOW_TOKENS, config.window_tokens or config.max_tokens)
             config.update({"max_tokens": tokens, "window_tokens": window})
-
-    def check_exportable(self) -> None:
-        if self.config.has_bigru:
-            raise HidecError("A model with the BiGRU cannot be exported.")
-        if self.config.is_static:
-            raise HidecError("An instant model needs no export: `hidec predict` runs it without torch.")
 
     # The whole model
 

@@ -12,10 +12,10 @@ from constrained_generation.grammars.grammar import Grammar
 from constrained_generation.grammars.label_grammars import FIRST_LABEL
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.limits import NOT_FORCED
+from modeling_hidec.core.paths import Paths, along_fixed_routes
 from modeling_hidec.evidence.scorer import LexicalScorer
-from modeling_hidec.inference.decisions import Rule
-from modeling_hidec.inference.limits import NOT_FORCED
-from modeling_hidec.inference.paths import Paths, along_fixed_routes
 from modeling_hidec.models.seq2tree.configuration import Seq2TreeConfig
 
 
@@ -29,7 +29,7 @@ def sequence_paths(
     width = config.beam
     if rule.top_k is not None:
         width = max(width, rule.top_k + 1)  # One of the beams may be "no label".
-    beams_by_text = beam_search(grammar, stepper, len(stepper.mask), width, TokenScoring(config, rule, words))
+    beams_by_text = beam_search([grammar] * len(stepper.mask), stepper, width, TokenScoring(config, rule, words))
     if config.paper_rule:
         beams_by_text = [beams[:1] for beams in beams_by_text]
     as_shares = not rule.single_path and not config.paper_rule
