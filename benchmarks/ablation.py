@@ -39,7 +39,7 @@ class Part(NamedTuple):
     applies: Callable[[Case], bool] = lambda case: True
 
 
-def setting(name: str, value: Any) -> AbstractContextManager[Any]:
+def patched(name: str, value: Any) -> AbstractContextManager[Any]:
     return patch(f"modeling_hidec.{name}", value)
 
 
@@ -64,37 +64,37 @@ def no_masses(masses: Any, rows: Any, nodes: Any, owners: Any, children: Any) ->
 
 
 PARTS = [
-    Part("Prototypes: the nearest nodes' mass", setting("evidence.masses.Masses.log_shares", no_masses)),
+    Part("Prototypes: the nearest nodes' mass", patched("evidence.masses.Masses.log_shares", no_masses)),
     Part(
         "Prototypes: the labels' warm start",
-        setting("training.prototype_fit.subtree_vectors", lambda own: 0 * own.sums()[:-1]),
+        patched("training.prototype_fit.subtree_vectors", lambda own: 0 * own.sums()[:-1]),
     ),
-    Part("Prototypes: centring", setting("evidence.fitting.prototypes.CENTRING", 1e-9)),
-    Part("Prototypes: a share of the family", setting("evidence.fitting.prototypes.FAMILY_SHARE", 0.0)),
+    Part("Prototypes: centring", patched("evidence.fitting.prototypes.CENTRING", 1e-9)),
+    Part("Prototypes: a share of the family", patched("evidence.fitting.prototypes.FAMILY_SHARE", 0.0)),
     Part(
         "Prototypes: the names' spread",
-        setting("training.calibration.name_spread", lambda own: 1.0),
+        patched("training.calibration.name_spread", lambda own: 1.0),
         lambda case: not case.is_static,
     ),
-    Part("Letters", setting("evidence.masses.LETTERS_WEIGHT", 0.0), lambda case: not case.is_static),
-    Part("SVMs", setting("training.lexicon_fit.fit_per_parent", lambda *fit: [])),
-    Part("SVMs: pairs of tokens", setting("evidence.lexicon.PAIR_WEIGHT", 1e-9), static),
+    Part("Letters", patched("evidence.masses.LETTERS_WEIGHT", 0.0), lambda case: not case.is_static),
+    Part("SVMs", patched("training.lexicon_fit.fit_per_parent", lambda *fit: [])),
+    Part("SVMs: pairs of tokens", patched("evidence.lexicon.PAIR_WEIGHT", 1e-9), static),
     Part("SVMs: late words fade", patch.dict(EVIDENCE, lexical_fading=0.0), long_texts),
-    Part("SVMs: less IDF", setting("evidence.fitting.svm.IDF_POWER", 0.0), static),
-    Part("SVMs: names are short", setting("evidence.fitting.per_parent._name_norm", lambda *lengths: 1.0), with_rows),
-    Part("SVMs: a fit for long texts", setting("evidence.fitting.per_parent.LONG_TOKENS", np.inf), long_texts),
+    Part("SVMs: less IDF", patched("evidence.fitting.svm.IDF_POWER", 0.0), static),
+    Part("SVMs: names are short", patched("evidence.fitting.per_parent._name_norm", lambda *lengths: 1.0), with_rows),
+    Part("SVMs: a fit for long texts", patched("evidence.fitting.per_parent.LONG_TOKENS", np.inf), long_texts),
     Part(
-        "SVMs: a looser fit for several labels", setting("evidence.fitting.per_parent.MULTI_PATH_COST", 8.0), multi_path
+        "SVMs: a looser fit for several labels", patched("evidence.fitting.per_parent.MULTI_PATH_COST", 8.0), multi_path
     ),
-    Part("Regression", setting("training.lexicon_fit.has_regression", lambda model: False), multi_path),
-    Part("Name index", setting("training.lexicon_fit.indexes_names", lambda model: False), multi_path),
+    Part("Regression", patched("training.lexicon_fit.has_regression", lambda model: False), multi_path),
+    Part("Name index", patched("training.lexicon_fit.indexes_names", lambda model: False), multi_path),
     Part(
-        "The parent's match", setting("training.calibration.SPREADS", SPREADS._replace(parent_weight=1e-4)), multi_path
+        "The parent's match", patched("training.calibration.SPREADS", SPREADS._replace(parent_weight=1e-4)), multi_path
     ),
-    Part("Token vectors: whitening", setting("training.static_vectors.WHITENING", 0.0), static),
+    Part("Token vectors: whitening", patched("training.static_vectors.WHITENING", 0.0), static),
     Part(
         "Token vectors: late words fade",
-        setting("training.building.FADING", 0.0),
+        patched("training.building.FADING", 0.0),
         lambda case: case.is_static and case.is_long,
     ),
 ]

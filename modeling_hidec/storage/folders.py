@@ -18,7 +18,7 @@ LOCK_FILE = "hidec.lock"
 MARK_FILE = "hidec.partial"
 """Shows that a working folder is hidec's. The lock cannot, because on Windows its file goes when it is released."""
 OWN_MARKS = (LOCK_FILE, MARK_FILE)
-WEIGHTS = (".safetensors", ".onnx")
+WEIGHT_SUFFIXES = (".safetensors", ".onnx")
 
 
 @dataclass(frozen=True)
@@ -131,7 +131,7 @@ class OutputFolder:
             for name in outdated:
                 (self.output / name).unlink()
         # The weights come last, since their digest is what keeps a half-replaced folder from opening.
-        for name in sorted(names, key=lambda name: (name != kind.digests_file, name.endswith(WEIGHTS), name)):
+        for name in sorted(names, key=lambda name: (name != kind.digests_file, name.endswith(WEIGHT_SUFFIXES), name)):
             move_into_place(self._finished / name, self.output / name)
         self._finished.rmdir()
 
