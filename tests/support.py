@@ -15,7 +15,7 @@ from transformers import BertConfig, BertModel, PreTrainedTokenizerFast, T5Confi
 
 from constrained_generation import Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification, load
-from modeling_hidec.inference.known import KNOWN_ROWS
+from modeling_hidec.core.known import KNOWN_ROWS
 
 CHECKOUT = Path(__file__).parents[1]
 TOPICS = {
@@ -57,6 +57,10 @@ def distinct_rows(count, seed=0, multi_path=False):
 def write_rows(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path
+
+
+def contents(folder):
+    return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
 
 
 def tiny_tokenizer():

@@ -12,12 +12,12 @@ from constrained_generation.files.profile import Column, Kind
 from constrained_generation.files.readings import Reading, UnclearFileError
 from constrained_generation.files.rows import FaultyCell
 from constrained_generation.files.text import clean
+from modeling_hidec.core.table_cells import cell_text, like_trained
 from modeling_hidec.data.column_names import TEXT_KEYS, Role, is_plain_name, role_of
 from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, EscapedText, Records, cell_at, has_column
 from modeling_hidec.data.survey import FEW_ROWS, Survey, tokens_of
 from modeling_hidec.data.unclear import spelled_columns, unclear
-from modeling_hidec.inference.table_cells import cell_text, like_trained
 
 Options = TypeVar("Options", bound=TextOptions)
 

@@ -18,6 +18,7 @@ from constrained_generation.labels.lookup import Label, fold
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.table_cells import is_frame
 from modeling_hidec.data.columns import like_training, text_columns, text_of
 from modeling_hidec.data.corrections import corrected, unchecked_rows
 from modeling_hidec.data.label_inference import Path, detect_path_separator, infer_paths, written_labels
@@ -30,7 +31,6 @@ from modeling_hidec.data.report import SHOWN_ROWS, Report, example_lines, line, 
 from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source, can_read_twice, open_table, sources_in
 from modeling_hidec.data.unclear import trying_choices
-from modeling_hidec.inference.table_cells import is_frame
 from modeling_hidec.progress import Progress
 
 

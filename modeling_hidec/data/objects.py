@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from constrained_generation.errors import HidecError
+from modeling_hidec.core.table_cells import is_frame, plain_cell, table_rows
 from modeling_hidec.data.rows import Layout, Record, Records
-from modeling_hidec.inference.table_cells import is_frame, plain_cell, table_rows
 
 ClassNames = dict[str, Sequence[str]]
 """For each column of `ClassLabel` numbers, the names of its classes."""

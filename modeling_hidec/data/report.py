@@ -8,8 +8,8 @@ from constrained_generation.files.messages import quoted, some
 from constrained_generation.files.readings import Reading
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.text import readable
 from modeling_hidec.data.label_cells import LabelColumns
-from modeling_hidec.inference.text import readable
 
 SHOWN_ROWS = 5
 _SHOWN_CHARACTERS = 100

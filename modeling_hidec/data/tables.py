@@ -16,6 +16,7 @@ from constrained_generation.files.messages import EMPTY_FILE, warn
 from constrained_generation.files.table import PROFILE_ROWS
 from constrained_generation.files.text import STANDARD_INPUT, File, open_file, read_to_filled_line, whole_text
 from constrained_generation.files.xml_documents import is_xml
+from modeling_hidec.core.table_cells import has_splits, is_frame
 from modeling_hidec.data.data_sets import ParquetRows, is_data_set, is_parquet, split_table
 from modeling_hidec.data.formats import annif, as_known_format, google_merchant, review_sheet, woocommerce
 from modeling_hidec.data.grid_tables import plain_text_table, workbook_table
@@ -23,7 +24,6 @@ from modeling_hidec.data.json_tables import is_json, json_table
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions
 from modeling_hidec.data.rows import Records
-from modeling_hidec.inference.table_cells import has_splits, is_frame
 
 Source = str | os.PathLike[str] | Iterable[Any]
 """A file, `-` for standard input, a folder, a Hub name, a `Dataset`, a DataFrame, columns or rows."""

@@ -16,17 +16,19 @@ from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import PADDING, NodeSets, pad_rows
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.inference.batching import sorted_batches
-from modeling_hidec.inference.calibration import Calibration
-from modeling_hidec.inference.decisions import Answer, Choice, Rule
-from modeling_hidec.inference.other_processes import PicklableRemoteCode, run_forks_in_one_thread
-from modeling_hidec.inference.paths import Paths
-from modeling_hidec.inference.predictor import TRAINING_TEXTS
+from modeling_hidec.core.batching import sorted_batches
+from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.decisions import Answer, Choice, Rule
+from modeling_hidec.core.paths import Paths
+from modeling_hidec.core.predictor import TRAINING_TEXTS
+from modeling_hidec.core.text import text_digests
+from modeling_hidec.metrics.counts import Counts, exact_matches
 from modeling_hidec.models.configuration import HierarchicalConfig
+from modeling_hidec.models.evidence import EvidenceMixin
 from modeling_hidec.models.explanations import add_explanations
-from modeling_hidec.models.lexical_channel import LexicalMixin
 from modeling_hidec.models.moving import moved
-from modeling_hidec.models.prototype_channel import PrototypeMixin
+from modeling_hidec.models.other_processes import PicklableRemoteCode, run_forks_in_one_thread
+from modeling_hidec.models.pretrained import WholeCheckpointModel
 from modeling_hidec.models.records import (
     BiasCounts,
     CalibrationFeatures,
@@ -35,15 +37,13 @@ from modeling_hidec.models.records import (
     NodeTable,
     TextInputs,
 )
-from modeling_hidec.models.storage.pretrained import WholeCheckpointModel
-from modeling_hidec.models.tables import TablesMixin, tables_to_load_into
 from modeling_hidec.models.tokenizing import TokenizingMixin
-from modeling_hidec.models.trainer_metrics import trainer_metrics
 
 REPLICA_ANSWERS = 256
 """`DataParallel` joins its replicas' outputs, so there every row has room for just this many answers."""
 
-Search = Callable[[Rule], Paths]
+SearchUnder = Callable[[Rule], Paths]
+"""Scores the same texts under another rule."""
 
 
 @dataclass
@@ -53,9 +53,7 @@ class _Usage:
     has_trained: bool = False
 
 
-class HierarchicalClassifier(
-    TokenizingMixin, LexicalMixin, PrototypeMixin, TablesMixin, PicklableRemoteCode, WholeCheckpointModel
-):
+class HierarchicalClassifier(TokenizingMixin, EvidenceMixin, PicklableRemoteCode, WholeCheckpointModel):
     """A model that carries its taxonomy and its tokenizer."""
 
     config: HierarchicalConfig
@@ -66,9 +64,7 @@ class HierarchicalClassifier(
     def __init__(self, config: HierarchicalConfig) -> None:
         run_forks_in_one_thread()
         super().__init__(config)
-        self.lexical = None
-        self.prototype_buffers = None
-        self.tables = tables_to_load_into(config.table_shapes)
+        self.make_room_for_evidence()
         self._usage = _Usage()
 
     # Scoring
@@ -177,12 +173,6 @@ class HierarchicalClassifier(
         """Those whose shape depends on the taxonomy's depth."""
         return {}
 
-    # Export
-
-    def check_exportable(self) -> None:
-        """A model that passes has the `export_` methods of `EncoderClassifier`."""
-        raise HidecError("Only HiDEC and flat models can be exported. Seq2Tree's search needs T5's cache in PyTorch.")
-
     # What all types share
 
     @property
@@ -222,9 +212,10 @@ class HierarchicalClassifier(
         """Whether it has the digest of every text that it has learnt from. Steps under `Trainer` record none."""
         return not self._usage.has_trained and (self.config.has_all_digests or not self.is_trained)
 
-    def remember_texts(self, digests: Ints, are_all: bool) -> None:
-        """Keep the `text_digests` of texts that it has learnt from. With `are_all`, it has learnt from no others."""
-        self.store(TRAINING_TEXTS, {"digests": np.unique(digests)} if len(digests) else None)
+    def remember_texts(self, texts: Sequence[str], are_all: bool) -> None:
+        """Add the digests of texts that it has learnt from. With `are_all`, it then has those of all such texts."""
+        digests = np.union1d(self.training_digests, text_digests(texts))
+        self.store(TRAINING_TEXTS, {"digests": digests} if len(digests) else None)
         self.config.has_all_digests = are_all
 
     def set_calibration(self, calibration: Calibration) -> None:
@@ -240,12 +231,22 @@ class HierarchicalClassifier(
             embeddings = self.pool(batch).float().cpu().numpy() if self.corrections else None
             return [self.head_paths(batch, rule)._replace(embeddings=embeddings) for rule in rules]
 
+    def encode(
+        self,
+        input_ids: Tensor,
+        attention_mask: Tensor | None = None,
+        encoder_states: Tensor | None = None,
+        lexical_ids: Tensor | None = None,
+    ) -> EncodedBatch:
+        """Run the encoder, unless its `[rows, length, hidden]` states are given."""
+        texts = TextInputs(input_ids, attention_mask, None, lexical_ids, encoder_states)
+        return self._read(texts, with_words=True, with_layers=False)[0]
+
     def encode_tokens(self, tokens: Sequence[Tokens]) -> EncodedBatch:
         """For prediction."""
         return self.encode(**self.inputs_of(tokens))
 
     def embed_texts(self, texts: Sequence[str]) -> Floats:
-        """`[texts, hidden]`: the encoder's vector for each text, of length 1."""
         return self.embed_tokens(self.tokenize(texts, self.config.max_tokens)).cpu().numpy()
 
     def embed_tokens(self, tokens: Sequence[Tokens]) -> Tensor:
@@ -259,11 +260,6 @@ class HierarchicalClassifier(
     def pool(self, batch: EncodedBatch) -> Tensor:
         """`[rows, hidden]`: one vector of length 1 for each text."""
         return nn.functional.normalize((batch.states.float() * batch.mask[:, :, None]).sum(1), dim=-1)
-
-    @torch.no_grad()
-    def score_paths(self, rule: Rule | None = None, **inputs: Tensor) -> Paths:
-        """The paths that the rule needs, for a batch from `collate` without its labels."""
-        return self.head_paths(self.encode(**inputs), rule or self.rule())
 
     def inputs_of(self, tokens: Sequence[Tokens]) -> dict[str, Tensor]:
         """The arguments of `encode` for tokenised texts, on the model's device."""
@@ -288,7 +284,9 @@ class HierarchicalClassifier(
         predicted = self._answers_in(prediction.predictions)
         if self.config.implies_ancestors:
             predicted = predicted.with_ancestors(self.taxonomy)
-        return trainer_metrics(len(self.taxonomy), gold, predicted)
+        counts = Counts.of(len(self.taxonomy), gold, predicted)
+        exact_match = 100 * float(exact_matches(gold, predicted).mean())
+        return {"micro_f1": counts.micro_f1(), "macro_f1": counts.macro_f1(), "exact_match": exact_match}
 
     # The steps of `forward`
 
@@ -313,7 +311,7 @@ class HierarchicalClassifier(
                 search = partial(self._readable_paths, texts, batch)
                 choice = self.rule().choose(search(self.rule()), self.taxonomy)
                 fields |= moved(self._answer_fields(choice, search), self.head_device)
-            shown = gold or NodeSets(len(batch.mask), choice.rows, choice.nodes)
+            shown = gold or choice.answered
         if gold is not None:
             fields["loss"] = self.head_loss(batch, gold) / gold.size
         if output_attentions and shown is not None:
@@ -360,8 +358,8 @@ class HierarchicalClassifier(
             )
         return NodeSets.from_padded(nodes)
 
-    def _answer_fields(self, choice: Choice, search: Search) -> dict[str, Tensor]:
-        """The output's `nodes` and `scores`, on the CPU. `search` scores the same texts under another rule."""
+    def _answer_fields(self, choice: Choice, search: SearchUnder) -> dict[str, Tensor]:
+        """The output's `nodes` and `scores`, on the CPU."""
         size = choice.paths.size
         nodes = torch.from_numpy(pad_rows(size, choice.rows, choice.nodes, PADDING))
         scores = torch.from_numpy(pad_rows(size, choice.rows, choice.scores.astype(np.float32), 0))

@@ -5,11 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from modeling_hidec.checkpoint.card_options import CardOptions
-from modeling_hidec.checkpoint.saving import record_of
-from modeling_hidec.data.known import name_entries
-from modeling_hidec.data.sheet_columns import MODEL
-from modeling_hidec.inference.known import (
+from modeling_hidec.core.known import (
     CORRECTIONS,
     KNOWN_NAMES,
     KNOWN_ROWS,
@@ -21,10 +17,12 @@ from modeling_hidec.inference.known import (
     quantised,
     replaced,
 )
-from modeling_hidec.inference.promise import describe_automation
-from modeling_hidec.inference.text import text_digests
+from modeling_hidec.data.known import name_entries
+from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.card_options import CardOptions
+from modeling_hidec.storage.records import record_of
 from modeling_hidec.training.inputs import Inputs
 from modeling_hidec.training.settings import Settings
 
@@ -76,13 +74,13 @@ def add_corrections(
     texts = inputs.train.texts + inputs.taught.texts
     add_known_rows(model, inputs.known)
     _add_embeddings(model, texts, inputs.known)
-    model.remember_texts(np.append(model.training_digests, text_digests(texts)), model.knows_its_texts)
+    model.remember_texts(texts, model.knows_its_texts)
     progress.say(
         f"{len(texts):,} corrections: these texts, and texts very like them, now get their labels. "
         "The weights stay as they are, and so does any promise. To fit them too, train on all your files together."
     )
     if model.is_calibrated:
-        progress.say(describe_automation(model.calibration))
+        progress.say(model.automation_promise.describe())
     if record := record_of(model):
         record["data"]["corrections"] = record["data"].get("corrections", 0) + len(texts)
         record["card"] = record.get("card", {}) | {name: value for name, value in asdict(card).items() if value}

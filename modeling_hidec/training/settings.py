@@ -5,7 +5,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import check_values, option
-from modeling_hidec.checkpoint.open_options import DEVICE_HELP
+from modeling_hidec.storage.options import DEVICE_HELP
 
 BIGRU = "bigru"
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -64,6 +64,10 @@ class Settings:
     @property
     def model_type(self) -> str:
         return self.model or "hidec"
+
+    @property
+    def follows_paper(self) -> bool:
+        return self.recipe == "paper" or bool((self.config or {}).get("paper_rule"))
 
     @property
     def encoder_name(self) -> str:

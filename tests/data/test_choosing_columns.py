@@ -19,12 +19,12 @@ from random_tables import random_sample
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files.readings import UnclearFileError
 from modeling_hidec.cli import main
+from modeling_hidec.core.input_rows import input_rows
+from modeling_hidec.core.text import readable
 from modeling_hidec.data.abbreviations import read_abbreviations
 from modeling_hidec.data.examples import read_examples, read_texts
 from modeling_hidec.data.known import read_index
 from modeling_hidec.data.options import ReadOptions, TextOptions
-from modeling_hidec.inference.input_rows import input_rows
-from modeling_hidec.inference.text import readable
 from modeling_hidec.progress import Progress
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

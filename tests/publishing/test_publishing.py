@@ -16,6 +16,7 @@ from support import (
     QUICK,
     TOPICS,
     assert_same_answers,
+    contents,
     launch_two_processes,
     run_python,
     ticket_rows,
@@ -25,9 +26,9 @@ from transformers import pipeline
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import hierarchical_metrics, load, push, train
-from modeling_hidec.checkpoint.auto import MODELS
 from modeling_hidec.cli import COMMANDS, build_parser, main
-from modeling_hidec.prediction import run as prediction_run
+from modeling_hidec.models.auto import MODELS
+from modeling_hidec.tasks.predict import run as prediction_run
 from modeling_hidec.training import run
 
 TEXTS = list(TOPICS.values())
@@ -36,10 +37,6 @@ TEXTS = list(TOPICS.values())
 @pytest.fixture
 def checkpoint(trained, tmp_path):
     return shutil.copytree(trained(), tmp_path / "model")
-
-
-def contents(folder):
-    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
 
 
 @pytest.mark.slow
@@ -242,14 +239,15 @@ def test_training_checks_its_access_first_and_keeps_the_model_if_the_push_fails(
 def test_only_the_main_process_pushes(hub, encoder, tmp_path):
     arguments = [write_rows(tmp_path / "rows.jsonl", ticket_rows(12)), "--output", tmp_path / "out", "--epochs", 1]
     arguments += ["--encoder", encoder, "--push-to-hub", "me/model"]
-    launch_two_processes(CHECKOUT / "examples/train.py", *arguments, HF_ENDPOINT=hub.url, HF_HUB_DISABLE_XET="1")
+    launch = ["--config_file", CHECKOUT / "examples/launch/multi_gpu.yaml", CHECKOUT / "examples/train.py"]
+    launch_two_processes(*launch, *arguments, HF_ENDPOINT=hub.url, HF_HUB_DISABLE_XET="1")
     assert hub.commits == ["me/model"]
     assert json.loads(hub.files("me/model")["training.json"])["processes"] == 2
 
 
 def test_a_checkpoint_that_lacks_a_file_is_not_pushed(hub, checkpoint):
-    (checkpoint / "hidec_inference_paths.py").unlink()
-    with pytest.raises(HidecError, match=r"lacks hidec_inference_paths\.py"):
+    (checkpoint / "prediction_hierarchical.py").unlink()
+    with pytest.raises(HidecError, match=r"lacks prediction_hierarchical\.py"):
         push(checkpoint, "me/model")
     assert not hub.repos
 

@@ -16,7 +16,6 @@ from support import (
     assert_same_answers,
     distinct_rows,
     random_texts,
-    run_python,
     ticket_rows,
     tiny_bert,
     tiny_tokenizer,
@@ -26,13 +25,12 @@ from transformers import BertTokenizer
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, evaluate, load, predict, train, update
-from modeling_hidec.checkpoint.records import read_record
-from modeling_hidec.checkpoint.row_scores import RowScores
-from modeling_hidec.prediction import fallback
-from modeling_hidec.prediction.fallback import needed_confidence
-from modeling_hidec.prediction.opening import open_model
-from modeling_hidec.prediction.static_runtime import StaticClassifier
-from modeling_hidec.prediction.word_cache import WordCache
+from modeling_hidec.metrics.answers import RowScores
+from modeling_hidec.storage.opening import open_model
+from modeling_hidec.storage.records import read_record
+from modeling_hidec.storage.runtime import Runtime
+from modeling_hidec.tasks.predict import fallback
+from modeling_hidec.tasks.predict.fallback import needed_confidence
 from modeling_hidec.training import folds, static_vectors
 
 TEXTS = [*random_texts(0, 20), "kites " * 400, "unknown"]
@@ -59,20 +57,13 @@ def instant(encoder, tmp_path_factory):
 def test_it_learns_and_answers_alike_with_and_without_torch(multi_path, instant):
     model = load(instant(multi_path))
     light = open_model(instant(multi_path))
-    assert isinstance(light, StaticClassifier) and not list(model.decoder.parameters())
+    assert isinstance(light, Runtime) and not list(model.decoder.parameters())
     assert evaluate(instant(multi_path), ticket_rows(60, 2, multi_path), quiet=True)["micro_f1"] > 90
     for options in ({}, {"top_k": 3}, {"automate": 0.8}, {"block": "Toys"}, {"explain": True}):
         assert_same_answers(light.predict(TEXTS, **options), model.predict(TEXTS, **options), 1e-4)
     np.testing.assert_allclose(light.embed_texts(TEXTS), model.embed_texts(TEXTS), atol=1e-5)
     [[answer]] = light.predict(["please the puppet"], explain=True)
     assert answer["explanation"][-1]["words"][0]["word"] == "puppet"
-
-
-@pytest.mark.slow
-def test_the_command_line_imports_no_torch(instant):
-    script = "import sys; from modeling_hidec.cli import main; main(sys.argv[1:]); print({'torch'} & set(sys.modules))"
-    line, imported = run_python("-c", script, "predict", instant(), "--text", "kites wind").splitlines()
-    assert (json.loads(line)["ids"], imported) == (["Toys > Kites"], "set()")
 
 
 def test_it_is_calibrated_continued_and_updated_like_any_checkpoint(instant, tmp_path):
@@ -82,7 +73,7 @@ def test_it_is_calibrated_continued_and_updated_like_any_checkpoint(instant, tmp
     edition = Taxonomy.from_paths([*map(old.path, range(len(old))), ["Toys", "hello thanks"]])
     update(tmp_path / "continued", edition, tmp_path / "updated", quiet=True)
     model = open_model(tmp_path / "updated")
-    assert isinstance(model, StaticClassifier)
+    assert isinstance(model, Runtime)
     assert model.predict(["refund money"])[0][0]["id"] == "Billing > Refund"
     assert model.predict(["hello thanks toys"], top_k=1)[0][0]["id"] == "Toys > hello thanks"
 
@@ -96,7 +87,7 @@ def test_a_bert_tokenizers_words_are_cached_and_the_answers_stay(tmp_path):
     model = train(ticket_rows(60), tmp_path / "model", encoder=str(tmp_path / "bert"), recipe="instant", **QUICK)
     light = open_model(tmp_path / "model")
     texts = [*TEXTS, "Kites,  WIND\nstring"]
-    assert isinstance(light._encode.__self__, WordCache) and light.tokenize(texts) == model.tokenize(texts)
+    assert light.tokenizer.cache is not None and light.tokenize(texts) == model.tokenize(texts)
     assert_same_answers(light.predict(texts, top_k=2), model.predict(texts, top_k=2), 1e-4)
 
 

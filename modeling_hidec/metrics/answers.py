@@ -1,0 +1,120 @@
+"""How each row's answers fare: whether they are right, how deep they go, and how sure the model is of them."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from constrained_generation.arrays import Bools, Floats, Ints
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.automation import confidences, foreign_rows
+from modeling_hidec.core.decisions import Choice, Rule
+from modeling_hidec.core.paths import BY_PERSON, Paths
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.promise import THRESHOLDS
+from modeling_hidec.metrics.counts import exact_matches, hits_and_sizes
+
+STEPS = 1000
+"""`RowScores` are recorded as whole multiples of 1 / STEPS."""
+
+
+class Outcomes(NamedTuple):
+    """Each field is `[rows]`."""
+
+    answers: Ints
+    wrong: Ints
+    summed_depth: Ints
+
+
+def outcomes(choice: Choice, gold: NodeSets) -> Outcomes:
+    """Count each row's answers. `gold` includes the ancestors, so an ancestor of a label is a right answer."""
+    rows = choice.rows
+    is_wrong = ~gold.contains(rows, choice.nodes)
+    depths = choice.paths.depths(choice.positions)
+    return Outcomes(
+        answers=np.bincount(rows, minlength=gold.size),
+        wrong=np.bincount(rows[is_wrong], minlength=gold.size),
+        summed_depth=np.bincount(rows, weights=depths, minlength=gold.size).astype(np.int64),
+    )
+
+
+def answer_scores(choice: Choice, gold: NodeSets) -> dict[str, float]:
+    """The mean share of right answers in the rows that get any, the share of such rows, and the answers' mean depth."""
+    counts = outcomes(choice, gold)
+    is_answered = counts.answers > 0
+    precisions = 1 - counts.wrong[is_answered] / counts.answers[is_answered]
+    return {
+        "answer_precision": 100 * float(precisions.mean()) if len(precisions) else 0.0,
+        "coverage": 100 * len(precisions) / gold.size,
+        "mean_depth": float(counts.summed_depth.sum() / max(1, counts.answers.sum())),
+    }
+
+
+def shared_nodes(taxonomy: Taxonomy, labels: NodeSets) -> list[int]:
+    """Those that are above a label of every row."""
+    rows_below = np.bincount(labels.ancestors(taxonomy).nodes)
+    return np.flatnonzero(rows_below == labels.size).tolist()
+
+
+class WholeAnswers(NamedTuple):
+    """How each row's answers fare when they are taken as one. Each field is `[rows]`."""
+
+    confidences: Floats
+    """0 for a row that is never automated."""
+    is_right: Bools
+
+    @classmethod
+    def of(cls, model: Predictor, rule: Rule, paths: Paths, gold: NodeSets) -> "WholeAnswers":
+        """`gold` includes the ancestors."""
+        taxonomy = model.taxonomy
+        choice = rule.choose(paths, taxonomy)
+        claimed = choice.answered.with_ancestors(taxonomy)
+        may_automate = ((claimed.counts() > 0) | paths.rows_by(BY_PERSON)) & ~foreign_rows(paths, model.calibration)
+        return cls(np.where(may_automate, confidences(rule, choice, taxonomy), 0.0), exact_matches(gold, claimed))
+
+    def counts(self) -> tuple[Ints, Ints]:
+        """Both are `[THRESHOLDS, rows]`: 1 where a row is accepted, and where it is accepted and wrong."""
+        is_accepted = self.confidences >= np.array(THRESHOLDS)[:, None]
+        return is_accepted.astype(np.int64), (is_accepted & ~self.is_right).astype(np.int64)
+
+    def scores(self, min_confidence: float) -> dict[str, float]:
+        """In percent: the rows that are automated, and those of them that are right."""
+        is_accepted = self.confidences >= min_confidence
+        right = int((is_accepted & self.is_right).sum())
+        return {
+            "automated": 100 * float(is_accepted.mean()),
+            "automated_precision": 100 * right / max(1, int(is_accepted.sum())),
+        }
+
+    def share_in_hindsight(self, precision: float) -> float:
+        """In percent: the most rows that any threshold accepts at this precision. It promises nothing."""
+        order = np.argsort(-self.confidences, kind="stable")
+        falling = self.confidences[order]
+        accepted = np.arange(1, len(order) + 1)
+        is_precise = self.is_right[order].cumsum() >= precision * accepted - 1e-9
+        is_threshold = falling > np.append(falling[1:], 0)  # Rows that tie are accepted together.
+        return 100 * int(accepted[is_precise & is_threshold].max(initial=0)) / len(order)
+
+
+class RowScores(NamedTuple):
+    """How a model fared on each validation row, so that two models can be compared row by row. It holds no text.
+
+    Each field is `[rows]`, from 0 to 1.
+    """
+
+    confidences: Floats
+    f1: Floats
+
+    @classmethod
+    def of(cls, confidences: Floats, gold: NodeSets, claimed: NodeSets) -> Self:
+        """The sets are as the metrics count them. A row with no label and no answer has an F1 of 1."""
+        hits, sizes = hits_and_sizes(gold, claimed)
+        return cls(confidences, np.where(sizes > 0, 2 * hits / sizes.clip(1), 1.0))
+
+    def to_record(self) -> dict[str, str]:
+        """As a list, each value would take a line of `training.json`."""
+        return {name: " ".join(map(str, (values * STEPS).astype(int))) for name, values in self._asdict().items()}
+
+    @classmethod
+    def from_record(cls, record: dict[str, str]) -> Self:
+        return cls(*(np.array(record[name].split(), int) / STEPS for name in cls._fields))

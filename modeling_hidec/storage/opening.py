@@ -1,0 +1,131 @@
+"""Opens a saved model with the installed code. An export and an `instant` checkpoint open without torch."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from constrained_generation.errors import HidecError
+from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.manifest.parts import (
+    CONFIG_FILE,
+    MODEL_TYPES,
+    RECORD_FILE,
+    TAXONOMY_FILE,
+    TOKENIZER_FILE,
+    TOKENIZER_SETTINGS_FILE,
+    WEIGHTS_FILE,
+    Manifest,
+    explaining_failure,
+    is_export,
+)
+from modeling_hidec.storage.encoders import StaticEncoder, runs_without_torch
+from modeling_hidec.storage.runtime import OnnxClassifier, Runtime
+
+if TYPE_CHECKING:
+    from modeling_hidec.models.classifier import HierarchicalClassifier
+
+RUNTIME_FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, TOKENIZER_SETTINGS_FILE, RECORD_FILE]
+
+Model = Predictor | str | os.PathLike[str]
+"""One that is loaded, the folder of a checkpoint or of an export, or a Hub id."""
+
+
+def load(
+    checkpoint: str | os.PathLike[str], device: str | None = None, revision: str | None = None
+) -> "HierarchicalClassifier":
+    """The model in a folder or a Hub repository.
+
+    Args:
+        device: Such as `cpu`, `cuda:1` or `mps`. By default an accelerator, if there is one.
+        revision: A branch, tag or commit on the Hub. `owner/name@revision` says the same.
+    """
+    if is_export(checkpoint):
+        raise HidecError(
+            f"{checkpoint} is an ONNX export, which only predicts. Give the checkpoint that it was made from."
+        )
+    with _manifest_of(checkpoint, revision) as (manifest, commit):
+        return _in_torch(manifest, device, commit)
+
+
+def open_model(
+    source: Model,
+    device: str | None = None,
+    revision: str | None = None,
+    before_torch: Callable[[], None] = lambda: None,
+) -> Predictor:
+    """For prediction. A model that is already loaded comes back as it is.
+
+    Args:
+        before_torch: Called first if the model needs torch and transformers, which are slow to import.
+    """
+    if not isinstance(source, str | os.PathLike):
+        if device or revision:
+            raise HidecError("device and revision are for opening a saved model, and this one is already loaded.")
+        return source
+    if is_export(source):
+        if revision or device not in (None, "cpu"):
+            raise HidecError(f"{source} is a local export, which runs on the CPU. Leave out --device and --revision.")
+        return OnnxClassifier(source)
+    with _manifest_of(source, revision) as (manifest, commit):
+        if device not in (None, "cpu") or not runs_without_torch(manifest.settings):
+            before_torch()
+            return _in_torch(manifest, device, commit)
+        with _explained(manifest.source):
+            if commit:
+                from huggingface_hub import snapshot_download
+
+                snapshot_download(manifest.source, revision=commit, allow_patterns=RUNTIME_FILES)
+            return Runtime(manifest, StaticEncoder)
+
+
+@contextmanager
+def _manifest_of(source: str | os.PathLike[str], revision: str | None) -> Iterator[tuple[Manifest, str | None]]:
+    """A checkpoint's, with its commit if it is on the Hub. For a folder, the Hub's client is not even imported."""
+    name, revision = _split_revision(os.fspath(source), revision)
+    if os.path.isdir(name):
+        yield Manifest(Path(name, CONFIG_FILE), name), None
+        return
+    if "/" not in name or name.startswith((".", "/")) or os.path.exists(name):
+        raise HidecError(f"There is no model folder {name}. Give the output of a training, or a Hub id (owner/name).")
+    from modeling_hidec.manifest.hub import fetch, hub_or_cache
+
+    with hub_or_cache(name, revision):
+        with _explained(name):
+            file = fetch(name, CONFIG_FILE, revision=revision)
+        if file is None:
+            raise HidecError(f"{name} is not a hidec checkpoint: it has no {CONFIG_FILE}.")
+        yield Manifest(file, name), file.parent.name  # The cache names a folder after its commit.
+
+
+def _in_torch(manifest: Manifest, device: str | None, commit: str | None) -> "HierarchicalClassifier":
+    from modeling_hidec.hardware import named_device
+    from modeling_hidec.models.auto import MODELS
+
+    target = named_device(device)
+    kind = manifest.settings.get("model_type")
+    if kind not in MODEL_TYPES:
+        raise HidecError(f"{manifest.source} is not a hidec checkpoint: its config.json gives the model type {kind!r}.")
+    with _explained(manifest.source):
+        model = MODELS[kind.removeprefix("hidec-")].from_pretrained(manifest.source, revision=commit)
+    if model.tokenizer is None:
+        manifest.refuse("it lacks a tokenizer")
+    return model.to(target)
+
+
+def _explained(name: str) -> AbstractContextManager[None]:
+    remedy = "Restore it from a copy." if os.path.isdir(name) else "Check its name, its revision and your access to it."
+    return explaining_failure(f"the model {name}", remedy)
+
+
+def _split_revision(source: str, revision: str | None) -> tuple[str, str | None]:
+    """The model's name and its revision, which a Hub id may also give as `owner/name@revision`."""
+    if os.path.exists(source):
+        if revision:
+            raise HidecError(f"--revision is for a model on the Hub, but {source} is on this machine. Leave it out.")
+        return source, None
+    name, _, named_revision = source.partition("@")
+    if named_revision and revision and named_revision != revision:
+        raise HidecError(f"{source} names one revision and --revision another. Give only one.")
+    return name, named_revision or revision

@@ -1,0 +1,134 @@
+"""Runs a saved model without torch. The search, the evidence and the decisions are the checkpoint's own code."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from constrained_generation.arrays import Floats, Ints, Tokens
+from constrained_generation.errors import HidecError
+from modeling_hidec.core.batching import shortened
+from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.decisions import Answer, Rule
+from modeling_hidec.core.paths import Paths
+from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Arrays, Built, Predictor
+from modeling_hidec.manifest.parts import EXPORT_FILE, Manifest, explaining_failure
+from modeling_hidec.models.flat.search import flat_paths
+from modeling_hidec.models.hidec.search import Level, NetworkStep, search_paths
+from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, END_BIAS, label_terms
+from modeling_hidec.storage.encoders import Encoder, OnnxEncoder
+from modeling_hidec.storage.runtime_settings import RuntimeSettings
+from modeling_hidec.storage.tokenizing import LightTokenizer
+
+
+class Runtime(Predictor):
+    """An export, or a checkpoint that `runs_without_torch`. It answers as that checkpoint does in PyTorch."""
+
+    config: RuntimeSettings
+    folder: Path
+
+    def __init__(self, manifest: Manifest, make_encoder: Callable[[Manifest, RuntimeSettings], Encoder]) -> None:
+        manifest.check_files()
+        self.manifest = manifest
+        self.folder = manifest.folder
+        self.name_or_path = manifest.source
+        self.config = RuntimeSettings.of(manifest)
+        self.tokenizer = LightTokenizer(manifest, self.config)
+        self.encoder = make_encoder(manifest, self.config)
+        self._built: dict[str, Any] = {}
+
+    def stored(self, group: str, build: Callable[[Arrays], Built]) -> Built | None:
+        if group not in self._built:
+            prefix = f"{group}." if group in (LEXICON, PROTOTYPES) else f"tables.{group}."
+            weights = self.encoder.weights
+            arrays = {name.removeprefix(prefix): weights[name] for name in weights if name.startswith(prefix)}
+            self._built[group] = build(arrays) if arrays else None
+        return self._built[group]
+
+    @property
+    def calibration(self) -> Calibration:
+        return super().calibration.quantised() if self.config.int8 else super().calibration
+
+    def token_ids(self, texts: list[str], most: int) -> list[list[int]]:
+        return self.tokenizer.token_ids(texts, most)
+
+    def decode_tokens(self, tokens: Sequence[Tokens]) -> list[str]:
+        return self.tokenizer.backend.decode_batch(list(map(list, tokens)))
+
+    def search(self, tokens: Sequence[Tokens], rules: Sequence[Rule], batch_size: int | None = None) -> list[Paths]:
+        return super().search(tokens, rules, batch_size or self.encoder.batch_rows)
+
+    def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
+        config = self.config
+        tokens = [np.array(ids) for ids in tokens]
+        batch = self.encoder.encode(
+            [shortened(ids, config.max_tokens, self.tokenizer.closing_tokens) for ids in tokens]
+        )
+        pooled = self.encoder.pool(batch) if self.prototypes or self.corrections else None
+        if config.scores_every_node:
+            assert isinstance(self.encoder, OnnxEncoder)
+            logits = self.encoder.node_logits(batch)
+            found = [flat_paths(self.taxonomy, config, rule, logits, self.encoder.weights["may_end"]) for rule in rules]
+        else:
+            scorer = self.scorer(self.bag_of(tokens), pooled, self.letter_matches(tokens))
+            found = [
+                search_paths(self.taxonomy, config, rule, len(tokens), self._step(batch), scorer) for rule in rules
+            ]
+        return [paths._replace(embeddings=pooled) for paths in found]
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        if self.manifest.is_export:
+            raise HidecError("Comparing texts with each other needs the checkpoint that this model was exported from.")
+        return self.encoder.pool(self.encoder.encode(self.tokenize(texts, self.config.max_tokens)))
+
+    def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
+        self._in_torch.add_explanations(texts, answers, routes)
+
+    @cached_property
+    def _in_torch(self) -> Predictor:
+        if self.manifest.is_export:
+            raise HidecError(
+                "Explanations need gradients, so they need the checkpoint that this model was exported from."
+            )
+        from modeling_hidec.models.auto import MODELS
+
+        return MODELS["hidec"].from_pretrained(self.folder)
+
+    def _step(self, batch: Any) -> NetworkStep:
+        queries = self.encoder.queries(batch)
+        labels = self.encoder.weights["label_embeddings.weight"]
+        biases = self.encoder.weights["label_biases.weight"]
+
+        def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
+            terms = label_terms(self.taxonomy, self.config.pooled_text, level.nodes[inner], owners, children)
+            with_bias = np.concatenate([biases[children, CHILD_BIAS], biases[level.nodes[inner], END_BIAS]])
+            return terms.summed(queries(level, inner), labels) + with_bias
+
+        return step
+
+
+class OnnxClassifier(Runtime):
+    """A folder from `hidec export`. Its `predict` is a checkpoint's, without explanations.
+
+    Args:
+        threads: How many onnxruntime uses. By default `OMP_NUM_THREADS`, or else one per core.
+    """
+
+    def __init__(self, folder: str | os.PathLike[str], threads: int | None = None) -> None:
+        self._threads = threads
+        with explaining_failure(f"the export {folder}", "Run `hidec export` again."):
+            manifest = Manifest(Path(folder, EXPORT_FILE).absolute(), os.fspath(Path(folder)))
+            super().__init__(manifest, partial(OnnxEncoder, threads=threads))
+
+    def __getstate__(self) -> dict[str, Any]:
+        """onnxruntime's sessions cannot be pickled, so another process opens the folder again."""
+        return {name: vars(self)[name] for name in ("manifest", "name_or_path", "config", "_threads")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        OnnxClassifier.__init__(self, state["manifest"].folder, state["_threads"])
+        if self.manifest.files != state["manifest"].files:
+            raise HidecError(f"{self.folder} now holds another export than the one that was pickled. Open it again.")
+        vars(self).update(state)

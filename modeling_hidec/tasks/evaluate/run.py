@@ -1,0 +1,154 @@
+"""Scores a model on a labelled table."""
+
+import os
+from contextlib import nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from constrained_generation.errors import HidecError
+from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.options import documents_options, take
+from hub_cards.report import report_page
+from modeling_hidec.core.decisions import Rule
+from modeling_hidec.core.paths import BY_PERSON, Paths, join_batches
+from modeling_hidec.core.predictor import WINDOW, Predictor
+from modeling_hidec.core.promise import STATED_LEVELS
+from modeling_hidec.data.examples import read_examples, with_taxonomy
+from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.tables import Source, sources_in
+from modeling_hidec.manifest.parts import is_export
+from modeling_hidec.metrics.answers import WholeAnswers, answer_scores, shared_nodes
+from modeling_hidec.metrics.ranking import PRECISION_AT, ranking_scores
+from modeling_hidec.metrics.scores import score
+from modeling_hidec.progress import Progress
+from modeling_hidec.storage.files import check_output, replacing
+from modeling_hidec.storage.opening import Model, open_model
+from modeling_hidec.storage.options import OpenOptions
+from modeling_hidec.storage.records import public_name
+from modeling_hidec.tasks.evaluate.analysis import analyse
+from modeling_hidec.tasks.evaluate.comparison import compare
+from modeling_hidec.tasks.output.checks import check_holds_no_review
+
+
+@documents_options(OpenOptions, ReadOptions)
+def evaluate(
+    model: Model,
+    data: Source,
+    *,
+    leaves_only: bool = False,
+    threshold: float | None = None,
+    precision: float | None = None,
+    min_score: float | None = None,
+    max_depth: int | None = None,
+    automate: float | None = None,
+    against: Model | None = None,
+    per_label: bool = False,
+    report: str | os.PathLike[str] | None = None,
+    quiet: bool = False,
+    **options: Any,
+) -> dict[str, Any]:
+    """Score a model on labelled texts. Returns the scores of `hierarchical_metrics`, and those of its probabilities.
+
+    `leaves_only`, `threshold`, `precision`, `min_score` and `max_depth` are as in the model's `predict`.
+
+    Args:
+        model: A loaded model, the folder of a checkpoint or of an ONNX export, or a Hub id.
+        data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of rows or (text, labels) pairs.
+        automate: Also score the rows that `predict` marks `auto` at this level. It changes no other score.
+        against: Another model to compare with, under the same options. Its taxonomy may be an earlier edition.
+        per_label: Also score each label.
+        report: An HTML file to write, which shows where the model goes wrong.
+        quiet: Show no progress.
+    """
+    opening = take(OpenOptions, options)
+    reading = take(ReadOptions, options, last=True)
+    progress = Progress(quiet)
+    deciding: dict[str, Any] = {
+        "leaves_only": leaves_only,
+        "threshold": threshold,
+        "max_depth": max_depth,
+        "precision": precision,
+        "min_score": min_score,
+    }
+    if report:
+        check_output(report, *sources_in(data))
+        check_holds_no_review(report)
+        if isinstance(model, str | os.PathLike) and is_export(model):
+            raise HidecError("A report shows the words behind mistakes, so it needs the checkpoint, not its export.")
+    with replacing(report) if report else nullcontext() as page:
+        classifier = open_model(model, opening.device, opening.revision)
+        taxonomy = classifier.taxonomy
+        if automate is not None:
+            classifier.min_confidence(automate, **deciding)  # It fails if nothing is promised.
+        rule = classifier.rule(**deciding)
+        other = against
+        if isinstance(other, str | os.PathLike):
+            other = open_model(other, opening.device)
+        other_rule = other.rule(**deciding) if other else None
+
+        examples = read_examples(data, reading, "test", taxonomy, classifier.config.text_columns)
+        _, [examples] = with_taxonomy([examples], taxonomy, progress)
+        labels = examples.resolve(taxonomy)
+        listing = rule.listing(max(*PRECISION_AT, int(labels.counts().max())))
+        paths, listed = _score_texts(classifier, examples.texts, [rule, listing], progress)
+        gold = labels.with_ancestors(taxonomy)
+        choice = rule.choose(paths, taxonomy)
+        scores = score(taxonomy, labels, rule.node_sets(paths, taxonomy), per_label)
+        says_something = ~np.isin(choice.nodes, shared_nodes(taxonomy, labels))
+        scores |= answer_scores(choice.where(says_something), gold)
+
+        ranked = listing.choose(listed, taxonomy)
+        every = np.arange(labels.size)
+        nodes = join_batches(labels.size, [(every, choice.paths), (every, ranked.paths)]).scored_nodes()
+        scores |= ranking_scores(labels, gold, (ranked.rows, ranked.nodes, ranked.scores), nodes)
+        scores |= _automation(classifier, labels, paths, rule, automate)
+        asked = deciding | {"automate": automate, "skip_unknown": reading.skip_unknown}
+        scores |= {
+            "model": _name_of(classifier.name_or_path),
+            "data": ", ".join(map(_name_of, sources_in(data))),
+            "options": {name: value for name, value in asked.items() if value is not None and value is not False},
+            "single_path": rule.single_path,
+            "trained_rows": int(classifier.has_learnt(examples.texts).sum()),
+            "known_rows": int(paths.rows_by(BY_PERSON).sum()),
+        }
+        if other and other_rule:
+            [other_paths] = _score_texts(other, examples.texts, [other_rule], progress)
+            old = other_rule.choose(other_paths, other.taxonomy).answered
+            comparison = compare(taxonomy, examples, labels, choice.answered, other.taxonomy, old)
+            scores["against"] = {"model": _name_of(other.name_or_path), **comparison}
+        if page:
+            analysis = analyse(classifier, examples, labels, paths, nodes, rule, scores)
+            page.write_text(report_page(analysis), "utf-8")
+    return scores
+
+
+def _name_of(source: object) -> str:
+    """The scores may be passed on, so they name a file without the user's folders."""
+    return public_name(os.fspath(source)) if isinstance(source, str | os.PathLike) and source else "(in memory)"
+
+
+def _score_texts(model: Predictor, texts: list[str], rules: list[Rule], progress: Progress) -> list[Paths]:
+    windows = []
+    for rows in progress.in_parts("Evaluating", range(len(texts)), WINDOW):
+        found = model.paths_of([texts[row] for row in rows], rules, hides_held_out=True)
+        windows.append([(np.array(rows), paths) for paths in found])
+    return [join_batches(len(texts), scored) for scored in zip(*windows, strict=True)]
+
+
+def _automation(model: Predictor, labels: NodeSets, paths: Paths, rule: Rule, automate: float | None) -> dict[str, Any]:
+    """What the model's promise accepts at each stated level, and at the one that was asked for. Limits void it."""
+    taxonomy = model.taxonomy
+    rule = replace(rule, min_score=None, threshold=model.calibration.threshold)
+    answers = WholeAnswers.of(model, rule, paths, labels.with_ancestors(taxonomy))
+    levels = sorted({*STATED_LEVELS, automate or STATED_LEVELS[0]})
+    by_level = []
+    for level in levels:
+        threshold = None if rule.has_limits else model.automation_promise.threshold(level)
+        scores = {"automated": None, "automated_precision": None} if threshold is None else answers.scores(threshold)
+        by_level.append({"level": level, **scores, "in_hindsight": answers.share_in_hindsight(level)})
+    if automate is None:
+        return {"automation": by_level}
+    asked = by_level[levels.index(automate)]
+    return {"automation": by_level} | {name: asked[name] for name in ("automated", "automated_precision")}
