@@ -56,6 +56,10 @@ class Key(NamedTuple):
     marks: int
     """A bit for each punctuation mark that it has."""
 
+    def as_sentence(self) -> "Key":
+        """Without the marks that only punctuate a sentence."""
+        return Key(self.digest, self.marks & ~_SENTENCE_BITS)
+
 
 Entries = dict[Key, tuple[int, ...]]
 """Each text's nodes, in rising order."""
