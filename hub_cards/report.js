@@ -5,6 +5,7 @@ const nodes = data.nodes;
 const PAGE = 200;
 const byId = (id) => document.getElementById(id);
 const count = (value) => value.toLocaleString("en");
+const fold = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
 const colour = (f1) => `hsl(${f1 < 50 ? 18 : 205} 85% ${96 - Math.abs(f1 - 50) * 0.5}%)`; // Orange to blue.
 
 // Strings become text nodes, so nothing in the data is ever read as HTML.
@@ -64,13 +65,14 @@ function branch(node) {
 }
 
 function setUpSearch() {
-  const folded = nodes.names.map((name, node) => `${name}\n${nodes.ids[node]}`.toLowerCase());
+  const folded = nodes.names.map((_, node) => fold(`${pathOf(node)}\n${nodes.ids[node]}`));
   byId("search").addEventListener("input", (event) => {
-    const query = event.target.value.trim().toLowerCase();
+    const query = fold(event.target.value.trim());
     byId("tree").hidden = Boolean(query);
     byId("matches").hidden = !query;
     if (!query) return;
-    const found = bySupport([...folded.keys()].filter((node) => folded[node].includes(query)));
+    const words = query.split(/\s+/);
+    const found = bySupport([...folded.keys()].filter((node) => words.every((word) => folded[node].includes(word))));
     byId("matches").replaceChildren(element("p", { className: "note" }, `${count(found.length)} found`));
     fillPaged(byId("matches"), found, (node) => element("div", {}, ...nodeLine(node, pathOf(node))));
   });
@@ -162,7 +164,7 @@ function drawFirstScreen() {
   byId("headline").append(...data.tiles.map(([title, figure]) => element("div", {}, element("b", {}, figure), title)));
   fillTable(
     "automation",
-    ["Promised to be right", "Rows automated", "Right among them", "Best share in hindsight"],
+    ["Promised to be right", "Rows automated", "Right among them", "Most that could be automated"],
     data.automation.map((row) => [
       `${+(100 * row.level).toFixed(3)}%`,
       row.automated === null ? "not promised" : bar(row.automated),

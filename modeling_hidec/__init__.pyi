@@ -14,6 +14,7 @@ from .tasks.evaluate.run import evaluate as evaluate
 from .tasks.predict.run import predict as predict
 from .tasks.review.run import review as review
 from .tasks.serve.run import serve as serve
+from .tasks.workbench.run import workbench as workbench
 from .training.estimator import HiDecClassifier as HiDecClassifier
 from .training.recalibration import calibrate as calibrate
 from .training.run import train as train

@@ -27,9 +27,11 @@ from modeling_hidec.cli import (
     taxonomy,
     train,
     update,
+    workbench,
 )
 
 COMMANDS = {
+    "workbench": workbench,
     "train": train,
     "predict": predict,
     "evaluate": evaluate,

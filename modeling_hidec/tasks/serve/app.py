@@ -3,26 +3,36 @@
 import hashlib
 import os
 import uuid
-from importlib.resources import files
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Response
-from fastapi.responses import HTMLResponse
+from fastapi import APIRouter, Body, Depends, FastAPI, HTTPException, Query, Response
 from fastapi.security import HTTPBearer
 
-from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.summary import counts
-from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.input_rows import input_rows
 from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.text import readable
+from modeling_hidec.data.known import read_index
 from modeling_hidec.manifest.parts import file_digest, model_files
+from modeling_hidec.progress import Progress
 from modeling_hidec.tasks.serve.batcher import Answers, Batcher
 from modeling_hidec.tasks.serve.gate import AsciiJSONResponse, Gate, add_error_handlers
 from modeling_hidec.tasks.serve.label_studio import label_studio_routes
 from modeling_hidec.tasks.serve.options import ServeOptions
-from modeling_hidec.tasks.serve.schemas import AnswerList, Failure, Health, Limits, ModelFacts, Node, PredictRequest
-from modeling_hidec.tasks.serve.search import NodeSearch
+from modeling_hidec.tasks.serve.pages import page_routes, shown_node
+from modeling_hidec.tasks.serve.schemas import (
+    AnswerList,
+    Failure,
+    Health,
+    Level,
+    Limits,
+    ModelFacts,
+    Node,
+    PredictRequest,
+)
+from modeling_hidec.tasks.serve.search import Match, NodeSearch
 
 INTERFACE_VERSION = "1"
 FAILURES = {
@@ -34,9 +44,6 @@ FAILURES = {
     422: "The request is wrong, or the model cannot do what it asks.",
     429: "The queue is full.",
 }
-PAGE_POLICY = (
-    "default-src 'none'; connect-src 'self'; img-src data:; script-src 'unsafe-inline'; style-src 'unsafe-inline'"
-)
 
 
 def create_app(model: Predictor, options: ServeOptions, token: str | None = None) -> FastAPI:
@@ -52,7 +59,8 @@ def create_app(model: Predictor, options: ServeOptions, token: str | None = None
         telemetry={"logs": False},  # It would record the values that fail validation.
     )
     app.state.batcher = batcher
-    app.add_middleware(Gate, token=token, max_bytes=options.max_bytes)
+    too_large = f"The body is over the limit of {options.max_bytes:,} bytes. Send less, or raise --max-bytes."
+    app.add_middleware(Gate, token=token, max_bytes=options.max_bytes, too_large=too_large)
     add_error_handlers(app)
 
     async def predict(inputs: list[Any], parameters: dict[str, Any]) -> Answers:
@@ -62,7 +70,7 @@ def create_app(model: Predictor, options: ServeOptions, token: str | None = None
         return await batcher.predict(list(rows), parameters)
 
     facts = _facts(model, options)
-    routes = _model_routes(model.taxonomy, facts)
+    routes = _model_routes(model, facts, options.index)
 
     # Inference Endpoints sends its requests to `/`.
     @routes.post("/", response_model=AnswerList | list[AnswerList], include_in_schema=False)
@@ -87,11 +95,7 @@ def create_app(model: Predictor, options: ServeOptions, token: str | None = None
 
 def _open_routes() -> APIRouter:
     router = APIRouter()
-    page = _page()
-
-    @router.get("/", include_in_schema=False)
-    async def show_page() -> HTMLResponse:
-        return HTMLResponse(page, headers={"Content-Security-Policy": PAGE_POLICY})
+    router.include_router(page_routes("page.html", __package__))
 
     @router.get("/health")
     async def health() -> Health:
@@ -105,9 +109,14 @@ def _open_routes() -> APIRouter:
     return router
 
 
-def _model_routes(taxonomy: Taxonomy, facts: ModelFacts) -> APIRouter:
+def _model_routes(model: Predictor, facts: ModelFacts, index: str | None) -> APIRouter:
     router = APIRouter()
-    search = NodeSearch(taxonomy)
+    taxonomy = model.taxonomy
+    entries: list[tuple[str, list[int]]] = []
+    if index is not None:
+        examples, labels = read_index(index, taxonomy, model.config.text_columns, Progress(quiet=True))
+        entries += zip(examples.texts, labels, strict=True)
+    search = cache(lambda: NodeSearch(taxonomy, entries))
 
     @router.get("/model")
     async def model_facts() -> ModelFacts:
@@ -118,22 +127,45 @@ def _model_routes(taxonomy: Taxonomy, facts: ModelFacts) -> APIRouter:
         q: Annotated[str, Query(max_length=200)] = "",
         limit: Annotated[int, Query(ge=1, le=1000)] = 20,
     ) -> list[Node]:
-        """The nodes with all the words of `q` in their name, id, codes, synonyms or description."""
-        return [_node(taxonomy, node) for node in search.find(q, limit)]
+        """The nodes with all the words of `q`, apart from typos, in their path, codes, synonyms, description or index."""
+        found: dict[int, Match] = {}
+        for match in (*_known_entries(model, q), *search().find(q, limit)):
+            found.setdefault(match.node, match)
+        return [shown_node(taxonomy, *match) for match in found.values()][:limit]
+
+    @router.post("/reach", include_in_schema=False)
+    def reach(text: Annotated[str, Body(embed=True)]) -> dict[str, bool]:
+        """For the page: whether a text fills all that the encoder reads, and all that any part of the model reads."""
+        [tokens] = model.tokenize([text])
+        return {"is_long": len(tokens) >= model.config.max_tokens, "is_cut": len(tokens) >= model.config.read_tokens}
 
     return router
+
+
+def _known_entries(model: Predictor, query: str) -> list[Match]:
+    """A checkpoint has only digests of its index, so an entry is found whole: as typed, or with its typos mended."""
+    texts = [query, model.spelling.apply(readable(query))] if model.spelling else [query]
+    found = zip(texts, model.known_labels(texts, [model.known_rows]).to_lists(), strict=True)
+    return [Match(node, text) for text, nodes in found for node in nodes if node != model.taxonomy.root]
 
 
 def _facts(model: Predictor, options: ServeOptions) -> ModelFacts:
     name = model.name_or_path or "hidec"
     if os.path.isdir(model.name_or_path):
         name = Path(name).resolve().name  # A folder's path may be private.
+    promise = model.automation_promise
+    levels = [
+        Level(precision=level, min_confidence=least, share=share)
+        for level, share in promise.shares().items()
+        if (least := promise.threshold(level)) is not None
+    ]
     return ModelFacts(
         name=name,
         version=f"{name}-{_checksum(model.folder)[:8]}",
         **counts(model.taxonomy),
         single_path=model.rule().single_path,
         calibration=model.calibration.status,
+        automation=levels,
         text_columns=model.config.text_columns,
         limits=Limits(max_bytes=options.max_bytes, max_rows=options.most_rows, max_queue=options.max_queue),
     )
@@ -143,24 +175,3 @@ def _checksum(folder: Path | None) -> str:
     """Of a model's files. A model without any may differ from one start of the server to the next."""
     own = model_files(folder) if folder else []
     return hashlib.sha256(" ".join(map(file_digest, own)).encode()).hexdigest() if own else uuid.uuid4().hex
-
-
-def _node(taxonomy: Taxonomy, node: int) -> Node:
-    path = taxonomy.path(node)
-    return Node(
-        id=taxonomy.ids[node],
-        label=join_path(path),
-        path=path,
-        codes=list(taxonomy.codes[node]),
-        description=taxonomy.descriptions[node],
-        is_leaf=bool(taxonomy.is_leaf[node]),
-    )
-
-
-def _page() -> str:
-    """The page with its style and its script inside it."""
-    folder = files(__package__)
-    page = (folder / "page.html").read_text("utf-8")
-    for name in ("page.css", "page.js"):
-        page = page.replace(f"/* {name} */", (folder / name).read_text("utf-8"))
-    return page

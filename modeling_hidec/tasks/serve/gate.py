@@ -22,7 +22,7 @@ from modeling_hidec.tasks.serve.options import TOKEN_VARIABLE
 from modeling_hidec.tasks.serve.schemas import Parameters
 
 OPEN_PATHS = ("/", "/health", "/openapi.json", "/label-studio/health")
-"""A GET of these says nothing about the model, and needs no token."""
+"""A GET of these, or of the page's files, says nothing about the model, and needs no token."""
 CAUSES_SHOWN = 3
 STALL_SECONDS = 20
 """An upload that pauses for this long is given up. It would also keep the server from stopping."""
@@ -42,11 +42,11 @@ def failure(status: int, message: str, headers: Mapping[str, str] | None = None)
 class Gate:
     """Checks the token and the body's size and type, and keeps texts out of the log."""
 
-    def __init__(self, app: ASGIApp, token: str | None, max_bytes: int) -> None:
+    def __init__(self, app: ASGIApp, token: str | None, max_bytes: int, too_large: str) -> None:
         self.app = app
         self.token = token
         self.max_bytes = max_bytes
-        self.too_large = f"The body is over the limit of {max_bytes:,} bytes. Send less, or raise --max-bytes."
+        self.too_large = too_large
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -62,7 +62,7 @@ class Gate:
 
     def _refusal(self, scope: Scope) -> AsciiJSONResponse | None:
         headers = Headers(scope=scope)
-        is_open = scope["method"] == "GET" and scope["path"] in OPEN_PATHS
+        is_open = scope["method"] == "GET" and (scope["path"] in OPEN_PATHS or scope["path"].startswith("/static/"))
         if self.token and not is_open:
             given = _token_in(headers.get("authorization", ""))
             if not hmac.compare_digest(given, self.token.encode()):

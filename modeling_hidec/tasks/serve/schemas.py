@@ -94,6 +94,12 @@ class Limits(BaseModel):
     max_queue: int
 
 
+class Level(BaseModel):
+    precision: float
+    min_confidence: float = Field(description="A text is automated from this confidence on.")
+    share: float = Field(description="Of the rows that back the promise, this share was automated.")
+
+
 class ModelFacts(BaseModel):
     name: str
     version: str = Field(description="The name and a checksum, which changes whenever the model does.")
@@ -103,6 +109,7 @@ class ModelFacts(BaseModel):
     depth: int
     single_path: bool
     calibration: str | None = Field(description="`fitted`, `zero-shot` or `stale`; null if there never was one.")
+    automation: list[Level] = Field(description="Those of 0.9, 0.95 and 0.99 that `automate` can keep.")
     text_columns: list[str] | None = Field(description="The columns that training read.")
     limits: Limits
 
@@ -114,3 +121,4 @@ class Node(BaseModel):
     codes: list[str]
     description: str
     is_leaf: bool
+    entry: str = Field(description="The synonym or the index entry by which it was found, if it was.")

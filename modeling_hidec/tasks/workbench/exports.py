@@ -1,0 +1,120 @@
+"""What leaves a project: the table with its answers, and review sheets. The model is trained on such a sheet too."""
+
+import json
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from constrained_generation.errors import HidecError
+from modeling_hidec.core.automation import BLANK, UNSURE, Verdict
+from modeling_hidec.core.decisions import KNOWN, MODEL, Answer, answer_for
+from modeling_hidec.data import sheet_columns as sheet
+from modeling_hidec.data.rows import Drawn, Records
+from modeling_hidec.tasks.output.formats import Format, format_for
+from modeling_hidec.tasks.output.results import Contents, Result
+from modeling_hidec.tasks.workbench.browsing import precision
+from modeling_hidec.tasks.workbench.labelling import MOST_DRAWN, upcoming
+from modeling_hidec.tasks.workbench.project import Project
+
+SHEET_SUGGESTIONS = 3
+ROWS_TO_FILL = 200
+_BYTE_ORDER_MARK = "\ufeff"
+_COLUMNS = "texts.*, number, position, cells, suggestions"
+_ADVICE = "LEFT JOIN advice ON advice.text = id"
+_ROWS = f"SELECT {_COLUMNS} FROM rows JOIN texts ON id = rows.text {_ADVICE}"
+_TEXTS = f"""SELECT {_COLUMNS} FROM texts {_ADVICE}
+    LEFT JOIN rows ON number = (SELECT min(number) FROM rows WHERE rows.text = id)"""
+
+
+def write_answers(project: Project, path: Path) -> None:
+    """Every row as it came, with a person's labels or the model's, and whether it needs a review."""
+    rows = project.all(f"{_ROWS} ORDER BY number")
+    level = precision(project)
+    labels = project.unpacked([row["labels"] or row["answer"] for row in rows])
+
+    def results() -> Iterator[Result]:
+        for row, nodes in zip(rows, labels, strict=True):
+            is_known = row["labels"] is not None
+            scores = {} if is_known else {node: score for node, score, _ in json.loads(row["suggestions"] or "[]")}
+            source = KNOWN if is_known else MODEL
+            answers = [_answer(project, node, scores.get(node, 1.0), source) for node in nodes]
+            verdict = Verdict(answers, None, False, source=source, decision="auto")
+            if not is_known and row["level"] < level:
+                reason = BLANK if row["state"] == "blank" else UNSURE if row["model"] else "not answered yet"
+                verdict = verdict._replace(decision="review", reason=reason)
+            yield Result(row["number"], ("", json.loads(row["cells"])), verdict)
+
+    writer = _format(project, path, decisions=True, calibrated=project.get("model", {}).get("is_calibrated", False))
+    writer.save([writer.text(results())], path)
+
+
+def write_labels(project: Project, path: Path) -> None:
+    """A filled sheet with all labels. Its random rows are the drawn ones, each as often as it was drawn."""
+    end = _end_of_draw(project)
+    drawn = project.all(f"{_ROWS} WHERE position < ? ORDER BY position", end)
+    _write_sheet(project, path, drawn, project.all(f"{_TEXTS} WHERE labels IS NOT NULL AND NOT is_drawn"))
+
+
+def write_blank_sheet(project: Project, path: Path) -> None:
+    """The rows that would be asked about next, for somebody else to fill in."""
+    start = _end_of_draw(project)
+    end = min(MOST_DRAWN, start + ROWS_TO_FILL // 2)
+    drawn = project.all(f"{_ROWS} WHERE position >= ? AND position < ? ORDER BY position", start, end)
+    query = f"""{_TEXTS} WHERE state = 'open' AND turn >= ? AND id IN (SELECT value FROM json_each(?))
+        ORDER BY pick NULLS LAST LIMIT ?"""
+    picked = project.all(query, end, json.dumps(upcoming(project, ROWS_TO_FILL)), ROWS_TO_FILL - len(drawn))
+    _write_sheet(
+        project,
+        path,
+        [{**row, "labels": row["labels"] if row["state"] == "checked" else None} for row in drawn],
+        picked,
+    )
+
+
+def _end_of_draw(project: Project) -> int:
+    return project.value("SELECT coalesce(max(turn) + 1, 0) FROM texts WHERE is_drawn = 1")
+
+
+def _write_sheet(project: Project, path: Path, drawn: Sequence[Any], others: Sequence[Any]) -> None:
+    """A drawn row whose label was not checked by itself is marked like a model's, and so is no evidence."""
+    if not (rows := [*others, *drawn]):
+        raise HidecError("There are no such rows yet.")
+    table = project.get("table")
+    notes = [sheet.CHOSEN, sheet.LABELLED_BY]
+    writer = _format(project, path, answers=False, suggestions=SHEET_SUGGESTIONS, notes=notes)
+    labels = project.unpacked([row["labels"] for row in rows])
+    answers = project.unpacked([row["answer"] for row in rows])
+    results = []
+    for at, row in enumerate(rows):
+        is_random = at >= len(others)
+        note = {sheet.CHOSEN: sheet.RANDOM if is_random else sheet.PICKED, sheet.LABELLED_BY: None}
+        if row["labels"] is not None:
+            ids = [project.taxonomy.ids[node] for node in labels[at]]
+            note[sheet.LABEL] = ids if path.suffix == ".jsonl" else writer.spell(ids) or sheet.NO_LABEL
+            writer.is_blank_sheet = False
+            if is_random and row["state"] != "checked":
+                note[sheet.LABELLED_BY] = f"{sheet.MODEL}: accepted in bulk"
+        suggested = json.loads(row["suggestions"] or "[]")[:SHEET_SUGGESTIONS]
+        suggestions = [_answer(project, node, score) for node, score, _ in suggested]
+        verdict = Verdict([_answer(project, node, 0.0) for node in answers[at]], None, False, suggestions)
+        cells = dict.fromkeys(table["text_columns"], "") | {table["text_columns"][0]: row["text"]}
+        record = ("", json.loads(row["cells"]) if row["cells"] else cells)
+        place = Drawn(table["draw"], row["position"]) if is_random else None
+        results.append(Result(row["number"], record, verdict, (), note, place))
+    writer.save([writer.text(results)], path)
+
+
+def _format(project: Project, path: Path, **contents: Any) -> Format:
+    table = project.get("table")
+    records = Records(table["name"], table["columns"], [], iter(()))
+    single_path = not project.get("several", False)
+    writer = format_for(
+        path.suffix, records, Contents(project.taxonomy, single_path, table["text_columns"], **contents)
+    )
+    if path.suffix == ".csv":  # Excel needs the mark to read UTF-8.
+        writer.header = _BYTE_ORDER_MARK + writer.header.removeprefix(_BYTE_ORDER_MARK)
+    return writer
+
+
+def _answer(project: Project, node: int, score: float, source: str = MODEL) -> Answer:
+    return answer_for(project.taxonomy, project.taxonomy.route(node), score, source)
