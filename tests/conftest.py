@@ -28,6 +28,24 @@ def browser():
         yield playwright.chromium.launch(executable_path=program, args=["--disable-quic", "--disable-gpu"])
 
 
+@pytest.fixture
+def page(browser):
+    """As wide as a phone. No script may fail, and no request may leave the server."""
+    from playwright.sync_api import expect
+
+    page = browser.new_context(viewport={"width": 360, "height": 740}).new_page()
+    page.set_default_timeout(60_000)
+    expect.set_options(timeout=60_000)
+    errors = []
+    addresses = []
+    page.on("pageerror", lambda error: errors.append(error))
+    page.on("request", lambda request: addresses.append(request.url))
+    yield page
+    assert not errors
+    assert all(address.startswith(page.url.partition("#")[0]) for address in addresses)
+    page.context.close()
+
+
 @pytest.fixture(scope="session")
 def server():
     with Hub() as server:

@@ -62,6 +62,12 @@ def test_the_report_shows_scores_the_tree_and_a_mislabelled_row(trained, show, t
     page.locator("#tree summary", has_text="Toys").click()
     expect(page.locator("#tree")).to_contain_text("Kites")
 
+    page.fill("#search", "kites toys")
+    expect(page.locator("#matches")).to_contain_text("1 found")
+    page.set_viewport_size({"width": 360, "height": 740})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 360
+    assert page.evaluate("[...document.querySelectorAll('section')].every(own => own.scrollWidth <= own.clientWidth)")
+
     mistake = page.locator("article", has_text="rows.jsonl, line 61")
     expect(mistake.locator(".text")).to_have_text(rows[-1]["text"])
     assert {"kites", "wind", "string"} & set(mistake.locator("mark").all_text_contents())

@@ -127,7 +127,7 @@ def _model_routes(model: Predictor, facts: ModelFacts, index: str | None) -> API
         q: Annotated[str, Query(max_length=200)] = "",
         limit: Annotated[int, Query(ge=1, le=1000)] = 20,
     ) -> list[Node]:
-        """The nodes with all the words of `q`, apart from typos, in their path, codes, synonyms, description or index."""
+        """The nodes with all words of `q`, apart from typos, in their path, codes, synonyms, description or index."""
         found: dict[int, Match] = {}
         for match in (*_known_entries(model, q), *search().find(q, limit)):
             found.setdefault(match.node, match)

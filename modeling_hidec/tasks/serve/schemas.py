@@ -22,7 +22,7 @@ from modeling_hidec.core.predictor import Predictor
 STRICT = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 MAX_COUNT = 100
 """The largest value of a whole-number parameter, such as `top_k`. It bounds the work that one text can ask for."""
-NOT_PARAMETERS = ("self", "texts", "batch_size")
+NOT_PARAMETERS = ("self", "texts", "batch_size", "rules")
 
 
 def _expecting(shape: str) -> WrapValidator:

@@ -79,7 +79,7 @@ class NodeSearch:
         return least
 
     def _word_costs(self, word: str) -> Floats:
-        """`[vocabulary]`: 0 for a word that begins so, and 1 for one that holds it. Only without these are typos tried."""
+        """`[vocabulary]`: 0 for a word that begins so, and 1 for one that holds it. Only then are typos tried."""
         positions = np.array([other.find(word) for other in self._vocabulary])
         most = min(MOST_TYPOS, len(word) // LETTERS_PER_TYPO)
         if (positions >= 0).any() or not most or not word.isalpha():

@@ -10,7 +10,7 @@ from modeling_hidec.core.automation import BLANK, UNSURE, Verdict
 from modeling_hidec.core.decisions import KNOWN, MODEL, Answer, answer_for
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.rows import Drawn, Records
-from modeling_hidec.tasks.output.formats import Format, format_for
+from modeling_hidec.tasks.output.formats import WORKBOOK, Format, format_for
 from modeling_hidec.tasks.output.results import Contents, Result
 from modeling_hidec.tasks.workbench.browsing import precision
 from modeling_hidec.tasks.workbench.labelling import MOST_DRAWN, upcoming
@@ -35,16 +35,20 @@ def write_answers(project: Project, path: Path) -> None:
     def results() -> Iterator[Result]:
         for row, nodes in zip(rows, labels, strict=True):
             is_known = row["labels"] is not None
-            scores = {} if is_known else {node: score for node, score, _ in json.loads(row["suggestions"] or "[]")}
+            suggestions = [] if is_known else _suggestions(project, row)
+            scores = {answer["id"]: answer["score"] for answer in suggestions}
             source = KNOWN if is_known else MODEL
-            answers = [_answer(project, node, scores.get(node, 1.0), source) for node in nodes]
-            verdict = Verdict(answers, None, False, source=source, decision="auto")
+            answers = [_answer(project, node, scores.get(project.taxonomy.ids[node], 1.0), source) for node in nodes]
+            verdict = Verdict(answers, None, False, suggestions, source=source, decision="auto")
             if not is_known and row["level"] < level:
                 reason = BLANK if row["state"] == "blank" else UNSURE if row["model"] else "not answered yet"
                 verdict = verdict._replace(decision="review", reason=reason)
             yield Result(row["number"], ("", json.loads(row["cells"])), verdict)
 
-    writer = _format(project, path, decisions=True, calibrated=project.get("model", {}).get("is_calibrated", False))
+    offered = SHEET_SUGGESTIONS if path.suffix == WORKBOOK else 0  # A workbook can always be filled in.
+    writer = _format(
+        project, path, decisions=True, suggestions=offered, calibrated=project.get("model")["is_calibrated"]
+    )
     writer.save([writer.text(results())], path)
 
 
@@ -94,8 +98,7 @@ def _write_sheet(project: Project, path: Path, drawn: Sequence[Any], others: Seq
             writer.is_blank_sheet = False
             if is_random and row["state"] != "checked":
                 note[sheet.LABELLED_BY] = f"{sheet.MODEL}: accepted in bulk"
-        suggested = json.loads(row["suggestions"] or "[]")[:SHEET_SUGGESTIONS]
-        suggestions = [_answer(project, node, score) for node, score, _ in suggested]
+        suggestions = _suggestions(project, row)[:SHEET_SUGGESTIONS]
         verdict = Verdict([_answer(project, node, 0.0) for node in answers[at]], None, False, suggestions)
         cells = dict.fromkeys(table["text_columns"], "") | {table["text_columns"][0]: row["text"]}
         record = ("", json.loads(row["cells"]) if row["cells"] else cells)
@@ -114,6 +117,10 @@ def _format(project: Project, path: Path, **contents: Any) -> Format:
     if path.suffix == ".csv":  # Excel needs the mark to read UTF-8.
         writer.header = _BYTE_ORDER_MARK + writer.header.removeprefix(_BYTE_ORDER_MARK)
     return writer
+
+
+def _suggestions(project: Project, row: Any) -> list[Answer]:
+    return [_answer(project, node, score) for node, score, _ in json.loads(row["suggestions"] or "[]")]
 
 
 def _answer(project: Project, node: int, score: float, source: str = MODEL) -> Answer:

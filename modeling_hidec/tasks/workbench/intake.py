@@ -95,6 +95,7 @@ def start(project: Project, with_labels: bool) -> None:
         facts, rows = _read_rows(project, drafts["table"], examples)
         more = _read_labels(project, drafts["labels"]) if with_labels and "labels" in drafts else None
         with project.transaction() as db:
+            project.set(changes=0)
             _fill(project, rows)
             for own in filter(None, (examples, more)):
                 _add_labels(project, own)
@@ -171,6 +172,8 @@ def _table(project: Project, upload: Upload) -> dict[str, Any]:
             readings.append(Reading(f"The texts are in {column!r}.", f"{cell!r:.80}", {"text_column": column}))
     if examples:
         summary += f" {len(examples.texts):,} of them have labels, in {examples.readings[0].label_columns.describe()}."
+    elif not upload.without_labels and len(facts["columns"]) > 1:
+        summary += " No other column was read as labels."
     samples = [text[:200] for text, _ in rows[:SHOWN_ROWS]]
     return {
         "summary": summary,
@@ -198,6 +201,9 @@ def _read_labels(project: Project, upload: Upload) -> Examples:
     examples = read_examples(upload.path(project), upload.settings(ReadOptions), "train", project.taxonomy)
     _, [examples] = with_taxonomy([examples], project.taxonomy, Progress(quiet=True))
     examples.resolve(project.taxonomy)
+    columns = [column for report in examples.readings for column in report.label_columns.columns]
+    if any(column.startswith("predicted_") for column in columns):
+        raise HidecError(f"The labels in {quoted(columns)} are a model's. Give --label-column with a person's.")
     return examples
 
 

@@ -1,4 +1,4 @@
-"""All that needs the model: answers, the words behind them, the choice of rows, and training. It goes by small steps."""
+"""All that needs the model, in small steps: answers, the words behind them, the choice of rows, and training."""
 
 import json
 import math
@@ -57,6 +57,7 @@ class Learner:
         if not self.number:
             self._begin()
             return True
+        self._explain(wanted)
         if self._picked_by != self.number:
             pool = project.column(
                 f"SELECT id FROM texts WHERE {_OPEN} AND state = 'open' ORDER BY turn DESC LIMIT ?", POOL
@@ -64,7 +65,7 @@ class Learner:
             if not self._answer(self._stale(pool)[:STEP_TEXTS]):
                 self._pick(pool)
             return True
-        if self._explain(wanted) or self._explain(upcoming(project, AHEAD)):
+        if self._explain(upcoming(project, AHEAD)):
             return True
         query = f"SELECT id FROM texts WHERE {_OPEN} AND model < ? ORDER BY model, turn DESC LIMIT ?"
         stale = project.column(query, self.number, STEP_TEXTS)
@@ -118,7 +119,7 @@ class Learner:
                 """SELECT texts.text, labels, state FROM rows JOIN texts ON id = rows.text
                 WHERE position <= (SELECT max(turn) FROM texts WHERE is_drawn = 1)"""
             )
-            if has_labels := project.value("SELECT 1 FROM texts WHERE labels != ' ' AND NOT is_drawn LIMIT 1"):
+            if has_labels := project.value("SELECT 1 FROM texts WHERE labels != ' ' LIMIT 1"):
                 write_labels(project, sheet)
         if not has_labels:
             model = load(first)

@@ -42,7 +42,7 @@ CREATE TABLE texts (
     text TEXT NOT NULL
 );
 CREATE INDEX by_turn ON texts (is_drawn, turn, state);
-CREATE INDEX by_pick ON texts (state, pick);
+CREATE INDEX by_pick ON texts (state, pick, copies);
 CREATE INDEX by_confidence ON texts (state, confidence);
 CREATE INDEX by_model ON texts (model, turn DESC) WHERE labels IS NULL AND turn IS NOT NULL;
 

@@ -27,7 +27,7 @@ class Worker:
         self._project.set(failure=None, activity="starting")
         priority = getattr(subprocess, "BELOW_NORMAL_PRIORITY_CLASS", 0)  # On Windows.
         self._process = subprocess.Popen(
-            self._command, stdin=subprocess.PIPE, bufsize=0, creationflags=priority, start_new_session=True
+            self._command, stdin=subprocess.PIPE, bufsize=0, creationflags=priority, process_group=0
         )
 
     def close(self) -> None:

@@ -14,15 +14,19 @@ from modeling_hidec.tasks.serve.options import ServeOptions
 TIMEOUT = 60
 
 
+def running(model, token=None, port=0, **options):
+    return listening(create_app(model, ServeOptions(**options), token), port=port)
+
+
 @contextmanager
-def running(model, token=None, **options):
+def listening(app, path="", port=0):
     """Gives a client, with the server's `app`."""
-    app = create_app(model, ServeOptions(**options), token)
     server = uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False))
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:
-        listener.bind(("127.0.0.1", 0))
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        listener.bind(("127.0.0.1", port))
         listener.listen()
-        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}{path}"
         thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()
         try:
@@ -34,11 +38,11 @@ def running(model, token=None, **options):
             thread.join(TIMEOUT)
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + TIMEOUT
+def wait_until(condition, seconds=TIMEOUT, pause=0.005):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline
-        time.sleep(0.005)
+        time.sleep(pause)
 
 
 class HeldModel:

@@ -1,34 +1,20 @@
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import httpx2
 import pytest
 from playwright.sync_api import expect
 from serving_support import HeldModel, WithoutAnswers, running
-from support import random_model
+from support import WORDS, distinct_rows, random_model, ticket_rows
 
 from constrained_generation import HidecError, Taxonomy
-from modeling_hidec import load
-
-PHONE = {"width": 360, "height": 740}
-
-
-@pytest.fixture
-def page(browser):
-    """No script may fail, and no request may leave the server."""
-    page = browser.new_context(viewport=PHONE).new_page()
-    page.set_default_timeout(30_000)
-    expect.set_options(timeout=30_000)
-    errors = []
-    addresses = []
-    page.on("pageerror", lambda error: errors.append(error))
-    page.on("request", lambda request: addresses.append(request.url))
-    yield page
-    assert not errors
-    assert all(address.startswith(page.url) for address in addresses)
-    page.context.close()
+from modeling_hidec import calibrate, load
 
 
 def classify(page, text):
     page.get_by_label("Text", exact=True).fill(text)
     page.get_by_role("button", name="Classify").click()
-    expect(page.locator("#result")).to_have_attribute("aria-busy", "false")
+    expect(page.locator("#result")).to_be_visible()
 
 
 def test_the_page_shows_paths_scores_and_words(page, trained):
@@ -43,6 +29,7 @@ def test_the_page_shows_paths_scores_and_words(page, trained):
         classify(page, text)
 
         expect(page.locator("[aria-pressed=true] .name")).to_have_text(best["path"][-1])
+        expect(page.locator("#words")).to_be_in_viewport()
         first = page.locator("#tree > ul > li > button").first
         expect(first.locator(".name")).to_have_text(top["label"])
         assert float(first.locator(".score").inner_text().strip(">%")) == pytest.approx(100 * top["score"], abs=1)
@@ -51,29 +38,105 @@ def test_the_page_shows_paths_scores_and_words(page, trained):
         assert words
         expect(page.locator("#words mark")).to_have_text([word["word"] for word in words])
         expect(page.locator("#words")).to_have_text(text)
-        expect(page.locator("#decision")).to_contain_text("Cannot be automated")  # It has too few validation rows.
+        expect(page.locator("#decision")).to_contain_text("Nothing is automated yet")  # It has too few validation rows.
+        expect(page.get_by_label("Automate at")).to_be_hidden()
 
 
-@pytest.mark.parametrize(
-    ("fields", "shown"),
-    [
-        ({"decision": "auto"}, "Would be automated as A > B"),
-        ({"decision": "review", "reason": "not sure enough"}, "Goes to review: not sure enough."),
-    ],
-)
-def test_the_page_shows_the_decision(page, fields, shown):
-    def answer(route):
-        if route.request.post_data_json["parameters"] == {"automate": 0.99}:
-            route.fulfill(json=[{"label": "A > B", **fields}])
-        else:
-            route.continue_()
-
-    with running(random_model(Taxonomy.from_paths(["A > B", "C"]))) as client:
-        page.route("**/predict", answer)
+def test_only_levels_that_can_be_kept_are_offered_and_a_review_has_its_reason(page, trained):
+    model = calibrate(load(trained()), distinct_rows(240, 3), quiet=True)
+    promise = model.automation_promise
+    kept = [level for level in (0.9, 0.95, 0.99) if promise.threshold(level)]
+    assert kept and 0.99 not in kept
+    texts = [row["text"] for row in ticket_rows(30, 5)] + [f"{one} {two}" for one in WORDS[11:] for two in WORDS[11:16]]
+    verdicts = model.assess(texts, automate=kept[0])
+    by_reason = {verdict.reason: text for text, verdict in zip(texts, verdicts, strict=True) if verdict.answers}
+    with running(model) as client:
         page.goto(str(client.base_url))
-        page.get_by_label("Automate at").select_option("99%")
+        expect(page.locator("#automate option")).to_have_text([f"{level:.0%}" for level in kept])
+        page.get_by_label("Automate at").select_option(f"{kept[0]:.0%}")
+        classify(page, by_reason[None])
+        expect(page.locator("#decision")).to_contain_text("Would be automated")
+        classify(page, by_reason["not sure enough"])
+        expect(page.locator("#decision")).to_contain_text(f"must be {100 * promise.threshold(kept[0]):g}% sure")
+
+
+def test_a_code_can_be_copied_a_cut_is_told_and_an_old_answer_goes(page):
+    taxonomy = Taxonomy(["11", "1111"], ["Farming", "Grain"], [[], [0]])
+    model = HeldModel(random_model(taxonomy, single_path=True))
+    page.context.grant_permissions(["clipboard-read"])
+    with running(model) as client:
+        page.goto(str(client.base_url))
+        page.get_by_label("Text", exact=True).fill("refund " * 3000)
+        page.get_by_role("button", name="Classify").click()
+        expect(page.locator("#status")).to_have_text("Classifying…")
+        model.release.set()
+        expect(page.locator("#cut")).to_contain_text("too long")
+        expect(page.locator("#tree .code")).to_have_text(["11", "1111"])
+        page.get_by_label("Text", exact=True).fill("refund")
+        expect(page.locator("#result")).to_be_hidden()
         classify(page, "refund")
-        expect(page.locator("#decision")).to_have_text(shown)
+        expect(page.locator("#cut")).to_be_hidden()
+
+        page.get_by_label("Look up a label").fill("grian")
+        page.keyboard.press("Enter")
+        page.locator("#looked-up").get_by_role("button", name="Copy code").click()
+        assert page.evaluate("navigator.clipboard.readText()") == "1111"
+
+
+def test_a_wrong_or_changed_token_keeps_the_form_and_the_text(page):
+    model = random_model(Taxonomy.from_paths(["A > B", "C"]))
+
+    def enter(token):
+        page.get_by_label("token").fill(token)
+        page.get_by_role("button", name="Open").click()
+
+    with running(model, token="sesame") as client:
+        page.goto(str(client.base_url))
+        enter("“sesame”")
+        expect(page.locator("#error")).to_contain_text("That is not the token")
+        enter("sesame")
+        classify(page, "refund")
+    page.get_by_role("button", name="Classify").click()
+    expect(page.locator("#error")).to_contain_text("cannot be reached")
+    with running(model, token="it’s new", port=client.base_url.port):
+        page.get_by_role("button", name="Classify").click()
+        expect(page.locator("#error")).to_contain_text("token has changed")
+        enter("it’s new")
+        expect(page.locator("#login")).to_be_hidden()
+        expect(page.get_by_label("Text", exact=True)).to_have_value("refund")
+        classify(page, "refund")
+
+
+class Proxy(BaseHTTPRequestHandler):
+    """Serves the server's `upstream` below /model, and fails with a page of HTML as real proxies do."""
+
+    def do_GET(self):
+        body = self.rfile.read(int(self.headers.get("content-length", 0)))
+        address = f"{self.server.upstream}{self.path.removeprefix('/model')}"
+        try:
+            reply = httpx2.request(self.command, address, content=body, headers=dict(self.headers), trust_env=False)
+        except httpx2.ConnectError:
+            self.send_error(502)
+            return
+        self.send_response(reply.status_code)
+        self.send_header("Content-Type", reply.headers["content-type"])
+        self.end_headers()
+        self.wfile.write(reply.content)
+
+    do_POST = do_GET
+
+
+def test_the_page_works_behind_a_proxy_and_tells_its_error_plainly(page):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Proxy) as proxy:
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        with running(random_model(Taxonomy.from_paths(["A > B", "C"]))) as client:
+            proxy.upstream = str(client.base_url).rstrip("/")
+            page.goto(f"http://127.0.0.1:{proxy.server_port}/model/")
+            classify(page, "refund")
+        page.get_by_role("button", name="Classify").click()
+        expect(page.locator("#error")).to_have_text("The server did not answer (error 502). Try again in a moment.")
+        expect(page.locator("#result")).to_be_hidden()
+        proxy.shutdown()
 
 
 def test_the_page_says_when_a_text_has_nothing_to_read(page):
@@ -81,7 +144,6 @@ def test_the_page_says_when_a_text_has_nothing_to_read(page):
         page.goto(str(client.base_url))
         classify(page, "<br>")
         expect(page.locator("#tree")).to_have_text("This text has nothing that the model can read.")
-        expect(page.locator("#decision")).to_contain_text("Goes to review")
 
 
 def test_names_stay_text_and_fit_a_phone_and_a_model_need_not_explain(page):
@@ -96,5 +158,5 @@ def test_names_stay_text_and_fit_a_phone_and_a_model_need_not_explain(page):
         page.goto(str(client.base_url))
         classify(page, "<b>refund</b>")
         expect(page.locator("#tree .name").first).to_have_text(names[0])
-        expect(page.locator("#words")).to_have_text("No gradients.")
-        assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        expect(page.locator("#words")).to_have_text("This model cannot show them.")
+        assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]

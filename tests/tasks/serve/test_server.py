@@ -15,7 +15,7 @@ from serving_support import TIMEOUT, HeldModel, WithoutAnswers, running, wait_un
 from support import CHECKOUT, assert_same_answers, environment, random_model, ticket_rows
 
 from constrained_generation import HidecError, Taxonomy
-from modeling_hidec import OnnxClassifier, load
+from modeling_hidec import OnnxClassifier, init, load
 from modeling_hidec.cli import main
 from modeling_hidec.models.pipeline import OPTIONS
 from modeling_hidec.tasks.serve import gate
@@ -220,7 +220,26 @@ def test_the_search_puts_whole_matches_first():
         assert found("string kit") == ["Kite strings"]
         assert found("t.2") == ["Gliders"]
         assert found(" ") == ["Toys"]
-        assert found("doll") == []
+        assert found("doll") == found("?!") == []
+        assert found("glidres") == found("lgider") == found("toys gldi") == ["Gliders"]
+        assert found("DRÄCHN") == ["Kite"]
+
+
+def test_the_search_finds_index_entries(encoder, tmp_path):
+    index = tmp_path / "index.csv"
+    index.write_text("text,label\npuppet theatre,Dolls\nbox with string,Kites\n")
+    taxonomy = Taxonomy.from_paths(["Toys > Dolls", "Toys > Kites"])
+    model = init(taxonomy, tmp_path / "model", known=index, encoder=encoder, quiet=True)
+
+    def found(client, query):
+        return [(node["id"], node["entry"]) for node in client.get("/taxonomy", params={"q": query}).json()]
+
+    with running(model) as client:
+        assert (
+            found(client, "puppet theatre") == found(client, "puppet thetare") == [("Toys > Dolls", "puppet theatre")]
+        )
+    with running(model, index=str(index)) as client:
+        assert found(client, "strnig") == [("Toys > Kites", "box with string")]
 
 
 @pytest.mark.filterwarnings("ignore:The data lacks")

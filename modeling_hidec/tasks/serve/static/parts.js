@@ -82,7 +82,7 @@ let searchBoxes = 0;
 export function searchBox(title, get, choose) {
   const list = element("div.choices", { id: `found-${++searchBoxes}`, role: "listbox", ariaLabel: "Labels found" });
   const note = element("p.note", { role: "status" });
-  const placeholder = "A name, a code or other words";
+  const placeholder = "Name, code or words";
   const input = element("input", { type: "search", role: "combobox", ariaExpanded: false, maxLength: 200, placeholder });
   input.setAttribute("aria-controls", list.id);
   let selected = 0;
@@ -104,6 +104,7 @@ export function searchBox(title, get, choose) {
     note.textContent = message;
     input.ariaExpanded = labels.length > 0;
     select(0);
+    list.children[2]?.scrollIntoView({ block: "nearest" });
   }
 
   function clear() {

@@ -9,6 +9,7 @@ const DOWNLOADS = [
   ["to-check", "Rows for a colleague", "A review sheet with the next rows. Bring it back below when it is filled in."],
   ["model", "The model", "For other files and programs. Unpack it, and give the folder to hidec predict."],
 ];
+const USUAL_OPTIONS = /^((text|label|name|code|parent)_column|sheet|header_row)$/;
 
 const titleOf = (name) => name[0].toUpperCase() + name.slice(1).replaceAll("_", " ");
 
@@ -40,11 +41,11 @@ function readingView(found, read) {
   if (found.has_labels) choices.push(choice("Leave its labels out.", "Every row gets a new answer.", { without_labels: true }));
   const readings = element("div.choices", {}, ...choices);
   const options = { ...upload.options };
-  const ofColumns = (field) => field.name.endsWith("_column");
-  const specs = found.fields.toSorted((a, b) => ofColumns(b) - ofColumns(a));
-  const fields = element("div.fields", {}, ...specs.map((field) => optionField(field, options, found.columns)));
+  const { usual, rare } = Object.groupBy(found.fields, ({ name }) => (USUAL_OPTIONS.test(name) ? "usual" : "rare"));
+  const fields = (specs) => element("div.fields", {}, ...specs.map((spec) => optionField(spec, options, found.columns)));
+  const more = element("details", {}, element("summary", {}, "More settings"), element("div.stack", {}, fields(rare)));
   const again = element("div", {}, button("Read it again", () => read({ ...upload, options, without_labels: false })));
-  const others = element("div.stack", {}, !problem && readings, fields, again);
+  const others = element("div.stack", {}, !problem && readings, fields(usual), more, again);
   return [
     problem ? element("p.notice.error", { role: "alert" }, problem) : element("p.notice.good", {}, found.summary),
     problem && readings,

@@ -20,12 +20,13 @@ let shown;
 /** An address such as `#rows/A` names a view, and what it is to show. */
 function route() {
   const address = state.table ? location.hash.slice(1) : "setup";
-  if (address === shown) return;
+  if (address === shown || !state.name) return;
   shown = address;
   const [name, argument] = address.split("/");
   const view = !state.table || (Object.hasOwn(VIEWS, name) && name !== "setup") ? name : "overview";
   for (const other in VIEWS) byId(`${other}-view`).hidden = other !== view;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${view}` ? "page" : null;
+  scrollTo(0, 0);
   VIEWS[view](argument && decodeURIComponent(argument));
 }
 

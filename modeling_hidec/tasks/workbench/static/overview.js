@@ -87,10 +87,12 @@ export async function showOverview() {
 
 onState(() => {
   if (!state.table) return;
-  const quality = state.model?.quality ?? { rows: 0, levels: [] };
   showWaiting();
-  showAccuracy(quality);
-  showAutomation(quality.levels.find(({ precision }) => precision === state.precision) ?? { precision: state.precision });
+  byId("quality").hidden = !state.model;
+  if (state.model) {
+    showAccuracy(state.model.quality);
+    showAutomation(state.model.quality.levels.find(({ precision }) => precision === state.precision));
+  }
   byId("precision").value = state.precision;
   for (const shares of document.querySelectorAll(".shares")) shares.replaceChildren(...sharesView());
   const isInUse = byId("overview-view").hidden || byId("spread").contains(document.activeElement);
