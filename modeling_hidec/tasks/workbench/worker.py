@@ -46,10 +46,11 @@ class Worker:
         return self._project.get("failure") or "It ended unexpectedly, perhaps for lack of memory."
 
 
-def _listen(wanted: queue.SimpleQueue[int]) -> None:
+def _listen(pipe: int, wanted: queue.SimpleQueue[int]) -> None:
     """The pipe closes however the server ends, and this process must not outlive it."""
-    for line in open(sys.stdin.fileno(), "rb", buffering=0, closefd=False):  # noqa: SIM115
-        wanted.put(int(line))
+    with open(pipe, "rb", buffering=0) as lines:
+        for line in lines:
+            wanted.put(int(line))
     os._exit(0)
 
 
@@ -57,7 +58,9 @@ def _work(project: Project, encoder: str | None) -> None:
     if hasattr(os, "nice"):
         os.nice(NICENESS)
     wanted: queue.SimpleQueue[int] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=[wanted], daemon=True).start()
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # On Windows, a read of standard input can block loading a library.
+    threading.Thread(target=_listen, args=[pipe, wanted], daemon=True).start()
     from transformers.utils import logging
 
     from modeling_hidec.tasks.workbench.learner import Learner

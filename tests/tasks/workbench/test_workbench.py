@@ -336,6 +336,12 @@ def test_the_road_in_a_browser_by_keyboard(clerk, page):
     for title, content, summary in (("1. Your taxonomy", taxonomy, "5 labels"), ("2. Your table", table, "30 rows")):
         page.get_by_label(title).set_input_files({"name": "a.csv", "mimeType": "text/csv", "buffer": content.encode()})
         expect(page.locator("#drafts")).to_contain_text(summary)
+    page.get_by_text("Read it another way").nth(1).click()
+    for header_row, summary in (("0", "31 rows"), ("1", "30 rows")):
+        page.get_by_label("Header row").nth(1).fill(header_row)
+        page.get_by_role("button", name="Read it again").click()
+        expect(page.locator("#drafts")).to_contain_text(summary)
+        page.get_by_text("Read it another way").nth(1).click()
     page.get_by_role("button", name="Get first answers").click()
     expect(page.locator("#waiting")).to_contain_text("Reading your labels")
     clerk.worker.catch_up()
