@@ -164,7 +164,7 @@ function drawFirstScreen() {
   byId("headline").append(...data.tiles.map(([title, figure]) => element("div", {}, element("b", {}, figure), title)));
   fillTable(
     "automation",
-    ["Promised to be right", "Rows automated", "Right among them", "Most that could be automated"],
+    ["Promised to be right", "Rows automated", "Right among them", "Most this file allows"],
     data.automation.map((row) => [
       `${+(100 * row.level).toFixed(3)}%`,
       row.automated === null ? "not promised" : bar(row.automated),
