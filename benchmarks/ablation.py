@@ -70,7 +70,6 @@ PARTS = [
         patched("training.prototype_fit.subtree_vectors", lambda own: 0 * own.sums()[:-1]),
     ),
     Part("Prototypes: centring", patched("evidence.fitting.prototypes.CENTRING", 1e-9)),
-    Part("Prototypes: a share of the family", patched("evidence.fitting.prototypes.FAMILY_SHARE", 0.0)),
     Part(
         "Prototypes: the names' spread",
         patched("training.calibration.name_spread", lambda own: 1.0),
@@ -83,20 +82,12 @@ PARTS = [
     Part("SVMs: less IDF", patched("evidence.fitting.svm.IDF_POWER", 0.0), static),
     Part("SVMs: names are short", patched("evidence.fitting.per_parent._name_norm", lambda *lengths: 1.0), with_rows),
     Part("SVMs: a fit for long texts", patched("evidence.fitting.per_parent.LONG_TOKENS", np.inf), long_texts),
-    Part(
-        "SVMs: a looser fit for several labels", patched("evidence.fitting.per_parent.MULTI_PATH_COST", 8.0), multi_path
-    ),
     Part("Regression", patched("training.lexicon_fit.has_regression", lambda model: False), multi_path),
     Part("Name index", patched("training.lexicon_fit.indexes_names", lambda model: False), multi_path),
     Part(
         "The parent's match", patched("training.calibration.SPREADS", SPREADS._replace(parent_weight=1e-4)), multi_path
     ),
     Part("Token vectors: whitening", patched("training.static_vectors.WHITENING", 0.0), static),
-    Part(
-        "Token vectors: late words fade",
-        patched("training.building.FADING", 0.0),
-        lambda case: case.is_static and case.is_long,
-    ),
 ]
 
 
@@ -112,6 +103,7 @@ def main() -> None:
     parser.add_argument("--settings", default=",".join(RECIPE_OF_SETTING))
     parser.add_argument("--parts", default="", help="only those whose names match this regular expression")
     parser.add_argument("--rows", type=int, default=1500, help="score a sample of this many rows")
+    parser.add_argument("--encoder")
     parser.add_argument("--cache", type=Path, default=Path("embeddings.sqlite"))
     arguments = parser.parse_args()
     quieten_libraries()
@@ -120,7 +112,7 @@ def main() -> None:
     losses: dict[str, dict[str, float]] = defaultdict(dict)
     for name in arguments.sets.split(",") if arguments.sets else all_sets:
         with TemporaryDirectory() as scratch:
-            bench = Bench(arguments.data / name, "validation", arguments.rows, Path(scratch))
+            bench = Bench(arguments.data / name, "validation", arguments.rows, Path(scratch), arguments.encoder)
             is_multi_path = float(np.mean([len(own) > 1 for own in bench.test.labels])) > 0.1
             is_long = np.median([len(text.split()) for text in bench.test.texts]) > LONG_WORDS
             for told in arguments.settings.split(","):

@@ -95,7 +95,7 @@ def lexical_data(model: HierarchicalClassifier, corpus: Corpus, named: Ints | No
     names = [np.zeros(0, np.int32)] * len(taxonomy)
     for node, tokens in zip(nodes, tokenized.rows(), strict=True):
         names[node] = tokens
-    return LexicalData(taxonomy, model.config.single_path, corpus.rows(), corpus.labels, names)
+    return LexicalData(taxonomy, corpus.rows(), corpus.labels, names)
 
 
 def idf_of(model: HierarchicalClassifier, texts: Sequence[Tokens], names: Sequence[Tokens]) -> Ints:

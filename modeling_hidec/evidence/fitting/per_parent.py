@@ -16,9 +16,6 @@ from modeling_hidec.evidence.fitting.weights import BagOf, Weights, matrix_of
 from modeling_hidec.evidence.lexicon import UNIT, feature_keys, idf_of_features
 from modeling_hidec.progress import Progress
 
-SINGLE_PATH_COST = 8.0
-MULTI_PATH_COST = 1.0
-"""Rows with several labels often lack some that would fit, so they are fitted less closely."""
 LEAST_EFFECT = 0.1
 """A weight is kept if its size times its feature's IDF reaches this. Common words' small weights only cost time."""
 MOST_TOKENS_AT_ONCE = 10_000_000
@@ -35,7 +32,6 @@ class LexicalData(NamedTuple):
     """What a lexicon is fitted to."""
 
     taxonomy: Taxonomy
-    single_path: bool
     texts: Sequence[Tokens]
     labels: list[list[int]]
     names: Sequence[Tokens]
@@ -94,7 +90,6 @@ def _classifiers(
     is_name = np.arange(len(texts)) >= len(data.texts)
     norms = np.where(is_name, _name_norm(lengths[is_name & (lengths > 0)], lengths[~is_name]), 1.0)
     are_long = 2 * np.count_nonzero(lengths[~is_name] >= LONG_TOKENS) > len(data.texts)
-    cost = SINGLE_PATH_COST if data.single_path else MULTI_PATH_COST
 
     _, parents = taxonomy.parents_of(wanted.as_child[:-1].nonzero()[0])
     parents = np.unique(parents)
@@ -111,9 +106,9 @@ def _classifiers(
                 least_weights = np.append(LEAST_EFFECT * UNIT / idf, 0)
                 svms: Svms
                 if are_long:
-                    svms = LongTextSvms(matrix, idf, norms[rows], cost, is_name[rows])
+                    svms = LongTextSvms(matrix, idf, norms[rows], is_name[rows])
                 else:
-                    svms = Svms(matrix, idf, norms[rows], cost)
+                    svms = Svms(matrix, idf, norms[rows])
                 for target in targets:
                     if target == parent:
                         truth = ~np.isin(rows, members.of_each(children)[1])

@@ -4,15 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Floats
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import UNIT
 from modeling_hidec.evidence.prototypes import Prototypes, unit
 
 CENTRING = 0.8
 """Texts and names each lose this share of their mean, which says nothing of a label."""
-FAMILY_SHARE = 0.3
-"""A name such as "Other" says little without the names around it."""
 PRIOR_ROWS = 20
 """The texts' mean starts from a guess that counts as this many rows."""
 LEAST_SPREAD = 0.3
@@ -38,9 +36,7 @@ def fit_prototypes(taxonomy: Taxonomy, names: RowSums, sums: RowSums) -> Prototy
     guess = name_mean * (name_mean @ name_mean)
     text_centre = CENTRING * (sums.total + PRIOR_ROWS * guess) / (sums.rows + PRIOR_ROWS)
     name_centre = CENTRING * name_mean
-    vectors = centred_sums(names, name_centre)
-    vectors += family_terms(taxonomy, vectors, np.arange(len(vectors)))
-    vectors += centred_sums(sums, text_centre)
+    vectors = centred_sums(names, name_centre) + centred_sums(sums, text_centre)
     return Prototypes.from_sums(taxonomy, text_centre, name_centre, vectors)
 
 
@@ -51,19 +47,12 @@ def with_rows(prototypes: Prototypes, sums: RowSums) -> Prototypes:
     return Prototypes.from_sums(prototypes.taxonomy, text_centre, prototypes.name_centre / UNIT, vectors)
 
 
-def family_terms(taxonomy: Taxonomy, vectors: Floats, nodes: Ints) -> Floats:
-    """`[nodes, hidden]`: what each node's prototype takes from its family, which is all at or below its parent.
-
-    `vectors` is `[all nodes + 1, hidden]`. A top-level node takes nothing.
-    """
-    families = unit(_subtree_sums(taxonomy, vectors))
-    families[taxonomy.root] = 0
-    return FAMILY_SHARE * families[taxonomy.first_parents[nodes]]
-
-
 def subtree_vectors(prototypes: Prototypes) -> Floats:
     """`[nodes, hidden]`: the direction of all names and rows at or below each node, for texts that are not centred."""
-    sums = _subtree_sums(prototypes.taxonomy, prototypes.sums())
+    sums = prototypes.sums()
+    for layer in reversed(prototypes.taxonomy.layers):
+        owners, parents = prototypes.taxonomy.parents_of(layer)
+        np.add.at(sums, parents, sums[layer[owners]])
     mean = (prototypes.text_centre / UNIT / CENTRING).astype(np.float32)
     return unit(sums[:-1] - np.outer(sums[:-1] @ mean, mean))
 
@@ -75,15 +64,6 @@ def name_spread(prototypes: Prototypes) -> float:
         return 1.0
     mean = prototypes.name_centre / UNIT / CENTRING
     return max(LEAST_SPREAD, float(np.sqrt(abs(1 - mean @ mean) * count / (count - 1))))
-
-
-def _subtree_sums(taxonomy: Taxonomy, vectors: Floats) -> Floats:
-    """Both are `[nodes + 1, hidden]`."""
-    sums = vectors.copy()
-    for layer in reversed(taxonomy.layers):
-        owners, parents = taxonomy.parents_of(layer)
-        np.add.at(sums, parents, sums[layer[owners]])
-    return sums
 
 
 def centred_sums(sums: RowSums, centre: Floats) -> Floats:

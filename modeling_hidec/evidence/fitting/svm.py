@@ -12,6 +12,7 @@ from sklearn.svm import LinearSVC
 
 from constrained_generation.arrays import Bools, Floats, offsets_of
 
+COST = 8.0
 IDF_POWER = -0.75
 """An SVM finds the telling words itself, so most of the IDF is undone. Common words and pairs then cost it less."""
 PSEUDO_ROWS = 2.0
@@ -44,11 +45,11 @@ class Svms:
         norms: The length that each row's vector gets. A shortened row costs more, or it would teach little.
     """
 
-    def __init__(self, matrix: csr_matrix, idf: Floats, norms: Floats, cost: float) -> None:
+    def __init__(self, matrix: csr_matrix, idf: Floats, norms: Floats) -> None:
         matrix.data *= np.repeat(norms, np.diff(matrix.indptr))
         matrix.data[matrix.indptr[1:] - 1] = 1
         self.matrix = matrix
-        self.costs = cost * norms**-2
+        self.costs = COST * norms**-2
         self.squares = np.bincount(matrix.indices, matrix.data**2)[:-1]
         """Each word's sum of squares."""
         self.stretches = self._keeping_length(idf**IDF_POWER)
@@ -66,9 +67,9 @@ class Svms:
 class LongTextSvms(Svms):
     """In a long text most words say nothing of a label, and a name is a poor example of one."""
 
-    def __init__(self, matrix: csr_matrix, idf: Floats, norms: Floats, cost: float, is_name: Bools) -> None:
-        super().__init__(matrix, idf, norms, cost)
-        self.costs = cost / 2 / norms
+    def __init__(self, matrix: csr_matrix, idf: Floats, norms: Floats, is_name: Bools) -> None:
+        super().__init__(matrix, idf, norms)
+        self.costs = COST / 2 / norms
         self.is_name = is_name
         self.counts = np.bincount(matrix.indices)
         """The rows that have each column."""

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from constrained_generation.arrays import Floats, Ints, ranks
-from modeling_hidec.evidence.fitting.prototypes import centred_sums, family_terms, with_rows
+from modeling_hidec.evidence.fitting.prototypes import centred_sums, with_rows
 from modeling_hidec.evidence.lexicon import UNIT
 from modeling_hidec.evidence.prototypes import Prototypes
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -111,7 +111,6 @@ def update_prototypes(
     sums[added] = _name_rows(model, added, name_centre, progress)
     sums[reworded] += _name_rows(model, reworded, name_centre, progress)
     sums[reworded] -= _name_rows(old_model, match.sources[reworded], name_centre, progress)
-    sums[added] += family_terms(match.new, sums, added)
     prototypes = Prototypes.from_sums(match.new, old.text_centre / UNIT, name_centre, sums)
     prototypes = with_rows(prototypes, sum_rows(examples, None, progress))
     model.set_prototypes(prototypes)
