@@ -70,11 +70,6 @@ PARTS = [
         patched("training.prototype_fit.subtree_vectors", lambda own: 0 * own.sums()[:-1]),
     ),
     Part("Prototypes: centring", patched("evidence.fitting.prototypes.CENTRING", 1e-9)),
-    Part(
-        "Prototypes: the names' spread",
-        patched("training.calibration.name_spread", lambda own: 1.0),
-        lambda case: not case.is_static,
-    ),
     Part("Letters", patched("evidence.masses.LETTERS_WEIGHT", 0.0), lambda case: not case.is_static),
     Part("SVMs", patched("training.lexicon_fit.fit_per_parent", lambda *fit: [])),
     Part("SVMs: pairs of tokens", patched("evidence.lexicon.PAIR_WEIGHT", 1e-9), static),

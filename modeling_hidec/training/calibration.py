@@ -16,7 +16,6 @@ from modeling_hidec.core.decisions import MULTI_PATH_FLOOR, Rule
 from modeling_hidec.core.paths import Paths, join_batches
 from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.core.promise import THRESHOLDS, evidence_of
-from modeling_hidec.evidence.fitting.prototypes import name_spread
 from modeling_hidec.metrics.answers import RowScores, WholeAnswers, outcomes, shared_nodes
 from modeling_hidec.metrics.scores import score
 from modeling_hidec.models.classifier import HierarchicalClassifier
@@ -45,14 +44,7 @@ def prior_calibration(model: HierarchicalClassifier, threshold: float) -> Calibr
     """What a model has until validation data fits it."""
     if model.lexicon is None and model.prototypes is None:
         return Calibration(threshold)
-    return Calibration(threshold, untuned_weights(model) if model.config.single_path and not model.is_tuned else TUNED)
-
-
-def untuned_weights(model: HierarchicalClassifier) -> ScoreWeights:
-    """Some encoders put all texts close together. Their small differences count more, or words would drown them."""
-    spread = name_spread(model.prototypes) if model.prototypes else 1.0
-    logit_scale, mass_weight = (round(weight / spread, 4) for weight in (UNTUNED.logit_scale, UNTUNED.mass_weight))
-    return UNTUNED._replace(logit_scale=logit_scale, mass_weight=mass_weight)
+    return Calibration(threshold, UNTUNED if model.config.single_path and not model.is_tuned else TUNED)
 
 
 def fit_calibration(corpus: Corpus, digest: str, roles: ValidationRoles, tune: bool) -> dict[str, Any]:

@@ -27,7 +27,7 @@ from modeling_hidec.storage.card_options import CardOptions
 from modeling_hidec.storage.records import public_name
 from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.building import from_encoder
-from modeling_hidec.training.calibration import untuned_weights
+from modeling_hidec.training.calibration import UNTUNED
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.known_answers import add_known_rows, store_names
@@ -92,7 +92,7 @@ def init(
         model.set_prototypes(prototypes)
         add_lexicon(model, corpus, corpus.distinct_rows(copy_groups(entries.texts)), progress)
         model.set_end_biases(slice(None), NEVER_TAKEN)
-        model.set_calibration(Calibration(weights=untuned_weights(model), status="zero-shot"))
+        model.set_calibration(Calibration(weights=UNTUNED, status="zero-shot"))
         recipe = f"none: made {'from names and an index' if index else 'without labelled rows'}"
         record = {
             "settings": {"model": "hidec", "encoder": public_name(name), "recipe": recipe},

@@ -167,8 +167,8 @@ def test_a_rare_label_is_found_in_long_texts_where_a_plain_svm_misses_it(seed):
     words[:, :3] = truth[:, None]
     rows = np.column_stack([normalize(words), np.ones(600)])
     norms = np.ones(300)
-    plain = Svms(csr_matrix(rows[:300]), np.ones(400), norms, 1.0).problem(truth[:300])
-    stretched = LongTextSvms(csr_matrix(rows[:300]), np.ones(400), norms, 1.0, np.zeros(300, bool))
+    plain = Svms(csr_matrix(rows[:300]), np.ones(400), norms).problem(truth[:300])
+    stretched = LongTextSvms(csr_matrix(rows[:300]), np.ones(400), norms, np.zeros(300, bool))
     plain, stretched = solve([plain, stretched.problem(truth[:300])])
     assert (rows[300:] @ stretched > 0).tolist() == truth[300:].tolist()
     assert (rows[300:] @ plain > 0).sum() < truth[300:].sum()
@@ -176,7 +176,7 @@ def test_a_rare_label_is_found_in_long_texts_where_a_plain_svm_misses_it(seed):
 
 @pytest.mark.parametrize(("truth", "sign"), [(True, 1), (False, -1)])
 def test_long_texts_that_all_agree_give_only_a_bias(truth, sign):
-    svms = LongTextSvms(csr_matrix(np.ones((4, 3))), np.ones(2), np.ones(4), 1.0, np.zeros(4, bool))
+    svms = LongTextSvms(csr_matrix(np.ones((4, 3))), np.ones(2), np.ones(4), np.zeros(4, bool))
     [weights] = solve([svms.problem(np.full(4, truth))])
     assert np.sign(weights).tolist() == [0, 0, sign]
 

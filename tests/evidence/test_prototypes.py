@@ -9,7 +9,7 @@ from support import batch_of, random_model, random_taxonomy, random_texts
 from constrained_generation import Taxonomy
 from modeling_hidec.evidence import masses, prototypes
 from modeling_hidec.evidence.fitting import per_parent
-from modeling_hidec.evidence.fitting.prototypes import LEAST_SPREAD, RowSums, fit_prototypes, name_spread, with_rows
+from modeling_hidec.evidence.fitting.prototypes import RowSums, fit_prototypes, with_rows
 from modeling_hidec.evidence.fitting.rivals import similar_groups
 from modeling_hidec.evidence.fitting.svm import Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, join_weights
@@ -73,14 +73,6 @@ def name_sums(names):
     return RowSums(np.vstack([names, 0 * names[0]]), np.append(np.ones(len(names)), 0), names.sum(0), len(names))
 
 
-@pytest.mark.parametrize(("shared", "spread"), [(0.0, 1.0), (0.75, 0.5), (1.0, LEAST_SPREAD)])
-def test_the_names_spread_is_what_they_do_not_share(shared, spread):
-    taxonomy = Taxonomy.from_paths(["a", "b", "c"])
-    names = np.column_stack([np.full(3, shared**0.5), (1 - shared) ** 0.5 * np.eye(3)])
-    no_rows = RowSums(np.zeros((4, 4)), np.zeros(4), np.zeros(4), 0)
-    assert name_spread(fit_prototypes(taxonomy, name_sums(names), no_rows)) == pytest.approx(spread, abs=1e-3)
-
-
 def test_a_later_row_moves_only_its_own_label_and_towards_itself():
     taxonomy = random_taxonomy(0)
     random = np.random.default_rng(0)
@@ -116,7 +108,7 @@ def test_problems_solved_together_get_the_weights_that_each_gets_alone():
     problems = []
     for rows, columns in [(20, 6), (9, 12), (30, 4)]:
         matrix = csr_matrix(np.column_stack([unit(random.random((rows, columns)) ** 4), np.ones(rows)]))
-        svms = Svms(matrix, np.ones(columns), np.ones(rows), 1.0)
+        svms = Svms(matrix, np.ones(columns), np.ones(rows))
         problems += [svms.problem(np.arange(rows) % 3 == 0), svms.problem(np.zeros(rows, bool))]
     for problem, weights in zip(problems, solve(problems), strict=True):
         np.testing.assert_allclose(weights, solve([problem])[0], atol=0.1)
@@ -135,7 +127,7 @@ def test_pruning_drops_just_the_weights_that_are_small_for_their_idf(monkeypatch
     random = np.random.default_rng(0)
     idf = random.integers(UNIT, 6 * UNIT, 50)
     texts = list(random.integers(50, size=(60, 8)))
-    data = per_parent.LexicalData(Taxonomy.from_paths(["a", "b"]), True, texts, [[0], [1]] * 30, [[0], [1]])
+    data = per_parent.LexicalData(Taxonomy.from_paths(["a", "b"]), texts, [[0], [1]] * 30, [[0], [1]])
     least = per_parent.LEAST_EFFECT
     pruned = join_weights(idf, per_parent.fit_per_parent(data, BagOf(idf), Progress(True)))
     monkeypatch.setattr(per_parent, "LEAST_EFFECT", 0)
@@ -159,7 +151,7 @@ def test_a_wide_parent_is_fitted_in_work_that_follows_its_labels(monkeypatch):
         taxonomy = Taxonomy.from_paths([f"label {label}" for label in range(labels)])
         texts = [[label, 300 + label // 5, 400 + shared] for label in range(labels) for shared in range(2)]
         idf = np.full(500, UNIT)
-        data = per_parent.LexicalData(taxonomy, True, texts, [text[:1] for text in texts], [[499]] * labels)
+        data = per_parent.LexicalData(taxonomy, texts, [text[:1] for text in texts], [[499]] * labels)
         work.clear()
         lexicon = join_weights(idf, per_parent.fit_per_parent(data, BagOf(idf), Progress(True)))
         bag = Bag.of([[label, 300 + label // 5] for label in range(labels)], idf)

@@ -13,8 +13,6 @@ CENTRING = 0.8
 """Texts and names each lose this share of their mean, which says nothing of a label."""
 PRIOR_ROWS = 20
 """The texts' mean starts from a guess that counts as this many rows."""
-LEAST_SPREAD = 0.3
-"""A bound on `name_spread`, by which weights are divided. Names that are all alike would give 0."""
 
 
 class RowSums(NamedTuple):
@@ -55,15 +53,6 @@ def subtree_vectors(prototypes: Prototypes) -> Floats:
         np.add.at(sums, parents, sums[layer[owners]])
     mean = (prototypes.text_centre / UNIT / CENTRING).astype(np.float32)
     return unit(sums[:-1] - np.outer(sums[:-1] @ mean, mean))
-
-
-def name_spread(prototypes: Prototypes) -> float:
-    """How far the names' embeddings lie from their mean. It is 1 if they share no direction."""
-    count = len(prototypes.taxonomy)
-    if count == 1:
-        return 1.0
-    mean = prototypes.name_centre / UNIT / CENTRING
-    return max(LEAST_SPREAD, float(np.sqrt(abs(1 - mean @ mean) * count / (count - 1))))
 
 
 def centred_sums(sums: RowSums, centre: Floats) -> Floats:
