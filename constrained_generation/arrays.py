@@ -1,5 +1,6 @@
 """Helpers for numpy, mostly for ragged data in flat arrays."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -9,6 +10,9 @@ Ints = NDArray[np.int64]
 Floats = NDArray[np.floating]
 Bools = NDArray[np.bool_]
 Tokens = Sequence[int] | np.ndarray
+
+LONG_RUN = 256
+"""From this mean length on, runs are copied whole and not item by item."""
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -34,6 +38,17 @@ def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
     return owners, positions
 
 
+def runs(starts: Ints, ends: Ints, *arrays: np.ndarray) -> list[np.ndarray]:
+    """Of each array, the items in the ranges `starts[i]:ends[i]`, one range after another."""
+    sizes = ends - starts
+    if sizes.sum() > LONG_RUN * len(sizes):
+        slices = list(map(slice, starts.tolist(), ends.tolist()))
+        return [np.concatenate([array[run] for run in slices]) for array in arrays]
+    positions = (ends - sizes.cumsum()).repeat(sizes)
+    positions += np.arange(len(positions))
+    return [array.take(positions) for array in arrays]
+
+
 def least_per_key(keys: Ints, values: Ints) -> tuple[Ints, Ints, Ints]:
     """The distinct keys in order, the least value of each, and how often each occurs. No key may be negative."""
     order = keys.argsort()  # Several times as quick as the stable sort in `np.unique`.
@@ -53,3 +68,38 @@ def ranks(groups: Ints, scores: Floats | None = None) -> Ints:
     result = np.empty(len(groups), np.int64)
     result[order] = np.arange(len(groups)) - group_starts
     return result
+
+
+def best_in_groups(groups: Ints, scores: Floats, count: int) -> Ints:
+    """The positions at which `ranks(groups, scores) < count`. Groups are numbered from 0.
+
+    Large groups are not sorted whole. The `count` best of a sample give a bound that few items reach.
+    """
+    group_count = int(groups.max(initial=0)) + 1
+    stride = math.isqrt(len(groups) // (group_count * count))
+    if stride < 4:
+        return (ranks(groups, scores) < count).nonzero()[0]
+    is_last = ranks(groups[::stride], scores[::stride]) == count - 1
+    bounds = np.full(group_count, -np.inf)
+    bounds[groups[::stride][is_last]] = scores[::stride][is_last]
+    hopeful = (scores >= bounds[groups]).nonzero()[0]
+    return hopeful[ranks(groups[hopeful], scores[hopeful]) < count]
+
+
+def best_columns(values: Floats, count: int) -> tuple[Ints, Floats]:
+    """The columns of each row's `count` highest values, best first, and those values.
+
+    A row is cut into strips, which are laid over each other. The best values lie where the strips' maxima are best.
+    """
+    rows, width = values.shape
+    strips = math.isqrt(width // count)
+    length = width // strips
+    maxima = values[:, : strips * length].reshape(rows, strips, length).max(1)
+    places = np.sort(maxima.argpartition(-count)[:, -count:])
+    columns = (length * np.arange(strips)[:, None] + places[:, None]).reshape(rows, strips * count)
+    columns = np.hstack([columns, np.tile(np.arange(strips * length, width), (rows, 1))])
+    best = np.sort(np.take_along_axis(values, columns, 1).argpartition(-count)[:, -count:])
+    columns = np.take_along_axis(columns, best, 1)
+    order = np.argsort(-np.take_along_axis(values, columns, 1), kind="stable")
+    columns = np.take_along_axis(columns, order, 1)
+    return columns, np.take_along_axis(values, columns, 1)

@@ -1,11 +1,12 @@
 """The links between a taxonomy's nodes, in flat arrays."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Ints, offsets_of, ranks, spans
+from constrained_generation.arrays import Bools, Ints, offsets_of, ranks, runs, spans
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.path_text import SEPARATOR
 
@@ -27,10 +28,11 @@ class Graph:
         self.root = len(self.ids)
         self._parents, self._parent_offsets = _flatten_parents(parents, self.root)
         self._children, self._child_offsets = _invert_links(self._parents, self._parent_offsets)
-        self._is_leaf = np.diff(self._child_offsets) == 0
+        self._child_counts = np.diff(self._child_offsets)
+        self._is_leaf = self._child_counts == 0
         self._layers = self._sort_into_layers()
         self._first_parents, self._levels = self._choose_routes()
-        for array in (self._first_parents, self._levels, self._is_leaf, *self._layers):
+        for array in (self._first_parents, self._levels, self._child_counts, self._is_leaf, *self._layers):
             array.flags.writeable = False
 
     def __len__(self) -> int:
@@ -61,6 +63,11 @@ class Graph:
         """`[nodes + 1]`: whether each node has no children."""
         return self._is_leaf
 
+    @property
+    def child_counts(self) -> Ints:
+        """`[nodes + 1]`"""
+        return self._child_counts
+
     def route(self, node: int) -> list[int]:
         """The node's fixed route, which is its shortest: the nodes from the top level down to it."""
         nodes = []
@@ -71,8 +78,8 @@ class Graph:
 
     def children_of(self, nodes: Ints) -> tuple[Ints, Ints]:
         """All children of the 1-D `nodes`, as (the parent's position in `nodes`, the child)."""
-        owners, positions = spans(self._child_offsets[nodes], self._child_offsets[nodes + 1])
-        return owners, self._children[positions]
+        [children] = runs(self._child_offsets[nodes], self._child_offsets[nodes + 1], self._children)
+        return np.arange(len(nodes)).repeat(self._child_counts[nodes]), children
 
     def parents_of(self, nodes: Ints) -> tuple[Ints, Ints]:
         """All parents of the 1-D `nodes`, as (the child's position in `nodes`, the parent).
@@ -81,6 +88,15 @@ class Graph:
         """
         owners, positions = spans(self._parent_offsets[nodes], self._parent_offsets[nodes + 1])
         return owners, self._parents[positions]
+
+    def links_to(self, nodes: Ints) -> tuple[Ints, Ints, Ints]:
+        """As `parents_of`, and also the node's number among that parent's children, from 0."""
+        owners, positions = spans(self._parent_offsets[nodes], self._parent_offsets[nodes + 1])
+        return owners, self._parents[positions], self._sibling_numbers[positions]
+
+    @cached_property
+    def _sibling_numbers(self) -> Ints:
+        return ranks(self._parents)
 
     def _parent_lists(self) -> list[list[int]]:
         """The parents in the form that `__init__` takes."""

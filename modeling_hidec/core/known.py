@@ -43,6 +43,8 @@ UNSETTLED = -2
 _BEFORE_NEXT_NUMBER = re.compile(r"\d(?=[\W_]+\d)")
 _PART_OF_NAME = re.compile(r"(?<=[^\W\d]) ?#(?!\w)|(?<!\S)(?:\.(?=\w)|-(?=\d))")
 """As in C#, .NET and -5."""
+_OPENING_MARK = re.compile(r"[.-](?<!\S.)")
+"""A much quicker search, which most texts fail."""
 _NAME_MARKS = str.maketrans("#.-", "\N{MUSIC SHARP SIGN}\N{DOT OPERATOR}\N{MINUS SIGN}")
 """Symbols, which count as letters do."""
 _MARK_BITS = {mark: bit for bit, mark in enumerate(string.punctuation)}
@@ -63,7 +65,9 @@ Entries = dict[Key, tuple[int, ...]]
 
 def key_of(text: str) -> Key | None:
     """None for a text of nothing but punctuation. Numbers stay apart, so that 1.5 is not 15."""
-    folded = _PART_OF_NAME.sub(lambda match: match[0].translate(_NAME_MARKS), readable(text).casefold())
+    folded = readable(text).casefold()
+    if "#" in folded or _OPENING_MARK.search(folded):
+        folded = _PART_OF_NAME.sub(lambda match: match[0].translate(_NAME_MARKS), folded)
     letters = _BEFORE_NEXT_NUMBER.sub(r"\g<0>|", folded).translate(LETTERS_ONLY)
     if not letters:
         return None

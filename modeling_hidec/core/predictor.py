@@ -38,13 +38,15 @@ from modeling_hidec.core.text import is_punctuation, readable, text_digests
 from modeling_hidec.evidence.letters import Letters
 from modeling_hidec.evidence.lexicon import Bag, Lexicon
 from modeling_hidec.evidence.masses import LetterMatches, Masses
-from modeling_hidec.evidence.prototypes import Prototypes
+from modeling_hidec.evidence.prototypes import LEAST_AT_ONCE, Prototypes
 from modeling_hidec.evidence.scorer import LexicalScorer
 
 WINDOW = 1024
 """This many texts are tokenised, sorted by length and scored at a time."""
 MOST_CELLS = 2**22
 """A batch of a model that scores every node has at most about this many (row, node) pairs."""
+MOST_CHILDREN = 2**19
+"""That of any other model has about this many under the parent with the most children."""
 EMPTY_TEXTS = ("", "\N{CUNEIFORM SIGN A}", *string.punctuation)
 """Their tokens say nothing: the special ones, the one for unknown characters, and punctuation."""
 LEXICON = "lexical"
@@ -428,10 +430,13 @@ class Predictor:
 
     def most_rows(self, rule: Rule) -> int:
         """The largest batch whose search stays small."""
-        most = 256 if rule.top_k is None else 32
+        return min(256 if rule.top_k is None else 32, self._most_rows_searched)
+
+    @cached_property
+    def _most_rows_searched(self) -> int:
         if self.config.scores_every_node:
-            most = min(most, MOST_CELLS // len(self.taxonomy))
-        return max(1, most)
+            return max(1, MOST_CELLS // len(self.taxonomy))
+        return max(LEAST_AT_ONCE, MOST_CHILDREN // int(self.taxonomy.child_counts.max()))
 
     def tokenize(self, texts: Iterable[str], max_tokens: int | None = None) -> list[list[int]]:
         """The ids of the `readable`, spelled texts: at least one each, and at most `max_tokens` or what it reads."""

@@ -78,7 +78,7 @@ def traced(text: str, further: Iterable[Rewrite] = ()) -> tuple[str, list[tuple[
 
 def is_punctuation(text: str) -> bool:
     """Whether it has nothing else but spaces."""
-    return not any(LETTERS_ONLY[ord(character)] for character in text)
+    return not any(map(LETTERS_ONLY.__getitem__, map(ord, text)))
 
 
 def text_digests(texts: Iterable[str]) -> Ints:
@@ -105,7 +105,8 @@ def _steps(text: str) -> Iterator[Rewrite]:
     if "&" in text or not text.isascii():
         yield Rewrite(_INVISIBLE, lambda _: "")
         yield Rewrite(_NOT_ASCII, lambda run: _folded(run[0]))
-    yield Rewrite(_SPACES, lambda spaces: "\n" if "\n" in spaces[0] or "\r" in spaces[0] else " ")
+    if is_html or "&" in text or "  " in text or not (text.isascii() and text.isprintable()):
+        yield Rewrite(_SPACES, lambda spaces: "\n" if "\n" in spaces[0] or "\r" in spaces[0] else " ")
 
 
 def _character(entity: re.Match[str]) -> str:

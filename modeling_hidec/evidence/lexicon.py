@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, Tokens, least_per_key, offsets_of, spans
+from constrained_generation.arrays import Floats, Ints, Tokens, least_per_key, offsets_of, runs, spans
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.key_index import KeyIndex
@@ -197,14 +197,17 @@ class Lexicon:
         targets = self.targets[entries].astype(np.int64)
         return Hits(ranges.queries[found], ranges.items[found], targets, self.weights[entries] / UNIT)
 
-    def products(self, starts: Ints, ends: Ints, values: Floats) -> tuple[Ints, Floats]:
-        """The positions of the weights in some ranges, and each weight times its range's value."""
-        sizes = ends - starts
-        entries = (ends - sizes.cumsum()).repeat(sizes)
-        entries += np.arange(len(entries))
-        amounts = (values / UNIT).repeat(sizes)
-        amounts *= self.weights.take(entries)
-        return entries, amounts
+    def products(self, starts: Ints, ends: Ints, values: Floats, owners: Ints) -> tuple[Ints, Floats]:
+        """For the weights in some ranges: their items of `owners`, and each weight times its range's value."""
+        found, weights = runs(starts, ends, owners, self.weights)
+        amounts = (values / UNIT).repeat(ends - starts)
+        amounts *= weights
+        return found, amounts
+
+    @cached_property
+    def matches_labels(self) -> bool:
+        """Whether it has any weights under `LABELS` or `NAMES`."""
+        return bool((owners_of(self.keys[-1:]) >= LABELS).any())
 
     def columns(self, taxonomy: Taxonomy) -> np.ndarray:
         """For each weight under a parent, its child's number among the siblings, from 1. `[END]` has 0.

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, spans
-from constrained_generation.labels.node_sets import NodeSets, pair_keys
+from constrained_generation.arrays import Floats, Ints
+from modeling_hidec.evidence.cells import Cells, Routes
 from modeling_hidec.evidence.matches import among_best
 from modeling_hidec.evidence.prototypes import Prototypes
 
@@ -28,11 +28,7 @@ class MassTerms(NamedTuple):
 
 
 class Masses:
-    """The `count` nearest nodes of each text in a batch have a mass. Every candidate also gets that of the last.
-
-    The methods take some nodes with the row of each, and `children` with their parents' positions as `owners`.
-    The candidates are those children, and then `[END]` under each node.
-    """
+    """The `count` nearest nodes of each text in a batch have a mass. Every cell also gets that of the last."""
 
     def __init__(self, prototypes: Prototypes, embeddings: Floats, count: int, letters: LetterMatches = ()) -> None:
         nodes, cosines = prototypes.nearest(embeddings, count)
@@ -44,36 +40,25 @@ class Masses:
         self.rows = np.arange(len(nodes)).repeat(nodes.shape[1])
         self.nodes = nodes.ravel()
         self._masses = np.exp(SHARPNESS * (scores - scores.min(1, keepdims=True)).astype(np.float64)).ravel() - 1
+        self._routes = Routes(prototypes.taxonomy, self.rows, self.nodes)
 
-        # A neighbour counts for each node at or above it, and for its own [END], which is keyed behind all nodes.
-        taxonomy = prototypes.taxonomy
-        self._first_end = taxonomy.root + 1
-        neighbours = np.arange(len(self.nodes))
-        is_label = self.nodes != taxonomy.root
-        routes = NodeSets(len(neighbours), neighbours[is_label], self.nodes[is_label]).with_ancestors(taxonomy)
-        neighbours = np.append(routes.rows, neighbours)
-        keys = pair_keys(self.rows[neighbours], np.append(routes.nodes, self._first_end + self.nodes))
-        order = keys.argsort()
-        self._keys = keys[order]
-        self._neighbours = neighbours[order]
+    def log_masses(self, cells: Cells) -> tuple[Ints, Floats, Floats]:
+        """The cells that a neighbour reaches, the logarithms of their masses, and that of each query's total.
 
-    def log_shares(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> Floats:
-        """The logarithm of each candidate's share of the mass under its parent."""
-        _, _, masses = self._masses_of(rows, nodes, owners, children)
-        parents = np.append(owners, np.arange(len(nodes)))
-        return np.log(masses / np.bincount(parents, masses)[parents])
+        Any other cell has the mass 1.
+        """
+        reached = self._routes.reaching(cells)
+        masses = self._masses[reached.sources]
+        distinct, numbers = np.unique(reached.cells, return_inverse=True)
+        totals = cells.sizes + np.bincount(reached.queries, masses, len(cells.sizes))
+        return distinct, np.log1p(np.bincount(numbers, masses)), np.log(totals)
 
-    def terms(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> MassTerms:
+    def terms(self, cells: Cells) -> MassTerms:
         """For explanations: the slope of a candidate's log mass in a neighbour's cosine is `SHARPNESS` times this."""
-        candidates, neighbours, masses = self._masses_of(rows, nodes, owners, children)
-        return MassTerms(candidates, neighbours, self._masses[neighbours] / masses[candidates])
-
-    def _masses_of(self, rows: Ints, nodes: Ints, owners: Ints, children: Ints) -> tuple[Ints, Ints, Floats]:
-        """The (candidate, neighbour) pairs, and each candidate's mass."""
-        wanted = np.append(pair_keys(rows[owners], children), pair_keys(rows, self._first_end + nodes))
-        candidates, places = spans(self._keys.searchsorted(wanted), self._keys.searchsorted(wanted, "right"))
-        neighbours = self._neighbours[places]
-        return candidates, neighbours, 1.0 + np.bincount(candidates, self._masses[neighbours], len(wanted))
+        reached = self._routes.reaching(cells)
+        masses = self._masses[reached.sources]
+        shares = masses / (1 + np.bincount(reached.cells, masses))[reached.cells]
+        return MassTerms(cells.candidates(reached.queries, reached.cells), reached.sources, shares)
 
 
 def _with_letters(

@@ -6,8 +6,9 @@ from itertools import pairwise
 import numpy as np
 
 from constrained_generation.arrays import Bools, Floats, Ints, least_per_key
-from constrained_generation.labels.node_sets import NODE_MASK, pair_keys
+from constrained_generation.labels.node_sets import NODE_BITS, NODE_MASK, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.evidence.cells import Cells, Routes
 from modeling_hidec.evidence.lexicon import LABELS, NAMES, Bag, Hits, Lexicon
 
 NO_MATCH = -1
@@ -36,15 +37,25 @@ class Matches:
         self.keys = np.concatenate(keys)
         """The `pair_keys` of each match."""
         self.scores = np.append(np.concatenate(scores), 0)
-        self._ancestor_keys, best_below = self._pass_up(taxonomy, np.concatenate(is_best).nonzero()[0])
-        self._best_below = np.append(best_below, NO_MATCH)
+        best = np.concatenate(is_best).nonzero()[0]
+        self._best = best[np.argsort(-self.scores[best], kind="stable")]
+        self._routes = Routes(taxonomy, self.keys[self._best] >> NODE_BITS, self.keys[self._best] & NODE_MASK)
 
-    def at(self, keys: Ints) -> Ints:
-        """The number of the match at each (text, node) key."""
-        return _find(self.keys, keys)
+    def best_of(self, cells: Cells) -> tuple[Ints, Ints]:
+        """The number of each cell's match, and of the best match at or below each query's node.
 
-    def best_at_or_below(self, keys: Ints) -> Ints:
-        return self._best_below[_find(self._ancestor_keys, keys)]
+        A child has the best match at or below it, and `[END]` its node's own.
+        """
+        reached = self._routes.reaching(cells)
+        of_cells = self._best_reaching(reached.cells, reached.sources, cells.sizes.sum())
+        of_cells[cells.ends] = _find(self.keys, pair_keys(cells.rows, cells.nodes))
+        return of_cells, self._best_reaching(reached.queries, reached.sources, len(cells.ends))
+
+    def _best_reaching(self, places: Ints, sources: Ints, size: int) -> Ints:
+        distinct, first_sources, _ = least_per_key(places, sources)
+        matches = np.full(size, NO_MATCH)
+        matches[distinct] = self._best[first_sources]
+        return matches
 
     def hits(self) -> Hits:
         """The weights that add up to the matches, with each one's text in place of its query."""
@@ -53,28 +64,14 @@ class Matches:
 
     def _by_text(self, node_count: int) -> Iterator[tuple[int, tuple[Ints, Floats]]]:
         """Each text that has matches, with their nodes and scores. One text's terms fit in the processor's cache."""
-        ranges = self._lexicon.ranges(self._bag, self._query_rows, self._query_parents)
+        lexicon = self._lexicon
+        ranges = lexicon.ranges(self._bag, self._query_rows, self._query_parents)
         values = self._bag.values[ranges.items]
         rows, firsts = np.unique(self._query_rows[ranges.queries], return_index=True)
         for row, (first, last) in zip(rows.tolist(), pairwise([*firsts.tolist(), len(values)]), strict=True):
             own = slice(first, last)
-            entries, amounts = self._lexicon.products(ranges.starts[own], ranges.ends[own], values[own])
-            yield row, positive_sums(self._lexicon.targets.take(entries), amounts, node_count)
-
-    def _pass_up(self, taxonomy: Taxonomy, matches: Ints) -> tuple[Ints, Ints]:
-        """The keys at or above these matches, and the best of them at or below each key."""
-        matches = matches[np.argsort(-self.scores[matches], kind="stable")]
-        keys = self.keys[matches]
-        places = np.arange(len(matches))  # The best match has the least place.
-        all_keys = [keys]
-        all_places = [places]
-        while len(keys):
-            owners, parents = taxonomy.parents_of(keys & NODE_MASK)
-            keys, places, _ = least_per_key((keys[owners] & ~NODE_MASK) | parents, places[owners])
-            all_keys.append(keys)
-            all_places.append(places)
-        keys, places, _ = least_per_key(np.concatenate(all_keys), np.concatenate(all_places))
-        return keys, matches[places]
+            nodes, amounts = lexicon.products(ranges.starts[own], ranges.ends[own], values[own], lexicon.targets)
+            yield row, positive_sums(nodes, amounts, node_count)
 
 
 def positive_sums(nodes: Ints, amounts: Floats, node_count: int) -> tuple[Ints, Floats]:

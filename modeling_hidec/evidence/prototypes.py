@@ -6,18 +6,16 @@ from typing import Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Floats, Ints, best_columns
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import UNIT
 
 DIRECTION_UNIT = 2**15 - 1
 """Directions are stored as whole multiples of 1 / DIRECTION_UNIT, which no change of a model's dtype rounds."""
 STORED_NAMES = ("text_centre", "name_centre", "directions", "lengths")
-COMPARED_PER_NEIGHBOUR = 1024
-"""Up to this many nodes for each that is wanted, a text is compared with all. Beyond, with its nearest blocks."""
-BLOCK_NODES = 32
-NO_NODE = -1
 CELLS_AT_ONCE = 2**22
+LEAST_AT_ONCE = 32
+"""A product with fewer queries waits for memory most of the time."""
 
 
 def unit(vectors: Floats) -> Floats:
@@ -75,48 +73,18 @@ class Prototypes:
         return np.where(embeddings.any(-1, keepdims=True), centred, 0)
 
     def nearest(self, embeddings: Floats, count: int) -> tuple[Ints, Floats]:
-        """Each text's `count` nearest nodes and their cosines, as two `[texts, count]` arrays in no order."""
-        texts = self.centred(embeddings)
-        count = min(count, len(self.directions))
-        is_exact = len(self.directions) <= COMPARED_PER_NEIGHBOUR * count
-        search = self._nearest_of_all if is_exact else self._nearest_in_blocks
-        size = CELLS_AT_ONCE // (len(self.directions) if is_exact else len(self._blocks))
-        found = [search(texts[at : at + size], count) for at in range(0, len(texts), size)]
-        nodes, cosines = zip(*found, strict=True)
-        return np.concatenate(nodes), np.concatenate(cosines)
-
-    def _nearest_of_all(self, texts: Floats, count: int) -> tuple[Ints, Floats]:
-        return _best(texts @ self._all_vectors.T, count)
-
-    def _nearest_in_blocks(self, texts: Floats, count: int) -> tuple[Ints, Floats]:
-        blocks, _ = _best(texts @ self._block_vectors.T, count)
-        nodes = self._blocks[blocks].reshape(len(texts), -1)
-        products = np.empty(nodes.shape, np.float32)
-        for row, own in enumerate(nodes):
-            products[row] = self.directions.take(own, 0).astype(np.float32) @ texts[row]
-        products[nodes == NO_NODE] = -np.inf
-        places, products = _best(products, count)
-        return np.take_along_axis(nodes, places, 1), products / DIRECTION_UNIT
+        """Each text's `count` nearest nodes and their cosines, as two `[texts, count]` arrays."""
+        return nearest(self.centred(embeddings), self._all_vectors, count)
 
     @cached_property
     def _all_vectors(self) -> Floats:
         return self.vectors(slice(None))
 
-    @cached_property
-    def _blocks(self) -> Ints:
-        """`[blocks, BLOCK_NODES]`. Siblings are alike, so they share a block. `NO_NODE` fills up the last."""
-        by_parent = np.argsort(self.taxonomy.first_parents, kind="stable")
-        return np.append(by_parent, np.full(-len(by_parent) % BLOCK_NODES, NO_NODE)).reshape(-1, BLOCK_NODES)
 
-    @cached_property
-    def _block_vectors(self) -> Floats:
-        sums = np.zeros((len(self._blocks), self.directions.shape[1]), np.float32)
-        for nodes in self._blocks.T:
-            sums += self.directions[nodes] * (nodes != NO_NODE)[:, None]
-        return unit(sums)
-
-
-def _best(values: Floats, count: int) -> tuple[Ints, Floats]:
-    """The columns of each row's `count` highest values, and those values."""
-    columns = np.argpartition(values, -count, axis=1)[:, -count:]
-    return columns, np.take_along_axis(values, columns, 1)
+def nearest(queries: Floats, vectors: Floats, count: int) -> tuple[Ints, Floats]:
+    """Each query's nearest vectors, best first, and their products. Both are `[queries, count or fewer]`."""
+    count = min(count, len(vectors))
+    step = max(LEAST_AT_ONCE, CELLS_AT_ONCE // len(vectors))
+    found = [best_columns(queries[at : at + step] @ vectors.T, count) for at in range(0, max(1, len(queries)), step)]
+    positions, products = zip(*found, strict=True)
+    return np.concatenate(positions), np.concatenate(products)

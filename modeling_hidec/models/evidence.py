@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import PADDING
 from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Arrays, Built, Predictor
+from modeling_hidec.evidence.cells import Cells
 from modeling_hidec.evidence.lexicon import UNIT, Lexicon
 from modeling_hidec.evidence.masses import SHARPNESS
 from modeling_hidec.evidence.prototypes import Prototypes
@@ -140,7 +141,7 @@ class EvidenceMixin(Predictor):
         if (masses := scorer.masses) and (prototypes := self.prototypes) and pooled is not None:
             centred = nn.functional.normalize(pooled - pooled.new_tensor(prototypes.text_centre / UNIT), dim=-1)
             cosines = (centred[tensor(masses.rows)] * tensor(prototypes.vectors(masses.nodes))).sum(1)
-            shares = masses.terms(rows, nodes, *self.taxonomy.children_of(nodes))
+            shares = masses.terms(Cells.of(self.taxonomy, rows, nodes))
             slopes = pooled.new_tensor(self.config.mass_weight * SHARPNESS * shares.shares)
             changes = slopes * (cosines - cosines.detach())[tensor(shares.neighbours)]
             logits = logits.index_add(0, tensor(shares.candidates), changes)

@@ -16,7 +16,7 @@ from modeling_hidec.core.known import CORRECTIONS
 from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Arrays
 from modeling_hidec.evidence.lexicon import faded
 from modeling_hidec.evidence.prototypes import unit
-from modeling_hidec.manifest.parts import CONFIG_FILE, VERSIONS, WEIGHTS_FILE, Manifest
+from modeling_hidec.manifest.parts import WEIGHTS_FILE, Manifest
 from modeling_hidec.models.hidec.search import Level
 from modeling_hidec.models.hidec.subhierarchy import own_tokens
 from modeling_hidec.storage.runtime_settings import RuntimeSettings
@@ -49,19 +49,6 @@ class Encoder(Protocol):
 
     def queries(self, batch: Any) -> Queries:
         """For one search of HiDEC."""
-
-
-def runs_without_torch(settings: dict[str, Any]) -> bool:
-    """From a `config.json`. Anything unusual is left to the checkpoint's own loader, which can explain it."""
-    encoder = settings.get("encoder_config")
-    is_static = isinstance(encoder, dict) and encoder.get("model_type") == "hidec-static"
-    is_usual = (
-        settings.get("format_version") in range(4, VERSIONS[CONFIG_FILE] + 1) and settings.get("dtype") == "float32"
-    )
-    has_parts = settings.get("has_prototypes") and settings.get("lexical_size") and settings.get("label_bias")
-    sums_tokens = settings.get("pooling") == "mean" and not (settings.get("dense_layers") or settings.get("prompt_ids"))
-    is_usual = is_usual and not settings.get("matches_letters")
-    return bool(is_static and is_usual and has_parts and sums_tokens and settings.get("decoder_layers") == 0)
 
 
 class StaticEncoder:

@@ -1,10 +1,11 @@
-"""Opens a saved model with the installed code. An export and an `instant` checkpoint open without torch."""
+"""Opens a saved model with the installed code. An export and the default kinds of checkpoint open without torch."""
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.core.predictor import Predictor
@@ -15,18 +16,22 @@ from modeling_hidec.manifest.parts import (
     TAXONOMY_FILE,
     TOKENIZER_FILE,
     TOKENIZER_SETTINGS_FILE,
+    VERSIONS,
     WEIGHTS_FILE,
     Manifest,
     explaining_failure,
     is_export,
 )
-from modeling_hidec.storage.encoders import StaticEncoder, runs_without_torch
+from modeling_hidec.storage.encoders import StaticEncoder
 from modeling_hidec.storage.runtime import OnnxClassifier, Runtime
+from modeling_hidec.storage.transformer import TransformerEncoder, is_supported
 
 if TYPE_CHECKING:
     from modeling_hidec.models.classifier import HierarchicalClassifier
 
 RUNTIME_FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, TOKENIZER_SETTINGS_FILE, RECORD_FILE]
+GPU_TOOLS = ("nvidia-smi", "rocm-smi", "xpu-smi")
+"""A GPU's driver installs one of these. Only then is torch worth importing, to ask for the GPU."""
 
 Model = Predictor | str | os.PathLike[str]
 """One that is loaded, the folder of a checkpoint or of an export, or a Hub id."""
@@ -69,7 +74,8 @@ def open_model(
             raise HidecError(f"{source} is a local export, which runs on the CPU. Leave out --device and --revision.")
         return OnnxClassifier(source)
     with _manifest_of(source, revision) as (manifest, commit):
-        if device not in (None, "cpu") or not runs_without_torch(manifest.settings):
+        encoder = _encoder_without_torch(manifest.settings, device)
+        if encoder is None:
             before_torch()
             return _in_torch(manifest, device, commit)
         with _explained(manifest.source):
@@ -77,7 +83,24 @@ def open_model(
                 from huggingface_hub import snapshot_download
 
                 snapshot_download(manifest.source, revision=commit, allow_patterns=RUNTIME_FILES)
-            return Runtime(manifest, StaticEncoder)
+            return Runtime(manifest, encoder)
+
+
+def _encoder_without_torch(
+    settings: dict[str, Any], device: str | None
+) -> type[StaticEncoder | TransformerEncoder] | None:
+    """From a `config.json`. Anything unusual is left to the checkpoint's own loader, which can explain it."""
+    encoder = settings.get("encoder_config")
+    is_known = settings.get("format_version") in range(4, VERSIONS[CONFIG_FILE] + 1) and isinstance(encoder, dict)
+    has_parts = all(map(settings.get, ("has_prototypes", "lexical_size", "label_bias")))
+    is_plain = settings.get("dtype") == "float32" and not any(map(settings.get, ("dense_layers", "prompt_ids")))
+    if not (is_known and has_parts and is_plain) or device not in (None, "cpu"):
+        return None
+    if settings["encoder_config"].get("model_type") == "hidec-static":
+        return StaticEncoder if settings.get("pooling") == "mean" and settings.get("decoder_layers") == 0 else None
+    if device is None and any(map(shutil.which, GPU_TOOLS)):
+        return None
+    return TransformerEncoder if settings.get("pooling") in ("mean", "cls") and is_supported(settings) else None
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 
 from constrained_generation.arrays import Floats, Ints, Tokens
 from constrained_generation.errors import HidecError
-from modeling_hidec.core.batching import shortened
+from modeling_hidec.core.batching import shortened, sorted_batches
 from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.decisions import Answer, Rule
 from modeling_hidec.core.paths import Paths
@@ -18,14 +18,18 @@ from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Arrays, Built, Pr
 from modeling_hidec.manifest.parts import EXPORT_FILE, Manifest, explaining_failure
 from modeling_hidec.models.flat.search import flat_paths
 from modeling_hidec.models.hidec.search import Level, NetworkStep, search_paths
-from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, END_BIAS, label_terms
+from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, END, END_BIAS
 from modeling_hidec.storage.encoders import Encoder, OnnxEncoder
 from modeling_hidec.storage.runtime_settings import RuntimeSettings
 from modeling_hidec.storage.tokenizing import LightTokenizer
 
+WIDE_PARENT = 32
+"""Parents with this many children on average get one product each, for all texts. Others are scored pair by pair."""
+PAIRS_AT_ONCE = 1024
+
 
 class Runtime(Predictor):
-    """An export, or a checkpoint that `runs_without_torch`. It answers as that checkpoint does in PyTorch."""
+    """An export, or a checkpoint of the default kinds. It answers as that checkpoint does in PyTorch."""
 
     config: RuntimeSettings
     folder: Path
@@ -39,6 +43,7 @@ class Runtime(Predictor):
         self.tokenizer = LightTokenizer(manifest, self.config)
         self.encoder = make_encoder(manifest, self.config)
         self._built: dict[str, Any] = {}
+        self._children_of_wide: dict[int, tuple[Floats, Floats]] = {}
 
     def stored(self, group: str, build: Callable[[Arrays], Built]) -> Built | None:
         if group not in self._built:
@@ -59,7 +64,8 @@ class Runtime(Predictor):
         return self.tokenizer.backend.decode_batch(list(map(list, tokens)))
 
     def search(self, tokens: Sequence[Tokens], rules: Sequence[Rule], batch_size: int | None = None) -> list[Paths]:
-        return super().search(tokens, rules, batch_size or self.encoder.batch_rows)
+        usual = self.encoder.batch_rows and min(self.encoder.batch_rows, self._most_rows_searched)
+        return super().search(tokens, rules, batch_size or usual)
 
     def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         config = self.config
@@ -82,7 +88,11 @@ class Runtime(Predictor):
     def embed_texts(self, texts: Sequence[str]) -> Floats:
         if self.manifest.is_export:
             raise HidecError("Comparing texts with each other needs the checkpoint that this model was exported from.")
-        return self.encoder.pool(self.encoder.encode(self.tokenize(texts, self.config.max_tokens)))
+        tokens = self.tokenize(texts, self.config.max_tokens)
+        vectors = np.zeros((len(tokens), self.encoder.weights["label_embeddings.weight"].shape[1]), np.float32)
+        for rows in sorted_batches(np.array(list(map(len, tokens))), self.on_cpu, self.encoder.batch_rows):
+            vectors[rows] = self.encoder.pool(self.encoder.encode([np.array(tokens[row]) for row in rows]))
+        return vectors
 
     def add_explanations(self, texts: list[str], answers: list[list[Answer]], routes: list[list[list[int]]]) -> None:
         self._in_torch.add_explanations(texts, answers, routes)
@@ -98,16 +108,36 @@ class Runtime(Predictor):
         return MODELS["hidec"].from_pretrained(self.folder)
 
     def _step(self, batch: Any) -> NetworkStep:
-        queries = self.encoder.queries(batch)
+        queries_of = self.encoder.queries(batch)
         labels = self.encoder.weights["label_embeddings.weight"]
         biases = self.encoder.weights["label_biases.weight"]
 
         def step(level: Level, inner: Ints, owners: Ints, children: Ints) -> Floats:
-            terms = label_terms(self.taxonomy, self.config.pooled_text, level.nodes[inner], owners, children)
-            with_bias = np.concatenate([biases[children, CHILD_BIAS], biases[level.nodes[inner], END_BIAS]])
-            return terms.summed(queries(level, inner), labels) + with_bias
+            queries = queries_of(level, inner)
+            nodes = level.nodes[inner]
+            ends = queries @ labels[self.taxonomy.root + END] + biases[nodes, END_BIAS]
+            if self.config.pooled_text:
+                ends += np.vecdot(queries, labels[nodes])
+            if len(children) >= WIDE_PARENT * len(nodes):
+                return np.concatenate([*self._by_parent(queries, nodes), ends])
+            parts = [slice(start, start + PAIRS_AT_ONCE) for start in range(0, len(children), PAIRS_AT_ONCE)]
+            products = np.concatenate([np.vecdot(queries[owners[part]], labels[children[part]]) for part in parts])
+            return np.append(products + biases[children, CHILD_BIAS], ends)
 
         return step
+
+    def _by_parent(self, queries: Floats, nodes: Ints) -> list[Floats]:
+        """The logits of each node's children."""
+        logits: dict[int, Floats] = {}
+        for node in np.unique(nodes).tolist():
+            if node not in self._children_of_wide:
+                _, children = self.taxonomy.children_of(np.array([node]))
+                labels, biases = (self.encoder.weights[f"label_{name}.weight"] for name in ("embeddings", "biases"))
+                self._children_of_wide[node] = labels[children], biases[children, CHILD_BIAS]
+            vectors, biases = self._children_of_wide[node]
+            own = (nodes == node).nonzero()[0]
+            logits.update(zip(own.tolist(), queries[own] @ vectors.T + biases, strict=True))
+        return [logits[position] for position in range(len(nodes))]
 
 
 class OnnxClassifier(Runtime):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints, ranks, sigmoid
+from constrained_generation.arrays import Bools, Floats, Ints, best_in_groups, ranks, sigmoid
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.decisions import Rule
@@ -123,8 +123,8 @@ class SearchTree:
         owners, child_nodes = self.taxonomy.children_of(nodes)
         child_rows = rows[owners]
 
-        logits = self.logit_scale * self.step(level, inner, owners, child_nodes).astype(np.float64)
-        logits += self.scorer.logits(rows, nodes)
+        logits = self.scorer.logits(rows, nodes)
+        logits += self.logit_scale * self.step(level, inner, owners, child_nodes)
         count = len(child_nodes)
         conditionals = self.conditionals(owners, logits[:count], logits[count:])
         is_known = self.limits.is_known(child_rows, child_nodes)
@@ -203,17 +203,19 @@ def _sigmoids(owners: Ints, child_logits: Floats, end_logits: Floats) -> Conditi
 
 def _softmax(owners: Ints, child_logits: Floats, end_logits: Floats) -> Conditionals:
     """For single-path data: a node's children and `[END]` exclude each other. The paper's rule takes the best."""
-    best_logits = end_logits.copy()
-    np.maximum.at(best_logits, owners, child_logits)
-    best_of_siblings = best_logits[owners]
-    child_weights = np.exp(child_logits - best_of_siblings)
+    firsts = owners.searchsorted(np.arange(len(end_logits)))
+    counts = np.diff(firsts, append=len(owners))
+    best_logits = np.maximum(end_logits, np.maximum.reduceat(child_logits, firsts))
+    child_weights = child_logits - best_logits.repeat(counts)
+    is_best = child_weights == 0
+    np.exp(child_weights, out=child_weights)
     end_weights = np.exp(end_logits - best_logits)
-    totals = np.bincount(owners, child_weights, len(end_logits)) + end_weights
+    totals = np.add.reduceat(child_weights, firsts) + end_weights
     end_accepted = end_logits == best_logits
     return Conditionals(
-        children=child_weights / totals[owners],
+        children=child_weights / totals.repeat(counts),
         ends=end_weights / totals,
-        child_accepted=(child_logits == best_of_siblings) & ~end_accepted[owners],
+        child_accepted=is_best & ~end_accepted.repeat(counts),
         end_accepted=end_accepted,
     )
 
@@ -288,14 +290,14 @@ class BeamSearch(Search):
 
     def grow(self, expansion: Expansion) -> None:
         children = expansion.children
-        self.tree.grow(expansion, self.in_beam(children, children.is_open.nonzero()[0]))
+        self.tree.grow(expansion, self.in_beam(children, children.is_open))
 
-    def in_beam(self, children: Children, positions: Ints) -> Ints:
-        """Those of the children at `positions` that fit in the beam, or reach the threshold."""
-        scores = children.scores[positions]
-        beams = 2 * children.rows[positions] + children.is_leaf[positions]  # Each text has two.
-        fits = ranks(beams, scores) < self.width
-        return positions[fits | self.rule.must_keep(scores)]
+    def in_beam(self, children: Children, may_enter: Bools) -> Ints:
+        """The positions of the marked children that fit in the beam, or reach the threshold."""
+        scores = children.scores if may_enter.all() else np.where(may_enter, children.scores, -1)
+        is_kept = self.rule.must_keep(scores)
+        is_kept[best_in_groups(2 * children.rows + children.is_leaf, scores, self.width)] = True  # Two beams a text.
+        return (is_kept & may_enter).nonzero()[0]
 
 
 class PaperSearch(BeamSearch):
@@ -309,8 +311,7 @@ class PaperSearch(BeamSearch):
             endings = np.where(expansion.end_accepted, expansion.endings, 0.0)
             expansion = expansion._replace(endings=endings)
         children = expansion.children
-        followed = (children.is_open & children.accepted).nonzero()[0]
-        self.tree.grow(expansion, self.in_beam(children, followed))
+        self.tree.grow(expansion, self.in_beam(children, children.is_open & children.accepted))
 
 
 class BestFirstSearch(Search):
@@ -352,6 +353,7 @@ class BestFirstSearch(Search):
             self._offer(expansion.rows[may_stop], expansion.nodes[may_stop], expansion.endings[may_stop])
         children = expansion.children
         leaves = (children.is_open & children.is_leaf).nonzero()[0]
+        leaves = leaves[best_in_groups(children.owners[leaves], children.scores[leaves], self.top_k)]
         self._offer(children.rows[leaves], children.nodes[leaves], children.scores[leaves])
         is_hopeful = children.is_open & (children.scores >= self.bounds[children.rows])
         self.tree.grow(expansion, is_hopeful.nonzero()[0])

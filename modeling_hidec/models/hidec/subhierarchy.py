@@ -17,8 +17,6 @@ MARKERS = ("[ROOT]", "(", ")", "[END]")
 
 MAX_ROUTES = 4
 """In a graph, training follows at most this many routes of one length to a node; their number can explode."""
-PAIRS_AT_ONCE = 2048
-"""`LabelTerms.summed` gathers this many pairs of vectors at a time, which bounds its memory."""
 NO_PATH = -1
 """Stands where a path's position is expected and there is no such path."""
 
@@ -112,14 +110,6 @@ class LabelTerms(NamedTuple):
     logits: Ints
     """The position of the logit that the product is added to."""
     tokens: Ints
-
-    def summed(self, queries: Floats, labels: Floats) -> Floats:
-        """The logits in numpy, from `[nodes, hidden]` queries and `[tokens, hidden]` label embeddings."""
-        products = []
-        for start in range(0, len(self.queries), PAIRS_AT_ONCE):
-            piece = slice(start, start + PAIRS_AT_ONCE)
-            products.append(np.einsum("ij,ij->i", queries[self.queries[piece]], labels[self.tokens[piece]]))
-        return np.bincount(self.logits, np.concatenate(products)).astype(np.float64, copy=False)
 
 
 def own_tokens(taxonomy: Taxonomy, nodes: Ints) -> Ints:
