@@ -59,12 +59,12 @@ def static(case: Case) -> bool:
     return case.is_static
 
 
-def no_masses(masses: Any, rows: Any, nodes: Any, owners: Any, children: Any) -> Any:
-    return np.zeros(len(nodes) + len(children))
+def no_masses(masses: Any, cells: Any) -> Any:
+    return cells.ends, np.zeros(len(cells.ends)), np.zeros(len(cells.ends))
 
 
 PARTS = [
-    Part("Prototypes: the nearest nodes' mass", patched("evidence.masses.Masses.log_shares", no_masses)),
+    Part("Prototypes: the nearest nodes' mass", patched("evidence.masses.Masses.log_masses", no_masses)),
     Part(
         "Prototypes: the labels' warm start",
         patched("training.prototype_fit.subtree_vectors", lambda own: 0 * own.sums()[:-1]),

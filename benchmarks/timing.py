@@ -23,6 +23,7 @@ RSS_UNITS_PER_GIB = 2**30 if sys.platform == "darwin" else 2**20
 
 class Usage(NamedTuple):
     minutes: float
+    cpu_seconds: float
     peak_gib: float
 
 
@@ -64,15 +65,15 @@ def measure(command: Sequence[object], **variables: str) -> Usage:
     with tempfile.NamedTemporaryFile("r") as report:
         launcher = [sys.executable, __file__, report.name, *map(str, command)]
         subprocess.run(launcher, env=os.environ | variables, check=True)
-        elapsed, peak = report.read().split()
-    return Usage(minutes=float(elapsed) / 60, peak_gib=float(peak) / RSS_UNITS_PER_GIB)
+        elapsed, cpu, peak = map(float, report.read().split())
+    return Usage(minutes=elapsed / 60, cpu_seconds=cpu, peak_gib=peak / RSS_UNITS_PER_GIB)
 
 
 def launch(report: Path, command: list[str]) -> None:
     """Run the command, and write its seconds and its peak memory to `report`."""
     elapsed = seconds(lambda: subprocess.run(command, check=True))
-    peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss
-    report.write_text(f"{elapsed} {peak}")
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    report.write_text(f"{elapsed} {usage.ru_utime + usage.ru_stime} {usage.ru_maxrss}")
 
 
 if __name__ == "__main__":

@@ -84,22 +84,3 @@ def best_in_groups(groups: Ints, scores: Floats, count: int) -> Ints:
     bounds[groups[::stride][is_last]] = scores[::stride][is_last]
     hopeful = (scores >= bounds[groups]).nonzero()[0]
     return hopeful[ranks(groups[hopeful], scores[hopeful]) < count]
-
-
-def best_columns(values: Floats, count: int) -> tuple[Ints, Floats]:
-    """The columns of each row's `count` highest values, best first, and those values.
-
-    A row is cut into strips, which are laid over each other. The best values lie where the strips' maxima are best.
-    """
-    rows, width = values.shape
-    strips = math.isqrt(width // count)
-    length = width // strips
-    maxima = values[:, : strips * length].reshape(rows, strips, length).max(1)
-    places = np.sort(maxima.argpartition(-count)[:, -count:])
-    columns = (length * np.arange(strips)[:, None] + places[:, None]).reshape(rows, strips * count)
-    columns = np.hstack([columns, np.tile(np.arange(strips * length, width), (rows, 1))])
-    best = np.sort(np.take_along_axis(values, columns, 1).argpartition(-count)[:, -count:])
-    columns = np.take_along_axis(columns, best, 1)
-    order = np.argsort(-np.take_along_axis(values, columns, 1), kind="stable")
-    columns = np.take_along_axis(columns, order, 1)
-    return columns, np.take_along_axis(values, columns, 1)

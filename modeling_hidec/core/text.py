@@ -18,6 +18,9 @@ from constrained_generation.arrays import Ints
 
 COMPARED_LETTERS = 8192
 """Texts that begin with the same letters, up to this many, count as copies."""
+MOST_WRITTEN = 2**21
+MOST_READ = 2**17
+"""A text is cut to the first of these, and without its markup to the second. That bounds the time for any text."""
 
 _INLINE = "a|abbr|b|big|cite|code|del|em|font|i|ins|mark|s|small|span|strong|sub|sup|u|wbr"
 _BLOCKS = "article|blockquote|body|br|center|dd|div|h[1-6]|html|img|li|meta|ol|pre|section|style|table|td|th|tr|ul"
@@ -43,6 +46,7 @@ _NOT_ASCII = re.compile(r"[\x00-\x7f]?[^\x00-\x7f]+")
 _INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u2060\ufeff\ud800-\udfff]+")
 _SPACES = re.compile(r"[\s\x00-\x1f\x7f-\x9f]{2,}|[^\S \n]|[\x00-\x09\x0b-\x1f\x7f-\x9f]")
 _MARGINS = re.compile(r"\A\s+|\s+\Z")
+_UNREAD = re.compile(rf"(?<=\A.{{{MOST_READ}}}).+", re.S)
 
 
 class Rewrite(NamedTuple):
@@ -52,15 +56,17 @@ class Rewrite(NamedTuple):
 
 def readable(text: str) -> str:
     """What a model reads of a text. Give it the text as the user has it: a second pass may take out more."""
+    text = text[:MOST_WRITTEN]
     for pattern, replacement in _steps(text):
         text = pattern.sub(replacement, text)
-    return text.strip()
+    return text.strip()[:MOST_READ]
 
 
 def traced(text: str, further: Iterable[Rewrite] = ()) -> tuple[str, list[tuple[int, int]]]:
     """`readable(text)` after any `further` steps, and for each of its characters the span in `text` that it is from."""
+    text = text[:MOST_WRITTEN]
     spans = [(position, position + 1) for position in range(len(text))]
-    for pattern, replacement in [*_steps(text), Rewrite(_MARGINS, lambda _: ""), *further]:
+    for pattern, replacement in [*_steps(text), *(Rewrite(cut, lambda _: "") for cut in (_MARGINS, _UNREAD)), *further]:
         new_spans = []
         done = 0
         for match in pattern.finditer(text):

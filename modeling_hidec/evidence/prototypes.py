@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, best_columns
+from constrained_generation.arrays import Floats, Ints
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import UNIT
 
@@ -85,6 +85,14 @@ def nearest(queries: Floats, vectors: Floats, count: int) -> tuple[Ints, Floats]
     """Each query's nearest vectors, best first, and their products. Both are `[queries, count or fewer]`."""
     count = min(count, len(vectors))
     step = max(LEAST_AT_ONCE, CELLS_AT_ONCE // len(vectors))
-    found = [best_columns(queries[at : at + step] @ vectors.T, count) for at in range(0, max(1, len(queries)), step)]
+    found = [_best_columns(queries[at : at + step] @ vectors.T, count) for at in range(0, max(1, len(queries)), step)]
     positions, products = zip(*found, strict=True)
     return np.concatenate(positions), np.concatenate(products)
+
+
+def _best_columns(values: Floats, count: int) -> tuple[Ints, Floats]:
+    """The columns of each row's `count` highest values, best first, and those values."""
+    columns = np.sort(values.argpartition(-count)[:, -count:])
+    best = np.take_along_axis(values, columns, 1)
+    order = np.argsort(-best, kind="stable")
+    return np.take_along_axis(columns, order, 1), np.take_along_axis(best, order, 1)

@@ -55,10 +55,10 @@ class LexicalScorer:
     def logits(self, rows: Ints, nodes: Ints) -> Floats:
         return self._weighted(Cells.of(self.taxonomy, rows, nodes), self.weights)
 
-    def features(self, rows: Ints, nodes: Ints) -> list[Floats]:
-        """What each of the `FeatureWeights` is multiplied with."""
+    def features(self, rows: Ints, nodes: Ints) -> Floats:
+        """`[candidates, weights]`: what each of the `FeatureWeights` is multiplied with."""
         cells = Cells.of(self.taxonomy, rows, nodes)
-        return [self._weighted(cells, FeatureWeights(*alone)) for alone in np.eye(len(self.weights))]
+        return np.column_stack([self._weighted(cells, FeatureWeights(*own)) for own in np.eye(len(self.weights))])
 
     def terms(self, rows: Ints, nodes: Ints) -> Terms:
         """The part of `logits` that depends on the bag, for explanations."""

@@ -54,7 +54,7 @@ class Encoder(Protocol):
 class StaticEncoder:
     """A text's vector is a weighted sum of its tokens'. There is no decoder."""
 
-    batch_rows: int | None = 256  # Nothing is padded, so a batch of long texts may be as large as one of short ones.
+    batch_rows: int | None = 1024  # Nothing is padded, so a batch of long texts may be as large as one of short ones.
 
     def __init__(self, manifest: Manifest, settings: RuntimeSettings) -> None:
         self.weights: Arrays = load_file(manifest.folder / WEIGHTS_FILE)

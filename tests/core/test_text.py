@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from modeling_hidec.core.text import readable, text_digests, traced
+from modeling_hidec.core.text import MOST_READ, MOST_WRITTEN, readable, text_digests, traced
 
 CASES = {
     "a styled block": ('<div style="color: red"><p class=lead>Hair <b>sal</b>on</p></div>', "Hair salon"),
@@ -57,8 +57,14 @@ def test_the_result_is_folded_and_each_character_has_its_origin(text):
 @pytest.mark.parametrize("piece", ["<a x='", "<script>", "<!--", "<b c ", "<", "&a", "<p x=1", "<i display:none>"])
 def test_unfinished_markup_is_not_searched_again_and_again(piece):
     """With a search to the end from each piece, this would never finish."""
-    assert readable("<p>" + 300_000 * piece + "<br>kite").endswith("kite")
+    assert readable("<p>kite<br>" + 300_000 * piece).startswith("kite")
 
 
 def test_digests_are_the_same_in_every_release():
     assert text_digests(["Red kite!", "<p>ｒｅｄ-KITE</p>"]).tolist() == 2 * [3580248115280088393]
+
+
+def test_only_the_beginning_of_an_endless_text_is_read():
+    endless = "<p>" + "word" * MOST_READ
+    assert readable(endless) == traced(endless)[0] == "word" * (MOST_READ // 4)
+    assert readable("<p>" + " " * MOST_WRITTEN + "late") == ""

@@ -40,10 +40,6 @@ def as_dicts(bag):
     return [dict(zip(bag.features[row].tolist(), bag.values[row], strict=True)) for row in rows]
 
 
-def feature_table(scorer, rows, nodes):
-    return np.column_stack(scorer.features(rows, nodes))
-
-
 def test_tokens_are_weighed_as_scikit_learn_weighs_them():
     random = np.random.default_rng(0)
     texts = [random.integers(9, size=length) for length in random.integers(1, 30, 20)]
@@ -100,12 +96,12 @@ def test_scores_equal_sums_over_dictionaries(seed):
         return max([match(bag, node), *(best(bag, child) for child in taxonomy.children_of(np.array([node]))[1])])
 
     words = LexicalScorer(taxonomy, model.config, lexicon, Bag.of(tokens, lexicon.idf, seed / 2))
-    for row, bag in enumerate(as_dicts(words.bag)):
+    for row, bag in enumerate(as_dicts(words.words[1])):
         for node in (~taxonomy.is_leaf).nonzero()[0].tolist():
             children = taxonomy.children_of(np.array([node]))[1].tolist()
             expected = [[product(bag, node, child), best(bag, child), 1, best(bag, node), 0] for child in children]
             expected.append([product(bag, node, node), match(bag, node), 0, 0, 0])
-            np.testing.assert_allclose(feature_table(words, np.array([row]), np.array([node])), expected, atol=1e-6)
+            np.testing.assert_allclose(words.features(np.array([row]), np.array([node])), expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("at_once", [1, 40, 10**6])
@@ -116,10 +112,10 @@ def test_many_queries_in_pieces_score_as_each_does_alone(at_once, monkeypatch):
     random = np.random.default_rng(0)
     rows = random.integers(bag.size, size=20)
     nodes = random.choice((~model.taxonomy.is_leaf).nonzero()[0], 20)
-    alone = [words.features(rows[[at]], nodes[[at]]).linear for at in range(20)]
+    alone = [words.features(rows[[at]], nodes[[at]])[:, 0] for at in range(20)]
     monkeypatch.setattr(scorer, "LOOK_UPS_AT_ONCE", at_once)
     expected = np.concatenate([*(own[:-1] for own in alone), *(own[-1:] for own in alone)])
-    np.testing.assert_allclose(words.features(rows, nodes).linear, expected, atol=1e-9)
+    np.testing.assert_allclose(words.features(rows, nodes)[:, 0], expected, atol=1e-9)
 
 
 def test_terms_add_up_to_the_logits():
@@ -190,9 +186,7 @@ def test_few_matches_in_a_large_taxonomy_are_summed_as_many_in_a_small_one():
         | {"parents": small.to_dict()["parents"] + [[]] * 50_000}
     )
     nodes = (~small.is_leaf[:-1]).nonzero()[0]
-    found = [
-        feature_table(LexicalScorer(own, model.config, model.lexicon, bag), nodes % 3, nodes) for own in (small, large)
-    ]
+    found = [LexicalScorer(own, model.config, model.lexicon, bag).features(nodes % 3, nodes) for own in (small, large)]
     assert found[0][:, 1].any()
     np.testing.assert_allclose(*found)
 
@@ -202,7 +196,7 @@ def test_only_the_best_matches_count_for_their_ancestors(count):
     model = with_words(2)
     taxonomy, bag = model.taxonomy, Bag.of(model.tokenize(random_texts(4, 1)), model.lexicon.idf)
     nodes = np.arange(len(taxonomy))
-    own = LexicalScorer(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes).best_match[-len(nodes) :]
+    own = LexicalScorer(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes)[-len(nodes) :, 1]
     assert np.count_nonzero(own) > 3
     below = np.zeros(taxonomy.root + 1)
     for best in np.argsort(-own, kind="stable")[:count]:
@@ -210,9 +204,7 @@ def test_only_the_best_matches_count_for_their_ancestors(count):
         while node != taxonomy.root:
             below[node], node = max(below[node], own[best]), taxonomy.first_parents[node]
     model.config.lexical_matches = count
-    found = (
-        LexicalScorer(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes).best_match[: -len(nodes)]
-    )
+    found = LexicalScorer(taxonomy, model.config, model.lexicon, bag).features(0 * nodes, nodes)[: -len(nodes), 1]
     np.testing.assert_allclose(found, below[taxonomy.children_of(nodes)[1]])
 
 

@@ -7,7 +7,8 @@ from scipy.sparse import csr_matrix
 from support import batch_of, random_model, random_taxonomy, random_texts
 
 from constrained_generation import Taxonomy
-from modeling_hidec.evidence import masses, prototypes
+from modeling_hidec.core.calibration import ScoreWeights
+from modeling_hidec.evidence import masses
 from modeling_hidec.evidence.fitting import per_parent
 from modeling_hidec.evidence.fitting.prototypes import RowSums, fit_prototypes, with_rows
 from modeling_hidec.evidence.fitting.rivals import similar_groups
@@ -15,6 +16,7 @@ from modeling_hidec.evidence.fitting.svm import Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, join_weights
 from modeling_hidec.evidence.lexicon import CONSTANT, UNIT, Bag, features_of, idf_of_features
 from modeling_hidec.evidence.prototypes import Prototypes, unit
+from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.progress import Progress
 
 
@@ -34,6 +36,7 @@ def test_shares_equal_sums_over_subtrees(seed):
     table = random_prototypes(taxonomy, seed)
     texts = unit(np.random.default_rng(seed).normal(size=(3, 8)))
     found = masses.Masses(table, texts, 6)
+    config = ScoreWeights(mass_weight=1.0)
 
     def subtree(node):
         return {node}.union(*map(subtree, children_of(taxonomy, node)))
@@ -48,25 +51,8 @@ def test_shares_equal_sums_over_subtrees(seed):
             groups = [subtree(child) for child in children_of(taxonomy, node)] + [{node}]
             expected = np.array([floor + above[list(group)].sum() for group in groups])
             nodes = np.array([node])
-            shares = found.log_shares(np.array([row]), nodes, *taxonomy.children_of(nodes))
+            shares = LexicalScorer(taxonomy, config, None, None, found).logits(np.array([row]), nodes)
             np.testing.assert_allclose(shares, np.log(expected / expected.sum()), atol=5e-3)
-
-
-def test_blocks_of_siblings_find_most_of_what_the_whole_product_finds(monkeypatch):
-    taxonomy = Taxonomy.from_paths(
-        [[f"family {family}", f"leaf {leaf}"] for family in range(100) for leaf in range(40)]
-    )
-    random = np.random.default_rng(0)
-    families = random.normal(size=(len(taxonomy) + 1, 32))
-    sums = families[taxonomy.first_parents] + 0.5 * random.normal(size=families.shape)
-    table = Prototypes.from_sums(taxonomy, np.zeros(32), np.zeros(32), sums)
-    texts = unit(sums[taxonomy.is_leaf][::97] + 0.2 * random.normal(size=32))
-    whole = table.nearest(texts, 5)
-    monkeypatch.setattr(prototypes, "COMPARED_PER_NEIGHBOUR", 20)
-    blocked = table.nearest(texts, 5)
-    assert all(len(set(nodes)) == 5 and min(nodes) >= 0 for nodes in blocked[0].tolist())
-    assert np.isclose(blocked[1].max(1), whole[1].max(1), atol=1e-5).mean() > 0.9
-    np.testing.assert_allclose(blocked[1], np.einsum("td,tnd->tn", texts, table.vectors(blocked[0])), atol=1e-4)
 
 
 def name_sums(names):
@@ -103,7 +89,8 @@ def test_an_explanation_has_the_gradient_of_the_masses():
     assert (up - down).item() == pytest.approx(0.02 * gradient.norm().item(), rel=0.1)
 
 
-def test_problems_solved_together_get_the_weights_that_each_gets_alone():
+def test_problems_solved_together_get_the_weights_that_each_gets_alone(monkeypatch):
+    monkeypatch.setattr("modeling_hidec.evidence.fitting.svm.COST", 1.0)  # The solver then stops close to the optimum.
     random = np.random.default_rng(0)
     problems = []
     for rows, columns in [(20, 6), (9, 12), (30, 4)]:

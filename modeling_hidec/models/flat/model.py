@@ -9,7 +9,7 @@ from constrained_generation.arrays import Ints
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.core.decisions import Rule
 from modeling_hidec.core.paths import Paths
-from modeling_hidec.evidence.scorer import LexicalFeatures
+from modeling_hidec.evidence.scorer import FeatureWeights
 from modeling_hidec.models.encoders.classifier import EncoderClassifier
 from modeling_hidec.models.flat.configuration import FlatConfig
 from modeling_hidec.models.flat.search import flat_paths, sum_routes
@@ -90,7 +90,7 @@ class FlatForHierarchicalClassification(EncoderClassifier):
         logits = np.take_along_axis(route_logits, endings, 1).ravel()
         zeros = np.zeros(len(logits))
         steps = self.taxonomy.levels[endings].ravel().astype(float)  # The child bias counts once for each.
-        others = LexicalFeatures(linear=zeros, best_match=zeros, is_child=steps, parent_match=zeros, log_share=zeros)
+        others = [steps if name == "child_bias" else zeros for name in FeatureWeights._fields]
         groups = np.repeat(np.arange(len(endings)), endings.shape[1])
         targets = gold / gold.sum(1, keepdims=True)
         return CalibrationFeatures(np.column_stack([logits, *others]), groups, targets.ravel())

@@ -219,7 +219,7 @@ class HiDecForHierarchicalClassification(EncoderClassifier):
         steps = self.teacher_forced(batch, labels)
         rows = steps.targets.rows
         lexical = self.batch_scorer(batch, self.pool(batch)).features(rows, steps.nodes)
-        features = np.column_stack([steps.logits.cpu().numpy(), *lexical])
+        features = np.column_stack([steps.logits.cpu().numpy(), lexical])
         groups = steps.targets.groups()
         links = Links(rows[groups], steps.nodes[groups], np.append(steps.targets.children, steps.nodes))
         return CalibrationFeatures(features, groups, steps.targets.probabilities(self.config.single_path), links)

@@ -200,7 +200,7 @@ class Seq2TreeForHierarchicalClassification(HierarchicalClassifier, T5ForConditi
         """For single-path data."""
         steps = self._teacher_forced(batch, self._targets(labels))
         places = places_among_children(self.taxonomy, steps.nodes, steps.owners, steps.tokens)
-        lexical = np.column_stack(self.scorer(batch.bag).features(steps.rows, steps.nodes))
+        lexical = self.scorer(batch.bag).features(steps.rows, steps.nodes)
         features = np.column_stack([steps.logits.cpu().numpy(), lexical[places]])
         parents = steps.nodes[steps.owners]
         children = np.where(steps.tokens < FIRST_LABEL, parents, steps.tokens - FIRST_LABEL)

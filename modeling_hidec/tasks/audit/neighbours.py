@@ -1,8 +1,8 @@
 """Scores each labelled row by the other rows alone, so that a wrong label cannot speak for itself.
 
-Two texts are compared by their embeddings and by their words. A small ridge regression then rebuilds a row from its
-nearest other rows and label names. Its weights are the neighbours' votes, which unlike plain similarities give a
-crowd of near copies no more say than one of them.
+A row's neighbours are the other rows and label names with the nearest embeddings. A small ridge regression rebuilds the
+row from them, by their embeddings and their words. Its weights are the neighbours' votes, which unlike plain
+similarities give a crowd of near copies no more say than one of them.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ from scipy import sparse
 from constrained_generation.arrays import Floats, Ints, ranks
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.tasks.predict.like_cases import best_columns
+from modeling_hidec.evidence.prototypes import nearest
 
 NEIGHBOURS = 24
 WORD_WEIGHT = 0.5
@@ -32,14 +32,6 @@ class Features(NamedTuple):
     words: sparse.csr_array
     """`[texts, tokens]`: TF-IDF."""
 
-    def take(self, rows: Ints) -> "Features":
-        return Features(self.vectors[rows], self.words[rows])
-
-    def similarities(self, others: "Features") -> Floats:
-        """`[texts, other texts]`, at most 1."""
-        cosines = self.vectors @ others.vectors.T + WORD_WEIGHT * (self.words @ others.words.T).toarray()
-        return cosines / (1 + WORD_WEIGHT)
-
 
 class Votes(NamedTuple):
     """Each field is `[rows, neighbours]`, the nearest first."""
@@ -52,20 +44,18 @@ class Votes(NamedTuple):
 
 def find_votes(rows: Features, voters: Features, own: Ints) -> Votes:
     """`own` is `[rows]`: each row's own place among the voters, or -1. There must be two voters at least."""
-    similarities = rows.similarities(voters)
-    is_voter = own >= 0
-    similarities[is_voter, own[is_voter]] = -np.inf
-    nearest, similarities = best_columns(similarities, min(NEIGHBOURS, len(voters.vectors) - 1))
+    found, _ = nearest(rows.vectors, voters.vectors, NEIGHBOURS + 1)
+    own_last = np.argsort(found == own[:, None], kind="stable")
+    found = np.take_along_axis(found, own_last[:, :-1], 1)
 
-    vectors = voters.vectors[nearest]
-    among = vectors @ vectors.transpose(0, 2, 1) + WORD_WEIGHT * _word_cosines(voters.words, nearest)
-    kernel = _kernel(among / (1 + WORD_WEIGHT)) + PENALTY * np.eye(nearest.shape[1])
-    weights = np.linalg.solve(kernel, _kernel(similarities)[:, :, None])[:, :, 0]
-    return Votes(nearest, similarities, weights / weights.sum(1, keepdims=True).clip(min=1e-6))
-
-
-def _kernel(similarities: Floats) -> Floats:
-    return np.square(similarities)
+    count, size = found.shape
+    vectors = np.concatenate([rows.vectors[:, None], voters.vectors[found]], 1)
+    words = sparse.vstack([rows.words, voters.words[found.ravel()]], "csr")
+    groups = np.column_stack([np.arange(count), count + np.arange(found.size).reshape(count, size)])
+    similarities = (vectors @ vectors.mT + WORD_WEIGHT * _word_cosines(words, groups)) / (1 + WORD_WEIGHT)
+    kernel = np.square(similarities)
+    weights = np.linalg.solve(kernel[:, 1:, 1:] + PENALTY * np.eye(size), kernel[:, 1:, :1])[:, :, 0]
+    return Votes(found, similarities[:, 0, 1:], weights / weights.sum(1, keepdims=True).clip(min=1e-6))
 
 
 def _word_cosines(words: sparse.csr_array, groups: Ints) -> Floats:

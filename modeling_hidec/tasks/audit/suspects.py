@@ -17,11 +17,11 @@ from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.models.encoders.classifier import describe
 from modeling_hidec.progress import Progress
 from modeling_hidec.tasks.audit.neighbours import Features, Judge, Votes, find_votes
-from modeling_hidec.tasks.predict.like_cases import MAX_SIMILARITIES, embed_all
+from modeling_hidec.tasks.predict.like_cases import embed_all
 
 MAX_VOTERS = 50_000
 """Of more distinct rows, a random sample of this many votes. So time grows with the rows, and not with their square."""
-MAX_BLOCK_ROWS = 1024
+MAX_BLOCK_ROWS = 256
 RIVALS = 10
 WITNESSES = 3
 
@@ -43,9 +43,8 @@ def find_suspects(
 ) -> list[Suspect]:
     """The `count` worst rows, worst first, each standing for its copies. Only the model's encoder is used."""
     jury = _Jury(model, texts, labels, progress)
-    block_rows = max(1, min(MAX_BLOCK_ROWS, MAX_SIMILARITIES // jury.size))
     worst: list[Suspect] = []
-    for rows in progress.in_parts("Auditing", jury.distinct.tolist(), block_rows):
+    for rows in progress.in_parts("Auditing", jury.distinct.tolist(), MAX_BLOCK_ROWS):
         worst = heapq.nlargest(
             count, chain(worst, jury.worst_of(np.array(rows), count)), key=lambda each: each.suspicion
         )
@@ -80,7 +79,6 @@ class _Jury:
         self._weighting = TfidfTransformer(sublinear_tf=True).fit(counts)
         self._voters = Features(unit(vectors), sparse.csr_array(self._weighting.transform(counts)))
         self._judge = Judge(taxonomy, [labels[row] for row in self._rows] + [[leaf] for leaf in leaves])
-        self.size = len(vectors)
 
     def worst_of(self, rows: Ints, count: int) -> Iterator[Suspect]:
         votes = find_votes(self._features(rows), self._voters, self._seats[rows])
@@ -101,7 +99,7 @@ class _Jury:
                 labels = self._labels[row]
                 if node in labels or (node is None and not labels):
                     found.append((row, similarity))
-        return found[:WITNESSES]
+        return sorted(found, key=lambda witness: -witness[1])[:WITNESSES]
 
     def _features(self, rows: Ints) -> Features:
         """A row that votes is not encoded again."""

@@ -5,43 +5,21 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Floats
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.predictor import WINDOW, Predictor
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
 from modeling_hidec.data.unclear import NAME_THE_COLUMNS, without_flags
+from modeling_hidec.evidence.prototypes import nearest
 from modeling_hidec.progress import Progress
 from modeling_hidec.tasks.output.results import LikeCase
-
-MAX_SIMILARITIES = 2**24
-"""This many are held at a time."""
 
 
 def embed_all(model: Predictor, texts: Sequence[str], progress: Progress) -> Floats:
     """`[texts, width]`, each of length 1."""
     return np.concatenate([model.embed_texts(part) for part in progress.in_parts("Encoding", texts, WINDOW)])
-
-
-def nearest(queries: Floats, vectors: Floats, count: int) -> tuple[Ints, Floats]:
-    """Each query's nearest vectors, best first, and their cosines. Both are `[queries, count or fewer]`."""
-    count = min(count, len(vectors))
-    positions = np.empty((len(queries), count), np.int64)
-    cosines = np.empty((len(queries), count), np.float32)
-    step = max(1, MAX_SIMILARITIES // len(vectors))
-    for start in range(0, len(queries), step):
-        block = slice(start, start + step)
-        positions[block], cosines[block] = best_columns(queries[block] @ vectors.T, count)
-    return positions, cosines
-
-
-def best_columns(values: Floats, count: int) -> tuple[Ints, Floats]:
-    """The columns of each row's `count` highest values, best first, and those values."""
-    columns = np.sort(np.argpartition(values, -count, axis=1)[:, -count:])
-    order = np.argsort(-np.take_along_axis(values, columns, axis=1), axis=1, kind="stable")
-    columns = np.take_along_axis(columns, order, axis=1)
-    return columns, np.take_along_axis(values, columns, axis=1)
 
 
 class EmbeddedExamples:

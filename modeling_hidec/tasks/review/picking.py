@@ -13,8 +13,7 @@ from typing import TypeVar
 import numpy as np
 
 from constrained_generation.arrays import Floats
-from modeling_hidec.evidence.prototypes import unit
-from modeling_hidec.tasks.predict.like_cases import nearest
+from modeling_hidec.evidence.prototypes import nearest, unit
 
 NEIGHBOURS = 16
 Item = TypeVar("Item")

@@ -85,7 +85,7 @@ def test_with_all_rows_as_neighbours_the_votes_are_those_of_kernel_ridge_without
     words = unit(random.random((12, 9)) * (random.random((12, 9)) < 0.4))
     features = neighbours.Features(unit(random.normal(size=(12, 4))), sparse.csr_array(words))
     votes = neighbours.find_votes(features, features, np.arange(12))
-    kernel = features.similarities(features) ** 2
+    kernel = ((features.vectors @ features.vectors.T + 0.5 * words @ words.T) / 1.5) ** 2
     for row, others in enumerate(votes.voters):
         assert sorted(others) == [other for other in range(12) if other != row]
         weights = np.linalg.solve(kernel[np.ix_(others, others)] + neighbours.PENALTY * np.eye(11), kernel[row, others])

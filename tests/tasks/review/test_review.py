@@ -11,7 +11,6 @@ from constrained_generation import HidecError
 from modeling_hidec import load, predict, review
 from modeling_hidec.cli import main
 from modeling_hidec.evidence.prototypes import unit
-from modeling_hidec.tasks.predict import like_cases
 from modeling_hidec.tasks.review import picking
 from modeling_hidec.tasks.review.picking import pick_rows, sample_stream
 
@@ -87,7 +86,8 @@ def test_a_mistake_is_named(options, message, trained):
 
 
 def test_like_cases_are_the_nearest_labelled_rows(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr(like_cases, "MAX_SIMILARITIES", 50)
+    monkeypatch.setattr("modeling_hidec.evidence.prototypes.CELLS_AT_ONCE", 1)
+    monkeypatch.setattr("modeling_hidec.evidence.prototypes.LEAST_AT_ONCE", 2)
     model = load(trained())
     examples = [row for row in distinct_rows(36) if row["labels"]]
     texts = [row["text"] for row in ticket_rows(5, 7)]
