@@ -23,6 +23,9 @@ WORD_SECONDS = 2e-7
 TRIAL_SHARE = 0.8
 BUDGET_SECONDS = 15 * 60
 FROZEN_SHARES = (1 / 3, 2 / 3)
+MANY_ROWS = 12_000
+EPOCHS_OF_MANY_ROWS = 3
+"""With so many rows, these epochs above the lowest layers are as accurate as more of them on the whole encoder."""
 SHORT_TOKENS = 128
 SAMPLE_ROWS = 2000
 
@@ -109,6 +112,9 @@ def choose_plan(settings: Settings, plans: list[Plan], workload: Workload, on_cp
     if on_cpu and len(plans) > 1:
         if settings.frozen_share is None:
             shares += FROZEN_SHARES
+        if workload.rows >= MANY_ROWS and settings.epochs is None and settings.frozen_share is None:
+            shares = list(FROZEN_SHARES)
+            preferred = replace(preferred, epochs=EPOCHS_OF_MANY_ROWS, epochs_if_quick=0)
         last_resort = plans[1]
         if settings.max_tokens is None and workload.seconds(last_resort) > 2 * BUDGET_SECONDS:
             last_resort = last_resort.reading_at_most(SHORT_TOKENS)
