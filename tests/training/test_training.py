@@ -107,10 +107,17 @@ def test_a_tight_budget_freezes_the_lowest_layers_before_it_freezes_all(fit, enc
 )
 def test_what_frozen_layers_save_goes_into_epochs_at_a_higher_rate(given, expected):
     settings = Settings(**given)
-    workload = SimpleNamespace(seconds=lambda plan: 250 * plan.epochs * (1 - plan.frozen_share))
+    workload = SimpleNamespace(rows=10_000, seconds=lambda plan: 250 * plan.epochs * (1 - plan.frozen_share))
     plans = [make_plan(settings, recipe, 10_000) for recipe in ("full", "fast")]
     plan = cost.choose_plan(settings, plans, workload, on_cpu=True)
     assert (plan.frozen_share, plan.epochs, plan.learning_rate) == expected
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(9000, (0, 6)), (15_000, (1 / 3, 3))])
+def test_many_rows_need_fewer_epochs_and_layers(rows, expected):
+    plans = [make_plan(Settings(), recipe, rows) for recipe in ("full", "fast")]
+    plan = cost.choose_plan(Settings(), plans, SimpleNamespace(rows=rows, seconds=lambda plan: 1), on_cpu=True)
+    assert (plan.frozen_share, plan.epochs) == expected
 
 
 @pytest.mark.parametrize(
