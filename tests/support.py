@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -61,6 +62,12 @@ def write_rows(path, rows):
 
 def contents(folder):
     return {str(file.relative_to(folder)): file.read_bytes() for file in folder.rglob("*") if file.is_file()}
+
+
+def listed_flags(help_text):
+    """The flags that a command's help describes, in its order."""
+    entries = re.findall(r"^  (-\S+(?: \S+)*)", help_text, re.MULTILINE)
+    return re.findall(r"(?:^|, )(--[\w-]+)", "\n".join(entries), re.MULTILINE)
 
 
 def tiny_tokenizer():

@@ -28,6 +28,7 @@ from modeling_hidec.cli import (
     train,
     update,
 )
+from modeling_hidec.cli.help_layout import lay_out_help
 
 COMMANDS = {
     "train": train,
@@ -94,6 +95,7 @@ def build_parser() -> argparse.ArgumentParser:
             formatter_class=argparse.RawDescriptionHelpFormatter,  # The example stays on one line, to be copied.
         )
         command.add_arguments(subparser)
+        lay_out_help(subparser, name)
     return parser
 
 

@@ -16,7 +16,9 @@ EXAMPLE = "hidec audit train.csv --rows 50 --output suspects.xlsx"
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
     parser.add_argument("--output", metavar="SHEET", help="an .xlsx, .csv, .tsv or .jsonl file (default: print JSON)")
-    parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
+    parser.add_argument(
+        "--taxonomy", metavar="FILE", help="a file of all categories (default: those that the labels name)"
+    )
     parser.add_argument("--quiet", action="store_true", help="show no progress")
     add_options(parser, "the audit", AuditOptions)
     add_options(parser, "reading (all detected by default)", ReadOptions)

@@ -10,10 +10,10 @@ EXAMPLE = "hidec export model --output onnx-model --int8"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
+    parser.add_argument("model", metavar="MODEL", help="a model's folder or Hub id")
     add_output_arguments(parser, "the export's folder")
     parser.add_argument("--revision", metavar="NAME", help=REVISION_HELP)
-    parser.add_argument("--int8", action="store_true", help="quantise the encoder: faster, but with no promise")
+    parser.add_argument("--int8", action="store_true", help="quantise the encoder: faster, but without --automate")
 
 
 def run(**arguments: Any) -> None:

@@ -15,15 +15,17 @@ EXAMPLE = "hidec init categories.txt --output model"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("taxonomy", metavar="TAXONOMY", help="a taxonomy file")
-    add_output_arguments(parser, "the checkpoint's folder")
-    parser.add_argument("--unlabelled", metavar="FILE", help="texts like those that it will classify, to adapt to")
+    parser.add_argument("taxonomy", metavar="TAXONOMY", help="a file of all categories")
+    add_output_arguments(parser, "a new folder for the model")
+    parser.add_argument("--unlabelled", metavar="FILE", help="your texts, without labels, to learn their wording from")
     add_known_arguments(parser)
-    parser.add_argument("--encoder", metavar="NAME", help=f"a Hub name or a folder (default: {DEFAULT_ENCODER})")
+    parser.add_argument(
+        "--encoder", metavar="NAME", help=f"the pretrained model that reads texts (default: {DEFAULT_ENCODER})"
+    )
     add_taxonomy_flags(parser)
     parser.add_argument("--device", metavar="NAME", help=DEVICE_HELP)
     add_options(parser, "reading --unlabelled (all detected by default)", TextOptions)
-    add_options(parser, "the card", CardOptions)
+    add_options(parser, "the model card", CardOptions)
 
 
 def run(**arguments: Any) -> None:

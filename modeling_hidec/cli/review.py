@@ -13,7 +13,7 @@ EXAMPLE = "hidec review model tickets.csv --rows 200 --output sheet.xlsx"
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
+    parser.add_argument("model", metavar="MODEL", help="a model's folder or Hub id")
     parser.add_argument("data", metavar="FILE", help="a table, one text a line, or a Hub data set")
     parser.add_argument("--output", metavar="SHEET", help="an .xlsx, .csv, .tsv or .jsonl file (default: print JSON)")
     parser.add_argument("--quiet", action="store_true", help="show no progress")

@@ -16,18 +16,23 @@ EXAMPLE = "hidec train tickets.csv --text-column message --label-column topic --
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("data", metavar="TRAIN", nargs="+", help="tables of texts and labels, or a Hub data set's name")
-    parser.add_argument("--output", metavar="DIR", required=True, help="the checkpoint's folder")
-    parser.add_argument("--validation", metavar="FILE", help="default: a tenth of the rows, or folds of small data")
-    parser.add_argument("--taxonomy", metavar="FILE", help="default: the tree that the labels spell")
-    parser.add_argument("--teacher", metavar="MODEL", help="also train on this model's answers for --unlabelled")
-    parser.add_argument("--unlabelled", metavar="FILE", help="texts for the --teacher to label")
-    add_known_arguments(parser)
-    add_options(parser, "reading (all detected by default)", ReadOptions)
-    add_taxonomy_flags(parser)
+    parser.add_argument("--output", metavar="DIR", required=True, help="a new folder for the model")
+    parser.add_argument(
+        "--validation", metavar="FILE", help="labelled rows to check the model on (default: taken from TRAIN)"
+    )
+    parser.add_argument(
+        "--taxonomy", metavar="FILE", help="a file of all categories (default: those that the labels name)"
+    )
+    sources = parser.add_argument_group("more to learn from")
+    sources.add_argument("--teacher", metavar="MODEL", help="also train on this model's answers for --unlabelled")
+    sources.add_argument("--unlabelled", metavar="FILE", help="texts for the --teacher to label")
+    add_known_arguments(sources)
     add_options(parser, "training (defaults come from the recipe)", Settings)
     add_options(parser, "the run", RunOptions)
+    add_options(parser, "reading the tables (all detected by default)", ReadOptions)
+    add_taxonomy_flags(parser)
     add_options(parser, "the Hub, with --push-to-hub", HubOptions)
-    add_options(parser, "the card", CardOptions)
+    add_options(parser, "the model card", CardOptions)
 
 
 def run(data: list[str], **arguments: Any) -> None:

@@ -21,13 +21,17 @@ class Settings:
 
     model: str | None = option(None, "the model type (default: hidec)", ("hidec", "seq2tree", "flat"))
     encoder: str | None = option(
-        None, f"a Hub name, a folder, or '{BIGRU}' (default: {DEFAULT_ENCODER}, or {DEFAULT_T5})"
+        None, f"the pretrained model that reads texts: a Hub name, a folder or {BIGRU} (default: {DEFAULT_ENCODER})"
     )
-    start_from: str | None = option(None, "continue this checkpoint, with its taxonomy and model type")
+    start_from: str | None = option(None, "teach these rows to an existing model")
     recipe: str | None = option(
-        None, "default: full if it will be quick, else fast", ("instant", "fast", "full", "best", "paper")
+        None,
+        "from quickest to most accurate; paper repeats the papers (default: full if it will be quick, else fast)",
+        ("instant", "fast", "full", "best", "paper"),
     )
-    epochs: int | None = option(None, "passes over the data; 0 keeps the warm start", least=0)
+    epochs: int | None = option(
+        None, "passes over the data; 0 leaves the network as the names and rows start it", least=0
+    )
     seed: int = option(0, "the random seed", least=0)
     single_path: bool | None = option(None, "each text has at most one label (default: if 99%% of the rows do)")
     max_tokens: int | None = option(None, "the encoder reads this many tokens, in windows if need be", least=4)
@@ -40,7 +44,9 @@ class Settings:
     weight_decay: float | None = option(None, "AdamW's weight decay", least=0)
     patience: int | None = option(None, "stop after this many epochs that score below the best", least=1)
     warm_start: bool | None = option(None, "start label vectors from the labels' names and training texts")
-    mixed_precision: str | None = option(None, "default: the best that the hardware has", ("no", "bf16", "fp16"))
+    mixed_precision: str | None = option(
+        None, "the number format in training (default: the best that the hardware has)", ("no", "bf16", "fp16")
+    )
     word_vectors: str | None = option(None, "word vectors in GloVe's text format, for the BiGRU")
     config: dict[str, Any] | None = option(None, "a setting of the model's config, such as residual=true; repeatable")
 
@@ -82,7 +88,7 @@ class Settings:
 class RunOptions:
     """Options that do not change the weights."""
 
-    overwrite: bool = option(False, "replace an existing checkpoint, or an unfinished run with other settings")
+    overwrite: bool = option(False, "replace an existing model, or an unfinished run with other settings")
     report_to: str | None = option(None, "Accelerate trackers, such as tensorboard or wandb, separated by commas")
     save_every: float = option(120.0, "seconds between saves of the state that a killed run resumes from", least=0)
     push_to_hub: str | None = option(None, "publish the checkpoint as this owner/name; access is checked first")

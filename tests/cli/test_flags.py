@@ -4,8 +4,10 @@ import re
 import shlex
 
 import pytest
+from support import listed_flags
 
 from modeling_hidec.cli import COMMANDS, build_parser
+from modeling_hidec.cli.help_layout import FIRST_FLAGS
 
 RELEASED_FLAGS = {
     "train": """
@@ -67,8 +69,17 @@ def help_of(command, capsys):
 
 @pytest.mark.parametrize("command", RELEASED_FLAGS)
 def test_no_released_flag_is_lost(command, capsys):
-    usage, _, _ = help_of(command, capsys).partition("\n\n")
-    assert set(RELEASED_FLAGS[command].split()) <= set(re.findall(r"--[\w-]+", usage))
+    assert set(RELEASED_FLAGS[command].split()) <= set(listed_flags(help_of(command, capsys)))
+
+
+@pytest.mark.parametrize("command", FIRST_FLAGS)
+def test_help_begins_with_the_flags_that_most_people_need_and_lists_each_flag_once(command, capsys):
+    text = help_of(command, capsys)
+    usage, _, _, most_used, *_ = text.split("\n\n")
+    assert len(usage.splitlines()) == 1
+    assert listed_flags(most_used) == FIRST_FLAGS[command].split()
+    assert len(listed_flags(most_used)) <= 10
+    assert len(listed_flags(text)) == len(set(listed_flags(text)))
 
 
 @pytest.mark.parametrize("command", COMMANDS)

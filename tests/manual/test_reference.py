@@ -6,7 +6,7 @@ import re
 import runpy
 
 import pytest
-from support import CHECKOUT
+from support import CHECKOUT, listed_flags
 
 import constrained_generation
 import modeling_hidec
@@ -22,8 +22,7 @@ NOT_KEYWORDS |= set(TAXONOMY_FLAGS.values())  # Python passes `Taxonomy.from_fil
 def flags_of(command, capsys):
     with pytest.raises(SystemExit):
         main([command, "--help"])
-    usage, _, _ = capsys.readouterr().out.partition("\n\n")
-    return {"--help", *re.findall(r"--[\w-]+", usage)}
+    return set(listed_flags(capsys.readouterr().out))
 
 
 def section(heading):

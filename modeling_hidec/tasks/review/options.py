@@ -10,9 +10,11 @@ from constrained_generation.options import check_values, option
 @dataclass(frozen=True)
 class ReviewOptions:
     rows: int = option(200, "how many rows the sheet has", least=1)
-    random: int = option(0, "how many of them are drawn at random; only these can back a promise", least=0)
+    random: int = option(0, "how many of them are drawn at random; --automate needs these", least=0)
     top_k: int = option(3, "how many suggestions a row has", least=1)
-    examples: str | Sequence[str] | None = option(None, "labelled rows or a filled sheet, to pick others; repeatable")
+    examples: str | Sequence[str] | None = option(
+        None, "rows that are already labelled, such as an earlier sheet, to leave out; repeatable"
+    )
     examples_label_column: str | None = option(None, "the column with the examples' labels (default: detected)")
     similar: int = option(0, "add this many of the nearest rows of --examples to each row", least=0)
     pool: int = option(10_000, "pick among a random sample of this many rows of a larger file", least=1)
