@@ -76,7 +76,7 @@ def build(
         _keep_adaptation(start, model)
     _freeze(model.encoder, plan)
 
-    progress.say(_announcement(settings, plan, plans[0], workload, device))
+    progress.say(_announcement(plan, plans[0], workload, device))
     if accelerators > 1 and plan.epochs and settings.batch_size is None:
         progress.say(f"The batch grows with the {processes} processes, to {plan.batch_size} rows (--batch-size).")
     if start is None and settings.encoder_name == DEFAULT_T5 and looks_foreign(inputs.train.texts):
@@ -86,7 +86,7 @@ def build(
 
 def from_encoder(kind: str, encoder: str, taxonomy: Taxonomy, **config: Any) -> HierarchicalClassifier:
     if Path(encoder, TAXONOMY_FILE).exists():
-        raise HidecError(f"{encoder} is a hidec checkpoint, not an encoder. To continue it, give it as --start-from.")
+        raise HidecError(f"{encoder} is a hidec model, not an encoder. To teach it more, give it as --start-from.")
     with _loading(encoder):
         if not MODELS[kind].generates_labels and static_folder(encoder) is not None:
             raise HidecError(f"{encoder} holds static token vectors. They are for `hidec train --recipe instant`.")
@@ -121,17 +121,17 @@ def _candidate_recipes(settings: Settings) -> list[str]:
     return ["full", "fast"] if "fast" in recipes_for(settings) else ["full"]
 
 
-def _announcement(settings: Settings, plan: Plan, preferred: Plan, workload: Workload, device: torch.device) -> str:
-    title = f"Recipe {plan.recipe}"
-    if plan.frozen_share and not plan.frozen:
-        title += f" without the encoder's lowest {plan.frozen_share:.0%}"
-    reason = "as asked" if settings.recipe else "the default here"
-    if plan.recipe != preferred.recipe or plan.frozen_share != preferred.frozen_share:
-        reason = f"since tuning the whole encoder would take {duration(workload.seconds(preferred))}"
-    work = f"up to {plan.epochs} epochs" if plan.epochs else "a fit in closed form"
-    message = f"{title}, {reason}: {work} on {device.type}."
+def _announcement(plan: Plan, preferred: Plan, workload: Workload, device: torch.device) -> str:
     if device.type == "cpu":
-        message += f" Expect {duration(workload.seconds(plan))} on two cores."
+        message = f"Training takes {duration(workload.seconds(plan))} on two cores"
+    else:
+        message = f"Training runs on {device.type}"
+    flags = f"--recipe {plan.recipe}"
+    if plan.frozen_share and not plan.frozen:
+        flags += f" --frozen-share {plan.frozen_share:.2g}"
+    message += f" ({flags}, up to {plan.epochs} epochs)." if plan.epochs else f" ({flags})."
+    if plan.recipe != preferred.recipe or plan.frozen_share != preferred.frozen_share:
+        message += f" To tune the whole model, which takes {duration(workload.seconds(preferred))}, give --recipe full."
     return message
 
 

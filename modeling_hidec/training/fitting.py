@@ -22,7 +22,7 @@ from modeling_hidec.progress import Progress
 from modeling_hidec.storage.records import public_name, record_of
 from modeling_hidec.training.accelerator import on_main_process, share_lexicon_and_calibration
 from modeling_hidec.training.building import build
-from modeling_hidec.training.calibration import add_promise, fit_calibration, prior_calibration
+from modeling_hidec.training.calibration import CHANGED_MODEL, add_promise, fit_calibration, prior_calibration
 from modeling_hidec.training.corpus import Corpus, cache_states
 from modeling_hidec.training.folds import run_trial
 from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
@@ -62,8 +62,8 @@ def fit(
     describe_inputs(inputs, progress)
     if not knew_its_texts and inputs.is_held_out:
         progress.say(
-            "This model has no record of its training texts, so only a sheet's random rows are taken to be new to it. "
-            "For scores and a promise from other rows, give rows that it has not seen as --validation."
+            "This model does not record which texts it has learnt, so only a sheet's random rows can check it. "
+            "To check it on other rows that it has not seen, give them as --validation FILE."
         )
     roles = _roles(inputs, validation_groups, plan)
     tune = not follows_paper and "threshold" not in (settings.config or {})
@@ -97,8 +97,10 @@ def fit(
     model.requires_grad_(True)
 
     if scores := results["scores"]:
-        rows_scored = "the folds" if inputs.is_small else "the validation rows"
-        progress.say(f"On {rows_scored}: micro_f1 {scores['micro_f1']:.2f}, macro_f1 {scores['macro_f1']:.2f}")
+        progress.say(
+            f"On {scores['rows']:,} rows that it had not learnt, {scores['exact_match']:.0f}% of its answers were "
+            f"right (micro-F1 {scores['micro_f1']:.1f}, macro-F1 {scores['macro_f1']:.1f})."
+        )
     if model.is_calibrated:
         progress.say(model.precision_promise.describe())
         progress.say(model.automation_promise.describe())
@@ -182,13 +184,13 @@ def _fit_to_all_rows(
         _keep_stale_calibration(stages)
     else:
         model.set_calibration(prior_calibration(model, model.calibration.threshold))
-        stages.progress.say("There are too few rows to calibrate on, so nothing is tuned.")
+        stages.progress.say("Too few rows to tell how often the model is right. Label more with `hidec review`.")
     return {"best_epoch": epochs, "scores": None, "history": record.history}
 
 
 def _keep_stale_calibration(stages: Stages) -> None:
     stages.model.set_calibration(stages.earlier.calibration.expired())
-    stages.progress.say("The calibration is now stale. `hidec calibrate` fits it to rows that were not trained on.")
+    stages.progress.say(CHANGED_MODEL)
 
 
 def _roles(inputs: Inputs, groups: Ints, plan: Plan) -> ValidationRoles:
@@ -213,10 +215,11 @@ def _tokenize(model: HierarchicalClassifier, inputs: Inputs, plan: Plan, progres
     corpus = Corpus(model, Labelled(texts, labels), plan.max_tokens, read_tokens)
 
     cut = corpus.first(len(rows.texts)).count_cut(rows.texts)
-    message = f"{cut:,} of the {len(rows.texts):,} training texts are cut at {plan.max_tokens:,} tokens (--max-tokens)."
-    if model.config.reads_words and model.config.lexical_tokens > plan.max_tokens:
-        message += f" The lexical channel reads up to {model.config.lexical_tokens:,}."
-    progress.say(message)
+    if cut:
+        message = f"{cut:,} of the {len(rows.texts):,} texts are cut at {plan.max_tokens:,} tokens (--max-tokens)."
+        if model.config.reads_words and model.config.lexical_tokens > plan.max_tokens:
+            message += f" Single words still count up to token {model.config.lexical_tokens:,}."
+        progress.say(message)
     return corpus
 
 

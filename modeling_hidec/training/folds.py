@@ -39,7 +39,7 @@ def run_trial(stages: Stages, rows: TrainingRows, may_hold: Bools, resumption: R
     folds = _held_rows(rows.groups, may_hold, plan.seed)[:count]
     if sum(held.sum() for held in folds) < LEAST or not all(held.any() and not held.all() for held in folds):
         return None
-    stages.progress.say(f"Calibrating on {count} of {FOLDS} folds of the rows first. The model then gets them all.")
+    stages.progress.say("A trial run first leaves some rows out, to see how often the model is right.")
 
     held_out = []
     for held in folds:

@@ -106,10 +106,9 @@ def read_inputs(
         raise HidecError("No training row has a label, so there is nothing to learn.")
     share = float(np.mean([len(nodes) <= 1 for nodes in train.labels]))
     single_path = share >= SINGLE_PATH_SHARE if settings.single_path is None else settings.single_path
-    progress.say(
-        f"{len(taxonomy):,} nodes, {taxonomy.depth} deep; treated as {'single' if single_path else 'multi'}-path "
-        f"({share:.1%} of the rows have at most one label)."
-    )
+    answers = "one label" if single_path else "one label or several"
+    several = f" {1 - share:.1%} of the rows have several." if share < 1 else ""
+    progress.say(f"{len(taxonomy):,} categories, {taxonomy.depth} deep. A text will get {answers}.{several}")
     is_held_out = len(labelled) == 1
     is_small = is_held_out and len(train.texts) < SMALL_ROWS and settings.recipe != "paper"
     if is_held_out:
@@ -148,7 +147,7 @@ def separate_copies(inputs: Inputs, model: HierarchicalClassifier, is_continued:
     elif copies:
         warnings.warn(
             f"{copies:,} of the {len(inputs.validation.texts):,} validation rows are also training rows, or near "
-            "copies of some. They are left out of the scores, the calibration and the promised precision.",
+            "copies of some. They cannot test the model, so they are left out.",
             stacklevel=2,
         )
     separated = replace(inputs, train=rows.where(trains), validation=rows.where(validates))
@@ -156,13 +155,12 @@ def separate_copies(inputs: Inputs, model: HierarchicalClassifier, is_continued:
 
 
 def describe_inputs(inputs: Inputs, progress: Progress) -> None:
-    kind = "held-out validation" if inputs.is_held_out else "validation"
-    others = f" and {len(inputs.validation.texts):,} {kind} rows" if inputs.validation.texts else ""
-    progress.say(f"{len(inputs.train.texts):,} training rows{others}.")
+    others = f", and checking on {len(inputs.validation.texts):,} others" if inputs.validation.texts else ""
+    progress.say(f"Learning from {len(inputs.train.texts):,} rows{others}.")
     if unseen := inputs.nodes_without_examples:
-        progress.say(f"{unseen:,} of the {len(inputs.taxonomy):,} nodes have no training example. They are kept.")
+        progress.say(f"{unseen:,} of the {len(inputs.taxonomy):,} categories have no labelled row to learn from yet.")
     if not inputs.validation.texts and not inputs.is_small:
-        progress.say("Too few rows can be spared for validation: the last epoch is kept, and nothing is tuned.")
+        progress.say("No rows can be spared to check the model on. Give some as --validation FILE.")
 
 
 def _read_parts(

@@ -77,7 +77,7 @@ def add_corrections(
     model.remember_texts(texts, model.knows_its_texts)
     progress.say(
         f"{len(texts):,} corrections: these texts, and texts very like them, now get their labels. "
-        "The weights stay as they are, and so does any promise. To fit them too, train on all your files together."
+        "Other answers stay as they are. To learn more from them, train on all your files together."
     )
     if model.is_calibrated:
         progress.say(model.automation_promise.describe())

@@ -28,7 +28,7 @@ def default_encoder(texts: Sequence[str], taxonomy: Taxonomy, progress: Progress
         what = "labels' names"
     else:
         return DEFAULT_ENCODER
-    progress.say(f"The {what} do not look English, so the encoder is {MULTILINGUAL}. --encoder chooses another.")
+    progress.say(f"The {what} do not look English, so a multilingual model reads them (--encoder {MULTILINGUAL}).")
     return MULTILINGUAL
 
 

@@ -102,7 +102,7 @@ def idf_of(model: HierarchicalClassifier, texts: Sequence[Tokens], names: Sequen
     """From a token's share of the rows or of the names, whichever is larger. Special tokens get 0."""
     vocabulary = len(model.tokenizer)
     if vocabulary > MOST_TOKENS or len(model.taxonomy) >= LABELS:
-        raise HidecError("The vocabulary or taxonomy is too large for the lexical channel: --config lexical_tokens=0.")
+        raise HidecError("The TF-IDF model cannot hold so many words and labels. Add --config lexical_tokens=0.")
     shares = np.maximum(_document_shares(texts, vocabulary), _document_shares(names, vocabulary))
     least_share = 1 / max(len(texts) + len(names), LEAST_DOCUMENTS)
     idf = 1 - np.log(shares.clip(least_share, 1))

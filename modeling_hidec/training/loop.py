@@ -111,7 +111,7 @@ class Loop:
                         self._save(workspace)
                         saved = time.monotonic()
         if record.step < self.total_steps:
-            self.progress.say(f"Stopped early: {plan.patience} epochs in a row scored below the best.")
+            self.progress.say(f"Stopped early, as {plan.patience} epochs in a row scored lower. The best one is kept.")
         if record.best_weights:
             self.model.load_state_dict(record.best_weights, strict=False)
         for table in self.sparse_tables:

@@ -94,16 +94,14 @@ def train(
         if start is not None and are_corrections(start, inputs, settings):
             model = start.to(accelerator.device)
             facts = add_corrections(model, inputs, card, progress)
-            epoch = ""
         else:
             with explaining_full_disk(workspace.folder):
                 model, facts = fit(inputs, settings, start, follows_paper, run, workspace, accelerator, progress)
             facts["data"]["hub_name"] = hub_name(data)
             facts["card"] = asdict(card)
-            epoch = f" epoch {facts['best_epoch']}" if facts["settings"]["epochs"] else ""
         if accelerator.is_main_process:
             save_checkpoint(model, facts, workspace)
-        progress.say(f"Saved{epoch} in {workspace.output}.")
+        progress.say(f"Saved in {workspace.output}.")
         accelerator.wait_for_everyone()
     finally:
         workspace.release()

@@ -21,7 +21,7 @@ from modeling_hidec.training.split import Tokenize, copy_groups, is_first_copy
 
 def open_teacher(teacher: Model | None, unlabelled: Source | None, device: str | None) -> Predictor | None:
     if (teacher is None) != (unlabelled is None):
-        raise HidecError("--teacher MODEL and --unlabelled FILE need each other.")
+        raise HidecError("Give both --teacher MODEL and --unlabelled FILE, the texts that it will label.")
     if isinstance(teacher, str | os.PathLike):
         return open_model(teacher, device)
     return teacher

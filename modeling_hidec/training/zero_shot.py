@@ -68,7 +68,7 @@ def init(
     reading = take(TextOptions, options)
     card = take(CardOptions, options, last=True)
     if unlabelled is None and reading != TextOptions():
-        raise HidecError("The options for a table need --unlabelled FILE. The taxonomy has flags of its own.")
+        raise HidecError("These flags are for --unlabelled FILE. For the taxonomy, use --taxonomy-sheet and the like.")
     target = named_device(device)
     progress = Progress(quiet)
     with Workspace(output, overwrite) as workspace, torch.random.fork_rng(devices=[]):
@@ -107,7 +107,10 @@ def init(
             "card": asdict(card),
         }
         save_checkpoint(model, record, workspace)
-    progress.say(f"Saved in {workspace.output}. Its scores are not calibrated: `hidec calibrate` fits them to rows.")
+    progress.say(
+        f"Saved in {workspace.output}. Its answers are first guesses. To teach it, label some rows: "
+        f"hidec review {workspace.output} FILE --output sheet.xlsx"
+    )
     return model
 
 
@@ -115,7 +118,7 @@ def _sample(texts: list[str], progress: Progress) -> list[str]:
     """Distinct texts, so that one which is often repeated cannot take a label over."""
     distinct = list(dict.fromkeys(filter(str.strip, texts)))
     sample = [distinct[row] for row in np.random.default_rng(0).permutation(len(distinct))[:MOST_TEXTS]]
-    progress.say(f"It adapts to {len(sample):,} distinct texts of the {len(texts):,} rows.")
+    progress.say(f"Learning the wording of {len(sample):,} different texts, out of {len(texts):,} rows.")
     return sample
 
 

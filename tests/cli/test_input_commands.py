@@ -40,7 +40,7 @@ def test_user_case_8_level_columns_train_and_come_back(capsys, encoder, tmp_path
         csv.writer(file, delimiter=";").writerows([["Ticket", "Message", *levels], *rows])
     flags = ["--encoder", encoder, "--epochs", 6, "--mixed-precision", "no", "--blank-labels", "no-label"]
     said = hidec(capsys, "train", data, "--output", model, *flags)
-    assert "texts from 'Message'; labels from the levels 'Level 1'" in said.err and "training texts are cut" in said.err
+    assert "texts from 'Message'; labels from the levels 'Level 1'" in said.err and "are cut" not in said.err
 
     hidec(capsys, "predict", model, data, "--output", answers)
     written = rows_of(answers)

@@ -58,7 +58,7 @@ def test_nodes_without_examples_are_counted_and_kept(kind, multi_path, encoder, 
     rows = ticket_rows(120, 0, multi_path)
     options = {"encoder": encoder, "model": kind, "mixed_precision": "no"}
     model = train(rows, tmp_path / "out", taxonomy=taxonomy, epochs=1, **options)
-    assert "4 of the 10 nodes have no training example" in capsys.readouterr().err
+    assert "4 of the 10 categories have no labelled row" in capsys.readouterr().err
     assert model.taxonomy == taxonomy
     assert all(torch.isfinite(value).all() for value in model.state_dict().values())
     assert 0 < model.config.threshold < 1

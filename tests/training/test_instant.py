@@ -179,7 +179,7 @@ def test_a_teachers_rows_teach_and_never_calibrate(instant, encoder, tmp_path, m
     data = json.loads((tmp_path / "taught" / "training.json").read_text())["data"]
     assert (data["training_rows"], data["model_labelled_rows"]) == (len(labelled) + 10, 10)
     assert "whose labels another model gave | 10 |" in (tmp_path / "taught" / "README.md").read_text()
-    with pytest.raises(HidecError, match="need each other"):
+    with pytest.raises(HidecError, match="Give both --teacher"):
         train(labelled, tmp_path / "none", teacher=instant(), **options)
 
 

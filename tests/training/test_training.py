@@ -77,7 +77,7 @@ def test_the_default_recipe_follows_the_cost_and_is_announced(budget, recipe, fi
     model, record = fit(quiet=False)
     recipe = recipe if record["device"] == "cpu" else "full"
     assert (record["settings"]["recipe"], model.config.residual) == (recipe, recipe == "fast")
-    assert f"Recipe {recipe}" in capsys.readouterr().err
+    assert f"(--recipe {recipe}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("budget", "epochs"), [(1e9, 6), (0, 4)])

@@ -61,7 +61,7 @@ def audit(
     progress = Progress(quiet)
     device = named_device(auditing.device or None)
     if len(sources_in(data)) > 1:
-        raise HidecError("An audit numbers the rows of one table. Give one at a time.")
+        raise HidecError("An audit takes one table at a time, since it lists rows by their numbers.")
     [data] = sources_in(data)
     if suffix_of(output) == WORKBOOK:
         check_source_fits(data, reading, "train")
@@ -92,7 +92,7 @@ def audit(
     lines = Sheet(output, table, contents).write(results)
     doubted = sum(suspect.suspicion > 0 for suspect in suspects)
     saved = f" Saved in {output}." if output else ""
-    progress.say(f"Rows listed: {len(suspects):,}, of which the neighbours outvote {doubted:,}.{saved}")
+    progress.say(f"Rows to check: {len(suspects):,}, worst first. Similar rows contradict {doubted:,} of them.{saved}")
     return lines
 
 

@@ -27,6 +27,6 @@ class ReviewOptions:
         if self.random > self.rows:
             raise HidecError(f"--random counts towards --rows, so it cannot be more than {self.rows}.")
         if (self.llm is None) != (self.llm_model is None):
-            raise HidecError("--llm URL and --llm-model NAME need each other. There is no default for either.")
+            raise HidecError("Give both --llm URL and --llm-model NAME, the language model's name at that address.")
         if self.similar and self.examples is None:
-            raise HidecError("A checkpoint holds no text, so --similar needs --examples FILE.")
+            raise HidecError("--similar needs --examples FILE, the labelled rows to compare with.")

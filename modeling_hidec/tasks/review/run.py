@@ -113,8 +113,9 @@ def review(
     else:
         lines = sheet.write(results)
 
-    saved = f" Saved in {output}." if output else ""
-    progress.say(f"Of {total:,} unlabelled rows, {picked:,} are picked and {drawn:,} random.{saved}")
+    progress.say(f"Of {total:,} unlabelled rows, {picked:,} are picked to teach the model and {drawn:,} to check it.")
+    if output:
+        progress.say(f"Saved in {output}. Fill in the column reviewed_label, and give the sheet to `hidec train`.")
     return lines
 
 
@@ -149,7 +150,7 @@ def _choose(
     is_open = model.has_text(model.tokenize(others)) & (model.known_labels(others).counts() == 0)
     pool = pool[:drawn] + [own for own in compress(rest, is_open) if text_key(own.text) not in drawn_texts]
     if not pool:
-        raise HidecError("Each text has a known answer, or cannot be read by the model. Check --text-column.")
+        raise HidecError("Nothing is left to label: each text is blank or already known. Check --text-column.")
     texts = [candidate.text for candidate in pool]
     parts = progress.in_parts("Predicting", texts, WINDOW)
     verdicts = [verdict for part in parts for verdict in model.assess(part, suggest=True, top_k=choosing.top_k)]

@@ -51,5 +51,5 @@ def test_the_picked_rows_are_filled_in_and_marked_and_no_reply_is_paid_for_twice
 
 
 def test_there_is_no_default_address_or_model(trained):
-    with pytest.raises(HidecError, match="need each other"):
+    with pytest.raises(HidecError, match="Give both --llm"):
         review(trained(), ["kites"], llm_model="large")
