@@ -31,6 +31,10 @@ ENOUGH_TO_FIT = 500
 THRESHOLDS = (0.999, 0.995, *(percent / 100 for percent in range(99, 4, -1)))
 STATED_LEVELS = (0.9, 0.95, 0.99)
 """Training, the card and the report say how much can be automated at these."""
+LABEL_MORE = (
+    "Label about 200 more random rows, and train on all your sheets: "
+    "hidec review MODEL FILE --rows 200 --random 200 --output sheet.xlsx"
+)
 
 
 class Promise(NamedTuple):
@@ -70,22 +74,23 @@ class Promise(NamedTuple):
         return shares
 
     def describe(self) -> str:
-        """For a calibration that was fitted."""
+        """For a calibration that was fitted. It is empty where `precision` promises nothing."""
         if not self.evidence and self.automates:
-            return "No rows are set aside for --automate. A sheet from `hidec review --random N` has rows for that."
+            return f"Nothing can be automated until random rows have checked the model. {LABEL_MORE}"
         if not self.evidence:
-            fitted = self.calibration.rows or 0
-            return f"The model is calibrated on {fitted:,} rows. None were set aside, so it promises no precision."
-        rows = f"{self.evidence['rows']:,} rows that were set aside"
+            return ""
+        rows = f"{self.evidence['rows']:,} checked rows"
         best = next((level for level in THRESHOLDS if self.threshold(level) is not None), None)
         if not self.automates:
-            return f"The {rows} promise {f'a precision up to {best}' if best else 'no precision'}."
+            return f"With a broader label where it is unsure, it can promise up to --precision {best}." if best else ""
         if best is None:
-            return f"By {rows}, --automate accepts no row at any level."
+            return f"Nothing can be automated yet: the {rows} are too few, or too many were wrong. {LABEL_MORE}"
         shares = self.shares()
-        parts = [f"{share:.0%} at {level}" if share else f"none at {level}" for level, share in shares.items()]
-        highest = "" if all(shares.values()) else f" Its highest level is {best}."
-        return f"By {rows}, --automate accepts {', '.join(parts)}.{highest}"
+        parts = [f"--automate {level} accepts {share:.0%}" for level, share in shares.items() if share]
+        accepted = f"Of the {rows}, {' and '.join(parts)}. " if parts else ""
+        if all(shares.values()):
+            return accepted.rstrip()
+        return f"{accepted}The most that can be promised is --automate {best}. For more, label more random rows."
 
     def _refusal(self, precision: float) -> str:
         calibration = self.calibration
@@ -96,25 +101,28 @@ class Promise(NamedTuple):
                 "No precision can be promised: an int8 export scores a little differently from the model that was "
                 "measured. Use that model, or export it without --int8."
             )
+        if calibration.status == "stale":
+            return (
+                "No precision can be promised: the model has changed since it was calibrated. "
+                f"Run `hidec calibrate` on {remedy}"
+            )
         if calibration.status != "fitted":
-            state = "has changed since it was calibrated" if calibration.status == "stale" else "is not calibrated"
-            return f"No precision can be promised: the model {state}. Run `hidec calibrate` on {remedy}"
+            return f"No precision can be promised, as no labelled rows have checked the model. {LABEL_MORE}"
         if calibration.evidence and not self.evidence:
             return f"An earlier release calibrated this model, without automation. Run `hidec calibrate` on {remedy}"
         needed = math.ceil(math.log(RISK / _bound_factor(self.single_path)) / math.log(precision))
         if self.automates:
             return (
-                f"Nothing can be automated at {precision}, which takes {needed:,} sure answers among the rows set "
-                f"aside, and more with each mistake. {self.describe()} "
-                f"Train on more rows, or run `hidec calibrate` on more {remedy}"
+                f"Too few checked rows to automate at {100 * precision:g}%. It takes {needed:,} sure answers, "
+                f"and more with each mistake. {self.describe()}"
             )
         has_enough_rows = self.evidence is not None and self.evidence.get("distinct", self.evidence)["rows"] >= needed
         cause = "is too small, or has too many mistakes," if has_enough_rows else "is too small"
         return (
             f"The validation data {cause} to promise a precision of {precision}, which takes at least "
             f"{_validation_rows(needed):,} distinct validation rows even without a mistake. "
-            f"{self.describe()} Run `hidec calibrate` on more {remedy}"
-        )
+            f"Run `hidec calibrate` on more {remedy} {self.describe()}"
+        ).rstrip()
 
 
 def evidence_of(answers: Ints, wrong: Ints, is_distinct: Bools | None = None) -> PromiseEvidence:

@@ -19,7 +19,7 @@ def sentences(scores: Mapping[str, Any]) -> list[str]:
     lines.append(f"{subject} is among the first three for {scores['top_3_accuracy']:.1f}% of the rows that have one.")
     if {"precision", "min_score"} & scores["options"].keys():
         lines.append(
-            f"The model may stop at a parent or abstain: {scores['coverage']:.1f}% of the rows get an answer, "
+            f"The model may give a broader label, or none: {scores['coverage']:.1f}% of the rows get an answer, "
             f"at level {scores['mean_depth']:.1f} on average, and {scores['answer_precision']:.1f}% of these are right."
         )
     lines.append(_automation_sentence(stated_automation(scores)))
@@ -82,7 +82,7 @@ def _comparison_sentences(comparison: Mapping[str, Any]) -> list[str]:
     ]
     for name, title in (("exact_match", "The share of right answers"), ("micro_f1", "Micro-F1")):
         change = comparison[name]
-        verdict = "exceeds chance" if change["exceeds_chance"] else "could be chance"
+        verdict = "is more than chance" if change["exceeds_chance"] else "could be chance"
         p_value = "p < 0.001" if change["p_value"] < 0.001 else f"p = {change['p_value']:.3f}"
         lines.append(f"{title} went from {change['old']:.1f} to {change['new']:.1f}, which {verdict} ({p_value}).")
     return lines

@@ -16,7 +16,7 @@ class SimilarOptions:
     def __post_init__(self) -> None:
         check_values(self)
         if (self.similar is None) != (self.examples is None):
-            raise HidecError("A checkpoint holds no text, so --similar K and --examples FILE need each other.")
+            raise HidecError("Give both --similar K and --examples FILE, the labelled rows to compare with.")
 
 
 @dataclass(frozen=True)

@@ -128,7 +128,7 @@ def predict_table(
         if len(table.columns) > 1:
             progress.say(f"{table.name}: texts from {', '.join(map(repr, reader.columns))}.")
         if not model.is_calibrated:
-            progress.say("This model's scores are not calibrated. `hidec calibrate` fits them to labelled rows.")
+            progress.say("The scores are only a rough guide, since no labelled rows have checked this model.")
         if known is not None:
             index = read_index(known, model.taxonomy, reader.columns, progress)
             options["known"] = KnownTable.of(row_entries([index], progress))

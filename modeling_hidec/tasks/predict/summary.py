@@ -32,15 +32,15 @@ def count_verdicts(verdicts: Iterable[Verdict]) -> Counter[str]:
 def report_counts(counts: Counter[str], progress: Progress) -> None:
     progress.say(_describe(counts))
     if counts[KNOWN]:
-        progress.say(f"Known answers, from names, synonyms and labelled rows: {counts[KNOWN]:,}.")
+        progress.say(f"Already known, as a category's name or a labelled row: {counts[KNOWN]:,}.")
     if counts[FIRST] or counts[SECOND]:
         progress.say(f"The fallback answered {counts[SECOND]:,} of them.")
     rows = counts["rows"]
     foreign = counts["foreign"]
     if foreign >= MANY_FOREIGN * rows and binomial_tail(rows - foreign, rows, 1 - FOREIGN_SHARE) < CHANCE:
         warnings.warn(
-            f"{foreign / rows:.0%} of the rows are {FOREIGN}, against {FOREIGN_SHARE:.0%} in validation. "
-            "The scores and any promise may not hold for this file. Label some of it with `hidec review`.",
+            f"{foreign / rows:.0%} of the rows are {FOREIGN}, against {FOREIGN_SHARE:.0%} normally. "
+            "More answers than promised may be wrong in this file. Label some of it with `hidec review`.",
             stacklevel=4,
         )
 

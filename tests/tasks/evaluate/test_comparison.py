@@ -69,7 +69,7 @@ def test_a_trained_model_beats_a_random_one_by_more_than_chance_and_ties_with_it
     assert main([*command, str(tmp_path / "guessing")]) == 0
     text = capsys.readouterr().out
     assert text.startswith("Model: hidec. File: rows.jsonl. Options: --leaves-only.\nThe whole answer is right for")
-    assert "which exceeds chance" in text and "Rows that got better" in text and "Labels that moved most" in text
+    assert "which is more than chance" in text and "Rows that got better" in text and "Labels that moved most" in text
     assert main([*command, str(trained())]) == 0
     assert "right and wrong in just the same rows" in capsys.readouterr().out
 

@@ -104,5 +104,5 @@ def test_like_cases_are_the_nearest_labelled_rows(trained, tmp_path, monkeypatch
     assert f"{lines[0]['similar'][0]['text']} → Billing" in (tmp_path / "answers.csv").read_text("utf-8")
     with pytest.raises(HidecError, match="would destroy the input"):
         predict(model, texts, file, similar=1, examples=file)
-    with pytest.raises(HidecError, match="need each other"):
+    with pytest.raises(HidecError, match="the labelled rows to compare with"):
         predict(model, texts, similar=1)
