@@ -46,7 +46,7 @@ class HierarchicalConfig(PreTrainedConfig):
         max_tokens: The encoder reads this many tokens of a text.
         text_columns: The columns that training read its texts from. Prediction reads the same ones.
         logit_scale: The factor on the network's logits in prediction. Calibration fits it.
-        lexical_tokens: The lexical channel reads this many tokens of a text. With 0 there is no such channel.
+        lexical_tokens: The TF-IDF model reads this many tokens of a text. With 0 there is no such model.
         lexical_size: The stored form of `lexicon_shape`.
         lexical_fading: How much less a word counts that first occurs late in a text. With 0, no less.
         lexical_matches: So many of the labels that match a text best count for their ancestors.

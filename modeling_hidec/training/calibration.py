@@ -28,10 +28,6 @@ from modeling_hidec.training.validation import best_threshold, score_corpus, wit
 
 TUNED = ScoreWeights(logit_scale=0.5, lexical_weight=1.0, name_weight=3.0, mass_weight=0.3)
 """The weights of a model with closed-form evidence, before any data."""
-CHANGED_MODEL = (
-    "The model has changed, so its scores are only a rough guide, and nothing can be automated. "
-    "Check it on new labelled rows: hidec calibrate MODEL FILE"
-)
 UNTUNED = ScoreWeights(logit_scale=0.18, lexical_weight=0.7, name_weight=1.5, mass_weight=0.55)
 """The same for a single-path network that is still at its warm start."""
 SPREADS = ScoreWeights(
@@ -43,6 +39,10 @@ LEAST = ScoreWeights(
 )
 MOST_CANDIDATES = 2_000_000
 MOST_BATCH_ROWS = 64
+CHANGED_MODEL = (
+    "The model has changed, so its scores are only a rough guide, and nothing can be automated. "
+    "Check it on new labelled rows: hidec calibrate MODEL FILE"
+)
 
 
 def prior_calibration(model: HierarchicalClassifier, threshold: float) -> Calibration:

@@ -15,7 +15,7 @@ from accelerate import Accelerator
 from constrained_generation.arrays import Bools, Ints
 from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.known import CORRECTIONS
-from modeling_hidec.data.sheet_columns import MODEL
+from modeling_hidec.data.sheet_columns import MODEL, PICKED
 from modeling_hidec.evidence.fitting.names import label_text
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
@@ -101,6 +101,8 @@ def fit(
             f"On {scores['rows']:,} rows that it had not learnt, {scores['exact_match']:.0f}% of its answers were "
             f"right (micro-F1 {scores['micro_f1']:.1f}, macro-F1 {scores['macro_f1']:.1f})."
         )
+        if PICKED in (inputs.train if inputs.is_small else inputs.validation).origins:
+            progress.say("Rows picked for review are the hard ones, so it will probably do better on the others.")
     if model.is_calibrated:
         progress.say(model.precision_promise.describe())
         progress.say(model.automation_promise.describe())

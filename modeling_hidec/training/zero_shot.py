@@ -109,7 +109,7 @@ def init(
         save_checkpoint(model, record, workspace)
     progress.say(
         f"Saved in {workspace.output}. Its answers are first guesses. To teach it, label some rows: "
-        f"hidec review {workspace.output} FILE --output sheet.xlsx"
+        f"hidec review {output} FILE --output sheet.xlsx"
     )
     return model
 

@@ -1,6 +1,5 @@
 """The released flags and the ways to write them, which users' scripts rely on."""
 
-import re
 import shlex
 
 import pytest

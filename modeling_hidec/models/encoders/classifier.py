@@ -180,9 +180,9 @@ class EncoderClassifier(AnyAttention, HierarchicalClassifier):
             encoder_states: `[rows, length, hidden]`, if the texts are already encoded.
             token_type_ids: Accepted because tokenizers return it; a single text has only one type.
             output_attentions: Return the decoder's attentions over the labels, or without them over the answers.
-            lexical_ids: `[rows, length]`, padded with -100: the texts for the lexical channel, if it should read more.
+            lexical_ids: `[rows, length]`, padded with -100: the texts for the TF-IDF model, if it should read more.
             inputs_embeds: `[rows, length, embedding size]`, which the encoder reads in place of `input_ids`. The
-                lexical channel counts only if `input_ids` or `lexical_ids` is given too.
+                TF-IDF model counts only if `input_ids` or `lexical_ids` is given too.
             output_hidden_states: Return the states of all the encoder's layers.
         """
         texts = TextInputs(input_ids, attention_mask, inputs_embeds, lexical_ids, encoder_states)

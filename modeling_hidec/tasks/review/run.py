@@ -113,7 +113,9 @@ def review(
     else:
         lines = sheet.write(results)
 
-    progress.say(f"Of {total:,} unlabelled rows, {picked:,} are picked to teach the model and {drawn:,} to check it.")
+    uses = {"picked to teach the model": picked, "drawn at random to check the model": drawn}
+    chosen = " and ".join(f"{count:,} are {use}" for use, count in uses.items() if count)
+    progress.say(f"Of {total:,} unlabelled rows, {chosen}.")
     if output:
         progress.say(f"Saved in {output}. Fill in the column reviewed_label, and give the sheet to `hidec train`.")
     return lines

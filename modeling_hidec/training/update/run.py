@@ -22,6 +22,7 @@ from modeling_hidec.storage.opening import load
 from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.storage.records import record_of
 from modeling_hidec.storage.saving import save_checkpoint
+from modeling_hidec.training.calibration import CHANGED_MODEL
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.known_answers import add_known_rows, store_names
@@ -69,9 +70,9 @@ def update(
             known = row_entries([Resolved(rows, given.labels)], progress)
         match = match_nodes(old.taxonomy, edition, pairs)
         if match.added[:-1].all():
-            raise HidecError("No node of the new edition matches an old one. Give a --mapping, or train a new model.")
+            raise HidecError("No new category matches an old one. Give a --mapping, or train a new model.")
         if given.texts and not (match.added | match.moved).any():
-            raise HidecError("The examples are for new or moved nodes, and there are none. Use `train --start-from`.")
+            raise HidecError("No category is new or moved. To teach these examples, use `hidec train --start-from`.")
         if any(old.taxonomy.descriptions) and not any(edition.descriptions):
             warnings.warn("The new edition has no descriptions, so the model loses the old ones.", stacklevel=2)
 
@@ -94,11 +95,11 @@ def update(
 
         changes = match.changes()
         if redescribed := int((match.reworded & ~match.renamed).sum()):
-            progress.say(f"{redescribed:,} nodes have other synonyms or another description.")
+            progress.say(f"{redescribed:,} categories have other synonyms or another description.")
         has_changed = redescribed or any(changes.values())
         if has_changed and (old.is_trained or old.is_calibrated):
             new.set_calibration(new.calibration.expired())
-            progress.say("The calibration is now stale. `hidec calibrate` fits it to rows of the new edition.")
+            progress.say(CHANGED_MODEL)
         if has_changed and record:
             unseen = len(edition) if is_without_rows(record) and not given.texts else None
             record["data"]["training_rows"] += len(given.texts)
