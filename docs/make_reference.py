@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import ModuleType
@@ -12,13 +13,18 @@ import modeling_hidec
 from modeling_hidec.cli import COMMANDS
 
 PAGE = Path(__file__).with_name("reference.md")
-MODEL_METHODS = ("predict", "tokenize", "prepare", "collate", "from_encoder", "save_pretrained", "push_to_hub")
+FORMATS = Path(__file__).with_name("reference_formats.txt")
+"""The keys, columns and files that no signature shows."""
+MODEL_METHODS = (
+    *("predict", "tokenize", "prepare", "collate", "compute_metrics", "is_calibrated"),
+    *("from_encoder", "save_pretrained", "push_to_hub"),
+)
 SEQ2TREE_METHODS = ("from_encoder", "generate", "parse")
 
 INTRODUCTION = """# Reference
 
-Every [command and flag](#commands), and the public names of [`modeling_hidec`](#modeling_hidec) and
-[`constrained_generation`](#constrained_generation). `hidec COMMAND --help` and Python's `help()` say more.
+Every [command and flag](#commands), the public names of [`modeling_hidec`](#modeling_hidec) and
+[`constrained_generation`](#constrained_generation), and the [formats](#formats) of answers, sheets, metrics and files.
 `make reference` writes this page from the code.
 
 ## Commands
@@ -45,6 +51,12 @@ def reference_page() -> str:
         "### Methods of a model",
         "All three model types have these. `OnnxClassifier` has `predict` and `tokenize`.",
         members(modeling_hidec.HiDecForHierarchicalClassification, MODEL_METHODS),
+        "A model also has its `taxonomy` and its `tokenizer`. Calling it returns `nodes` and `scores`, each\n"
+        "`[rows, most answers]` and padded with -100, and with `labels` a `loss`. Its `forward` takes:",
+        table("Argument", arguments(modeling_hidec.HiDecForHierarchicalClassification.forward)),
+        "### Settings of the configs",
+        "Give them to `from_encoder`, or to `hidec train` as `--config NAME=VALUE`. Training fills in what it fits.",
+        *config_blocks(),
         "### Methods of Seq2Tree",
         members(modeling_hidec.Seq2TreeForHierarchicalClassification, SEQ2TREE_METHODS),
         "## `constrained_generation`",
@@ -56,6 +68,7 @@ def reference_page() -> str:
         members(taxonomy, taxonomy_members),
         "### Methods of `TaxonomyLogitsProcessor`",
         members(constrained_generation.TaxonomyLogitsProcessor, ["parse"]),
+        FORMATS.read_text("utf-8").strip(),
     ]
     return "\n\n".join(blocks) + "\n"
 
@@ -111,7 +124,7 @@ def public_names(package: ModuleType) -> str:
             call = name + parameters(value.__init__)
         else:
             call = name
-        rows.append((call, summary(value)))
+        rows.append((call, summary(value) if is_pretrained else description(value)))
     return table("Name", rows)
 
 
@@ -120,7 +133,7 @@ def members(kind: type, names: Sequence[str]) -> str:
     for name in names:
         member = getattr(kind, name)
         call = name + parameters(member) if callable(member) else name
-        rows.append((call, summary(member)))
+        rows.append((call, description(member)))
     return table("Name", rows)
 
 
@@ -141,6 +154,26 @@ def summary(value: Any) -> str:
     """The first paragraph of the docstring."""
     paragraph, _, _ = (inspect.getdoc(value) or "").partition("\n\n")
     return " ".join(paragraph.split())
+
+
+def arguments(value: Any) -> list[tuple[str, str]]:
+    """The names under the docstring's `Args` and `Attributes`, with their meanings. `Keyword Args` are flags."""
+    sections = re.findall(r"^(?:Args|Attributes):\n((?: +.*\n?)+)", inspect.getdoc(value) or "", re.MULTILINE)
+    entries = re.findall(r"^    (\w+): (.*(?:\n        .*)*)", "".join(sections), re.MULTILINE)
+    return [(name, " ".join(text.split())) for name, text in entries]
+
+
+def description(value: Any) -> str:
+    """The summary, and a line for each documented argument."""
+    return "<br>".join([summary(value), *(f"`{name}`: {text}" for name, text in arguments(value))])
+
+
+def config_blocks() -> list[str]:
+    """A table for each class that adds settings, the shared ones first."""
+    configs = [modeling_hidec.HiDecConfig, modeling_hidec.FlatConfig, modeling_hidec.Seq2TreeConfig]
+    classes = dict.fromkeys(base for config in configs for base in reversed(config.__mro__))
+    own = [kind for kind in classes if kind.__module__.startswith("modeling_hidec.")]
+    return [table(f"`{kind.__name__}`", arguments(kind)) for kind in own]
 
 
 def table(title: str, rows: list[tuple[str, str]]) -> str:

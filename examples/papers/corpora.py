@@ -1,4 +1,4 @@
-"""Reads the papers' corpora, as they are usually prepared. docs/papers.md lists the files."""
+"""Reads the papers' corpora, as they are usually prepared. README.md lists the files."""
 
 import html
 import json

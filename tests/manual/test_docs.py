@@ -16,6 +16,7 @@ from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.training import language, run, settings
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
+OTHER_PAGES = [CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("[be]*/**/README.md"))]
 TICKETS = CHECKOUT / "examples" / "tickets.csv"
 
 
@@ -40,7 +41,6 @@ def users_files(encoder, tmp_path_factory):
     (folder / "tickets-unseen.csv").write_text("text,label\n" + "".join(lines))
     rows = [{"text": row["text"], "label": "Billing > Refund"} for row in ticket_rows(30)]
     train(rows, folder / "out", taxonomy=taxonomy, encoder=encoder, epochs=0, quiet=True)
-    assert main(["metric", "--output", str(folder / "hierarchical_f1")]) == 0
     return folder
 
 
@@ -66,7 +66,7 @@ def test_the_snippets_run(page, users_files, encoder, tmp_path, monkeypatch, cap
                 assert main(words) == 0, command
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, *OTHER_PAGES], ids=lambda page: page.relative_to(CHECKOUT).as_posix())
 def test_links_lead_somewhere(page):
     for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
         target = Path(page.parent, file) if file else page

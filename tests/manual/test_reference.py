@@ -4,6 +4,7 @@ import inspect
 import pydoc
 import re
 import runpy
+from pathlib import Path
 
 import pytest
 from support import CHECKOUT, listed_flags
@@ -34,6 +35,16 @@ def section(heading):
 def test_the_page_is_current():
     script = runpy.run_path(str(CHECKOUT / "docs" / "make_reference.py"))
     assert script["reference_page"]() == PAGE, "Run `make reference`."
+
+
+def test_each_name_in_the_formats_is_in_the_source():
+    """That part of the page is not made from the code, so a renamed key or column would otherwise stay on it."""
+    files = [file for package in PACKAGES for file in Path(package.__file__).parent.rglob("*.py")]
+    source = "".join(file.read_text("utf-8") for file in files)
+    _, _, formats = PAGE.partition("### Answers")
+    ours, _, _ = formats.partition("### In transformers")
+    for name in re.findall(r"`([a-z_]+)(?:\.\w+)*`", ours):
+        assert name.removeprefix("predicted_").removeprefix("c_").removesuffix("_all_labels") in source, name
 
 
 def test_everything_has_a_description():
