@@ -1,4 +1,4 @@
 """A grammar under `generate()` and under our own beam search.
 
-The files that the models import are copied into checkpoints.
+The modules that Seq2Tree imports are joined into its checkpoints' code.
 """

@@ -51,14 +51,14 @@ def classify(
     """Each text's paths, best first, as `{"id", "label", "path", "score"}`.
 
     A score is the summed probability, among valid answers, of the beams that hold the path. With
-    one beam, the answer is that of greedy `generate` under `TaxonomyLogitsProcessor`. The last four
-    arguments are options of that class.
+    one beam, the answer is that of greedy `generate` under `TaxonomyLogitsProcessor`, without the
+    penalties in the model's generation config. The last four arguments are options of that class.
 
     Args:
         shortlist: Where each text's candidates come from: a hidec model, `"names"` for a search of
             the labels' own words, or a list of labels per text. The prompt shows them, and the answer
             is among them, or is empty for "None of these". Without one the model sees no label.
-        shortlist_size: How many candidates a model or the search gives.
+        shortlist_size: How many candidates a model or the search gives. They lengthen the prompt beyond `max_tokens`.
         prompt: A text with `{text}` in it, and `{options}` for a shortlist.
         max_tokens: Each text is cut to this many tokens before it goes into the prompt.
         chat: Put the prompt into the tokenizer's chat template. By default, if it has one.

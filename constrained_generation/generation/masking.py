@@ -45,10 +45,10 @@ class GrammarLogitsProcessor(LogitsProcessor):
         self._tracker = Tracker(self._grammar, value)
 
     def parse(self, sequences: Any, prompt_length: int | None = None) -> list[Parsed]:
-        """Read `generate`'s output back, as one `(status, ids, paths)` per row.
+        """Read `generate`'s output back, as one `(status, ids, paths)` per row: `complete`, `cut_off` or `dead`.
 
-        `prompt_length` is needed only for sequences that do not come from this processor's last
-        generation.
+        Args:
+            prompt_length: Needed only for sequences that do not come from this processor's last generation.
         """
         return self._tracker.parse(as_rows(sequences), prompt_length)
 

@@ -16,14 +16,16 @@ from constrained_generation.labels.taxonomy import Taxonomy
 class TaxonomyLogitsProcessor(GrammarLogitsProcessor):
     """Holds any language model's `generate` to a taxonomy. Forbidden tokens become `-inf`.
 
-    One processor serves any number of calls, one at a time.
+    One processor serves any number of calls, one at a time. In assisted decoding both models need the same tokenizer.
+    If `min_new_tokens` or another processor forbids every token that the taxonomy allows, the taxonomy wins.
 
     Args:
         form: `path` writes `A > B`, `paths` writes `A > B | C`, and `depth_first` writes
             `A > B > POP > POP`.
         leaves_only: A path ends at a leaf. Otherwise it may end at any node.
         max_paths: The most paths in the forms that write several.
-        renormalize: Turn the allowed scores into log-probabilities over the allowed tokens.
+        renormalize: Turn the allowed scores into log-probabilities over the allowed tokens. With
+            `length_penalty=0`, a beam wide enough for all answers then ranks them by their exact probability.
         eos_token_id: The token that ends an answer, if it is not the tokenizer's.
         prompt_length: The number of tokens before the answer, padding included. It is detected,
             except when a new prompt extends the last output: that looks like one more step of the

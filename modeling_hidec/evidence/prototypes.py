@@ -14,7 +14,10 @@ DIRECTION_UNIT = 2**15 - 1
 """Directions are stored as whole multiples of 1 / DIRECTION_UNIT, which no change of a model's dtype rounds."""
 STORED_NAMES = ("text_centre", "name_centre", "directions", "lengths")
 COMPARED_PER_NEIGHBOUR = 1024
-"""Up to this many nodes for each that is wanted, a text is compared with all. Beyond, with its nearest blocks."""
+"""Up to this many nodes for each that is wanted, a text is compared with all. Beyond, with its nearest blocks.
+
+That can miss a label whose siblings are unrelated to it, as in a flat list.
+"""
 BLOCK_NODES = 32
 NO_NODE = -1
 CELLS_AT_ONCE = 2**22

@@ -1,4 +1,8 @@
-"""The Python files in a checkpoint, which run it where this package is not installed."""
+"""The Python files in a checkpoint, which run it where this package is not installed.
+
+A few calls still need the package: reading a file of texts or a taxonomy, `taxonomy.branch`, saving path lines, and the
+full card of `push_to_hub`. Saving is among the joined modules, so that a checkpoint can save itself again.
+"""
 
 import importlib
 import re

@@ -28,7 +28,14 @@ TOKENIZER_FILE = "tokenizer.json"
 TOKENIZER_SETTINGS_FILE = "tokenizer_config.json"
 WEIGHTS_FILE = "model.safetensors"
 VERSIONS = {CONFIG_FILE: 5, EXPORT_FILE: 4, RECORD_FILE: 1, DATA_FILE: 1}
-"""An older version only lacks settings, whose defaults give its answers. docs/checkpoints.md lists them."""
+"""An older version only lacks settings, whose defaults give its answers.
+
+| `config.json` | `export.json` | Lacks, besides what the next one lacks |
+| 4 | 3 | Digests of training texts, known answers, spelling, some layouts of sentence-transformers |
+| 3 | 2 | Digests of files, text columns, prototypes, automation, instant models, any pooling but the mean |
+| 2 | 1 | The regression per label, and the fading of late words |
+| 1 |   | The calibration and the lexicon |
+"""
 MODEL_TYPES = ("hidec", "hidec-flat", "hidec-seq2tree")
 
 _CHECKPOINT_DATA = re.compile(

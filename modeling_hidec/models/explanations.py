@@ -3,6 +3,8 @@
 A token's relevance is its encoder state times the gradient of the node's log-score with respect to that state. This
 covers every way in which the text reaches the score, the decoder's attention as well as the pooled text. The
 lexical channel's features are weighed in the same way, and each is shared among its tokens.
+
+Attention weights would not serve: after the warm start, most of the score comes from the pooled text.
 """
 
 import math

@@ -1,4 +1,7 @@
-"""The recipes, which fill in the settings that a user leaves open."""
+"""The recipes, which fill in the settings that a user leaves open.
+
+Neither paper gives its epochs or its text length, so those values of `paper` are ours.
+"""
 
 import math
 from dataclasses import dataclass, fields, replace

@@ -1,4 +1,8 @@
-"""Fits the prototypes. A name counts as one more row, so no rows, a new label and a correction are all one case."""
+"""Fits the prototypes. A name counts as one more row, so no rows, a new label and a correction are all one case.
+
+Beside the per-parent SVMs, a linear ridge regression on the embeddings was less accurate with few rows, and a kernel
+one needs every row at prediction. The price is that held-out scores come from folds, and not from a formula.
+"""
 
 from typing import NamedTuple
 

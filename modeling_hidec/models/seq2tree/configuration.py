@@ -17,7 +17,7 @@ class Seq2TreeConfig(HierarchicalConfig, T5Config):
 
     Args:
         text_vocab_size: The size of the encoder's vocabulary.
-        label_smoothing: The share of each target that is spread over the allowed tokens.
+        label_smoothing: The share of each target that is spread over the allowed tokens. The paper gives no value.
         most_labels: The most nodes in a generated sequence, ancestors included.
         constrained: Decode and train over the dynamic vocabulary. Without it, any token may follow any other, and an
             answer does not imply its ancestors.
