@@ -1,15 +1,19 @@
-"""Tunes one TF-IDF peer on the validation split, and answers the test split.
+"""Tunes one peer on the validation split, and answers the test split.
 
-`accuracy.py` runs it as `accuracy_peers.py SYSTEM SET_FOLDER OUTPUT.json`. Every peer chooses among
-the same features and SVM costs, and on multi-path data among thresholds.
+`accuracy.py` runs it in a process of its own, as `accuracy_peers.py SYSTEM SET_FOLDER OUTPUT.json`. Every TF-IDF peer
+chooses among the same features and SVM costs. fastText and model2vec learn the rows' deepest labels, and model2vec's
+vectors are distilled from hidec's default encoder. On multi-path data, all choose a threshold too.
 """
 
 import itertools
 import json
+import os
 import pickle
+import re
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
@@ -24,6 +28,7 @@ from constrained_generation import Taxonomy
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.metrics.scores import score
+from modeling_hidec.training.settings import DEFAULT_ENCODER
 
 NGRAM_RANGES = ((1, 1), (1, 2))
 COSTS = (1.0, 4.0)
@@ -34,6 +39,9 @@ SINGLE_PATH_SHARE = 0.99
 """A set counts as single-path if at least this share of its rows has no second label."""
 MIN_WEIGHT = 0.01
 """The SVM's smaller weights are dropped, or those of a large set would not fit in memory."""
+FASTTEXT_EPOCHS = (25, 100)
+FASTTEXT_LABEL = "__label__"
+MULTI_PATH_CANDIDATES = 30
 
 
 class Candidates(NamedTuple):
@@ -50,15 +58,27 @@ class Classifier(NamedTuple):
     size_in_bytes: Callable[[], int]
 
 
-class TunedPeer(NamedTuple):
-    vectorizer: TfidfVectorizer
-    classifier: Classifier
-    threshold: float
+class Peer(NamedTuple):
+    candidates: Callable[[list[str]], Candidates]
+    size_in_bytes: Callable[[], int]
 
 
 class Examples(NamedTuple):
     texts: list[str]
     labels: NodeSets
+
+
+class Task(NamedTuple):
+    taxonomy: Taxonomy
+    train: Examples
+    validation: Examples
+    single_path: bool
+    keep_in: Path
+
+    @property
+    def count(self) -> int:
+        """How many candidates a row needs of an embedding peer."""
+        return 1 if self.single_path else MULTI_PATH_CANDIDATES
 
 
 Fit = Callable[[Taxonomy, csr_matrix, NodeSets, float, bool], Classifier]
@@ -149,9 +169,6 @@ def fit_svm(
     return Classifier(candidates, lambda: len(pickle.dumps(weights)))
 
 
-PEERS: dict[str, Fit] = {"hiclass": fit_hiclass, "pecos": fit_pecos, "svm": fit_svm}
-
-
 def target_matrix(
     taxonomy: Taxonomy,
     labels: NodeSets,
@@ -178,27 +195,101 @@ def read_examples(data: Path, split: str, lookup: Lookup) -> Examples:
     return Examples(texts, NodeSets.from_lists(nodes).deepest(lookup.taxonomy))
 
 
-def tune(fit: Fit, taxonomy: Taxonomy, train: Examples, validation: Examples) -> TunedPeer:
-    """The peer with the best micro-F1 on the validation rows."""
-    single_path = bool((train.labels.counts() <= 1).mean() >= SINGLE_PATH_SHARE)
-    best_f1 = -1.0
+def tf_idf_peers(fit: Fit, task: Task) -> Iterator[Peer]:
     for ngram_range, cost in itertools.product(NGRAM_RANGES, COSTS):
         vectorizer = TfidfVectorizer(
-            ngram_range=ngram_range,
-            sublinear_tf=True,
-            max_features=MAX_FEATURES,
-            dtype=np.float32,
+            ngram_range=ngram_range, sublinear_tf=True, max_features=MAX_FEATURES, dtype=np.float32
         )
-        features = vectorizer.fit_transform(train.texts).sorted_indices()
-        classifier = fit(taxonomy, features, train.labels, cost, single_path)
-        found = classifier.candidates(vectorizer.transform(validation.texts).sorted_indices())
-        thresholds = [np.inf] if single_path else np.quantile(found.scores, THRESHOLD_QUANTILES)
-        for threshold in thresholds:
-            answers = decide(len(validation.texts), found, threshold).with_ancestors(taxonomy)
-            f1 = score(taxonomy, validation.labels, answers)["micro_f1"]
+        features = vectorizer.fit_transform(task.train.texts).sorted_indices()
+        yield on_texts(vectorizer, fit(task.taxonomy, features, task.train.labels, cost, task.single_path))
+
+
+def on_texts(vectorizer: TfidfVectorizer, classifier: Classifier) -> Peer:
+    return Peer(
+        lambda texts: classifier.candidates(vectorizer.transform(texts).sorted_indices()),
+        lambda: classifier.size_in_bytes() + len(pickle.dumps(vectorizer)),
+    )
+
+
+def fasttext_peers(task: Task) -> Iterator[Peer]:
+    import fasttext
+
+    train = task.train
+
+    def words(text: str) -> str:
+        return " ".join(re.findall(r"\w+", text.lower()))
+
+    def candidates(model: Any, texts: list[str]) -> Candidates:
+        labels, scores = model.predict([words(text) for text in texts], k=task.count)
+        rows = np.arange(len(texts)).repeat([len(own) for own in labels])
+        nodes = [int(label.removeprefix(FASTTEXT_LABEL)) for own in labels for label in own]
+        return Candidates(rows, np.array(nodes), np.concatenate(scores))
+
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "train.txt")
+        with file.open("w", encoding="utf-8") as lines:
+            for text, nodes in zip(train.texts, train.labels.to_lists(), strict=True):
+                print(*(f"{FASTTEXT_LABEL}{node}" for node in nodes), words(text), file=lines)
+        threads = int(os.environ.get("OMP_NUM_THREADS", os.cpu_count() or 1))
+        for epochs in FASTTEXT_EPOCHS:
+            model = fasttext.train_supervised(str(file), epoch=epochs, lr=1.0, thread=threads, verbose=0)
+            size = model.get_input_matrix().nbytes + model.get_output_matrix().nbytes
+            yield Peer(partial(candidates, model), partial(int, size))
+
+
+def model2vec_peers(task: Task) -> Iterator[Peer]:
+    """Its own trainer, with its defaults. That stops early, on the validation rows whose labels it knows."""
+    from model2vec import StaticModel
+    from model2vec.train import StaticModelForClassification
+
+    train, validation, count = task.train, task.validation, task.count
+    folder = task.keep_in / "model2vec"
+    if not folder.exists():
+        from model2vec.distill import distill
+
+        distill(DEFAULT_ENCODER).save_pretrained(folder)
+
+    def targets(labels: list[list[int]]) -> Any:
+        return [str(nodes[0]) if count == 1 else [str(node) for node in nodes] for nodes in labels]
+
+    known = set(train.labels.nodes.tolist())
+    pairs = zip(validation.texts, validation.labels.to_lists(), strict=True)
+    texts, labels = zip(*((text, nodes) for text, nodes in pairs if known.issuperset(nodes)), strict=True)
+    model = StaticModelForClassification.from_static_model(model=StaticModel.from_pretrained(folder))
+    model.fit(train.texts, targets(train.labels.to_lists()), X_val=list(texts), y_val=targets(list(labels)))
+    nodes = model.classes.astype(np.int64)
+    pipeline = model.to_pipeline()
+
+    def candidates(texts: list[str]) -> Candidates:
+        probabilities = pipeline.predict_proba(texts)
+        columns = np.argpartition(-probabilities, count, axis=1)[:, :count]
+        scores = np.take_along_axis(probabilities, columns, 1)
+        return Candidates(np.arange(len(texts)).repeat(count), nodes[columns].ravel(), scores.ravel())
+
+    yield Peer(candidates, lambda: sum(weight.nbytes for weight in model.state_dict().values()))
+
+
+PEERS: dict[str, Callable[[Task], Iterator[Peer]]] = {
+    "hiclass": partial(tf_idf_peers, fit_hiclass),
+    "pecos": partial(tf_idf_peers, fit_pecos),
+    "svm": partial(tf_idf_peers, fit_svm),
+    "fasttext": fasttext_peers,
+    "model2vec": model2vec_peers,
+}
+
+
+def tune(peers: Iterator[Peer], task: Task) -> tuple[Peer, float]:
+    """The peer and the threshold with the best micro-F1 on the validation rows."""
+    texts, labels = task.validation
+    best_f1 = -1.0
+    for peer in peers:
+        found = peer.candidates(texts)
+        for threshold in [np.inf] if task.single_path else np.quantile(found.scores, THRESHOLD_QUANTILES):
+            answers = decide(len(texts), found, threshold).with_ancestors(task.taxonomy)
+            f1 = score(task.taxonomy, labels, answers)["micro_f1"]
             if f1 > best_f1:
                 best_f1 = f1
-                best = TunedPeer(vectorizer, classifier, threshold)
+                best = (peer, threshold)
     return best
 
 
@@ -208,22 +299,16 @@ def main() -> None:
     taxonomy = Taxonomy.from_file(taxonomy_of(data))
     lookup = Lookup(taxonomy)
     train = read_examples(data, "train", lookup)
-    validation = read_examples(data, "validation", lookup)
-    peer = tune(PEERS[system], taxonomy, train, validation)
+    single_path = bool((train.labels.counts() <= 1).mean() >= SINGLE_PATH_SHARE)
+    task = Task(taxonomy, train, read_examples(data, "validation", lookup), single_path, Path(output).parent)
+    peer, threshold = tune(PEERS[system](task), task)
 
     texts = read_split(data, "test").texts
     start = time.perf_counter()
-    features = peer.vectorizer.transform(texts).sorted_indices()
-    answers = decide(len(texts), peer.classifier.candidates(features), peer.threshold)
-    elapsed = time.perf_counter() - start
-
-    size = peer.classifier.size_in_bytes() + len(pickle.dumps(peer.vectorizer))
-    result = {
-        "speed": len(texts) / elapsed,
-        "mb": size / 1e6,
-        "answers": [[taxonomy.ids[node] for node in row] for row in answers.to_lists()],
-    }
-    Path(output).write_text(json.dumps(result))
+    answers = decide(len(texts), peer.candidates(texts), threshold)
+    speed = len(texts) / (time.perf_counter() - start)
+    ids = [[taxonomy.ids[node] for node in row] for row in answers.to_lists()]
+    Path(output).write_text(json.dumps({"speed": speed, "mb": peer.size_in_bytes() / 1e6, "answers": ids}))
 
 
 if __name__ == "__main__":

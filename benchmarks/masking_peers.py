@@ -1,8 +1,9 @@
-"""Each library's way to mask a batch of scores to a taxonomy's paths."""
+"""Each library's way to mask a batch of scores to a taxonomy's paths, and their times."""
 
 import json
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import llguidance
@@ -13,15 +14,73 @@ import outlines_core
 import outlines_core.kernels.torch as outlines_kernels
 import torch
 import xgrammar
+from timing import medians, seconds
 from torch import Tensor
 from transformers import PrefixConstrainedLogitsProcessor
 
-from constrained_generation import Taxonomy
+from constrained_generation import Taxonomy, TaxonomyLogitsProcessor
+
+ROWS = 128
+ROUNDS = 5
+XGRAMMAR_NODE_LIMIT = 20_000
+"""From this many nodes on, xgrammar takes minutes to compile a taxonomy."""
 
 Masker = Callable[[Tensor, Tensor], Tensor]
 """Takes `[rows, length]` ids that start with a one-token prompt, and masks `[rows, vocabulary]`."""
 Peer = Callable[[], Masker]
 """Is built once for a taxonomy, and starts a fresh masker for each generation."""
+
+
+def compare(taxonomy: Taxonomy, tokenizer: Any) -> dict[str, float]:
+    """Each library's median milliseconds per step."""
+    leaves = np.random.default_rng(0).choice(np.flatnonzero(taxonomy.is_leaf), ROWS)
+    paths = [taxonomy.path(leaf) for leaf in leaves]
+    texts = [f"Label {' > '.join(path)}{tokenizer.eos_token}" for path in paths]
+    ids = tokenizer(texts, padding=True, return_tensors="pt")["input_ids"]
+    scores = torch.randn(ROWS, len(tokenizer))
+
+    # A peer that would take minutes to compile the whole taxonomy gets only the rows' own paths.
+    own_paths = Taxonomy.from_paths(paths)
+    for_xgrammar = taxonomy if len(taxonomy) < XGRAMMAR_NODE_LIMIT else own_paths
+    ours = TaxonomyLogitsProcessor(taxonomy, tokenizer)
+    libraries: dict[str, Peer] = {
+        "hidec": lambda: ours,
+        "floor": floor(ours, ids, scores),
+        "prefix processor": prefix_processor(taxonomy, tokenizer),
+        "xgrammar": with_xgrammar(for_xgrammar, tokenizer, ROWS),
+        "llguidance": with_llguidance(taxonomy, tokenizer, ROWS),
+        "outlines-core": with_outlines(own_paths, tokenizer, ROWS),
+    }
+    time_peer = partial(milliseconds_per_step, ids=ids, scores=scores)
+    contenders = {name: partial(time_peer, peer) for name, peer in libraries.items()}
+    return medians(contenders, ROUNDS)
+
+
+def milliseconds_per_step(peer: Peer, ids: Tensor, scores: Tensor) -> float:
+    """`ids` is `[rows, length]` and `scores` is `[rows, vocabulary]`."""
+    mask = peer()
+    scratch = torch.empty_like(scores)
+    lengths = range(1, ids.shape[1])
+    total = 0.0
+    for length in lengths:
+        prefixes = ids[:, :length].contiguous()
+        scratch.copy_(scores)
+        total += seconds(partial(mask, prefixes, scratch))
+    return 1000 * total / len(lengths)
+
+
+def floor(ours: Masker, ids: Tensor, scores: Tensor) -> Peer:
+    """The least work possible: one fill and one scatter, with the allowed tokens known beforehand."""
+    allowed_at_length = {}
+    for length in range(1, ids.shape[1]):
+        is_allowed = ours(ids[:, :length], scores).flatten().isfinite()
+        allowed_at_length[length] = is_allowed.nonzero().squeeze(1)
+
+    def mask(prefixes: Tensor, scores: Tensor) -> Tensor:
+        allowed = allowed_at_length[prefixes.shape[1]]
+        return torch.full_like(scores, -torch.inf).put_(allowed, scores.take(allowed))
+
+    return lambda: mask
 
 
 def leaf_texts(taxonomy: Taxonomy) -> list[str]:

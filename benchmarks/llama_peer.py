@@ -1,15 +1,8 @@
-"""Do the exported constraints hold in llama.cpp? `python benchmarks/llama_server.py LLAMA_SERVER [TAXONOMY...]`
+"""Samples from a tiny random model in llama.cpp's server. Writing the model needs the `gguf` package."""
 
-This writes a tiny model with random weights, which needs the `gguf` package, and samples from it through a
-`llama-server` on loopback. Such a model knows nothing, so only the constraint can make its answers valid. Besides
-the given taxonomies there is one with quotes, backslashes, other scripts and a node with two parents.
-"""
-
-import argparse
 import json
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -21,7 +14,6 @@ import gguf
 import numpy as np
 
 from constrained_generation import Taxonomy
-from constrained_generation.grammars.other_engines import to_gbnf, to_json_schema
 from constrained_generation.labels.numbering import distinct_names
 from constrained_generation.labels.path_text import SEPARATOR, join_path
 
@@ -111,26 +103,3 @@ def print_counts(title: str, answers: list[str], valid: set[str]) -> None:
     invalid = sum(answer not in valid for answer in answers)
     reached = len(valid.intersection(answers))
     print(f"{title}: {invalid} invalid in {len(answers):,}; {reached:,} of {len(valid):,} paths came up", flush=True)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("program")
-    parser.add_argument("taxonomies", nargs="*")
-    parser.add_argument("--samples", type=int, default=1000)
-    arguments = parser.parse_args()
-    taxonomies = {"awkward names": AWKWARD} | {file: Taxonomy.from_file(file) for file in arguments.taxonomies}
-    with tempfile.TemporaryDirectory() as scratch:
-        model = Path(scratch, "tiny.gguf")
-        write_model(model)
-        with running_server(arguments.program, model) as address:
-            for name, taxonomy in taxonomies.items():
-                valid = all_paths(taxonomy)
-                texts = sample(address, arguments.samples, grammar=to_gbnf(taxonomy))
-                print_counts(f"{name}, GBNF", [text.removeprefix(" ") for text in texts], valid)
-                texts = sample(address, arguments.samples // 10, json_schema=to_json_schema(taxonomy))
-                print_counts(f"{name}, JSON schema", [json.loads(text)["label"] for text in texts], valid)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,17 +1,13 @@
-"""What can be checked of the papers without their corpora.
+"""What can be checked of the papers without their corpora."""
 
-Run `python benchmarks/paper_checks.py [SET_FOLDER]`. It counts HiDEC's parameters. With a set, it
-also runs both papers' ablations on the rows `--under` one top-level node.
-"""
-
-import argparse
-import statistics
 import tempfile
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
 from data_sets import read_split
+from harness import mean_and_deviation, print_table, run_command
 from transformers import BertConfig
 
 from constrained_generation import Taxonomy
@@ -70,6 +66,14 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 METRICS = ("micro_f1", "macro_f1", "c_micro_f1", "c_macro_f1")
 
 
+def parameters() -> None:
+    """HiDEC's parameters, in millions, for the numbers of labels in its paper's corpora."""
+    rows = []
+    for name, architecture in ARCHITECTURES.items():
+        rows.append([name, *(f"{millions_of_parameters(size, **architecture):.1f}" for size in CORPORA.values())])
+    print_table(["Encoder", *CORPORA], rows)
+
+
 def taxonomy_of_size(size: TaxonomySize) -> Taxonomy:
     """One chain of the full depth, and all other labels at the top level."""
     edges = []
@@ -88,6 +92,24 @@ def millions_of_parameters(size: TaxonomySize, bigru: bool, **changes: Any) -> f
     with torch.device("meta"):
         model = HiDecForHierarchicalClassification(config)
     return sum(parameter.numel() for parameter in model.parameters()) / 1e6
+
+
+def ablations(data: Path, *, under: str = "", seeds: int = 3, only: str = "") -> None:
+    """Both papers' ablations, on the rows --under the top-level node that begins so. --only is hidec or seq2tree."""
+    splits = {split: rows_under(data, split, under) for split in ("train", "validation", "test")}
+    paths = []
+    for rows in splits.values():
+        paths += [path for row in rows for path in row["labels"]]
+    taxonomy = Taxonomy.from_paths(paths)
+    print({split: len(rows) for split, rows in splits.items()}, taxonomy)
+
+    def table_rows() -> Iterator[list[str]]:
+        for name, options in ABLATIONS.items():
+            if only in options.get("model", "hidec"):
+                runs = [train_and_test(splits, taxonomy, seed, options) for seed in range(seeds)]
+                yield [name, *(mean_and_deviation([run[metric] for run in runs]) for metric in METRICS)]
+
+    print_table(["Model", *METRICS], table_rows())
 
 
 def rows_under(data: Path, split: str, top_name: str) -> Rows:
@@ -119,46 +141,5 @@ def train_and_test(
         return evaluate(model, splits["test"], quiet=True)
 
 
-def mean_and_deviation(scores: list[float]) -> str:
-    text = f"{statistics.mean(scores):.1f}"
-    if len(scores) > 1:
-        text += f" ± {statistics.stdev(scores):.1f}"
-    return text
-
-
-def print_table_row(name: str, cells: list[str]) -> None:
-    print(f"| {name} | {' | '.join(cells)} |", flush=True)
-
-
-def run_ablations(data: Path, top_name: str, seeds: int, only_model: str) -> None:
-    splits = {split: rows_under(data, split, top_name) for split in ("train", "validation", "test")}
-    paths = []
-    for rows in splits.values():
-        paths += [path for row in rows for path in row["labels"]]
-    taxonomy = Taxonomy.from_paths(paths)
-    print({split: len(rows) for split, rows in splits.items()}, taxonomy)
-
-    for name, options in ABLATIONS.items():
-        if only_model not in options.get("model", "hidec"):
-            continue
-        runs = [train_and_test(splits, taxonomy, seed, options) for seed in range(seeds)]
-        cells = [mean_and_deviation([run[metric] for run in runs]) for metric in METRICS]
-        print_table_row(name, cells)
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, nargs="?")
-    parser.add_argument("--under", default="", help="the start of a top-level node's name")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--only", default="", help="hidec or seq2tree")
-    arguments = parser.parse_args()
-    for name, architecture in ARCHITECTURES.items():
-        counts = [millions_of_parameters(size, **architecture) for size in CORPORA.values()]
-        print_table_row(name, [f"{count:.1f}" for count in counts])
-    if arguments.data is not None:
-        run_ablations(arguments.data, arguments.under, arguments.seeds, arguments.only)
-
-
 if __name__ == "__main__":
-    main()
+    run_command(__doc__, parameters, ablations)
