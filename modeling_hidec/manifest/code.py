@@ -38,6 +38,8 @@ class EndpointHandler:
         """`data` has a text or a list of texts as `inputs`, and the pipeline's options as `parameters`."""
         if not isinstance(data.get("inputs"), str | list | dict):
             raise ValueError('Send {{"inputs": "a text"}} or {{"inputs": ["a text", ...]}}.')
+        if "rules" in (data.get("parameters") or {{}}):  # They may name a file on this machine.
+            raise ValueError("A request cannot give rules. Give them to the pipeline in handler.py.")
         return self.classify(data["inputs"], **(data.get("parameters") or {{}}))
 '''
 ENDPOINT_FILES = {"handler.py": _HANDLER, "requirements.txt": "transformers>=5.17,<6\n"}
