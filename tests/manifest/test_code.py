@@ -84,24 +84,24 @@ def test_a_first_load_takes_few_requests_and_recovers_from_a_failed_download(hub
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", ["77ff294", "present"])
-def test_a_checkpoints_own_code_finds_all_that_it_imports_from_the_package(release, hub, tmp_path):
-    folder = with_older_code(tmp_path / "model")
-    if release == "present":
-        load(folder).save_pretrained(folder)
+def test_a_checkpoints_own_code_finds_all_that_it_imports_from_the_package(hub, tmp_path):
+    present, released = folders = [with_older_code(tmp_path / name) for name in ("present", "released")]
+    load(present).save_pretrained(present)
     program = CHECKOUT / "tests/programs/released_code.py"
-    report = json.loads(run_python(program, folder, cwd=tmp_path, **at_hub(hub, tmp_path)))
-    for route in ("answers", "from a file", "from other columns"):
-        assert_same_answers(report[route], released_answers(folder).values(), 1e-4)
-    assert sorted(report["taxonomy"]) == sorted(load(folder).taxonomy.ids)
-    assert sorted(report["branch"]) == ["Toys", "Toys > Dolls", "Toys > Kites"]
-    assert {"README.md", "model.safetensors"} <= hub.files("me/released").keys()
-    assert python_files(hub.files("me/released")) == {file.name for file in folder.glob("*.py")}
-    if release == "present":
-        assert set(report["imported"]) - {"modeling_hidec.data.examples"} == {
-            "constrained_generation",
-            "modeling_hidec",
-        }
+    output = run_python(program, present, released, cwd=tmp_path, **at_hub(hub, tmp_path))
+    reports = [json.loads(line) for line in output.splitlines()]
+    for folder, report in zip(folders, reports, strict=True):
+        for route in ("answers", "from a file", "from other columns"):
+            assert_same_answers(report[route], released_answers(folder).values(), 1e-4)
+        assert sorted(report["taxonomy"]) == sorted(load(folder).taxonomy.ids)
+        assert sorted(report["branch"]) == ["Toys", "Toys > Dolls", "Toys > Kites"]
+        pushed = hub.files(f"me/{folder.name}")
+        assert {"README.md", "model.safetensors"} <= pushed.keys()
+        assert python_files(pushed) == {file.name for file in folder.glob("*.py")}
+    assert set(reports[0]["imported"]) - {"modeling_hidec.data.examples"} == {
+        "constrained_generation",
+        "modeling_hidec",
+    }
 
 
 @pytest.mark.parametrize("route", ["save_pretrained", "train"])

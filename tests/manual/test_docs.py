@@ -1,4 +1,7 @@
-"""The snippets of the README and the docs run. A tiny encoder stands in for the default one."""
+"""The snippets of the README and the docs run. A tiny encoder stands in for the default one.
+
+A stored export stands in for a new one, which takes many seconds to make and has tests of its own.
+"""
 
 import re
 import shlex
@@ -13,10 +16,12 @@ from modeling_hidec import train
 from modeling_hidec.cli import main
 from modeling_hidec.data.examples import infer_taxonomy, read_examples
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.storage import export
 from modeling_hidec.training import language, run, settings
 
 PAGES = [CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md"))]
 OTHER_PAGES = [CHECKOUT / "CHANGELOG.md", *sorted(CHECKOUT.glob("[be]*/**/README.md"))]
+STORED_EXPORT = CHECKOUT / "tests/released/export-3-77ff294/hidec"
 TICKETS = CHECKOUT / "examples" / "tickets.csv"
 
 
@@ -52,6 +57,7 @@ def test_the_snippets_run(page, users_files, encoder, tmp_path, monkeypatch, cap
     monkeypatch.chdir(shutil.copytree(users_files, tmp_path / "user", ignore=skipped))
     for module in (settings, language, run):
         monkeypatch.setattr(module, "DEFAULT_ENCODER", encoder)
+    monkeypatch.setattr(export, "export_onnx", lambda output, **options: shutil.copytree(STORED_EXPORT, output))
     names = {}
     for kind, code in snippets(page):
         if kind == "python":

@@ -1,5 +1,9 @@
-"""record_training.py FOLDER: trains the tiny models beside it, and saves each process's gradients and weights."""
+"""record_training.py FOLDER ARGUMENT...: trains the tiny models beside it, and saves each process's results.
 
+It then runs examples/train.py with the arguments, which saves starting the processes again.
+"""
+
+import runpy
 import sys
 from pathlib import Path
 
@@ -7,7 +11,7 @@ import torch
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 
-from support import QUICK, distinct_rows, ticket_rows
+from support import CHECKOUT, QUICK, distinct_rows, ticket_rows
 
 from modeling_hidec import train
 from modeling_hidec.training import calibration, loop, stages
@@ -64,4 +68,5 @@ if __name__ == "__main__":
     counted(calibration, "fit_curve", fits)
     results = record(Path(sys.argv[1])) | {"fits": fits}
     torch.save(results, Path(sys.argv[1], f"rank{torch.distributed.get_rank()}.pt"))
-    torch.distributed.destroy_process_group()
+    del sys.argv[1]
+    runpy.run_path(str(CHECKOUT / "examples/train.py"), run_name="__main__")

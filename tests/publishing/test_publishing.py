@@ -1,6 +1,7 @@
 """The real Hub client against a loopback Hub."""
 
 import json
+import runpy
 import shutil
 import sys
 from unittest import mock
@@ -17,7 +18,6 @@ from support import (
     TOPICS,
     assert_same_answers,
     contents,
-    launch_two_processes,
     run_python,
     ticket_rows,
     write_rows,
@@ -142,13 +142,6 @@ def test_a_public_push_of_an_old_model_says_that_whole_rows_can_be_read(hub, tmp
         push(tmp_path / "old", "me/old", private=False)
 
 
-def test_a_damaged_checkpoint_is_not_pushed(hub, checkpoint):
-    (checkpoint / "model.safetensors").write_bytes(b"cut")
-    with pytest.raises(HidecError, match="damaged"):
-        push(checkpoint, "me/model")
-    assert not hub.commits
-
-
 def test_a_resumed_prediction_never_mixes_two_revisions(hub, trained, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
     monkeypatch.setattr(prediction_run, "WINDOW", 10)
@@ -235,21 +228,20 @@ def test_training_checks_its_access_first_and_keeps_the_model_if_the_push_fails(
     assert hub.private == {("model", "me/model")}
 
 
-@pytest.mark.slow
-def test_only_the_main_process_pushes(hub, encoder, tmp_path):
-    arguments = [write_rows(tmp_path / "rows.jsonl", ticket_rows(12)), "--output", tmp_path / "out", "--epochs", 1]
-    arguments += ["--encoder", encoder, "--push-to-hub", "me/model"]
-    launch = ["--config_file", CHECKOUT / "examples/launch/multi_gpu.yaml", CHECKOUT / "examples/train.py"]
-    launch_two_processes(*launch, *arguments, HF_ENDPOINT=hub.url, HF_HUB_DISABLE_XET="1")
-    assert hub.commits == ["me/model"]
-    assert json.loads(hub.files("me/model")["training.json"])["processes"] == 2
-
-
-def test_a_checkpoint_that_lacks_a_file_is_not_pushed(hub, checkpoint):
+def test_a_checkpoint_that_is_damaged_or_lacks_a_file_is_not_pushed(hub, checkpoint):
+    (checkpoint / "model.safetensors").write_bytes(b"cut")
+    with pytest.raises(HidecError, match="damaged"):
+        push(checkpoint, "me/model")
     (checkpoint / "prediction_hierarchical.py").unlink()
     with pytest.raises(HidecError, match=r"lacks prediction_hierarchical\.py"):
         push(checkpoint, "me/model")
     assert not hub.repos
+
+
+def test_the_endpoints_handler_takes_no_rules_from_a_request(checkpoint):
+    handler = runpy.run_path(str(checkpoint / "handler.py"))["EndpointHandler"](str(checkpoint))
+    with pytest.raises(ValueError, match="cannot give rules"):
+        handler({"inputs": "kites", "parameters": {"rules": "rules.csv"}})
 
 
 def test_a_data_set_is_written_loads_and_is_pushed(hub, tmp_path):

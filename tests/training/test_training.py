@@ -135,7 +135,7 @@ def test_other_languages_get_the_multilingual_encoder(texts, names, hint, capsys
 )
 def test_single_path_data_is_detected_unless_overridden(strays, override, single, fit):
     rows = ticket_rows(200 - strays) + [{"text": "kites gift", "labels": ["Toys > Kites", "Gift cards"]}] * strays
-    assert fit(rows, single_path=override)[0].config.single_path == single
+    assert fit(rows, single_path=override, validation=distinct_rows(12, 1), epochs=0)[0].config.single_path == single
 
 
 @pytest.mark.parametrize("recipe", ["fast", "full"])
