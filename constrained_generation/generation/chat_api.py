@@ -71,8 +71,6 @@ def ask_chat_api(
     model: str,
     journal: str | os.PathLike[str],
     several: bool = False,
-    shortlist_size: int = SHORTLIST_SIZE,
-    leaves_only: bool = True,
     concurrency: int = 4,
 ) -> list[list[str] | None]:
     """The ids that the model chose for each text: none for "None of these", and `None` if it gave no valid reply.
@@ -92,7 +90,7 @@ def ask_chat_api(
         raise HidecError(f"concurrency must be 1 or more, not {concurrency}.")
     texts = list_of_texts(texts)
     with closing(_Api(url, model)) as api, closing(Journal(journal, "replies")) as kept:
-        menus = menus_of(taxonomy, texts, shortlist, shortlist_size, leaves_only)
+        menus = menus_of(taxonomy, texts, shortlist, SHORTLIST_SIZE, leaves_only=True)
         digests = {}
         unanswered = {}
         for row, (text, menu) in enumerate(zip(texts, menus, strict=True)):
