@@ -213,8 +213,8 @@ def _evidence_on(flat: Any, data: Path) -> Any:
         encoder = f"{scratch}/encoder"
         flat.encoder.save_pretrained(encoder)
         flat.tokenizer.save_pretrained(encoder)
-        options = {"encoder": encoder, "recipe": "fast", "epochs": 0, "quiet": True} | training_files(data)
-        return train(data / "train.jsonl.gz", f"{scratch}/evidence", **options)
+        options: dict[str, Any] = {"encoder": encoder, "recipe": "fast", "epochs": 0, "quiet": True}
+        return train(data / "train.jsonl.gz", f"{scratch}/evidence", **options, **training_files(data))
 
 
 def _candidates(model: Any, texts: list[str]) -> list[dict[str, float]]:

@@ -76,7 +76,7 @@ class Task(NamedTuple):
     keep_in: Path
 
     @property
-    def count(self) -> int:
+    def candidates_per_row(self) -> int:
         """How many candidates a row needs of an embedding peer."""
         return 1 if self.single_path else MULTI_PATH_CANDIDATES
 
@@ -220,7 +220,7 @@ def fasttext_peers(task: Task) -> Iterator[Peer]:
         return " ".join(re.findall(r"\w+", text.lower()))
 
     def candidates(model: Any, texts: list[str]) -> Candidates:
-        labels, scores = model.predict([words(text) for text in texts], k=task.count)
+        labels, scores = model.predict([words(text) for text in texts], k=task.candidates_per_row)
         rows = np.arange(len(texts)).repeat([len(own) for own in labels])
         nodes = [int(label.removeprefix(FASTTEXT_LABEL)) for own in labels for label in own]
         return Candidates(rows, np.array(nodes), np.concatenate(scores))
@@ -242,7 +242,7 @@ def model2vec_peers(task: Task) -> Iterator[Peer]:
     from model2vec import StaticModel
     from model2vec.train import StaticModelForClassification
 
-    train, validation, count = task.train, task.validation, task.count
+    train, validation, count = task.train, task.validation, task.candidates_per_row
     folder = task.keep_in / "model2vec"
     if not folder.exists():
         from model2vec.distill import distill
