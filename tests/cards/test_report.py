@@ -91,7 +91,7 @@ def test_the_report_names_its_options_and_shows_a_comparison_as_text(trained, sh
     scores = evaluate(trained(), rows, against=other, min_score=0.3, report=tmp_path / "r.html", quiet=True)
     page = show(tmp_path / "r.html")
     expect(page.locator("#facts")).to_contain_text("--min-score 0.3")
-    expect(page.locator("#sentences")).to_contain_text("may stop at a parent or abstain")
+    expect(page.locator("#sentences")).to_contain_text("may give a broader label, or none")
     expect(page.locator("#better tr")).to_have_count(1 + len(scores["against"]["better"]))
     expect(page.locator("#better")).to_contain_text(scores["against"]["better"][0]["text"])
     assert page.locator("#injected").count() == 0

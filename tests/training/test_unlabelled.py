@@ -62,7 +62,7 @@ def test_of_many_texts_a_sample_is_encoded(encoder, tmp_path, monkeypatch):
     [
         ({"unlabelled": ["", " "]}, "has no text"),
         ({"unlabelled": "missing.csv"}, "There is no file"),
-        ({"text_column": "note"}, "need --unlabelled"),
+        ({"text_column": "note"}, "are for --unlabelled"),
     ],
 )
 def test_bad_input_is_named_and_leaves_nothing(options, message, encoder, tmp_path):

@@ -152,7 +152,7 @@ def _choose(
     is_open = model.has_text(model.tokenize(others)) & (model.known_labels(others).counts() == 0)
     pool = pool[:drawn] + [own for own in compress(rest, is_open) if text_key(own.text) not in drawn_texts]
     if not pool:
-        raise HidecError("Nothing is left to label: each text is blank or already known. Check --text-column.")
+        raise HidecError("Nothing is left to label: each text is unreadable or already known. Check --text-column.")
     texts = [candidate.text for candidate in pool]
     parts = progress.in_parts("Predicting", texts, WINDOW)
     verdicts = [verdict for part in parts for verdict in model.assess(part, suggest=True, top_k=choosing.top_k)]

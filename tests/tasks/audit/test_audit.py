@@ -76,7 +76,7 @@ def test_what_cannot_be_audited_is_refused(encoder, tmp_path):
         audit(file, encoder=encoder, quiet=True)
     with pytest.raises(HidecError, match="would destroy the input"):
         audit(file, file, encoder=encoder)
-    with pytest.raises(HidecError, match="one at a time"):
+    with pytest.raises(HidecError, match="one table at a time"):
         audit([file, file], encoder=encoder)
 
 

@@ -281,7 +281,7 @@ def test_an_output_that_may_hold_reviews_is_refused(name, change, model, tmp_pat
 
 
 def test_texts_that_the_model_cannot_read_give_no_sheet(model, tmp_path):
-    with pytest.raises(HidecError, match="cannot be read by the model"):
+    with pytest.raises(HidecError, match="Nothing is left to label"):
         review(model, ["ʘʘʘ"], tmp_path / "sheet.csv", quiet=True)
     assert not list(tmp_path.iterdir())
 

@@ -66,7 +66,7 @@ def test_the_card_and_the_command_say_how_much_can_be_automated(promising, tmp_p
     assert f"| 90% | {share:.0%} |" in card and "| 99% | none |" in card
 
     assert main(["predict", str(promising.folder), "--text", "kites", "--automate", "0.99"]) == 2
-    assert f"accepts {share:.0%} at 0.9" in capsys.readouterr().err
+    assert f"--automate 0.9 accepts {share:.0%}" in capsys.readouterr().err
 
 
 def test_what_cannot_be_promised_is_refused(promising):

@@ -318,7 +318,7 @@ def test_the_command_reads_a_mapping_and_prints_the_changes(name, text, trained,
 @pytest.mark.parametrize(
     ("paths", "mapping", "message"),
     [
-        (["X > Y"], None, "No node of the new edition matches"),
+        (["X > Y"], None, "No new category matches"),
         (EDITION, {"Dols": "Puppets"}, "The mapping: the label 'Dols'"),
         (EDITION, {"Dolls": "Puppets", "Refund": "Puppets"}, "mapped once"),
     ],
