@@ -1,9 +1,8 @@
 """Speed and memory, each beside its peer in one run: `python benchmarks/speed.py COMMAND DATA`.
 
-Set OMP_NUM_THREADS=1 for the figures of one core. Models are trained once, and kept in the folder `--keep-in`.
+Set OMP_NUM_THREADS=1 for the figures of one core. DATA is the folder of all sets. Models are trained once, and kept.
 """
 
-import argparse
 import csv
 import os
 import re
@@ -17,6 +16,7 @@ from typing import Any
 
 import numpy as np
 from data_sets import read_split, taxonomy_of
+from harness import KEEP_IN, run_command
 from timing import measure, medians
 
 from constrained_generation import Taxonomy
@@ -73,7 +73,7 @@ def race(contenders: Mapping[str, Callable[[list[str]], object]], texts: list[st
         print(f"{name}: {len(texts) / elapsed:,.0f} texts a second")
 
 
-def encoder(bench: Bench) -> None:
+def encoder(data: Path, *, keep_in: Path = KEEP_IN) -> None:
     """A `fast` model beside its bare encoder, sentence-transformers with a regression, PyTorch and ONNX."""
     import torch
     from sentence_transformers import SentenceTransformer
@@ -81,6 +81,8 @@ def encoder(bench: Bench) -> None:
 
     from modeling_hidec import export_onnx, load
     from modeling_hidec.hardware import native_precisions
+
+    bench = Bench(data, keep_in)
 
     folder = bench.model(SMALL_SET, "fast", "--epochs", 1)
     texts = bench.texts(SMALL_SET)[:512]
@@ -108,17 +110,20 @@ def encoder(bench: Bench) -> None:
     race(contenders, texts)
 
 
-def start_up(bench: Bench) -> None:
+def start_up(data: Path, *, keep_in: Path = KEEP_IN) -> None:
     """The command on one text."""
+    bench = Bench(data, keep_in)
     for folder in (bench.model(SMALL_SET, "fast", "--epochs", 1), bench.model(SMALL_SET, "instant")):
         runs = [measure(bench.predict(folder, ["My card has not come"])) for _ in range(ROUNDS)]
         print(f"{folder.name}: {np.median([run.cpu_seconds for run in runs]):.1f} CPU-seconds")
 
 
-def static(bench: Bench) -> None:
+def static(data: Path, *, keep_in: Path = KEEP_IN) -> None:
     """`instant` beside model2vec with a hidden layer, as in its classifier. Both read at most 512 tokens."""
     from model2vec import StaticModel
     from sklearn.neural_network import MLPClassifier
+
+    bench = Bench(data, keep_in)
 
     for name in ("naics", "wos-sample"):
         model: Any = open_model(bench.model(name, "instant"))
@@ -135,8 +140,9 @@ def _classify(peer: Any, head: Any, texts: list[str]) -> Any:
     return head.predict(peer.encode(texts, use_multiprocessing=False))
 
 
-def wide(bench: Bench, sizes: tuple[int, ...] = (20_000, 70_000)) -> None:
+def wide(data: Path, *, keep_in: Path = KEEP_IN) -> None:
     """`instant` on flat lists of names from all the sets. A row is its label's name with one word left out."""
+    bench = Bench(data, keep_in)
     names = set()
     for file in sorted(bench.data.glob("*/taxonomy.*")):
         names |= {" ".join(re.findall(r"\w+", name.lower())) for name in Taxonomy.from_file(file).names}
@@ -150,7 +156,7 @@ def wide(bench: Bench, sizes: tuple[int, ...] = (20_000, 70_000)) -> None:
 
     contenders = {f"{SMALL_SET}, 77 labels": open_model(bench.model(SMALL_SET, "instant")).predict}
     texts = list(map(example, labels[:1024]))
-    for size in sizes:
+    for size in (20_000, 70_000):
         rows = bench.table("rows", ["text", "label"], ([example(label), label] for label in labels[:size]))
         folder = bench.trained(f"flat-{size}", rows, "--label-column", "label", "--recipe", "instant")
         model = open_model(folder)
@@ -163,11 +169,12 @@ def wide(bench: Bench, sizes: tuple[int, ...] = (20_000, 70_000)) -> None:
     race(contenders, texts)
 
 
-def audit(bench: Bench, sizes: tuple[int, ...] = (30_000, 300_000)) -> None:
+def audit(data: Path, *, keep_in: Path = KEEP_IN) -> None:
     """`audit` beside `evaluate` with `instant`. The rows are naics's, each time with another word added."""
+    bench = Bench(data, keep_in)
     train = read_split(bench.data / "naics", "train")
     words = sorted({word for text in train.texts for word in text.lower().split() if word.isalpha()})
-    for size in sizes:
+    for size in (30_000, 300_000):
         rows = zip(cycle(train.texts), cycle(words), cycle(train.labels))
         table = bench.table(
             "rows",
@@ -183,8 +190,9 @@ def audit(bench: Bench, sizes: tuple[int, ...] = (30_000, 300_000)) -> None:
             print(f"{name}, {size:,} rows: {usage.cpu_seconds:.0f} CPU-seconds, {usage.peak_gib:.1f} GiB")
 
 
-def cores(bench: Bench) -> None:
+def cores(data: Path, *, keep_in: Path = KEEP_IN) -> None:
     """The whole command on one core and on two, by the clock. The machine must be idle."""
+    bench = Bench(data, keep_in)
     words = bench.texts("naics", "train")
     for folder, count in (
         (bench.model(SMALL_SET, "fast", "--epochs", 1), 8192),
@@ -197,20 +205,5 @@ def cores(bench: Bench) -> None:
         print(f"{folder.name}, {count:,} rows: {60 * one:.1f} s and {60 * two:.1f} s, {one / two:.2f} times as fast")
 
 
-def main() -> None:
-    commands: dict[str, Callable[[Bench], None]] = {
-        own.__name__.replace("_", "-"): own for own in (encoder, start_up, static, wide, audit, cores)
-    }
-    summaries = "\n".join(f"  {name:10}{own.__doc__}" for name, own in commands.items())
-    parser = argparse.ArgumentParser(
-        description=__doc__, epilog=summaries, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument("command", choices=commands)
-    parser.add_argument("data", type=Path, help="the folder that holds the sets")
-    parser.add_argument("--keep-in", type=Path, default=Path("out/speed"))
-    arguments = parser.parse_args()
-    commands[arguments.command](Bench(arguments.data, arguments.keep_in))
-
-
 if __name__ == "__main__":
-    main()
+    run_command(__doc__, encoder, start_up, static, wide, audit, cores)

@@ -38,6 +38,10 @@ LEAST = ScoreWeights(
 )
 MOST_CANDIDATES = 2_000_000
 MOST_BATCH_ROWS = 64
+CHANGED_MODEL = (
+    "The model has changed, so its scores are only a rough guide, and nothing can be automated. "
+    "Check it on new labelled rows: hidec calibrate MODEL FILE"
+)
 
 
 def prior_calibration(model: HierarchicalClassifier, threshold: float) -> Calibration:

@@ -3,6 +3,9 @@
 A row's neighbours are the other rows and label names with the nearest embeddings. A small ridge regression rebuilds the
 row from them, by their embeddings and their words. Its weights are the neighbours' votes, which unlike plain
 similarities give a crowd of near copies no more say than one of them.
+
+Prototypes would do as well on single paths, but a label's mean says little where rows have many labels. Static token
+vectors would be far quicker than a transformer, but find about ten points fewer of the errors planted in naics.
 """
 
 from collections.abc import Sequence
