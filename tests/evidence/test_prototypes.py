@@ -7,14 +7,16 @@ from scipy.sparse import csr_matrix
 from support import batch_of, random_model, random_taxonomy, random_texts
 
 from constrained_generation import Taxonomy
-from modeling_hidec.evidence import masses, prototypes
+from modeling_hidec.core.calibration import ScoreWeights
+from modeling_hidec.evidence import masses
 from modeling_hidec.evidence.fitting import per_parent
-from modeling_hidec.evidence.fitting.prototypes import LEAST_SPREAD, RowSums, fit_prototypes, name_spread, with_rows
+from modeling_hidec.evidence.fitting.prototypes import RowSums, fit_prototypes, with_rows
 from modeling_hidec.evidence.fitting.rivals import similar_groups
 from modeling_hidec.evidence.fitting.svm import Svms, solve
 from modeling_hidec.evidence.fitting.weights import BagOf, join_weights
 from modeling_hidec.evidence.lexicon import CONSTANT, UNIT, Bag, features_of, idf_of_features
 from modeling_hidec.evidence.prototypes import Prototypes, unit
+from modeling_hidec.evidence.scorer import LexicalScorer
 from modeling_hidec.progress import Progress
 
 
@@ -34,6 +36,7 @@ def test_shares_equal_sums_over_subtrees(seed):
     table = random_prototypes(taxonomy, seed)
     texts = unit(np.random.default_rng(seed).normal(size=(3, 8)))
     found = masses.Masses(table, texts, 6)
+    config = ScoreWeights(mass_weight=1.0)
 
     def subtree(node):
         return {node}.union(*map(subtree, children_of(taxonomy, node)))
@@ -48,37 +51,12 @@ def test_shares_equal_sums_over_subtrees(seed):
             groups = [subtree(child) for child in children_of(taxonomy, node)] + [{node}]
             expected = np.array([floor + above[list(group)].sum() for group in groups])
             nodes = np.array([node])
-            shares = found.log_shares(np.array([row]), nodes, *taxonomy.children_of(nodes))
+            shares = LexicalScorer(taxonomy, config, None, None, found).logits(np.array([row]), nodes)
             np.testing.assert_allclose(shares, np.log(expected / expected.sum()), atol=5e-3)
-
-
-def test_blocks_of_siblings_find_most_of_what_the_whole_product_finds(monkeypatch):
-    taxonomy = Taxonomy.from_paths(
-        [[f"family {family}", f"leaf {leaf}"] for family in range(100) for leaf in range(40)]
-    )
-    random = np.random.default_rng(0)
-    families = random.normal(size=(len(taxonomy) + 1, 32))
-    sums = families[taxonomy.first_parents] + 0.5 * random.normal(size=families.shape)
-    table = Prototypes.from_sums(taxonomy, np.zeros(32), np.zeros(32), sums)
-    texts = unit(sums[taxonomy.is_leaf][::97] + 0.2 * random.normal(size=32))
-    whole = table.nearest(texts, 5)
-    monkeypatch.setattr(prototypes, "COMPARED_PER_NEIGHBOUR", 20)
-    blocked = table.nearest(texts, 5)
-    assert all(len(set(nodes)) == 5 and min(nodes) >= 0 for nodes in blocked[0].tolist())
-    assert np.isclose(blocked[1].max(1), whole[1].max(1), atol=1e-5).mean() > 0.9
-    np.testing.assert_allclose(blocked[1], np.einsum("td,tnd->tn", texts, table.vectors(blocked[0])), atol=1e-4)
 
 
 def name_sums(names):
     return RowSums(np.vstack([names, 0 * names[0]]), np.append(np.ones(len(names)), 0), names.sum(0), len(names))
-
-
-@pytest.mark.parametrize(("shared", "spread"), [(0.0, 1.0), (0.75, 0.5), (1.0, LEAST_SPREAD)])
-def test_the_names_spread_is_what_they_do_not_share(shared, spread):
-    taxonomy = Taxonomy.from_paths(["a", "b", "c"])
-    names = np.column_stack([np.full(3, shared**0.5), (1 - shared) ** 0.5 * np.eye(3)])
-    no_rows = RowSums(np.zeros((4, 4)), np.zeros(4), np.zeros(4), 0)
-    assert name_spread(fit_prototypes(taxonomy, name_sums(names), no_rows)) == pytest.approx(spread, abs=1e-3)
 
 
 def test_a_later_row_moves_only_its_own_label_and_towards_itself():
@@ -111,12 +89,13 @@ def test_an_explanation_has_the_gradient_of_the_masses():
     assert (up - down).item() == pytest.approx(0.02 * gradient.norm().item(), rel=0.1)
 
 
-def test_problems_solved_together_get_the_weights_that_each_gets_alone():
+def test_problems_solved_together_get_the_weights_that_each_gets_alone(monkeypatch):
+    monkeypatch.setattr("modeling_hidec.evidence.fitting.svm.COST", 1.0)  # The solver then stops close to the optimum.
     random = np.random.default_rng(0)
     problems = []
     for rows, columns in [(20, 6), (9, 12), (30, 4)]:
         matrix = csr_matrix(np.column_stack([unit(random.random((rows, columns)) ** 4), np.ones(rows)]))
-        svms = Svms(matrix, np.ones(columns), np.ones(rows), 1.0)
+        svms = Svms(matrix, np.ones(columns), np.ones(rows))
         problems += [svms.problem(np.arange(rows) % 3 == 0), svms.problem(np.zeros(rows, bool))]
     for problem, weights in zip(problems, solve(problems), strict=True):
         np.testing.assert_allclose(weights, solve([problem])[0], atol=0.1)
@@ -135,7 +114,7 @@ def test_pruning_drops_just_the_weights_that_are_small_for_their_idf(monkeypatch
     random = np.random.default_rng(0)
     idf = random.integers(UNIT, 6 * UNIT, 50)
     texts = list(random.integers(50, size=(60, 8)))
-    data = per_parent.LexicalData(Taxonomy.from_paths(["a", "b"]), True, texts, [[0], [1]] * 30, [[0], [1]])
+    data = per_parent.LexicalData(Taxonomy.from_paths(["a", "b"]), texts, [[0], [1]] * 30, [[0], [1]])
     least = per_parent.LEAST_EFFECT
     pruned = join_weights(idf, per_parent.fit_per_parent(data, BagOf(idf), Progress(True)))
     monkeypatch.setattr(per_parent, "LEAST_EFFECT", 0)
@@ -159,7 +138,7 @@ def test_a_wide_parent_is_fitted_in_work_that_follows_its_labels(monkeypatch):
         taxonomy = Taxonomy.from_paths([f"label {label}" for label in range(labels)])
         texts = [[label, 300 + label // 5, 400 + shared] for label in range(labels) for shared in range(2)]
         idf = np.full(500, UNIT)
-        data = per_parent.LexicalData(taxonomy, True, texts, [text[:1] for text in texts], [[499]] * labels)
+        data = per_parent.LexicalData(taxonomy, texts, [text[:1] for text in texts], [[499]] * labels)
         work.clear()
         lexicon = join_weights(idf, per_parent.fit_per_parent(data, BagOf(idf), Progress(True)))
         bag = Bag.of([[label, 300 + label // 5] for label in range(labels)], idf)

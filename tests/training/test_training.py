@@ -77,7 +77,7 @@ def test_the_default_recipe_follows_the_cost_and_is_announced(budget, recipe, fi
     model, record = fit(quiet=False)
     recipe = recipe if record["device"] == "cpu" else "full"
     assert (record["settings"]["recipe"], model.config.residual) == (recipe, recipe == "fast")
-    assert f"Recipe {recipe}" in capsys.readouterr().err
+    assert f"(--recipe {recipe}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("budget", "epochs"), [(1e9, 6), (0, 4)])
@@ -107,10 +107,17 @@ def test_a_tight_budget_freezes_the_lowest_layers_before_it_freezes_all(fit, enc
 )
 def test_what_frozen_layers_save_goes_into_epochs_at_a_higher_rate(given, expected):
     settings = Settings(**given)
-    workload = SimpleNamespace(seconds=lambda plan: 250 * plan.epochs * (1 - plan.frozen_share))
+    workload = SimpleNamespace(rows=10_000, seconds=lambda plan: 250 * plan.epochs * (1 - plan.frozen_share))
     plans = [make_plan(settings, recipe, 10_000) for recipe in ("full", "fast")]
     plan = cost.choose_plan(settings, plans, workload, on_cpu=True)
     assert (plan.frozen_share, plan.epochs, plan.learning_rate) == expected
+
+
+@pytest.mark.parametrize(("rows", "expected"), [(9000, (0, 6)), (15_000, (1 / 3, 3))])
+def test_many_rows_need_fewer_epochs_and_layers(rows, expected):
+    plans = [make_plan(Settings(), recipe, rows) for recipe in ("full", "fast")]
+    plan = cost.choose_plan(Settings(), plans, SimpleNamespace(rows=rows, seconds=lambda plan: 1), on_cpu=True)
+    assert (plan.frozen_share, plan.epochs) == expected
 
 
 @pytest.mark.parametrize(
@@ -135,7 +142,7 @@ def test_other_languages_get_the_multilingual_encoder(texts, names, hint, capsys
 )
 def test_single_path_data_is_detected_unless_overridden(strays, override, single, fit):
     rows = ticket_rows(200 - strays) + [{"text": "kites gift", "labels": ["Toys > Kites", "Gift cards"]}] * strays
-    assert fit(rows, single_path=override)[0].config.single_path == single
+    assert fit(rows, single_path=override, validation=distinct_rows(12, 1), epochs=0)[0].config.single_path == single
 
 
 @pytest.mark.parametrize("recipe", ["fast", "full"])

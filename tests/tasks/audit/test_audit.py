@@ -76,7 +76,7 @@ def test_what_cannot_be_audited_is_refused(encoder, tmp_path):
         audit(file, encoder=encoder, quiet=True)
     with pytest.raises(HidecError, match="would destroy the input"):
         audit(file, file, encoder=encoder)
-    with pytest.raises(HidecError, match="one at a time"):
+    with pytest.raises(HidecError, match="one table at a time"):
         audit([file, file], encoder=encoder)
 
 
@@ -85,7 +85,7 @@ def test_with_all_rows_as_neighbours_the_votes_are_those_of_kernel_ridge_without
     words = unit(random.random((12, 9)) * (random.random((12, 9)) < 0.4))
     features = neighbours.Features(unit(random.normal(size=(12, 4))), sparse.csr_array(words))
     votes = neighbours.find_votes(features, features, np.arange(12))
-    kernel = features.similarities(features) ** 2
+    kernel = ((features.vectors @ features.vectors.T + 0.5 * words @ words.T) / 1.5) ** 2
     for row, others in enumerate(votes.voters):
         assert sorted(others) == [other for other in range(12) if other != row]
         weights = np.linalg.solve(kernel[np.ix_(others, others)] + neighbours.PENALTY * np.eye(11), kernel[row, others])
