@@ -60,8 +60,11 @@ def counts(project: Project) -> dict[str, int]:
 
 
 def page(project: Project, wanted: Filter, start: int) -> dict[str, Any]:
-    [(texts, rows)] = wanted.select(project, "count(*), total(copies)")
-    found = wanted.select(project, "id", f"ORDER BY {ORDERS[wanted.order]} LIMIT {PAGE_ROWS} OFFSET {start:d}")
+    """A first page that is not full needs no second pass over the texts to count them."""
+    found = wanted.select(project, "id, copies", f"ORDER BY {ORDERS[wanted.order]} LIMIT {PAGE_ROWS} OFFSET {start:d}")
+    texts, rows = len(found), sum(row["copies"] for row in found)
+    if start or texts == PAGE_ROWS:
+        [(texts, rows)] = wanted.select(project, "count(*), total(copies)")
     return {"texts": texts, "rows": int(rows), "shown": shown_texts(project, [row["id"] for row in found])}
 
 

@@ -1,14 +1,17 @@
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import httpx2
+import numpy as np
 import pytest
 from playwright.sync_api import expect
 from serving_support import HeldModel, WithoutAnswers, running
-from support import WORDS, distinct_rows, random_model, ticket_rows
+from support import WORDS, random_model
 
 from constrained_generation import HidecError, Taxonomy
-from modeling_hidec import calibrate, load
+from modeling_hidec import load
+from modeling_hidec.core.promise import THRESHOLDS, evidence_of
 
 
 def classify(page, text):
@@ -43,21 +46,20 @@ def test_the_page_shows_paths_scores_and_words(page, trained):
 
 
 def test_only_levels_that_can_be_kept_are_offered_and_a_review_has_its_reason(page, trained):
-    model = calibrate(load(trained()), distinct_rows(240, 3), quiet=True)
-    promise = model.automation_promise
-    kept = [level for level in (0.9, 0.95, 0.99) if promise.threshold(level)]
-    assert kept and 0.99 not in kept
-    texts = [row["text"] for row in ticket_rows(30, 5)] + [f"{one} {two}" for one in WORDS[11:] for two in WORDS[11:16]]
-    verdicts = model.assess(texts, automate=kept[0])
+    model = load(trained())
+    answers = np.ones((len(THRESHOLDS), 100), int)
+    evidence = evidence_of(answers, answers * (np.array(THRESHOLDS) < 0.9)[:, None])  # Right from 0.9 on.
+    model.set_calibration(replace(model.calibration, evidence=evidence, automation=evidence, min_familiarity=None))
+    texts = [f"{one} {two}" for one in WORDS[11:] for two in WORDS[11:16]]
+    verdicts = model.assess(texts, automate=0.95)
     by_reason = {verdict.reason: text for text, verdict in zip(texts, verdicts, strict=True) if verdict.answers}
     with running(model) as client:
         page.goto(str(client.base_url))
-        expect(page.locator("#automate option")).to_have_text([f"{level:.0%}" for level in kept])
-        page.get_by_label("Automate at").select_option(f"{kept[0]:.0%}")
+        expect(page.locator("#automate option")).to_have_text(["90%", "95%"])
         classify(page, by_reason[None])
-        expect(page.locator("#decision")).to_contain_text("Would be automated")
+        expect(page.locator("#decision")).to_contain_text("Would be automated. At least 95%")
         classify(page, by_reason["not sure enough"])
-        expect(page.locator("#decision")).to_contain_text(f"must be {100 * promise.threshold(kept[0]):g}% sure")
+        expect(page.locator("#decision")).to_contain_text("must be 90% sure")
 
 
 def test_a_code_can_be_copied_a_cut_is_told_and_an_old_answer_goes(page):

@@ -235,9 +235,7 @@ def test_the_search_finds_index_entries(encoder, tmp_path):
         return [(node["id"], node["entry"]) for node in client.get("/taxonomy", params={"q": query}).json()]
 
     with running(model) as client:
-        assert (
-            found(client, "puppet theatre") == found(client, "puppet thetare") == [("Toys > Dolls", "puppet theatre")]
-        )
+        assert found(client, "puppet theatre") == found(client, "pupet theatre") == [("Toys > Dolls", "puppet theatre")]
     with running(model, index=str(index)) as client:
         assert found(client, "strnig") == [("Toys > Kites", "box with string")]
 

@@ -95,6 +95,8 @@ def test_bulk_labels_skips_and_undo_cannot_bias_the_random_rows(clerk, tmp_path)
     gold = gold_of(60)
     clerk.start(gold)
     order = in_draw_order(clerk)
+    pages = [clerk.post("rows", filter={}, start=start) for start in (0, 50)]
+    assert [(own["texts"], len(own["shown"])) for own in pages] == [(60, 50), (60, 10)]
     clerk.review(gold | {order[1]: None}, 8)
     assert clerk.post("bulk", filter={}, expected=60, labels=["Gift cards"]) == 60 - 7
     clerk.worker.catch_up()
