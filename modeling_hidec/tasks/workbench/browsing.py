@@ -30,7 +30,7 @@ ORDERS = {"file": "id", "unsure": "confidence NULLS LAST", "sure": "confidence D
 
 class Filter(BaseModel):
     status: Literal["all", "open", "automated", "labelled", "skipped"] = "all"
-    words: str = Field("", max_length=200)
+    words: str = Field(default="", max_length=200)
     branch: str | None = None
     order: Literal["file", "unsure", "sure"] = "file"
 

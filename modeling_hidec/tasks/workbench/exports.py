@@ -91,7 +91,7 @@ def _write_sheet(project: Project, path: Path, drawn: Sequence[Any], others: Seq
     results = []
     for at, row in enumerate(rows):
         is_random = at >= len(others)
-        note = {sheet.CHOSEN: sheet.RANDOM if is_random else sheet.PICKED, sheet.LABELLED_BY: None}
+        note: dict[str, Any] = {sheet.CHOSEN: sheet.RANDOM if is_random else sheet.PICKED, sheet.LABELLED_BY: None}
         if row["labels"] is not None:
             ids = [project.taxonomy.ids[node] for node in labels[at]]
             note[sheet.LABEL] = ids if path.suffix == ".jsonl" else writer.spell(ids) or sheet.NO_LABEL

@@ -26,7 +26,7 @@ def upcoming(project: Project, most: int) -> list[int]:
     again = project.column(f"SELECT id FROM texts WHERE is_drawn = 1 AND {unsettled} ORDER BY turn LIMIT ?", most)
     query = f"SELECT id FROM texts WHERE is_drawn = 0 AND turn < {MOST_DRAWN} AND {unsettled} ORDER BY turn LIMIT ?"
     random = project.column(query, most)
-    picked = []
+    picked: list[int] = []
     for order in ("pick", "confidence"):
         query = f"SELECT id FROM texts WHERE state = 'open' AND {order} >= 0 AND copies ORDER BY {order} LIMIT ?"
         picked = picked or project.column(query, most)
