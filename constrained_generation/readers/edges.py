@@ -45,6 +45,7 @@ def candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
         has_paths = any(SEPARATOR in cell for cell in second.counts)
         is_reversed = len(second.counts) < second.filled == len(first.counts)
         # In a spreadsheet, `Other` below two parents is two nodes.
-        are_plain = all(are_words) and (second.distinct_share == 1 or (table.is_tabbed and second.filled_share == 1))
+        is_graph = table.is_tabbed and second.filled_share == 1 and len(set(are_words)) == 1
+        are_plain = is_graph or (all(are_words) and second.distinct_share == 1)
         are_edges = not has_paths and not is_reversed and (is_linked or are_plain)
     return [Candidate({"form": "edges"}, is_sure=True, is_named=True)] if are_edges else []
