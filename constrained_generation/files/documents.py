@@ -2,6 +2,7 @@
 
 import json
 from collections import Counter
+from collections.abc import Iterator
 from typing import Any
 
 from constrained_generation.errors import HidecError
@@ -37,6 +38,15 @@ def parse_json(text: str, first_line: int = 1) -> Any:
         raise HidecError(f"{place}this is not valid JSON ({error.msg}). Mend it, or check that it is whole.") from error
     except RecursionError:
         raise HidecError(f"line {first_line}: the JSON nests beyond the limit of {MAX_NESTING} levels.") from None
+
+
+def collections_in(document: Any) -> Iterator[Any]:
+    """Each list and object, the outer ones first."""
+    waiting = [document]
+    for value in waiting:
+        if isinstance(value, list | dict):
+            yield value
+            waiting += value.values() if isinstance(value, dict) else value
 
 
 def is_json_object(line: str) -> bool:

@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
-from itertools import islice
-from typing import Any, BinaryIO, NamedTuple
+from itertools import dropwhile, islice, repeat, tee
+from typing import Any, BinaryIO
 
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
 from constrained_generation.files.header_row import TITLE_ROWS
 from constrained_generation.files.limits import MAX_BYTES, check_limit
-from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.messages import quoted
 from constrained_generation.files.numbers import Number
 from constrained_generation.files.rows import FaultyCell, Row, is_empty
 from constrained_generation.files.text import File
@@ -34,14 +34,8 @@ _ESCAPE = re.compile(rb"(_x[0-9A-Fa-f]{4}_)|x005F_")
 
 Sheets = dict[str, Callable[[], Iterable[list[str]]]]
 """For each sheet's name, a function that reads its rows from the top."""
-
-
-class _Merge(NamedTuple):
-    """The left column of a range of merged cells. All are counted from 0."""
-
-    column: int
-    first_row: int
-    last_row: int
+_Merge = tuple[int, int, int]
+"""Of a range of merged cells: (its left column, its first row, its last row), counted from 0."""
 
 
 def is_workbook(file: File) -> bool:
@@ -52,7 +46,6 @@ class Workbook:
     """With `show_indents`, a cell that its format indents starts with as many spaces."""
 
     def __init__(self, file: File, show_indents: bool = False) -> None:
-        self._file_name = file.name
         open_sheets = _xlsx_sheets if file.head.startswith(_XLSX_SIGNATURE) else _xls_sheets
         with _explaining_damage():
             self._sheets = open_sheets(file.seekable(), show_indents)
@@ -93,14 +86,10 @@ class Workbook:
         """The filled cells in the first rows."""
         return sum(bool(cell.strip()) for _, cells in islice(self.rows(sheet), _MEASURED_ROWS) for cell in cells)
 
-    def warn_of_unread(self, sheets: Sequence[str], read: Sequence[str]) -> None:
-        filled = list(filter(self.top_rows, sheets))
-        if len(filled) > len(read):
-            verb = "was" if len(read) == 1 else "were"
-            warn(
-                f"{self._file_name}: of the sheets {quoted(filled)}, only {quoted(read)} {verb} read. "
-                "Choose another with --sheet."
-            )
+    def unread(self, sheets: Sequence[str], read: Sequence[str]) -> list[str]:
+        """A sentence on the other sheets that hold something, if there are any."""
+        others = [sheet for sheet in sheets if sheet not in read and self.top_rows(sheet)]
+        return [f"The sheets {quoted(others)} are left out. Choose one with --sheet."] if others else []
 
 
 @contextmanager
@@ -147,28 +136,16 @@ def _xlsx_sheets(stream: BinaryIO, show_indents: bool) -> Sheets:
         return sheet.iter_rows()
 
     def read(sheet: Any) -> Iterator[list[str]]:
-        has_formulas, merges = _scan_sheet(openpyxl, sheet)
+        with sheet._get_source() as source:  # openpyxl tells no merges or formulas of a sheet that it streams.
+            xml = source.read()
+        ranges = [openpyxl.utils.range_boundaries(each.decode()) for each in _MERGED_RANGE.findall(xml)]
         values = cells(sheet.title, data_only=True)
-        pairs: Iterable[tuple[Any, Any]]
-        if has_formulas:  # Only a second reading tells a formula without a result from an empty cell.
-            pairs = zip(values, cells(sheet.title, data_only=False), strict=True)
-        else:
-            pairs = ((row, row) for row in values)
-        rows = ([_xlsx_cell(*pair, show_indents) for pair in zip(*row_pair, strict=True)] for row_pair in pairs)
-        return _with_merges_filled(rows, merges)
+        # Only a second reading tells a formula without a result from an empty cell.
+        values, written = (values, cells(sheet.title, data_only=False)) if _FORMULA.search(xml) else tee(values)
+        rows = (list(map(_xlsx_cell, *pair, repeat(show_indents))) for pair in zip(values, written, strict=True))
+        return _with_merges_filled(rows, [(left - 1, top - 1, bottom - 1) for left, top, _, bottom in ranges])
 
     return {sheet.title: partial(read, sheet) for sheet in open_book(True).worksheets}
-
-
-def _scan_sheet(openpyxl: Any, sheet: Any) -> tuple[bool, list[_Merge]]:
-    """(Whether the sheet has formulas, its merged cells). openpyxl tells neither of a sheet that it streams."""
-    with sheet._get_source() as source:
-        xml = source.read()
-    merges = []
-    for cell_range in _MERGED_RANGE.findall(xml):
-        column, first_row, _, last_row = openpyxl.utils.range_boundaries(cell_range.decode())
-        merges.append(_Merge(column - 1, first_row - 1, last_row - 1))
-    return bool(_FORMULA.search(xml)), merges
 
 
 def _xlsx_cell(cell: Any, written: Any, show_indents: bool) -> str:
@@ -208,7 +185,7 @@ def _xls_sheets(stream: BinaryIO, show_indents: bool) -> Sheets:
         return _shown(cell.value, book.format_map[style.format_key].format_str)
 
     def read(sheet: Any) -> Iterator[list[str]]:
-        merges = [_Merge(column, first_row, end_row - 1) for first_row, end_row, column, _ in sheet.merged_cells]
+        merges = [(column, first_row, end_row - 1) for first_row, end_row, column, _ in sheet.merged_cells]
         rows = ([text_of(sheet, row, column) for column in range(sheet.ncols)] for row in range(sheet.nrows))
         return _with_merges_filled(rows, merges)
 
@@ -220,19 +197,17 @@ def _with_merges_filled(rows: Iterable[list[str]], merges: Iterable[_Merge]) -> 
 
     It is not repeated sideways, where it would turn a title into a header, or one level into two.
     """
-    starting_at = defaultdict(list)
-    for merge in merges:
-        starting_at[merge.first_row].append(merge)
-    spanning: dict[_Merge, str] = {}
+    last_rows: dict[int, dict[int, int]] = defaultdict(dict)
+    for column, first_row, last_row in merges:
+        last_rows[first_row][column] = last_row
+    spanning: dict[int, tuple[str, int]] = {}
     for row, cells in enumerate(rows):
-        spanning = {merge: text for merge, text in spanning.items() if merge.last_row >= row}
-        if spanning and not is_empty(cells):
-            for merge, text in spanning.items():
-                cells += [""] * (merge.column + 1 - len(cells))
-                cells[merge.column] = text
-        for merge in starting_at.get(row, ()):
-            if merge.column < len(cells):
-                spanning[merge] = cells[merge.column]
+        for column, (text, last_row) in spanning.items():
+            if row <= last_row and not is_empty(cells):
+                cells += [""] * (column + 1 - len(cells))
+                cells[column] = text
+        for column, last_row in last_rows.get(row, {}).items():
+            spanning[column] = (cells[column] if column < len(cells) else "", last_row)
         yield cells
 
 
@@ -240,29 +215,16 @@ def _shown(value: Any, number_format: str | None) -> str:
     """The text that a cell with this value and format shows."""
     if value is None:
         return ""
-    if isinstance(value, list):
-        return _shown_rich_text(value)
+    if isinstance(value, list):  # The runs of a formatted text. A footnote mark in superscript may end it.
+        runs = list(dropwhile(lambda run: not str(run).strip(), reversed(value)))
+        font = getattr(runs[0], "font", None) if runs[1:] else None
+        has_mark = font and font.vertAlign == "superscript" and _FOOTNOTE_MARK.fullmatch(str(runs[0]))
+        return "".join(map(str, reversed(runs[1:] if has_mark else runs)))
     if isinstance(value, int | float) and not isinstance(value, bool):
         return Number(_shown_number(value, number_format or ""))
     if isinstance(value, datetime.datetime):
         return value.isoformat(" ").removesuffix(" 00:00:00")
     return str(value)
-
-
-def _shown_rich_text(all_runs: list[Any]) -> str:
-    """The joined runs of a formatted text, without a footnote mark in superscript at its end."""
-    runs = [run for run in all_runs if str(run)]
-    while runs and not str(runs[-1]).strip():
-        runs.pop()
-    if len(runs) > 1 and _is_footnote_mark(runs[-1]):
-        runs.pop()
-    return "".join(map(str, runs))
-
-
-def _is_footnote_mark(run: Any) -> bool:
-    font = getattr(run, "font", None)  # A run without formatting is a plain `str`.
-    is_superscript = getattr(font, "vertAlign", None) == "superscript"
-    return is_superscript and bool(_FOOTNOTE_MARK.fullmatch(str(run)))
 
 
 def _shown_number(value: float, number_format: str) -> str:
@@ -271,6 +233,4 @@ def _shown_number(value: float, number_format: str) -> str:
         decimals = len(fixed["decimals"] or "")
         if round(value, decimals) == value:
             return f"{value:0{len(number_format)}.{decimals}f}"
-    if value == int(value):
-        return str(int(value))
-    return f"{value:.15g}"
+    return str(int(value)) if value == int(value) else f"{value:.15g}"

@@ -101,6 +101,8 @@ def _vote(cell: str, column: Column) -> float:
     if column.kind is not Kind.WORDS:
         if _shape(cell) in set(map(_shape, column.counts)):
             return -1
+        if kind is Kind.WORDS and sum(kind_of(value) is kind for value in column.counts) > max(2, column.filled / 10):
+            return 0  # Where pairs step to the right, a column has names too.
         if sum(map(str.isalpha, cell)) > 1 or kind is Kind.WORDS:
             return 0 if _ROMAN.fullmatch(cell) else 1
         return 0 if cell[0].isalpha() else -1

@@ -21,11 +21,11 @@ _NO_LEVELS = {"title", "headline", "text", "total"}
 _LONGEST_NAME = 60
 _MOST_LISTED = 20
 """Columns that an error lists."""
-_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})|(?<=\D)(?=\d)|(?<=\d)(?=\D)")
 _LEVEL_BY_PREFIX = re.compile(
-    r"(?:main|top|primary|product)?"
-    r"(?P<subs>(?:sub)*)"
-    r"(?P<noun>category|cat|class|topic|type|domain|group|genre)"
+    r"(?:main|top|primary|product|haupt|ober|hoofd)?"
+    r"(?P<subs>(?:sub|unter|sous)*)"
+    r"(?P<noun>[ck]at[eé]gor\w{1,3}|cat|class|topic|type|domain|group|gruppe|genre)"
     r"(?:name)?"
 )
 """`Category`, `Subcategory`, `Sub-subcategory`: each `sub` is one level down."""
@@ -63,7 +63,7 @@ def level_of(name: str) -> Level | None:
         return Level(other_words, int(numbers[0]))
     if match := _LEVEL_BY_PREFIX.fullmatch("".join(words)):
         # The empty word keeps `Category` out of the family of `Category 1`.
-        return Level((match["noun"], ""), match["subs"].count("sub"))
+        return Level((match["noun"], ""), len(re.findall("sub|unter|sous", match["subs"])))
     return None
 
 
@@ -110,6 +110,17 @@ def find_columns(wanted: str | Sequence[str], columns: Sequence[str], flag: str)
     if isinstance(wanted, str):
         wanted = [wanted] if wanted in columns else wanted.split(",")
     return [_find_column(name, columns, flag) for name in wanted]
+
+
+def spell_columns(chosen: Sequence[str], columns: Sequence[str]) -> str:
+    """The chosen columns as an option takes them. One whose name is awkward there goes by its number."""
+
+    def spell(column: str) -> str:
+        number = str(columns.index(column) + 1) if column in columns else column
+        is_awkward = "(column " in column or "\n" in column or ("," in column and len(chosen) > 1)
+        return number if is_awkward and number not in columns else column
+
+    return ",".join(map(spell, chosen))
 
 
 def _find_column(name: str, columns: Sequence[str], flag: str) -> str:

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from itertools import islice
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.readings import UnclearFileError
 
 EMPTY_FILE = "the file is empty. Check that it was saved or copied whole."
 
@@ -34,11 +33,8 @@ def naming(place: object) -> Iterator[None]:
     try:
         yield
     except HidecError as error:
-        message = error.problem if isinstance(error, UnclearFileError) else str(error)
-        if message.startswith((f"{place}, ", f"{place} has ")):
-            raise
-        starts_with_position = message.startswith(("line ", "row ", "item "))
-        separator = ", " if starts_with_position else ": "
-        if isinstance(error, UnclearFileError):
-            raise UnclearFileError(f"{place}{separator}{message}", error.readings) from error.__cause__
-        raise HidecError(f"{place}{separator}{message}") from error.__cause__
+        message, *details = error.args
+        if not message.startswith((f"{place}, ", f"{place} has ")):
+            separator = ", " if message.startswith(("line ", "row ", "item ")) else ": "
+            error.args = (f"{place}{separator}{message}", *details)
+        raise

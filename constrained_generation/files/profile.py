@@ -14,7 +14,8 @@ MOST = 0.9
 
 _JUDGED_VALUES = 2000
 _NUMBER = re.compile(r"(\d+|-1)(\.0)?")
-_AMOUNT = re.compile(r"[-+−$€£¥] ?\d[\d.,' ]*|\d[\d.,' ]*(%| ?[$€£¥円])|\d+,\d\d?|\d{1,3}(,\d{3})+\.\d+")
+_EXPONENT = r"|-?\d([.,]\d+[Ee][-+]?|[Ee][-+])\d+"
+_AMOUNT = re.compile(r"[-+−$€£¥] ?\d[\d.,' ]*|\d[\d.,' ]*(%| ?[$€£¥円])|\d+,\d\d?|\d{1,3}(,\d{3})+\.\d+" + _EXPONENT)
 _DATE = re.compile(
     r"((19|20)\d\d[-/.年][01]?\d[-/.月][0-3]?\d日?"
     r"|[0-3]?\d[-/.][0-3]?\d[-/.](19|20)\d\d|[0-3]?\d/[0-3]?\d/\d\d"
@@ -83,6 +84,11 @@ class Column:
         """1 if no filled cell repeats."""
         return len(self.counts) / max(self.filled, 1)
 
+    @property
+    def is_key(self) -> bool:
+        """Whether each row has a value of its own."""
+        return len(self.counts) == len(self.cells)
+
     @cached_property
     def mean_length(self) -> float:
         return sum(map(len, self.cells)) / max(self.filled, 1)
@@ -110,8 +116,9 @@ class Column:
     @cached_property
     def counts_rows(self) -> bool:
         """Whether the cells run 0, 1, 2, ... with few gaps, and so say nothing about their rows."""
-        numbers = [int(cell) for cell in self.cells if cell.isdecimal() and len(cell) < 10]
-        if len(numbers) < max(3, MOST * self.filled):
+        cells = list(islice(filter(None, self.cells), _JUDGED_VALUES))
+        numbers = [int(cell) for cell in cells if cell.isdecimal() and len(cell) < 10]
+        if len(numbers) < max(3, MOST * len(cells)):
             return False
         steps = [after - before for before, after in pairwise(numbers)]
         return steps.count(1) >= MOST * len(steps)
@@ -145,10 +152,6 @@ class Profile:
         uppers = Counter(value for value, _ in pairs)
         return sum(count == 1 for count in uppers.values()) / max(len(uppers), 1)
 
-    def is_above(self, upper: str, lower: str, share: float = MOST) -> bool:
-        """Whether `upper` is a level above `lower`: it follows from it, and has fewer values."""
-        return len(self[upper].counts) < len(self[lower].counts) and self.agreement(lower, upper) >= share
-
     def is_code_of(self, code: str, name: str, share: float = MOST) -> bool:
         """Whether the two columns follow from each other, and only the first holds codes."""
         if not self[code].holds_codes or self[name].kind is not Kind.WORDS:
@@ -158,5 +161,7 @@ class Profile:
     def share_found_in(self, column: str, other: str) -> float:
         """The share of `column`'s filled cells that `other` holds in another row, as parents are among the ids."""
         known = self[other].counts
+        if known.keys().isdisjoint(self[column].counts):
+            return 0
         rows = zip(self[column].cells, self[other].cells, strict=True)
         return sum(cell in known and cell != own for cell, own in rows) / max(self[column].filled, 1)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import some
+from constrained_generation.files.readings import BrokenRowError
 
 Row = tuple[int, list[str]]
 """(The number of the line at which the row starts, its cells). A plain pair, as there are millions."""
@@ -33,10 +34,6 @@ def refuse_faulty(cells: Iterable[object]) -> None:
     for cell in cells:
         if isinstance(cell, FaultyCell):
             raise HidecError(cell.fault)
-
-
-class BrokenRowError(HidecError):
-    """The file might be read without this row."""
 
 
 @dataclass

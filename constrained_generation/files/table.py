@@ -3,11 +3,10 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, dropwhile, islice
+from itertools import chain, dropwhile, islice, repeat, zip_longest
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.delimited import Dialect, detect_dialect
-from constrained_generation.files.excel import Workbook
 from constrained_generation.files.header_row import IsKnown, find_header
 from constrained_generation.files.messages import EMPTY_FILE
 from constrained_generation.files.profile import Profile
@@ -41,8 +40,7 @@ class Table:
         columns: Distinct names. An empty or repeated one gets its position, as in `Labels (column 5)`.
         written: The names as the header has them. They are empty if there is no header.
         header_row: The number of the header's line or row, or 0 if there is none.
-        likely_header_row: The row that is most like a header, whether or not it was taken as one.
-        is_sure: Whether the options or the cells settle `header_row`. If not, it is 0 or `likely_header_row`.
+        is_sure: Whether the options or the cells settle `header_row`. If not, there may be no header.
         has_title: Whether rows above the header were dropped.
         sample: The first rows below the header, as they stand.
         broken: The rows that were left out on request. It is complete once all rows are read.
@@ -52,7 +50,6 @@ class Table:
     columns: list[str]
     written: list[str]
     header_row: int
-    likely_header_row: int
     is_sure: bool
     has_title: bool
     sample: list[Row]
@@ -74,19 +71,9 @@ class Table:
         first_name = self.written[0] if width > 1 and self.is_sure and not keep_headers else None
         for number, cells in chain(self.sample, self.rest):
             if cells and len(cells) != width:
-                if not is_empty(cells[width:]):
-                    self.broken.add(
-                        number,
-                        f"the row has {len(cells)} cells, but the header names {width}",
-                        "Name each column, put quotes around cells that hold the delimiter, or give --delimiter.",
-                    )
-                    continue
-                if len(cells) < least_cells and not is_empty(cells):
-                    self.broken.add(
-                        number,
-                        f"the row has {len(cells)} of the header's {width} cells",
-                        "Check its quotes and line breaks, and that the file is whole.",
-                    )
+                if not is_empty(cells[width:]) or (len(cells) < least_cells and not is_empty(cells)):
+                    problem = f"the row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header names {width}"
+                    self.broken.add(number, problem, "Check its quotes and delimiters, and that the file is whole.")
                     continue
                 cells = cells[:width] + [""] * (width - len(cells))
             if not (cells and cells[0] == first_name and cells == self.written and any(cells)):
@@ -96,12 +83,8 @@ class Table:
     def profile(self) -> Profile:
         """What the sample shows about the columns."""
         rows = [cells for _, cells in self.sample if not is_empty(cells) and cells != self.written]
-        return Profile(
-            {
-                column: [clean(cells[index]) if index < len(cells) else "" for cells in rows]
-                for index, column in enumerate(self.columns)
-            }
-        )
+        columns = chain(zip_longest(*rows, fillvalue=""), repeat([""] * len(rows)))
+        return Profile({name: list(map(clean, cells)) for name, cells in zip(self.columns, columns, strict=False)})
 
     def describe(self) -> str:
         """A sentence on where the header is."""
@@ -116,7 +99,6 @@ def text_table(
     options: TableOptions,
     is_known: IsKnown,
     keep_empty: bool = False,
-    assume_header: bool = True,
     dialect: Dialect | None = None,
     sample_rows: int | None = PROFILE_ROWS,
 ) -> Table:
@@ -125,7 +107,6 @@ def text_table(
     Args:
         is_known: Names that the caller knows. They add to what the cells show.
         keep_empty: Whether empty rows below the header are passed on.
-        assume_header: What to do if nothing speaks for a header or against it.
         dialect: It is detected unless it is given.
         sample_rows: The rows that are read at once, and that settle the number of columns. None reads all.
     """
@@ -134,32 +115,20 @@ def text_table(
     dialect = dialect or detect_dialect(head, is_known, options.delimiter, options.quote)
     broken = BrokenRows("line", options.skip_broken_rows)
     rows = dialect.rows(chain(head, lines), keep_empty=keep_empty, broken=broken)
-    return _table(rows, options, is_known, assume_header, broken, dialect, sample_rows)
+    return sheet_table(rows, options, is_known, sample_rows, broken, dialect)
 
 
 def sheet_table(
-    book: Workbook,
-    sheet: str,
+    all_rows: Iterable[Row],
     options: TableOptions,
     is_known: IsKnown,
-    keep_empty: bool = False,
-    assume_header: bool = True,
     sample_rows: int | None = PROFILE_ROWS,
+    broken: BrokenRows | None = None,
+    dialect: Dialect | None = None,
 ) -> Table:
-    """Like `text_table`, for a sheet of a workbook."""
-    broken = BrokenRows("row", options.skip_broken_rows)
-    return _table(book.rows(sheet, keep_empty), options, is_known, assume_header, broken, None, sample_rows)
-
-
-def _table(
-    rows: Iterator[Row],
-    options: TableOptions,
-    is_known: IsKnown,
-    assume_header: bool,
-    broken: BrokenRows,
-    dialect: Dialect | None,
-    sample_rows: int | None,
-) -> Table:
+    """Like `text_table`, for rows of cells."""
+    broken = broken or BrokenRows("row", options.skip_broken_rows)
+    rows = iter(all_rows)
     if not options.header:
         rows = dropwhile(lambda row: is_empty(row[1]), rows)
     sample = list(islice(rows, sample_rows))
@@ -167,14 +136,10 @@ def _table(
     if not top:
         raise HidecError(EMPTY_FILE)
 
+    header_row, is_sure = options.header_row or 0, True
     if options.header_row is None and not options.header:
         position, evidence = find_header([cells for _, cells in top], is_known)
-        likely, _ = top[position]
-        header_row = likely if evidence > 0 or (evidence == 0 and assume_header) else 0
-        is_sure = not 0 <= evidence < 1
-    else:
-        header_row = likely = options.header_row or 0
-        is_sure = True
+        header_row, is_sure = top[position][0] if evidence >= 0 else 0, not 0 <= evidence < 1
     written = dict(top).get(header_row, [])
     if header_row and not written:
         raise HidecError(f"{broken.unit} {header_row} holds no header. Give --header-row the number of one that does.")
@@ -186,7 +151,7 @@ def _table(
         written = _fitted(written, sample, may_grow=dialect is None or not header_row)
     has_title = header_row > top[0][0]
     columns = _distinct_names(written)
-    return Table(columns, written, header_row, likely, is_sure, has_title, sample, broken, dialect, rows)
+    return Table(columns, written, header_row, is_sure, has_title, sample, broken, dialect, rows)
 
 
 def _fitted(names: list[str], rows: Sequence[Row], may_grow: bool) -> list[str]:

@@ -27,6 +27,7 @@ HEAD = 2**20
 GZIP_SIGNATURE = b"\x1f\x8b"
 _ASCII = bytes(range(128))
 _FEW_ACCENTS = 3
+_WESTERN_SIGNS = "£€¥°©®™–—‘’“”…½é\xa0".encode("cp1252")
 _WINDOWS_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 """The detector uses the web's names, which stand for larger character sets than they do in Python."""
 _SPECIAL_SPACES = {
@@ -35,6 +36,10 @@ _SPECIAL_SPACES = {
     "\N{ZERO WIDTH NO-BREAK SPACE}": "",
     "\N{ZERO WIDTH SPACE}": "",
 }
+
+
+def is_table_name(file_name: str) -> bool:
+    return file_name.lower().removesuffix(".gz").endswith((".csv", ".tsv"))
 
 
 def normalise(text: str) -> str:
@@ -62,14 +67,13 @@ class File:
     head: bytes
     """The first bytes, which tell the format."""
     stream: BinaryIO
+    can_seek: bool
     exit_stack: ExitStack
-    """Closes what is opened on top of the stream."""
+    """Releases what is opened on top of the stream."""
 
     def seekable(self) -> BinaryIO:
-        """The bytes with random access. For that, a pipe is read into memory."""
-        if self.stream.seekable():
-            return self.stream
-        return io.BytesIO(_read_whole(self.stream))
+        """The bytes with random access. For that, a pipe or a gzipped file is read into memory."""
+        return self.stream if self.can_seek else io.BytesIO(_read_whole(self.stream))
 
     def text(self, encoding: str | None = None) -> TextIO:
         """The decoded text. Line ends are kept, as the `csv` module needs."""
@@ -80,7 +84,8 @@ class File:
             text = io.TextIOWrapper(self.stream, encoding, newline="")
         except LookupError as error:
             raise HidecError(f"there is no encoding {encoding!r}. Give --encoding one such as cp1252.") from error
-        return self.exit_stack.enter_context(text)
+        self.exit_stack.callback(text.detach)
+        return text
 
     def _detect_encoding(self) -> str:
         from chardetng_py import EncodingDetector
@@ -89,10 +94,13 @@ class File:
         if encoding == "utf-8":
             detector = EncodingDetector()
             detector.feed(self.head, last=False)
-            # A few accents fit many encodings, of which Western Europe's is the commonest.
-            has_few_accents = len(self.head.translate(None, _ASCII)) <= _FEW_ACCENTS
-            found = detector.guess(tld=b"fr" if has_few_accents else None, allow_utf8=True)
+            found = detector.guess(tld=None, allow_utf8=True)
             encoding = _WINDOWS_CODECS.get(found, found.lower())
+            # A few accents or signs fit many encodings, of which Western Europe's is the commonest.
+            special = self.head.translate(None, _ASCII)
+            is_western = len(special) <= _FEW_ACCENTS or not special.translate(None, _WESTERN_SIGNS)
+            if is_western and encoding != "utf-8" and "\ufffd" not in special.decode("cp1252", "replace"):
+                encoding = "cp1252"
         start = self.head[:CHUNK].decode(encoding, "replace")
         if start.count("\0") * 10 > len(start):
             raise HidecError("this is not text, or not in a known encoding. If it is text, give --encoding.")
@@ -107,17 +115,12 @@ def open_file(path: str | os.PathLike[str]) -> Iterator[File]:
     name = "standard input" if path == STANDARD_INPUT else os.fspath(path)
     with naming(name), ExitStack() as stack:
         try:
-            if path == STANDARD_INPUT:
-                source = sys.stdin.buffer
-                can_rewind = False
-            else:
-                source = stack.enter_context(open(path, "rb"))
-                can_rewind = source.seekable()
-            head, stream = _peek(source, can_rewind)
+            source = sys.stdin.buffer if path == STANDARD_INPUT else stack.enter_context(open(path, "rb"))
+            head, stream = _peek(source, stack)
+            can_seek = source.seekable() and not head.startswith(GZIP_SIGNATURE)
             if head.startswith(GZIP_SIGNATURE):
-                unpacked = stack.enter_context(gzip.GzipFile(fileobj=stream))
-                head, stream = _peek(unpacked, can_rewind)
-            yield File(name, head, stream, stack)
+                head, stream = _peek(stack.enter_context(gzip.GzipFile(fileobj=stream)), stack)
+            yield File(name, head, stream, can_seek, stack)
         except UnicodeError as error:
             raise HidecError(
                 f"its text is cut short or in another encoding ({error}). "
@@ -155,61 +158,34 @@ def lines_of(text: TextIO, head: Iterable[str] = ()) -> Iterator[str]:
 
 def join_at_carriage_returns(lines: Iterable[str]) -> Iterator[str]:
     """The lines of a file in which only LF ends a line, so that a lone CR is part of the text."""
-    number = 1
-    pieces: list[str] = []
-    length = 0
+    number, line = 1, ""
     for piece in lines:
-        pieces.append(piece)
-        length += len(piece)
-        if length > MAX_CELL:
-            check_limit(length, MAX_CELL, f"line {number}: its length")
+        line += piece
+        if len(line) > MAX_CELL:
+            check_limit(len(line), MAX_CELL, f"line {number}: its length")
         if piece.endswith("\n"):
-            yield "".join(pieces)
-            number += 1
-            pieces.clear()
-            length = 0
-    if pieces:
-        yield "".join(pieces)
+            yield line
+            number, line = number + 1, ""
+    if line:
+        yield line
 
 
 def whole_text(text: TextIO) -> str:
     """All the remaining text, with LF for every line end."""
-    whole = _read_whole(text)
-    if "\r" in whole:
-        return whole.replace("\r\n", "\n").replace("\r", "\n")
-    return whole
+    return _read_whole(text).replace("\r\n", "\n").replace("\r", "\n")
 
 
 def _read_whole(stream: Any) -> Any:
     """The rest of a text stream or a byte stream. Reading stops soon after the limit."""
-    empty = stream.read(0)  # "" or b""
-    chunks = []
-    size = 0
+    chunks = [stream.read(0)]  # "" or b""
     while chunk := stream.read(16 * CHUNK):
         chunks.append(chunk)
-        size += len(chunk)
-        check_limit(size, MAX_BYTES, "its size in bytes")
-    return empty.join(chunks)
+        check_limit(sum(map(len, chunks)), MAX_BYTES, "its size in bytes")
+    return chunks[0].join(chunks)
 
 
-def _peek(stream: Any, can_rewind: bool) -> tuple[bytes, BinaryIO]:
-    """(The first bytes, a stream that gives all bytes from the start)"""
-    head = stream.read(HEAD)
-    if can_rewind:
-        stream.seek(0)
-        return head, stream
-    return head, io.BufferedReader(_Replay(head, stream))
-
-
-class _Replay(io.RawIOBase):
-    """The bytes already taken from a pipe, and then the rest."""
-
-    def __init__(self, head: bytes, rest: io.BufferedIOBase) -> None:
-        self._head = io.BytesIO(head)
-        self._rest = rest
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        return self._head.readinto(buffer) or self._rest.readinto1(buffer)
+def _peek(stream: Any, stack: ExitStack) -> tuple[bytes, BinaryIO]:
+    """(The first bytes, a stream that gives all bytes from the start). That works for a pipe too."""
+    buffered = io.BufferedReader(stream, HEAD)
+    stack.callback(buffered.detach)  # Standard input stays open.
+    return buffered.peek(HEAD), buffered

@@ -29,8 +29,6 @@ Codes = Collection[str]
 
 def parents_by_code(codes: Codes, rule: str) -> dict[str, str]:
     """The parent of each code that has one. "dots" puts `1.12` below `1`, and "prefix" puts it below `1.1`."""
-    if rule == "flat":
-        return {}
     has_wildcards = sum(bool(_WILDCARD.search(code)) for code in codes if code[-1] in "xX") > 1
     ranges = {} if has_wildcards else _find_ranges(codes)
     is_roman = "II" in codes or "II." in codes
@@ -215,11 +213,12 @@ def _trust(codes: Codes, parents: dict[str, str], is_called_id: bool) -> float:
     lone = [code for code in codes if code not in linked and any(map(str.isdigit, code))]
     orphans = sum(len(stems[code]) >= shortest_child for code in lone)
     trust = min(len(parents) / (len(parents) + orphans), 3 * len(parents) / len(codes))
+    numbers = [int(digits) for code in codes if (digits := re.sub(r"\D", "", code)[-18:])]
     is_padded = all(len(code) == len(parent) for code, parent in parents.items())
     is_outline = _is_in_outline_order(codes, parents) and not is_padded
-    if is_outline and not all(int(a) < int(b) for a, b in pairwise(codes) if a.isdecimal() and b.isdecimal()):
+    if is_outline and numbers != sorted(numbers):
         return trust
-    density = _density(codes)
+    density = _density(set(numbers)) if len(set(numbers)) >= max(4, MOST * len(codes)) else 0
     if density > 0.7:
         return 0
     return min(trust, 0.5) if density > 0.45 or (is_called_id and not is_padded and not is_outline) else trust
@@ -237,11 +236,7 @@ def _is_in_outline_order(codes: Iterable[str], parents: dict[str, str]) -> bool:
     return True
 
 
-def _density(codes: Codes) -> float:
+def _density(numbers: set[int]) -> float:
     """The share of the lowest hundred numbers that are in use. Serial numbers leave few gaps."""
-    digits = (re.sub(r"\D", "", code)[-18:] for code in codes)
-    numbers = sorted({int(text) for text in digits if text})
-    if len(numbers) < MOST * len(codes) or len(numbers) < 4:
-        return 0
-    low = [number for number in numbers if number < numbers[0] + 100]
-    return len(low) / (min(numbers[-1] - numbers[0] + 1, 100))
+    lowest = range(min(numbers), min(min(numbers) + 100, max(numbers) + 1))
+    return len(numbers.intersection(lowest)) / len(lowest)

@@ -1,199 +1,211 @@
-"""A taxonomy table's cells by column, without the rows that hold no node, and what each column may hold."""
+"""A taxonomy table's cells by column, what each column may hold, and one reading of it."""
 
 import re
-from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
-from itertools import compress
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.headers import find_columns, key_of, level_of, words_of
-from constrained_generation.files.markup import without_brackets
-from constrained_generation.files.messages import some, warn
+from constrained_generation.files.headers import find_columns, spell_columns, words_of
 from constrained_generation.files.profile import Column, Kind, Profile
-from constrained_generation.files.rows import BrokenRows, FaultyCell, Row, is_empty
-from constrained_generation.files.text import clean
-from constrained_generation.readers.notes import find_odd_rows
+from constrained_generation.files.rows import BrokenRows
+from constrained_generation.readers.draft import TOP, Draft
 from constrained_generation.readers.options import COLUMN_ROLES, TaxonomyOptions
-from constrained_generation.readers.owl import is_built_in
-from constrained_generation.readers.roles import role_of
+from constrained_generation.readers.roles import role_of, split_items
 
-_PROFILE_ROWS = 100_000
-"""A top level may first change, and the deepest first occur, far down."""
-_FLOAT_OR_BLANK = re.compile(r"(-?\d+\.0)?")
-_KEPT_AS_TEXT = re.compile(r'="(.*)"|\'(\d.*)')
-"""How people keep a spreadsheet from turning `01` into 1."""
-_FOR_BLANK = {"-", "–", "na", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
-_OBSOLETE_KEYS = {"obsolete", "isobsolete", "deprecated", "isdeprecated"}
-_SLUG = re.compile(r"[a-z0-9]+([-_/.][a-z0-9]+)*")
+_SLUG = re.compile(r"[a-z0-9]+([-_/.:]+[a-z0-9]+)*")
+_LONG_TEXT = 60
+"""Under any header, a column of texts this long holds descriptions."""
 
 
+class Trust(IntEnum):
+    POSSIBLE = 0
+    SURE = 1
+    """The cells can hardly look like this by chance."""
+    STATED = 2
+    """The header says so."""
+
+
+class Candidate(NamedTuple):
+    flags: dict[str, Any]
+    """The options that spell a reading out."""
+    trust: Trust
+
+
+@dataclass
 class Columns:
     """Rows are indexed from 0, and `place` names them as the file does.
 
     Attributes:
-        cells: Each column's cleaned cells.
-        padded: The cells as they stand, of the columns in which some start with a space.
+        profile: All cleaned cells.
         numbers: Each row's number in the file.
-        faults: For a column with an error cell, the message that refuses it.
         is_tabbed: Whether tabs or spaces separate the cells, as in the edge lists that programs write.
+        padded: The cells as they stand, of the columns in which some start with a space.
+        faults: For a column with an error cell, the message that refuses it.
         loners: The texts that stand alone between the rows, by their rows' numbers. They are not among the rows.
         retired: The ids and names of the rows that were left out as obsolete.
+        notes: Which rows were left out.
     """
 
-    def __init__(self, header: Sequence[str], rows: Iterable[Row], broken: BrokenRows, has_header: bool = True) -> None:
-        self.header = list(header)
-        self.broken = broken
-        self.has_header = has_header
-        self.is_tabbed = False
-        self.numbers: list[int] = []
-        self.cells: dict[str, list[str]] = {column: [] for column in header}
-        self.padded: dict[str, list[str]] = {}
-        self.faults: dict[str, str] = {}
-        self.loners: dict[int, str] = {}
-        self.retired: set[str] = set()
-        after_gap = self._load(rows)
-        if not self.numbers:
-            raise HidecError("the table has a header but no rows. Check that the file is whole.")
-        marks = Counter(cell for cells in self.cells.values() for cell in cells if cell in _FOR_BLANK)
-        for column in self.header:
-            self._clean(column)
-            self._blank_marks(column, marks)
-        self.profile = self._profile()
-        self._leave_out_notes(after_gap)
-        self._leave_out_obsolete()
+    profile: Profile
+    numbers: Sequence[int]
+    broken: BrokenRows
+    options: TaxonomyOptions
+    has_header: bool = True
+    is_tabbed: bool = False
+    padded: dict[str, Sequence[str]] = field(default_factory=dict)
+    faults: dict[str, str] = field(default_factory=dict)
+    loners: dict[int, str] = field(default_factory=dict)
+    retired: set[str] = field(default_factory=set)
+    notes: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.numbers)
 
-    def _load(self, rows: Iterable[Row]) -> set[int]:
-        """Returns the rows that follow an empty one."""
-        after_gap = set()
-        columns = list(self.cells.values())
-        for number, cells in rows:
-            if is_empty(cells):
-                after_gap.add(len(self.numbers))
-                continue
-            self.numbers.append(number)
-            for column, cell in zip(columns, cells, strict=True):
-                column.append(cell)
-        return after_gap
+    def __getitem__(self, column: str) -> Column:
+        return self.profile[column]
 
-    def _clean(self, column: str) -> None:
-        cells = self.cells[column]
-        if FaultyCell in set(map(type, cells)):
-            self.faults[column] = next(cell.fault for cell in cells if isinstance(cell, FaultyCell))
-        if any(cell[:1].isspace() for cell in cells):
-            self.padded[column] = list(cells)
-        cells[:] = map(clean, cells)
-        starts = {cell[:1] for cell in cells}
-        if "<" in starts:
-            cells[:] = map(without_brackets, cells)
-        if starts <= {"=", "'", ""} and all(map(_KEPT_AS_TEXT.fullmatch, filter(None, cells))):
-            cells[:] = [_KEPT_AS_TEXT.sub(r"\1\2", cell) for cell in cells]
-        holds_names = role_of(column) == "name" or level_of(column)
-        if not holds_names and all(map(_FLOAT_OR_BLANK.fullmatch, cells)):  # Whole numbers are often saved as 1.0.
-            cells[:] = [cell.removesuffix(".0") for cell in cells]
-
-    def _blank_marks(self, column: str, marks_in_table: Counter[str]) -> None:
-        """Some files write `-` or `na` for a blank. Among names, such a mark must recur, and `NA` is a name."""
-        cells = self.cells[column]
-        marks = [cell for cell in cells if cell in _FOR_BLANK or cell == "NA"]
-        is_key = column == self.header[0] or role_of(column) in ("id", "code", "parent", "name")
-        if is_key or len(marks) <= cells.count(""):
-            return
-        blanked = ["" if cell == marks[0] else cell for cell in cells]
-        if marks_in_table[marks[0]] > 1 or (Column(column, blanked).holds_codes and not level_of(column)):
-            cells[:] = blanked
-
-    def _profile(self) -> Profile:
-        return Profile({column: cells[:_PROFILE_ROWS] for column, cells in self.cells.items()})
-
-    def _leave_out_notes(self, after_gap: set[int]) -> None:
-        spacers, notes, loners = find_odd_rows(self.cells, self.profile, after_gap)
-        self.loners = {self.numbers[row]: "".join(cells[row] for cells in self.cells.values()) for row in loners}
-        if notes:
-            listed = some([self.place(row) for row in notes])
-            warn(f"Titles and notes around the table are left out of the taxonomy: {listed}.")
-        self._leave_out({*spacers, *notes, *loners})
-
-    def _leave_out_obsolete(self) -> None:
-        """A table that is exported from an ontology marks obsolete terms, and may list OWL's own classes."""
-        mark_column = next((column for column in self.header if key_of(column) in _OBSOLETE_KEYS), None)
-        if mark_column is None:
-            return
-        key_columns = [self.cells[column] for column in self.header if role_of(column) in ("id", "code", "name")]
-        rows = []
-        for row, (mark, *keys) in enumerate(zip(self.cells[mark_column], *key_columns, strict=True)):
-            if mark.casefold() in ("true", "yes", "1") or any(map(is_built_in, keys)):
-                rows.append(row)
-                self.retired.update(keys)
-        if rows:
-            warn(f"Obsolete rows, and links to them, are left out of the taxonomy: {some([*map(self.place, rows)])}.")
-        self.cells[mark_column] = [""] * len(self)
-        self._leave_out(set(rows))
-
-    def _leave_out(self, rows: set[int]) -> None:
-        if not rows:
-            return
-        if len(rows) == len(self):
-            raise HidecError("it holds no nodes. Check that the file is whole.")
-        is_kept = [row not in rows for row in range(len(self))]
-        self.numbers = list(compress(self.numbers, is_kept))
-        for cells in [*self.cells.values(), *self.padded.values()]:
-            cells[:] = compress(cells, is_kept)
-        self.profile = self._profile()
+    @property
+    def header(self) -> list[str]:
+        return [column.name for column in self.profile]
 
     def place(self, row: int) -> str:
-        """Where the row stands in the file, such as "line 7"."""
         return f"{self.broken.unit} {self.numbers[row]}"
 
     def spell(self, *columns: str) -> str:
-        """The columns as the value of an option. One that is awkward to name goes by its number."""
-        is_awkward = re.compile(r"\(column \d+\)|[,\n]").search
-        return ",".join(str(self.header.index(each) + 1) if is_awkward(each) else each for each in columns)
+        return spell_columns(columns, self.header)
 
-    def given(self, role: str, options: TaxonomyOptions) -> list[str]:
+    def given(self, role: str) -> list[str]:
         """The columns that the options name for this role. In a list of levels, one may be left blank."""
-        value = getattr(options, f"{role}_column", None)
-        if not value:
-            return []
-        names = [value] if value in self.header else value.split(",")
+        value = getattr(self.options, f"{role}_column", None)
+        names = [] if not value else [value] if value in self.header else value.split(",")
         return [name and find_columns([name], self.header, f"--{role}-column")[0] for name in names]
 
-    def free(self, options: TaxonomyOptions) -> list[str]:
+    def free(self) -> list[str]:
         """The columns that hold something, and to which the options give no role."""
-        taken = {column for role in COLUMN_ROLES for column in self.given(role, options)}
-        return [column for column in self.header if column not in taken and any(self.cells[column])]
+        taken = {column for role in COLUMN_ROLES for column in self.given(role)}
+        return [column.name for column in self.profile if column.name not in taken and column.filled]
 
-    def called(self, role: str, options: TaxonomyOptions) -> list[str]:
+    def called(self, role: str) -> list[str]:
         """The columns that the options name for this role, or else those whose header suggests it, likeliest first."""
-        if given := self.given(role, options):
-            return given
-        fitting = [column for column in self.free(options) if role_of(column) == role]
-        return sorted(fitting, key=lambda column: (*self._fit(column, options), len(words_of(column))))
+        fitting = [column for column in self.free() if role_of(column) == role]
+        return self.given(role) or sorted(fitting, key=lambda column: (*self._misfit(column), len(words_of(column))))
 
-    def _fit(self, column: str, options: TaxonomyOptions) -> tuple[bool, bool]:
+    def _misfit(self, column: str) -> tuple[bool, bool]:
         """Sorts columns in the wanted language, and mostly filled ones, to the front."""
-        lacks_language = not set(words_of(options.language or "en")).issubset(words_of(column))
-        is_mostly_blank = self.profile[column].filled_share < 0.5
-        return (lacks_language, is_mostly_blank) if options.language else (is_mostly_blank, lacks_language)
+        lacks_language = not set(words_of(self.options.language or "en")).issubset(words_of(column))
+        is_mostly_blank = self[column].filled_share < 0.5
+        return (lacks_language, is_mostly_blank) if self.options.language else (is_mostly_blank, lacks_language)
 
-    def best_names(self, columns: Collection[str], options: TaxonomyOptions) -> str:
+    def holds_slugs(self, column: str) -> bool:
+        return all(_SLUG.fullmatch(value.strip("/")) for value in self[column].counts)
+
+    def best_names(self, columns: Collection[str]) -> str:
         """Of these columns, the one whose cells are most like names. It is empty if none holds words."""
-        worded = [self.profile[column] for column in columns if self.profile[column].kind is Kind.WORDS]
-        worded = [column for column in worded if role_of(column.name) != "parent"]
-        plain = [column for column in worded if not all(map(_SLUG.fullmatch, column.counts))]
+        worded = [self[column] for column in columns if self[column].kind is Kind.WORDS and role_of(column) != "parent"]
         most_values = max((len(column.counts) for column in worded), default=0)
-        shortest = min((each.mean_length for each in plain if len(each.counts) * 2 > most_values), default=0)
+        varied = [column for column in worded if len(column.counts) * 2 > most_values]
+        shortest = min((column.mean_length for column in varied if not self.holds_slugs(column.name)), default=0)
 
-        def rank(column: Column) -> tuple[bool | int, ...]:
+        def doubts(column: Column) -> tuple[bool, ...]:
             role = role_of(column.name)
-            is_vague = len(column.counts) * 2 <= most_values
-            is_prose = column.mean_length > max(30, 2 * shortest)
-            is_path = sum(" > " in value for value in column.counts) * 3 > len(column.counts)
-            has_other_role = role not in ("name", "child", "description", None)
-            doubts = (is_vague, *self._fit(column.name, options)[:1], role != "name", is_path, column not in plain)
-            is_plain_name = words_of(column.name) == ("name",)
-            return *doubts, is_prose, has_other_role, *self._fit(column.name, options), not is_plain_name
+            return (
+                self._misfit(column.name)[0],
+                role != "name",
+                sum(" > " in value for value in column.counts) * 3 > len(column.counts),
+                self.holds_slugs(column.name),
+                column.mean_length > max(30, 2 * shortest),
+                role not in ("name", "child", "description", None),
+                self._misfit(column.name)[1],
+                words_of(column.name) != ("name",),
+            )
 
-        return min(worded, key=rank).name if worded else ""
+        return min(varied, key=doubts).name if varied else ""
+
+
+class TableDraft(Draft):
+    """The nodes that a table gives under options that spell out its layout.
+
+    Attributes:
+        row_nodes: Each row's own node, or `TOP` if the row is broken.
+        broken: For each broken row, (its problem, the remedy).
+    """
+
+    def __init__(self, table: Columns, trust: Trust = Trust.STATED) -> None:
+        super().__init__()
+        self.table = table
+        self.trust = trust
+        self.row_nodes = [TOP] * len(table)
+        self.broken: dict[int, tuple[str, str]] = {}
+        self.used: set[str] = set()
+
+    def use(self, column: str) -> Sequence[str]:
+        """The cells of a column that goes into the taxonomy. No column gives blank cells."""
+        if column in self.table.faults:
+            raise HidecError(self.table.faults[column])
+        self.used.add(column)
+        return self.table[column].cells if column else [""] * len(self.table)
+
+    def unused(self) -> list[str]:
+        return [column for column in self.table.free() if column not in self.used]
+
+    def reject(self, row: int, problem: str, remedy: str = "Fill it in, or remove the row.") -> None:
+        self.broken.setdefault(row, (problem, remedy))
+
+    def own_column(self, role: str) -> str:
+        """The column with this role for each row's own node, if there is one."""
+        if given := self.table.given(role):
+            return given[0] if len(given) == 1 else ""
+        called = [column for column in self.table.called(role) if column not in self.used]
+        if role == "id" and not self.table.has_header:
+            called += [
+                column for column in [self.unnamed_id_column()] if column and self.table[column].kind is Kind.URI
+            ]
+        return next(iter(called), "")
+
+    def unnamed_id_column(self) -> str:
+        """Under any header, a column with another code in each row. A count of the rows is no id."""
+        for column in map(self.table.__getitem__, self.unused()):
+            is_count = column.counts_rows and self.table.has_header
+            if column.holds_codes and not is_count and not role_of(column.name) and column.is_key:
+                return column.name
+        return ""
+
+    def name_column(self) -> str:
+        """The column that names each row's own node, if there is one. Names may look like codes."""
+        called = self.own_column("name")
+        if self.table.options.name_column:
+            return called
+        best = self.table.best_names(self.unused())
+        is_stated = called and self.table[called].kind is not Kind.WORDS and self.table[called].distinct_share > 0.5
+        return called if not best or (is_stated and role_of(best) != "name") else best
+
+    def add_rows(self, ids: Sequence[str], names: Sequence[str]) -> None:
+        """Add a node with each row's id and name, without links."""
+        for row, (id_, name) in enumerate(zip(ids, names, strict=True)):
+            known = self.names[self.numbers[id_]] if id_ in self.numbers else ""
+            if not id_:
+                self.reject(row, "the row has no id or code")
+            elif name and known not in ("", name):
+                self.reject(row, f"the id {id_!r} is given to both {known!r} and {name!r}", "Give each its own id.")
+            elif row not in self.broken:
+                self.row_nodes[row] = self.add(id_, name)
+        rows = [row for row, node in enumerate(self.row_nodes) if node != TOP and not self.names[node]]
+        nameless = [f"{ids[row]!r} ({self.table.place(row)})" for row in rows] if any(names) else []
+        self.note("These nodes have no name, and are called by their ids", nameless)
+
+    def add_details(self) -> None:
+        """Give each row's node its description, codes and synonyms."""
+        table = self.table
+        long = [column for column in self.unused() if table[column].mean_length > _LONG_TEXT and not role_of(column)]
+        # A text that many rows share describes a level above them.
+        varied = [column for column in [self.own_column("description"), *long] if column and table[column].is_text]
+        description = next(iter(table.given("description") + varied), "")
+        columns = [description, self.own_column("code"), self.own_column("synonyms")]
+        for what, column in zip(("Descriptions", "Codes", "Other names"), columns, strict=True):
+            if column and column not in self.used:
+                self.sentences.append(f"{what} are in {column!r}.")
+        for node, text, codes, synonyms in zip(self.row_nodes, *map(self.use, columns), strict=True):
+            if node != TOP and (text or codes or synonyms):
+                self.describe(node, "" if text == self.names[node] else text, split_items(codes), split_items(synonyms))

@@ -1,161 +1,177 @@
-"""One reading of a taxonomy table, as it is proposed and as it is built."""
+"""What every reader gives: the nodes that it found, and what the user is told about them."""
 
-from bisect import bisect
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import repeat
+from typing import Any
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.messages import some, warn
-from constrained_generation.files.profile import Kind
-from constrained_generation.readers.cells import split_items
-from constrained_generation.readers.choices import Flags
-from constrained_generation.readers.columns import Columns
-from constrained_generation.readers.nodes import TOP, Nodes
-from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.roles import role_of
+from constrained_generation.files.limits import MAX_NESTING, MAX_NODES, check_limit
+from constrained_generation.files.messages import quoted, some, warn
+from constrained_generation.labels.path_text import SEPARATOR, join_path, split_path
+from constrained_generation.labels.taxonomy import Taxonomy, warn_of_twins
 
-_LONG_TEXT = 60
-"""Under any header, a column of texts this long holds descriptions."""
-
-
-class Candidate(NamedTuple):
-    flags: Flags
-    """The options that spell it out."""
-    is_sure: bool
-    """Whether the cells can hardly look like this by chance."""
-    is_named: bool = False
-    """Whether the header says so too."""
+TOP = -1
+"""Stands in for the parent of a top-level node."""
+NO_NODES = "it holds no nodes. Check that the file is whole."
+_EMPTY_NAME = "a name in the path is empty. Fill it in, or remove the separator beside it."
 
 
 class Draft:
-    """The nodes that a table gives under options that spell out its layout.
+    """A taxonomy under construction. Nodes are numbered in the order of their first mention.
 
     Attributes:
-        row_nodes: Each row's own node, or `TOP` if the row is broken.
-        broken: For each broken row, (its problem, the remedy).
-        sentences: How the table is read.
-        has_codes: Whether the codes are in the nodes already.
-        has_headings: Whether the texts that stand alone were taken as headings. If not, their rows are broken.
+        sentences: How the file is read.
+        notes: What is left out. They become warnings if this reading is taken.
+        flags: The options that were detected.
         drop_root: Whether a single top node called `Root` is no label.
+        numbers: The node with each id.
+        names: Empty for a node that has only been mentioned by its id.
     """
 
-    def __init__(self, table: Columns, options: TaxonomyOptions) -> None:
-        self.table = table
-        self.options = options
-        self.nodes = Nodes()
-        self.row_nodes = [TOP] * len(table)
-        self.broken: dict[int, tuple[str, str]] = {}
-        self.sentences: list[str] = []
-        self.used: set[str] = set()
-        self.has_codes = False
-        self.has_headings = False
-        self.drop_root = False
+    def __init__(self, *sentences: str, drop_root: bool = False) -> None:
+        self.sentences = list(sentences)
+        self.notes: list[str] = []
+        self.flags: dict[str, Any] = {}
+        self.drop_root = drop_root
+        self.numbers: dict[str, int] = {}
+        self.ids: list[str] = []
+        self.names: list[str] = []
+        self.parents: list[tuple[int, ...]] = []
+        self._descriptions: dict[int, str] = {}
+        self._codes: dict[int, tuple[str, ...]] = {}
+        self._synonyms: dict[int, tuple[str, ...]] = {}
 
-    def use(self, column: str) -> list[str]:
-        """The cells of a column that goes into the taxonomy. No column gives blank cells."""
-        if not column:
-            return [""] * len(self.table)
-        if column in self.table.faults:
-            raise HidecError(self.table.faults[column])
-        self.used.add(column)
-        return self.table.cells[column]
+    def add(self, id_: str, name: str = "", parent: int = TOP) -> int:
+        """The node with this id, which is new or was mentioned before. Without an id, its path is its id."""
+        if not id_:
+            if not name:
+                raise HidecError(_EMPTY_NAME)
+            id_ = join_path([name]) if parent == TOP else self.ids[parent] + SEPARATOR + join_path([name])
+        node = self.numbers.setdefault(id_, len(self.ids))
+        if node == len(self.ids):
+            check_limit(node + 1, MAX_NODES, "the number of nodes")
+            self.ids.append(id_)
+            self.names.append(name)
+            self.parents.append(() if parent == TOP else (parent,))
+            return node
+        if name and self.names[node] not in ("", name):
+            raise HidecError(f"the id {id_!r} is given to both {self.names[node]!r} and {name!r}. Give each its own.")
+        self.names[node] = name or self.names[node]
+        self.link(parent, node)
+        return node
 
-    def unused(self) -> list[str]:
-        return [column for column in self.table.free(self.options) if column not in self.used]
+    def link(self, parent: int, child: int) -> None:
+        if parent not in (TOP, child, *self.parents[child]):
+            self.parents[child] += (parent,)
 
-    def reject(self, row: int, problem: str, remedy: str = "Fill it in, or remove the row.") -> None:
-        self.broken.setdefault(row, (problem, remedy))
+    def link_ids(self, links: Sequence[tuple[str, str]]) -> None:
+        """Add (parent id, child id) links, except those to unknown parents."""
+        for parent, child in links:
+            self.link(self.numbers.get(parent, TOP), self.numbers[child])
+        lost = [f"{parent} (of {child})" for parent, child in links if parent not in self.numbers]
+        self.note("Links to unknown or retired parents are left out of the taxonomy", lost)
 
-    def own_column(self, role: str) -> str:
-        """The column with this role for each row's own node, if there is one."""
-        given = self.table.given(role, self.options)
-        if given:
-            return given[0] if len(given) == 1 else ""
-        called = [column for column in self.table.called(role, self.options) if column not in self.used]
-        return next(
-            iter(called), self.unnamed_id_column(Kind.URI) if role == "id" and not self.table.has_header else ""
-        )
+    def add_edges(self, rows: Iterable[Sequence[str]]) -> None:
+        """Each row has a parent and then its children, if any. A node's name is its id."""
+        self.sentences.append("Each row has a label, and then the labels below it.")
+        self.drop_root = True
+        for cells in filter(any, rows):
+            first, *children = filter(None, cells)
+            parent = self.add(first)
+            for child in children:
+                self.add(child, parent=parent)
 
-    def unnamed_id_column(self, *kinds: Kind) -> str:
-        """Under any header, a column with another code in each row. A count of the rows is no id."""
-        for name in self.unused():
-            column = self.table.profile[name]
-            is_of_kind = (
-                column.kind in kinds
-                if kinds
-                else column.holds_codes and (not column.counts_rows or not self.table.has_header)
-            )
-            if is_of_kind and role_of(name) is None and len(column.counts) == len(column.cells):
-                return name
-        return ""
+    def add_paths(self, paths: Sequence[str], ids: Sequence[str], place: Callable[[int], str]) -> list[int]:
+        """The node at the end of each path, which is written by `join_path`. There are no `ids`, or one for each.
 
-    def name_column(self) -> str:
-        """The column that names each row's own node, if there is one."""
-        if self.options.name_column:
-            return self.own_column("name")
-        called = self.own_column("name")
-        best = self.table.best_names(self.unused(), self.options)
-        if called and (not best or role_of(best) != "name") and self.table.profile[called].kind is not Kind.WORDS:
-            return called  # Names may look like codes.
-        return best
+        `place` tells where the path with some index stands, such as "line 7".
+        """
+        first_ids = dict(zip(reversed(paths), reversed(ids), strict=False))  # A parent may come after its child.
+        known = {"": TOP}
+        ends: list[int] = []
+        try:
+            for path, id_ in zip(paths, ids or repeat(""), strict=False):
+                check_limit(path.count(SEPARATOR) + 1, MAX_NESTING, "the number of names in the path")
+                below = []
+                while True:
+                    above, _, name = path.rpartition(SEPARATOR)
+                    if not name or path[0] == " ":
+                        raise HidecError(_EMPTY_NAME)
+                    if above not in known:
+                        below.append((path, id_))
+                        path, id_ = above, first_ids.get(above, "")
+                        continue
+                    node = self.add(id_ or path, split_path(name)[0] if ">" in name else name, known[above])
+                    known.setdefault(path, node)
+                    if not below:
+                        break
+                    path, id_ = below.pop()
+                ends.append(node)
+        except HidecError as error:
+            raise HidecError(f"{place(len(ends))}: {error}") from None
+        return ends
 
-    def add_rows(self, ids: Sequence[str], names: Sequence[str]) -> None:
-        """Add a node with each row's id and name, without links."""
-        for row, (id_, name) in enumerate(zip(ids, names, strict=True)):
-            if not id_:
-                self.reject(row, "the row has no id or code")
-            elif row not in self.broken:
-                self.row_nodes[row] = self.add(row, id_, name)
-        nameless = [row for row, node in enumerate(self.row_nodes) if node != TOP and not self.nodes.names[node]]
-        if nameless and any(names):
-            listed = some([f"{ids[row]!r} ({self.table.place(row)})" for row in nameless])
-            warn(f"These nodes have no name, and are called by their ids: {listed}.")
+    def is_at_or_above(self, node: int, other: int) -> bool:
+        seen = {other}
+        waiting = [other]
+        while waiting and node not in seen:
+            new = set(self.parents[waiting.pop()]) - seen
+            seen |= new
+            waiting += new
+        return node in seen
 
-    def add(self, row: int, id_: str, name: str) -> int:
-        """The node with this id. If it has another name, the row is broken."""
-        node = self.nodes.add(id_)
-        known = self.nodes.names[node]
-        if name and known and name != known:
-            self.reject(row, f"the id {id_!r} is given to both {known!r} and {name!r}", "Give each its own id.")
-            return TOP
-        return self.nodes.add(id_, name)
+    def describe(self, node: int, text: str = "", codes: Iterable[str] = (), synonyms: Iterable[str] = ()) -> None:
+        """Over several calls, a node keeps its first description, and gathers codes and synonyms."""
+        if text:
+            self._descriptions.setdefault(node, text)
+        for gathered, texts, own in ((self._codes, codes, self.ids), (self._synonyms, synonyms, self.names)):
+            if new := [each for each in texts if each not in ("", own[node])]:
+                gathered[node] = tuple(dict.fromkeys([*gathered.get(node, ()), *new]))
 
-    def add_headings(self) -> None:
-        """Put the rows below the texts that stand alone, if these start the table and split no family."""
-        table, nodes = self.table, self.nodes
-        starts = [bisect(table.numbers, number) for number in table.loners]
-        if not starts or starts[0] or len(set(starts)) < len(starts) or len(starts) * 2 > len(table):
-            return
-        if any(row == len(table) or row in self.broken or nodes.parents[self.row_nodes[row]] for row in starts):
-            return
-        tops = {node: row for row, node in enumerate(self.row_nodes) if node != TOP and not nodes.parents[node]}
-        headings = [nodes.child(TOP, text) for text in table.loners.values()]
-        for node, row in tops.items():
-            nodes.link(headings[bisect(starts, row) - 1], node)
-        self.sentences.append("A text that stands alone in its row is the heading of the rows below it.")
-        self.has_headings = True
+    def note(self, remark: str, items: Sequence[str]) -> None:
+        if items:
+            self.notes.append(f"{remark}: {some(items)}.")
 
-    def add_details(self) -> None:
-        """Give each row's node its description, codes and synonyms."""
-        code_column = "" if self.has_codes else self.own_column("code")
-        columns = [self._description_column(), code_column, self.own_column("synonyms")]
-        for what, column in zip(("Descriptions", "Codes", "Other names"), columns, strict=True):
-            if column and column not in self.used:
-                self.sentences.append(f"{what} are in {column!r}.")
-        if not any(columns):
-            return
-        for node, description, codes, synonyms in zip(self.row_nodes, *map(self.use, columns), strict=True):
-            if node != TOP:
-                description = "" if description == self.nodes.names[node] else description
-                self.nodes.describe(node, description, split_items(codes), split_items(synonyms))
+    @cached_property
+    def taxonomy(self) -> Taxonomy:
+        if not self.ids:
+            raise HidecError(NO_NODES)
+        kept = list(range(len(self.ids)))
+        ids, parents = self.ids, self.parents
+        names = [name or id_ for name, id_ in zip(self.names, ids, strict=True)]
+        tops = [node for node in kept if not parents[node]] if self.drop_root else []
+        if len(tops) == 1 < len(ids) and names[tops[0]].casefold() == "root":
+            [root] = tops
+            del kept[root], names[root]
+            ids = [ids[node].removeprefix(ids[root] + SEPARATOR) for node in kept]
+            parents = [tuple(above - (above > root) for above in parents[node] if above != root) for node in kept]
+        descriptions = [self._descriptions.get(node, "") for node in kept] if self._descriptions else None
+        codes = [self._codes.get(node, ()) for node in kept] if self._codes else None
+        synonyms = [self._synonyms.get(node, ()) for node in kept] if self._synonyms else None
+        return Taxonomy(ids, names, parents, descriptions, codes=codes, synonyms=synonyms)
 
-    def _description_column(self) -> str:
-        if self.options.description_column:
-            return self.own_column("description")
-        columns = [self.table.profile[column] for column in self.unused()]
-        long = [column.name for column in columns if column.mean_length > _LONG_TEXT and role_of(column.name) is None]
-        fitting = [
-            column for column in self.table.called("description", self.options) + long if column not in self.used
-        ]
-        # A text that many rows share describes a level above them.
-        return next((column for column in fitting if self.table.profile[column].distinct_share > 0.5), "")
+    def take(self) -> Taxonomy:
+        """The taxonomy, with the warnings about it."""
+        for note in self.notes:
+            warn(note)
+        ids, names = self.taxonomy.ids, self.taxonomy.names
+        if not all(map(str.endswith, ids, names)):
+            warn_of_twins(self.taxonomy)
+        elif len(set(map(str.casefold, names))) < len(set(names)):  # Names are shorter, and rule out most files.
+            counts = Counter(map(str.casefold, ids))
+            if alike := [id_ for id_ in ids if counts[id_.casefold()] > 1]:
+                warn(f"Nodes that differ only in case stay distinct: {quoted(alike)}.")
+        return self.taxonomy
+
+
+def parents_by_depth(depths: Sequence[int]) -> Iterator[int]:
+    """For each item of an outline, the index of the last one before it that is less deep, or `TOP`."""
+    ancestors: list[int] = []
+    for index, depth in enumerate(depths):
+        while ancestors and depths[ancestors[-1]] >= depth:
+            ancestors.pop()
+        yield ancestors[-1] if ancestors else TOP
+        ancestors.append(index)
+        check_limit(len(ancestors), MAX_NESTING, "the depth of the outline")

@@ -1,108 +1,188 @@
-"""Reads a taxonomy from a delimited text or a workbook, once its header, or its sheet, is settled."""
+"""Reads a taxonomy from plain text or a workbook, once its delimiter, its header or its sheet is settled."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from itertools import dropwhile, islice
+
+import numpy as np
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.delimited import Dialect, detect_dialect, splits_into_columns
 from constrained_generation.files.excel import Workbook
-from constrained_generation.files.header_row import IsKnown
 from constrained_generation.files.headers import key_of, words_of
-from constrained_generation.files.rows import Row, is_empty, refuse_faulty
-from constrained_generation.files.table import Table, sheet_table
-from constrained_generation.labels.taxonomy import Taxonomy
-from constrained_generation.readers.choices import ChoiceError, Outcome, held_warnings
-from constrained_generation.readers.columns import Columns
-from constrained_generation.readers.line_lists import read_lines
-from constrained_generation.readers.lines import is_comment
+from constrained_generation.files.limits import MAX_NODES, check_limit
+from constrained_generation.files.profile import is_code
+from constrained_generation.files.readings import UnclearFileError, choice
+from constrained_generation.files.rows import SAMPLE_ROWS, is_empty, refuse_faulty
+from constrained_generation.files.table import Table, sheet_table, text_table
+from constrained_generation.files.text import is_table_name, normalise
+from constrained_generation.readers.draft import Draft
+from constrained_generation.readers.lines import are_paths, filled_lines, is_comment, is_outline, read_lines
 from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.roles import is_plain_column_name
+from constrained_generation.readers.roles import is_column_name
 from constrained_generation.readers.table import read_table
+from constrained_generation.readers.tidying import tidy_columns
 
-FORMS_WITH_HEADER = ("table", "columns")
-_GRAPH_HEADER = {"source", "target", "from", "to"}
+_LEADING_COMMENTS = re.compile(r"(?:(?:#(?: .*|\w[^,;\t\n]*:.*)?)?\n)*")
 
 
-def known_names(options: TaxonomyOptions) -> IsKnown:
+def _knows(options: TaxonomyOptions) -> Callable[[str], bool]:
     named = {key_of(column) for column in options.columns if not column.strip().isdecimal()} - {""}
-    named |= _GRAPH_HEADER
-    return lambda cell: is_plain_column_name(cell) or key_of(cell) in named or words_of(cell)[:1] == ("sub",)
+    named |= {"source", "target", "from", "to"}
+    return lambda cell: is_column_name(cell) or key_of(cell) in named or words_of(cell)[:1] == ("sub",)
 
 
-def with_header_of_form(options: TaxonomyOptions) -> TaxonomyOptions:
-    """Edges and levels are forms without a header."""
+def _stream_lines(text: str) -> Iterator[str]:
+    return map(re.Match.group, re.finditer(r".*\n|.+", text))
+
+
+def refuse_too_many(text: str, keys: Iterator[str] | None = None) -> None:
+    """Building too many nodes would take gigabytes. Distinct lines, or distinct `keys`, cannot be the same node."""
+    if text.count("\n") < MAX_NODES:
+        return
+    keys = keys or (line for line in _stream_lines(text) if not is_comment(line))
+    hashes = map(hash, filter(None, map(str.strip, keys)))
+    distinct = np.empty(0, np.int64)
+    while len(batch := np.fromiter(islice(hashes, MAX_NODES + 1), np.int64)):
+        ordered = np.sort(np.concatenate([distinct, batch]))
+        distinct = ordered[np.append(True, ordered[1:] != ordered[:-1])]
+        check_limit(len(distinct), MAX_NODES, "the number of nodes")
+
+
+def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draft:
+    is_csv = is_table_name(file_name)
+    cells = _LEADING_COMMENTS.sub(lambda comments: "\n" * comments[0].count("\n"), text, count=1)
+    dialect = None if options.form in ("paths", "outline") else _dialect(cells, options, is_csv)
+    if dialect is None:
+        refuse_too_many(text)
+        return read_lines(filled_lines(text), options, is_column=is_csv)
+
+    def open_table(given: TaxonomyOptions) -> Table:
+        return text_table(_stream_lines(cells), given, _knows(given), True, dialect, sample_rows=None)
+
+    def keys() -> Iterator[str]:
+        table = text_table(_stream_lines(cells), options, _knows(options), dialect=dialect)
+        sizes = [len(column.counts) for column in table.profile]
+        yield from (row[sizes.index(max(sizes))] for _, row in table.rows())
+
+    refuse_too_many(text, keys())
+    return _read_grid(open_table, options)
+
+
+def _dialect(text: str, options: TaxonomyOptions, is_csv: bool) -> Dialect | None:
+    """How the lines split into cells, or None if each is one node."""
+    head = list(islice(dropwhile(str.isspace, _stream_lines(text)), SAMPLE_ROWS))
+    lines = [line.rstrip("\n") for line in head if line.strip()]
+    plain = [line for line in lines if not is_comment(line)]
+    if not plain:
+        return None
+    is_known = _knows(options)
+    is_list = are_paths(plain) or is_outline(lines)
+    tight = [mark for mark in "\t;,|" if any(re.search(f"[{mark}](?! )", line.strip()) for line in plain)]
+    dialect = detect_dialect(head, is_known, options.delimiter, options.quote)
+    dialect = replace(dialect, skips_padding=f"{dialect.delimiter} {dialect.quote}" in text)  # Spaces may indent names.
+    if options.delimiter or options.header:
+        return dialect
+    if not splits_into_columns(head, dialect, is_known):
+        pairs = [line.split() for line in plain]
+        are_pairs = all(len(words) == 2 and all(map(is_code, words)) for words in pairs)
+        if are_pairs and not {parent for parent, _ in pairs}.isdisjoint(child for _, child in pairs):
+            return Dialect(" ")
+        is_asked_for = options.form in ("edges", "levels")
+        for mark in tight:  # Most rows may have one cell.
+            if is_asked_for or (not is_list and (mark == "\t" or (is_csv and mark != "|"))):
+                chosen = detect_dialect(head, is_known, mark, options.quote)
+                return chosen if any(len(cells) > 1 for _, cells in chosen.rows(head, strict=False)) else None
+        return dialect if is_asked_for else None
+    if options.form or options.columns:
+        return dialect
+
+    table = text_table(head, replace(options, skip_broken_rows=True), is_known, dialect=dialect)
+    is_tight = dialect.delimiter in tight
+    has_header = table.header_row and table.is_sure and sum(map(bool, table.written)) > 1
+    if has_header and (is_tight or any(map(is_known, table.written))):
+        return dialect
+    widths = {len(cells) for _, cells in dialect.rows(head, strict=False)}
+    if dialect.delimiter == "|":  # Without a header, bars are between the names of a path, unless there are codes.
+        return dialect if len(widths) == 1 and any(column.holds_codes for column in table.profile) else None
+    is_ragged = (len(widths) > 1 or max(widths) < 3) and not (is_csv and table.profile[table.columns[0]].holds_codes)
+    if is_ragged and (is_list or options.path_separator or any(">" in line for line in plain)):
+        return dialect if dialect.delimiter == "\t" and not is_list else None
+    return dialect if is_tight or is_csv else None
+
+
+def _read_grid(open_table: Callable[[TaxonomyOptions], Table], options: TaxonomyOptions) -> Draft:
+    """A first row that may be a header is read both ways. If only one can work, that is taken."""
     if options.form in ("edges", "levels") and options.header_row is None:
-        return replace(options, header_row=0)
-    return options
-
-
-def read_grid(table: Table, options: TaxonomyOptions) -> Outcome:
-    rows = [cells for _, cells in table.sample if not is_empty(cells)]
-    is_tabbed = table.dialect is not None and table.dialect.delimiter in "\t "
-    may_have_header = table.header_row or len(rows) > (3 if is_tabbed else 1)  # A few edges seldom have one.
-    if not table.is_sure and options.form not in FORMS_WITH_HEADER and may_have_header:
-        row = table.likely_header_row
-        problem = f"{table.unit} {row} may be a header, or may hold labels."
-        raise ChoiceError(problem, {"header_row": row}, {"header_row": 0}, are_equals=True)
-    has_header = bool(table.header_row or options.header)
-    columns = Columns(table.columns, _without_comments(table, has_header), table.broken, has_header)
-    columns.is_tabbed = is_tabbed
-    outcome = read_table(columns, options)
-    return outcome._replace(description=f"{table.describe()} {outcome.description}")
-
-
-def _without_comments(table: Table, has_header: bool) -> Iterator[Row]:
-    """Below a header, an id or a name may start with `#`."""
-    for number, cells in table.rows():
-        is_remark = bool(cells) and is_comment(cells[0])
-        if not is_remark or (has_header and (any(cells[1:]) or len(cells[0].split()) < 3)):
-            yield number, cells
-
-
-def read_workbook(book: Workbook, options: TaxonomyOptions) -> Outcome:
-    """The largest sheet is read, unless another that comes near it holds labels that it lacks."""
-    read = partial(_read_sheet, book, options)
-    if options.sheet:
-        return read(book.find(options.sheet))
-    largest, *others = book.main_sheets(book.names)
-    choices = [{"sheet": sheet} for sheet in [largest, *others]]
-    try:
-        outcome = read(largest)
-    except HidecError as error:
-        if not others:
-            raise
-        raise ChoiceError(f"in the sheet {largest!r}, {error}", *choices) from None
-    for sheet in others:
+        options = replace(options, header_row=0)
+    table = open_table(options)
+    if table.is_sure or options.form in ("table", "columns"):
+        return _read_columns(table, options)
+    if sum(not is_empty(cells) for _, cells in table.sample) < (3 if _is_tabbed(table) else 1):  # A few edges.
+        return _read_grid(open_table, replace(options, header_row=0))
+    choices = [choice("It is a header.", header_row=table.header_row), choice("It holds labels.", header_row=0)]
+    drafts: list[Draft | None] = []
+    for reading in choices:
         try:
-            with held_warnings():
-                other = read(sheet).taxonomy
-        except HidecError:
-            continue
-        if _competes(other, outcome.taxonomy):
-            raise ChoiceError("several of its sheets hold a taxonomy.", *choices)
-    book.warn_of_unread(book.names, [largest])
-    return outcome
+            draft = _read_grid(open_table, replace(options, **reading.options))
+            draft.flags |= reading.options
+            drafts.append(draft)
+        except HidecError as error:
+            drafts += [None] if isinstance(error, UnclearFileError) else []
+    if len(drafts) != 1 or drafts[0] is None:
+        raise UnclearFileError(f"{table.unit} {table.header_row} may be a header, or may hold labels.", choices)
+    return drafts[0]
 
 
-def _competes(other: Taxonomy, chosen: Taxonomy) -> bool:
-    """A part of the chosen taxonomy does not, and nor does a flat list beside a tree: it may be a page of notes."""
-    if other.depth > chosen.depth:
-        return True
-    return (other.depth > 1 or chosen.depth == 1) and not set(chosen.names).issuperset(other.names)
+def _is_tabbed(table: Table) -> bool:
+    return table.dialect is not None and table.dialect.delimiter in "\t "
 
 
-def _read_sheet(book: Workbook, options: TaxonomyOptions, sheet: str) -> Outcome:
-    given = with_header_of_form(options)
-    table = sheet_table(
-        book, sheet, given, known_names(options), True, options.form in FORMS_WITH_HEADER, sample_rows=None
-    )
-    rows = [cells for _, cells in table.sample]
-    filled = {index for cells in [table.written, *rows] for index, cell in enumerate(cells) if cell.strip()}
-    if len(filled) == 1 and not options.header:
-        [index] = filled
-        lines = [(number, cells[index]) for number, cells in book.rows(sheet)]
-        refuse_faulty(cell for _, cell in lines)
-        outcome = read_lines(lines, options, is_column=True)
-    else:
-        outcome = read_grid(table, options)
-    return outcome._replace(description=f"The sheet {sheet!r} is read. {outcome.description}")
+def _read_columns(table: Table, options: TaxonomyOptions) -> Draft:
+    has_header = bool(table.header_row or options.header)
+
+    def is_remark(cells: Sequence[str]) -> bool:
+        """Below a header, an id or a name may start with `#`."""
+        return is_comment(cells[0]) and not (has_header and (any(cells[1:]) or len(cells[0].split()) < 3))
+
+    rows = (row for row in table.rows() if not (row[1] and is_remark(row[1])))
+    columns = tidy_columns(table.columns, rows, table.broken, options)
+    columns.has_header, columns.is_tabbed = has_header, _is_tabbed(table)
+    draft = read_table(columns)
+    draft.sentences.insert(0, table.describe())
+    return draft
+
+
+def read_workbook(book: Workbook, options: TaxonomyOptions) -> Draft:
+    """The largest sheet is read, unless another that comes near it holds labels that it lacks."""
+    largest, *others = [book.find(options.sheet)] if options.sheet else book.main_sheets(book.names)
+    choices = [choice(f"The sheet {sheet!r} is read.", sheet=sheet) for sheet in [largest, *others]]
+    try:
+        draft = _read_sheet(book, largest, options)
+    except HidecError:
+        if others:
+            raise UnclearFileError(f"the sheet {largest!r} is not plainly the taxonomy.", choices) from None
+        raise
+    chosen, rivals = draft.taxonomy, []
+    for sheet in others:
+        with suppress(HidecError):
+            rivals.append(_read_sheet(book, sheet, options).taxonomy)
+    for rival in rivals:  # A flat list beside a tree may be a page of notes.
+        is_part = set(chosen.names).issuperset(rival.names) or rival.depth == 1 < chosen.depth
+        if rival.depth > chosen.depth or not is_part:
+            raise UnclearFileError("several of its sheets hold a taxonomy.", choices)
+    draft.sentences.insert(0, choices[0].description)
+    draft.notes += [] if options.sheet else book.unread(book.names, [largest])
+    return draft
+
+
+def _read_sheet(book: Workbook, sheet: str, options: TaxonomyOptions) -> Draft:
+    rows = list(book.rows(sheet, keep_empty=True))
+    filled = {index for _, cells in rows for index, cell in enumerate(cells) if cell.strip()}
+    if len(filled) != 1 or options.header:
+        return _read_grid(lambda given: sheet_table(rows, given, _knows(given), sample_rows=None), options)
+    [index] = filled
+    refuse_faulty(cells[index] for _, cells in rows if cells)
+    return read_lines([(number, normalise(cells[index])) for number, cells in rows if cells], options, is_column=True)

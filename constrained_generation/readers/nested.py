@@ -1,185 +1,267 @@
-"""Chooses the reader for a parsed JSON or YAML value: edges, paths, flat records or a nested tree."""
+"""JSON and YAML: paths, edges, or names and records that hold one another. Records are the rows of a table.
 
-from collections.abc import Iterable
-from typing import Any
+A node may be called `Title` or `children`, so a key's name alone does not make it a field.
+"""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.headers import key_of, level_groups
-from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.documents import collections_in
+from constrained_generation.files.headers import key_of
+from constrained_generation.files.limits import MAX_NESTING, check_limit
+from constrained_generation.files.messages import quoted
+from constrained_generation.files.profile import Profile, is_code
+from constrained_generation.files.readings import BrokenRowError, UnclearFileError, choice
 from constrained_generation.files.rows import BrokenRows
 from constrained_generation.files.text import clean
-from constrained_generation.readers import label_studio
-from constrained_generation.readers.choices import ChoiceError, Outcome
-from constrained_generation.readers.columns import Columns
-from constrained_generation.readers.edges import add_edges
-from constrained_generation.readers.key_meanings import KeyMeanings, or_keys_as_names
-from constrained_generation.readers.nested_tree import read_tree
-from constrained_generation.readers.nodes import Nodes
+from constrained_generation.labels.path_text import join_path
+from constrained_generation.readers.columns import Columns, TableDraft
+from constrained_generation.readers.draft import NO_NODES, TOP, Draft
+from constrained_generation.readers.label_studio import is_item, read_items
 from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.records import (
-    NODE_LIST_KEYS,
-    Record,
-    as_cell,
-    as_list,
-    children_keys,
-    field_of,
-    has_text_field,
-    is_record,
-)
+from constrained_generation.readers.roles import is_column_name, means_no_parent, role_of, split_items
+from constrained_generation.readers.separators import standard_paths
 from constrained_generation.readers.table import read_table
-from constrained_generation.readers.written_paths import add_paths, add_written_paths
+from constrained_generation.readers.tidying import tidy_columns
 
-_WRAPPER_KEYS = NODE_LIST_KEYS | {"taxonomy", "data", "tree", "hierarchy", "verticals", "records", "results"}
+_LIST_KEYS = {"categories", "nodes", "items", "terms", "concepts", "labels", "classes", "topics", "child", "subs"}
+_WRAPPER_KEYS = _LIST_KEYS | {"taxonomy", "data", "tree", "hierarchy", "verticals", "records", "results"}
 _METADATA_KEYS = {"version", "meta", "metadata", "schema", "language", "license", "source", "updated", "count"}
+_AS_NAMES = choice("The keys are labels.", keys="names")
+_AS_FIELDS = choice("The keys are fields.", keys="fields")
+_IF_NAMES = "If they are labels, give --keys names."
 
 
-def read_nested(value: Any, options: TaxonomyOptions) -> Outcome:
+class _Entry(NamedTuple):
+    """One node as it is written."""
+
+    above: int
+    """The index of the entry that holds it, or `TOP`."""
+    key: str
+    """The key above it, or the text that it is."""
+    fields: dict[str, Any]
+    is_record: bool
+
+
+def read_nested(value: Any, options: TaxonomyOptions) -> Draft:
     if isinstance(value, dict) and "@context" in value:
         raise HidecError("JSON-LD is not read. Export the vocabulary as Turtle or RDF/XML.")
-    if options.keys == "names":
-        return read_tree(value, options)
-    if label_studio.is_item_list(value):
-        return Outcome(label_studio.read_items(value["items"]), "This is a taxonomy of Label Studio.")
-    while isinstance(value, dict) and (key := _wrapper_key(value)) is not None:
-        _check_wrapper(value, key, options)
+    fields = set() if options.keys == "names" else _field_keys(value, options)
+    left_out = []
+    while options.keys != "names" and isinstance(value, dict) and (key := _wrapper_key(value, fields, options)):
+        if key == "items" and _is_list_of(dict, value[key]) and all(map(is_item, value[key])):
+            return read_items(value[key])
+        left_out += [other for other in value if other != key or not _holds_records(value[key], fields)]
         value = value[key]
     if not isinstance(value, list | dict) or not value:
-        raise HidecError("it holds no list or mapping of nodes. Check that the file is whole, or give --form.")
-    if isinstance(value, list):
-        return _read_list(value, options)
-    return _read_mapping(value, options)
+        raise HidecError(NO_NODES)
+    try:
+        draft = _read(value, fields, options)
+    except (UnclearFileError, BrokenRowError):
+        raise
+    except HidecError as error:
+        raise UnclearFileError(str(error), [_AS_NAMES] if fields or left_out else []) from None
+    if left_out:
+        draft.notes.append(f"These keys around the taxonomy are left out: {quoted(left_out, 20)}. {_IF_NAMES}")
+    return draft
 
 
-def _wrapper_key(mapping: dict[str, Any]) -> str | None:
-    """The key that holds the taxonomy, if the mapping only wraps it: `{"version": 3, "categories": []}`."""
-    has_metadata = any(key_of(key) in _METADATA_KEYS for key in mapping)
-    nested_keys = [key for key, value in mapping.items() if isinstance(value, list | dict)]
-    content_keys = [key for key in nested_keys if key_of(key) not in _METADATA_KEYS]
-    if len(content_keys) != 1 or (is_record(mapping) and not has_metadata):
-        return None
-    [key] = content_keys
-    if not mapping[key] and not has_metadata:
-        return None
-    holds_records = isinstance(mapping[key], list) and any(map(is_record, mapping[key]))
-    if has_metadata and holds_records:
-        return key
-    if key in _WRAPPER_KEYS and (has_metadata or holds_records or len(mapping) == 1):
-        return key
-    return None
+def _is_list_of(kind: type, value: Any) -> bool:
+    return isinstance(value, list) and all(isinstance(item, kind) for item in value)
 
 
-def _check_wrapper(wrapper: dict[str, Any], key: str, options: TaxonomyOptions) -> None:
-    """A key above records is plainly no node. One above names may be, if the keys beside it hold names too."""
-    others = [other for other in wrapper if other != key]
-    holds_records = any(map(is_record, as_list(wrapper[key])))
-    if not options.keys and not holds_records and any(isinstance(wrapper[other], list) for other in others):
-        raise ChoiceError(f"the keys {quoted(list(wrapper))} may be labels.", {"keys": "names"}, {"keys": "fields"})
-    if left_out := others if holds_records else [key, *others]:
-        warn(
-            f"The taxonomy is read from inside {key!r}, and these keys are left out: {quoted(left_out, 20)}. "
-            "If they are nodes, give --keys names."
-        )
+def _field_keys(document: Any, options: TaxonomyOptions) -> set[str]:
+    """A key that is named like a field is one if it is in lower case, stands beside another, or recurs in each sibling.
 
-
-def _read_mapping(mapping: dict[str, Any], options: TaxonomyOptions) -> Outcome:
-    keys = KeyMeanings(options.keys)
-    if keys.is_record(mapping):
-        return read_tree(mapping, options)
-    if _maps_ids_to_records(mapping, keys):
-        for record in mapping.values():
-            keys.note_record(record)
-        keys.refuse_if_doubtful()
-        records = [_with_id(record, key) for key, record in mapping.items()]
-        with or_keys_as_names():
-            return _read_list(records, options)
-    if edges := _edges(mapping):
-        return _read_edges(edges)
-    return read_tree(mapping, options)
-
-
-def _maps_ids_to_records(mapping: dict[str, Any], keys: KeyMeanings) -> bool:
-    values = mapping.values()
-    keys.compare(values)
-    return all(map(keys.is_record, values)) and any(field_of(record, "name") for record in values)
-
-
-def _with_id(record: Record, id_: str) -> Record:
-    """The record, with this id unless it has one."""
-    return record if field_of(record, "id") else {"id": id_, **record}
-
-
-def _edges(mapping: dict[str, Any]) -> list[list[str]]:
-    """The rows of an edge list, if the mapping is `{parent: [children]}` or `{child: parent}`.
-
-    It is only if some name is both a key and a value. Otherwise there are no rows.
+    Any key is one if it holds a text in each object of a list, or in each that has a code above it.
     """
-    values = mapping.values()
-    if all(value is None or _is_list_of_texts(value) for value in values):
-        rows = [[parent, *(children or [])] for parent, children in mapping.items()]
-        is_linked = any(child in mapping and child != parent for parent, *children in rows for child in children)
-    elif all(isinstance(value, str | None) for value in values):
-        rows = [[parent or "", child] for child, parent in mapping.items()]
-        is_linked = any(parent in mapping for parent in values)
-    else:
-        return []
-    if not is_linked:
-        return []
-    cleaned = [list(map(clean, row)) for row in rows]
-    return [row for row in cleaned if any(row)]
+    fields = set(options.columns)
+    for value in collections_in(document):
+        items = list(value.values()) if isinstance(value, dict) else value
+        mappings = [item for item in items if isinstance(item, dict) and item]
+        if len(mappings) > 1:
+            are_rows = isinstance(value, list) or all(map(is_code, value))
+            for key in set(mappings[0]).intersection(*mappings):
+                if _is_field_name(key) or (are_rows and all(isinstance(each[key], str) for each in mappings)):
+                    fields.add(key)
+        if isinstance(value, dict):
+            named = list(filter(_is_field_name, value))
+            fields.update(key for key in named if len(named) > 1 or not key.istitle() or options.keys)
+    return fields
 
 
-def _read_edges(rows: Iterable[list[str]]) -> Outcome:
-    nodes = Nodes()
-    add_edges(nodes, rows)
-    return Outcome(nodes.build(drop_root=True), "Each entry links a label to those below it.")
+def _is_field_name(key: str) -> bool:
+    """`parent id` names a field, while `Discount code` names a node."""
+    return is_column_name(key) and (" " not in key or all(map(role_of, key.split())))
 
 
-def _read_list(items: list[Any], options: TaxonomyOptions) -> Outcome:
-    if _is_list_of_texts(items):
-        nodes = Nodes()
-        add_written_paths(nodes, list(map(clean, items)), None, options.path_separator, _place)
-        return Outcome(nodes.build(), "Each item is the path to a label.")
-    if all(item and _is_list_of_texts(item) for item in items):
-        return _read_lists_of_names([list(map(clean, item)) for item in items])
-    if all(_is_flat_record(item, options) for item in items):
-        return _read_flat_records(items, options)
-    return read_tree(items, options)
-
-
-def _read_lists_of_names(lists: list[list[str]]) -> Outcome:
-    """Each list is a path, unless all are pairs and some name is both a parent and a child."""
-    if all(len(names) == 2 for names in lists):
-        parents = {parent for parent, _ in lists}
-        children = {child for parent, child in lists if child != parent}
-        if parents & children:
-            return _read_edges(names for names in lists if any(names))
-    nodes = Nodes()
-    add_paths(nodes, lists, None, _place)
-    return Outcome(nodes.build(), "Each item is the path to a label.")
-
-
-def _is_flat_record(value: Any, options: TaxonomyOptions) -> bool:
-    """Whether the value could be a row of a table."""
-    if not isinstance(value, dict) or children_keys(value):
+def _is_record(value: Any, fields: set[str], has_key: bool = False) -> bool:
+    """Below its key, a record needs no name. In `{children: [...], men: [...]}`, though, both keys are nodes."""
+    if not isinstance(value, dict):
         return False
-    if options.columns or is_record(value) or has_text_field(value, "path", "parent"):
+    own = fields.intersection(value)
+    if any(isinstance(value[key], str) and (has_key or role_of(key) not in ("description", "children")) for key in own):
         return True
-    return bool(level_groups(list(value)))
+    has_lists = any(role_of(key) in ("children", "synonyms") for key in own)
+    return has_key and has_lists and not any(isinstance(value[key], list | dict | None) for key in value.keys() - own)
 
 
-def _read_flat_records(records: list[Record], options: TaxonomyOptions) -> Outcome:
-    header = list(dict.fromkeys(key for record in records for key in record))
-
-    def cells_of(record: Record) -> list[str]:
-        return [as_cell(record.get(key), options.language) for key in header]
-
-    rows = enumerate(map(cells_of, records), 1)
-    return read_table(Columns(header, rows, BrokenRows("item", options.skip_broken_rows)), options)
+def _holds_records(value: Any, fields: set[str]) -> bool:
+    return isinstance(value, list) and any(_is_record(item, fields) for item in value)
 
 
-def _is_list_of_texts(value: Any) -> bool:
-    return isinstance(value, list) and all(isinstance(item, str) for item in value)
+def _wrapper_key(mapping: dict[str, Any], fields: set[str], options: TaxonomyOptions) -> str:
+    """The key that holds the taxonomy, if the mapping only wraps it: `{"version": 3, "categories": []}`."""
+    metadata = [key for key in mapping if key_of(key) in _METADATA_KEYS and not _holds_records(mapping[key], fields)]
+    nested = [key for key, value in mapping.items() if isinstance(value, list | dict) and key not in metadata]
+    if len(nested) != 1 or not (mapping[nested[0]] or metadata):
+        return ""
+    [key] = nested
+    if _holds_records(mapping[key], fields):
+        texts = {other for other, value in mapping.items() if isinstance(value, str | bool)}
+        is_like_them = any(isinstance(item, dict) and texts.intersection(item) for item in mapping[key])
+        is_node = is_like_them or (role_of(key) == "children" and _is_record(mapping, fields))
+        return key if metadata or (not is_node and (texts or key in _WRAPPER_KEYS)) else ""
+    if key not in _WRAPPER_KEYS or not (metadata or len(mapping) == 1):
+        return ""
+    if not options.keys and any(isinstance(mapping[other], list) for other in metadata):
+        raise UnclearFileError(f"the keys {quoted(list(mapping))} may be labels.", [_AS_NAMES, _AS_FIELDS])
+    return key
 
 
-def _place(index: int) -> str:
-    return f"item {index + 1}"
+def _read(value: list[Any] | dict[str, Any], fields: set[str], options: TaxonomyOptions) -> Draft:
+    draft = Draft()
+    are_lists = isinstance(value, list) and all(item and _is_list_of(str, item) for item in value)
+    if not _is_record(value, fields) and (edges := _edges(value)):
+        draft.add_edges([clean(name or "") for name in row] for row in edges)
+    elif are_lists or _is_list_of(str, value):
+        texts = [join_path(map(clean, item)) if are_lists else clean(item) for item in value]
+        paths = texts if are_lists else standard_paths(texts, options.path_separator)
+        draft.add_paths(paths, [], lambda index: f"item {index + 1}")
+        draft.sentences.append("Each item is the path to a label.")
+    elif isinstance(value, dict) and all(is_code(key) and isinstance(name, str) for key, name in value.items()):
+        draft = _read_entries([_Entry(TOP, "", {"code": key, "name": value[key]}, True) for key in value], options)
+    else:
+        draft = _read_entries(list(_entries(value, fields)), options)
+    return draft
+
+
+def _edges(value: list[Any] | dict[str, Any]) -> list[list[Any]]:
+    """Pairs, `{parent: [children]}` or `{child: parent}`, if some name is both a parent and a child."""
+    if isinstance(value, list):
+        rows = value if all(_is_list_of(str, item) and len(item) == 2 for item in value) else []
+    elif all(isinstance(parent, str | None) for parent in value.values()):
+        rows = [[parent, child] for child, parent in value.items() if parent != child]
+        return rows if any(parent in value for parent, _ in rows) else []
+    else:
+        are_lists = all(_is_list_of(str, children or []) for children in value.values())
+        rows = [[parent, *(children or [])] for parent, children in value.items()] if are_lists else []
+    parents = {row[0] for row in rows}
+    return rows if any(child in parents and child != parent for parent, *children in rows for child in children) else []
+
+
+def _entries(document: Any, fields: set[str]) -> Iterator[_Entry]:
+    """Depth first, with a stack in place of recursion."""
+    waiting: list[tuple[int, int, str | None, Any]] = [(0, TOP, None, document)]
+    count = 0
+    while waiting:
+        depth, above, key, value = waiting.pop()
+        check_limit(depth, MAX_NESTING, "the depth of nesting")
+        entry, below = None, []
+        if _is_record(value, fields, has_key=key is not None):
+            holders = _children_keys(value, fields)
+            below = [value[holder] for holder in holders]
+            entry = _Entry(above, clean(key or ""), value | dict.fromkeys(holders), True)
+        elif key is not None:
+            entry = _Entry(above, clean(key), {"description": value} if isinstance(value, str) else {}, False)
+            below = [] if isinstance(value, str) else [value]
+        elif isinstance(value, str):
+            entry = _Entry(above, clean(value), {}, False)
+        elif isinstance(value, dict):
+            waiting += [(depth, above, *item) for item in reversed(value.items())]
+        elif isinstance(value, list) and not any(isinstance(item, list) for item in value):
+            waiting += [(depth, above, None, item) for item in reversed(value)]
+        elif value is not None:
+            raise HidecError(f"expected names or records, but found {value!r:.60}. Write each name in quotes.")
+        if entry:
+            yield entry
+            waiting += [(depth + 1, count, None, item) for item in reversed(below)]
+            count += 1
+
+
+def _children_keys(record: dict[str, Any], fields: set[str]) -> list[str]:
+    """A list under an unknown key holds children if its items are records that share a key with this one."""
+    nested = [key for key, value in record.items() if isinstance(value, list | dict)]
+    named = [key for key in nested if role_of(key) == "children" or key_of(key) in _LIST_KEYS]
+    if named or any(role_of(key) in ("children", "parent") for key in record):
+        return named
+    lists = [key for key in nested if role_of(key) is None and isinstance(record[key], list)]
+    return [key for key in lists if all(_is_record(item, fields) and item.keys() & record for item in record[key])]
+
+
+def _as_cell(value: Any, language: str | None) -> str:
+    """A list gives one item a line. A mapping refers to a node by its id, or holds one text per language."""
+    if isinstance(value, list):
+        return "\n".join(_as_cell(item, language) for item in value if not isinstance(item, list))
+    choices = [value.get("id"), value.get(language or "en"), *value.values()] if isinstance(value, dict) else [value]
+    return next((clean(str(each)) for each in choices if isinstance(each, str | bool)), "")
+
+
+def _read_entries(entries: list[_Entry], options: TaxonomyOptions) -> Draft:
+    records = [entry.fields for entry in entries if entry.is_record]
+    header = list(dict.fromkeys(key for entry in entries for key in entry.fields))
+    cells = {key: [_as_cell(entry.fields.get(key), options.language) for entry in entries] for key in header}
+    keys = [entry.key for entry in entries]
+    broken = BrokenRows("item", options.skip_broken_rows)
+    is_doubtful = records and any(keys) and max(map(len, records)) < 2 and not options.keys
+    if is_doubtful and len(records) == 1:  # In `{"Books": {"name": "Atlas"}}`, the one key may be a child.
+        raise UnclearFileError("a key may be a field, or a label.", [_AS_FIELDS, _AS_NAMES])
+
+    is_flat = all(entry.is_record and entry.above == TOP for entry in entries) and "children" not in map(
+        role_of, header
+    )
+    if is_flat and (not any(keys) or (all(map(is_code, keys)) and "id" not in cells and header)):
+        cells |= {"id": keys} if any(keys) else {}
+        rows = enumerate(map(list, zip(*cells.values(), strict=True)), 1)
+        draft = read_table(tidy_columns(list(cells), rows, broken, options))
+    else:
+        draft = _read_tree(entries, TableDraft(Columns(Profile(cells), range(1, len(keys) + 1), broken, options)))
+    if is_doubtful:
+        draft.notes.append(f"Keys that recur in the entries are taken as their fields. {_IF_NAMES}")
+    return draft
+
+
+def _read_tree(entries: list[_Entry], draft: TableDraft) -> Draft:
+    """The key above a record is its name. If the record has a name, it is its id."""
+    table = draft.table
+    name_columns = table.called("name")
+    if not name_columns and all(is_code(entry.key) or not entry.key for entry in entries if entry.is_record):
+        name_columns = [table.best_names([each for each in draft.unused() if not role_of(each)])]
+    id_column = draft.own_column("id") or draft.own_column("code") or draft.unnamed_id_column()
+    columns = [id_column, draft.own_column("parent"), *name_columns]
+    ids, parents, *names = map(draft.use, columns)
+    draft.used -= {*name_columns[1:], *table.called("code")}
+    is_listed = [not entry.is_record and entry.above != TOP and bool(ids[entry.above]) for entry in entries]
+    known = set(ids)
+    are_ids = any(listed and entry.key in known for listed, entry in zip(is_listed, entries, strict=True))
+    groups = {entry.above for entry, parent in zip(entries, parents, strict=True) if parent and not ids[entry.above]}
+
+    links = []
+    for row, (above, key, _, is_record) in enumerate(entries):
+        parent = TOP if above == TOP else draft.row_nodes[above]
+        name = next((cells[row] for cells in names if cells[row]), "")
+        if are_ids and is_listed[row]:
+            links.append((ids[above], key))
+        elif not (row in groups and is_record and not key):  # Such a record only groups others, which name parents.
+            draft.row_nodes[row] = node = draft.add(ids[row] or (key if name else ""), name or key, parent)
+            links += [(each, draft.ids[node]) for each in split_items(parents[row]) if not means_no_parent(each)]
+    if unknown := [id_ for link in links for id_ in link if id_ not in draft.numbers]:
+        raise HidecError(f"unknown children or parents, which no record has as its id: {quoted(unknown)}. Add them.")
+    draft.link_ids(links)
+    draft.sentences.append("Each entry holds the labels below it, or lists their ids.")
+    draft.drop_root = True
+    draft.add_details()
+    if unused := [each for each in draft.unused() if each not in name_columns[:1]]:
+        draft.notes.append(f"These keys are left out of the taxonomy: {quoted(unused, 20)}. {_IF_NAMES}")
+    return draft

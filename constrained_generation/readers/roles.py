@@ -1,8 +1,11 @@
-"""What a column or a key of a taxonomy file holds, judged by its name."""
+"""What the name of a column or a key suggests, and the cells that stand for nothing or for several items."""
 
+import re
 from functools import lru_cache
 
 from constrained_generation.files.headers import level_of, words_of
+from constrained_generation.files.markup import is_uri
+from constrained_generation.readers.rdf import is_built_in
 
 # A name that fits several roles has the first.
 _WORDS_BY_ROLE = {
@@ -20,6 +23,7 @@ _WORDS_BY_ROLE = {
 _ROLES = {role: frozenset(words.split()) for role, words in _WORDS_BY_ROLE.items()}
 _DEPTH_WORDS = frozenset({"level", "depth", "indent"})
 _ROLE_WORDS = _DEPTH_WORDS.union(*_ROLES.values())
+_NO_PARENT = frozenset({"", "0", "-1", "-", "#", "null", "none", "nil", "nan", "na", "n/a", "\\n", "root"})
 
 
 @lru_cache(4096)
@@ -28,28 +32,29 @@ def role_of(name: str) -> str | None:
     words = words_of(name)
     if not words or len(words) > 4:
         return None
-    joined = "".join(words)
-    last_word = words[-1]
-    if joined in _DEPTH_WORDS or last_word in _DEPTH_WORDS:
+    if words[-1] in _DEPTH_WORDS:
         return "depth"
-    spellings = {*words, joined}
-    if last_word.endswith("code") and len(last_word) < 10:  # Such as `hscode`.
-        spellings.add("code")
-    for role, role_words in _ROLES.items():
-        if spellings & role_words:
-            return role
-    return None
+    is_code = words[-1].endswith("code") and len(words[-1]) < 10  # Such as `hscode`.
+    spellings = {*words, "".join(words), "code" if is_code else ""}
+    return next((role for role, role_words in _ROLES.items() if spellings & role_words), None)
 
 
+@lru_cache(4096)
 def is_column_name(cell: str) -> bool:
-    return role_of(cell) is not None or level_of(cell) is not None
-
-
-def is_plain_column_name(cell: str) -> bool:
     """Whether the cell is a column's name and hardly a node's, unlike `Number theory` or `Child care`."""
-    if not is_column_name(cell):
-        return False
-    if "_" in cell or level_of(cell) is not None:
-        return True
+    if role_of(cell) is None:
+        return level_of(cell) is not None
     words = words_of(cell)
-    return words[-1] in ("id", "code") or _ROLE_WORDS.issuperset(words)
+    return "_" in cell or level_of(cell) is not None or words[-1] in ("id", "code") or _ROLE_WORDS.issuperset(words)
+
+
+def means_no_parent(text: str) -> bool:
+    """Whether the text is a placeholder for the parent of a top-level node. Callers look for such an id first."""
+    return text.casefold() in _NO_PARENT or is_built_in(text)
+
+
+def split_items(cell: str) -> list[str]:
+    """The codes or synonyms in a cell, which has bars, semicolons or line breaks between them."""
+    if "|" in cell or "\n" in cell or (";" in cell and not is_uri(cell)):
+        return list(filter(None, re.split(r"\s*[|;\n]\s*", cell)))
+    return [cell] if cell else []

@@ -3,217 +3,180 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.messages import quoted, some, warn
 from constrained_generation.files.profile import MOST, Column, Kind
-from constrained_generation.readers.cells import split_items
 from constrained_generation.readers.codes import likely_rules, parents_by_code, with_lost_zeros
-from constrained_generation.readers.columns import Columns
-from constrained_generation.readers.draft import Candidate, Draft
-from constrained_generation.readers.nodes import TOP
-from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.outline import parents_by_indent
-from constrained_generation.readers.roles import role_of
-from constrained_generation.readers.written_paths import add_paths
+from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
+from constrained_generation.readers.draft import TOP, parents_by_depth
+from constrained_generation.readers.roles import role_of, split_items
 
-_INDENT = re.compile(r"[\s\-–—·]*")
+_INDENT = re.compile(r"^[\s\-–—·]*")
 """Shops and customs tariffs indent with dashes."""
 _DASHES = ("- ", "--", "– ", "— ")
 _MOST_DEPTHS = 15
 _MOST_SECTIONS = 30
 
 
-def candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
+def code_candidates(table: Columns) -> list[Candidate]:
     found = []
-    keys = table.given("code", options) or _key_columns(table, options)
+    keys = table.given("code") or _key_columns(table)
     for name in keys:
-        codes = with_lost_zeros([code for cell in table.profile[name].cells for code in split_items(cell)])
-        rules = likely_rules(dict.fromkeys(codes), is_called_id=role_of(name) == "id")
-        for rule, is_sure in rules.items():
-            is_whole = table.profile[name].filled_share >= (0.8 if len(keys) == 1 or name == keys[0] else 1)
-            if not _is_contradicted(table, name, rule):
-                found.append(Candidate({"code_column": table.spell(name), "codes": rule}, is_sure and is_whole))
+        codes = with_lost_zeros([code for cell in table[name].cells for code in split_items(cell)])
+        is_whole = table[name].filled_share >= (0.8 if name == keys[0] else 1)
+        for rule, is_sure in likely_rules(dict.fromkeys(codes), is_called_id=role_of(name) == "id").items():
+            if not any(_contradicts(column, table[name], rule) for column in table.profile):
+                found.append(Candidate({"code_column": table.spell(name), "codes": rule}, Trust(is_sure and is_whole)))
     for column in table.profile:
-        if (holds_depths := _holds_depths(table, column, keys)) is not None:
-            found.append(Candidate({"depth_column": table.spell(column.name)}, is_sure=holds_depths))
+        if (trust := _trust_in_depths(table, column, keys)) is not None:
+            found.append(Candidate({"depth_column": table.spell(column.name)}, trust))
     return found
 
 
-def _key_columns(table: Columns, options: TaxonomyOptions) -> list[str]:
+def flat_candidates(table: Columns) -> list[Candidate]:
+    flags = {"codes": "flat"}
+    if not table.called("id") + table.called("code"):
+        keys = [key for key in _key_columns(table) if table[key].filled_share == 1]
+        if keys := keys + [column.name for column in table.profile if column.counts_rows and column.is_key]:
+            flags["code_column"] = table.spell(keys[0])
+        elif not table.called("name") and not table.best_names(table.free()):
+            return []
+    return [Candidate(flags, Trust.SURE)]
+
+
+def _key_columns(table: Columns) -> list[str]:
     """The columns with a code for most rows, few of which repeat. Those that are called so come first."""
-    named = table.called("code", options) + table.called("id", options)
-    columns = [table.profile[name] for name in dict.fromkeys(named + table.free(options))]
+    named = table.called("code") + table.called("id")
+    columns = [table[name] for name in dict.fromkeys(named + table.free())]
     columns = [each for each in columns if each.holds_codes and each.filled_share > 0.5 and each.distinct_share > 0.7]
     return [column.name for column in columns if not column.counts_rows or column.name in named]
 
 
-def _is_contradicted(table: Columns, name: str, rule: str) -> bool:
-    """Whether a column of sections puts many a code into another section than its parent."""
-    codes = table.profile[name].cells
-    for column in table.profile:
-        runs = 1 + sum(before != after for before, after in pairwise(column.cells))
-        is_grouped = 1 < runs == len(column.counts) < min(len(codes) / 2, _MOST_SECTIONS)
-        if is_grouped and column.kind is Kind.CODE and column.filled_share == 1:
-            parents = parents_by_code(dict.fromkeys(filter(None, codes)), rule)
-            section = dict(zip(codes, column.cells, strict=True))
-            if sum(section[code] != section[parent] for code, parent in parents.items()) > (1 - MOST) * len(parents):
-                return True
-    return False
+def _contradicts(sections: Column, codes: Column, rule: str) -> bool:
+    """Whether it is a column of sections, and puts many a code into another section than its parent."""
+    is_small = 1 < len(sections.counts) < min(len(codes.cells) / 2, _MOST_SECTIONS)
+    if not is_small or sections.kind is not Kind.CODE or len(list(groupby(sections.cells))) > len(sections.counts):
+        return False
+    parents = parents_by_code(codes.counts, rule)
+    section = dict(zip(codes.cells, sections.cells, strict=True))
+    return sum(section[code] != section[parent] for code, parent in parents.items()) > (1 - MOST) * len(parents)
 
 
-def _depths(table: Columns, column: str) -> list[int] | None:
-    """Each row's level: its number, its indent, or the rank of a word such as `Division` by its first row."""
-    cells = table.cells[column]
-    if table.profile[column].is_text or column in table.padded:
-        indents = [_INDENT.match(cell).end() for cell in table.padded.get(column, cells)]  # type: ignore[union-attr]
-        if any(indents) and table.profile[column].kind is not Kind.NUMBER:
-            return indents
-    if "" in cells or len(set(cells)) > _MOST_DEPTHS:
-        return None
-    if all(cell.isdecimal() and len(cell) < 5 for cell in cells):
-        return list(map(int, cells))
-    ranks = {cell: rank for rank, cell in enumerate(dict.fromkeys(cells))}
-    return [ranks[cell] for cell in cells]
+def _indents(table: Columns, column: Column) -> list[int]:
+    """There are none unless some cell is indented."""
+    may_indent = column.kind is not Kind.NUMBER and (column.is_text or column.name in table.padded)
+    cells = table.padded.get(column.name, column.cells) if may_indent else []
+    indents = [len(cell) - len(cell.lstrip(" \t\xa0-–—·")) for cell in cells]
+    return indents if any(indents) else []
 
 
-def _holds_depths(table: Columns, column: Column, keys: Sequence[str]) -> bool | None:
-    """Whether the column surely holds each row's level, or None if it cannot."""
-    depths = _depths(table, column.name) if column.filled else None
-    if depths is None or len(set(depths)) < 2 or column.kind in (Kind.DATE, Kind.AMOUNT):
-        return None
-    ranks = {depth: rank for rank, depth in enumerate(sorted(set(depths)))}
-    steps = [(ranks[before], ranks[after]) for before, after in pairwise(depths)]
+def _levels(column: Column) -> list[int]:
+    """Each row's number, or the rank of a word such as `Division` by its first row. There are none if any lacks it."""
+    if column.filled_share < 1 or len(column.counts) > _MOST_DEPTHS or column.kind in (Kind.DATE, Kind.AMOUNT):
+        return []
+    are_numbers = all(cell.isdecimal() and len(cell) < 5 for cell in column.counts)
+    ranks = {cell: int(cell) if are_numbers else rank for rank, cell in enumerate(column.counts)}
+    return [ranks[cell] for cell in column.cells]
+
+
+def _trust_in_depths(table: Columns, column: Column, keys: Sequence[str]) -> Trust | None:
+    """How surely the column holds each row's level, or None if it cannot."""
+    indents = _indents(table, column)
+    ranks = {depth: rank for rank, depth in enumerate(sorted(set(indents or _levels(column))))}
+    depths = [ranks[depth] for depth in indents or _levels(column)]
+    steps = list(pairwise(depths))
     jumps = sum(after > before + 1 for before, after in steps)
-    is_indent = column.is_text and len(ranks) < len(column.counts)
-    if ranks[depths[0]] or jumps > (1 - MOST) / 2 * len(steps):
+    if len(ranks) < 2 or depths[0] or jumps > (1 - MOST) / 2 * len(steps):
         return None
+    if indents:  # A stray space before a few names is no indent.
+        return Trust.SURE if depths.count(0) * 3 < len(depths) * 2 else None
     goes_back = any(after < before for before, after in steps)
     if role_of(column.name) == "depth" and column.kind in (Kind.NUMBER, Kind.FLAG):
-        return True if goes_back or depths.count(max(depths)) == len(depths) - len(ranks) + 1 else None
-    if is_indent:  # A stray space before a few names is no indent.
-        return True if sum(depth > min(ranks) for depth in depths) * 3 > len(depths) else None
+        return Trust.SURE if goes_back or depths[: len(ranks)] == sorted(set(depths)) else None
     if not goes_back:
         return None  # The rows are merely grouped.
-    lengths = [set(zip(map(len, table.cells[key]), depths, strict=True)) for key in keys]
-    follows_codes = any(len(pairs) == len(ranks) == len(dict(pairs)) for pairs in lengths)
-    if follows_codes:
-        return True
+    lengths = [set(zip(map(len, table[key].cells), depths, strict=True)) for key in keys]
+    if any(len(pairs) == len(ranks) == len(dict(pairs)) for pairs in lengths):  # Each has codes of its own length.
+        return Trust.SURE
     has_siblings = sum(before == after > 0 for before, after in steps) > 1  # Unlike positions, which count up.
-    has_few_tops = Counter(depths).most_common(1)[0][0] != depths[0]
+    is_tree_like = has_siblings and Counter(depths).most_common(1)[0][0] > 0
     if len(ranks) > 2 and not jumps and (has_siblings or column.kind is Kind.NUMBER):
         goes_back_partly = any(0 < after < before for before, after in steps)  # Unlike numbers that start again.
-        is_tree_like = has_siblings and has_few_tops and goes_back_partly
-        return column.kind is Kind.NUMBER and is_tree_like and len(depths) > 12
-    tops_have_children = steps.count((0, 1)) > 2 * steps.count((0, 0))
-    return False if has_siblings and has_few_tops and tops_have_children else None
+        return Trust(column.kind is Kind.NUMBER and is_tree_like and goes_back_partly and len(depths) > 12)
+    return Trust.POSSIBLE if is_tree_like and steps.count((0, 1)) > 2 * steps.count((0, 0)) else None
 
 
-def flat_candidate(table: Columns, options: TaxonomyOptions) -> Candidate | None:
-    flags = {"codes": "flat"}
-    if not table.called("id", options) + table.called("code", options):
-        keys = [key for key in _key_columns(table, options) if table.profile[key].filled_share == 1]
-        keys += [column.name for column in table.profile if column.counts_rows and column.distinct_share == 1]
-        if keys:
-            flags["code_column"] = table.spell(keys[0])
-        elif not table.called("name", options) and not table.best_names(table.free(options), options):
-            return None
-    return Candidate(flags, is_sure=True)
-
-
-def add_by_codes(draft: Draft) -> None:
-    """One id may have several codes, and so several parents."""
-    table, options = draft.table, draft.options
-    depth_column = draft.own_column("depth") if options.depth_column else ""
-    code_column = draft.own_column("code")
-    if not code_column and not draft.own_column("id") and options.codes != "flat":
-        code_column = next((key for key in _key_columns(table, options) if key != depth_column), "")
-    id_column = draft.own_column("id") or code_column
-    if options.codes == "flat" and not options.code_column and "" in table.cells.get(id_column, ()):
-        id_column = ""
-    codes = draft.use(code_column or id_column)
-    if options.codes != "flat":
-        codes = with_lost_zeros(codes)
-    ids = codes if id_column in (code_column, "") or not code_column else draft.use(id_column)
-    depths = _depths(table, depth_column) if depth_column else None
-    is_indented = bool(depth_column) and table.profile[depth_column].is_text and len(set(depths or ())) < len(table)
-    if depth_column and not is_indented:
-        draft.use(depth_column)
-    name_column = depth_column if is_indented and not options.name_column else draft.name_column()
+def add_by_codes(draft: TableDraft) -> None:
+    table, rule = draft.table, draft.table.options.codes
+    depth_column = next(iter(table.given("depth")), "")
+    indents = _indents(table, table[depth_column]) if depth_column else []
+    id_column, code_column = draft.own_column("id"), draft.own_column("code")
+    if not id_column and not code_column and rule != "flat":
+        code_column = next(iter(_key_columns(table)), "")
+    code_column = code_column or id_column
+    codes = draft.use(code_column) if rule == "flat" else with_lost_zeros(draft.use(code_column))
+    ids = codes if id_column in (code_column, "") else draft.use(id_column)
+    if id_column not in (code_column, ""):
+        draft.used.remove(code_column)  # The details take it.
+    has_names = indents and table[depth_column].is_text and not table.options.name_column
+    name_column = depth_column if has_names else draft.name_column()
     names = draft.use(name_column)
-    if name_column and (is_indented or sum(name[:2] in _DASHES for name in names) * 3 > len(names) > 3):
-        names = [_INDENT.sub("", name, count=1) or name for name in names]
-    draft.sentences.append(f"Each row is a label, named in {name_column or id_column!r}.")
+    if has_names or sum(name[:2] in _DASHES for name in names) * 3 > len(names) > 3:
+        names = [_INDENT.sub("", name) or name for name in names]
+    draft.sentences.append(f"Each row is a label, named in {name_column or id_column or code_column!r}.")
 
     if depth_column:
-        if depths is None:
+        if not (depths := indents or _levels(table[depth_column])):
             raise HidecError(f"the column {depth_column!r} does not give every row a level. Fill it in.")
         _add_by_depths(draft, ids, names, depths)
-        shows = "Its indent" if is_indented else f"Its level, in {depth_column!r},"
+        shows = "Its indent" if has_names else f"Its level, in {depth_column!r},"
         draft.sentences.append(f"{shows} puts it below the last row of a higher level.")
-    elif not id_column:
+    elif not code_column or (rule == "flat" and not table.options.code_column and "" in ids):
         _add_by_depths(draft, ids, names, [0] * len(table))
         draft.sentences.append("Nothing puts one label below another.")
     else:
         draft.add_rows(ids, names)
-        _link_codes(draft, codes, code_column or id_column)
-    if code_column == id_column:
-        draft.has_codes = True
+        _link_codes(draft, codes, code_column, rule or "flat")
 
 
-def _add_by_depths(draft: Draft, ids: list[str], names: list[str], depths: list[int]) -> None:
-    table = draft.table
-    parent_rows = parents_by_indent(depths, table.numbers, table.broken.unit, may_skip=True)
+def _add_by_depths(draft: TableDraft, ids: Sequence[str], names: Sequence[str], depths: list[int]) -> None:
+    """Where some rows lack an id, as a tariff's headings do, their paths are their ids."""
     if all(ids):
         draft.add_rows(ids, names)
-        for node, parent_row in zip(draft.row_nodes, parent_rows, strict=True):
-            if TOP not in (node, parent_row) and draft.row_nodes[parent_row] != node:
-                draft.nodes.link(draft.row_nodes[parent_row], node)
-        return
-    paths: dict[int, list[str]] = {TOP: []}
-    for row, (name, id_, parent_row) in enumerate(zip(names, ids, parent_rows, strict=True)):
-        if not (name or id_) or parent_row not in paths:
+    for row, above in enumerate(parents_by_depth(depths)):
+        parent = TOP if above == TOP else draft.row_nodes[above]
+        if above in draft.broken or not (ids[row] or names[row]):
             draft.reject(row, "the row, or the one above it, has no name")
-        else:
-            paths[row] = [*paths[parent_row], name or id_]
-    _, *rows = paths
-    kept_ids = [ids[row] for row in rows] if any(ids) else None
-    nodes = add_paths(draft.nodes, [paths[row] for row in rows], kept_ids, lambda index: table.place(rows[index]))
-    for row, node in zip(rows, nodes, strict=True):
-        draft.row_nodes[row] = node
+        elif row not in draft.broken:
+            draft.row_nodes[row] = draft.add(ids[row], names[row], parent)
 
 
-def _link_codes(draft: Draft, cells: list[str], column: str) -> None:
-    """Link each code's node to that of its parent code.
+def _link_codes(draft: TableDraft, cells: Sequence[str], column: str, rule: str) -> None:
+    """One id may have several codes, and so several parents.
 
-    A node with several codes may stand above another by one code, and below it by the next. So such
-    nodes are linked last, shortest codes first, and a link that would close a cycle is left out.
+    It may then stand above another by one code, and below it by the next. So such nodes are linked last, shortest
+    codes first, and a link that would close a cycle is left out.
     """
-    nodes = draft.nodes
     node_by_code: dict[str, int] = {}
     for row, (cell, node) in enumerate(zip(cells, draft.row_nodes, strict=True)):
-        for code in split_items(cell) if node != TOP and draft.options.codes != "flat" else []:
+        for code in split_items(cell) if node != TOP and rule != "flat" else []:
             if node_by_code.setdefault(code, node) != node:
                 raise HidecError(f"{draft.table.place(row)}: two nodes have the code {code!r}. Give each its own.")
-    parent_codes = parents_by_code(node_by_code, draft.options.codes or "flat")
+    parent_codes = parents_by_code(node_by_code, rule) if node_by_code else {}
     if not parent_codes:
         draft.sentences.append(f"Ids are in {column!r}. Nothing puts one label below another.")
         return
-    code, parent_code = max(parent_codes.items(), key=lambda pair: len(pair[0]))
-    draft.sentences.append(f"The codes in {column!r} give the levels: {code} is below {parent_code}.")
-
+    longest = max(parent_codes, key=len)
+    draft.sentences.append(f"The codes in {column!r} give the levels: {longest} is below {parent_codes[longest]}.")
     code_counts = Counter(node_by_code.values())
     circular = []
     for code in sorted(parent_codes, key=lambda code: len(code) * (code_counts[node_by_code[code]] > 1)):
-        node = node_by_code[code]
-        parent = node_by_code[parent_codes[code]]
-        if code_counts[node] > 1 and nodes.is_at_or_above(node, parent):
+        node, parent = node_by_code[code], node_by_code[parent_codes[code]]
+        if code_counts[node] > 1 and draft.is_at_or_above(node, parent):
             circular.append(f"{code} under {parent_codes[code]}")
         else:
-            nodes.link(parent, node)
-    if circular:
-        warn(f"These links would put a node below itself, and are left out: {some(circular)}.")
-    displaced = [code for code, node in node_by_code.items() if code not in parent_codes and nodes.parents[node]]
-    if displaced:
-        warn(f"The nodes of the top-level codes {quoted(displaced)} stand below the parents of their other codes.")
+            draft.link(parent, node)
+    draft.note("These links would put a node below itself, and are left out", circular)
+    displaced = [code for code, node in node_by_code.items() if code not in parent_codes and draft.parents[node]]
+    draft.note("The nodes of these top-level codes stand below the parents of their other codes", displaced)

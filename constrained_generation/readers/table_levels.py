@@ -5,22 +5,19 @@ names or ids beside the levels is about the row's last node.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.profile import MOST, Kind, is_code
-from constrained_generation.labels.path_text import SEPARATOR
-from constrained_generation.readers.columns import Columns
-from constrained_generation.readers.draft import Candidate, Draft
-from constrained_generation.readers.nodes import TOP
-from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.labels.path_text import SEPARATOR, join_path
+from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
+from constrained_generation.readers.draft import TOP
 from constrained_generation.readers.roles import role_of
-from constrained_generation.readers.separators import detect_separator, split_at
-from constrained_generation.readers.written_paths import add_paths, add_written_paths
+from constrained_generation.readers.separators import detect_separator, split_at, standard_paths
 
-_ROLES = ("id", "code", "name")
+ROLES = ("id", "code", "name")
 
 
 class _Step(NamedTuple):
@@ -40,178 +37,148 @@ _Route = tuple[str, ...]
 """The keys from the top down to a node."""
 
 
-def are_given(table: Columns, options: TaxonomyOptions) -> bool:
-    has_paths = bool(options.path_separator and options.name_column)
-    return has_paths or any(len(table.given(role, options)) > 1 for role in _ROLES)
+def has_levels(table: Columns) -> bool:
+    """Whether the options say so."""
+    has_paths = bool(table.options.path_separator and table.options.name_column)
+    return has_paths or table.options.form == "levels" or any(len(table.given(role)) > 1 for role in ROLES)
 
 
-def path_candidates(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
+def path_candidates(table: Columns) -> list[Candidate]:
     """Columns of written paths. One that leads to each row's parent goes with the column of names."""
     found = []
-    free = table.free(options)
-    for name in table.given("name", options) + free:
-        column = table.profile[name]
+    for name in table.given("name") + table.free():
+        column = table[name]
         if column.kind is not Kind.WORDS or role_of(name) in ("description", "synonyms"):
             continue
-        separator = options.path_separator or detect_separator(list(column.counts))
-        is_named = role_of(name) == "path"
-        if sum(separator in cell for cell in column.cells) * 3 <= column.filled and not is_named:
+        separator = table.options.path_separator or detect_separator(list(column.counts))
+        trust = Trust.STATED if role_of(name) == "path" else Trust.SURE
+        if sum(separator in cell for cell in column.cells) * 3 <= column.filled and trust is Trust.SURE:
             continue
-        paths = [split_at(cell, separator) for cell in column.cells]
         flags = {"name_column": table.spell(name), "path_separator": separator}
-        names = table.best_names([other for other in free if other != name], options)
-        if names and table.profile[names].is_text and not options.name_column:
-            ends = sum(path[-1] == own for path, own in zip(paths, table.profile[names].cells, strict=True))
-            if ends * 2 < len(paths) and (column.distinct_share < MOST or column.filled_share < 1):
+        names = "" if table.options.name_column else table.best_names([each for each in table.free() if each != name])
+        rows = zip(column.cells, table[names].cells, strict=True) if names and table[names].is_text else ()
+        if rows and sum(split_at(path, separator)[-1] == own for path, own in rows) * 2 < len(table):
+            if column.distinct_share < MOST or column.filled_share < 1:
                 flags["name_column"] = table.spell(name, names)
-            elif ends * 2 < len(paths) and table.best_names([name, names], options) == names and separator == "/":
-                flags = {"code_column": table.spell(name), "codes": "dots"}  # Such as /food/green-tea.
-        found.append(Candidate(flags, is_sure=True, is_named=is_named))
+            elif separator == "/" and table.holds_slugs(name):  # Such as /food/green-tea.
+                flags = {"code_column": table.spell(name), "codes": "dots"}
+        found.append(Candidate(flags, trust))
     return found
 
 
-def stepping_pairs(table: Columns, options: TaxonomyOptions) -> list[Candidate]:
+def stepping_pairs(table: Columns) -> list[Candidate]:
     """A code and then its name, one column further right on each level, so that a column holds both."""
-    if options.columns or next(iter(table.profile)).filled_share == 1:
+    if table.options.columns or table[table.header[0]].filled_share == 1:
         return []
     starts = []
     for cells in zip(*(column.cells for column in table.profile), strict=True):
-        start = next(index for index, cell in enumerate(cells) if cell) if any(cells) else len(cells)
+        start = next((index for index, cell in enumerate(cells) if cell), len(cells))
         if start + 1 < len(cells) and is_code(cells[start]) and cells[start + 1] and not is_code(cells[start + 1]):
             starts.append(start)
     levels = sorted(set(starts))
-    overlaps = any(after == before + 1 for before, after in pairwise(levels))
-    if not overlaps or len(starts) < 0.8 * len(table.profile[table.header[0]].cells):
+    if len(starts) < 0.8 * len(table) or not any(after == before + 1 for before, after in pairwise(levels)):
         return []
-    codes = table.spell(*(table.header[level] for level in levels))
-    names = table.spell(*(table.header[level + 1] for level in levels))
-    return [Candidate({"code_column": codes, "name_column": names}, is_sure=True)]
+    codes, names = (table.spell(*(table.header[level + shift] for level in levels)) for shift in (0, 1))
+    return [Candidate({"code_column": codes, "name_column": names}, Trust.SURE)]
 
 
 def without_zero_filling(columns: Sequence[Sequence[str]]) -> Sequence[Sequence[str]]:
     """In `A,00,000`, `A,01,000`, `A,01,011` the zeros stand for no code. The first row shows it."""
-    if not columns or any("" in cells for cells in columns):
+    if any("" in cells for cells in columns):
         return columns
-    blanked = [columns[0]]
-    for cells in columns[1:]:
-        is_filling = not cells[0].strip("0")
-        blanked.append([cell if cell.strip("0") else "" for cell in cells] if is_filling else cells)
-    ends = [cells for cells, before in zip(blanked, columns, strict=True) if cells is not before]
-    has_gaps = any(low and not high for upper, lower in pairwise(ends) for high, low in zip(upper, lower, strict=True))
-    return columns if has_gaps else blanked
+    filled = [index for index, cells in enumerate(columns) if index and not cells[0].strip("0")]
+    blanked = {index: [cell if cell.strip("0") else "" for cell in columns[index]] for index in filled}
+    pairs = (pair for upper, lower in pairwise(blanked.values()) for pair in zip(upper, lower, strict=True))
+    has_gaps = any(low and not high for high, low in pairs)
+    return columns if has_gaps else [blanked.get(index, cells) for index, cells in enumerate(columns)]
 
 
-def add_by_levels(draft: Draft) -> None:
-    levels = _level_columns(draft)
-    cells = {role: list(map(draft.use, columns)) for role, columns in levels.items()}
-    shown = [
-        " and ".join(repr(name) for name in dict.fromkeys(each) if name) for each in zip(*levels.values(), strict=True)
-    ]
+def add_by_levels(draft: TableDraft) -> None:
+    id_columns, code_columns, name_columns = levels = _level_columns(draft.table)
+    ids, codes, names = ([draft.use(column) for column in columns] for columns in levels)
+    shown = [" and ".join(map(repr, dict.fromkeys(filter(None, level)))) for level in zip(*levels, strict=True)]
+    separator = draft.table.options.path_separator
     if len(shown) == 1:
-        draft.sentences.append(f"{shown[0]} holds each label's path, with {draft.options.path_separator!r} in between.")
+        draft.sentences.append(f"{shown[0]} holds each label's path, with {separator!r} in between.")
     else:
         draft.sentences.append(f"The levels, from the top down, are in {', then '.join(shown)}.")
-
-    keys = set(filter(None, levels["id"] + levels["code"]))
+    keys = {*id_columns, *code_columns} - {""}
     own_id = draft.own_column("id") or ("" if keys else draft.own_column("code") or draft.unnamed_id_column())
-    ids = draft.use(own_id)
+    own_ids = draft.use(own_id)
+    own_name = "" if name_columns[-1] else draft.name_column()
     if own_id:
         draft.sentences.append(f"Ids are in {own_id!r}.")
-    if not keys:
-        _add_named(draft, cells, levels["name"], ids if own_id else None)
-        return
-    own_name = "" if levels["name"][-1] else draft.name_column()
     if own_name:
         draft.sentences.append(f"Each row's last level is named in {own_name!r}.")
-    cells["code"] = list(map(list, without_zero_filling(cells["code"])))
-    rows = _steps(cells, share_columns=not keys.isdisjoint(levels["name"]))
-    paths = _paths(draft, rows, levels["name"], may_skip=True)
-    _add_keyed(draft, *_gather(draft, paths, ids, draft.use(own_name)))
 
-
-def _level_columns(draft: Draft) -> dict[str, list[str]]:
-    """For each role, the column of each level, which may be empty."""
-    table = draft.table
-    given = {role: table.given(role, draft.options) for role in _ROLES}
-    if draft.options.form == "levels" and not given["name"]:
-        first, *others = given["name"] = table.free(draft.options) or table.header
-        if others and table.profile[first].holds_codes and table.profile[first].distinct_share == 1:
-            given["name"] = others if table.profile[others[0]].distinct_share < 1 else given["name"]
-    depth = max(map(len, given.values()))
-    if any(len(columns) not in (0, 1, depth) for columns in given.values()):
-        raise HidecError("give as many ids and codes as names. Leave out one that a level lacks, as in A,,C.")
-    levels = {role: columns if len(columns) == depth > 1 else [""] * depth for role, columns in given.items()}
-    return levels | {"name": given["name"]} if depth == 1 else levels
-
-
-def _steps(cells: dict[str, list[list[str]]], share_columns: bool = False) -> Iterator[list[_Step]]:
-    """Each row's levels. If codes and names `share_columns`, a row has only the first level at which it has a code."""
-    levels = [map(_Step, *columns) for columns in zip(*cells.values(), strict=True)]
-    for steps in zip(*levels, strict=True):
-        if share_columns:
-            own = next((step for step in steps if step.id or step.code), None)
-            yield [step if own and step is own else _BLANK for step in steps]
-        else:
-            yield list(steps)
-
-
-def _paths(draft: Draft, rows: Iterator[list[_Step]], names: list[str], may_skip: bool) -> dict[int, list[_Step]]:
-    """The path of each row that is not broken. With `may_skip`, a level in between may be blank."""
-    paths = {}
-    previous = [_BLANK] * len(names)
-    leaves = draft.table.profile[names[-1]] if names[-1] else None
-    # If every row has the last level, it may follow a shorter path.
-    has_leaves = leaves is not None and leaves.filled_share == 1 and leaves.filled > 2
-    for row, steps in enumerate(rows):
-        filled = [level for level, step in enumerate(steps) if step.key]
-        if not filled:
-            draft.reject(row, "all its levels are empty")
-            continue
-        path = previous[: filled[0]] + steps[filled[0] :]
-        last = max(level for level, step in enumerate(path[:-1]) if step.key or not level) if has_leaves else filled[-1]
-        if not may_skip and _BLANK in path[: last + 1]:
-            draft.reject(row, f"the column {names[path.index(_BLANK)]!r} is empty")
-            continue
-        paths[row] = [step for step in path if step.key]
-        previous = path
-    return paths
-
-
-def _add_named(draft: Draft, cells: dict[str, list[list[str]]], columns: list[str], ids: list[str] | None) -> None:
-    separator = draft.options.path_separator
-    if separator:  # A cell may then hold several levels, and a blank one holds none.
-        rows = enumerate(zip(*cells["name"], strict=True))
-        paths = {row: [name for cell in own if cell for name in split_at(cell, separator)] for row, own in rows}
-        for row in [row for row, path in paths.items() if not path]:
-            draft.reject(row, f"the column {columns[-1]!r} is empty")
-            del paths[row]
-    else:
-        steps = _paths(draft, _steps(cells), columns, may_skip=False)
-        paths = {row: [step.name for step in path] for row, path in steps.items()}
+    cells = zip(ids, without_zero_filling(codes), names, strict=True)
+    rows: Iterable[Sequence[_Step]] = zip(*(map(_Step, *level) for level in cells), strict=True)
+    if not keys.isdisjoint(name_columns):  # Pairs step to the right, so a row has only its first level with a code.
+        rows = map(_first_step_alone, rows)
+    if keys:
+        _add_keyed(draft, *_gather(draft, _paths(draft, rows, []), own_ids, draft.use(own_name)))
+        return
+    if not separator:
+        paths = {row: join_path(step.name for step in path) for row, path in _paths(draft, rows, name_columns)}
+    else:  # A cell may then hold several levels, and a blank one holds none.
+        standard = [standard_paths(cells, None if separator == SEPARATOR else separator) for cells in names]
+        paths = {row: SEPARATOR.join(filter(None, own)) for row, own in enumerate(zip(*standard, strict=True))}
+    for row in [row for row, path in paths.items() if not path]:
+        draft.reject(row, f"the column {name_columns[-1]!r} is empty")
+        del paths[row]
     kept = list(paths)
-    kept_ids = [ids[row] for row in kept] if ids else None
-
-    def place(index: int) -> str:
-        return draft.table.place(kept[index])
-
-    if separator == SEPARATOR and len(columns) == 1:
-        nodes = add_written_paths(draft.nodes, [cells["name"][0][row] for row in kept], kept_ids, None, place)
-    else:
-        nodes = add_paths(draft.nodes, list(paths.values()), kept_ids, place)
+    nodes = draft.add_paths(
+        list(paths.values()), [own_ids[row] for row in kept], lambda at: draft.table.place(kept[at])
+    )
     for row, node in zip(kept, nodes, strict=True):
         draft.row_nodes[row] = node
 
 
+def _level_columns(table: Columns) -> list[list[str]]:
+    """For each of `ROLES`, the column of each level, which may be empty."""
+    ids, codes, names = map(table.given, ROLES)
+    if table.options.form == "levels" and not names:
+        first, *others = names = table.free() or table.header
+        if others and table[first].holds_codes and table[first].is_key and table[others[0]].distinct_share < 1:
+            names = others
+    depth = max(map(len, (ids, codes, names)))
+    if any(len(columns) not in (0, 1, depth) for columns in (ids, codes, names)):
+        raise HidecError("give as many ids and codes as names. Leave out one that a level lacks, as in A,,C.")
+    levels = [columns if len(columns) == depth > 1 else [""] * depth for columns in (ids, codes, names)]
+    return levels if depth > 1 else [[""], [""], names]
+
+
+def _first_step_alone(steps: Sequence[_Step]) -> list[_Step]:
+    first = next((step for step in steps if step.id or step.code), None)
+    return [step if step is first else _BLANK for step in steps]
+
+
+def _paths(draft: TableDraft, rows: Iterable[Sequence[_Step]], names: list[str]) -> Iterator[tuple[int, list[_Step]]]:
+    """The path of each row that is not broken. If the levels are only `names`, none in between may be blank."""
+    previous: list[_Step] = []
+    # If every row has the last level, it may follow a shorter path.
+    has_leaves = any(names[-1:]) and draft.table[names[-1]].filled == len(draft.table) > 2
+    for row, steps in enumerate(rows):
+        first = next((level for level, step in enumerate(steps) if step != _BLANK), None)
+        if first is None:
+            draft.reject(row, "all its levels are empty")
+            continue
+        path = [*(previous or steps)[:first], *steps[first:]]
+        kept = [step for step in path if step != _BLANK]
+        if names and _BLANK in path[: max(len(kept) - has_leaves, 1)]:
+            draft.reject(row, f"the column {names[path.index(_BLANK)]!r} is empty")
+        else:
+            previous = path
+            yield row, kept
+
+
 def _gather(
-    draft: Draft,
-    paths: dict[int, list[_Step]],
-    own_ids: list[str],
-    own_names: list[str],
+    draft: TableDraft, paths: Iterable[tuple[int, list[_Step]]], own_ids: Sequence[str], own_names: Sequence[str]
 ) -> tuple[dict[_Route, _Step], dict[int, _Route]]:
     """(What the rows say about each node, each row's own node). A node has one name."""
     steps: dict[_Route, _Step] = {}
     ends = {}
-    for row, path in paths.items():
+    for row, path in paths:
         keys = [step.key for step in path]
         id_, code, name = path[-1]
         path[-1] = _Step(own_ids[row] or id_, code or (id_ if own_ids[row] else ""), name or own_names[row])
@@ -232,35 +199,24 @@ def _gather(
     return steps, ends
 
 
-def _add_keyed(draft: Draft, steps: dict[_Route, _Step], ends: dict[int, _Route]) -> None:
+def _add_keyed(draft: TableDraft, steps: dict[_Route, _Step], ends: dict[int, _Route]) -> None:
     """A node's code is its id, unless other nodes have that code too. Then the codes on its path are."""
     names_by_key = defaultdict(list)
     for step in steps.values():
         names_by_key[step.id or step.code].append(step.name)
     names_by_key.pop("", None)
-    keys_are_ids = all(len(names) == 1 or (len(set(names)) == 1 and names[0]) for names in names_by_key.values())
-    nodes = draft.nodes
-    node_by_route: dict[_Route, int] = {(): TOP}
+    are_ids = all(len(names) == 1 or (len(set(names)) == 1 and names[0]) for names in names_by_key.values())
+    nodes: dict[_Route, int] = {(): TOP}
     for route, step in steps.items():
-        parent = node_by_route[route[:-1]]
-        if step.id or step.code:
-            node = nodes.add(step.id or step.code if keys_are_ids else ".".join(route), step.name)
-            if parent != node and parent not in nodes.parents[node]:
-                nodes.link(parent, node)
-            nodes.describe(node, codes=[step.code] if keys_are_ids else [])
-        else:
-            node = nodes.child(parent, step.name)
-        node_by_route[route] = node
+        key = step.id or step.code
+        nodes[route] = draft.add(key and (key if are_ids else ".".join(route)), step.name, nodes[route[:-1]])
+        draft.describe(nodes[route], codes=[step.code] if are_ids else [])
     for row, route in ends.items():
-        draft.row_nodes[row] = node_by_route[route]
-    _name_implied_levels(draft)
+        draft.row_nodes[row] = nodes[route]
 
-
-def _name_implied_levels(draft: Draft) -> None:
-    """In a staircase, a row such as `75, 75.0, Vets` brings two codes with one name."""
-    nodes = draft.nodes
-    above = {parent for parents in nodes.parents for parent in parents}
-    if sum(bool(nodes.names[node]) for node in above) * 2 > len(above):
-        for node in reversed(range(len(nodes.ids))):  # A first child comes right after its parent.
-            if not nodes.names[node] and node + 1 < len(nodes.ids) and node in nodes.parents[node + 1]:
-                nodes.names[node] = nodes.names[node + 1]
+    # In a staircase, a row such as `75, 75.0, Vets` brings two codes with one name. A first child follows its parent.
+    above = {parent for parents in draft.parents for parent in parents}
+    if sum(bool(draft.names[node]) for node in above) * 2 > len(above):
+        for node in sorted(above, reverse=True):
+            if not draft.names[node] and node in draft.parents[min(node + 1, len(draft.ids) - 1)]:
+                draft.names[node] = draft.names[node + 1]

@@ -5,11 +5,11 @@ import re
 from collections.abc import Mapping
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.readings import without_flags
 from modeling_hidec.core.text import readable
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.rows import is_blank
 from modeling_hidec.data.tables import open_table
-from modeling_hidec.data.unclear import without_flags
 from modeling_hidec.progress import Progress
 
 Abbreviations = Mapping[str, str] | str | os.PathLike[str]

@@ -1,15 +1,16 @@
 """Chooses the columns that hold the texts, and joins their cells."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import TypeVar
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.headers import find_columns, key_of
+from constrained_generation.files.headers import find_columns, key_of, spell_columns
 from constrained_generation.files.messages import naming, quoted
 from constrained_generation.files.profile import Column, Kind
-from constrained_generation.files.readings import Reading, UnclearFileError
+from constrained_generation.files.readings import Reading, UnclearFileError, choice
 from constrained_generation.files.rows import FaultyCell
 from constrained_generation.files.text import clean
 from modeling_hidec.core.table_cells import cell_text, like_trained
@@ -17,11 +18,12 @@ from modeling_hidec.data.column_names import TEXT_KEYS, Role, is_plain_name, rol
 from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, EscapedText, Records, cell_at, has_column
 from modeling_hidec.data.survey import FEW_ROWS, Survey, tokens_of
-from modeling_hidec.data.unclear import spelled_columns, unclear
 
 Options = TypeVar("Options", bound=TextOptions)
 
+NAME_THE_COLUMNS = "Save the table alone, with a header that calls its columns text and label."
 _MOST_COMPARED = 4
+_TITLE_WORDS = 5
 _PROSE = 40
 """Cells of this many characters are more than names."""
 _IDENTIFIER = re.compile(r"[!-~]*[@_/.\d-][!-~]*\w")
@@ -76,27 +78,22 @@ def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str
     wordy = [column for column in wordy if role_of(column) is not Role.ANSWER] or ([] if named else wordy)
     if not (named or wordy):
         return _only_column(survey, free)
-    if any(role_of(column) is Role.BODY for column in named):
-        titles = [column for column in wordy if _is_title_of(survey, column, named[0])]
-        return named if len(named) > 1 else titles[:1] + named
-    if named:
-        return named + [column for column in wordy if _is_title_of(survey, named[0], column)][:1]
-
-    fits = {column: survey.goes_with(labels, column) for column in wordy} if labels and len(wordy) > 1 else {}
-    telling = [column for column, fit in fits.items() if fit.is_shown]
-    body, *others = [column for column in wordy if not any(fit.outdoes(fits[column]) for fit in fits.values())]
-    body = next((column for column in wordy if _is_title_of(survey, body, column)), body)
-    others = [column for column in wordy if column in (*others, *telling) and column != body]
-    titles = [column for column in wordy if _is_title_of(survey, column, body, column in telling)]
-    rivals = []
+    if len(named) > 1:
+        return named
+    fits = {
+        column: survey.goes_with(labels, column) for column in wordy if labels and wordy[1:] and not survey.is_small
+    }
+    telling = [column for column, fit in fits.items() if fit.is_shown and not named]
+    beaten = [column for column, fit in fits.items() if any(other.outdoes(fit) for other in fits.values())]
+    main, *others = named or [column for column in wordy if column not in beaten]
+    pairs = [] if named and role_of(main) is Role.TITLE else [[column, main] for column in wordy]
+    pairs += [] if named and role_of(main) is Role.BODY else [[main, column] for column in wordy]
+    chosen = next((pair for pair in pairs if _is_title_of(survey, *pair, is_telling=pair[0] in telling)), [main])
     for column in others:
-        is_long = survey.profile[column].mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, body)
-        if column not in titles[:1] and (is_long or column in telling):
-            rivals.append(column)
-    if rivals:
-        in_order = [column for column in free if column in (body, *titles[:1], *rivals)]
-        raise _unclear(survey.table, [*([column] for column in in_order), in_order])
-    return [*titles[:1], body]
+        is_long = survey.profile[column].mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, main)
+        if column not in chosen and (is_long or column in telling):
+            raise _unclear(survey.table, [each for each in free if each in (*chosen, *others)])
+    return chosen
 
 
 def named_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
@@ -107,7 +104,7 @@ def named_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
         named = [column for column in columns if role_of(column) is role]
         if twice := [column for column in named if any(other.startswith(f"{column} (column ") for other in named)]:
             both = [column for column in named if column.startswith(twice[0])]
-            raise _unclear(survey.table, [*([column] for column in both), both])
+            raise _unclear(survey.table, both)
         if role is Role.BODY and declared:
             named = declared
         else:
@@ -137,7 +134,7 @@ def _may_be_text(survey: Survey, column: str, must_vary: bool = False) -> bool:
     cells = survey.profile[column]
     if not cells.filled:
         return is_plain_name(column)
-    if cells.kind is not Kind.WORDS or survey.holds_paths(column) or survey.holds_lists(column):
+    if cells.kind is not Kind.WORDS or survey.is_compound(column):
         return False
     if sum(len(cell) < 100 and bool(_IDENTIFIER.fullmatch(cell)) for cell in cells.counts) * 2 > len(cells.counts):
         return False
@@ -156,11 +153,18 @@ def _volume(survey: Survey, column: str) -> int:
     return sum(map(len, frozenset().union(*survey.pieces(column))))
 
 
-def _is_title_of(survey: Survey, title: str, body: str, is_telling: bool = False) -> bool:
-    """A title is far shorter than its text, is no sentence as a question is, and has words of the text's beginning."""
+def _is_title_of(survey: Survey, title: str, body: str, is_telling: bool) -> bool:
+    """A title is far shorter than its text, and has words of the text's beginning.
+
+    So has a question beside its answer. But that ends like a sentence, or is full of words such as `my` and `the`.
+    """
     titles, bodies = survey.profile[title], survey.profile[body]
     sentences = sum(cell.endswith(_SENTENCE_ENDS) for cell in titles.counts)
-    if titles.mean_length * 1.5 > bodies.mean_length or (sentences * 2 > len(titles.counts) and not role_of(title)):
+    words = Counter(word for cell in titles.counts for word in cell.casefold().split())
+    common = sum(count for count in words.values() if count > max(2, len(titles.counts) / 10))
+    is_chatty = words.total() > _TITLE_WORDS * len(titles.counts) and common * 5 > words.total()
+    are_sentences = (sentences * 2 > len(titles.counts) or is_chatty) and not role_of(title)
+    if titles.mean_length * 1.5 > bodies.mean_length or are_sentences:
         return False
     rows = [pair for pair in zip(titles.cells, bodies.cells, strict=True) if all(pair)]
     heads = [tokens_of(cell) for cell, _ in rows]
@@ -182,14 +186,14 @@ def _only_column(survey: Survey, columns: Sequence[str]) -> list[str]:
     return list(columns)
 
 
-def _unclear(table: Records, choices: Sequence[Sequence[str]]) -> UnclearFileError:
+def _unclear(table: Records, rivals: list[str]) -> UnclearFileError:
     readings = []
-    for columns in choices:
+    for columns in [*([column] for column in rivals), rivals]:
         texts = (text_of(place, row, columns) for place, row in table.sample)
         result = f"texts such as {next(filter(None, texts), '')!r:.80}"
-        options = {"text_column": spelled_columns(table, columns)}
+        options = {"text_column": spell_columns(columns, table.columns)}
         readings.append(Reading(f"The texts are in {quoted(columns)}.", result, options))
-    return unclear("more than one column could hold the texts.", readings)
+    return UnclearFileError("more than one column could hold the texts.", readings)
 
 
 def refuse_unsure_header(table: Records, texts: Sequence[str]) -> None:
@@ -201,13 +205,8 @@ def refuse_unsure_header(table: Records, texts: Sequence[str]) -> None:
         is_longer = [len(str(cell)) > 1.5 * len(column) for cell in table.values(column)]
         if len(column.split()) < 4 and all(is_longer[:1]) and sum(is_longer) >= 0.8 * len(is_longer):
             return
-    row = f"{grid.unit.capitalize()} {grid.header_row}"
-    first_text = next(iter(table.values(texts[0])), "")
-    readings = [
-        Reading(f"{row} is the header.", f"{first_text!r:.60} as the first text", {"header_row": grid.header_row}),
-        Reading("There is no header.", f"{texts[0]!r:.60} as the first text", {"header_row": 0}),
-    ]
-    raise unclear(f"{quoted(table.columns)} may be the header, or a row.", readings)
+    choices = [choice("It is the header.", header_row=grid.header_row), choice("There is no header.", header_row=0)]
+    raise UnclearFileError(f"{quoted(table.columns)} may be the header, or a row.", choices)
 
 
 def text_of(place: str, row: Cells, columns: Sequence[str], verbatim: bool = False) -> str:

@@ -14,6 +14,7 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.files.limits import MAX_NESTING, check_limit
 from constrained_generation.files.messages import quoted, some, warn
+from constrained_generation.files.readings import trying_choices
 from constrained_generation.labels.lookup import Label, fold
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import join_path
@@ -30,7 +31,6 @@ from modeling_hidec.data.options import ReadOptions, TextOptions
 from modeling_hidec.data.report import SHOWN_ROWS, Report, example_lines, line, outcome
 from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source, can_read_twice, open_table, sources_in
-from modeling_hidec.data.unclear import trying_choices
 from modeling_hidec.progress import Progress
 
 

@@ -13,19 +13,17 @@ from constrained_generation.files.delimited import Dialect, detect_dialect
 from constrained_generation.files.excel import Workbook
 from constrained_generation.files.header_row import IsKnown
 from constrained_generation.files.headers import key_of, level_groups
-from constrained_generation.files.messages import quoted, warn
+from constrained_generation.files.messages import warn
 from constrained_generation.files.profile import MOST
-from constrained_generation.files.readings import Reading
+from constrained_generation.files.readings import UnclearFileError, choice
 from constrained_generation.files.rows import SAMPLE_ROWS
 from constrained_generation.files.table import Table, sheet_table, text_table
-from constrained_generation.files.text import File, join_at_carriage_returns, lines_of
+from constrained_generation.files.text import File, is_table_name, join_at_carriage_returns, lines_of
 from modeling_hidec.data.column_names import Role, is_column_name, role_of
 from modeling_hidec.data.formats import annif, fasttext, review_sheet
 from modeling_hidec.data.options import ReadOptions, TextOptions, named_columns
 from modeling_hidec.data.rows import Layout, Record, Records, TextForm
-from modeling_hidec.data.unclear import unclear
 
-_TABLE_FILE_NAME = re.compile(r"\.[ct]sv(\.gz)?$", re.IGNORECASE)
 _FIRST_LINE_ENDS_IN_LF = re.compile(r"[^\r\n]*\r*\n")
 """Only a table's first line tells its line end, since a quoted cell may hold any."""
 
@@ -35,20 +33,16 @@ def workbook_table(file: File, options: TextOptions) -> Records:
     book = Workbook(file)
     is_labelled = isinstance(options, ReadOptions)
     tabs = review_sheet.users_tabs(book)
-    if options.sheet:
-        chosen = [book.find(options.sheet)]
-    elif reviewed := review_sheet.reviewed_tabs(book):
-        chosen = reviewed if is_labelled else reviewed[:1]
-        book.warn_of_unread(tabs, chosen)
-    else:
-        chosen = [_main_sheet(book, tabs, options)]
-        if not is_labelled:  # Labelled rows come with a report, which names the sheet.
-            book.warn_of_unread(tabs, chosen)
+    reviewed = review_sheet.reviewed_tabs(book)[: None if is_labelled else 1]
+    chosen = [book.find(options.sheet)] if options.sheet else reviewed or [_main_sheet(book, tabs, options)]
+    if not options.sheet and (reviewed or not is_labelled):  # Other labelled rows have a report that names the sheet.
+        for note in book.unread(tabs, chosen):
+            warn(f"{file.name}: {note}")
 
     taxonomy = review_sheet.carried_taxonomy(book)
     tables = []
     for tab in chosen:
-        grid = sheet_table(book, tab, options, _knows(options), keep_empty=not is_labelled)
+        grid = sheet_table(book.rows(tab, keep_empty=not is_labelled), options, _knows(options))
         layout = Layout(f"Excel sheet {tab!r}, of {len(tabs)}" if tabs[1:] else "Excel sheet", taxonomy=taxonomy)
         if len(chosen) == 1:
             return _records_of(file.name, grid, options, layout=layout)
@@ -65,7 +59,7 @@ def _main_sheet(book: Workbook, tabs: Sequence[str], options: TextOptions) -> st
     grids = {}
     for sheet in dict.fromkeys([*large, *tabs]):
         with suppress(HidecError):
-            grids[sheet] = sheet_table(book, sheet, options, _knows(options))
+            grids[sheet] = sheet_table(book.rows(sheet), options, _knows(options))
     if not grids:
         return large[0]
     named = [sheet for sheet, grid in grids.items() if sum(map(_knows(options), grid.columns)) > 1]
@@ -86,11 +80,8 @@ def _main_sheet(book: Workbook, tabs: Sequence[str], options: TextOptions) -> st
             sheets = [sheet for sheet in sheets if test(sheet) or (sheet in alike and len(alike) > 1)] or sheets
     if len(sheets) == 1 or [sheet for sheet in sheets if sheet in named] == sheets[:1]:
         return sheets[0]
-    readings = []
-    for sheet in sheets:
-        result = f"the columns {quoted(grids[sheet].columns)}"
-        readings.append(Reading(f"The rows are on the sheet {sheet!r}.", result, {"sheet": sheet}))
-    raise unclear("more than one sheet could hold the rows.", readings)
+    choices = [choice(f"The rows are on the sheet {sheet!r}.", sheet=sheet) for sheet in sheets]
+    raise UnclearFileError("more than one sheet could hold the rows.", choices)
 
 
 def plain_text_table(name: str, text: TextIO, head: list[str], options: TextOptions) -> Records:
@@ -108,7 +99,7 @@ def plain_text_table(name: str, text: TextIO, head: list[str], options: TextOpti
 
     if options.format:
         is_table = options.format != "lines"
-    elif options.delimiter or is_spelled_out or is_labelled or _TABLE_FILE_NAME.search(name):
+    elif options.delimiter or is_spelled_out or is_labelled or is_table_name(name):
         is_table = True
     else:
         is_table = _looks_like_table(sample, dialect, options)

@@ -6,14 +6,15 @@ from functools import reduce
 from typing import NamedTuple
 
 from constrained_generation.files.messages import quoted
+from constrained_generation.files.readings import without_flags
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.known import NO_LABEL, UNSETTLED, Entries, Key, key_of, replaced
+from modeling_hidec.data.columns import NAME_THE_COLUMNS
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source, open_table, sources_in
-from modeling_hidec.data.unclear import NAME_THE_COLUMNS, without_flags
 from modeling_hidec.progress import Progress
 
 MOST_LISTED = 20

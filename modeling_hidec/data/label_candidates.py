@@ -4,8 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from itertools import combinations, pairwise, product
-from typing import Any, NamedTuple
+from functools import cache
+from itertools import combinations, product
+from typing import NamedTuple
 
 from constrained_generation.files.headers import key_of, level_groups, level_of, sub_groups
 from constrained_generation.files.profile import MOST, Column, Kind
@@ -34,17 +35,14 @@ class Claim(IntEnum):
     DECLARED = 4
 
 
-class _Link(IntEnum):
-    NONE = 0
-    POSSIBLE = 1
-    SURE = 2
-
-
 class Candidate(NamedTuple):
-    columns: list[str]
+    columns: tuple[str, ...]
     claim: Claim
     meaning: str | None = None
-    """For several columns: `path` or `labels`."""
+    """For several columns: `path`, `labels` or `indicators`."""
+
+    def above(self, lower: "Candidate") -> "Candidate":
+        return Candidate(self.columns + lower.columns, max(self.claim, lower.claim), "path")
 
 
 def claim_of(survey: Survey, column: str) -> Claim:
@@ -54,10 +52,8 @@ def claim_of(survey: Survey, column: str) -> Claim:
     if role is Role.OTHER:
         return Claim.AGAINST
     is_named = role is Role.LABEL or (role is Role.CODE and survey.profile[column].holds_codes)
-    if survey.holds_paths(column):
-        return Claim.LEVELS if is_named else Claim.NAMED
-    if is_named:
-        return Claim.NAMED
+    if is_named or survey.holds_paths(column):
+        return Claim.LEVELS if is_named and survey.holds_paths(column) else Claim.NAMED
     return Claim.HINTED if role is Role.TAGS and survey.profile[column].filled_share >= 0.5 else Claim.NONE
 
 
@@ -69,22 +65,25 @@ def can_label(survey: Survey, column: str) -> bool:
         return True
     if claim >= Claim.NAMED and cells.kind is Kind.FLAG:  # Two classes, as in a column `target`.
         return is_plain_name(column) or (survey.is_small and bool(level_of(column)))
-    if not cells.can_label or _mostly(_YEAR_OR_MONTH, cells):
-        return False
-    if not is_number(survey, column):
-        return True
-    has_fractions = any("." in cell.removesuffix(".0") for cell in filter(_DECIMAL.fullmatch, cells.counts))
-    return claim is not Claim.AGAINST and not (has_fractions and len(number_widths(survey, column)) > 1)
+    widths = _number_widths(cells)
+    are_prices = len(widths) > 1 and any(
+        "." in cell.removesuffix(".0") for cell in filter(_DECIMAL.match, cells.counts)
+    )
+    is_amount = are_prices or (bool(widths) and claim is Claim.AGAINST)
+    return cells.can_label and not is_amount and not _mostly(_YEAR_OR_MONTH, cells)
 
 
-def is_number(survey: Survey, column: str) -> bool:
-    """Such cells may be codes, or counts."""
-    return _mostly(_DECIMAL, survey.profile[column])
+def is_count(survey: Survey, candidate: Candidate) -> bool:
+    """Bare numbers are counts or sizes. Codes have three digits or more, and all the same number of them."""
+    widths = _number_widths(survey.profile[candidate.columns[0]])
+    is_bare = candidate.claim <= Claim.NONE and len(candidate.columns) == 1
+    return is_bare and (len(widths) > 1 or min(widths, default=3) < 3)
 
 
-def number_widths(survey: Survey, column: str) -> set[int]:
-    """The digits before the point. Codes such as 10.11 all have as many, and prices do not."""
-    return {len(cell.partition(".")[0]) for cell in filter(_DECIMAL.fullmatch, survey.profile[column].counts)}
+def _number_widths(cells: Column) -> set[int]:
+    """The digits before the point, if the cells are numbers. Codes such as 10.11 all have as many, unlike prices."""
+    numbers = filter(_DECIMAL.fullmatch, cells.counts) if _mostly(_DECIMAL, cells) else ()
+    return {len(cell.partition(".")[0]) for cell in numbers}
 
 
 def _mostly(pattern: re.Pattern[str], cells: Column) -> bool:
@@ -96,22 +95,17 @@ def by_cells(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
     found = [family for family in _families(survey, columns) if can_label(survey, family.columns[0])]
     grouped = {column for family in found for column in family.columns}
     singles = [column for column in columns if column not in grouped and can_label(survey, column)]
-    found += [run for run in _with_runs_joined(survey, singles) if _recurs(survey, run.columns[0])]
-    found, twins = _without_twins(survey, found)
-    return _with_levels_joined(survey, found, [column for column in survey.columns if column not in twins])
+    found += [run for run in _runs(survey, singles) if _recurs(survey, run)]
+    return _with_levels_joined(survey, *_without_twins(survey, found))
 
 
-def _recurs(survey: Survey, column: str) -> bool:
-    cells = survey.profile[column]
-    claim = claim_of(survey, column)
-    if claim is Claim.DECLARED:
-        return True
-    if survey.is_small:
-        return claim > Claim.NONE or survey.novelty(column) <= 0.5
-    most_novel = 0.95
-    if cells.kind is Kind.WORDS and claim <= Claim.NONE:
-        most_novel = 0.75 if cells.mean_length < _SHORT_NAME else 0.5
-    return len(cells.counts) > 1 and survey.novelty(column) <= most_novel
+def _recurs(survey: Survey, candidate: Candidate) -> bool:
+    cells = survey.profile[candidate.columns[0]]
+    if candidate.claim is Claim.DECLARED or survey.is_small:
+        return candidate.claim > Claim.NONE or survey.novelty(cells.name) <= 0.5
+    may_be_text = cells.kind is Kind.WORDS and candidate.claim <= Claim.NONE
+    most_novel = 0.95 if not may_be_text else 0.75 if cells.mean_length < _SHORT_NAME else 0.5
+    return len(cells.counts) > 1 and survey.novelty(cells.name) <= most_novel
 
 
 def _families(survey: Survey, columns: Sequence[str]) -> Iterator[Candidate]:
@@ -119,93 +113,83 @@ def _families(survey: Survey, columns: Sequence[str]) -> Iterator[Candidate]:
     by_stem = defaultdict(list)
     for column in columns:
         stem = _POSITION.sub("", column)
-        is_numbered = role_of(column) in (Role.LABEL, Role.TAGS)
+        is_numbered = role_of(stem.rstrip("0123456789 _")) in (Role.LABEL, Role.TAGS, Role.CODE)
         by_stem[key_of(stem).rstrip("0123456789") if is_numbered else stem].append(column)
-    levels = level_groups(columns)
+    levels, subs = level_groups(columns), sub_groups(columns)
     grouped: set[str] = set()
-    for group in (*levels, *sub_groups(columns), *by_stem.values()):
+    for group in (*levels, *subs, *by_stem.values()):
         if len(group) < 2 or not grouped.isdisjoint(group):
             continue
         grouped.update(group)
         first, second, *_ = group
         claim = max(claim_of(survey, first), Claim.LEVELS if group in levels else Claim.AGAINST)
-        if group not in by_stem.values() or group in levels:
-            are_several = key_of(second)[-1:].isdecimal() and survey.profile.share_found_in(second, first) > 0.5
-            yield Candidate(group, claim or Claim.HINTED, "labels" if are_several else "path")
+        shared = survey.profile.share_found_in(second, first)
+        if group in levels + subs:
+            claim = claim or Claim.HINTED
+            meanings = ["labels" if second[-1].isdecimal() and shared > 0.5 else "path"]
         elif _POSITION.search(second):
             link = survey.follows_from(first, second)
-            yield Candidate(group, claim, "path" if link.is_shown and link.share > MOST else "labels")
-        elif survey.profile.share_found_in(second, first) > 0 or not survey.profile[second].filled:
-            yield Candidate(group, claim, "labels")
+            meanings = ["path" if link.is_shown and link.share > MOST else "labels"]
+        elif shared or not survey.profile[second].filled:
+            meanings = ["labels"]
         else:
-            if survey.profile.agreement(second, first) < MOST:
-                yield Candidate(group, claim, "labels")
-            yield Candidate(group, claim, "path")
+            meanings = ["labels", "path"] if survey.profile.agreement(second, first) < MOST else ["path"]
+        yield from (Candidate(tuple(group), claim, meaning) for meaning in meanings)
 
 
-def _with_runs_joined(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
+def _runs(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
     """Neighbours that draw on the same values, and are filled from the left, hold a row's several labels."""
-    runs = [[column] for column in columns[:1]]
-    for before, column in pairwise(columns):
-        is_next = survey.columns.index(column) == survey.columns.index(before) + 1
-        is_emptier = survey.profile[column].filled < survey.profile[before].filled
-        if is_next and is_emptier and survey.profile.share_found_in(column, runs[-1][0]) > 0.5:
-            runs[-1].append(column)
+    runs: list[Candidate] = []
+    for column in columns:
+        run = runs[-1].columns if runs else (column,)
+        is_next = survey.columns.index(column) == survey.columns.index(run[-1]) + 1
+        is_emptier = survey.profile[column].filled < survey.profile[run[-1]].filled
+        if is_next and is_emptier and survey.profile.share_found_in(column, run[0]) > 0.5:
+            runs[-1] = Candidate((*run, column), runs[-1].claim, "labels")
         else:
-            runs.append([column])
-    return [Candidate(run, claim_of(survey, run[0]), "labels" if len(run) > 1 else None) for run in runs]
+            runs.append(Candidate((column,), claim_of(survey, column)))
+    return runs
 
 
-def _without_twins(survey: Survey, candidates: Sequence[Candidate]) -> tuple[list[Candidate], set[str]]:
-    """(The candidates, the columns that only repeat one). A name stands for its code, unless codes share it."""
+def _without_twins(survey: Survey, candidates: Sequence[Candidate]) -> tuple[list[Candidate], list[str]]:
+    """(The candidates, the columns that repeat none). A name stands for its code, unless codes share it."""
     claims = {candidate.columns[-1]: candidate.claim for candidate in candidates}
     twins: set[str] = set()
     for pair in combinations(candidates, 2):
         one, other = (survey.profile[candidate.columns[-1]] for candidate in pair)
-        if one.holds_codes == other.holds_codes and pair[0].claim == pair[1].claim:
+        are_alike = one.holds_codes == other.holds_codes
+        is_tie = are_alike and pair[0].claim == pair[1].claim
+        if is_tie or {one.name, other.name} & twins or not survey.are_twins(one.name, other.name):
             continue
-        if {one.name, other.name} & twins or not survey.are_twins(one.name, other.name):
-            continue
-        if one.holds_codes == other.holds_codes:
-            keeps_one = pair[0].claim > pair[1].claim
-        else:
-            keeps_one = one.holds_codes == (len(one.counts) != len(other.counts))
+        prefers_codes = len(one.counts) != len(other.counts)
+        keeps_one = pair[0].claim > pair[1].claim if are_alike else one.holds_codes == prefers_codes
         kept, dropped = pair if keeps_one else reversed(pair)
         if len(dropped.columns) <= len(kept.columns):
             twins.update(dropped.columns)
             claims[kept.columns[-1]] = max(claims[one.name], claims[other.name])
-    remaining = [candidate for candidate in candidates if candidate.columns[-1] not in twins]
-    return [candidate._replace(claim=claims[candidate.columns[-1]]) for candidate in remaining], twins
+    remaining = [each._replace(claim=claims[each.columns[-1]]) for each in candidates if each.columns[-1] not in twins]
+    return remaining, [column for column in survey.columns if column not in twins]
 
 
 def _with_levels_joined(survey: Survey, candidates: Sequence[Candidate], order: Sequence[str]) -> list[Candidate]:
     """A column that follows from another is the level above it. Where that is not sure, it is one more candidate."""
     found: list[Candidate] = []
     for lower in sorted(candidates, key=lambda candidate: len(survey.profile[candidate.columns[0]].counts)):
-        links = [(link, upper) for upper in found if (link := _link(survey, upper, lower, order))]
-        links = [(link, upper) for link, upper in links if not _is_compound(survey, upper.columns[-1])]
+        links = {upper: is_sure for upper in found if (is_sure := _is_above(survey, upper, lower, order)) is not None}
         if not links:
             found.append(lower)
-        elif _is_compound(survey, lower.columns[0]):  # The upper columns repeat a part of it.
-            parts = [upper for _, upper in links]
-            found = [candidate for candidate in found if candidate not in parts]
-            found.append(lower._replace(claim=max(each.claim for each in (lower, *parts))))
+        elif survey.is_compound(lower.columns[0]):  # The upper columns repeat a part of it.
+            found = [candidate for candidate in found if candidate not in links]
+            found.append(lower._replace(claim=max(each.claim for each in (lower, *links))))
+        elif links[upper := max(reversed(links), key=links.__getitem__)]:
+            found[found.index(upper)] = upper.above(lower)
         else:
-            link, upper = max(reversed(links), key=lambda pair: pair[0])
-            path = Candidate(upper.columns + lower.columns, max(upper.claim, lower.claim), "path")
-            if link is _Link.SURE:
-                found[found.index(upper)] = path
-            else:
-                found += [lower, path]
+            found += [lower, upper.above(lower)]
     return found
 
 
-def _is_compound(survey: Survey, column: str) -> bool:
-    return survey.holds_paths(column) or survey.holds_lists(column)
-
-
-def _link(survey: Survey, upper: Candidate, lower: Candidate, order: Sequence[str]) -> _Link:
-    """Whether `lower` continues the path of `upper`.
+def _is_above(survey: Survey, upper: Candidate, lower: Candidate, order: Sequence[str]) -> bool | None:
+    """Whether `lower` surely continues the path of `upper`, or None if it cannot.
 
     A brand or a team may follow from a label too. So it is sure only if the columns stand side by side, or are both
     named like labels. Such columns may also share a child, as in `Music > Play` and `Games > Play`.
@@ -213,107 +197,81 @@ def _link(survey: Survey, upper: Candidate, lower: Candidate, order: Sequence[st
     above, below = survey.profile[upper.columns[-1]], survey.profile[lower.columns[0]]
     claims = {upper.claim, lower.claim}
     if claims & {Claim.AGAINST, Claim.DECLARED} or "labels" in (upper.meaning, lower.meaning):
-        return _Link.NONE
-    if len(above.counts) >= len(below.counts) or role_of(below.name) in (Role.TITLE, Role.BODY):
-        return _Link.NONE
+        return None
+    is_text = role_of(below.name) in (Role.TITLE, Role.BODY) and is_plain_name(below.name)
+    if len(above.counts) >= len(below.counts) or is_text or survey.is_compound(above.name):
+        return None
     are_named = min(claims) >= Claim.NAMED
-    if are_named and survey.novelty(below.name) < 1 and survey.profile.is_above(above.name, below.name):
-        return _Link.SURE
+    if are_named and survey.novelty(below.name) < 1 and survey.profile.agreement(below.name, above.name) >= MOST:
+        return True
     link = survey.follows_from(above.name, below.name)
     is_whole = link.share > MOST - link.error / 2 * link.is_shown
     is_next = order.index(below.name) == order.index(above.name) + 1
     if not (is_whole or (link.is_shown and link.share > (0.4 if is_next else 0.7))):
-        return _Link.NONE
+        return None
     are_like_codes = above.holds_codes and below.holds_codes and below.mean_length < above.mean_length + 0.5
     if link.is_shown and not are_like_codes and (are_named or (is_next and is_whole)):
-        return _Link.SURE
-    adds_nothing = lower.claim > max(upper.claim, Claim.NONE) and (is_whole or not is_next)
-    return _Link.NONE if adds_nothing or (upper.claim is Claim.LEVELS and not is_next) else _Link.POSSIBLE
+        return True
+    is_outranked = lower.claim > max(upper.claim, Claim.NONE) or upper.claim is Claim.LEVELS
+    return None if is_outranked and not is_next else False
 
 
 def by_taxonomy(survey: Survey, columns: Sequence[str], matcher: Matcher) -> list[Candidate]:
     """The columns that hold the taxonomy's labels. Those that spell a path together are joined."""
-    rows = [row for _, row in survey.table.sample]
-    probe = _Probe(rows, matcher)
-    families = list(filter(probe.fits, _families(survey, columns)))
-    paths = [family.columns for family in families if family.meaning == "path"]
-    found = [family for family in families if family.meaning == "path" or family.columns not in paths]
+    all_rows = [row for _, row in survey.table.sample]
+
+    def look_up(candidate: Candidate, rows: Sequence[Cells]) -> list[list[list[int]]]:
+        """In a few of the rows, the nodes that each label fits."""
+        cells = [
+            [cell_at(row, column) for column in candidate.columns] for row in rows[:: 1 + len(rows) // _PROBED_ROWS]
+        ]
+        return [matcher.nodes([own] if candidate.meaning == "path" else own if own[1:] else own[0]) for own in cells]
+
+    def fits(candidate: Candidate) -> bool:
+        """Whether most cells hold known labels. Below a level that does, a few show that the next is meant too."""
+        filled = ([row for row in all_rows if not is_blank(cell_at(row, column))] for column in candidate.columns[::-1])
+        found = look_up(candidate, next(filter(None, filled), []))
+        is_below_known = candidate.meaning == "path" and fits(Candidate(candidate.columns[:1], Claim.NONE))
+        return sum(bool(nodes) and all(nodes) for nodes in found) > (0.2 if is_below_known else 0.5) * len(found)
+
+    @cache
+    def paths(candidate: Candidate, most_nodes: float = 1) -> list[list[list[str]]]:
+        rows = look_up(candidate, all_rows)
+        return [[matcher.taxonomy.path(nodes[0]) for nodes in own if 0 < len(nodes) <= most_nodes] for own in rows]
+
+    def depth(candidate: Candidate) -> int:
+        """The levels that it names, summed over the rows. A name that several nodes have counts for none."""
+        return sum(max(map(len, own), default=0) for own in paths(candidate))
+
+    def level(candidate: Candidate) -> float:
+        lengths = [len(path) for own in paths(candidate, float("inf")) for path in own]
+        return sum(lengths) / len(lengths) if lengths else float("inf")
+
+    def restates(one: Candidate, other: Candidate) -> bool:
+        """Whether `one` names the same nodes, or their ancestors. A better name yields only to its very equal."""
+        is_better = one.claim > other.claim
+        rows = [pair for pair in zip(paths(one), paths(other), strict=True) if all(pair)]
+        agreed = sum(any(own == longer[: len(own)] for own, longer in product(*pair)) for pair in rows)
+        is_emptier = survey.profile[one.columns[0]].filled < survey.profile[other.columns[0]].filled
+        return agreed >= (1 if is_better else MOST) * max(len(rows), 1) and not (is_better and is_emptier)
+
+    found = list({family.columns: family for family in filter(fits, _families(survey, columns))}.values())
     grouped = {column for family in found for column in family.columns}
     usable = [column for column in columns if can_label(survey, column) or survey.profile[column].kind is Kind.CODE]
-    singles = [column for column in usable if column not in grouped and probe.fits(Candidate([column], Claim.NONE))]
-    for lower in sorted(_with_runs_joined(survey, singles), key=probe.level):
-        for upper in found:
-            path = Candidate(upper.columns + lower.columns, max(upper.claim, lower.claim), "path")
-            may_join = path.claim < Claim.DECLARED and "labels" not in (upper.meaning, lower.meaning)
-            if may_join and probe.fits(path) and probe.depth(path) >= probe.depth(lower):
+    singles = [column for column in usable if column not in grouped and fits(Candidate((column,), Claim.NONE))]
+    for lower in sorted(_runs(survey, singles), key=level):
+        joined = {upper: upper.above(lower) for upper in found if "labels" not in (upper.meaning, lower.meaning)}
+        for upper, path in joined.items():
+            if path.claim < Claim.DECLARED and fits(path) and depth(path) >= depth(lower):
                 found[found.index(upper)] = path
                 break
         else:
             found.append(lower)
 
     kept: list[Candidate] = []
-    for candidate in sorted(found, key=lambda each: (probe.depth(each), each.claim), reverse=True):
-        if same := next((other for other in kept if probe.restates(candidate, other)), None):
+    for candidate in sorted(found, key=lambda each: (depth(each), each.claim), reverse=True):
+        if same := next((other for other in kept if restates(candidate, other)), None):
             kept[kept.index(same)] = same._replace(claim=max(same.claim, candidate.claim))
         else:
             kept.append(candidate)
     return kept
-
-
-class _Probe:
-    """Looks a candidate's cells up in the taxonomy, in a few rows."""
-
-    def __init__(self, rows: Sequence[Cells], matcher: Matcher) -> None:
-        self._rows = rows
-        self._matcher = matcher
-
-    def fits(self, candidate: Candidate) -> bool:
-        """Whether most cells hold known labels. Below a level that does, a few show that the next is meant too."""
-        cells = _evenly(self._cells(candidate))
-        is_below_known = candidate.meaning == "path" and self.fits(Candidate(candidate.columns[:1], candidate.claim))
-        return sum(map(self._matcher.fits, cells)) > (0.2 if is_below_known else 0.5) * len(cells)
-
-    def level(self, candidate: Candidate) -> float:
-        """How deep its labels are."""
-        matches = (self._matcher.nodes(cell) for cell in _evenly(self._cells(candidate)))
-        levels = [len(self._matcher.taxonomy.path(nodes[0])) for own in matches for nodes in own if nodes]
-        return sum(levels) / max(len(levels), 1)
-
-    def depth(self, candidate: Candidate) -> int:
-        """The levels that it names, summed over the rows. A name that several nodes have counts for none."""
-        return sum(max(map(len, self._paths(candidate, row)), default=0) for row in _evenly(self._rows))
-
-    def restates(self, one: Candidate, other: Candidate) -> bool:
-        """Whether `one` names the nodes that `other` does, or their ancestors.
-
-        A column that is better named gives way only to its equal, and not to an earlier program's guesses.
-        """
-        agreed = []
-        for row in _evenly(self._rows):
-            if pairs := list(product(self._paths(one, row), self._paths(other, row))):
-                agreed.append(any(own == longer[: len(own)] for own, longer in pairs))
-            elif one.claim > other.claim and is_blank(cell_at(row, one.columns[0])) and self._paths(other, row):
-                return False
-        return sum(agreed) >= (1 if one.claim > other.claim else MOST) * max(len(agreed), 1)
-
-    def _cells(self, candidate: Candidate) -> list[Any]:
-        """Those of the rows in which it goes deepest."""
-        for column in reversed(candidate.columns):
-            if rows := [row for row in self._rows if not is_blank(cell_at(row, column))]:
-                return [_cell(candidate, row) for row in rows]
-        return []
-
-    def _paths(self, candidate: Candidate, row: Cells) -> list[list[str]]:
-        matches = self._matcher.nodes(_cell(candidate, row))
-        return [self._matcher.taxonomy.path(nodes[0]) for nodes in matches if len(nodes) == 1]
-
-
-def _cell(candidate: Candidate, row: Cells) -> Any:
-    cells = [cell_at(row, column) for column in candidate.columns]
-    if len(cells) == 1:
-        return cells[0]
-    return [cells] if candidate.meaning == "path" else cells
-
-
-def _evenly(rows: Sequence[Any]) -> Sequence[Any]:
-    return rows[:: 1 + len(rows) // _PROBED_ROWS]

@@ -4,9 +4,11 @@ import ast
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.headers import spell_columns
 from constrained_generation.files.markup import uris_in
 from constrained_generation.files.messages import quoted
 from constrained_generation.files.numbers import Number, value_of
@@ -16,7 +18,6 @@ from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.separators import NO_SEPARATOR
 from modeling_hidec.data.rows import Cells, Records, cell_at, is_blank
-from modeling_hidec.data.unclear import spelled_columns
 
 LABEL_SEPARATORS = ("\n", "|", ";", ",", "#")
 ESCAPED_COMMA = "\\,"
@@ -50,7 +51,7 @@ class LabelColumns(NamedTuple):
 
     def options(self, table: Records) -> dict[str, str]:
         """Those that ask for these columns."""
-        options = {"label_column": spelled_columns(table, self.columns)}
+        options = {"label_column": spell_columns(self.columns, table.columns)}
         if self.meaning in ("labels", "indicators"):
             options["label_lists"] = self.meaning
         return options
@@ -69,7 +70,10 @@ def labels_of(place: str, row: Cells, source: LabelColumns, cell_of: Callable[[C
         if source.meaning == "indicators":
             return _indicated(columns, cells)
         if source.meaning == "path" and len(columns) > 1:
-            return _path_in_levels(columns, cells)
+            names = _names(cells)
+            if "" in names:
+                raise HidecError(f"{columns[names.index('')]!r} is empty, but a deeper level is not. Fill it in.")
+            return [names] if names else []
         labels = [label for cell in cells for label in labels_in(cell)]
         return list(map(_alone, labels)) if len(columns) > 1 else labels
     except HidecError as error:
@@ -85,9 +89,8 @@ def _alone(label: Label) -> Label:
 def labels_in(cell: Any) -> list[Label]:
     """A cell is empty, one label, or a list of labels. A label is a text or a list of names."""
     cell = _without_objects(parsed_cell(cell), _MOST_NESTED)
-    items = cell if isinstance(cell, list) else [cell]
     labels: list[Label] = []
-    for item in items:
+    for item in cell if isinstance(cell, list) else [cell]:
         label = _names(item) if isinstance(item, list) else _name(item)
         if isinstance(label, str) and (uris := uris_in(label)):
             labels += map(OneLabel, uris)
@@ -106,15 +109,11 @@ def _indicated(columns: Sequence[str], cells: Sequence[Any]) -> list[Label]:
     if len(columns) == 1 and isinstance(listed := parsed_cell(cells[0]), list):
         cells = listed
         names = [str(position) for position in range(len(listed))]
-    labels: list[Label] = []
-    for name, cell in zip(names, cells, strict=True):
-        if is_blank(cell):
-            continue
+    filled = {name: cell for name, cell in zip(names, cells, strict=True) if not is_blank(cell)}
+    for name, cell in filled.items():
         if not is_indicator(cell):
             raise HidecError(f"with --label-lists indicators, {name!r} should hold 0 or 1, not {cell!r:.60}.")
-        if _INDICATORS[str(cell).strip().lower()]:
-            labels.append(OneLabel(name))
-    return labels
+    return [OneLabel(name) for name, cell in filled.items() if _INDICATORS[str(cell).strip().lower()]]
 
 
 def _without_objects(value: Any, depth: int) -> Any:
@@ -139,8 +138,7 @@ def _content(object_: Mapping[str, Any]) -> Any:
     if all(map(is_indicator, object_.values())):
         return _indicated(list(object_), list(object_.values()))
     if len(object_) == 1:
-        [content] = object_.values()
-        return content
+        return next(iter(object_.values()))
     raise HidecError(f"cannot tell which key of {object_!r:.80} is the label. In JSON, give --label-column COLUMN.KEY.")
 
 
@@ -153,32 +151,15 @@ def parsed_cell(cell: Any) -> Any:
     if not is_object and not _WRITTEN_LIST.fullmatch(text):
         return cell
     if '"' not in text and "'" not in text:
-        numbers = text[1:-1]
-        return numbers.replace(",", " ").split()
-    try:
+        return text[1:-1].replace(",", " ").split()
+    with suppress(ValueError, RecursionError):
         return json.loads(text, parse_int=str, parse_float=str)
-    except (ValueError, RecursionError):
-        parsed = _parse_python_list(text)
-    if is_object and isinstance(parsed, str):
+    has_commas = "'," in text or '",' in text  # numpy prints none.
+    with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return ast.literal_eval(text if has_commas else _SPACE_BETWEEN_QUOTES.sub(",", text))
+    if is_object:
         raise HidecError(f"{text!r:.60} is not whole JSON. Mend it, or give --label-column with another column.")
-    return parsed
-
-
-def _parse_python_list(text: str) -> Any:
-    has_commas = "'," in text or '",' in text
-    source = text if has_commas else _SPACE_BETWEEN_QUOTES.sub(",", text)  # numpy prints none.
-    try:
-        return ast.literal_eval(source)
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return text
-
-
-def _path_in_levels(columns: Sequence[str], cells: list[Any]) -> list[Label]:
-    names = _names(cells)
-    if "" in names:
-        empty_column = columns[names.index("")]
-        raise HidecError(f"{empty_column!r} is empty, but a deeper level is not. Fill it in.")
-    return [names] if names else []
+    return text
 
 
 def _names(values: list[Any]) -> list[str]:
@@ -200,32 +181,27 @@ def _name(value: Any) -> str:
         raise HidecError(f"a label should be a text, not {value!r}. For yes or no, give --label-lists indicators.")
     if not isinstance(value, int | float):
         raise HidecError(f"a label should be a text or a list of names, not {value!r:.60}. See --label-column.")
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    return Number(value)
+    return Number(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def split_labels(text: str, separator: str) -> list[str]:
     """The labels in a text, without padding and without empty ones. A comma after a backslash is part of a name."""
     if separator == NO_SEPARATOR:
         return [text]
-    if separator == ",":
-        pieces = [piece.replace(ESCAPED_COMMA, ",") for piece in _BARE_COMMA.split(text)]
-    else:
-        pieces = text.split(separator)
-    return [piece.strip() for piece in pieces if piece.strip()]
+    pieces = _BARE_COMMA.split(text) if separator == "," else text.split(separator)
+    return [piece.strip().replace(ESCAPED_COMMA, ",") for piece in pieces if piece.strip()]
 
 
-def name_list(labels: Sequence[Label]) -> tuple[str, ...]:
-    """A row's labels if all are single names, so that together they could be one path. Else nothing."""
+def name_list(labels: Sequence[Label], is_stated: bool = False) -> tuple[str, ...]:
+    """A row's labels if all are single names, so that together they could be one path. Else nothing.
+
+    Those that their format marks as separate are one only if the user has stated it.
+    """
     names = tuple(label for label in labels if isinstance(label, str) and SEPARATOR not in label)
-    return names if len(names) == len(labels) else ()
+    are_separate = not is_stated and any(isinstance(name, OneLabel) for name in names)
+    return names if len(names) == len(labels) and not are_separate else ()
 
 
 def distinct_name_lists(rows: Sequence[Sequence[Label]]) -> set[tuple[str, ...]]:
     """The lists of two or more names in the rows. Each may be one path, or several labels."""
-    return {names for names in map(name_list, rows) if len(names) > 1 and not are_separate(names)}
-
-
-def are_separate(labels: Sequence[Label]) -> bool:
-    return any(isinstance(label, OneLabel) for label in labels)
+    return {name_list(row) for row in rows if len(row) > 1} - {()}

@@ -1,8 +1,8 @@
 """Reads written labels against a taxonomy, which settles what their separators and lists mean."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,6 @@ from modeling_hidec.data.label_cells import (
     ESCAPED_COMMA,
     LABEL_SEPARATORS,
     OneLabel,
-    are_separate,
     distinct_name_lists,
     labels_in,
     name_list,
@@ -44,7 +43,7 @@ class Matcher:
         self.taxonomy = taxonomy
         self._options = options
         self._lookup = Lookup(taxonomy)
-        self._matches_by_text: dict[str, Matches] = {}
+        self._match_text = cache(self._look_up_text)
 
     def lists_are_paths(self, rows: Sequence[Sequence[Label]]) -> bool:
         """Whether `["A", "B"]` is B below A: by the options, or because nearly every such list is a path."""
@@ -56,19 +55,13 @@ class Matcher:
 
     def match(self, labels: Sequence[Label], lists_are_paths: bool = False) -> Matches:
         """Look up one row's labels. A text may turn out to hold several."""
-        if lists_are_paths:
-            names = name_list(labels)
-            is_path = self._options.label_lists or (not are_separate(names) and self._lookup.matches(names))
-            if len(names) > 1 and is_path:
-                labels = [names]
+        is_stated = bool(self._options.label_lists)
+        names = name_list(labels, is_stated) if lists_are_paths else ()
+        if len(names) > 1 and (is_stated or self._lookup.matches(names)):
+            labels = [names]
         matches: Matches = []
         for label in labels:
-            if not isinstance(label, str):
-                matches.append((label, self._lookup.matches(label)))
-                continue
-            if label not in self._matches_by_text:
-                self._matches_by_text[label] = self._match_text(label)
-            matches += self._matches_by_text[label]
+            matches += self._match_text(label) if isinstance(label, str) else [(label, self._lookup.matches(label))]
         if len(matches) > 1 and any(len(nodes) > 1 for _, nodes in matches):
             return self._narrow_by_parents(matches)
         return matches
@@ -80,38 +73,44 @@ class Matcher:
     def nodes(self, cell: Any) -> list[list[int]]:
         """For each label in a cell of any column, the nodes that it fits."""
         try:
-            return [nodes for _, nodes in self.match(labels_in(cell))]
+            return [nodes for _, nodes in self.match(labels_in(cell))] if len(str(cell)) < _LONGEST_CELL else []
         except HidecError:
             return []
 
     def fits(self, cell: Any) -> bool:
         """Whether the cell holds labels, all of which are in the taxonomy."""
-        if len(str(cell)) >= _LONGEST_CELL:
-            return False
         nodes = self.nodes(cell)
         return bool(nodes) and all(nodes)
 
-    def _match_text(self, text: str) -> Matches:
+    def _look_up_text(self, text: str) -> Matches:
         """The whole text as one label, or else the one way to split it whose labels are all known.
 
         A number may be a code that lost its zeros. If nothing fits, the way with the most known labels is given,
         for the error message.
         """
-        complete = []
-        incomplete = []
+        readings = []
         for labels in self._readings(text):
-            matches = [(label, self._lookup.matches(label)) for label in labels]
-            if _count_known(matches) < len(matches):
-                incomplete.append(matches)
-                continue
-            complete.append(matches)
-            if labels == [text]:
+            readings.append([(label, self._lookup.matches(label)) for label in labels])
+            if labels == [text] and readings[-1][0][1]:
                 break
+        complete = [matches for matches in readings if all(nodes for _, nodes in matches)]
+        settled = list(filter(is_settled, complete))
+        # `A|B` as a path and as two labels comes to the same only if this B is the child of A.
+        meanings = [{nodes[0] for _, nodes in matches} for matches in settled] if settled[1:] else []
+        if len({frozenset(nodes.difference(*map(self._parents, nodes))) for nodes in meanings}) > 1:
+            raise HidecError(
+                f"{text!r} can be split in more than one way. "
+                "Give --path-separator and --label-separator, each a sign or none."
+            )
         if complete:
-            return self._only_meaning(text, complete)
+            return (settled or complete)[0]
         if (value := value_of(text)) is not None and not self._options.exact_codes and value in self._padded_codes:
             return [(text, sorted({node for _, node in self._padded_codes[value]}))]
-        return max(incomplete, key=_count_known, default=[])
+        return max(readings, key=lambda matches: sum(bool(nodes) for _, nodes in matches), default=[])
+
+    def _parents(self, node: int) -> set[int]:
+        _, parents = self.taxonomy.parents_of(np.array([node]))
+        return set(parents.tolist())
 
     @cached_property
     def _padded_codes(self) -> dict[Decimal | None, list[tuple[str, int]]]:
@@ -121,90 +120,42 @@ class Matcher:
         """Each way to split the text into labels, and those into names. The least split comes first."""
         given = self._options.path_separator
         path_separators = [given] if given else [sign for sign in PATH_SEPARATORS if sign in text]
-        for labels in self._label_lists(text):
-            if not labels:
-                continue
+        for labels in filter(None, self._label_lists(text)):
             if given is None:
                 yield list(labels)
             for separator in path_separators:
                 yield [split_at(label, separator) for label in labels]
 
-    def _label_lists(self, text: str) -> Iterator[list[str]]:
+    def _label_lists(self, text: str) -> list[list[str]]:
         if isinstance(text, OneLabel):
-            yield [text]
-            return
+            return [[text]]
         if self._options.label_separator:
-            yield split_labels(text, self._options.label_separator)
-            return
-        yield [text]
+            return [split_labels(text, self._options.label_separator)]
         if ESCAPED_COMMA in text:
-            yield split_labels(text, ",")
-            return
-        for separator in LABEL_SEPARATORS:
-            if separator in text:
-                yield self._split_between_labels(text, separator)
+            return [[text], split_labels(text, ",")]
+        return [[text], *(self._split_between_labels(text, sign) for sign in LABEL_SEPARATORS if sign in text)]
 
     def _split_between_labels(self, text: str, separator: str) -> list[str]:
         """Names may hold the separator too, so the longest run of pieces that is a label stays whole."""
         pieces = text.split(separator)
         labels = []
-        start = 0
-        while start < len(pieces):
-            end = min(len(pieces), start + _MOST_PIECES)
-            label = separator.join(pieces[start:end]).strip()
-            while end > start + 1 and not self._lookup.matches(label):
-                end -= 1
-                label = separator.join(pieces[start:end]).strip()
-            if label:
-                labels.append(label)
-            start = end
-        return labels
-
-    def _only_meaning(self, text: str, readings: list[Matches]) -> Matches:
-        """One of the readings, which must all come to the same nodes.
-
-        `A|B` as a path and as two labels does so only if this B is the child of A.
-        """
-        settled = [matches for matches in readings if is_settled(matches)]
-        meanings = set(map(self._without_parents, settled))
-        if len(meanings) > 1:
-            raise HidecError(
-                f"{text!r} can be split in more than one way. "
-                "Give --path-separator and --label-separator, each a sign or none."
-            )
-        return settled[0] if settled else readings[0]
-
-    def _without_parents(self, settled: Matches) -> frozenset[int]:
-        """The matched nodes, less those that are the parent of another."""
-        matched = frozenset(nodes[0] for _, nodes in settled)
-        _, parents = self.taxonomy.parents_of(np.array(list(matched)))
-        return matched.difference(parents.tolist())
+        while pieces:
+            runs = [separator.join(pieces[:end]).strip() for end in range(1, min(len(pieces), _MOST_PIECES) + 1)]
+            last = next((at for at in range(len(runs) - 1, 0, -1) if self._lookup.matches(runs[at])), 0)
+            labels.append(runs[last])
+            del pieces[: last + 1]
+        return list(filter(None, labels))
 
     def _narrow_by_parents(self, matches: Matches) -> Matches:
-        """Settle the names that fit several nodes, in a row that lists their ancestors too.
-
-        Such a name means the child of the label before it, or else of any label in the row.
-        """
-        settled_nodes = {nodes[0] for _, nodes in matches if len(nodes) == 1}
+        """A name that fits several nodes means the child of the label before it, or else of any label in the row."""
+        settled = {nodes[0] for _, nodes in matches if len(nodes) == 1}
+        previous: set[int] = set()
         narrowed: Matches = []
-        previous: list[int] = []
         for label, nodes in matches:
-            if len(nodes) > 1:
-                child = self._only_child(nodes, previous) or self._only_child(nodes, settled_nodes)
-                settled_nodes.update(child)
-                nodes = child or nodes
+            for parents in (previous, settled):
+                children = [node for node in nodes if self._parents(node) & parents] if nodes[1:] else []
+                nodes = children if len(children) == 1 else nodes
+            previous = set(nodes) if len(nodes) == 1 else set()
+            settled |= previous
             narrowed.append((label, nodes))
-            previous = nodes if len(nodes) == 1 else []
         return narrowed
-
-    def _only_child(self, nodes: list[int], wanted_parents: Collection[int]) -> list[int]:
-        """The one of `nodes` that has a wanted parent, in a list. Empty if none or several have."""
-        owners, parents = self.taxonomy.parents_of(np.array(nodes))
-        is_wanted = np.isin(parents, list(wanted_parents))
-        children = {nodes[owner] for owner in owners[is_wanted]}
-        return list(children) if len(children) == 1 else []
-
-
-def _count_known(matches: Matches) -> int:
-    """The number of labels that fit any node."""
-    return sum(1 for _, nodes in matches if nodes)

@@ -8,9 +8,10 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.headers import spell_columns
 from constrained_generation.files.markup import is_markup
 from constrained_generation.files.messages import naming, quoted
-from constrained_generation.files.readings import Reading
+from constrained_generation.files.readings import Reading, UnclearFileError
 from constrained_generation.files.table import PROFILE_ROWS
 from constrained_generation.labels.lookup import NO_LABEL_TEXT, Label, says_no_label
 from constrained_generation.labels.path_text import split_path
@@ -23,7 +24,6 @@ from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.report import Report
 from modeling_hidec.data.rows import Cells, Drawn, Records, has_column
 from modeling_hidec.data.survey import Spread, Survey
-from modeling_hidec.data.unclear import spelled_columns, unclear
 
 _SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
 
@@ -89,7 +89,7 @@ def _choose(table: Records, options: ReadOptions, matcher: Matcher | None) -> Re
     reading = Reading(
         f"The texts are in {quoted(texts, 20)}, and the labels in {labels.describe()}.",
         f"labels such as {quoted(list(dict.fromkeys(map(str, table.values(labels.columns[-1]))))[:3])}",
-        {"text_column": spelled_columns(table, texts), **labels.options(table)},
+        {"text_column": spell_columns(texts, table.columns), **labels.options(table)},
     )
     grid = table.grid
     header = grid.describe() if grid and (grid.has_title or not any(grid.written)) else ""
@@ -205,7 +205,7 @@ def _refuse_indicators(rows: Sequence[LabelledRow], report: Report) -> None:
             "labels": "They are labels called 0 and 1.",
         }
         readings = [Reading(text, "labels", {"label_lists": meaning}) for meaning, text in meanings.items()]
-        raise unclear(f"{report.name}: every row has {lengths.pop()} labels, all 0 or 1.", readings)
+        raise UnclearFileError(f"{report.name}: every row has {lengths.pop()} labels, all 0 or 1.", readings)
 
 
 def _refuse_absurd_labels(rows: Sequence[LabelledRow], report: Report, options: ReadOptions) -> None:

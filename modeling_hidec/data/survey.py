@@ -4,9 +4,8 @@ One measure does most of the work: how much more often than chance certain pairs
 similar texts share a label, but not a status or an agent. Rows with one intent share their category.
 """
 
-import random
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import count
@@ -89,17 +88,20 @@ class Survey:
         self.pieces = cache(self._pieces)
         self.novelty = cache(self._novelty)
         self._neighbours = cache(self._find_neighbours)
-        self._twins = cache(self._find_twins)
         self._numbers = cache(self._number_cells)
+        self._order = np.random.default_rng(0).permutation(len(rows))  # Tables are often sorted.
 
     def holds_paths(self, column: str) -> bool:
         """HTML has `>` too, but not without `<`."""
         cells = self.profile[column].counts
-        return sum(">" in cell and "<" not in cell and "\n>" not in cell for cell in cells) * 2 > len(cells)
+        paths = sum((">" in cell or "::" in cell) and "<" not in cell and "\n>" not in cell for cell in cells)
+        return paths * 2 > len(cells)
 
-    def holds_lists(self, column: str) -> bool:
+    def is_compound(self, column: str) -> bool:
+        """Whether it holds paths, lists or objects."""
         cells = self.profile[column].counts
-        return sum(cell.startswith(("['", '["', "[[", "[{", "{")) for cell in cells) * 2 > len(cells)
+        lists = sum(cell.startswith(("['", '["', "[[", "[{", "{")) for cell in cells)
+        return lists * 2 > len(cells) or self.holds_paths(column)
 
     def goes_with(self, columns: Sequence[str], text: str) -> Agreement:
         """How far rows with similar cells in `text` have the same cells in `columns`."""
@@ -114,9 +116,11 @@ class Survey:
 
     def follows_from(self, upper: str, lower: str) -> Agreement:
         """How far rows with the same cell in `lower` have the same in `upper`."""
-        ones, others = self._numbers(upper)[self._twins(lower).T]
-        is_filled = (ones > 0) & (others > 0)
-        ones, others = ones[is_filled], others[is_filled]
+        cells = np.stack([self._numbers(lower), self._numbers(upper)])[:, self._order]
+        cells = cells[:, cells.all(axis=0)]
+        below, above = cells[:, cells[0].argsort(kind="stable")]
+        is_pair = below[:-1] == below[1:]
+        ones, others = above[:-1][is_pair], above[1:][is_pair]
         if not len(ones):
             return Agreement()
         chance = np.square(np.bincount(np.concatenate([ones, others])) / (2 * len(ones))).sum()
@@ -146,30 +150,12 @@ class Survey:
 
     def _find_neighbours(self, column: str) -> np.ndarray:
         """Some rows, each with those whose texts are most like its own, by TF-IDF."""
-        texts = [tokens_of(cell) for cell in self.profile[column].cells]
-        vectors = _unit_vectors(texts, weigh_rare=True)
-        order = np.random.default_rng(0).permutation(len(texts))  # Otherwise the first row would win every tie.
-        rows = order[:_COMPARED_ROWS]
-        likeness = (vectors[rows] @ vectors[order].T).toarray()
+        vectors = _unit_vectors([tokens_of(cell) for cell in self.profile[column].cells], weigh_rare=True)[self._order]
+        likeness = (vectors[:_COMPARED_ROWS] @ vectors.T).toarray()
         np.fill_diagonal(likeness, 0)
-        each = np.arange(len(rows))
-        pairs = []
-        for _ in range(_NEIGHBOURS):
-            nearest = likeness.argmax(axis=1)
-            pairs.append(np.stack([rows, order[nearest]], axis=1)[likeness[each, nearest] > 0])
-            likeness[each, nearest] = 0
-        return np.unique(np.sort(np.concatenate(pairs)), axis=0)
-
-    def _find_twins(self, column: str) -> np.ndarray:
-        """Each row with an earlier one that has the same cell."""
-        choose = random.Random(0).choice
-        earlier: dict[str, list[int]] = defaultdict(list)
-        pairs = []
-        for row, cell in enumerate(self.profile[column].cells):
-            if cell and earlier[cell]:
-                pairs.append((choose(earlier[cell]), row))
-            earlier[cell].append(row)
-        return np.array(pairs, dtype=int).reshape(-1, 2)
+        nearest = np.argpartition(-likeness, _NEIGHBOURS)[:, :_NEIGHBOURS]
+        rows, ranks = np.nonzero(np.take_along_axis(likeness, nearest, axis=1))
+        return np.unique(np.sort(self._order[np.stack([rows, nearest[rows, ranks]], axis=1)]), axis=0)
 
     def _number_cells(self, column: str) -> np.ndarray:
         """The same number for the same cell in any case, and 0 for a blank."""

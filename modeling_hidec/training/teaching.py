@@ -6,13 +6,13 @@ import numpy as np
 
 from constrained_generation.arrays import Ints
 from constrained_generation.errors import HidecError
+from constrained_generation.files.readings import without_flags
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.predictor import WINDOW, Predictor
 from modeling_hidec.data.examples import read_unlabelled
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source
-from modeling_hidec.data.unclear import without_flags
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.opening import Model, open_model
 from modeling_hidec.training.inputs import Inputs, Labelled

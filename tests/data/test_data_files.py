@@ -180,7 +180,7 @@ FAULTS = {
     "the file is empty": "",
     "has no rows": "text,label\n",
     "line 3: the row has 3 cells": "text,label\na,Men\nb, and c,Men\n",
-    "line 3: the row has 1 of the header's 2": "text,label\na,Men\ncut sh",
+    "line 3: the row has 1 cell, but the header names 2": "text,label\na,Men\ncut sh",
     "line 3: cannot split": 'text,label\na,Men\n"cut sh',
     "line 4: the label 'Kids'": 'text,label\n"two\nlines",Men\nb,Kids\n',
     "line 2: 'l2' is empty": "text,l1,l2,l3\na,Men,,Boots\nb,Men,Shoes,Boots\n",
@@ -318,8 +318,8 @@ def test_texts_are_streamed(tmp_path, header, line):
     assert count == 20_000 and peak < file.stat().st_size / 3
 
 
-def test_a_separator_without_spaces_that_nothing_bears_out_is_not_guessed_silently():
+def test_a_separator_without_spaces_that_nothing_bears_out_is_not_guessed():
     rows = [("latte", "Drinks>Coffee"), ("kite", "Toys > Kites"), ("doll", "Toys>Dolls")]
-    with pytest.warns(UserWarning, match="In 'Drinks>Coffee', '>' is read as part of a name"):
-        assert "Toys > Dolls" in infer_taxonomy(read_examples(rows, ReadOptions(), "train")).ids
+    with pytest.raises(HidecError, match="in 'Drinks>Coffee', '>' may separate names"):
+        read(rows, None)
     assert "Drinks > Coffee" in infer_taxonomy(read_examples(rows, ReadOptions(path_separator=">"), "train")).ids

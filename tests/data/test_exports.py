@@ -234,9 +234,8 @@ def test_a_general_table_follows_the_rules(tmp_path, rule):
     assert read(file, None) == read(file, PARTS) == rows
 
 
-def test_a_doubtful_sign_stays_in_the_name_with_a_warning():
-    with pytest.warns(UserWarning, match="--path-separator '>'"):
-        assert read([("a", "Age >65"), ("b", "Minor")], None) == [("a", ["Age >65"]), ("b", ["Minor"])]
+def test_a_comparison_stays_in_its_name():
+    assert read([("a", "Age >65"), ("b", "Minor")], None) == [("a", ["Age >65"]), ("b", ["Minor"])]
 
 
 @pytest.mark.parametrize("cells", [["C#", "C# basics", "Java"], ["Spam", "Not Spam"], ["Good", "Very Good", "Bad"]])
@@ -258,7 +257,7 @@ REFUSALS = {
     "one comma": ('text,label\na,"Tea, Gifts"\nb,Gifts\n', ["Gifts", "Tea, Gifts"]),
     "a code beside a category": ("Job code,Text,Category\n311,a,Main\n311,b,Other\n420,c,Main\n", ["311", "Main"]),
     "a comma in a column's name": ('text,"Aisle, old",Sub-aisle old,Fault,Sub-fault\na,A,B,C,D\n', ["A > B", "C > D"]),
-    "a deep tree": (f"text,label\na,{'::'.join(DEEP)}\n", ["::".join(DEEP), " > ".join(DEEP)]),
+    "a deep tree": (f"text,label\na,{'::'.join(DEEP)}\n", [" > ".join(DEEP), "::".join(DEEP)]),
     "a long list": (lines({"text": "a", "label": DEEP}), ["a", " > ".join(DEEP)]),
     "markup": ("text,label\na,<b>Sale</b>\n", ["<b>Sale</b>"]),
     "two controls": (

@@ -4,7 +4,6 @@ import csv
 import io
 import json
 import os
-from unittest import mock
 
 import pytest
 import yaml
@@ -17,7 +16,6 @@ from taxonomy_forms import FORMS as TAXONOMY_FORMS
 
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files.text import clean
-from constrained_generation.readers.nodes import Nodes
 from modeling_hidec.core.text import readable
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
@@ -204,14 +202,13 @@ def test_labelled_rows_read_back_from_level_columns_and_json_lines(tmp_path, row
 
 @seeded
 @given(st.lists(st.tuples(st.integers(0), st.sampled_from([" > ", " >  ", "  > ", " >\t", ">"]), WORDS), max_size=12))
-def test_the_shortcut_for_known_paths_changes_nothing(tmp_path, steps):
-    lines = ["top", "top > a"]
+def test_a_path_may_have_any_spacing_after_a_known_one(tmp_path, steps):
+    lines, paths = ["top", "top > a"], [["top"], ["top", "a"]]
     for above, separator, name in steps:
-        lines.append(lines[above % len(lines)] + separator + name)
-    file = write(tmp_path, "\n".join(lines))
-    with mock.patch.object(Nodes, "below_known_path", return_value=None):
-        plain = Taxonomy.from_file(file, form="paths")
-    assert Taxonomy.from_file(file, form="paths") == plain
+        above = above % len(lines) if separator != ">" else 0
+        lines.append(" > ".join(paths[above]) + separator + name)
+        paths.append([*paths[above], name])
+    assert Taxonomy.from_file(write(tmp_path, "\n".join(lines)), form="paths") == Taxonomy.from_paths(paths)
 
 
 def test_a_path_that_grows_line_by_line_meets_the_depth_limit(tmp_path):

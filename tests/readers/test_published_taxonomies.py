@@ -146,7 +146,7 @@ def test_no_name_is_lost_or_misplaced(tmp_path, content, paths):
     [
         ("id,name,parent,colour,empty\n1,A,,red,\n", "columns are left out of the taxonomy: 'colour'."),
         ('{"name": "A", "size": 2, "children": ["B"]}', "keys are left out of the taxonomy: 'size'."),
-        ('{"language": "English", "items": ["Cups"]}', "keys are left out: 'items', 'language'."),
+        ('{"language": "English", "items": ["Cups"]}', "left out: 'language', 'items'."),
         (SHAPES["stairs with a title and a note"][0], "notes around the table are left out .*: line 7"),
         (SHAPES["an ontology's table"][0], "Obsolete rows.*: line 6"),
         (SHAPES["label studio's configuration"][0], "controls 'mood' are left out"),

@@ -16,7 +16,7 @@ from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files import excel, text
 from constrained_generation.files.readings import UnclearFileError
 from constrained_generation.labels.path_text import PATH_LINES_MARK
-from constrained_generation.readers import counting, lines, nodes
+from constrained_generation.readers import draft, grids
 from modeling_hidec.cli import main
 
 
@@ -278,9 +278,8 @@ def test_a_file_is_not_unpacked_beyond_the_limit(tmp_path, monkeypatch):
     ],
 )
 def test_too_many_nodes_are_refused_before_any_is_built(tmp_path, monkeypatch, header, line):
-    monkeypatch.setattr(counting, "MAX_NODES", 300)
-    monkeypatch.setattr(lines, "_BLOCK", 100)
-    monkeypatch.setattr(nodes.Nodes, "__init__", lambda self: pytest.fail("Nodes were built."))
+    monkeypatch.setattr(grids, "MAX_NODES", 300)
+    monkeypatch.setattr(draft.Draft, "__init__", lambda self: pytest.fail("Nodes were built."))
     file = write(tmp_path, header + "\n".join(map(line.format, range(301))))
     with pytest.raises(HidecError, match="the number of nodes is over the limit of 300"):
         read_taxonomy(file)
@@ -297,7 +296,7 @@ def test_too_many_nodes_are_refused_before_any_is_built(tmp_path, monkeypatch, h
     ids=["comments and repeats", "many edges", "repeated rows", "line breaks in cells"],
 )
 def test_more_lines_than_the_limit_of_nodes_may_be_read(tmp_path, monkeypatch, content):
-    monkeypatch.setattr(counting, "MAX_NODES", 300)
+    monkeypatch.setattr(grids, "MAX_NODES", 300)
     taxonomy, _ = read_taxonomy(write(tmp_path, content))
     assert len(taxonomy) <= 300
 
@@ -317,7 +316,7 @@ def test_the_command_prints_counts_tree_and_faults(tmp_path, capsys):
     assert main(["taxonomy", file, "--depth", "2", "--output", saved]) == 0
     output = capsys.readouterr()
     assert output.out.endswith("\nFood [1]\n  Tea [2] (+1)\n  Tea [3]\n")
-    assert "disagree for '3' (line 4)" in output.err and "Siblings share a name" in output.err
+    assert "disagree for: '3' (line 4)" in output.err and "Siblings share a name" in output.err
     assert main(["taxonomy", saved, "--json"]) == 0
     assert json.loads(capsys.readouterr().out) == {"nodes": 4, "top_level": 1, "multi_parent": 0, "depth": 3}
     assert main(["taxonomy", saved, "--output", str(tmp_path / "absent" / "a.txt")]) == 2

@@ -6,12 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from constrained_generation.arrays import Floats, Ints
+from constrained_generation.files.readings import without_flags
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.predictor import WINDOW, Predictor
+from modeling_hidec.data.columns import NAME_THE_COLUMNS
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.tables import Source
-from modeling_hidec.data.unclear import NAME_THE_COLUMNS, without_flags
 from modeling_hidec.progress import Progress
 from modeling_hidec.tasks.output.results import LikeCase
 

@@ -12,6 +12,7 @@ import numpy as np
 from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import naming, some, warn
+from constrained_generation.files.readings import without_flags
 from constrained_generation.files.text import open_text
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.node_sets import NodeSets
@@ -20,7 +21,6 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.rows import is_blank
 from modeling_hidec.data.tables import open_table
-from modeling_hidec.data.unclear import without_flags
 from modeling_hidec.evidence.fitting.names import label_text
 
 Changes = dict[str, list[dict[str, str]]]

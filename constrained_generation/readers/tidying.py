@@ -1,0 +1,183 @@
+"""Cleans a taxonomy table's cells, and leaves out the rows without a node: spacers, titles, notes, obsolete terms."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from itertools import compress, dropwhile, islice, takewhile
+
+from constrained_generation.errors import HidecError
+from constrained_generation.files.headers import holds_ids, key_of, level_of
+from constrained_generation.files.markup import without_brackets
+from constrained_generation.files.messages import some
+from constrained_generation.files.profile import MOST, Column, Profile, is_code
+from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, FaultyCell, Row, is_empty
+from constrained_generation.files.text import clean
+from constrained_generation.readers.columns import Columns
+from constrained_generation.readers.draft import NO_NODES
+from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.rdf import is_built_in
+from constrained_generation.readers.roles import role_of
+
+_FLOAT_OR_BLANK = re.compile(r"(-?\d+\.0)?")
+_KEPT_AS_TEXT = re.compile(r'="(.*)"|\'(\d.*)|')
+"""How people keep a spreadsheet from turning `01` into 1."""
+_FOR_BLANK = {"-", "–", "na", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
+_OBSOLETE_KEYS = {"obsolete", "isobsolete", "deprecated", "isdeprecated"}
+_MOST_NOTES = 30
+"""At either end."""
+_NOTE = re.compile(r"(?=.{15})(.*\w: \S.*|.*©.*|[*(].*|(\S+ ){3}.*\.)|\(\w.*\)", re.DOTALL)
+"""`Source: the office`, `* Provisional figures`, a sentence, or `(continued)`."""
+
+_Rows = dict[int, tuple[str, ...]]
+"""The cleaned cells, by the number of their row in the file."""
+
+
+def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows, options: TaxonomyOptions) -> Columns:
+    filled: dict[int, list[str]] = {}
+    after_gap, is_gap = set(), False
+    for number, cells in all_rows:
+        if is_gap:
+            after_gap.add(number)
+        if not (is_gap := is_empty(cells)):
+            filled[number] = cells
+    if not filled:
+        raise HidecError("the table has a header but no rows. Check that the file is whole.")
+    written = dict(zip(header, zip(*filled.values(), strict=True), strict=True))
+    cleaned = {name: _cleaned(name, cells) for name, cells in written.items()}
+    _blank_marks(cleaned)
+    table = Columns(Profile(cleaned), list(filled), broken, options)
+
+    rows = dict(zip(filled, zip(*cleaned.values(), strict=True), strict=True))
+    if table[header[0]].counts_rows and len(header) > 2:  # A spacer has nothing but its number.
+        rows = {number: cells for number, cells in rows.items() if any(cells[1:])}
+    notes, loners = _odd_rows(rows, table.profile, after_gap)
+    table.loners = {number: "".join(rows[number]) for number in loners}
+    obsolete = _obsolete_rows(table)
+    for what, numbers in (("Titles and notes around the table", notes), ("Obsolete rows and links to them", obsolete)):
+        if numbers:
+            table.notes.append(f"{what} are left out of the taxonomy: {some([f'{broken.unit} {n}' for n in numbers])}.")
+
+    kept = rows.keys() - {*notes, *loners, *obsolete}
+    if not kept:
+        raise HidecError(NO_NODES)
+    is_kept = [number in kept for number in filled]
+    if not all(is_kept):
+        table.numbers = list(compress(filled, is_kept))
+        table.profile = Profile({name: list(compress(cells, is_kept)) for name, cells in cleaned.items()})
+    for name, cells in written.items():
+        if FaultyCell in set(map(type, cells)):
+            table.faults[name] = next(cell.fault for cell in cells if isinstance(cell, FaultyCell))
+        if any(cell[:1].isspace() for cell in cells):
+            table.padded[name] = list(compress(cells, is_kept))
+    return table
+
+
+def _cleaned(name: str, written: Sequence[str]) -> list[str]:
+    cells = [without_brackets(cell) if cell[:1] == "<" else cell for cell in map(clean, written)]
+    if all(map(_KEPT_AS_TEXT.fullmatch, cells)):
+        return [_KEPT_AS_TEXT.sub(r"\1\2", cell) for cell in cells]
+    if role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, cells)):
+        return [cell.removesuffix(".0") for cell in cells]  # Whole numbers are often saved as 1.0.
+    return cells
+
+
+def _blank_marks(columns: dict[str, list[str]]) -> None:
+    """Some files write `-` or `na` for a blank. Among names, such a mark must recur, and `NA` is a name."""
+    in_table = Counter(cell for cells in columns.values() for cell in cells if cell in _FOR_BLANK)
+    for name, cells in islice(columns.items(), 1, None):
+        marks = [cell for cell in cells if cell in _FOR_BLANK or cell == "NA"]
+        if len(marks) > cells.count("") and role_of(name) not in ("id", "code", "parent", "name"):
+            blanked = ["" if cell == marks[0] else cell for cell in cells]
+            if in_table[marks[0]] > 1 or (Column(name, blanked).holds_codes and not level_of(name)):
+                cells[:] = blanked
+
+
+def _obsolete_rows(table: Columns) -> list[int]:
+    """A table that is exported from an ontology marks obsolete terms, and may list OWL's own classes."""
+    keys = [column.cells for column in table.profile if role_of(column.name) in ("id", "code", "name")]
+    numbers = []
+    for marks in [column.cells for column in table.profile if key_of(column.name) in _OBSOLETE_KEYS]:
+        for number, mark, *own in zip(table.numbers, marks, *keys, strict=True):
+            if mark.casefold() in ("true", "yes", "1") or any(map(is_built_in, own)):
+                numbers.append(number)
+                table.retired.update(own)
+    return numbers
+
+
+def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[int], list[int]]:
+    """(Titles above the rest, notes below it, and what each page repeats; texts alone between rows that have codes)"""
+    code_columns = [index for index, column in enumerate(profile) if _has_codes(column)]
+    uncoded = set(rows)
+    for index in code_columns:
+        uncoded = {row for row in uncoded if not _is_code_like(rows[row][index])}
+    loners = _loners(rows, uncoded, profile)
+    top, body, bottom = _ends(rows, uncoded.__contains__)
+    body = [row for row in body if row not in loners]
+    if not body or len(uncoded.intersection(body)) > (1 - MOST) * len(body):
+        return _notes_among_names(rows, after_gap), []
+    if not uncoded:
+        return [], []
+
+    # Where the rows have codes, one without is a note, unless it is filled like them or another refers to it.
+    patterns = {tuple(map(bool, rows[row])) for row in body}
+    mentioned = {cell for row in body for cell in rows[row] if cell}
+    all_have_codes = len(body) > 4 and uncoded.isdisjoint(body)  # So a second header stands out.
+
+    def is_unlike(row: int) -> bool:
+        return tuple(map(bool, rows[row])) not in patterns or any(map(_NOTE.fullmatch, rows[row]))
+
+    def is_footer(row: int) -> bool:
+        has_words_for_code = any(" " in rows[row][index] for index in code_columns)
+        return row in after_gap or is_unlike(row) or has_words_for_code or any(map(str.isdecimal, rows[row]))
+
+    notes = {row for row in top if (is_unlike(row) or all_have_codes) and mentioned.isdisjoint(rows[row])}
+    notes.update(dropwhile(lambda row: not is_footer(row), bottom))
+    texts = Counter(rows[row] for row in loners)
+    notes.update(row for row in loners if texts[rows[row]] > 1 or "".join(rows[row]).startswith("("))
+    headings = loners - notes
+    if headings:  # The first heading is no title.
+        headings |= loners.intersection(top[-1:])
+    return sorted(notes - headings), sorted(headings)
+
+
+def _has_codes(column: Column) -> bool:
+    """Where pairs step to the right, a column has names too. Under `Level 1`, even codes may be names."""
+    if level_of(column.name) and not holds_ids(column.name):
+        return False
+    values = list(islice(column.counts, SAMPLE_ROWS))
+    return column.holds_codes or sum(value[0].isdigit() and is_code(value) for value in values) * 3 > len(values)
+
+
+def _is_code_like(cell: str) -> bool:
+    """`TOTAL` is, but not `Total`."""
+    return (" " not in cell and (cell[:1].isdigit() or cell.isupper())) or is_code(cell)
+
+
+def _ends(rows: _Rows, is_odd: Callable[[int], bool]) -> tuple[list[int], list[int], list[int]]:
+    """(The odd rows at the top, the rows in between, the odd rows at the bottom)"""
+    top = list(takewhile(is_odd, islice(rows, _MOST_NOTES)))
+    bottom = sorted(takewhile(is_odd, islice(reversed(rows), _MOST_NOTES)))
+    return top, list(rows)[len(top) : len(rows) - len(bottom)], bottom
+
+
+def _loners(rows: _Rows, uncoded: set[int], profile: Profile) -> set[int]:
+    """The rows with one text, in a column of codes or of the rows' own names. In a column of a level it is a node."""
+    alone = [row for row in uncoded if sum(map(bool, rows[row])) == 1] if len(uncoded) <= 0.6 * len(rows) else []
+    loners = set()
+    for index, column in enumerate(profile if alone else ()):
+        is_indented = sum(cell[0] in "-–—" or " > " in cell for cell in column.counts) * 3 > len(column.counts)
+        if column.holds_codes or (column.filled_share > MOST and column.distinct_share > 0.7 and not is_indented):
+            loners |= {row for row in alone if rows[row][index]}
+    return loners
+
+
+def _notes_among_names(rows: _Rows, after_gap: set[int]) -> list[int]:
+    """A name may stand alone in its row, so a note must be set apart, or be written like one."""
+    top, body, bottom = _ends(rows, lambda row: not any(rows[row][1:]))
+    if not body:
+        return []
+    gaps = after_gap if after_gap.isdisjoint(body[1:]) else set()
+    pairs = list(zip(top, [*top[1:], body[0]], strict=False))
+    titles = dropwhile(lambda pair: pair[1] not in gaps and not _NOTE.fullmatch(rows[pair[0]][0]), reversed(pairs))
+    footers = dropwhile(lambda row: row not in gaps and not _NOTE.fullmatch(rows[row][0]), bottom)
+    return [*sorted(row for row, _ in titles), *footers]
