@@ -46,6 +46,7 @@ class Dialect:
                 taken.append(line)
                 yield line
 
+        is_tabbed = self.delimiter == "\t"
         number, width = 1, 0
         while True:  # After an error, a new reader goes on from the row's second line.
             try:
@@ -57,11 +58,7 @@ class Dialect:
                     skipinitialspace=self.skips_padding and self.delimiter != " ",
                     strict=strict,
                 ):
-                    if (
-                        taken[1:]
-                        and self.delimiter == "\t"
-                        and {line.count("\t") for line in taken} == {width - 1} - {0}
-                    ):
+                    if is_tabbed and len(taken) > 1 < width and all(line.count("\t") + 1 == width for line in taken):
                         raise csv.Error("a stray quote joins whole rows")
                     if is_empty(cells):
                         if keep_empty:
@@ -74,10 +71,10 @@ class Dialect:
                 return
             except csv.Error as error:
                 is_cut_short = "end of data" in str(error) and not taken[-1].endswith(("\n", "\r"))
-                if "new-line character" in str(error):
+                if "new-line character" in str(error) and not (is_tabbed and taken[0].count("\t") + 1 == width):
                     problem = "a cell holds a carriage return, but other lines end in a line feed"
                     broken.add(number, problem, "Remove it, or put quotes around the cell.")
-                elif self.delimiter == "\t" and not is_cut_short:  # Many programs write tabs without quoting.
+                elif is_tabbed and not is_cut_short:  # Many programs write tabs without quoting.
                     yield number, taken[0].rstrip("\r\n").split("\t")
                 else:
                     broken.add(number, f"cannot split the row into cells ({error})", "Check its quotes and its end.")

@@ -150,7 +150,7 @@ def sheet_table(
     else:
         written = _fitted(written, sample, may_grow=dialect is None or not header_row)
     has_title = header_row > top[0][0]
-    columns = _distinct_names(written)
+    columns = distinct_names(written)
     return Table(columns, written, header_row, is_sure, has_title, sample, broken, dialect, rows)
 
 
@@ -166,7 +166,7 @@ def _fitted(names: list[str], rows: Sequence[Row], may_grow: bool) -> list[str]:
     return names[:width]
 
 
-def _distinct_names(names: Sequence[str]) -> list[str]:
+def distinct_names(names: Sequence[str]) -> list[str]:
     columns: dict[str, None] = {}
     for position, name in enumerate(names, 1):
         column = name or f"(column {position})"

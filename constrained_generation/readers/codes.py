@@ -22,6 +22,7 @@ _CHECK_DIGIT = re.compile(r"\d{6,}-\d")
 _SECTION = re.compile(r"([^\W\d]+ )?([A-ZА-Я]{1,2}|[IVX]+)\.?|[^\W\d]{3,} \d\d?")
 _ROMAN = re.compile(r"[IVX]+\.?")
 _LONGEST_CODE = 2000
+_JUDGED_CODES = 5000
 
 Codes = Collection[str]
 """The keys of a dict, in the file's order."""
@@ -180,7 +181,12 @@ def likely_rules(codes: Codes, is_called_id: bool) -> dict[str, bool]:
     """The rules under which the codes imply parents, and for each whether that is beyond doubt."""
     if len(codes) < 2 or any(map(is_uri, islice(codes, 20))):
         return {}  # How a URI begins says nothing about its place.
+    if len(codes) > _JUDGED_CODES:  # The lowest codes hold whole families, however the rows are sorted.
+        highest = sorted(codes)[_JUDGED_CODES]
+        codes = {code: None for code in codes if code < highest or code.isalpha()}
     by_prefix = parents_by_code(codes, "prefix")
+    if _may_be_leaves(codes, by_prefix):
+        return {"prefix": False}
     by_dots = parents_by_code(codes, "dots")
     if not any(_PUNCTUATION.search(code) and not _RANGE.fullmatch(code) for code in by_dots):
         trust = _trust(codes, by_prefix, is_called_id)
@@ -191,6 +197,20 @@ def likely_rules(codes: Codes, is_called_id: bool) -> dict[str, bool]:
     if set(votes) == {None}:
         return {"dots": False, "prefix": False}
     return {"dots" if votes["dots"] >= votes["prefix"] else "prefix": is_sure}
+
+
+def _may_be_leaves(codes: Codes, parents: dict[str, str]) -> bool:
+    """Among codes of one length, `A10.0` may just be the first of its siblings.
+
+    Two levels show little. Of more, it is likely so if `A10.1` and `A11.0` would both be right below it.
+    """
+    if not parents or len(set(map(len, codes))) > 1:
+        return False
+    above_parents = {parents[code] for code in parents.values() if code in parents}
+    by_last_digit = [parent for code, parent in parents.items() if code[:-1] == parent[:-1]]
+    if not above_parents:
+        return len(by_last_digit) == len(parents) or all(code[0].isalpha() for code in parents)
+    return len(above_parents.intersection(by_last_digit)) * 2 > len(above_parents)
 
 
 def _rule_for(code: str, prefix: str, codes: Codes) -> str | None:

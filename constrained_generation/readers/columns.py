@@ -199,10 +199,11 @@ class TableDraft(Draft):
         """Give each row's node its description, codes and synonyms."""
         table = self.table
         long = [column for column in self.unused() if table[column].mean_length > _LONG_TEXT and not role_of(column)]
-        # A text that many rows share describes a level above them.
-        varied = [column for column in [self.own_column("description"), *long] if column and table[column].is_text]
-        description = next(iter(table.given("description") + varied), "")
-        columns = [description, self.own_column("code"), self.own_column("synonyms")]
+        long = [column for column in long if table[column].is_text]
+        described = filter(None, [self.own_column("description"), *long])
+        # Where some nodes have no row, a text that many rows share describes one of those.
+        fitting = [each for each in described if table[each].distinct_share > 0.5 or len(self.ids) <= len(table)]
+        columns = [next(iter(table.given("description") + fitting), ""), *map(self.own_column, ("code", "synonyms"))]
         for what, column in zip(("Descriptions", "Codes", "Other names"), columns, strict=True):
             if column and column not in self.used:
                 self.sentences.append(f"{what} are in {column!r}.")

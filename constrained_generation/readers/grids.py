@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, pairwise
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from constrained_generation.files.delimited import Dialect, detect_dialect, spli
 from constrained_generation.files.excel import Workbook
 from constrained_generation.files.headers import key_of, words_of
 from constrained_generation.files.limits import MAX_NODES, check_limit
-from constrained_generation.files.profile import is_code
+from constrained_generation.files.profile import MOST, is_code
 from constrained_generation.files.readings import UnclearFileError, choice
 from constrained_generation.files.rows import SAMPLE_ROWS, is_empty, refuse_faulty
 from constrained_generation.files.table import Table, sheet_table, text_table
@@ -57,6 +57,8 @@ def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draf
     dialect = None if options.form in ("paths", "outline") else _dialect(cells, options, is_csv)
     if dialect is None:
         refuse_too_many(text)
+        if not options.form and (tabbed := _padding_as_tabs(cells)):
+            return read_plain_text(tabbed, file_name, replace(options, delimiter="tab", quote="none"))
         return read_lines(filled_lines(text), options, is_column=is_csv)
 
     def open_table(given: TaxonomyOptions) -> Table:
@@ -69,6 +71,18 @@ def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draf
 
     refuse_too_many(text, keys())
     return _read_grid(open_table, options)
+
+
+def _padding_as_tabs(text: str) -> str:
+    """If spaces line up three or more columns, the text with tabs between them. Otherwise nothing."""
+    lines = [line for line in islice(_stream_lines(text), SAMPLE_ROWS) if line.strip()]
+    if sum("  " in line.strip() for line in lines) < max(MOST * len(lines), 4) or are_paths(lines):
+        return ""
+    shape = "".join(" " if set(signs) == {" "} else "x" for signs in zip(*lines, strict=False))
+    starts = [gap.end() for gap in re.finditer(r" (?=x)", shape) if gap.start()]
+    cuts = [0, *(at for at in starts if not all(line[at - 2].isalpha() for line in lines)), None]
+    rows = ([line[start:end].strip() for start, end in pairwise(cuts)] for line in text.split("\n"))
+    return "\n".join(map("\t".join, rows)) if len(cuts) > 3 else ""
 
 
 def _dialect(text: str, options: TaxonomyOptions, is_csv: bool) -> Dialect | None:

@@ -208,7 +208,7 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     families = [family for family in families if len(family) > 1]
     by_size = coarse_to_fine(columns)
     chains = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
-    if sum(map(may_be_above, columns)) >= least - 1:
+    if len({(len(column.counts), column.filled) for column in columns if may_be_above(column)}) >= least - 1:
         for order in (by_size, columns) if by_size != columns else (columns,):
             starts = [index for index, column in enumerate(order) if may_be_above(column)][:_MOST_STARTS]
             chains += [_tidied(find_levels([order[index]], order[index + 1 :], columns), table) for index in starts]

@@ -11,11 +11,12 @@ from constrained_generation.files.documents import collections_in
 from constrained_generation.files.headers import key_of
 from constrained_generation.files.limits import MAX_NESTING, check_limit
 from constrained_generation.files.messages import quoted
-from constrained_generation.files.profile import Profile, is_code
+from constrained_generation.files.profile import Kind, Profile, is_code
 from constrained_generation.files.readings import BrokenRowError, UnclearFileError, choice
 from constrained_generation.files.rows import BrokenRows
+from constrained_generation.files.table import distinct_names
 from constrained_generation.files.text import clean
-from constrained_generation.labels.path_text import join_path
+from constrained_generation.labels.path_text import SEPARATOR, join_path
 from constrained_generation.readers.columns import Columns, TableDraft
 from constrained_generation.readers.draft import NO_NODES, TOP, Draft
 from constrained_generation.readers.label_studio import is_item, read_items
@@ -52,7 +53,8 @@ def read_nested(value: Any, options: TaxonomyOptions) -> Draft:
     while options.keys != "names" and isinstance(value, dict) and (key := _wrapper_key(value, fields, options)):
         if key == "items" and _is_list_of(dict, value[key]) and all(map(is_item, value[key])):
             return read_items(value[key])
-        left_out += [other for other in value if other != key or not _holds_records(value[key], fields)]
+        is_plain = key in _WRAPPER_KEYS and _holds_records(value[key], fields)
+        left_out += [other for other in value if other != key or not is_plain]
         value = value[key]
     if not isinstance(value, list | dict) or not value:
         raise HidecError(NO_NODES)
@@ -122,8 +124,8 @@ def _wrapper_key(mapping: dict[str, Any], fields: set[str], options: TaxonomyOpt
         texts = {other for other, value in mapping.items() if isinstance(value, str | bool)}
         is_like_them = any(isinstance(item, dict) and texts.intersection(item) for item in mapping[key])
         is_node = is_like_them or (role_of(key) == "children" and _is_record(mapping, fields))
-        return key if metadata or (not is_node and (texts or key in _WRAPPER_KEYS)) else ""
-    if key not in _WRAPPER_KEYS or not (metadata or len(mapping) == 1):
+        return key if metadata or (not is_node and (texts or key.islower())) else ""
+    if not (key.islower() if metadata else key in _WRAPPER_KEYS and len(mapping) == 1):
         return ""
     if not options.keys and any(isinstance(mapping[other], list) for other in metadata):
         raise UnclearFileError(f"the keys {quoted(list(mapping))} may be labels.", [_AS_NAMES, _AS_FIELDS])
@@ -135,6 +137,9 @@ def _read(value: list[Any] | dict[str, Any], fields: set[str], options: Taxonomy
     are_lists = isinstance(value, list) and all(item and _is_list_of(str, item) for item in value)
     if not _is_record(value, fields) and (edges := _edges(value)):
         draft.add_edges([clean(name or "") for name in row] for row in edges)
+    elif are_lists and len(set(map(len, value))) == 1 and sum(map(is_column_name, set(value[0]))) > 1:
+        broken = BrokenRows("item", options.skip_broken_rows)
+        draft = read_table(tidy_columns(distinct_names(value[0]), enumerate(value[1:], 2), broken, options))
     elif are_lists or _is_list_of(str, value):
         texts = [join_path(map(clean, item)) if are_lists else clean(item) for item in value]
         paths = texts if are_lists else standard_paths(texts, options.path_separator)
@@ -191,19 +196,23 @@ def _entries(document: Any, fields: set[str]) -> Iterator[_Entry]:
 
 
 def _children_keys(record: dict[str, Any], fields: set[str]) -> list[str]:
-    """A list under an unknown key holds children if its items are records that share a key with this one."""
+    """A list under an unknown key holds children if its items are records with this one's keys, or named after it."""
     nested = [key for key, value in record.items() if isinstance(value, list | dict)]
     named = [key for key in nested if role_of(key) == "children" or key_of(key) in _LIST_KEYS]
     if named or any(role_of(key) in ("children", "parent") for key in record):
         return named
-    lists = [key for key in nested if role_of(key) is None and isinstance(record[key], list)]
-    return [key for key in lists if all(_is_record(item, fields) and item.keys() & record for item in record[key])]
+
+    def is_child(item: Any) -> bool:
+        return _is_record(item, fields) and any(own[:5] == key[:5] for own in item for key in record)
+
+    return [key for key in nested if role_of(key) in (None, "code") and record[key] and all(map(is_child, record[key]))]
 
 
-def _as_cell(value: Any, language: str | None) -> str:
-    """A list gives one item a line. A mapping refers to a node by its id, or holds one text per language."""
+def _as_cell(key: str, value: Any, language: str | None) -> str:
+    """A list is a path, or gives one item a line. A mapping refers to a node by its id, or has a text per language."""
     if isinstance(value, list):
-        return "\n".join(_as_cell(item, language) for item in value if not isinstance(item, list))
+        items = [_as_cell(key, item, language) for item in value if not isinstance(item, list)]
+        return (SEPARATOR if role_of(key) == "path" else "\n").join(items)
     choices = [value.get("id"), value.get(language or "en"), *value.values()] if isinstance(value, dict) else [value]
     return next((clean(str(each)) for each in choices if isinstance(each, str | bool)), "")
 
@@ -211,22 +220,25 @@ def _as_cell(value: Any, language: str | None) -> str:
 def _read_entries(entries: list[_Entry], options: TaxonomyOptions) -> Draft:
     records = [entry.fields for entry in entries if entry.is_record]
     header = list(dict.fromkeys(key for entry in entries for key in entry.fields))
-    cells = {key: [_as_cell(entry.fields.get(key), options.language) for entry in entries] for key in header}
+    cells = {key: [_as_cell(key, entry.fields.get(key), options.language) for entry in entries] for key in header}
     keys = [entry.key for entry in entries]
     broken = BrokenRows("item", options.skip_broken_rows)
     is_doubtful = records and any(keys) and max(map(len, records)) < 2 and not options.keys
     if is_doubtful and len(records) == 1:  # In `{"Books": {"name": "Atlas"}}`, the one key may be a child.
         raise UnclearFileError("a key may be a field, or a label.", [_AS_FIELDS, _AS_NAMES])
 
-    is_flat = all(entry.is_record and entry.above == TOP for entry in entries) and "children" not in map(
-        role_of, header
-    )
+    may_nest = "children" in map(role_of, header)
+    is_flat = not may_nest and all(entry.is_record and entry.above == TOP for entry in entries)
     if is_flat and (not any(keys) or (all(map(is_code, keys)) and "id" not in cells and header)):
         cells |= {"id": keys} if any(keys) else {}
         rows = enumerate(map(list, zip(*cells.values(), strict=True)), 1)
         draft = read_table(tidy_columns(list(cells), rows, broken, options))
     else:
         draft = _read_tree(entries, TableDraft(Columns(Profile(cells), range(1, len(keys) + 1), broken, options)))
+    inner = (each for record in records for each in collections_in(record))
+    if not (options.keys or any(draft.parents)) and any(each and _is_list_of(dict, each) for each in inner):
+        problem = "its entries hold further lists, which may be the labels below them. Call their key children."
+        raise UnclearFileError(problem, [choice("Those lists are left out.", keys="fields")])
     if is_doubtful:
         draft.notes.append(f"Keys that recur in the entries are taken as their fields. {_IF_NAMES}")
     return draft
@@ -237,23 +249,27 @@ def _read_tree(entries: list[_Entry], draft: TableDraft) -> Draft:
     table = draft.table
     name_columns = table.called("name")
     if not name_columns and all(is_code(entry.key) or not entry.key for entry in entries if entry.is_record):
-        name_columns = [table.best_names([each for each in draft.unused() if not role_of(each)])]
+        worded = [each for each in draft.unused() if not role_of(each) and table[each].kind is Kind.WORDS]
+        name_columns = sorted(worded, key=lambda each: each != table.best_names(worded))
     id_column = draft.own_column("id") or draft.own_column("code") or draft.unnamed_id_column()
-    columns = [id_column, draft.own_column("parent"), *name_columns]
-    ids, parents, *names = map(draft.use, columns)
-    draft.used -= {*name_columns[1:], *table.called("code")}
+    ids, parents = draft.use(id_column), draft.use(draft.own_column("parent"))
+    names = {column: table[column].cells for column in name_columns}
+    draft.used -= set(table.called("code"))
     is_listed = [not entry.is_record and entry.above != TOP and bool(ids[entry.above]) for entry in entries]
     known = set(ids)
     are_ids = any(listed and entry.key in known for listed, entry in zip(is_listed, entries, strict=True))
-    groups = {entry.above for entry, parent in zip(entries, parents, strict=True) if parent and not ids[entry.above]}
+    holders = [entry.above for entry in entries]
+    held = set(zip(holders, ids, strict=True))
+    groups = {above for above, parent in zip(holders, parents, strict=True) if parent and (above, parent) in held}
 
     links = []
     for row, (above, key, _, is_record) in enumerate(entries):
         parent = TOP if above == TOP else draft.row_nodes[above]
-        name = next((cells[row] for cells in names if cells[row]), "")
+        column, name = next(((column, cells[row]) for column, cells in names.items() if cells[row]), ("", ""))
+        draft.used.add(column)
         if are_ids and is_listed[row]:
             links.append((ids[above], key))
-        elif not (row in groups and is_record and not key):  # Such a record only groups others, which name parents.
+        elif not (row in groups and is_record and not key):  # It only groups records that refer to each other.
             draft.row_nodes[row] = node = draft.add(ids[row] or (key if name else ""), name or key, parent)
             links += [(each, draft.ids[node]) for each in split_items(parents[row]) if not means_no_parent(each)]
     if unknown := [id_ for link in links for id_ in link if id_ not in draft.numbers]:
@@ -262,6 +278,6 @@ def _read_tree(entries: list[_Entry], draft: TableDraft) -> Draft:
     draft.sentences.append("Each entry holds the labels below it, or lists their ids.")
     draft.drop_root = True
     draft.add_details()
-    if unused := [each for each in draft.unused() if each not in name_columns[:1]]:
+    if unused := draft.unused():
         draft.notes.append(f"These keys are left out of the taxonomy: {quoted(unused, 20)}. {_IF_NAMES}")
     return draft

@@ -186,8 +186,13 @@ def _take(draft: TableDraft) -> TableDraft:
         table.broken.add(table.numbers[row], problem, remedy)
     for number, text in table.loners.items():
         table.broken.add(number, f"{text!r:.60} stands alone, without a code", "Give it one, or remove the row.")
+    unused = draft.unused()
+    again = [column for column in unused if column.partition(" (column ")[0] in draft.used - {""}]
+    if len(again) > 1 and draft.flags:
+        problem = f"{quoted(again)} repeat other headers. If they are a second table, move it below the first."
+        raise UnclearFileError(problem, [choice("These columns are left out.", **draft.flags)])
     draft.notes[:0] = table.notes
-    if unused := draft.unused():
+    if unused:
         draft.notes.append(f"These columns are left out of the taxonomy: {quoted(unused, 20)}.")
     if skipped := table.broken.describe():
         draft.notes.append(skipped)

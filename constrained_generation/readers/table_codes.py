@@ -49,8 +49,8 @@ def _key_columns(table: Columns) -> list[str]:
     """The columns with a code for most rows, few of which repeat. Those that are called so come first."""
     named = table.called("code") + table.called("id")
     columns = [table[name] for name in dict.fromkeys(named + table.free())]
-    columns = [each for each in columns if each.holds_codes and each.filled_share > 0.5 and each.distinct_share > 0.7]
-    return [column.name for column in columns if not column.counts_rows or column.name in named]
+    columns = [each for each in columns if each.holds_codes and each.filled_share > 0.5]
+    return [each.name for each in columns if each.name in named or (each.distinct_share > 0.7 and not each.counts_rows)]
 
 
 def _contradicts(sections: Column, codes: Column, rule: str) -> bool:
@@ -65,7 +65,8 @@ def _contradicts(sections: Column, codes: Column, rule: str) -> bool:
 
 def _indents(table: Columns, column: Column) -> list[int]:
     """There are none unless some cell is indented."""
-    may_indent = column.kind is not Kind.NUMBER and (column.is_text or column.name in table.padded)
+    are_dashes = not any(cell.strip("-–— ") for cell in column.counts)
+    may_indent = column.kind is not Kind.NUMBER and (column.is_text or column.name in table.padded or are_dashes)
     cells = table.padded.get(column.name, column.cells) if may_indent else []
     indents = [len(cell) - len(cell.lstrip(" \t\xa0-–—·")) for cell in cells]
     return indents if any(indents) else []
@@ -90,7 +91,7 @@ def _trust_in_depths(table: Columns, column: Column, keys: Sequence[str]) -> Tru
     if len(ranks) < 2 or depths[0] or jumps > (1 - MOST) / 2 * len(steps):
         return None
     if indents:  # A stray space before a few names is no indent.
-        return Trust.SURE if depths.count(0) * 3 < len(depths) * 2 else None
+        return Trust(column.filled_share > MOST) if depths.count(0) * 3 < len(depths) * 2 else None
     goes_back = any(after < before for before, after in steps)
     if role_of(column.name) == "depth" and column.kind in (Kind.NUMBER, Kind.FLAG):
         return Trust.SURE if goes_back or depths[: len(ranks)] == sorted(set(depths)) else None
@@ -119,14 +120,15 @@ def add_by_codes(draft: TableDraft) -> None:
     ids = codes if id_column in (code_column, "") else draft.use(id_column)
     if id_column not in (code_column, ""):
         draft.used.remove(code_column)  # The details take it.
-    has_names = indents and table[depth_column].is_text and not table.options.name_column
-    name_column = depth_column if has_names else draft.name_column()
+    has_names = indents and table[depth_column].is_text and table[depth_column].filled_share > MOST
+    name_column = depth_column if has_names and not table.options.name_column else draft.name_column()
     names = draft.use(name_column)
     if has_names or sum(name[:2] in _DASHES for name in names) * 3 > len(names) > 3:
         names = [_INDENT.sub("", name) or name for name in names]
     draft.sentences.append(f"Each row is a label, named in {name_column or id_column or code_column!r}.")
 
     if depth_column:
+        draft.use(depth_column)
         if not (depths := indents or _levels(table[depth_column])):
             raise HidecError(f"the column {depth_column!r} does not give every row a level. Fill it in.")
         _add_by_depths(draft, ids, names, depths)
@@ -134,10 +136,16 @@ def add_by_codes(draft: TableDraft) -> None:
         draft.sentences.append(f"{shows} puts it below the last row of a higher level.")
     elif not code_column or (rule == "flat" and not table.options.code_column and "" in ids):
         _add_by_depths(draft, ids, names, [0] * len(table))
-        draft.sentences.append("Nothing puts one label below another.")
     else:
         draft.add_rows(ids, names)
         _link_codes(draft, codes, code_column, rule or "flat")
+    for column in [] if any(draft.parents) else table.called("children")[:1]:
+        for node, cell in zip(draft.row_nodes, draft.use(column), strict=True):
+            for child in filter(None, re.split(r"\s*[|;,\n]\s*", cell) if node != TOP else ()):
+                draft.add(*((child, "") if child in draft.numbers else ("", child)), parent=node)
+        draft.sentences.append(f"{column!r} lists the labels below it.")
+    if not any(draft.parents):
+        draft.sentences.append("Nothing puts one label below another.")
 
 
 def _add_by_depths(draft: TableDraft, ids: Sequence[str], names: Sequence[str], depths: list[int]) -> None:
@@ -165,7 +173,7 @@ def _link_codes(draft: TableDraft, cells: Sequence[str], column: str, rule: str)
                 raise HidecError(f"{draft.table.place(row)}: two nodes have the code {code!r}. Give each its own.")
     parent_codes = parents_by_code(node_by_code, rule) if node_by_code else {}
     if not parent_codes:
-        draft.sentences.append(f"Ids are in {column!r}. Nothing puts one label below another.")
+        draft.sentences.append(f"Ids are in {column!r}.")
         return
     longest = max(parent_codes, key=len)
     draft.sentences.append(f"The codes in {column!r} give the levels: {longest} is below {parent_codes[longest]}.")

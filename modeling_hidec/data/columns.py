@@ -80,9 +80,7 @@ def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str
         return _only_column(survey, free)
     if len(named) > 1:
         return named
-    fits = {
-        column: survey.goes_with(labels, column) for column in wordy if labels and wordy[1:] and not survey.is_small
-    }
+    fits = {column: survey.goes_with(labels, column) for column in wordy if labels and wordy[1:]}
     telling = [column for column, fit in fits.items() if fit.is_shown and not named]
     beaten = [column for column, fit in fits.items() if any(other.outdoes(fit) for other in fits.values())]
     main, *others = named or [column for column in wordy if column not in beaten]
@@ -91,7 +89,7 @@ def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str
     chosen = next((pair for pair in pairs if _is_title_of(survey, *pair, is_telling=pair[0] in telling)), [main])
     for column in others:
         is_long = survey.profile[column].mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, main)
-        if column not in chosen and (is_long or column in telling):
+        if column not in chosen and (is_long or column in telling or _echoes(survey, column, main)):
             raise _unclear(survey.table, [each for each in free if each in (*chosen, *others)])
     return chosen
 
@@ -158,22 +156,23 @@ def _is_title_of(survey: Survey, title: str, body: str, is_telling: bool) -> boo
 
     So has a question beside its answer. But that ends like a sentence, or is full of words such as `my` and `the`.
     """
-    titles, bodies = survey.profile[title], survey.profile[body]
-    sentences = sum(cell.endswith(_SENTENCE_ENDS) for cell in titles.counts)
-    words = Counter(word for cell in titles.counts for word in cell.casefold().split())
-    common = sum(count for count in words.values() if count > max(2, len(titles.counts) / 10))
-    is_chatty = words.total() > _TITLE_WORDS * len(titles.counts) and common * 5 > words.total()
-    are_sentences = (sentences * 2 > len(titles.counts) or is_chatty) and not role_of(title)
-    if titles.mean_length * 1.5 > bodies.mean_length or are_sentences:
-        return False
-    rows = [pair for pair in zip(titles.cells, bodies.cells, strict=True) if all(pair)]
+    titles = survey.profile[title].counts
+    words = Counter(word for cell in titles for word in cell.casefold().split())
+    common = sum(count for count in words.values() if count > max(2, len(titles) / 10))
+    is_chatty = words.total() > _TITLE_WORDS * len(titles) and common * 5 > words.total()
+    are_sentences = is_chatty or sum(cell.endswith(_SENTENCE_ENDS) for cell in titles) * 2 > len(titles)
+    is_short = survey.profile[title].mean_length * 1.5 < survey.profile[body].mean_length
+    return is_short and (bool(role_of(title)) or not are_sentences) and (is_telling or _echoes(survey, title, body))
+
+
+def _echoes(survey: Survey, title: str, body: str) -> bool:
+    """Whether a text begins with more words of its own row's title than of another's. A signature is at the end."""
+    rows = [pair for pair in zip(survey.profile[title].cells, survey.profile[body].cells, strict=True) if all(pair)]
     heads = [tokens_of(cell) for cell, _ in rows]
-    beginnings = [tokens_of(cell[: len(cell) * 2 // 3]) for _, cell in rows]  # A signature is at the end.
-    middle = len(rows) // 2
-    others = beginnings[middle:] + beginnings[:middle]
-    triples = zip(heads, beginnings, others, strict=True)
+    beginnings = [tokens_of(cell[: len(cell) * 2 // 3]) for _, cell in rows]
+    triples = zip(heads, beginnings, beginnings[len(rows) // 2 :] + beginnings, strict=False)
     lead = sum((len(head & own) - len(head & other)) / max(len(head), 1) for head, own, other in triples)
-    return is_telling or lead > 0.1 * len(rows)
+    return lead > 0.1 * len(rows)
 
 
 def _only_column(survey: Survey, columns: Sequence[str]) -> list[str]:

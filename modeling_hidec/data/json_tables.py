@@ -34,9 +34,8 @@ def json_table(name: str, text: TextIO, head: list[str], skip_broken_rows: bool)
         if (rows := _rows_in(document)) is not None or not is_json_object(first_line):
             return object_table([document] if rows is None else rows, name, "item", "JSON")
     broken = BrokenRows("line", skip_broken_rows)
-    return Records.of(
-        name, _line_records(name, lines_of(text, head), broken), broken=broken, layout=Layout("JSON lines")
-    )
+    records = _line_records(name, lines_of(text, head), broken)
+    return Records.of(name, records, broken=broken, layout=Layout("JSON lines"))
 
 
 def _line_records(name: str, lines: Iterable[str], broken: BrokenRows) -> Iterator[Record]:
@@ -65,9 +64,7 @@ def _rows_in(document: Any) -> Any:
             return values
 
     # A `title` or a `description` may be that of the whole data set.
-    own = [
-        key for key, value in document.items() if isinstance(value, str) and key not in ("id", "title", "description")
-    ]
+    own = {key for key, value in document.items() if isinstance(value, str)} - {"id", "title", "description"}
     inner = values + [each for value in values if isinstance(value, dict) for each in value.values()]
     lists = [value for value in inner if isinstance(value, list) and value and isinstance(value[0], dict)]
     if lists and not any(map(is_column_name, own)):

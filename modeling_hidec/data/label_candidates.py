@@ -66,10 +66,8 @@ def can_label(survey: Survey, column: str) -> bool:
     if claim >= Claim.NAMED and cells.kind is Kind.FLAG:  # Two classes, as in a column `target`.
         return is_plain_name(column) or (survey.is_small and bool(level_of(column)))
     widths = _number_widths(cells)
-    are_prices = len(widths) > 1 and any(
-        "." in cell.removesuffix(".0") for cell in filter(_DECIMAL.match, cells.counts)
-    )
-    is_amount = are_prices or (bool(widths) and claim is Claim.AGAINST)
+    has_fractions = any("." in cell.removesuffix(".0") for cell in filter(_DECIMAL.fullmatch, cells.counts))
+    is_amount = (len(widths) > 1 and has_fractions) or (bool(widths) and claim is Claim.AGAINST)
     return cells.can_label and not is_amount and not _mostly(_YEAR_OR_MONTH, cells)
 
 
@@ -222,9 +220,8 @@ def by_taxonomy(survey: Survey, columns: Sequence[str], matcher: Matcher) -> lis
 
     def look_up(candidate: Candidate, rows: Sequence[Cells]) -> list[list[list[int]]]:
         """In a few of the rows, the nodes that each label fits."""
-        cells = [
-            [cell_at(row, column) for column in candidate.columns] for row in rows[:: 1 + len(rows) // _PROBED_ROWS]
-        ]
+        few = rows[:: 1 + len(rows) // _PROBED_ROWS]
+        cells = [[cell_at(row, column) for column in candidate.columns] for row in few]
         return [matcher.nodes([own] if candidate.meaning == "path" else own if own[1:] else own[0]) for own in cells]
 
     def fits(candidate: Candidate) -> bool:

@@ -51,7 +51,7 @@ def label_columns(
     def fit(candidate: Candidate) -> Agreement:
         """How well it goes with the best of the columns that may hold the texts."""
         others = [text for text in texts if text not in candidate.columns and text in survey.columns]
-        fits = [survey.goes_with(candidate.columns, text) for text in others if not survey.is_small]
+        fits = [survey.goes_with(candidate.columns, text) for text in others]
         return max(fits, key=lambda each: each.share - each.error, default=Agreement())
 
     chosen, *rivals = _contenders(survey, candidates, fit) if likely else candidates
@@ -106,10 +106,9 @@ def _possible(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
     found = [Candidate((column,), claim_of(survey, column)) for column in repeating]
     found = [candidate for candidate in found if len(found) == 1 or not is_count(survey, candidate)]
     flags = [each.name for each in survey.profile if each.name in columns and each.kind is Kind.FLAG]
-    are_indicators = len(flags) > 1 and all(
-        is_indicator(cell) for each in flags for cell in survey.profile[each].counts
-    )
-    return [Candidate(tuple(flags), Claim.NONE, "indicators"), *found] if are_indicators else found
+    if len(flags) > 1 and all(is_indicator(cell) for column in flags for cell in survey.profile[column].counts):
+        found.insert(0, Candidate(tuple(flags), Claim.NONE, "indicators"))
+    return found
 
 
 def _known_column(survey: Survey, matcher: Matcher | None) -> str:

@@ -79,21 +79,15 @@ def _are_paths(lists: Collection[Path], rows: Rows) -> bool:
     if any(">" in text for text in written_labels(rows)) or not _form_a_tree({*lists, *lone_names}):
         return False
     if len(longest := max(lists, key=len)) > MOST_GUESSED_LEVELS:
-        raise UnclearFileError(
-            f"The list {list(longest)!r:.100} would be a path {len(longest)} levels deep.",
-            [
-                choice("Each name in a list is a label.", label_lists="labels"),
-                choice("It is one path.", label_lists="path"),
-            ],
-        )
+        choices = [choice("Each name is a label.", label_lists="labels"), choice("It is one path.", label_lists="path")]
+        raise UnclearFileError(f"The list {list(longest)!r:.100} would be a path {len(longest)} levels deep.", choices)
     return True
 
 
 def _form_a_tree(lists: Collection[Path]) -> bool:
     """A tag may stand anywhere in a list. A top-level name stands only first, unless its own child repeats it."""
-    return {names[0] for names in lists}.isdisjoint(
-        name for first, *others in lists for name in others if name != first
-    )
+    lower_names = {name for first, *others in lists for name in others if name != first}
+    return lower_names.isdisjoint(names[0] for names in lists)
 
 
 def detect_path_separator(texts: Sequence[str]) -> str:

@@ -105,6 +105,8 @@ class Survey:
 
     def goes_with(self, columns: Sequence[str], text: str) -> Agreement:
         """How far rows with similar cells in `text` have the same cells in `columns`."""
+        if self.is_small:
+            return Agreement()
         cells = zip(*map(self.pieces, columns), strict=True)
         vectors = _unit_vectors([frozenset().union(*pieces) for pieces in cells], weigh_rare=False)
         pairs = self._neighbours(text)

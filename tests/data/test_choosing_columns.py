@@ -120,6 +120,21 @@ def test_what_the_cells_leave_open_is_refused_without_dates_amounts_or_flags(tmp
     assert offered(table(tmp_path, **columns)) == [f"--{flag}-column {choice}" for choice in choices]
 
 
+def test_a_question_is_not_joined_to_its_answer_and_no_price_is_offered(tmp_path):
+    rows = [row | {"text": row["text"][:-1], "price": f"{float(row['price']):.2E}"} for row in shop_rows()]
+    file = table(tmp_path, rows, Kysymys="text", Vastaus="reply", Hinta="price", Hylly="shelf")
+    assert offered(file) == [f"--text-column {choice}" for choice in ("Kysymys", "Vastaus", "Kysymys,Vastaus")]
+
+
+def test_a_level_above_named_labels_is_not_dropped_where_few_rows_show_it(tmp_path):
+    rows = [row | {"shelf": f"{row['shelf']} {'abcdefghijk'[row['number'] % 11]}"} for row in shop_rows(30)]
+    file = table(tmp_path, rows, text="text", Osasto="aisle", intent="shelf")
+    try:
+        assert chosen(file) == ("text", "Osasto,intent")
+    except UnclearFileError:
+        assert "--label-column Osasto,intent" in offered(file)
+
+
 def test_a_stray_cell_changes_nothing_and_no_level_stands_in_for_missing_texts(tmp_path):
     rows = list(shop_rows())
     rows[3] |= {"price": "n/a", "aisle": rows[3]["aisle"].upper()}

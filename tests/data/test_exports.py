@@ -265,7 +265,7 @@ REFUSALS = {
         ["A", "B"],
     ),
 }
-ADVICE = re.compile(r"(?: ?--[a-z-]+ (?!with\b)(?:'[^']*'|[\w,-]*\w|,(?=\n)))+")
+ADVICE = re.compile(r"(?: ?--[a-z-]+ (?!with\b)(?:'[^']*'|[\w,-]*\w|[,:]+(?=\n)))+")
 
 
 @pytest.mark.parametrize("case", REFUSALS)

@@ -65,6 +65,35 @@ LAYOUTS = {
         "nr;über;platz;titel\n12;2;1;Bikes\n13;12;1;Bells\n14;12;2;Chains\n15;2;2;Tents\n16;15;1;Pegs\n",
         {"12": "", "13": "12", "14": "12", "15": "", "16": "15"},
     ),
+    "columns that spaces line up": (
+        "001 B10  0 Bikes  Bikes\n002 B101 1 Bells  Bells\n003 B102 1 Chains Chains\n004 B20  0 Tents  Tents\n",
+        {"B10": "", "B101": "B10", "B102": "B10", "B20": ""},
+    ),
+    "an outline with lettered sections": (
+        "A Bikes\n  03 Parts\n    03.1 Bells\nB Tents\n  07 Pegs\n",
+        {"A": "", "03": "A", "03.1": "03", "B": "", "07": "B"},
+    ),
+    "a quoted code and name in one cell": (
+        'Category\n03 Bikes\n"03.1 Bells, horns"\n03.2 Chains\n04 Tents\n',
+        {"03": "", "03.1": "03", "03.2": "03", "04": ""},
+    ),
+    "nested records with foreign keys": (
+        '[{"kod": "X7", "nazwa": "Bikes", "dalej": [{"kod": "Q2", "nazwa": "Bells"}]}, {"kod": "R5", "nazwa": "Tents"}]',
+        {"X7": "", "Q2": "X7", "R5": ""},
+    ),
+    "flat records with foreign keys, in a wrapper": (
+        '{"className": "Goods", "wyniki": [{"kod": "71", "nazwa": "Bikes", "nad": "#"}, '
+        '{"kod": "35", "nazwa": "Bells", "nad": "71"}, {"kod": "52", "nazwa": "Tents", "nad": "#"}]}',
+        {"71": "", "35": "71", "52": ""},
+    ),
+    "a mapping from codes to names": (
+        '{"03": "Bikes", "031": "Bells", "04": "Tents", "041": "Pegs"}',
+        {"03": "", "031": "03", "04": "", "041": "04"},
+    ),
+    "children listed in a cell": (
+        'Category,Subcategories\nBikes,"Bells, Chains"\nTents,Pegs\n',
+        {"Bikes": "", "Tents": "", "Bikes > Bells": "Bikes", "Bikes > Chains": "Bikes", "Tents > Pegs": "Tents"},
+    ),
     "row numbers": (
         "tekst,code\n" + "".join(f"Item {chr(97 + n)}x,{n}\n" for n in range(14)),
         {str(n): "" for n in range(14)},
@@ -142,6 +171,26 @@ def test_a_column_that_may_be_a_unit_or_a_level_is_not_guessed(tmp_path):
         Taxonomy.from_file(file)
     grouped, flat = (reading.result for reading in refusal.value.readings)
     assert grouped == "6 labels in 2 levels, such as box > Bells" and flat.startswith("a flat list of 4 labels")
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        ("code,title\n" + "".join(f"A{n // 3:02}.{n % 3},Ill {n}x\n" for n in range(36)), "do not settle"),
+        ("Code,Title,Code,Title\n1,Bikes,3,Maps\n11,Bells,31,Atlases\n2,Tents,4,Boots\n", "a second table"),
+        ('{"id": "0", "top": {"leaves": [{"what": {"name": "Bikes"}}]}}', "hold further lists"),
+    ],
+    ids=["leaves that end in 0", "two tables side by side", "records under unknown keys"],
+)
+def test_no_level_is_made_up_and_no_labels_are_dropped(tmp_path, content, problem):
+    with pytest.raises(UnclearFileError, match=problem):
+        Taxonomy.from_file(write(tmp_path, content))
+
+
+def test_a_slash_stays_in_a_name_where_every_other_parent_has_a_line(tmp_path):
+    lines = [line for letter in "abcdefghijkl" for line in (f"Shelf {letter}", f"Shelf {letter}/Parts")]
+    taxonomy = Taxonomy.from_file(write(tmp_path, "\n".join([*lines, "Shelf a/AC/DC motors"])))
+    assert taxonomy.path(len(taxonomy) - 1) == ["Shelf a", "AC/DC motors"]
 
 
 def test_a_list_under_each_header_is_offered(tmp_path):

@@ -57,6 +57,7 @@ def test_names_that_look_like_syntax_stay_names(tmp_path, content, paths):
         ("cp1252", ["Desserts", "Crème brûlée"]),
         ("cp1252", ["Music", "Fête", "Señoritas"]),
         ("cp1252", ["Sweets", "Crêpes", "Piñatas"]),
+        ("cp1252", ["Under £5", "£5 – £10", "Over £10"]),
         ("cp1250", ["Żywność", "Narzędzia", "Płaszcze"]),
         ("cp932", ["家庭用品とガーデニング", "食器とカトラリー①"]),
         ("shift_jis", ["家庭用品とガーデニング", "食器とカトラリー", "キッチンの家具", "子供のおもちゃ"]),
