@@ -66,7 +66,7 @@ LAYOUTS = {
         {"12": "", "13": "12", "14": "12", "15": "", "16": "15"},
     ),
     "columns that spaces line up": (
-        "001 B10  0 Bikes  Bikes\n002 B101 1 Bells  Bells\n003 B102 1 Chains Chains\n004 B20  0 Tents  Tents\n",
+        "001 B10  0 Bikes  Bikes\n002 B101 1 Bells  Bells\n003 B102 1 Locks  Locks\n004 B20  0 Tents  Tents\n",
         {"B10": "", "B101": "B10", "B102": "B10", "B20": ""},
     ),
     "an outline with lettered sections": (
@@ -78,7 +78,7 @@ LAYOUTS = {
         {"03": "", "03.1": "03", "03.2": "03", "04": ""},
     ),
     "nested records with foreign keys": (
-        '[{"kod": "X7", "nazwa": "Bikes", "dalej": [{"kod": "Q2", "nazwa": "Bells"}]}, {"kod": "R5", "nazwa": "Tents"}]',
+        '[{"kod": "X7", "nazwa": "Bikes", "dalej": [{"kod": "Q2", "nazwa": "Bells"}]}, {"kod": "R5", "nazwa": "Maps"}]',
         {"X7": "", "Q2": "X7", "R5": ""},
     ),
     "flat records with foreign keys, in a wrapper": (
