@@ -112,6 +112,11 @@ def read_rdf(text: str, wanted_language: str | None) -> Draft:
     draft.note("Narrower concepts that the file does not describe are left out", sorted(absent))
     kept = [(_id_of(parent), _id_of(child)) for child, parent in _bypass(links, retired) if child in concepts]
     draft.link_ids(sorted(kept))
+    in_use = [labels[concept] for concept in sorted(concepts - retired, key=str)]
+    tags = sorted({_without_region(tag) for texts in in_use for tag, _ in texts if tag})
+    if len(tags) > 1:
+        translations = {tag: tuple(next(iter(_in_language(texts, tag)), "") for texts in in_use) for tag in tags}
+        draft.taxonomy.translations = translations
     return draft
 
 
