@@ -78,6 +78,7 @@ def _padding_as_tabs(text: str) -> str:
     lines = [line for line in islice(_stream_lines(text), SAMPLE_ROWS) if line.strip()]
     if sum("  " in line.strip() for line in lines) < max(MOST * len(lines), 4) or are_paths(lines):
         return ""
+    lines = [line for line in text.split("\n") if line.strip()]
     shape = "".join(" " if set(signs) == {" "} else "x" for signs in zip(*lines, strict=False))
     starts = [gap.end() for gap in re.finditer(r" (?=x)", shape) if gap.start()]
     cuts = [0, *(at for at in starts if not all(line[at - 2].isalpha() for line in lines)), None]
@@ -137,14 +138,14 @@ def _read_grid(open_table: Callable[[TaxonomyOptions], Table], options: Taxonomy
     if sum(not is_empty(cells) for _, cells in table.sample) < (3 if _is_tabbed(table) else 1):  # A few edges.
         return _read_grid(open_table, replace(options, header_row=0))
     choices = [choice("It is a header.", header_row=table.header_row), choice("It holds labels.", header_row=0)]
-    drafts: list[Draft | None] = []
+    drafts: list[Draft | None] = []  # None for one that has a further doubt.
     for reading in choices:
         try:
             draft = _read_grid(open_table, replace(options, **reading.options))
             draft.flags |= reading.options
             drafts.append(draft)
         except HidecError as error:
-            drafts += [None] if isinstance(error, UnclearFileError) else []
+            drafts += [None] if isinstance(error, UnclearFileError) and error.readings else []
     if len(drafts) != 1 or drafts[0] is None:
         raise UnclearFileError(f"{table.unit} {table.header_row} may be a header, or may hold labels.", choices)
     return drafts[0]

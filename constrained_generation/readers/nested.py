@@ -267,6 +267,9 @@ def _read_tree(entries: list[_Entry], draft: TableDraft) -> Draft:
         parent = TOP if above == TOP else draft.row_nodes[above]
         column, name = next(((column, cells[row]) for column, cells in names.items() if cells[row]), ("", ""))
         draft.used.add(column)
+        if not (name or key or ids[row] or row in groups):
+            place = "at the top level" if parent == TOP else f"below {draft.ids[parent]!r:.200}"
+            raise HidecError(f"an entry {place} has no name. Fill it in, or give --name-column with the names' key.")
         if are_ids and is_listed[row]:
             links.append((ids[above], key))
         elif not (row in groups and is_record and not key):  # It only groups records that refer to each other.

@@ -116,10 +116,10 @@ def _slash_splitter(texts: Sequence[str]) -> Callable[[str], list[str]]:
     return split
 
 
-def standard_paths(texts: Sequence[str], separator: str | None) -> list[str]:
+def standard_paths(texts: Sequence[str], separator: str | None, was_detected: bool = False) -> list[str]:
     """The paths as `join_path` writes them. Without a `separator`, it is detected."""
     chosen = separator or detect_separator(texts)
-    split = path_splitter(texts, chosen, is_given=bool(separator))
+    split = path_splitter(texts, chosen, is_given=bool(separator) and not was_detected)
 
     def is_standard(text: str) -> bool:
         return text.count(">") == text.count(SEPARATOR) and "  " not in text and "\t" not in text

@@ -119,7 +119,7 @@ def _build_all(table: Columns, candidates: list[Candidate]) -> list[TableDraft]:
             failures.append((candidate.trust, error))
     for trust, failure in failures:
         if trust > max((draft.trust for draft in drafts), default=Trust.POSSIBLE):
-            raise UnclearFileError(failure.args[0], list(map(_choice, drafts)))
+            raise UnclearFileError(failure.args[0], [*getattr(failure, "readings", ()), *map(_choice, drafts)])
     return drafts
 
 

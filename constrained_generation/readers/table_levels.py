@@ -54,7 +54,9 @@ def path_candidates(table: Columns) -> list[Candidate]:
         trust = Trust.STATED if role_of(name) == "path" else Trust.SURE
         if sum(separator in cell for cell in column.cells) * 3 <= column.filled and trust is Trust.SURE:
             continue
-        flags = {"name_column": table.spell(name), "path_separator": separator}
+        flags = {"name_column": table.spell(name)}
+        if not table.options.path_separator:
+            flags["path_separator"] = separator
         names = "" if table.options.name_column else table.best_names([each for each in table.free() if each != name])
         rows = zip(column.cells, table[names].cells, strict=True) if names and table[names].is_text else ()
         if rows and sum(split_at(path, separator)[-1] == own for path, own in rows) * 2 < len(table):
@@ -121,7 +123,7 @@ def add_by_levels(draft: TableDraft) -> None:
     if not separator:
         paths = {row: join_path(step.name for step in path) for row, path in _paths(draft, rows, name_columns)}
     else:  # A cell may then hold several levels, and a blank one holds none.
-        standard = [standard_paths(cells, None if separator == SEPARATOR else separator) for cells in names]
+        standard = [standard_paths(cells, separator, "path_separator" in draft.flags) for cells in names]
         paths = {row: SEPARATOR.join(filter(None, own)) for row, own in enumerate(zip(*standard, strict=True))}
     for row in [row for row, path in paths.items() if not path]:
         draft.reject(row, f"the column {name_columns[-1]!r} is empty")

@@ -73,12 +73,12 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
 
 
 def _cleaned(name: str, written: Sequence[str]) -> list[str]:
-    cells = [without_brackets(cell) if cell[:1] == "<" else cell for cell in map(clean, written)]
-    if all(map(_KEPT_AS_TEXT.fullmatch, cells)):
-        return [_KEPT_AS_TEXT.sub(r"\1\2", cell) for cell in cells]
-    if role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, cells)):
-        return [cell.removesuffix(".0") for cell in cells]  # Whole numbers are often saved as 1.0.
-    return cells
+    cells = {cell: without_brackets(clean(cell)) for cell in set(written)}
+    if all(map(_KEPT_AS_TEXT.fullmatch, cells.values())):
+        cells = {cell: _KEPT_AS_TEXT.sub(r"\1\2", text) for cell, text in cells.items()}
+    elif role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, cells.values())):
+        cells = {cell: text.removesuffix(".0") for cell, text in cells.items()}  # Whole numbers are often saved as 1.0.
+    return list(map(cells.__getitem__, written))
 
 
 def _blank_marks(columns: dict[str, list[str]]) -> None:

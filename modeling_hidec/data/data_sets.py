@@ -25,20 +25,13 @@ def is_data_set(source: Any) -> bool:
     """Whether `source` is a folder, a Hub name or a `DatasetDict`, which may have several splits."""
     if not isinstance(source, str | os.PathLike):
         return has_splits(source)
-    path = os.fspath(source)
-    return (os.path.isdir(path) and not is_corpus_folder(path)) or _is_hub_name(path)
+    return (os.path.isdir(source) and not is_corpus_folder(source)) or bool(hub_name(os.fspath(source)))
 
 
 def hub_name(source: Any) -> str | None:
-    """`source`, if it names a data set on the Hub."""
-    if isinstance(source, str) and _is_hub_name(source):
-        return source
-    return None
-
-
-def _is_hub_name(path: str) -> bool:
-    """`owner/name`, unless it exists here or ends like a data file."""
-    return bool(_HUB_NAME.fullmatch(path)) and not _FILE_NAME.search(path) and not os.path.exists(path)
+    """`source`, if it is `owner/name`, does not exist here, and does not end like a data file."""
+    is_name = isinstance(source, str) and _HUB_NAME.fullmatch(source) and not _FILE_NAME.search(source)
+    return source if is_name and not os.path.exists(source) else None
 
 
 def load_splits(source: Any, options: TextOptions) -> Mapping[str, Any]:

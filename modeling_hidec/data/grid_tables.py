@@ -168,10 +168,7 @@ def _least_cells(grid: Table) -> int:
     optional = {column for column in columns if column.startswith("(column")} if any(grid.written) else set()
     for levels in level_groups(columns):
         optional.update(levels[1:])
-    count = len(columns)
-    while count > 1 and columns[count - 1] in optional:
-        count -= 1
-    return count
+    return max((count for count, column in enumerate(columns, 1) if column not in optional), default=1)
 
 
 def _line_records(name: str, lines: Iterable[str], sample: Sequence[str]) -> Iterator[Record]:

@@ -10,7 +10,7 @@ from openpyxl.styles import Alignment
 
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files.readings import UnclearFileError
-from constrained_generation.readers import read_and_explain
+from constrained_generation.readers import codes, read_and_explain
 from modeling_hidec.cli import main
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -93,6 +93,28 @@ LAYOUTS = {
     "children listed in a cell": (
         'Category,Subcategories\nBikes,"Bells, Chains"\nTents,Pegs\n',
         {"Bikes": "", "Tents": "", "Bikes > Bells": "Bikes", "Bikes > Chains": "Bikes", "Tents > Pegs": "Tents"},
+    ),
+    "a tariff's headings": (
+        "Kode,Tekst\n87,Bikes\n87.14,Parts\n8714.10,Bells\n8714.20,Chains\n88,Tents\n",
+        {"87": "", "87.14": "87", "8714.10": "87.14", "8714.20": "87.14", "88": ""},
+    ),
+    "numbering that runs on past 9": (
+        "Kode,Tekst\n1,Bikes\n1.1,Bells\n1.9,Pumps\n1.10,Locks\n1.12,Chains\n",
+        {"1": "", "1.1": "1", "1.9": "1", "1.10": "1", "1.12": "1"},
+    ),
+    "the path to each row's parent": (
+        "Nr,Tekst,Sti\n70,Bells,Bikes > Parts\n35,Chains,Bikes > Parts\n52,Pegs,Tents > Parts\n",
+        {"Bikes": "", "Bikes > Parts": "Bikes", "70": "Bikes > Parts", "35": "Bikes > Parts"}
+        | {"Tents": "", "Tents > Parts": "Tents", "52": "Tents > Parts"},
+    ),
+    "a shop's addresses": (
+        "Adresse,Titel\n/bikes,Our bikes\n/bikes/bells,Loud bells\n/tents,Our tents\n/tents/pegs,Steel pegs\n",
+        {"/bikes": "", "/bikes/bells": "/bikes", "/tents": "", "/tents/pegs": "/tents"},
+    ),
+    "a graph's edges": ("source,target\nBikes,Parts\nParts,Bells\n", {"Parts": "Bikes", "Bells": "Parts", "Bikes": ""}),
+    "rows of a table in JSON": (
+        '[["code", "name", "parent"], ["7", "Bikes", ""], ["3", "Bells", "7"]]',
+        {"7": "", "3": "7"},
     ),
     "row numbers": (
         "tekst,code\n" + "".join(f"Item {chr(97 + n)}x,{n}\n" for n in range(14)),
@@ -185,6 +207,20 @@ def test_a_column_that_may_be_a_unit_or_a_level_is_not_guessed(tmp_path):
 def test_no_level_is_made_up_and_no_labels_are_dropped(tmp_path, content, problem):
     with pytest.raises(UnclearFileError, match=problem):
         Taxonomy.from_file(write(tmp_path, content))
+
+
+def test_a_long_list_is_judged_by_its_lowest_codes_and_read_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr(codes, "_JUDGED_CODES", 12)
+    rows = [f"{top}{end},Item {top}{end}x\n" for end in ("", ".1", ".1.4", ".2") for top in range(40, 10, -1)]
+    taxonomy = Taxonomy.from_file(write(tmp_path, "Kode,Tekst\n" + "".join(rows)))
+    assert (len(taxonomy), len(taxonomy.layers[0]), taxonomy.depth) == (120, 30, 3)
+
+
+def test_a_doubtful_sign_in_a_column_of_paths_can_be_settled_either_way(tmp_path):
+    file = write(tmp_path, "id,path\n70,Bikes > Bells\n35,Bikes > Locks\n52,Tents>Pegs\n")
+    with pytest.raises(UnclearFileError) as refusal:
+        Taxonomy.from_file(file)
+    assert [reading.options["path_separator"] for reading in refusal.value.readings] == [">", " > "]
 
 
 def test_a_slash_stays_in_a_name_where_every_other_parent_has_a_line(tmp_path):
