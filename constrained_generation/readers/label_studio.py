@@ -40,7 +40,7 @@ def read_configuration(root: Element, control_name: str | None) -> Draft:
 def _items_in(element: Element, depth: int) -> list[dict[str, Any]]:
     """Tags for layout, such as `View`, may stand between the choices."""
     check_limit(depth, MAX_NESTING, "the depth of nesting")
-    items = []
+    items: list[dict[str, Any]] = []
     for child in element:
         below = _items_in(child, depth + 1)
         items += [{"value": "", **child.attrib, "children": below}] if child.tag == "Choice" else below

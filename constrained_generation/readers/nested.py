@@ -132,7 +132,7 @@ def _wrapper_key(mapping: dict[str, Any], fields: set[str], options: TaxonomyOpt
     return key
 
 
-def _read(value: list[Any] | dict[str, Any], fields: set[str], options: TaxonomyOptions) -> Draft:
+def _read(value: Any, fields: set[str], options: TaxonomyOptions) -> Draft:
     draft = Draft()
     are_lists = isinstance(value, list) and all(item and _is_list_of(str, item) for item in value)
     if not _is_record(value, fields) and (edges := _edges(value)):
@@ -229,6 +229,7 @@ def _read_entries(entries: list[_Entry], options: TaxonomyOptions) -> Draft:
 
     may_nest = "children" in map(role_of, header)
     is_flat = not may_nest and all(entry.is_record and entry.above == TOP for entry in entries)
+    draft: Draft
     if is_flat and (not any(keys) or (all(map(is_code, keys)) and "id" not in cells and header)):
         cells |= {"id": keys} if any(keys) else {}
         rows = enumerate(map(list, zip(*cells.values(), strict=True)), 1)

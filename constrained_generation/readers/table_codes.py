@@ -142,7 +142,8 @@ def add_by_codes(draft: TableDraft) -> None:
     for column in [] if any(draft.parents) else table.called("children")[:1]:
         for node, cell in zip(draft.row_nodes, draft.use(column), strict=True):
             for child in filter(None, re.split(r"\s*[|;,\n]\s*", cell) if node != TOP else ()):
-                draft.add(*((child, "") if child in draft.numbers else ("", child)), parent=node)
+                is_id = child in draft.numbers
+                draft.add(child if is_id else "", "" if is_id else child, node)
         draft.sentences.append(f"{column!r} lists the labels below it.")
     if not any(draft.parents):
         draft.sentences.append("Nothing puts one label below another.")

@@ -64,11 +64,11 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
     if not all(is_kept):
         table.numbers = list(compress(filled, is_kept))
         table.profile = Profile({name: list(compress(cells, is_kept)) for name, cells in cleaned.items()})
-    for name, cells in written.items():
-        if FaultyCell in set(map(type, cells)):
-            table.faults[name] = next(cell.fault for cell in cells if isinstance(cell, FaultyCell))
-        if any(cell[:1].isspace() for cell in cells):
-            table.padded[name] = list(compress(cells, is_kept))
+    for name, column in written.items():
+        if FaultyCell in set(map(type, column)):
+            table.faults[name] = next(cell.fault for cell in column if isinstance(cell, FaultyCell))
+        if any(cell[:1].isspace() for cell in set(column)):
+            table.padded[name] = list(compress(column, is_kept))
     return table
 
 

@@ -86,7 +86,7 @@ def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str
     main, *others = named or [column for column in wordy if column not in beaten]
     pairs = [] if named and role_of(main) is Role.TITLE else [[column, main] for column in wordy]
     pairs += [] if named and role_of(main) is Role.BODY else [[main, column] for column in wordy]
-    chosen = next((pair for pair in pairs if _is_title_of(survey, *pair, is_telling=pair[0] in telling)), [main])
+    chosen = next((pair for pair in pairs if _is_title_of(survey, pair[0], pair[1], pair[0] in telling)), [main])
     for column in others:
         is_long = survey.profile[column].mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, main)
         if column not in chosen and (is_long or column in telling or _echoes(survey, column, main)):
