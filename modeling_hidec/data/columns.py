@@ -83,14 +83,17 @@ def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str
     fits = {column: survey.goes_with(labels, column) for column in wordy if labels and wordy[1:]}
     telling = [column for column, fit in fits.items() if fit.is_shown and not named]
     beaten = [column for column, fit in fits.items() if any(other.outdoes(fit) for other in fits.values())]
-    main, *others = named or [column for column in wordy if column not in beaten]
+    [main] = named or [column for column in wordy if column not in beaten][:1]
     pairs = [] if named and role_of(main) is Role.TITLE else [[column, main] for column in wordy]
     pairs += [] if named and role_of(main) is Role.BODY else [[main, column] for column in wordy]
     chosen = next((pair for pair in pairs if _is_title_of(survey, pair[0], pair[1], pair[0] in telling)), [main])
-    for column in others:
+
+    def is_rival(column: str) -> bool:
         is_long = survey.profile[column].mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, main)
-        if column not in chosen and (is_long or column in telling or _echoes(survey, column, main)):
-            raise _unclear(survey.table, [each for each in free if each in (*chosen, *others)])
+        return (column not in beaten and (is_long or column in telling)) or _echoes(survey, column, main)
+
+    if rivals := [column for column in wordy if not named and column not in chosen and is_rival(column)]:
+        raise _unclear(survey.table, [column for column in free if column in chosen + rivals])
     return chosen
 
 

@@ -65,7 +65,7 @@ def can_label(survey: Survey, column: str) -> bool:
         return True
     if claim >= Claim.NAMED and cells.kind is Kind.FLAG:  # Two classes, as in a column `target`.
         return is_plain_name(column) or (survey.is_small and bool(level_of(column)))
-    widths = _number_widths(cells)
+    widths = number_widths(cells)
     has_fractions = any("." in cell.removesuffix(".0") for cell in filter(_DECIMAL.fullmatch, cells.counts))
     is_amount = (len(widths) > 1 and has_fractions) or (bool(widths) and claim is Claim.AGAINST)
     return cells.can_label and not is_amount and not _mostly(_YEAR_OR_MONTH, cells)
@@ -73,12 +73,12 @@ def can_label(survey: Survey, column: str) -> bool:
 
 def is_count(survey: Survey, candidate: Candidate) -> bool:
     """Bare numbers are counts or sizes. Codes have three digits or more, and all the same number of them."""
-    widths = _number_widths(survey.profile[candidate.columns[0]])
+    widths = number_widths(survey.profile[candidate.columns[0]])
     is_bare = candidate.claim <= Claim.NONE and len(candidate.columns) == 1
     return is_bare and (len(widths) > 1 or min(widths, default=3) < 3)
 
 
-def _number_widths(cells: Column) -> set[int]:
+def number_widths(cells: Column) -> set[int]:
     """The digits before the point, if the cells are numbers. Codes such as 10.11 all have as many, unlike prices."""
     numbers = filter(_DECIMAL.fullmatch, cells.counts) if _mostly(_DECIMAL, cells) else ()
     return {len(cell.partition(".")[0]) for cell in numbers}

@@ -13,7 +13,16 @@ from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import Kind
 from constrained_generation.files.readings import Reading, UnclearFileError
 from modeling_hidec.data.columns import named_texts, wordy_columns
-from modeling_hidec.data.label_candidates import Candidate, Claim, by_cells, by_taxonomy, can_label, claim_of, is_count
+from modeling_hidec.data.label_candidates import (
+    Candidate,
+    Claim,
+    by_cells,
+    by_taxonomy,
+    can_label,
+    claim_of,
+    is_count,
+    number_widths,
+)
 from modeling_hidec.data.label_cells import LabelColumns, is_indicator
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.options import ReadOptions
@@ -57,7 +66,7 @@ def label_columns(
     chosen, *rivals = _contenders(survey, candidates, fit) if likely else candidates
     if rivals:
         raise UnclearFileError("more than one column could hold the labels.", _readings(survey, [chosen, *rivals]))
-    is_known = bool(in_taxonomy) and survey.profile[chosen.columns[0]].kind is not Kind.NUMBER
+    is_known = bool(in_taxonomy) and not number_widths(survey.profile[chosen.columns[0]])  # A count may be an id too.
     is_small = survey.is_small and chosen.meaning != "indicators"
     if not (chosen.claim > Claim.NONE or is_known or is_small or len(free) == 1 or (likely and fit(chosen).is_shown)):
         rivals = [each for each in possible if each.columns[0] not in chosen.columns]
