@@ -22,6 +22,7 @@ _CHECK_DIGIT = re.compile(r"\d{6,}-\d")
 _SECTION = re.compile(r"([^\W\d]+ )?([A-ZА-Я]{1,2}|[IVX]+)\.?|[^\W\d]{3,} \d\d?")
 _ROMAN = re.compile(r"[IVX]+\.?")
 _LONGEST_CODE = 2000
+_JUDGED_CODES = 5000
 
 Codes = Collection[str]
 """The keys of a dict, in the file's order."""
@@ -29,8 +30,6 @@ Codes = Collection[str]
 
 def parents_by_code(codes: Codes, rule: str) -> dict[str, str]:
     """The parent of each code that has one. "dots" puts `1.12` below `1`, and "prefix" puts it below `1.1`."""
-    if rule == "flat":
-        return {}
     has_wildcards = sum(bool(_WILDCARD.search(code)) for code in codes if code[-1] in "xX") > 1
     ranges = {} if has_wildcards else _find_ranges(codes)
     is_roman = "II" in codes or "II." in codes
@@ -182,7 +181,12 @@ def likely_rules(codes: Codes, is_called_id: bool) -> dict[str, bool]:
     """The rules under which the codes imply parents, and for each whether that is beyond doubt."""
     if len(codes) < 2 or any(map(is_uri, islice(codes, 20))):
         return {}  # How a URI begins says nothing about its place.
+    if len(codes) > _JUDGED_CODES:  # The lowest codes hold whole families, however the rows are sorted.
+        highest = sorted(codes)[_JUDGED_CODES]
+        codes = {code: None for code in codes if code < highest or code.isalpha()}
     by_prefix = parents_by_code(codes, "prefix")
+    if _may_be_leaves(codes, by_prefix):
+        return {"prefix": False}
     by_dots = parents_by_code(codes, "dots")
     if not any(_PUNCTUATION.search(code) and not _RANGE.fullmatch(code) for code in by_dots):
         trust = _trust(codes, by_prefix, is_called_id)
@@ -193,6 +197,20 @@ def likely_rules(codes: Codes, is_called_id: bool) -> dict[str, bool]:
     if set(votes) == {None}:
         return {"dots": False, "prefix": False}
     return {"dots" if votes["dots"] >= votes["prefix"] else "prefix": is_sure}
+
+
+def _may_be_leaves(codes: Codes, parents: dict[str, str]) -> bool:
+    """Among codes of one length, `A10.0` may just be the first of its siblings.
+
+    Two levels show little. Of more, it is likely so if `A10.1` and `A11.0` would both be right below it.
+    """
+    if not parents or len(set(map(len, codes))) > 1:
+        return False
+    above_parents = {parents[code] for code in parents.values() if code in parents}
+    by_last_digit = [parent for code, parent in parents.items() if code[:-1] == parent[:-1]]
+    if not above_parents:
+        return len(by_last_digit) == len(parents) or all(code[0].isalpha() for code in parents)
+    return len(above_parents.intersection(by_last_digit)) * 2 > len(above_parents)
 
 
 def _rule_for(code: str, prefix: str, codes: Codes) -> str | None:
@@ -215,11 +233,12 @@ def _trust(codes: Codes, parents: dict[str, str], is_called_id: bool) -> float:
     lone = [code for code in codes if code not in linked and any(map(str.isdigit, code))]
     orphans = sum(len(stems[code]) >= shortest_child for code in lone)
     trust = min(len(parents) / (len(parents) + orphans), 3 * len(parents) / len(codes))
+    numbers = [int(digits) for code in codes if (digits := re.sub(r"\D", "", code)[-18:])]
     is_padded = all(len(code) == len(parent) for code, parent in parents.items())
     is_outline = _is_in_outline_order(codes, parents) and not is_padded
-    if is_outline and not all(int(a) < int(b) for a, b in pairwise(codes) if a.isdecimal() and b.isdecimal()):
+    if is_outline and numbers != sorted(numbers):
         return trust
-    density = _density(codes)
+    density = _density(set(numbers)) if len(set(numbers)) >= max(4, MOST * len(codes)) else 0
     if density > 0.7:
         return 0
     return min(trust, 0.5) if density > 0.45 or (is_called_id and not is_padded and not is_outline) else trust
@@ -237,11 +256,7 @@ def _is_in_outline_order(codes: Iterable[str], parents: dict[str, str]) -> bool:
     return True
 
 
-def _density(codes: Codes) -> float:
+def _density(numbers: set[int]) -> float:
     """The share of the lowest hundred numbers that are in use. Serial numbers leave few gaps."""
-    digits = (re.sub(r"\D", "", code)[-18:] for code in codes)
-    numbers = sorted({int(text) for text in digits if text})
-    if len(numbers) < MOST * len(codes) or len(numbers) < 4:
-        return 0
-    low = [number for number in numbers if number < numbers[0] + 100]
-    return len(low) / (min(numbers[-1] - numbers[0] + 1, 100))
+    lowest = range(min(numbers), min(min(numbers) + 100, max(numbers) + 1))
+    return len(numbers.intersection(lowest)) / len(lowest)
