@@ -83,6 +83,11 @@ PARTS = [
         "The parent's match", patched("training.calibration.SPREADS", SPREADS._replace(parent_weight=1e-4)), multi_path
     ),
     Part("Token vectors: whitening", patched("training.static_vectors.WHITENING", 0.0), static),
+    Part(
+        "Token vectors: late words fade",
+        patched("training.building.FADING", 0.0),
+        lambda case: case.is_static and case.is_long,
+    ),
 ]
 
 

@@ -27,7 +27,7 @@ from modeling_hidec.training.inputs import Inputs
 from modeling_hidec.training.language import looks_foreign
 from modeling_hidec.training.recipes import LEXICAL_TOKENS, NARROW_SEARCH, Plan, make_plan, recipe_config, recipes_for
 from modeling_hidec.training.settings import BIGRU, DEFAULT_T5, Settings
-from modeling_hidec.training.static_vectors import distilled_vectors, published_vectors
+from modeling_hidec.training.static_vectors import FADING, distilled_vectors, published_vectors
 
 LEAST_TUNING_ROWS = 500
 OWN_FLAGS = {"single_path": "--single-path", "max_tokens": "--max-tokens", "encoder_config": "--encoder"}
@@ -156,8 +156,8 @@ def _new_model(
     config |= chosen
     config |= {"single_path": inputs.single_path, "max_tokens": max_tokens}
     if recipe == "instant":
-        encoder, tokenizer = _static_encoder(settings, inputs, lender, progress)
-        return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **config)
+        encoder, tokenizer, fading = _static_encoder(settings, inputs, lender, progress)
+        return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **{"pooling_fading": fading} | config)
     if lender is not None:
         config = lender.config.encoder_settings | config
         model = kind.from_encoder(lender.encoder, inputs.taxonomy, lender.tokenizer, **config)
@@ -182,13 +182,14 @@ def _keep_adaptation(start: HierarchicalClassifier, model: HierarchicalClassifie
 
 def _static_encoder(
     settings: Settings, inputs: Inputs, lender: HierarchicalClassifier | None, progress: Progress
-) -> tuple[StaticModel, PreTrainedTokenizerBase]:
+) -> tuple[StaticModel, PreTrainedTokenizerBase, float]:
+    """The encoder, its tokenizer and its `pooling_fading`. A published model was trained without fading."""
     if lender is None:
         with _loading(settings.encoder_name):
             if published := published_vectors(settings.encoder_name):
-                return published
+                return *published, 0.0
             lender = from_encoder("hidec", settings.encoder_name, inputs.taxonomy, decoder_heads=1)
-    return distilled_vectors(lender, inputs.train.texts, progress), lender.tokenizer
+    return distilled_vectors(lender, inputs.train.texts, progress), lender.tokenizer, FADING
 
 
 def _continued(model: HierarchicalClassifier, settings: Settings, inputs: Inputs) -> HierarchicalClassifier:

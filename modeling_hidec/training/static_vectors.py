@@ -26,6 +26,8 @@ TOKENS_AT_ONCE = 1024
 MOST_TEXTS = 20_000
 """Document frequencies are counted on a sample of this many texts, and of as many names."""
 WIDTH = 192
+FADING = 0.8
+"""A transformer learns that a text's beginning matters most. A sum of its token vectors has to be told."""
 WHITENING = 0.25
 """Each direction is divided by this power of its mean square. At 0.5 all would count alike."""
 WHITENING_FLOOR = 0.1
