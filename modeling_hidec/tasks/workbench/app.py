@@ -16,7 +16,7 @@ from modeling_hidec.tasks import serve
 from modeling_hidec.tasks.serve.gate import AsciiJSONResponse, Gate, add_error_handlers, failure
 from modeling_hidec.tasks.serve.pages import page_routes, shown_node
 from modeling_hidec.tasks.serve.search import NodeSearch
-from modeling_hidec.tasks.workbench import browsing, exports, intake, labelling
+from modeling_hidec.tasks.workbench import browsing, exports, intake, labelling, quality
 from modeling_hidec.tasks.workbench.guard import Guard
 from modeling_hidec.tasks.workbench.project import Project
 from modeling_hidec.tasks.workbench.worker import Worker
@@ -34,6 +34,7 @@ class Bulk(BaseModel):
     texts: dict[int, list[str]] | None = None
     filter: browsing.Filter = browsing.Filter()
     expected: int = 0
+    seen_action: int = 0
     labels: list[str] | None = None
     """Without these, each text's answer is accepted."""
 
@@ -82,10 +83,13 @@ def _project_routes(project: Project, worker: Worker) -> APIRouter:
     def state() -> dict[str, Any]:
         model = project.get("model")
         settings = {name: project.get(name) for name in ("table", "several", "activity")}
+        precision = quality.promised(project)["level"]
+        room = labelling.room_in_draw(project)
         return settings | {
             "name": project.folder.name,
             "drafts": {} if settings["table"] else project.get("drafts", {}),
-            "precision": browsing.precision(project),
+            "precision": precision,
+            "forecast": quality.forecast(project.get("evidence"), precision, project.get("gone", 0), room),
             "counts": browsing.counts(project),
             "model": model,
             "is_behind": bool(model) and model["changes"] != project.get("changes", 0),
@@ -160,7 +164,7 @@ def _file_routes(project: Project, worker: Worker, search: _LabelSearch) -> APIR
         suffix: Literal["xlsx", "csv", "zip"],
         after: BackgroundTasks,
     ) -> FileResponse:
-        if not (model := project.get("model")):
+        if not (model := project.get("model")) and name in ("answers", "model"):
             raise HidecError("There are no answers yet. Wait for the first ones.")
         file = project.uploads / uuid.uuid4().hex / f"{name}.{'zip' if name == 'model' else suffix}"
         file.parent.mkdir(parents=True)
@@ -213,8 +217,8 @@ def _text_routes(project: Project, worker: Worker, search: _LabelSearch) -> APIR
                 zip([row["id"] for row in rows], project.unpacked([row["own"] for row in rows]), strict=True)
             )
         if wanted.labels is not None:
-            return labelling.label_in_bulk(project, dict.fromkeys(answers, nodes(wanted.labels)))
-        return labelling.label_in_bulk(project, {text: own for text, own in answers.items() if own})
+            return labelling.label_in_bulk(project, dict.fromkeys(answers, nodes(wanted.labels)), wanted.seen_action)
+        return labelling.label_in_bulk(project, {text: own for text, own in answers.items() if own}, wanted.seen_action)
 
     @router.post("/undo")
     def undo(action: Id) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """What the page shows of a project: texts with their advice, filtered lists, and the spread over the tree."""
 
 import json
+import re
 import sqlite3
 from collections import Counter
 from collections.abc import Sequence
@@ -10,9 +11,12 @@ import numpy as np
 from pydantic import BaseModel, Field
 
 from modeling_hidec.tasks.serve.pages import shown_node
+from modeling_hidec.tasks.workbench.labelling import last_action
 from modeling_hidec.tasks.workbench.project import Project
+from modeling_hidec.tasks.workbench.quality import AUTOMATED, promised
 
 PAGE_ROWS = 50
+MOST_SORTED = 5000
 SHOWN_CHARACTERS = 10_000
 MOST_COMPARED = 10_000
 SIMILAR = 3
@@ -20,8 +24,8 @@ LEAST_SIMILARITY = 0.4
 
 STATUSES = {
     "all": "1",
-    "open": "labels IS NULL AND level < :level AND state != 'blank'",
-    "automated": "labels IS NULL AND level >= :level",
+    "open": f"labels IS NULL AND state != 'blank' AND NOT ({AUTOMATED})",
+    "automated": AUTOMATED,
     "labelled": "labels IS NOT NULL",
     "skipped": "state = 'skipped'",
 }
@@ -34,22 +38,20 @@ class Filter(BaseModel):
     branch: str | None = None
     order: Literal["file", "unsure", "sure"] = "file"
 
-    def select(self, project: Project, columns: str, rest: str = "") -> list[sqlite3.Row]:
+    def select(self, project: Project, columns: str, rest: str = "", ordered: bool = False) -> list[sqlite3.Row]:
+        """SQLite would choose an index that lacks some columns, and then look most texts up one by one."""
+        is_in_index = self.order != "file" if ordered else not self.words.strip()
+        index = "INDEXED BY by_confidence" if is_in_index else "NOT INDEXED"
         conditions = ["copies", STATUSES[self.status]]
-        values: dict[str, Any] = {"level": precision(project)}
+        values: dict[str, Any] = promised(project)
         for number, word in enumerate(self.words.casefold().split()):
-            conditions.append(f"instr(folded, :word{number})")
-            values[f"word{number}"] = word
+            conditions.append(f"folded GLOB :word{number}")  # Quicker than `instr`.
+            values[f"word{number}"] = "*{}*".format(re.sub(r"[*?[]", r"[\g<0>]", word))
         if self.branch is not None:
             conditions.append("instr(coalesce(labels, answer), :branch)")
             values["branch"] = f" {project.taxonomy.index(self.branch)} "
-        query = f"SELECT {columns} FROM texts NOT INDEXED WHERE {' AND '.join(conditions)} {rest}"
+        query = f"SELECT {columns} FROM texts {index} WHERE {' AND '.join(conditions)} {rest}"
         return project.db.execute(query, values).fetchall()
-
-
-def precision(project: Project) -> float:
-    """That at which the person wants to automate."""
-    return project.get("precision", 0.9)
 
 
 def counts(project: Project) -> dict[str, int]:
@@ -60,18 +62,24 @@ def counts(project: Project) -> dict[str, int]:
 
 
 def page(project: Project, wanted: Filter, start: int) -> dict[str, Any]:
-    """A first page that is not full needs no second pass over the texts to count them."""
-    found = wanted.select(project, "id, copies", f"ORDER BY {ORDERS[wanted.order]} LIMIT {PAGE_ROWS} OFFSET {start:d}")
-    texts, rows = len(found), sum(row["copies"] for row in found)
-    if start or texts == PAGE_ROWS:
-        [(texts, rows)] = wanted.select(project, "count(*), total(copies)")
-    return {"texts": texts, "rows": int(rows), "shown": shown_texts(project, [row["id"] for row in found])}
+    """One pass counts the texts, and few are then sorted. Of many, a page soon comes together in the order's index."""
+    seen = last_action(project) or 0
+    [(texts, rows, ids)] = wanted.select(project, "count(*), total(copies), json_group_array(id)")
+    rest = f"ORDER BY {ORDERS[wanted.order]} LIMIT {PAGE_ROWS} OFFSET {start:d}"
+    if texts <= MOST_SORTED:
+        found = project.all(
+            f"SELECT id FROM texts NOT INDEXED WHERE id IN (SELECT value FROM json_each(?)) {rest}", ids
+        )
+    else:
+        found = wanted.select(project, "id", rest, ordered=True)
+    shown = shown_texts(project, [row["id"] for row in found])
+    return {"texts": texts, "rows": int(rows), "shown": shown, "seen_action": seen}
 
 
 def shown_texts(project: Project, ids: Sequence[int]) -> list[dict[str, Any]]:
     """Each has a person's labels, or else the model's."""
-    rows = project.texts(ids)
-    level = precision(project)
+    query = f"SELECT texts.*, {AUTOMATED} AS is_automated FROM json_each(:ids) CROSS JOIN texts ON texts.id = value"
+    rows = project.db.execute(query, {**promised(project), "ids": json.dumps(list(ids))}).fetchall()
     labels = project.unpacked([row["labels"] or row["answer"] for row in rows])
     return [
         {
@@ -79,7 +87,7 @@ def shown_texts(project: Project, ids: Sequence[int]) -> list[dict[str, Any]]:
             "text": row["text"][:SHOWN_CHARACTERS] + "…" * (len(row["text"]) > SHOWN_CHARACTERS),
             "labels": [shown_node(project.taxonomy, node) for node in nodes],
             "is_labelled": row["labels"] is not None,
-            "is_automated": row["labels"] is None and row["level"] >= level,
+            "is_automated": bool(row["is_automated"]),
         }
         for row, nodes in zip(rows, labels, strict=True)
     ]

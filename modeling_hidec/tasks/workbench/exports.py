@@ -10,26 +10,26 @@ from modeling_hidec.core.automation import BLANK, UNSURE, Verdict
 from modeling_hidec.core.decisions import KNOWN, MODEL, Answer, answer_for
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.rows import Drawn, Records
-from modeling_hidec.tasks.output.formats import WORKBOOK, Format, format_for
+from modeling_hidec.tasks.output.formats import WORKBOOK, DelimitedFormat, Format, format_for
 from modeling_hidec.tasks.output.results import Contents, Result
-from modeling_hidec.tasks.workbench.browsing import precision
-from modeling_hidec.tasks.workbench.labelling import MOST_DRAWN, upcoming
+from modeling_hidec.tasks.workbench.labelling import in_line, upcoming
 from modeling_hidec.tasks.workbench.project import Project
+from modeling_hidec.tasks.workbench.quality import AUTOMATED, promised
 
 SHEET_SUGGESTIONS = 3
 ROWS_TO_FILL = 200
 _BYTE_ORDER_MARK = "\ufeff"
-_COLUMNS = "texts.*, number, position, cells, suggestions"
+_REASONS = {"blank": BLANK, "skipped": "skipped"}
+_COLUMNS = "texts.*, number, cells, suggestions"
 _ADVICE = "LEFT JOIN advice ON advice.text = id"
-_ROWS = f"SELECT {_COLUMNS} FROM rows JOIN texts ON id = rows.text {_ADVICE}"
 _TEXTS = f"""SELECT {_COLUMNS} FROM texts {_ADVICE}
     LEFT JOIN rows ON number = (SELECT min(number) FROM rows WHERE rows.text = id)"""
 
 
 def write_answers(project: Project, path: Path) -> None:
     """Every row as it came, with a person's labels or the model's, and whether it needs a review."""
-    rows = project.all(f"{_ROWS} ORDER BY number")
-    level = precision(project)
+    query = f"SELECT {_COLUMNS}, {AUTOMATED} AS is_automated FROM rows JOIN texts ON id = rows.text {_ADVICE}"
+    rows = project.db.execute(f"{query} ORDER BY number", promised(project)).fetchall()
     labels = project.unpacked([row["labels"] or row["answer"] for row in rows])
 
     def results() -> Iterator[Result]:
@@ -40,8 +40,8 @@ def write_answers(project: Project, path: Path) -> None:
             source = KNOWN if is_known else MODEL
             answers = [_answer(project, node, scores.get(project.taxonomy.ids[node], 1.0), source) for node in nodes]
             verdict = Verdict(answers, None, False, suggestions, source=source, decision="auto")
-            if not is_known and row["level"] < level:
-                reason = BLANK if row["state"] == "blank" else UNSURE if row["model"] else "not answered yet"
+            if not (is_known or row["is_automated"]):
+                reason = _REASONS.get(row["state"], UNSURE if row["model"] else "not answered yet")
                 verdict = verdict._replace(decision="review", reason=reason)
             yield Result(row["number"], ("", json.loads(row["cells"])), verdict)
 
@@ -53,33 +53,23 @@ def write_answers(project: Project, path: Path) -> None:
 
 
 def write_labels(project: Project, path: Path) -> None:
-    """A filled sheet with all labels. Its random rows are the drawn ones, each as often as it was drawn."""
-    end = _end_of_draw(project)
-    drawn = project.all(f"{_ROWS} WHERE position < ? ORDER BY position", end)
-    _write_sheet(project, path, drawn, project.all(f"{_TEXTS} WHERE labels IS NOT NULL AND NOT is_drawn"))
+    """A filled sheet with all labels. Its random rows are the drawn ones."""
+    drawn = project.all(f"{_TEXTS} WHERE drawn_from ORDER BY turn")
+    _write_sheet(project, path, drawn, project.all(f"{_TEXTS} WHERE labels IS NOT NULL AND NOT drawn_from"))
 
 
 def write_blank_sheet(project: Project, path: Path) -> None:
-    """The rows that would be asked about next, for somebody else to fill in."""
-    start = _end_of_draw(project)
-    end = min(MOST_DRAWN, start + ROWS_TO_FILL // 2)
-    drawn = project.all(f"{_ROWS} WHERE position >= ? AND position < ? ORDER BY position", start, end)
-    query = f"""{_TEXTS} WHERE state = 'open' AND turn >= ? AND id IN (SELECT value FROM json_each(?))
-        ORDER BY pick NULLS LAST LIMIT ?"""
-    picked = project.all(query, end, json.dumps(upcoming(project, ROWS_TO_FILL)), ROWS_TO_FILL - len(drawn))
-    _write_sheet(
-        project,
-        path,
-        [{**row, "labels": row["labels"] if row["state"] == "checked" else None} for row in drawn],
-        picked,
-    )
+    """The rows that would be asked about next, for somebody else to fill in. They are drawn when it comes back."""
+    query = f"{_TEXTS} WHERE state = 'open' AND id IN (SELECT value FROM json_each(?)) ORDER BY"
+    random = in_line(project, ROWS_TO_FILL // 2)
+    others = list(set(upcoming(project, ROWS_TO_FILL)).difference(random))
+    drawn = project.all(f"{query} turn", json.dumps(random))
+    picked = project.all(f"{query} pick NULLS LAST LIMIT ?", json.dumps(others), ROWS_TO_FILL - len(drawn))
+    _write_sheet(project, path, drawn, picked, first=project.value("SELECT count(*) FROM texts WHERE drawn_from"))
+    project.set(last_turn_sent=max(project.get("last_turn_sent", -1), *(row["turn"] for row in drawn), -1))
 
 
-def _end_of_draw(project: Project) -> int:
-    return project.value("SELECT coalesce(max(turn) + 1, 0) FROM texts WHERE is_drawn = 1")
-
-
-def _write_sheet(project: Project, path: Path, drawn: Sequence[Any], others: Sequence[Any]) -> None:
+def _write_sheet(project: Project, path: Path, drawn: Sequence[Any], others: Sequence[Any], first: int = 0) -> None:
     """A drawn row whose label was not checked by itself is marked like a model's, and so is no evidence."""
     if not (rows := [*others, *drawn]):
         raise HidecError("There are no such rows yet.")
@@ -102,7 +92,7 @@ def _write_sheet(project: Project, path: Path, drawn: Sequence[Any], others: Seq
         verdict = Verdict([_answer(project, node, 0.0) for node in answers[at]], None, False, suggestions)
         cells = dict.fromkeys(table["text_columns"], "") | {table["text_columns"][0]: row["text"]}
         record = ("", json.loads(row["cells"]) if row["cells"] else cells)
-        place = Drawn(table["draw"], row["position"]) if is_random else None
+        place = Drawn(table["draw"], first + at - len(others)) if is_random else None
         results.append(Result(row["number"], record, verdict, (), note, place))
     writer.save([writer.text(results)], path)
 
@@ -110,12 +100,11 @@ def _write_sheet(project: Project, path: Path, drawn: Sequence[Any], others: Seq
 def _format(project: Project, path: Path, **contents: Any) -> Format:
     table = project.get("table")
     records = Records(table["name"], table["columns"], [], iter(()))
-    single_path = not project.get("several", False)
-    writer = format_for(
-        path.suffix, records, Contents(project.taxonomy, single_path, table["text_columns"], **contents)
-    )
-    if path.suffix == ".csv":  # Excel needs the mark to read UTF-8.
-        writer.header = _BYTE_ORDER_MARK + writer.header.removeprefix(_BYTE_ORDER_MARK)
+    wanted = Contents(project.taxonomy, not project.get("several", False), table["text_columns"], **contents)
+    if path.suffix != ".csv":
+        return format_for(path.suffix, records, wanted)
+    writer = DelimitedFormat(records, wanted, table["delimiter"])
+    writer.header = _BYTE_ORDER_MARK + writer.header.removeprefix(_BYTE_ORDER_MARK)  # Excel needs it to read UTF-8.
     return writer
 
 

@@ -23,14 +23,15 @@ from constrained_generation.options import take
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.reading import read_and_explain
 from modeling_hidec.core.known import key_of
+from modeling_hidec.core.text import readable
 from modeling_hidec.data.columns import text_columns, text_of
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
 from modeling_hidec.data.options import ReadOptions, TextOptions
 from modeling_hidec.data.rows import cell_at
-from modeling_hidec.data.sheet_columns import RANDOM
+from modeling_hidec.data.sheet_columns import MODEL, RANDOM
 from modeling_hidec.data.tables import open_table
 from modeling_hidec.progress import Progress
-from modeling_hidec.tasks.workbench.labelling import Change, apply
+from modeling_hidec.tasks.workbench.labelling import Change, apply, record
 from modeling_hidec.tasks.workbench.project import Project
 
 MAX_ROWS = 1_000_000
@@ -95,7 +96,6 @@ def start(project: Project, with_labels: bool) -> None:
         facts, rows = _read_rows(project, drafts["table"], examples)
         more = _read_labels(project, drafts["labels"]) if with_labels and "labels" in drafts else None
         with project.transaction() as db:
-            project.set(changes=0)
             _fill(project, rows)
             for own in filter(None, (examples, more)):
                 _add_labels(project, own)
@@ -171,10 +171,13 @@ def _table(project: Project, upload: Upload) -> dict[str, Any]:
         if [column] != facts["text_columns"] and any(map(str.isalpha, cell)):
             readings.append(Reading(f"The texts are in {column!r}.", f"{cell!r:.80}", {"text_column": column}))
     if examples:
-        summary += f" {len(examples.texts):,} of them have labels, in {examples.readings[0].label_columns.describe()}."
+        columns = examples.readings[0].label_columns.describe()
+        summary += (
+            f" {len(examples.texts):,} of them have labels of your taxonomy, in {columns}. The others get answers."
+        )
     elif not upload.without_labels and len(facts["columns"]) > 1:
         summary += " No other column was read as labels."
-    samples = [text[:200] for text, _ in rows[:SHOWN_ROWS]]
+    samples = [readable(text)[:200] for text, _ in rows[:SHOWN_ROWS]]
     return {
         "summary": summary,
         "samples": samples,
@@ -208,7 +211,8 @@ def _read_labels(project: Project, upload: Upload) -> Examples:
 
 
 def _own_labels(project: Project, upload: Upload) -> Examples | None:
-    """A table to classify may have a column with labels of the taxonomy."""
+    """A table to classify may have a column with labels of the taxonomy. A row with any other label is to be done."""
+    upload = upload.model_copy(update={"options": {"skip_unknown": True} | upload.options})
     try:
         return None if upload.without_labels else _read_labels(project, upload)
     except HidecError:
@@ -234,7 +238,8 @@ def _read_rows(
     if not any(key_of(text) for text, _ in rows):
         raise HidecError(f"Every text in {quoted(texts)} is empty. Give --text-column.")
     columns = list(dict.fromkeys([*table.columns, *(column for _, cells in rows for column in cells)]))
-    return {"name": upload.name, "columns": columns, "text_columns": texts}, rows
+    delimiter = ";" if table.form and table.form.dialect.delimiter == ";" else ","  # The one that their Excel opens.
+    return {"name": upload.name, "columns": columns, "text_columns": texts, "delimiter": delimiter}, rows
 
 
 def _key(text: str) -> str:
@@ -260,40 +265,45 @@ def _fill(project: Project, rows: list[tuple[str, dict[str, Any]]]) -> None:
     first_spellings: dict[str, str] = {}
     for key, (text, _) in zip(keys, rows, strict=True):
         first_spellings.setdefault(key, text)
-    ids = _add_texts(project, first_spellings)
-    order = [number for number, key in enumerate(keys) if key]
-    random.shuffle(order)
-    positions = {number: position for position, number in enumerate(order)}
-    values = [
-        (number, ids[keys[number]], positions.get(number), json.dumps(cells, default=str))
-        for number, (_, cells) in enumerate(rows)
-    ]
-    project.db.executemany("INSERT INTO rows VALUES (?, ?, ?, ?)", values)
-    project.db.execute("UPDATE texts SET (copies, turn) = (SELECT count(*), min(position) FROM rows WHERE text = id)")
+    ids = _add_texts(project, {key: readable(text) for key, text in first_spellings.items()})
+    values = [(number, ids[keys[number]], json.dumps(cells, default=str)) for number, (_, cells) in enumerate(rows)]
+    project.db.executemany("INSERT INTO rows VALUES (?, ?, ?)", values)
+    turns = random.sample(range(len(rows)), len(rows))
+    project.db.executemany(
+        "UPDATE texts SET copies = copies + 1, turn = min(coalesce(turn, ?1), ?1) WHERE id = ?2",
+        [(turn if key else None, ids[key]) for turn, key in zip(turns, keys, strict=True)],
+    )
+    record(project, 0)
 
 
 def _add_labels(project: Project, examples: Examples) -> str:
-    """As in training, only a plain table's rows and a sheet's random rows are evidence. The others count as bulk."""
+    """Labels that a sheet marks as a model's count as bulk, and so replace none that was checked."""
     given: dict[str, dict[tuple[int, ...], str]] = defaultdict(dict)
     spellings = {}
     labels = examples.resolve(project.taxonomy).to_lists()
     for text, nodes, origin in zip(examples.texts, labels, examples.origins, strict=True):
         if key := _key(text):
-            given[key][tuple(nodes)] = "checked" if origin in ("", RANDOM) else "bulk"
+            given[key][tuple(nodes)] = origin
             spellings[key] = text
     agreed = {key: next(iter(own.items())) for key, own in given.items() if len(own) == 1}
     ids = _add_texts(project, {key: spellings[key] for key in agreed})
     rows = project.texts([ids[key] for key in agreed])
     packed = project.packed([nodes for nodes, _ in agreed.values()])
-    changes = {
-        row["id"]: Change(state, nodes)
-        for row, new, (nodes, state) in zip(rows, packed, agreed.values(), strict=True)
-        if row["labels"] != new or (state == "checked" and row["state"] != state)
-    }
-    apply(project, changes)
+    changes = {}
+    replaced, last_turn, last_sent = 0, -1, project.get("last_turn_sent", -1)
+    for row, new, (nodes, origin) in zip(rows, packed, agreed.values(), strict=True):
+        if row["labels"] == new or (origin == MODEL and row["state"] == "checked"):
+            continue
+        changes[row["id"]] = Change("bulk" if origin == MODEL else "checked", nodes)
+        replaced += row["labels"] is not None
+        if origin == RANDOM and row["copies"] and row["turn"] <= last_sent:
+            last_turn = max(last_turn, row["turn"])
+    apply(project, changes, last_turn)
     if any(len(nodes) > 1 for nodes, _ in agreed.values()):
         project.set(several=True)
     message = f"Texts with a new label: {len(changes):,}."
+    if replaced:
+        message += f" Of these, {replaced:,} had another label, which Undo brings back."
     if disputed := len(given) - len(agreed):
         message += f" Left as they were, since the file gives them different labels: {disputed:,}."
     return message

@@ -14,7 +14,7 @@ from constrained_generation.arrays import Floats
 from modeling_hidec.core.automation import Verdict
 from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.core.promise import STATED_LEVELS
-from modeling_hidec.storage.opening import load
+from modeling_hidec.storage.opening import open_model
 from modeling_hidec.tasks.review.picking import pick_rows
 from modeling_hidec.tasks.workbench.exports import write_labels
 from modeling_hidec.tasks.workbench.labelling import upcoming
@@ -86,17 +86,15 @@ class Learner:
 
     def _begin(self) -> None:
         if record := self.project.get("model"):
-            self.model = load(self.project.models / record["folder"])
+            self.model = open_model(self.project.models / record["folder"])
             self.number = record["number"]
             return
         self._say("reading")
         texts = self.project.column("SELECT text FROM texts WHERE turn IS NOT NULL")
         folder = self.project.models / "names"
         unlabelled = [{"text": text} for text in texts]
-        model = init(
-            self.project.taxonomy, folder, unlabelled=unlabelled, encoder=self.encoder, overwrite=True, quiet=True
-        )
-        self._adopt(model, folder, 0, quality(model, [], []))
+        init(self.project.taxonomy, folder, unlabelled=unlabelled, encoder=self.encoder, overwrite=True, quiet=True)
+        self._adopt(folder, 0)
 
     def _is_training_due(self) -> bool:
         changes = self.project.get("changes", 0)
@@ -115,36 +113,34 @@ class Learner:
         with project.db:
             project.db.execute("BEGIN")  # The sheet and the drawn rows are those of one moment.
             changes = project.get("changes", 0)
-            drawn = project.all(
-                """SELECT texts.text, labels, state FROM rows JOIN texts ON id = rows.text
-                WHERE position <= (SELECT max(turn) FROM texts WHERE is_drawn = 1)"""
-            )
+            drawn = project.all("SELECT text, labels, state FROM texts WHERE drawn_from")
             if has_labels := project.value("SELECT 1 FROM texts WHERE labels != ' ' LIMIT 1"):
                 write_labels(project, sheet)
         if not has_labels:
-            model = load(first)
-            self._adopt(model, first, changes, quality(model, [], []))
+            self._adopt(first, changes)
             return
         folder = project.models / str(self.number + 1)
         options: dict[str, Any] = {"recipe": "fast", "epochs": 0, "single_path": not project.get("several", False)}
-        model = train(sheet, folder, start_from=str(first), label_lists="labels", overwrite=True, quiet=True, **options)
+        train(sheet, folder, start_from=str(first), label_lists="labels", overwrite=True, quiet=True, **options)
         labels = project.unpacked([row["labels"] for row in drawn])
         checked = [own if row["state"] == "checked" else None for row, own in zip(drawn, labels, strict=True)]
-        self._adopt(model, folder, changes, quality(model, [row["text"] for row in drawn], checked))
+        self._adopt(folder, changes, [row["text"] for row in drawn], checked)
         self._rests_until = 2 * time.monotonic() - began  # Answering gets as much time as training.
 
-    def _adopt(self, model: Predictor, folder: Path, changes: int, measured: dict[str, Any]) -> None:
+    def _adopt(self, folder: Path, changes: int, drawn: Sequence[str] = (), labels: Sequence[Any] = ()) -> None:
         """The model before it stays on disk, since it may be on its way to the browser."""
         kept = {"names", folder.name, self.project.get("model", {}).get("folder")}
-        self.model = model
+        self.model = model = open_model(folder)  # Without torch, it answers twice as fast.
         self.number += 1
         record = {
             "number": self.number,
             "folder": folder.name,
             "changes": changes,
             "is_calibrated": model.is_calibrated,
+            "quality": quality(model, drawn, labels),
         }
-        self.project.set(model=record | {"quality": measured})
+        with self.project.transaction():
+            self.project.set(model=record, evidence=model.automation_promise.evidence)
         for other in self.project.models.iterdir():
             if other.name not in kept:
                 shutil.rmtree(other, ignore_errors=True)
@@ -206,14 +202,17 @@ class Learner:
         self._embed(ids)
         query = "SELECT vector FROM json_each(?) CROSS JOIN vectors ON text = value"
         stored = b"".join(self.project.column(query, json.dumps(list(ids))))
-        return np.frombuffer(stored, np.float16).reshape(len(ids), self.model.config.hidden_size).astype(np.float32)
+        return np.frombuffer(stored, np.float16).astype(np.float32).reshape(len(ids), -1)
 
     def _pick(self, pool: list[int]) -> None:
         """A text that recurs is worth as much as its copies together."""
-        query = "SELECT id FROM texts WHERE labels IS NOT NULL AND NOT is_drawn ORDER BY action DESC LIMIT ?"
-        labelled = self._vectors(self.project.column(query, POOL))
+        query = "SELECT id FROM texts WHERE labels IS NOT NULL AND NOT drawn_from ORDER BY action DESC LIMIT ?"
+        labelled = self.project.column(query, POOL)
         doubts = np.array([row["copies"] * (1 - row["confidence"]) for row in self.project.texts(pool)])
-        picked = [pool[position] for position in pick_rows(self._vectors(pool), doubts, labelled, PICKS)]
+        picked = []
+        if pool:
+            vectors = self._vectors(pool + labelled)
+            picked = [pool[at] for at in pick_rows(vectors[: len(pool)], doubts, vectors[len(pool) :], PICKS)]
         with self.project.transaction() as db:
             db.execute("UPDATE texts SET pick = NULL WHERE pick IS NOT NULL")
             db.executemany("UPDATE texts SET pick = ? WHERE id = ?", enumerate(picked))

@@ -30,31 +30,34 @@ CREATE TABLE texts (
     state TEXT NOT NULL DEFAULT 'open',  -- open, skipped, checked (by itself), bulk, or blank (nothing to read)
     labels TEXT,                         -- A person's.
     action INTEGER NOT NULL,             -- The last one that changed it.
-    turn INTEGER,                        -- The first position of its rows.
-    is_drawn INTEGER NOT NULL DEFAULT 0,
+    turn INTEGER,                        -- Its first place in a random order of the rows that are not blank.
+    drawn_from INTEGER DEFAULT 0,        -- If it was drawn, the number of rows that were then open.
     pick INTEGER,                        -- Its place among the texts that would teach the most.
     model INTEGER NOT NULL DEFAULT 0,    -- The number of the model that gave the next three.
     answer TEXT,
     confidence REAL,
-    level REAL NOT NULL DEFAULT 0,       -- The highest precision at which the answer is automated.
+    level REAL NOT NULL DEFAULT 0,       -- The highest precision at which that model automates the answer.
     folded TEXT NOT NULL,
     key TEXT NOT NULL UNIQUE,
     text TEXT NOT NULL
 );
-CREATE INDEX by_turn ON texts (is_drawn, turn, state);
+CREATE INDEX by_turn ON texts (turn) WHERE state = 'open' AND NOT drawn_from;
+CREATE INDEX drawn ON texts (turn, state, drawn_from) WHERE drawn_from;
 CREATE INDEX by_pick ON texts (state, pick, copies);
-CREATE INDEX by_confidence ON texts (state, confidence);
+-- It has all that lists and counts ask for, except words, so that they need not pass over the texts themselves.
+CREATE INDEX by_confidence ON texts (confidence, copies, state, level, labels, answer, model);
 CREATE INDEX by_model ON texts (model, turn DESC) WHERE labels IS NULL AND turn IS NOT NULL;
 
--- The positions are a random order of the rows that are not blank.
-CREATE TABLE rows (number INTEGER PRIMARY KEY, text INTEGER NOT NULL, position INTEGER UNIQUE, cells TEXT NOT NULL);
+CREATE TABLE rows (number INTEGER PRIMARY KEY, text INTEGER NOT NULL, cells TEXT NOT NULL);
 CREATE INDEX by_text ON rows (text);
 CREATE TABLE advice (text INTEGER PRIMARY KEY, suggestions TEXT NOT NULL, has_words INTEGER NOT NULL);
 CREATE TABLE vectors (text INTEGER PRIMARY KEY, vector BLOB NOT NULL);
 
 -- What each action replaced, so that it can be undone.
 CREATE TABLE actions (id INTEGER PRIMARY KEY AUTOINCREMENT);
-CREATE TABLE replaced (by INTEGER, text INTEGER, state TEXT, labels TEXT, action INTEGER, PRIMARY KEY (by, text));
+CREATE TABLE replaced (
+    by INTEGER, text INTEGER, state TEXT, labels TEXT, action INTEGER, drawn_from INTEGER, PRIMARY KEY (by, text)
+);
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """

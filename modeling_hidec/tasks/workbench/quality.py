@@ -1,4 +1,4 @@
-"""How good a model is, from the drawn rows, and what more of them would bring."""
+"""How good a model is, from the drawn rows, which rows it may automate, and what more drawn rows would bring."""
 
 import math
 from collections.abc import Sequence
@@ -6,11 +6,14 @@ from typing import Any, cast
 
 from modeling_hidec.core.calibration import PromiseEvidence
 from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.core.promise import RISK, STATED_LEVELS, lowest_threshold
+from modeling_hidec.core.promise import RISK, lowest_threshold
 from modeling_hidec.tasks.workbench.labelling import MOST_DRAWN
+from modeling_hidec.tasks.workbench.project import Project
 
 GROWTHS = (1.25, 1.5, 2, 3, 4, 6, 8)
 LEAST_GAIN = 0.05
+AUTOMATED = "state = 'open' AND level >= :level AND confidence >= :least"
+"""The condition on a text, with the values of `promised`."""
 
 
 def quality(model: Predictor, texts: Sequence[str], labels: Sequence[list[int] | None]) -> dict[str, Any]:
@@ -26,25 +29,36 @@ def quality(model: Predictor, texts: Sequence[str], labels: Sequence[list[int] |
         [paths] = model.paths_of([text for text, _ in held_out], [rule.for_search()], hides_held_out=True)
         answers = rule.choose(paths, model.taxonomy).answered.deepest(model.taxonomy).to_lists()
         right = sum(answer == own for answer, (_, own) in zip(answers, held_out, strict=True))
-    evidence = model.automation_promise.evidence
-    return {"rows": len(held_out), "right": right, "levels": [forecast(evidence, level) for level in STATED_LEVELS]}
+    return {"rows": len(held_out), "right": right}
 
 
-def forecast(evidence: PromiseEvidence | None, level: float) -> dict[str, Any]:
-    """The `share` that is automated, and how many `more` rows would raise it `to` what, if they fared like these.
+def promised(project: Project) -> dict[str, float]:
+    """The precision at which the person wants to automate, and the least confidence that keeps it for the open rows."""
+    level = project.get("precision", 0.9)
+    evidence = project.get("evidence")
+    least = evidence and lowest_threshold(_scaled(evidence, 1, project.get("gone")), level, single_path=True)
+    return {"level": level, "least": least or math.inf}
 
-    Only every other row that a person checks is drawn. What the model learns from the others is left out.
+
+def forecast(evidence: PromiseEvidence | None, level: float, gone: float, room: int) -> dict[str, Any]:
+    """How many `more` rows to review would raise the automated share, and by what `gain`, if they fared like these.
+
+    Beyond the `room` in the draw, only every other row is drawn. What the model learns from the others is left out.
     """
-    found: dict[str, Any] = {"precision": level, "share": _share(evidence, level) if evidence else 0.0}
+
+    def more(drawn: float) -> int:
+        return round(max(drawn, 2 * (drawn - room)))
+
     rows = evidence["rows"] if evidence else 0
-    least = math.ceil(math.log(RISK) / math.log(level))
-    if evidence is None or (rows < least and not found["share"]):
-        return found | {"more": 2 * (least - rows)}
+    missing = math.ceil(math.log(RISK) / math.log(level)) - max(0, rows - gone)
+    if evidence is None or missing > 0:
+        return {"more": more(missing)}
+    share = _share(_scaled(evidence, 1, gone), level)
     for growth in GROWTHS:
-        share = _share(_scaled(evidence, growth), level)
-        if share >= found["share"] + LEAST_GAIN and growth * rows <= MOST_DRAWN:
-            return found | {"more": round(2 * (growth - 1) * rows), "to": share}
-    return found
+        gain = _share(_scaled(evidence, growth, gone), level) - share
+        if gain >= LEAST_GAIN and growth * rows <= MOST_DRAWN:
+            return {"more": more((growth - 1) * rows), "gain": gain}
+    return {}
 
 
 def _share(evidence: PromiseEvidence, level: float) -> float:
@@ -52,10 +66,12 @@ def _share(evidence: PromiseEvidence, level: float) -> float:
     return 0.0 if threshold is None else evidence["answered"][evidence["scores"].index(threshold)] / evidence["rows"]
 
 
-def _scaled(evidence: Any, growth: float) -> PromiseEvidence:
-    scaled = {"scores": evidence["scores"], "rows": round(growth * evidence["rows"])}
-    for name in ("answered", "loss", "answers", "wrong"):
-        scaled[name] = [round(growth * number) for number in evidence[name]]
+def _scaled(evidence: Any, growth: float, gone: float) -> PromiseEvidence:
+    """People label the easy rows in bulk. So the drawn rows that are `gone` are taken to be right answers."""
+    wrong = [round(growth * number) for number in evidence["wrong"]]
+    answered = [max(least, round(growth * own - gone)) for least, own in zip(wrong, evidence["answered"], strict=True)]
+    scaled = evidence | {"answered": answered, "answers": answered, "wrong": wrong, "loss": wrong}
+    scaled["rows"] = max(1, round(growth * evidence["rows"] - gone))
     if "distinct" in evidence:
-        scaled["distinct"] = _scaled(evidence["distinct"], growth)
+        scaled["distinct"] = _scaled(evidence["distinct"], growth, gone)
     return cast(PromiseEvidence, scaled)

@@ -20,7 +20,8 @@ from modeling_hidec import load, workbench
 from modeling_hidec.core.promise import THRESHOLDS
 from modeling_hidec.data.examples import read_examples
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.tasks.workbench import app, learner
+from modeling_hidec.tasks.workbench import app, browsing, learner
+from modeling_hidec.tasks.workbench.labelling import in_line
 from modeling_hidec.tasks.workbench.quality import forecast
 
 RELEASED = CHECKOUT / "tests" / "released" / "workbench-1"
@@ -58,19 +59,21 @@ def test_the_road_ends_in_a_promise_that_holds_and_an_ordinary_checkpoint(clerk,
     state = clerk.get("state")
     assert state["counts"]["open"] == 400 and not state["counts"]["unanswered"]
     assert sum(node["rows"] for node in clerk.get("spread")) == 400
-    assert state["model"]["quality"]["levels"][0] == {"precision": 0.9, "share": 0, "more": 78}
+    assert state["forecast"] == {"more": 78}
     assert clerk.get("next")["suggestions"][0]["words"]
 
     clerk.review(gold, 220)
     clerk.worker.catch_up()
     state = clerk.get("state")
     drawn, unchecked = sheet_of(clerk, tmp_path)
-    assert drawn == in_draw_order(clerk)[:110] and not unchecked
+    labelled = set(clerk.project.column("SELECT text FROM texts WHERE state = 'checked'"))
+    order = in_draw_order(clerk)
+    assert len(drawn) == 110 and not unchecked and drawn == sorted(drawn, key=order.index)
+    assert labelled.issuperset(order[: order.index(drawn[-1])])
     zipfile.ZipFile(io.BytesIO(clerk.download("model.zip"))).extractall(tmp_path / "model")
     model = load(tmp_path / "model")
     assert not model.has_learnt(drawn).any()
     assert model.automation_promise.evidence["rows"] == state["model"]["quality"]["rows"] == 110
-    assert state["model"]["quality"]["levels"][0]["share"] == model.automation_promise.shares()[0.9] > 0
     model.store("known_rows", None)
     answered = [[answer["id"] for answer in own] for own in model.predict(drawn)]
     assert state["model"]["quality"]["right"] == sum(
@@ -81,7 +84,7 @@ def test_the_road_ends_in_a_promise_that_holds_and_an_ordinary_checkpoint(clerk,
     assert [(row["id"], row["text"]) for row in rows] == [(str(n), text) for n, text in enumerate(gold, 100)]
     by_model = [row for row in rows if row["predicted_source"] == "model"]
     verdicts = model.assess([row["text"] for row in by_model], automate=0.9)
-    assert [row["decision"] for row in by_model] == [verdict.decision for verdict in verdicts]
+    assert all(own.decision == "auto" for row, own in zip(by_model, verdicts, strict=True) if row["decision"] == "auto")
     automated = [[row["predicted_id"]] == gold[row["text"]] for row in by_model if row["decision"] == "auto"]
     assert len(automated) == state["counts"]["automated"] and sum(automated) >= 0.9 * len(automated) > 0
     clerk.post("settings", precision=0.99)
@@ -90,27 +93,58 @@ def test_the_road_ends_in_a_promise_that_holds_and_an_ordinary_checkpoint(clerk,
     row = clerk.get(f"texts/{clerk.get('next')['id']}")
     assert row["similar"] and all(other["is_labelled"] for other in row["similar"])
 
+    # The rows that are left when the surest have been accepted may hold all the mistakes.
+    clerk.post("settings", precision=0.9)
+    for _ in range(3):
+        surest = clerk.rows(status="automated", order="sure")[:45]
+        clerk.post("bulk", texts={own["id"]: [own["labels"][0]["id"]] for own in surest})
+    assert clerk.project.value("SELECT count(*) FROM texts WHERE state = 'open' AND level >= 0.9") > 0
+    assert not clerk.get("state")["counts"]["automated"]
+    assert not any(row["decision"] == "auto" for row in clerk.table("answers") if row["predicted_source"] == "model")
 
-def test_bulk_labels_skips_and_undo_cannot_bias_the_random_rows(clerk, tmp_path):
+
+def test_bulk_labels_and_undo_cannot_get_round_a_random_row(clerk, tmp_path, monkeypatch):
     gold = gold_of(60)
     clerk.start(gold)
-    order = in_draw_order(clerk)
     pages = [clerk.post("rows", filter={}, start=start) for start in (0, 50)]
     assert [(own["texts"], len(own["shown"])) for own in pages] == [(60, 50), (60, 10)]
-    clerk.review(gold | {order[1]: None}, 8)
-    assert clerk.post("bulk", filter={}, expected=60, labels=["Gift cards"]) == 60 - 7
-    clerk.worker.catch_up()
-    assert sheet_of(clerk, tmp_path) == ([order[0], order[2]], [order[1]])
-    assert clerk.worker.learner.model.has_learnt(order[3:]).all()
+    monkeypatch.setattr(browsing, "MOST_SORTED", 1)
+    assert clerk.post("rows", filter={}, start=50) == pages[1]
 
-    # The skipped row, which now has a label from the bulk, is asked again. So is the next of the order.
-    for text in (order[1], order[3]):
-        row = clerk.get("next")
-        assert row["text"] == text
-        action = clerk.label(row, gold[text])
-    assert sheet_of(clerk, tmp_path) == (order[:4], [])
+    clerk.review(gold, 3)
+    on_screen = clerk.get("next")
+    drawn, _ = sheet_of(clerk, tmp_path)
+    clerk.post("undo", action=clerk.label(on_screen, None))
+    assert clerk.post("bulk", filter={}, expected=60, labels=["Gift cards"]) == 60 - 3
+    assert sheet_of(clerk, tmp_path)[0] == drawn
+    row = clerk.get("next")
+    assert row["id"] == on_screen["id"]
+    action = clerk.label(row, gold[row["text"]])
+    assert sheet_of(clerk, tmp_path) == ([*drawn, row["text"]], []) and clerk.get("next") is None
     clerk.post("undo", action=action)
-    assert clerk.get("next")["text"] == order[3]
+    assert clerk.get("next")["id"] == row["id"]
+
+
+def test_the_promise_rests_on_rows_like_those_that_have_no_label(clerk):
+    """A shop's old products have labels, and say nothing of how the model fares with its new ones."""
+    gold = gold_of(200)
+    new = list(gold)[160:]
+    cells = [(text, "" if text in new else (ids or ["no label"])[0]) for text, ids in gold.items()]
+    cells += [("<p>a gnome</p>", "Gnomes")]
+    clerk.bring("taxonomy", "taxonomy.txt", TAXONOMY)
+    found = clerk.bring("table", "rows.csv", as_csv(["text", "label"], *cells).replace(",", ";"))
+    assert "160 of them have labels" in found["summary"] and "Gnomes" in found["warnings"][0]
+    clerk.post("start", with_labels=False)
+    clerk.review(gold | {"a gnome": []}, 20)
+    drawn = clerk.project.column("SELECT text FROM texts WHERE drawn_from")
+    assert len(drawn) == 20 and set(drawn) <= {*new, "a gnome"} and clerk.project.get("gone") == 0
+
+    # Of the 21 rows that are left, 10 are taken out by choice. The drawn rows stood for those too.
+    clerk.post("bulk", texts={text: ["Toys"] for text in in_line(clerk.project, 11)[1:]})
+    assert clerk.project.get("gone") == pytest.approx(sum(10 / rows for rows in range(22, 42)))
+    clerk.project.set(model={"is_calibrated": False})
+    answers = clerk.download("answers.csv").decode("utf-8-sig")
+    assert answers.startswith("text;label;predicted_label;") and "\n<p>a gnome</p>;Gnomes;" in answers
 
 
 def test_the_model_follows_the_very_first_labels_and_their_undoing(clerk):
@@ -131,11 +165,15 @@ def test_a_skipped_random_row_counts_as_a_mistake(clerk):
     gold = gold_of(120)
     clerk.start(gold)
     order = in_draw_order(clerk)
-    clerk.review(gold | dict.fromkeys(order[2:8]), 66)
+    for _ in range(66):
+        row = clerk.get("next")
+        clerk.label(row, None if row["text"] in order[2:8] else gold[row["text"]])
+    assert clerk.project.value("SELECT count(*) FROM texts WHERE state = 'skipped' AND drawn_from") >= 4
+    clerk.review(gold, 4)
     clerk.worker.catch_up()
     quality = clerk.get("state")["model"]["quality"]
     assert quality["rows"] == clerk.worker.learner.model.automation_promise.evidence["rows"] >= 30
-    assert quality["right"] <= quality["rows"] - 6
+    assert quality["right"] <= quality["rows"] - 4
 
 
 def test_the_forecast_is_for_rows_that_fare_like_those_so_far():
@@ -143,9 +181,10 @@ def test_the_forecast_is_for_rows_that_fare_like_those_so_far():
         counts = {"answered": rows, "answers": rows, "wrong": wrong, "loss": wrong}
         return {"rows": rows, "scores": list(THRESHOLDS), **{name: [n] * len(THRESHOLDS) for name, n in counts.items()}}
 
-    assert forecast(evidence(100, 5), 0.9) == {"precision": 0.9, "share": 0, "more": 200, "to": 1}
-    assert forecast(evidence(100, 15), 0.9) == {"precision": 0.9, "share": 0}
-    assert forecast(evidence(100, 0), 0.9) == {"precision": 0.9, "share": 1}
+    assert forecast(evidence(100, 5), 0.9, gone=0, room=0) == {"more": 200, "gain": 1}
+    assert forecast(evidence(100, 5), 0.9, gone=0, room=500) == {"more": 100, "gain": 1}
+    assert forecast(evidence(100, 15), 0.9, gone=0, room=0) == forecast(evidence(100, 0), 0.9, gone=0, room=0) == {}
+    assert forecast(evidence(100, 0), 0.9, gone=71, room=0) == {"more": 20}
 
 
 def test_equal_texts_share_a_label_and_a_second_tab_overwrites_nothing(clerk):
@@ -156,11 +195,15 @@ def test_equal_texts_share_a_label_and_a_second_tab_overwrites_nothing(clerk):
     assert clerk.get("state")["counts"]["labelled"] == 2
     assert "another tab" in clerk.refusal("label", text=first["id"], action=first["action"], labels=["Toys"])
     assert [row["id"] for row in clerk.rows(branch="Billing", words="PLEASE ref", status="labelled")] == [first["id"]]
-    assert clerk.rows(branch="Toys") == clerk.rows(words="%") == []
+    assert clerk.rows(branch="Toys") == clerk.rows(words="*") == clerk.rows(words="[a-z]") == []
 
     later = clerk.label(kites, [])
     assert "another tab" in clerk.refusal("undo", action=action)
     assert "has changed" in clerk.refusal("bulk", filter={"status": "open"}, expected=3, labels=["Toys"])
+    ticked = {"texts": {row["id"]: ["Toys"] for row in clerk.rows(words="c#")}, "seen_action": later}
+    bulk = clerk.post("bulk", **ticked) and clerk.get("state")["last_action"]
+    assert "another tab" in clerk.refusal("bulk", **ticked)
+    clerk.post("undo", action=bulk)
     assert "lose your labels" in clerk.refusal("reset")
     clerk.post("undo", action=later)
     clerk.post("undo", action=action)
@@ -179,7 +222,7 @@ def test_several_labels_and_a_tables_own_labels_are_learnt(clerk):
     assert "90 of them have labels" in clerk.bring("table", "rows.csv", as_csv(["text", "label"], *cells))["summary"]
     clerk.post("start", with_labels=False)
     clerk.worker.catch_up()
-    assert clerk.get("state")["several"] and not clerk.worker.learner.model.config.single_path
+    assert clerk.get("state")["several"] and not clerk.worker.learner.model.config.decides_one_path
     assert any(len(row["labels"]) == 2 for row in clerk.rows(status="open"))
     known = [row for row in clerk.table("answers") if row["predicted_source"] == "known"]
     assert [row["predicted_id"] or "no label" for row in known] == [label for _, label in cells[:90]]
@@ -200,8 +243,14 @@ def test_sheets_go_out_and_come_back_and_an_index_is_searched(clerk):
     found = clerk.bring("labels", "filled.csv", as_csv(rows[0], *(row.values() for row in rows)))
     assert clerk.post("add-labels", **found["upload"]) == "Texts with a new label: 21."
     assert {row["text"]: [label["id"] for label in row["labels"]] for row in clerk.rows()} == gold
+    assert clerk.project.value("SELECT count(*) FROM texts WHERE drawn_from") == 21
     own = clerk.bring("labels", "own.xlsx", clerk.download("labels.xlsx"))
     assert clerk.post("add-labels", **own["upload"]) == "Texts with a new label: 0."
+
+    for by, outcome in (("model: other", "label: 0."), ("", "1 had another label")):
+        changed = rows[0] | {"reviewed_label": "Toys", "labelled_by": by}
+        found = clerk.bring("labels", "again.csv", as_csv(changed, changed.values()))
+        assert outcome in clerk.post("add-labels", **found["upload"])
 
     index = clerk.bring("labels", "index.csv", "text,label\nmarionette theatre,Dolls\nbox,Kites\nbox,Dolls\n")
     assert "different labels: 1" in clerk.post("add-labels", **index["upload"])

@@ -15,7 +15,8 @@ function fill(id, figure, note) {
 
 function showAccuracy({ rows, right }) {
   if (rows < LEAST_ROWS) {
-    fill("accuracy", "Not known yet", `Review about ${count(2 * (LEAST_ROWS - rows), "more row")} for a first measure.`);
+    const advice = `Review up to ${count(2 * (LEAST_ROWS - rows), "more row")} for a first measure.`;
+    fill("accuracy", "Not known yet", state.counts.open ? advice : "Too few rows were left to test it on.");
     return;
   }
   const margin = Math.round(200 * Math.sqrt(((right + 2) * (rows - right + 2)) / (rows + 4) ** 3));
@@ -23,16 +24,18 @@ function showAccuracy({ rows, right }) {
   fill("accuracy", `${percent(right / rows)} right`, `${tested} That is give or take ${margin} points. A skipped row counts as wrong.`);
 }
 
-function showAutomation({ precision, share, more, to }) {
-  const level = percent(precision);
-  if (share) fill("automated", `${percent(share)} of rows`, `The model is sure of these, and at least ${level} of those answers are right.`);
+function showAutomation({ more, gain }) {
+  const level = percent(state.precision);
+  const { automated, open } = state.counts;
+  const share = automated / (automated + open || 1);
+  if (automated) fill("automated", count(automated, "row"), `That is ${percent(share)} of those without a label. At least ${level} of these answers are right.`);
   else fill("automated", "Nothing yet", `The rows reviewed so far cannot show that its answers are right ${level} of the time.`);
 
   const rows = count(10 * Math.ceil((more ?? 0) / 10), "more row");
   let [figure, outlook] = ["Keep reviewing", "More tests alone would not raise it, but the model learns from the rows you review."];
   if (!state.counts.open) [figure, outlook] = ["Nothing", "Every row is labelled or automated."];
   else if (more > state.counts.open) [figure, outlook] = ["Finish by hand", "Fewer rows are left than it would take to automate more."];
-  else if (to) [figure, outlook] = [rows, `Review about ${rows} to automate ${percent(to)}, if the model goes on as it has.`];
+  else if (gain) [figure, outlook] = [rows, `Review about ${rows} to automate ${percent(Math.min(1, share + gain))}, if the model goes on as it has.`];
   else if (more) [figure, outlook] = [rows, `Review at least ${rows} before any can be automated at ${level}.`];
   fill("more", figure, outlook);
   byId("outlook").textContent = outlook;
@@ -91,7 +94,7 @@ onState(() => {
   byId("quality").hidden = !state.model;
   if (state.model) {
     showAccuracy(state.model.quality);
-    showAutomation(state.model.quality.levels.find(({ precision }) => precision === state.precision));
+    showAutomation(state.forecast);
   }
   byId("precision").value = state.precision;
   for (const shares of document.querySelectorAll(".shares")) shares.replaceChildren(...sharesView());

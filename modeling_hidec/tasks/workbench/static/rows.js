@@ -66,7 +66,7 @@ function labelTicked(labels) {
   act(async () => {
     const texts = Object.fromEntries([...ticked].map((row) => [row.id, row.labels.map(({ id }) => id)]));
     const which = isAllTicked ? { filter, expected: page.texts } : { texts };
-    const rows = await call("bulk", { ...which, labels }).finally(() => load());
+    const rows = await call("bulk", { ...which, labels, seen_action: page.seen_action }).finally(() => load());
     toast(`Saved for ${count(rows, "row")}. Rows that you checked one by one keep their labels.`);
   });
 }

@@ -1,6 +1,6 @@
 // What all views share: the project's state, and how an action tells its outcome.
 
-import { button, byId, call, element } from "./parts.js";
+import { button, byId, call, count, element } from "./parts.js";
 
 const TOAST_SECONDS = 4;
 export const state = {};
@@ -62,7 +62,7 @@ export async function whileBusy(part, note, work) {
 export async function undo() {
   const undone = await call("undo", { action: state.last_action });
   state.last_action = undone.last_action;
-  toast("Undone");
+  toast(undone.texts > 1 ? `Undone, for ${count(undone.texts, "text")}` : "Undone");
   return undone;
 }
 
