@@ -32,6 +32,7 @@ def branches_of(taxonomy: Taxonomy, labels: Sequence[Label]) -> Taxonomy:
         [taxonomy.descriptions[node] for node in nodes],
         codes=[taxonomy.codes[node] for node in nodes],
         synonyms=[taxonomy.synonyms[node] for node in nodes],
+        translations={language: [names[node] for node in nodes] for language, names in taxonomy.translations.items()},
     )
 
 

@@ -31,10 +31,17 @@ MAX_PATHS_COMPARED = 200
 MAX_NAME_LENGTH = 200
 MAX_PATH_LENGTH = 999
 
+_PLAIN_QUOTES = str.maketrans("‘’‚ʼ“”„", "''''\"\"\"")
+
+
+def with_plain_quotes(text: str) -> str:
+    """Word processors curl apostrophes and quotes, and publishers are not consistent about it."""
+    return text if text.isascii() else text.translate(_PLAIN_QUOTES)
+
 
 def fold(text: str) -> str:
-    """The text without differences of case, spacing or Unicode composition."""
-    folded = unicodedata.normalize("NFKC", text).casefold()
+    """The text without differences of case, spacing, quotes or Unicode composition."""
+    folded = with_plain_quotes(unicodedata.normalize("NFKC", text)).casefold()
     return "".join(folded.split())
 
 
@@ -48,7 +55,7 @@ class Lookup:
     """Resolves labels to nodes.
 
     The strictest reading comes first: an id, a path from the top, the end of a path, a code, a
-    synonym.
+    synonym or a translation.
     """
 
     def __init__(self, taxonomy: Taxonomy) -> None:
@@ -188,7 +195,8 @@ class Lookup:
 
     @cached_property
     def _synonym_index(self) -> Index:
-        return _build_index(self.taxonomy.synonyms)
+        by_node = zip(self.taxonomy.synonyms, *self.taxonomy.translations.values(), strict=True)
+        return _build_index([*synonyms, *filter(None, translated)] for synonyms, *translated in by_node)
 
 
 def _as_text(label: Label) -> str:

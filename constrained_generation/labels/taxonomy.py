@@ -1,5 +1,6 @@
 """An immutable graph of labels: their texts, and the ways to build and save one."""
 
+import copy
 import importlib
 import json
 import os
@@ -38,6 +39,7 @@ class Taxonomy(Graph):
         codes: For each node its notations other than its id, such as `V.01`. The first is given
             with answers.
         synonyms: For each node its other names.
+        translations: For each language, such as `de`, each node's name in it, which may be empty.
     """
 
     def __init__(
@@ -49,12 +51,16 @@ class Taxonomy(Graph):
         *,
         codes: Sequence[Sequence[str]] | None = None,
         synonyms: Sequence[Sequence[str]] | None = None,
+        translations: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         ids = tuple(ids)
         self.names = tuple(names)
         self.descriptions = ("",) * len(ids) if descriptions is None else tuple(descriptions)
         self.codes = _text_lists(codes, len(ids))
         self.synonyms = _text_lists(synonyms, len(ids))
+        self.translations = {language: tuple(own) for language, own in dict(translations or {}).items()}
+        if not all(len(own) == len(ids) and _are_texts(own) for own in self.translations.values()):
+            raise HidecError("A translation must have one text per node.")
         _check_nodes(ids, self.names, self.descriptions, parents)
         super().__init__(ids, parents)
 
@@ -142,6 +148,7 @@ class Taxonomy(Graph):
                 data.get("descriptions"),
                 codes=data.get("codes"),
                 synonyms=data.get("synonyms"),
+                translations=data.get("translations"),
             )
         except HidecError:
             raise
@@ -162,6 +169,8 @@ class Taxonomy(Graph):
             data["codes"] = [list(codes) for codes in self.codes]
         if any(self.synonyms):
             data["synonyms"] = [list(synonyms) for synonyms in self.synonyms]
+        if self.translations:
+            data["translations"] = {language: list(names) for language, names in self.translations.items()}
         return data
 
     def save(self, path: str | os.PathLike[str], *, path_lines: bool = False) -> None:
@@ -178,7 +187,9 @@ class Taxonomy(Graph):
         Path(path).write_text(text, encoding="utf-8", errors="backslashreplace")
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Taxonomy) and self.to_dict() == other.to_dict()
+        """Translations do not count, since no model learns them."""
+        untranslated = {"translations": None}
+        return isinstance(other, Taxonomy) and self.to_dict() | untranslated == other.to_dict() | untranslated
 
     def __hash__(self) -> int:
         return hash(self.ids)
@@ -198,6 +209,19 @@ class Taxonomy(Graph):
     def path(self, node: int) -> list[str]:
         """The names along `route(node)`."""
         return [self.names[step] for step in self.route(node)]
+
+    def in_language(self, language: str | None) -> Self:
+        """The same nodes under their names in one of the `translations`. A node that lacks one keeps its name."""
+        if language is None:
+            return self
+        tag = language.lower().replace("_", "-").partition("-")[0]
+        if tag not in self.translations:
+            others = ", ".join(self.translations)
+            remedy = f"Choose one of {others}." if others else "Only a SKOS or OWL file can bring several languages."
+            raise HidecError(f"The taxonomy has no names in {language!r}. {remedy}")
+        translated = copy.copy(self)
+        translated.names = tuple(own or name for own, name in zip(self.translations[tag], self.names, strict=True))
+        return translated
 
     def branch(self, label: str | Sequence[str], *more: str | Sequence[str]) -> "Taxonomy":
         """The part at and below a label, or several. Each is an id, a code, a name or a path.
