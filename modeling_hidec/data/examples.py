@@ -1,6 +1,6 @@
 """Texts and their labels, from any source.
 
-Code in checkpoints calls `read_texts` and `detect_text_columns` by name, so they must stay here.
+Code in released checkpoints calls `read_texts` and `detect_text_columns` by name, so they must stay here.
 """
 
 from collections import defaultdict
@@ -28,6 +28,7 @@ from modeling_hidec.data.lost_zeros import refuse_lost_zeros
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions
 from modeling_hidec.data.report import SHOWN_ROWS, Report, example_lines, line, outcome
+from modeling_hidec.data.rows import Cells
 from modeling_hidec.data.sheet_columns import RANDOM
 from modeling_hidec.data.tables import Source, can_read_twice, open_table, sources_in
 from modeling_hidec.data.unclear import trying_choices
@@ -60,6 +61,10 @@ class Examples:
     """The texts of the rows that were left out because nobody has labelled them yet."""
     unchecked: list[str | None] = field(default_factory=list)
     """The random rows of review sheets that came back without a usable label: each text, or None if it was deleted."""
+    weights: list[float] = field(default_factory=list)
+    """Empty without a `weight_column`."""
+    cells: list[Cells] = field(default_factory=list)
+    """Each row's own, if the options are `KeepingCells`."""
 
     def where(self, is_kept: Sequence[bool]) -> "Examples":
         return replace(
@@ -70,6 +75,8 @@ class Examples:
             row_numbers=list(compress(self.row_numbers, is_kept)),
             source_numbers=list(compress(self.source_numbers, is_kept)),
             origins=list(compress(self.origins, is_kept)),
+            weights=list(compress(self.weights, is_kept)),
+            cells=list(compress(self.cells, is_kept)),
         )
 
     def resolve(self, taxonomy: Taxonomy, may_skip: bool = True) -> NodeSets:
@@ -216,20 +223,30 @@ def _read_examples(
         unchecked=unchecked,
         readings=[part.report for part in parts],
         taxonomy=carried,
+        weights=[row.weight for row in rows if options.weight_column],
+        cells=[row.cells for row in rows if row.cells is not None],
     )
 
 
-def read_texts(
-    source: Source,
-    options: TextOptions | None = None,
-    trained_columns: Sequence[str] | None = None,
-) -> Iterator[str]:
-    """The texts alone, streamed."""
+def read_rows(
+    source: Source, trained_columns: Sequence[str] | None = None, options: TextOptions | None = None
+) -> Iterator[tuple[str, Cells]]:
+    """Stream each row of any table that `hidec predict` reads, as its text and all its cells.
+
+    Args:
+        trained_columns: The columns from which a model's training took its texts. By default they are detected.
+    """
     options = options or TextOptions()
     with open_table(source, options, "test") as table:
         columns = text_columns(table, like_training(options, table, trained_columns))
         for place, row in table.records():
-            yield text_of(place, row, columns)
+            yield text_of(place, row, columns), row
+
+
+def read_texts(
+    source: Source, options: TextOptions | None = None, trained_columns: Sequence[str] | None = None
+) -> Iterator[str]:
+    return (text for text, _ in read_rows(source, trained_columns, options))
 
 
 def read_unlabelled(

@@ -1,5 +1,6 @@
 """Reads one table's labelled rows. Each row is kept, or is counted with the reason why it is left out."""
 
+import math
 import sys
 from collections import deque
 from collections.abc import Callable, Sequence
@@ -8,6 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.headers import find_columns
 from constrained_generation.files.markup import is_markup
 from constrained_generation.files.messages import naming, quoted
 from constrained_generation.files.readings import Reading
@@ -19,7 +21,7 @@ from modeling_hidec.data.label_cells import is_indicator, labels_of
 from modeling_hidec.data.label_columns import label_columns
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.lost_zeros import mark_doubtful_codes
-from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.options import KeepingCells, ReadOptions
 from modeling_hidec.data.report import Report
 from modeling_hidec.data.rows import Cells, Drawn, Records, has_column
 from modeling_hidec.data.survey import Spread, Survey
@@ -36,6 +38,8 @@ class LabelledRow(NamedTuple):
     labels: list[Label]
     origin: str
     drawn: Drawn | None
+    weight: float
+    cells: Cells | None
 
 
 class LabelledRows(NamedTuple):
@@ -80,6 +84,8 @@ def read_labelled_rows(
 def _choose(table: Records, options: ReadOptions, matcher: Matcher | None) -> Report:
     """Which columns to read, by the table's sample."""
     with naming(table.name):
+        weights = _weight_column(table, options)
+        table = replace(table, columns=[column for column in table.columns if column != weights]) if weights else table
         survey = Survey(table)
         labels, alternatives = label_columns(survey, options, given_texts(table, options), matcher)
         texts = given_texts(table, options, labels.columns) or choose_texts(survey, labels=labels.columns)
@@ -95,6 +101,23 @@ def _choose(table: Records, options: ReadOptions, matcher: Matcher | None) -> Re
     header = grid.describe() if grid and (grid.has_title or not any(grid.written)) else ""
     unused = _unused_columns(table, [*texts, *labels.columns])
     return Report(table.name, table.layout.name, header, texts, labels, unused, reading, alternatives)
+
+
+def _weight_column(table: Records, options: ReadOptions) -> str | None:
+    if not options.weight_column:
+        return None
+    with naming(table.name):
+        return find_columns([options.weight_column], table.columns, "--weight-column")[0]
+
+
+def _weight(place: str, cell: object) -> float:
+    """A comma is refused, since 1,234 may be a little over 1 or over a thousand."""
+    with suppress(ValueError):
+        if 0 <= (weight := float(str(cell))) < math.inf:
+            return weight
+    raise HidecError(
+        f"{place}: the weight is {cell!r:.60}. Write a number of 0 or more, such as 1250.5, without commas."
+    )
 
 
 def _read(table: Records, options: ReadOptions, matcher: Matcher | None, report: Report) -> LabelledRows:
@@ -133,6 +156,7 @@ def _read_rows(table: Records, options: ReadOptions, report: Report, has_no_labe
     """Those that are left out are counted in `report`."""
     layout = table.layout
     part = LabelledRows(report, [], [], [], layout.is_reviewed, table.tab_of)
+    weights = _weight_column(table, options)
     for number, (place, row) in enumerate(table.records()):
         if drawn := layout.drawn_as(row):
             part.drawn.append((drawn, text_of(place, row, report.text_columns)))
@@ -159,6 +183,8 @@ def _read_rows(table: Records, options: ReadOptions, report: Report, has_no_labe
         elif labels is None:
             report.left_out["unlabelled"] += 1
             part.unlabelled_texts.append(text)
+        elif not (weight := _weight(place, row.get(weights)) if weights else 1.0):
+            report.left_out["with the weight 0"] += 1
         else:
             if not text:
                 report.remarks["with no text, which are kept"] += 1
@@ -166,7 +192,8 @@ def _read_rows(table: Records, options: ReadOptions, report: Report, has_no_labe
                 report.remarks["with no label, which are kept"] += 1
             if remark := layout.remark(row):
                 report.remarks[remark] += 1
-            part.rows.append(LabelledRow(number, place, text, labels, layout.origin_of(row), drawn))
+            cells = row if isinstance(options, KeepingCells) else None
+            part.rows.append(LabelledRow(number, place, text, labels, layout.origin_of(row), drawn, weight, cells))
     if broken := table.broken:
         report.broken[:0] = [f"{broken.unit} {number} ({problem})" for number, problem in broken.problems.items()]
     if report.broken:

@@ -34,6 +34,11 @@ class ReadOptions(TextOptions):
     )
     exact_codes: bool = option(False, "take a code such as 11 as it stands, though the taxonomy has 011 too")
     skip_unknown: bool = option(False, "skip the rows with a label that the taxonomy does not settle, and count them")
+    weight_column: str | None = option(None, "a column with how much each row counts in training and in evaluation")
+
+
+class KeepingCells(ReadOptions):
+    """The examples also get all their rows' cells, for rules to look at."""
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,11 @@ class LimitColumns:
     start_column: str | None = option(None, "a column with each row's known node")
     allow_column: str | None = option(None, "a column with each row's allowed subtrees: a list, or separated by |")
     block_column: str | None = option(None, "a column with each row's blocked subtrees")
+    exact_codes: bool = option(False, "in these and in --rules, take 11 as it stands, though the taxonomy has 011 too")
 
 
 def named_columns(options: TextOptions) -> list[str]:
     """Every text that the options may mean as a column's name."""
     if isinstance(options, ReadOptions):
-        return spelled_names(options.text_column, options.label_column)
+        return spelled_names(options.text_column, options.label_column, options.weight_column)
     return spelled_names(options.text_column)

@@ -12,7 +12,7 @@ from modeling_hidec.core.decisions import Choice, Rule
 from modeling_hidec.core.paths import BY_PERSON, Paths
 from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.core.promise import THRESHOLDS
-from modeling_hidec.metrics.counts import exact_matches, hits_and_sizes
+from modeling_hidec.metrics.counts import exact_matches, hits_and_sizes, mean_percent
 
 STEPS = 1000
 """`RowScores` are recorded as whole multiples of 1 / STEPS."""
@@ -38,15 +38,15 @@ def outcomes(choice: Choice, gold: NodeSets) -> Outcomes:
     )
 
 
-def answer_scores(choice: Choice, gold: NodeSets) -> dict[str, float]:
+def answer_scores(choice: Choice, gold: NodeSets, weights: Floats | None = None) -> dict[str, float]:
     """The mean share of right answers in the rows that get any, the share of such rows, and the answers' mean depth."""
     counts = outcomes(choice, gold)
     is_answered = counts.answers > 0
-    precisions = 1 - counts.wrong[is_answered] / counts.answers[is_answered]
+    answers = mean_percent(counts.answers, weights)
     return {
-        "answer_precision": 100 * float(precisions.mean()) if len(precisions) else 0.0,
-        "coverage": 100 * len(precisions) / gold.size,
-        "mean_depth": float(counts.summed_depth.sum() / max(1, counts.answers.sum())),
+        "answer_precision": mean_percent(1 - counts.wrong / counts.answers.clip(1), weights, is_answered),
+        "coverage": mean_percent(is_answered, weights),
+        "mean_depth": mean_percent(counts.summed_depth, weights) / answers if answers else 0.0,
     }
 
 
@@ -77,23 +77,23 @@ class WholeAnswers(NamedTuple):
         is_accepted = self.confidences >= np.array(THRESHOLDS)[:, None]
         return is_accepted.astype(np.int64), (is_accepted & ~self.is_right).astype(np.int64)
 
-    def scores(self, min_confidence: float) -> dict[str, float]:
+    def scores(self, min_confidence: float, weights: Floats | None = None) -> dict[str, float]:
         """In percent: the rows that are automated, and those of them that are right."""
         is_accepted = self.confidences >= min_confidence
-        right = int((is_accepted & self.is_right).sum())
         return {
-            "automated": 100 * float(is_accepted.mean()),
-            "automated_precision": 100 * right / max(1, int(is_accepted.sum())),
+            "automated": mean_percent(is_accepted, weights),
+            "automated_precision": mean_percent(self.is_right, weights, is_accepted),
         }
 
-    def share_in_hindsight(self, precision: float) -> float:
+    def share_in_hindsight(self, precision: float, weights: Floats | None = None) -> float:
         """In percent: the most rows that any threshold accepts at this precision. It promises nothing."""
         order = np.argsort(-self.confidences, kind="stable")
         falling = self.confidences[order]
-        accepted = np.arange(1, len(order) + 1)
-        is_precise = self.is_right[order].cumsum() >= precision * accepted - 1e-9
+        sizes = np.ones(len(order)) if weights is None else weights[order]
+        accepted = sizes.cumsum()
+        is_precise = (self.is_right[order] * sizes).cumsum() >= precision * accepted - 1e-9
         is_threshold = falling > np.append(falling[1:], 0)  # Rows that tie are accepted together.
-        return 100 * int(accepted[is_precise & is_threshold].max(initial=0)) / len(order)
+        return 100 * float(accepted[is_precise & is_threshold].max(initial=0) / accepted[-1])
 
 
 class RowScores(NamedTuple):

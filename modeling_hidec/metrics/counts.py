@@ -9,24 +9,27 @@ from constrained_generation.labels.node_sets import NodeSets
 
 
 class Counts(NamedTuple):
-    """Each field is `[nodes]`: in how many rows a node is rightly predicted, is gold, and is predicted."""
+    """Each field is `[nodes]`: in how many rows a node is rightly predicted, is gold, and is predicted.
 
-    hits: Ints
-    gold: Ints
-    predicted: Ints
+    Where rows have weights, these are summed.
+    """
+
+    hits: np.ndarray
+    gold: np.ndarray
+    predicted: np.ndarray
 
     @classmethod
-    def of(cls, nodes: int, gold: NodeSets, predicted: NodeSets) -> Self:
-        is_hit = gold.contains(predicted.rows, predicted.nodes)
+    def of(cls, nodes: int, gold: NodeSets, predicted: NodeSets, weights: Floats | None = None) -> Self:
+        def count(sets: NodeSets) -> np.ndarray:
+            return np.bincount(sets.nodes, None if weights is None else weights[sets.rows], nodes)
+
         return cls(
-            hits=np.bincount(predicted.nodes[is_hit], minlength=nodes),
-            gold=np.bincount(gold.nodes, minlength=nodes),
-            predicted=np.bincount(predicted.nodes, minlength=nodes),
+            count(predicted.where(gold.contains(predicted.rows, predicted.nodes))), count(gold), count(predicted)
         )
 
     def grouped(self, groups: Ints) -> "Counts":
         """The sums over groups of nodes. `groups` is `[nodes]`, and holds the number of each node's group."""
-        return Counts._make(np.bincount(groups, weights=counts).astype(np.int64) for counts in self)
+        return Counts._make(np.bincount(groups, weights=counts).astype(counts.dtype) for counts in self)
 
     def total(self) -> "Counts":
         """The sums over all nodes, each `[1]`."""
@@ -61,6 +64,13 @@ def exact_matches(gold: NodeSets, predicted: NodeSets) -> Bools:
     return 2 * hits == sizes
 
 
-def _percent(parts: Ints, wholes: Ints) -> Floats:
+def mean_percent(shares: np.ndarray, weights: Floats | None, counted: Bools | slice = slice(None)) -> float:
+    """Of the `counted` rows, and 0 if there is none. The arrays are `[rows]`."""
+    if not len(shares[counted]):
+        return 0.0
+    return 100 * float(np.average(shares[counted], weights=None if weights is None else weights[counted]))
+
+
+def _percent(parts: np.ndarray, wholes: np.ndarray) -> Floats:
     """0 where the whole is 0."""
-    return 100 * parts / np.maximum(wholes, 1)
+    return 100 * parts / np.where(wholes > 0, wholes, 1)

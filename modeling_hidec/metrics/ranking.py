@@ -6,6 +6,7 @@ import numpy as np
 
 from constrained_generation.arrays import Floats, Ints, offsets_of, ranks
 from constrained_generation.labels.node_sets import NodeSets
+from modeling_hidec.metrics.counts import mean_percent
 
 PRECISION_AT = (1, 3, 5)
 RELIABILITY_BINS = 10
@@ -16,7 +17,9 @@ Scored = tuple[Ints, Ints, Floats]
 """Rows, nodes and scores, each `[pairs]`. No (row, node) pair comes twice."""
 
 
-def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Scored) -> dict[str, float]:
+def ranking_scores(
+    labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Scored, weights: Floats | None = None
+) -> dict[str, float]:
     """Precision at k, top-k accuracy, R-precision and hierarchical AUPRC in percent, and the calibration error.
 
     Args:
@@ -24,6 +27,7 @@ def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Sco
         gold: The labels with their ancestors.
         endings: The candidates, each with the probability that it is a label itself.
         nodes: The candidates, each with the probability that it is a label or an ancestor of one.
+        weights: How much each row counts in the means. The calibration error counts each once.
     """
     label_counts = labels.counts()
     rows, candidates, values = endings
@@ -39,7 +43,7 @@ def ranking_scores(labels: NodeSets, gold: NodeSets, endings: Scored, nodes: Sco
     per_row["r_precision"] = hits / np.maximum(label_counts, 1)
     per_row["hierarchical_auprc"] = _average_precisions(gold, nodes)
 
-    scores = {name: _mean_percent(shares[label_counts > 0]) for name, shares in per_row.items()}
+    scores = {name: mean_percent(shares, weights, label_counts > 0) for name, shares in per_row.items()}
     scores["calibration_error"] = _calibration_error(gold, nodes)
     return scores
 
@@ -86,7 +90,3 @@ def _average_precisions(gold: NodeSets, scored: Scored) -> Floats:
 
     sums = np.bincount(rows[is_gold], weights=precisions[is_gold], minlength=gold.size)
     return sums / np.maximum(gold.counts(), 1)
-
-
-def _mean_percent(shares: Floats) -> float:
-    return 100 * float(shares.mean()) if len(shares) else 0.0

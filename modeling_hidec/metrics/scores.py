@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import ranks
+from constrained_generation.arrays import Floats, ranks
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.lookup import Label, Lookup
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.metrics.counts import Counts, exact_matches
+from modeling_hidec.metrics.counts import Counts, exact_matches, mean_percent
 from modeling_hidec.metrics.ranking import Scored, ranking_scores
 
 
@@ -50,12 +50,14 @@ def hierarchical_metrics(
     return result | ranking_scores(labels.deepest(taxonomy), labels.with_ancestors(taxonomy), endings, nodes)
 
 
-def score(taxonomy: Taxonomy, labels: NodeSets, predicted: NodeSets, per_label: bool = False) -> dict[str, Any]:
+def score(
+    taxonomy: Taxonomy, labels: NodeSets, predicted: NodeSets, per_label: bool = False, weights: Floats | None = None
+) -> dict[str, Any]:
     """`hierarchical_metrics` on node numbers. Ancestors are added to `labels`, but not to `predicted`."""
     gold = labels.with_ancestors(taxonomy)
-    counts = Counts.of(len(taxonomy), gold, predicted)
-    constrained = counts._replace(hits=Counts.of(len(taxonomy), gold, _connected(taxonomy, predicted)).hits)
-    hierarchical = Counts.of(len(taxonomy), gold, predicted.with_ancestors(taxonomy)).total()
+    counts = Counts.of(len(taxonomy), gold, predicted, weights)
+    constrained = counts._replace(hits=Counts.of(len(taxonomy), gold, _connected(taxonomy, predicted), weights).hits)
+    hierarchical = Counts.of(len(taxonomy), gold, predicted.with_ancestors(taxonomy), weights).total()
     by_level = counts.grouped(taxonomy.levels[: taxonomy.root])
     scores: dict[str, Any] = {
         "rows": gold.size,
@@ -68,7 +70,7 @@ def score(taxonomy: Taxonomy, labels: NodeSets, predicted: NodeSets, per_label: 
         "hierarchical_precision": hierarchical.precision().item(),
         "hierarchical_recall": hierarchical.recall().item(),
         "hierarchical_f1": hierarchical.f1().item(),
-        "exact_match": 100 * float(exact_matches(gold, predicted).mean()),
+        "exact_match": mean_percent(exact_matches(gold, predicted), weights),
         "per_level": [{"level": level, **row} for level, row in _breakdown(by_level).items()],
     }
     if per_label:
@@ -111,7 +113,11 @@ def _with_scored_ancestors(taxonomy: Taxonomy, scored: Scored) -> Scored:
 
 
 def _connected(taxonomy: Taxonomy, predicted: NodeSets) -> NodeSets:
-    """Seq2Tree's path constraint: a prediction can be right only if all its ancestors are predicted too."""
+    """Seq2Tree's path constraint: a prediction can be right only if all its ancestors are predicted too.
+
+    The paper's words also allow dropping such a node, but then these scores could exceed micro-F1, which they never do
+    in its Table 1.
+    """
     while True:
         positions, parents = taxonomy.parents_of(predicted.nodes)
         is_predicted = predicted.contains(predicted.rows[positions], parents)

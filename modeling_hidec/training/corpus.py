@@ -55,6 +55,7 @@ class Corpus:
         self.model = model
         self.labels = data.labels
         self.texts = data.texts
+        self.weights = np.array(data.weights or [1] * len(data.texts), np.float32)
         self.cache: Path | None = None
         self.encoder_tokens = encoder_tokens or model.config.max_tokens
         self.read_tokens = read_tokens or model.config.tokens_read_beside(self.encoder_tokens)
@@ -98,6 +99,7 @@ class Corpus:
         part = copy.copy(self)
         part.labels = list(compress(self.labels, keep))
         part.texts = list(compress(self.texts, keep))
+        part.weights = self.weights[keep]
         part.lengths = self.lengths[keep]
         part.cache_offsets = self.cache_offsets[keep]
         part._starts = self._starts[keep]
@@ -159,11 +161,16 @@ class Corpus:
     def steps(self, step_rows: int, seed: int, epoch: int, names: int = 0) -> list[Ints]:
         """An epoch's rows, one array per optimizer step. They depend on nothing but the arguments.
 
-        The last `names` rows are labels' names, of which an epoch has a sample.
+        The last `names` rows are labels' names, of which an epoch has a sample. A row comes as often as its
+        weight says, on average.
         """
         random = np.random.default_rng([seed, epoch])
         order = random.permutation(len(self))
         texts = len(self) - names
+        if (self.weights != 1).any():
+            bounds = self.weights[:texts].cumsum(dtype=np.float64)
+            drawn = bounds.searchsorted((np.arange(texts) + random.random()) * bounds[-1] / texts)
+            order = np.append(drawn, np.arange(texts, len(self)))[order]
         left_out = texts + random.permutation(names)[names_per_epoch(names, texts) :]
         order = order[~np.isin(order, left_out)]
         steps = []

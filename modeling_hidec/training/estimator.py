@@ -54,7 +54,8 @@ class HiDecClassifier(ClassifierMixin, BaseEstimator):
         self.taxonomy = taxonomy
         self.options = options
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """`sample_weight` says how much each row counts. A row with 0 is left out."""
         texts = _texts(X)
         labels = _labels(y)
         if len(texts) != len(labels):
@@ -66,6 +67,14 @@ class HiDecClassifier(ClassifierMixin, BaseEstimator):
 
         options = {"quiet": True, "blank_labels": "no-label", **self.get_params(deep=False)}
         options |= options.pop("options") or {}
+        if sample_weight is not None:
+            weights = np.asarray(sample_weight, float)
+            if weights.shape != (len(rows),):
+                raise HidecError(f"X has {len(rows):,} texts, but sample_weight has the shape {weights.shape}.")
+            rows = [row | {"weight": weight} for row, weight in zip(rows, weights.tolist(), strict=True)]
+            options["weight_column"] = "weight"
+            # A class keeps its node even if all its rows are left out.
+            options["taxonomy"] = options["taxonomy"] or Taxonomy.from_paths(sorted(filter(None, paths)))
         with TemporaryDirectory() as scratch:
             model = train(rows, os.path.join(scratch, "model"), single_path=True, **options)
         model.name_or_path = ""

@@ -207,10 +207,9 @@ def _tokenize(model: HierarchicalClassifier, inputs: Inputs, plan: Plan, progres
     """The training rows, followed by any leaves' names that are trained on too."""
     rows = inputs.train
     leaves = model.taxonomy.is_leaf.nonzero()[0].tolist() if plan.trains_on_names and inputs.single_path else []
-    texts = rows.texts + [label_text(model.taxonomy, leaf) for leaf in leaves]
-    labels = rows.labels + [[leaf] for leaf in leaves]
+    names = Labelled([label_text(model.taxonomy, leaf) for leaf in leaves], [[leaf] for leaf in leaves])
     read_tokens = max(model.config.read_tokens, plan.excerpt_reach)
-    corpus = Corpus(model, Labelled(texts, labels), plan.max_tokens, read_tokens)
+    corpus = Corpus(model, rows + names, plan.max_tokens, read_tokens)
 
     cut = corpus.first(len(rows.texts)).count_cut(rows.texts)
     message = f"{cut:,} of the {len(rows.texts):,} training texts are cut at {plan.max_tokens:,} tokens (--max-tokens)."
@@ -256,5 +255,6 @@ def _fingerprint(model: HierarchicalClassifier, corpora: list[Corpus], settings:
     for corpus in corpora:
         digest.update(corpus.tokens.tobytes())
         digest.update(corpus.lengths.tobytes())
+        digest.update(corpus.weights.tobytes())
         digest.update(json.dumps(corpus.labels).encode())
     return digest.hexdigest()

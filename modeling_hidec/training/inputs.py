@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,20 +35,26 @@ class Labelled:
     labels: list[list[int]]
     origins: list[str] = field(default_factory=list)
     """How each row of a review sheet came to be labelled. It is blank for other rows, or empty for all."""
+    weights: list[float] = field(default_factory=list)
+    """How much each row counts, 1 on average. Empty if all count alike."""
 
     @classmethod
     def of(cls, rows: Resolved) -> "Labelled":
-        return cls(rows.examples.texts, rows.labels, rows.examples.origins)
+        weights = np.array(rows.examples.weights)
+        scaled = (weights / weights.mean()).tolist() if len(set(weights)) > 1 else []
+        return cls(rows.examples.texts, rows.labels, rows.examples.origins, scaled)
 
     def where(self, keep: Bools) -> "Labelled":
-        origins = list(compress(self.origins, keep))
-        return Labelled(list(compress(self.texts, keep)), list(compress(self.labels, keep)), origins)
+        columns: list[list[Any]] = [self.texts, self.labels, self.origins, self.weights]
+        return Labelled(*(list(compress(column, keep)) for column in columns))
 
     def digest(self) -> str:
         return hashlib.sha256(json.dumps([self.texts, self.labels]).encode()).hexdigest()[:16]
 
     def __add__(self, other: "Labelled") -> "Labelled":
-        return Labelled(self.texts + other.texts, self.labels + other.labels, self.origins + other.origins)
+        weights = [weight for own in (self, other) for weight in own.weights or [1.0] * len(own.texts)]
+        weights = weights if self.weights or other.weights else []
+        return Labelled(self.texts + other.texts, self.labels + other.labels, self.origins + other.origins, weights)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def add_lexicon(
     bag_of = BagOf(idf, model.config.lexical_fading)
     linear = most_important(fit_per_parent(data, bag_of, progress), MOST_WEIGHTS)
     regresses = earlier is not None or has_regression(model)  # A correction needs it to outweigh many rows.
-    regression = fit_regression(data.texts if regresses else [], data.labels, bag_of, progress)
+    regression = fit_regression(data.texts if regresses else [], data.labels, bag_of, progress, data.weights)
     rows = len(corpus)
     if earlier:
         rows += earlier.rows
@@ -95,7 +95,7 @@ def lexical_data(model: HierarchicalClassifier, corpus: Corpus, named: Ints | No
     names = [np.zeros(0, np.int32)] * len(taxonomy)
     for node, tokens in zip(nodes, tokenized.rows(), strict=True):
         names[node] = tokens
-    return LexicalData(taxonomy, corpus.rows(), corpus.labels, names)
+    return LexicalData(taxonomy, corpus.rows(), corpus.labels, names, corpus.weights)
 
 
 def idf_of(model: HierarchicalClassifier, texts: Sequence[Tokens], names: Sequence[Tokens]) -> Ints:

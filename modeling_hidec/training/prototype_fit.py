@@ -37,15 +37,16 @@ def sum_rows(corpus: Corpus, accelerator: Accelerator | None, progress: Progress
     processes = accelerator.num_processes if accelerator else 1
     with model.inference(), progress.bar(title, int(corpus.lengths.sum()) // processes, "token") as bar:
         for rows, inputs in corpus.share(accelerator):
-            vectors = model.pool(model.encode(**inputs))
+            vectors = model.pool(model.encode(**inputs)) * torch.from_numpy(corpus.weights[rows, None]).to(model.device)
             places, nodes = torch.tensor([(place, node) for place, row in enumerate(rows) for node in endings[row]]).T
             by_node.index_add_(0, nodes.to(model.device), vectors[places])
             total += vectors.sum(0)
             bar.update(int(corpus.lengths[rows].sum()))
     if accelerator:
         by_node, total = accelerator.reduce([by_node, total], "sum")
-    counts = np.bincount([node for nodes in endings for node in nodes], minlength=root + 1).astype(np.float32)
-    return RowSums(by_node.cpu().numpy(), counts, total.cpu().numpy(), len(corpus))
+    weights = np.repeat(corpus.weights, list(map(len, endings)))
+    counts = np.bincount([node for nodes in endings for node in nodes], weights, root + 1).astype(np.float32)
+    return RowSums(by_node.cpu().numpy(), counts, total.cpu().numpy(), round(corpus.weights.sum()))
 
 
 def warm_start(model: EncoderClassifier, prototypes: Prototypes) -> None:

@@ -36,6 +36,8 @@ class LexicalData(NamedTuple):
     labels: list[list[int]]
     names: Sequence[Tokens]
     """One per node. A name may be empty if it is not below the parent of any classifier that is wanted."""
+    weights: Floats | None = None
+    """How much each text counts, if not all alike."""
 
 
 class WantedClassifiers(NamedTuple):
@@ -109,6 +111,8 @@ def _classifiers(
                     svms = LongTextSvms(matrix, idf, norms[rows], is_name[rows])
                 else:
                     svms = Svms(matrix, idf, norms[rows])
+                if data.weights is not None:
+                    svms.costs[~is_name[rows]] *= data.weights[rows[~is_name[rows]]]
                 for target in targets:
                     if target == parent:
                         truth = ~np.isin(rows, members.of_each(children)[1])

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from constrained_generation.arrays import Tokens, ranks
+from constrained_generation.arrays import Floats, Tokens, ranks
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.evidence.fitting.weights import BagOf, Weights, added_up, matrix_of, most_important
 from modeling_hidec.evidence.lexicon import LABELS, feature_keys
@@ -26,8 +26,11 @@ MOST_PER_FEATURE = 32
 CELLS_AT_ONCE = 2**24
 
 
-def fit_regression(texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, progress: Progress) -> Weights:
-    return bounded(_by_block(texts, labels, bag_of, progress))
+def fit_regression(
+    texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, progress: Progress, counts: Floats | None = None
+) -> Weights:
+    """`counts` says how much each text counts."""
+    return bounded(_by_block(texts, labels, np.ones(len(texts)) if counts is None else counts, bag_of, progress))
 
 
 def bounded(parts: Iterable[Weights]) -> Weights:
@@ -37,7 +40,9 @@ def bounded(parts: Iterable[Weights]) -> Weights:
     return most_important([weights.take(is_strong)], MOST_WEIGHTS)
 
 
-def _by_block(texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, progress: Progress) -> Iterator[Weights]:
+def _by_block(
+    texts: Sequence[Tokens], labels: list[list[int]], counts: Floats, bag_of: BagOf, progress: Progress
+) -> Iterator[Weights]:
     """One part per block. They add up to the mean."""
     if not len(texts):
         return
@@ -46,20 +51,20 @@ def _by_block(texts: Sequence[Tokens], labels: list[list[int]], bag_of: BagOf, p
     with progress.bar("Fitting labels", len(rows), "row") as bar:
         for block in np.array_split(rows, count):
             gold = NodeSets.from_lists([labels[row] for row in block])
-            parts = _solve([texts[row] for row in block], gold, bag_of)
+            parts = _solve([texts[row] for row in block], gold, counts[block], bag_of)
             weights = most_important(parts, 2 * MOST_WEIGHTS // count)
             yield weights.scaled(1 / count)
             bar.update(len(block))
 
 
-def _solve(texts: list[Tokens], gold: NodeSets, bag_of: BagOf) -> Iterator[Weights]:
+def _solve(texts: list[Tokens], gold: NodeSets, counts: Floats, bag_of: BagOf) -> Iterator[Weights]:
     """In the dual form, for as many labels at a time as fit in `CELLS_AT_ONCE`."""
     features, matrix, reach = matrix_of(texts, bag_of)
     matrix = matrix[:, :-1].astype(np.float32)  # The regression has no intercept.
     reach = reach[:-1].astype(np.float32)
     by_feature = matrix.T.tocsr()
     kernel = (matrix @ by_feature).toarray()
-    kernel[np.diag_indices(len(texts))] += PENALTY
+    kernel[np.diag_indices(len(texts))] += PENALTY / counts
     factor = cho_factor(kernel, overwrite_a=True, check_finite=False)
 
     nodes, columns = np.unique(gold.nodes.astype(np.int32), return_inverse=True)
