@@ -15,6 +15,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
     parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
     add_output_arguments(parser, "a folder for the calibrated model (default: change MODEL)", required=False)
+    parser.add_argument("--rules", metavar="FILE", help="also measure the promises with these rules")
     parser.add_argument("--unseen", action="store_true", help="vouch that the rows are new to an older model")
     add_options(parser, "opening the model", OpenOptions)
     add_options(parser, "reading (all detected by default)", ReadOptions)

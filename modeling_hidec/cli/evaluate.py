@@ -41,6 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("data", metavar="FILE", help="a table of texts and labels, or a Hub data set's name")
     parser.add_argument("--against", metavar="OTHER", help="another model: show what got better and what got worse")
+    parser.add_argument("--rules", metavar="FILE", help="score the answers that predict gives with these rules")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
     parser.add_argument("--per-label", action="store_true", help="also score each label")
     parser.add_argument("--report", metavar="FILE.html", help="also write a page that shows where it goes wrong")
@@ -108,4 +109,4 @@ def _print_levels_and_labels(scores: dict[str, Any]) -> None:
 
 
 def _print_row(row: dict[str, Any], title: str) -> None:
-    print(f"{row['precision']:>9.2f}{row['recall']:>8.2f}{row['f1']:>8.2f}{row['support']:>9,}  {title}")
+    print(f"{row['precision']:>9.2f}{row['recall']:>8.2f}{row['f1']:>8.2f}{row['support']:>9,.0f}  {title}")

@@ -23,6 +23,8 @@ DISPUTED = "labelled in different ways"
 FOREIGN = "unlike the training texts"
 NO_LABEL = "no label fits"
 UNSURE = "not sure enough"
+UNMEASURED = "no promise with these rules"
+REASONS = (UNSURE, UNMEASURED, FOREIGN, NO_LABEL, DISPUTED, BLANK)
 
 
 class Verdict(NamedTuple):
@@ -44,6 +46,8 @@ class Verdict(NamedTuple):
     """Why the row is for review."""
     answered_by: str | None = None
     """Which of two models answered, if there is a fallback."""
+    rule: int | None = None
+    """The row of the user's rules that matched."""
 
     @property
     def listed(self) -> list[Answer]:
@@ -93,10 +97,10 @@ def foreign_rows(paths: Paths, calibration: Calibration) -> Bools:
     return paths.has_text & ~paths.rows_by(BY_PERSON) & (paths.familiarity < calibration.min_familiarity)
 
 
-def decided(verdicts: Sequence[Verdict], paths: Paths, min_confidence: float) -> list[Verdict]:
-    """The verdicts with their decisions."""
-    facts = zip(verdicts, paths.has_text.tolist(), paths.rows_by(IN_DISPUTE).tolist(), strict=True)
-    reasons = [_reason_for_review(own, has_text, is_disputed, min_confidence) for own, has_text, is_disputed in facts]
+def decided(verdicts: Sequence[Verdict], paths: Paths, min_confidence: float, is_unmeasured: Bools) -> list[Verdict]:
+    """The verdicts with their decisions. `is_unmeasured` marks the rows that the promise does not speak of."""
+    bars = np.where(is_unmeasured, math.inf, min_confidence).tolist()
+    reasons = map(_reason_for_review, verdicts, paths.has_text.tolist(), paths.rows_by(IN_DISPUTE).tolist(), bars)
     return list(map(_with_decision, verdicts, reasons))
 
 
@@ -122,5 +126,5 @@ def _reason_for_review(verdict: Verdict, has_text: bool, is_disputed: bool, min_
     if not verdict.answers:
         return NO_LABEL
     if (verdict.confidence or 0.0) < min_confidence:
-        return UNSURE
+        return UNMEASURED if min_confidence == math.inf else UNSURE
     return None

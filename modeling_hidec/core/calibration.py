@@ -38,6 +38,8 @@ class PromiseEvidence(TypedDict):
     wrong: list[int]
     distinct: NotRequired["PromiseEvidence"]
     """If some rows are copies of each other: the same counts with each text once."""
+    ruled: NotRequired[dict[str, "PromiseEvidence"]]
+    """The same rows as they fare with the user's rules, under the digest of those."""
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ NEGLIGIBLE = 1e-3
 MULTI_PATH_FLOOR = 0.005
 """A rule's `floor` on multi-path data, when the scores of the nodes that are no answers matter too."""
 KNOWN = "known"
+BY_RULE = "rule"
 MODEL = "model"
 
 
@@ -51,7 +52,9 @@ class Answer(TypedDict):
     path: list[str]
     score: float
     source: str
-    """`known` if a person has given the text this label, and otherwise `model`."""
+    """`known` if a person has given the text this label, `rule` if a rule fixed or narrowed it, or else `model`."""
+    rule: NotRequired[int]
+    """The row of the rules that matched."""
     code: NotRequired[str]
     """Only where the node has a code besides its id."""
     calibrated: NotRequired[bool]

@@ -1,6 +1,7 @@
 """What `predict` and the pipeline take: texts, rows or a whole table, read by the columns that training read."""
 
 import difflib
+import importlib
 import importlib.util
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -16,6 +17,20 @@ Row = str | Mapping[str, Any]
 SAMPLE_ROWS = 200
 """Columns are chosen from this many rows."""
 _OWN_KEYS = {"text", *LIMITS}
+_Text = tuple[str, Mapping[str, Any]]
+"""With the cells that it came from."""
+
+
+class TextRow(dict[str, Any]):
+    """A row's `text` and limits. It remembers all the row's `cells`, for the user's rules."""
+
+    cells: Mapping[str, Any]
+
+    @classmethod
+    def of(cls, cells: Mapping[str, Any], text: str, **limits: Any) -> "TextRow":
+        row = cls(text=text, **limits)
+        row.cells = cells
+        return row
 
 
 def is_one_text(source: Any) -> bool:
@@ -25,25 +40,32 @@ def is_one_text(source: Any) -> bool:
     return isinstance(source, str) or (not isinstance(source, Iterable) and plain_cell(source) is None)
 
 
-def input_rows(source: Any, trained_columns: Sequence[str] | None) -> Iterator[dict[str, Any]]:
+def input_rows(source: Any, trained_columns: Sequence[str] | None) -> Iterator[TextRow]:
     """Each row as `{"text": ...}`. Only the rows of a list or an iterator bring limits: a table's columns are data."""
     is_other_frame = is_frame(source) and not (hasattr(source, "itertuples") or hasattr(source, "iter_rows"))
     if isinstance(source, os.PathLike) or has_splits(source) or is_other_frame:
-        texts = _with_package(source, trained_columns).read_texts(source, trained_columns=trained_columns)
-        yield from ({"text": text} for text in texts)
+        yield from (TextRow.of(cells, text) for text, cells in _read_by_package(source, source, trained_columns))
         return
     rows = (_cells(number, row) for number, row in enumerate(table_rows(source)))
     sample = list(islice(rows, SAMPLE_ROWS))
     limits = LIMITS if isinstance(source, Sequence | Iterator) else ()
     if limits:
         _refuse_misspelt_limits(sample)
-    columns = _text_columns(sample, trained_columns, limits)
-    for number, cells in enumerate(chain(sample, rows)):
+    names = list(dict.fromkeys(column for row in sample for column in row))
+    columns = _text_columns(names, sample, trained_columns, limits)
+    rows = chain(sample, rows)
+    if columns:
+        texts: Iterable[_Text] = ((_joined_text(number, cells, columns), cells) for number, cells in enumerate(rows))
+    else:
+        texts = _read_by_package(rows, names, None)
+    for text, cells in texts:
         own = {name: cells[name] for name in limits if name not in columns and cells.get(name) is not None}
-        yield {"text": _joined_text(number, cells, columns), **own}
+        yield cells if isinstance(cells, TextRow) else TextRow.of(cells, text, **own)
 
 
 def _cells(number: int, row: Any) -> dict[str, Any]:
+    if isinstance(row, TextRow):  # It was read before.
+        return row
     if isinstance(row, str):
         return {"text": row}
     if not isinstance(row, Iterable) and plain_cell(row) is None:
@@ -63,9 +85,9 @@ def _refuse_misspelt_limits(rows: list[dict[str, Any]]) -> None:
 
 
 def _text_columns(
-    sample: list[dict[str, Any]], trained_columns: Sequence[str] | None, limits: Sequence[str]
+    columns: list[str], sample: list[dict[str, Any]], trained_columns: Sequence[str] | None, limits: Sequence[str]
 ) -> list[str]:
-    columns = list(dict.fromkeys(column for row in sample for column in row))
+    """Empty if the package's readers are to choose."""
     if set(columns) <= _OWN_KEYS and ("text" in columns or not columns):
         return ["text"]
     if trained_columns:
@@ -73,9 +95,7 @@ def _text_columns(
         remedy = "Rename that column, or give its texts alone."
         not_texts = {"label", "labels", *limits}
         return like_trained(trained_columns, cells, "The data", remedy, lambda name: name not in not_texts)
-    if "text" in columns and not _has_package():
-        return ["text"]
-    return _with_package(columns, trained_columns).detect_text_columns(sample)
+    return ["text"] if "text" in columns and not installed_package() else []
 
 
 def _joined_text(number: int, cells: dict[str, Any], columns: list[str]) -> str:
@@ -87,13 +107,14 @@ def _joined_text(number: int, cells: dict[str, Any], columns: list[str]) -> str:
     return "\n".join(filter(None, parts))
 
 
-def _has_package() -> bool:
-    return importlib.util.find_spec("modeling_hidec") is not None
+def installed_package() -> Any:
+    """None if there is none. It is imported by name, because a checkpoint holds this file but not the readers."""
+    package = importlib.import_module("modeling_hidec") if importlib.util.find_spec("modeling_hidec") else None
+    return package if hasattr(package, "read_rows") else None
 
 
-def _with_package(source: object, trained_columns: Sequence[str] | None) -> Any:
-    """Imported by name, because a checkpoint holds this file but not the package's readers."""
-    if not _has_package():
+def _read_by_package(source: Any, shown: object, trained_columns: Sequence[str] | None) -> Iterator[_Text]:
+    if not (package := installed_package()):
         expected = ", ".join(map(repr, trained_columns or ["text"]))
-        raise HidecError(f"Cannot find the texts in {source!r:.80}. Give rows with {expected}, or install hidec.")
-    return importlib.import_module("modeling_hidec.data.examples")
+        raise HidecError(f"Cannot find the texts in {shown!r:.80}. Give rows with {expected}, or install hidec.")
+    return package.read_rows(source, trained_columns)

@@ -25,6 +25,8 @@ class Scope(NamedTuple):
     """The subtrees that each text of a batch is kept in and kept out of.
 
     A subtree is a node and all below it, by any route. The methods take `rows` and `nodes`, each `[pairs]`.
+    So in a graph a node is blocked if any route to it is. Seq2Tree and the flat model reach a node by its shortest
+    route only, so they can miss one below a start.
     """
 
     taxonomy: Taxonomy
@@ -88,14 +90,15 @@ class Scope(NamedTuple):
         found = np.zeros(count, bool)
         if not len(tops.keys):
             return found
-        reached = NodeSets(count, np.arange(count), nodes)  # Its rows are positions in `nodes`.
-        while len(reached.keys):
-            is_top = tops.contains(rows[reached.rows], reached.nodes)
-            found[reached.rows[is_top]] = True
-            owners, parents = self.taxonomy.parents_of(reached.nodes)
-            positions = reached.rows[owners]
+        positions = np.arange(count)
+        while len(positions):
+            found[positions[tops.contains(rows[positions], nodes)]] = True
             goes_on = ~found[positions]
-            reached = NodeSets(count, positions[goes_on], parents[goes_on])
+            owners, nodes = self.taxonomy.parents_of(nodes[goes_on])
+            positions = positions[goes_on][owners]
+            if len(owners) > np.count_nonzero(goes_on):  # In a graph, routes part and meet again.
+                reached = NodeSets(count, positions, nodes)
+                positions, nodes = reached.rows, reached.nodes
         return found
 
 
@@ -163,8 +166,10 @@ class Limits(NamedTuple):
         """As `may_pass`, except for the nodes outside the scope at which a path would have to stop."""
         if self.scope is None:
             return np.ones(len(nodes), bool)
-        is_dead_end = self.is_leaf(nodes, depths) & ~self.scope.answerable(rows, nodes)
-        return self.may_pass(rows, nodes) & ~is_dead_end
+        is_open = self.may_pass(rows, nodes)
+        leaves = is_open & self.is_leaf(nodes, depths)
+        is_open[leaves] = self.scope.answerable(rows[leaves], nodes[leaves])
+        return is_open
 
     # Where a path may end.
 

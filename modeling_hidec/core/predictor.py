@@ -18,7 +18,7 @@ from modeling_hidec.core.automation import SUGGESTIONS, Verdict, confidences, de
 from modeling_hidec.core.batching import sorted_batches
 from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.decisions import KNOWN, MODEL, Answer, Choice, Rule
-from modeling_hidec.core.input_rows import Row, input_rows, is_one_text
+from modeling_hidec.core.input_rows import SAMPLE_ROWS, Row, input_rows, is_one_text
 from modeling_hidec.core.known import (
     CORRECTIONS,
     KNOWN_NAMES,
@@ -33,6 +33,8 @@ from modeling_hidec.core.known import (
 from modeling_hidec.core.limits import LIMITS, Scope
 from modeling_hidec.core.paths import BY_PERSON, Paths, join_batches
 from modeling_hidec.core.promise import Promise
+from modeling_hidec.core.rule_table import Hit, RuleTable, rule_table
+from modeling_hidec.core.ruled_paths import are_narrowed, ruled_paths, with_rule
 from modeling_hidec.core.spelling import SPELLING, Spelling
 from modeling_hidec.core.text import is_punctuation, readable, text_digests
 from modeling_hidec.evidence.letters import Letters
@@ -189,6 +191,7 @@ class Predictor:
         precision: float | None = None,
         min_score: float | None = None,
         scope: Scope | None = None,
+        rules: RuleTable | None = None,
     ) -> Rule:
         """How this model's scores become answers, under these options of `predict`."""
         calibration = self.calibration
@@ -207,7 +210,13 @@ class Predictor:
             if threshold is not None or min_score is not None:
                 raise HidecError("The precision chooses the threshold itself. Leave out threshold and min_score.")
             _refuse_limits(rule, "precision")
-            min_score = self.precision_promise.required_threshold(precision)
+            promise = self.precision_promise.under(rules)
+            min_score = promise.required_threshold(precision)
+            if rules and rules.narrows and not promise.covers_rules:
+                raise HidecError(
+                    "Some rules leave a choice to the model, and its precision was not measured with them. "
+                    "Run `hidec calibrate` with these --rules first, or use min_score in place of precision."
+                )
         if min_score is not None and not self.is_calibrated:
             rule = replace(rule, shared=_trunk(self.taxonomy))
         return replace(rule, min_score=min_score)
@@ -228,6 +237,8 @@ class Predictor:
         batch_size: int | None = None,
         explain: bool = False,
         automate: float | None = None,
+        rules: Any = None,
+        language: str | None = None,
     ) -> list[list[Answer]]:
         """Each text's answers, best first, as `{"id", "label", "path", "score", "source"}`. It may have none.
 
@@ -247,6 +258,8 @@ class Predictor:
             explain: Add an `explanation`: for each node on the path, the words that speak for it, with offsets.
             automate: Give each answer a `decision`, so that this share of the `auto` texts is wholly right. A text
                 for `review` lists `top_k` suggestions, by default 3, with a `reason`. An empty list is for review.
+            rules: A file, a frame or rows with a `label`, which fix or narrow a row's answer by its other columns.
+            language: Name the answers in this language, such as `de`, if the taxonomy came in several.
         """
         verdicts = self.assess(
             texts,
@@ -262,6 +275,8 @@ class Predictor:
             batch_size=batch_size,
             explain=explain,
             automate=automate,
+            rules=rules,
+            language=language,
         )
         return [verdict.listed for verdict in verdicts]
 
@@ -276,6 +291,8 @@ class Predictor:
         batch_size: int | None = None,
         explain: bool = False,
         known: KnownTable | None = None,
+        rules: Any = None,
+        language: str | None = None,
         **options: Any,
     ) -> list[Verdict]:
         """All that `predict` finds out about each text. It takes the same options.
@@ -283,11 +300,18 @@ class Predictor:
         Args:
             suggest: Decide, and list `top_k` suggestions besides. `automate` implies it.
             with_confidence: Give each verdict the confidence that it would have without `top_k` and `min_score`.
-            known: Further known answers, which go before the model's own.
+            known: Further known answers, which go before the model's own and before the `rules`.
         """
         if is_one_text(texts):
             raise HidecError(_ONE_TEXT)
         rows = list(input_rows(texts, self.config.text_columns))
+        names = self.taxonomy.in_language(language)
+        hits: list[Hit | None] = [None] * len(rows)
+        if rules is not None:
+            rules = options["rules"] = rule_table(rules, self.lookup, [row.cells for row in rows[:SAMPLE_ROWS]])
+            is_known = self.known_labels([row["text"] for row in rows], [known]).counts()
+            hits = [None if given else rules.hit(row.cells) for row, given in zip(rows, is_known, strict=True)]
+        is_unmeasured = are_narrowed(hits) & (not self.automation_promise.under(rules).covers_rules)
         limits = {name: options.pop(name, None) for name in LIMITS}
         has_limits = any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())
         scope = Scope.of(self.lookup, limits, rows or [{}]) if has_limits else None
@@ -301,11 +325,14 @@ class Predictor:
 
         verdicts = []
         for first in range(0, len(rows), WINDOW):
-            window = [row["text"] for row in rows[first : first + WINDOW]]
+            part = slice(first, first + WINDOW)
+            window = [row["text"] for row in rows[part]]
             window_rule = rule.for_rows(first + np.arange(len(window)))
-            verdicts += self._assess(
-                window, window_rule, suggestions, min_confidence, batch_size, explain, with_confidence, known
-            )
+            search = partial(self.paths_of, window, batch_size=batch_size, known=known, hits=hits[part])
+            found, paths = self._assess(window, window_rule, search, names, suggestions, explain, with_confidence)
+            if min_confidence is not None:
+                found = decided(found, paths, min_confidence, is_unmeasured[part])
+            verdicts += map(with_rule, found, hits[part])
         return verdicts
 
     def min_confidence(self, automate: float, scope: Scope | None = None, **options: Any) -> float:
@@ -313,21 +340,19 @@ class Predictor:
         if any(options.get(name) is not None for name in ("precision", "min_score", "threshold")):
             raise HidecError("automate chooses the threshold itself. Leave out precision, threshold and min_score.")
         _refuse_limits(self.rule(scope=scope, **options), "automate")
-        return self.automation_promise.required_threshold(automate)
+        return self.automation_promise.under(options.get("rules")).required_threshold(automate)
 
     def _assess(
         self,
         texts: list[str],
         rule: Rule,
+        search: Callable[[list[Rule]], list[Paths]],
+        taxonomy: Taxonomy,
         suggestions: int | None,
-        min_confidence: float | None,
-        batch_size: int | None,
         explain: bool,
         with_confidence: bool,
-        known: KnownTable | None,
-    ) -> list[Verdict]:
+    ) -> tuple[list[Verdict], Paths]:
         """Answers, suggestions and confidences each come from the search that gives them when asked for alone."""
-        taxonomy = self.taxonomy
         has_confidence = with_confidence or suggestions is not None
         rules = {"answers": rule.for_search(has_confidence)}
         if suggestions is not None:
@@ -335,17 +360,18 @@ class Predictor:
         plain = replace(rule, top_k=None, min_score=None)
         if has_confidence and (rule.top_k is not None or rule.min_score is not None):
             rules["plain"] = plain.for_search(with_confidence=True)
-        found = dict(zip(rules, self.paths_of(texts, list(rules.values()), batch_size, known), strict=True))
+        found = dict(zip(rules, search(list(rules.values())), strict=True))
 
         paths = found["answers"]
         choice = rule.choose(paths, taxonomy)
-        answers = self._answers(texts, choice, explain)
+        answers = self._answers(texts, choice, taxonomy, explain)
         familiarities = [None] * len(texts) if paths.familiarity is None else paths.familiarity.tolist()
         is_foreign = foreign_rows(paths, self.calibration).tolist()
 
         suggested: Sequence[Sequence[Answer]] = [()] * len(texts)
         if suggestions is not None:
-            suggested = self._answers(texts, rules["suggestions"].choose(found["suggestions"], taxonomy), explain)
+            listed = rules["suggestions"].choose(found["suggestions"], taxonomy)
+            suggested = self._answers(texts, listed, taxonomy, explain)
 
         confidence: Sequence[float | None] = [None] * len(texts)
         if has_confidence:
@@ -354,19 +380,18 @@ class Predictor:
 
         unanswered = np.where(paths.rows_by(BY_PERSON), KNOWN, MODEL).tolist()
         sources = [own[0]["source"] if own else source for own, source in zip(answers, unanswered, strict=True)]
-        verdicts = list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence, sources))
-        if min_confidence is None:
-            return verdicts
-        return decided(verdicts, paths, min_confidence)
+        return list(map(Verdict, answers, familiarities, is_foreign, suggested, confidence, sources)), paths
 
-    def _answers(self, texts: list[str], choice: Choice, explain: bool) -> list[list[Answer]]:
-        answers = choice.answers(self.taxonomy)
+    def _answers(self, texts: list[str], choice: Choice, taxonomy: Taxonomy, explain: bool) -> list[list[Answer]]:
+        answers = choice.answers(taxonomy)
         if not self.is_calibrated:
             for own in answers:
                 for answer in own:
                     answer["calibrated"] = False
         if explain:
             self.add_explanations(texts, answers, choice.routes())
+            for step in (step for own in answers for answer in own for step in answer["explanation"]):
+                step["name"] = taxonomy.names[taxonomy.index(step["id"])]
         return answers
 
     def paths_of(
@@ -376,13 +401,18 @@ class Predictor:
         batch_size: int | None = None,
         known: KnownTable | None = None,
         hides_held_out: bool = False,
+        hits: Sequence[Hit | None] = (),
     ) -> list[Paths]:
         """The whole way from texts to the paths that each rule decides on.
 
         Args:
             known: As in `assess`.
             hides_held_out: The rows that training held out are answered as they were then, for scores to be true.
+            hits: The user's rule for each text.
         """
+        if any(hits):
+            search = partial(self.paths_of, batch_size=batch_size, known=known, hides_held_out=hides_held_out)
+            return ruled_paths(search, texts, rules, hits, self.taxonomy)
         found = self.search(self.tokenize(texts), rules, batch_size)
         of_rows = list(filter(None, (self.known_rows, known)))
         of_names = [self.known_names] if self.known_names else []

@@ -17,6 +17,7 @@ import numpy as np
 from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
 from modeling_hidec.core.calibration import Calibration, PromiseEvidence
+from modeling_hidec.core.rule_table import RuleTable
 
 CONFIDENCE = 0.95
 STARTS = (2.0, 0.5, 0.1)
@@ -41,12 +42,28 @@ class Promise(NamedTuple):
     """A threshold is then the lowest confidence of a row, and otherwise the lowest score of a node."""
     single_path: bool = True
     """Whether a row is simply right or wrong, as it always is for `automate`."""
+    rules: str | None = None
+    """The digest of the user's rules. If the rows were measured with these too, that measurement counts."""
 
     @property
     def evidence(self) -> PromiseEvidence | None:
+        plain = self._plain_evidence
+        return plain["ruled"][self.rules] if plain and self.rules and self.covers_rules else plain
+
+    @property
+    def covers_rules(self) -> bool:
+        return bool(self._plain_evidence and self.rules in self._plain_evidence.get("ruled", {}))
+
+    @property
+    def _plain_evidence(self) -> PromiseEvidence | None:
         if self.calibration.status != "fitted":
             return None
         return self.calibration.automation if self.automates else self.calibration.evidence
+
+    def under(self, rules: RuleTable | None) -> "Promise":
+        """The promise for a run with these rules."""
+        has_ruled = self._plain_evidence and "ruled" in self._plain_evidence  # A digest of many rules takes time.
+        return self._replace(rules=rules.digest) if rules and has_ruled else self
 
     def threshold(self, precision: float) -> float | None:
         """The lowest at which this precision is promised, if it is at any."""

@@ -60,6 +60,8 @@ def _is_evidence(value: Any) -> bool:
     names = ("scores", "answered", "loss", "answers", "wrong")
     if not isinstance(value, dict) or ("distinct" in value and not _is_evidence(value["distinct"])):
         return False
+    if not _dict_of(_is_evidence)(value.get("ruled", {})):
+        return False
     return _is_count(value.get("rows")) and _are_columns([*map(value.get, names)])
 
 

@@ -11,8 +11,9 @@ from transformers import Pipeline
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.core.decisions import Answer
-from modeling_hidec.core.input_rows import Row, input_rows, is_one_text
+from modeling_hidec.core.input_rows import SAMPLE_ROWS, Row, TextRow, input_rows, is_one_text
 from modeling_hidec.core.predictor import WINDOW, Predictor
+from modeling_hidec.core.rule_table import rule_table
 from modeling_hidec.models.other_processes import PicklableRemoteCode
 
 OPTIONS = frozenset(inspect.signature(Predictor.predict).parameters) - {"self", "texts", "batch_size"}
@@ -54,8 +55,11 @@ class HierarchicalClassificationPipeline(PicklableRemoteCode, Pipeline):
         answers = self._stream(input_rows(inputs, self.model.config.text_columns), options)
         return answers if isinstance(inputs, Iterator) else list(answers)
 
-    def _stream(self, texts: Iterator[Row], options: dict[str, Any]) -> Iterator[list[Answer]]:
+    def _stream(self, texts: Iterator[TextRow], options: dict[str, Any]) -> Iterator[list[Answer]]:
         while window := list(islice(texts, WINDOW)):
+            if options.get("rules") is not None:  # They are read once, and not for each window.
+                sample = [row.cells for row in window[:SAMPLE_ROWS]]
+                options = options | {"rules": rule_table(options["rules"], self.model.lookup, sample)}
             yield from self._forward(window, **options)
 
     def _sanitize_parameters(self, **kwargs: Any) -> tuple[dict[str, Any], dict[str, Any], dict[str, Any]]:
@@ -64,7 +68,7 @@ class HierarchicalClassificationPipeline(PicklableRemoteCode, Pipeline):
     def preprocess(self, texts: list[Row]) -> list[Row]:
         return texts
 
-    def _forward(self, texts: list[Row], **options: Any) -> list[list[Answer]]:
+    def _forward(self, texts: Iterable[Row], **options: Any) -> list[list[Answer]]:
         return self.model.predict(texts, **options)
 
     def postprocess(self, answers: list[list[Answer]]) -> list[list[Answer]]:

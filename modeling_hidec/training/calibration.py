@@ -154,10 +154,10 @@ def _keep_evidence(model: HierarchicalClassifier, paths: Paths, gold: NodeSets, 
     if paths.familiarity is not None and (bar := min_familiarity(paths.familiarity[paths.has_text])) is not None:
         model.set_calibration(replace(model.calibration, min_familiarity=bar))
     if roles.tests.any():
-        model.set_calibration(_with_evidence(model, paths, gold, roles))
+        model.set_calibration(with_evidence(model, paths, gold, roles))
 
 
-def _with_evidence(model: Predictor, paths: Paths, gold: NodeSets, roles: ValidationRoles) -> Calibration:
+def with_evidence(model: Predictor, paths: Paths, gold: NodeSets, roles: ValidationRoles) -> Calibration:
     """People skip the hard rows. So any answer to a row that was drawn, but not labelled, counts as wrong."""
     parts = [_counts(model, paths.of_rows(roles.tests), gold)[..., roles.tests]]
     if skipped := [text for text in roles.unchecked if text is not None]:

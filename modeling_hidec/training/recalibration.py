@@ -2,15 +2,20 @@
 
 import math
 import os
+from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from constrained_generation.errors import HidecError
+from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.options import documents_options, take
 from modeling_hidec.core.calibration import Calibration
+from modeling_hidec.core.rule_table import Hit
 from modeling_hidec.data.examples import read_examples, with_taxonomy
-from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.options import KeepingCells, ReadOptions
+from modeling_hidec.data.rule_files import read_rules
 from modeling_hidec.data.tables import Source
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.progress import Progress
@@ -18,10 +23,11 @@ from modeling_hidec.storage.opening import load
 from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.storage.records import record_of
 from modeling_hidec.storage.saving import save_checkpoint
-from modeling_hidec.training.calibration import fit_calibration
+from modeling_hidec.training.calibration import fit_calibration, with_evidence
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.split import LEAST, ValidationRoles, copy_groups, is_learnt, set_aside
+from modeling_hidec.training.validation import with_lowest_threshold
 from modeling_hidec.training.workspace import Workspace
 
 LEAST_SUSPECT_GAIN = 3.0
@@ -38,6 +44,7 @@ def calibrate(
     output: str | os.PathLike[str] | None = None,
     *,
     unseen: bool = False,
+    rules: Source | None = None,
     overwrite: bool = False,
     quiet: bool = False,
     **options: Any,
@@ -51,12 +58,15 @@ def calibrate(
 
     Args:
         unseen: Vouch that the rows are new to a model that has no record of its training texts.
+        rules: Also measure the promises with these rules, for runs of `predict` that have the same.
     """
     opening = take(OpenOptions, options)
-    reading = take(ReadOptions, options, last=True)
+    reading = take(ReadOptions if rules is None else KeepingCells, options, last=True)
+    if reading.weight_column:
+        raise HidecError("A promise counts each row once, so calibrate takes no --weight-column.")
     progress = Progress(quiet)
     if not isinstance(model, str | os.PathLike) and output is None:
-        _fit(model, data, reading, record_of(model), unseen, progress)
+        _fit(model, data, rules, reading, record_of(model), unseen, progress)
         return model
     classifier = load(model, opening.device, opening.revision) if isinstance(model, str | os.PathLike) else model
     in_place = output is None
@@ -64,7 +74,7 @@ def calibrate(
         raise HidecError(f"{model} is on the Hub, and cannot be changed in place. Give --output.")
     with Workspace(output or classifier.name_or_path, overwrite or in_place) as workspace:
         record = record_of(classifier)
-        scores = _fit(classifier, data, reading, record, unseen, progress)
+        scores = _fit(classifier, data, rules, reading, record, unseen, progress)
         if record:
             record |= {"scores": scores, "threshold": classifier.calibration.threshold}
         save_checkpoint(classifier, record, workspace)
@@ -75,6 +85,7 @@ def calibrate(
 def _fit(
     model: HierarchicalClassifier,
     data: Source,
+    rules: Source | None,
     reading: ReadOptions,
     record: dict[str, Any],
     unseen: bool,
@@ -84,6 +95,8 @@ def _fit(
     taxonomy = model.taxonomy
     examples = read_examples(data, reading, "validation", taxonomy, model.config.text_columns)
     _, [examples] = with_taxonomy([examples], taxonomy, progress)
+    table = None if rules is None else read_rules(rules, taxonomy, examples.cells, exact_codes=reading.exact_codes)
+    hits = [table.hit(cells) for cells in examples.cells] if table else []
     rows = Labelled(examples.texts, examples.resolve(taxonomy).to_lists(), examples.origins)
     groups = copy_groups(rows.texts, model.tokenize)
     is_new = ~is_learnt(model, rows.texts, groups)
@@ -112,7 +125,26 @@ def _fit(
             )
     progress.say(model.precision_promise.describe())
     progress.say(model.automation_promise.describe())
+    if table and roles.tests.any():
+        _measure_rules(model, rows, roles, list(compress(hits, is_new)), table.digest)
+        progress.say(f"With the rules: {model.automation_promise.under(table).describe()}")
     return scores
+
+
+def _measure_rules(
+    model: HierarchicalClassifier, rows: Labelled, roles: ValidationRoles, hits: list[Hit | None], digest: str
+) -> None:
+    """Add to each promise how its rows fare with the rules. A drawn row that nobody labelled counts as wrong."""
+    tested = rows.where(roles.tests)
+    rule = with_lowest_threshold(model.rule()).for_search(with_confidence=True)
+    [paths] = model.paths_of(tested.texts, [rule], hides_held_out=True, hits=list(compress(hits, roles.tests)))
+    gold = NodeSets.from_lists(tested.labels).with_ancestors(model.taxonomy)
+    own_roles = ValidationRoles(np.ones(gold.size, bool), roles.groups[roles.tests], [None] * len(roles.unchecked))
+    plain = model.calibration
+    ruled = with_evidence(model, paths, gold, own_roles)
+    kinds = ("evidence", "automation")
+    both = {kind: getattr(plain, kind) | {"ruled": {digest: getattr(ruled, kind)}} for kind in kinds}
+    model.set_calibration(replace(plain, **both))
 
 
 def _share_right(calibration: Calibration) -> Share | None:

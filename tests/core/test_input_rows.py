@@ -16,7 +16,7 @@ from constrained_generation import HidecError
 from modeling_hidec import calibrate, evaluate, init, load, predict, train
 from modeling_hidec.cli import main
 from modeling_hidec.core.batching import encode_beginnings
-from modeling_hidec.tasks.predict import run
+from modeling_hidec.tasks.predict import job
 
 TEXTS = list(TOPICS.values())
 SOURCES = {
@@ -115,12 +115,10 @@ def test_a_file_that_lacks_one_is_named(content, flags, warns, shop, tmp_path, c
 
 
 def test_each_line_carries_its_row_and_long_documents_make_short_windows(trained, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr(run, "WINDOW_CHARACTERS", 1000)
+    monkeypatch.setattr(job, "WINDOW_CHARACTERS", 1000)
     sizes = []
-    results = run._Job.results
-    monkeypatch.setattr(
-        run._Job, "results", lambda job, window: sizes.append(len(window.records)) or results(job, window)
-    )
+    answer = job.Job.answer
+    monkeypatch.setattr(job.Job, "answer", lambda own, window: sizes.append(len(window.records)) or answer(own, window))
     (tmp_path / "rows.csv").write_text("text\n" + ("kites " * 100 + '\n""\n') * 3)
     assert main(["predict", str(trained()), str(tmp_path / "rows.csv")]) == 0
     assert [json.loads(line)["row"] for line in capsys.readouterr().out.splitlines()] == list(range(6))

@@ -98,7 +98,7 @@ def test_a_checkpoints_own_code_finds_all_that_it_imports_from_the_package(relea
     assert {"README.md", "model.safetensors"} <= hub.files("me/released").keys()
     assert python_files(hub.files("me/released")) == {file.name for file in folder.glob("*.py")}
     if release == "present":
-        assert set(report["imported"]) - {"modeling_hidec.data.examples"} == {
+        assert set(report["imported"]) == {
             "constrained_generation",
             "modeling_hidec",
         }

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Ints, ranks, spans
+from constrained_generation.arrays import Floats, Ints, ranks, spans
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
 from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
@@ -42,7 +42,9 @@ def analyse(
     taxonomy = model.taxonomy
     gold = labels.with_ancestors(taxonomy)
     predicted = rule.node_sets(paths, taxonomy)
-    counts = Counts.of(len(taxonomy), gold, predicted)
+    weights = np.array(examples.weights) if examples.weights else None
+    rows = Counts.of(len(taxonomy), gold, predicted).gold
+    counts = Counts.of(len(taxonomy), gold, predicted, weights)
     return {
         "rows": labels.size,
         "model": scores["model"],
@@ -53,12 +55,12 @@ def analyse(
         "automation": scores["automation"],
         "against": _shortened(scores["against"]) if "against" in scores else None,
         "levels": scores["per_level"],
-        "frequencies": _f1_by_frequency(counts),
+        "frequencies": _f1_by_frequency(counts, rows),
         "calibrated": model.is_calibrated,
         "calibration_error": scores["calibration_error"],
         "reliability": reliability(gold, nodes),
-        "trade_off": _trade_off(taxonomy, rule, paths, gold),
-        "nodes": _tree(taxonomy, counts),
+        "trade_off": _trade_off(taxonomy, rule, paths, gold, weights),
+        "nodes": _tree(taxonomy, counts, rows),
         "confusions": confused_siblings(taxonomy, gold, predicted),
         "mistakes": _mistakes(model, examples, labels, gold, rule.choose(paths, taxonomy)),
     }
@@ -102,8 +104,8 @@ def _shortened(comparison: dict[str, Any]) -> dict[str, Any]:
     return comparison | {name: comparison[name][:MAX_MISTAKES] for name in ("better", "worse")}
 
 
-def _f1_by_frequency(counts: Counts) -> list[dict[str, Any]]:
-    groups = np.digitize(counts.gold, list(FREQUENCIES.values()))  # Group 0 is the nodes without a gold row.
+def _f1_by_frequency(counts: Counts, rows: Ints) -> list[dict[str, Any]]:
+    groups = np.digitize(rows, list(FREQUENCIES.values()))  # Group 0 is the nodes without a gold row.
     f1 = counts.f1()
     result = []
     for number, title in enumerate(FREQUENCIES, start=1):
@@ -113,17 +115,19 @@ def _f1_by_frequency(counts: Counts) -> list[dict[str, Any]]:
     return result
 
 
-def _trade_off(taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets) -> list[dict[str, float]]:
+def _trade_off(
+    taxonomy: Taxonomy, rule: Rule, paths: Paths, gold: NodeSets, weights: Floats | None
+) -> list[dict[str, float]]:
     """How precision, coverage and depth change with `min_score`."""
     points = []
     for min_score in MIN_SCORES:
         choice = replace(rule, min_score=min_score).choose(paths, taxonomy)
         if len(choice.rows):
-            points.append({"min_score": min_score, **answer_scores(choice, gold)})
+            points.append({"min_score": min_score, **answer_scores(choice, gold, weights)})
     return points
 
 
-def _tree(taxonomy: Taxonomy, counts: Counts) -> dict[str, Any]:
+def _tree(taxonomy: Taxonomy, counts: Counts, rows: Ints) -> dict[str, Any]:
     """The nodes as columns. Node n has the children `children[offsets[n]:offsets[n + 1]]`, and the root comes last."""
     nodes_with_root = len(taxonomy) + 1
     parents, children = taxonomy.children_of(np.arange(nodes_with_root))
@@ -146,7 +150,7 @@ def _tree(taxonomy: Taxonomy, counts: Counts) -> dict[str, Any]:
         "children": children.tolist(),
         "offsets": offsets.tolist(),
         "f1": shown_f1,
-        "support": counts.gold.tolist(),
+        "support": rows.tolist(),
     }
 
 

@@ -15,6 +15,10 @@ def sentences(scores: Mapping[str, Any]) -> list[str]:
         lines.append(f"The model was trained on {trained:,} of these rows, so it will do worse on new ones.")
     if known := scores["known_rows"]:
         lines.append(f"{known:,} of these rows have a known answer, as a name or a labelled row, so they test nothing.")
+    if ruled := scores["ruled_rows"]:
+        lines.append(f"A rule fixes or narrows the answer for {ruled:,} of these rows.")
+    if weights := scores["options"].get("weight_column"):
+        lines.append(f"In each percentage, a row counts by its {weights!r}.")
     subject = "The right label" if scores["single_path"] else "A right label"
     lines.append(f"{subject} is among the first three for {scores['top_3_accuracy']:.1f}% of the rows that have one.")
     if {"precision", "min_score"} & scores["options"].keys():

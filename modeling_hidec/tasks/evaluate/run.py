@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from constrained_generation.arrays import Bools, Floats
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.options import documents_options, take
@@ -14,9 +15,12 @@ from hub_cards.report import report_page
 from modeling_hidec.core.decisions import Rule
 from modeling_hidec.core.paths import BY_PERSON, Paths, join_batches
 from modeling_hidec.core.predictor import WINDOW, Predictor
-from modeling_hidec.core.promise import STATED_LEVELS
-from modeling_hidec.data.examples import read_examples, with_taxonomy
-from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.core.promise import STATED_LEVELS, Promise
+from modeling_hidec.core.rule_table import Hit, RuleTable
+from modeling_hidec.core.ruled_paths import are_fixed, are_narrowed
+from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
+from modeling_hidec.data.options import KeepingCells, ReadOptions
+from modeling_hidec.data.rule_files import read_rules
 from modeling_hidec.data.tables import Source, sources_in
 from modeling_hidec.manifest.parts import is_export
 from modeling_hidec.metrics.answers import WholeAnswers, answer_scores, shared_nodes
@@ -43,6 +47,7 @@ def evaluate(
     min_score: float | None = None,
     max_depth: int | None = None,
     automate: float | None = None,
+    rules: Source | None = None,
     against: Model | None = None,
     per_label: bool = False,
     report: str | os.PathLike[str] | None = None,
@@ -57,13 +62,16 @@ def evaluate(
         model: A loaded model, the folder of a checkpoint or of an ONNX export, or a Hub id.
         data: A file, a Hub data set's name, a `Dataset`, a DataFrame, or a list of rows or (text, labels) pairs.
         automate: Also score the rows that `predict` marks `auto` at this level. It changes no other score.
+        rules: Score the answers that `predict` gives with these rules.
         against: Another model to compare with, under the same options. Its taxonomy may be an earlier edition.
         per_label: Also score each label.
         report: An HTML file to write, which shows where the model goes wrong.
         quiet: Show no progress.
     """
     opening = take(OpenOptions, options)
-    reading = take(ReadOptions, options, last=True)
+    reading = take(ReadOptions if rules is None else KeepingCells, options, last=True)
+    if against is not None and reading.weight_column:
+        raise HidecError("--against counts the rows that got better and worse, each once. Leave out --weight-column.")
     progress = Progress(quiet)
     deciding: dict[str, Any] = {
         "leaves_only": leaves_only,
@@ -73,48 +81,53 @@ def evaluate(
         "min_score": min_score,
     }
     if report:
-        check_output(report, *sources_in(data))
+        check_output(report, *sources_in(data), rules)
         check_holds_no_review(report)
         if isinstance(model, str | os.PathLike) and is_export(model):
             raise HidecError("A report shows the words behind mistakes, so it needs the checkpoint, not its export.")
     with replacing(report) if report else nullcontext() as page:
         classifier = open_model(model, opening.device, opening.revision)
         taxonomy = classifier.taxonomy
-        if automate is not None:
-            classifier.min_confidence(automate, **deciding)  # It fails if nothing is promised.
-        rule = classifier.rule(**deciding)
-        other = against
-        if isinstance(other, str | os.PathLike):
-            other = open_model(other, opening.device)
-        other_rule = other.rule(**deciding) if other else None
-
         examples = read_examples(data, reading, "test", taxonomy, classifier.config.text_columns)
         _, [examples] = with_taxonomy([examples], taxonomy, progress)
         labels = examples.resolve(taxonomy)
+        weights = np.array(examples.weights) if examples.weights else None
+        table, hits = _hits(classifier, rules, examples)
+        if automate is not None:
+            classifier.min_confidence(automate, rules=table, **deciding)  # It fails if nothing is promised.
+        rule = classifier.rule(rules=table, **deciding)
+        other = open_model(against, opening.device) if isinstance(against, str | os.PathLike) else against
+        other_table, other_hits = _hits(other, rules, examples) if other else (None, [])
+        other_rule = other.rule(rules=other_table, **deciding) if other else None
+
         listing = rule.listing(max(*PRECISION_AT, int(labels.counts().max())))
-        paths, listed = _score_texts(classifier, examples.texts, [rule, listing], progress)
+        paths, listed = _score_texts(classifier, examples.texts, [rule, listing], hits, progress)
         gold = labels.with_ancestors(taxonomy)
         choice = rule.choose(paths, taxonomy)
-        scores = score(taxonomy, labels, rule.node_sets(paths, taxonomy), per_label)
+        scores = score(taxonomy, labels, rule.node_sets(paths, taxonomy), per_label, weights)
         says_something = ~np.isin(choice.nodes, shared_nodes(taxonomy, labels))
-        scores |= answer_scores(choice.where(says_something), gold)
+        scores |= answer_scores(choice.where(says_something), gold, weights)
 
         ranked = listing.choose(listed, taxonomy)
         every = np.arange(labels.size)
         nodes = join_batches(labels.size, [(every, choice.paths), (every, ranked.paths)]).scored_nodes()
-        scores |= ranking_scores(labels, gold, (ranked.rows, ranked.nodes, ranked.scores), nodes)
-        scores |= _automation(classifier, labels, paths, rule, automate)
+        scores |= ranking_scores(labels, gold, (ranked.rows, ranked.nodes, ranked.scores), nodes, weights)
+        promise = classifier.automation_promise.under(table)
+        is_unmeasured = are_narrowed(hits) & ~paths.rows_by(BY_PERSON) & (not promise.covers_rules)
+        scores |= _automation(classifier, promise, labels, paths, rule, automate, is_unmeasured, weights)
         asked = deciding | {"automate": automate, "skip_unknown": reading.skip_unknown}
+        asked |= {"rules": None if rules is None else _name_of(rules), "weight_column": reading.weight_column}
         scores |= {
             "model": _name_of(classifier.name_or_path),
             "data": ", ".join(map(_name_of, sources_in(data))),
             "options": {name: value for name, value in asked.items() if value is not None and value is not False},
             "single_path": rule.single_path,
             "trained_rows": int(classifier.has_learnt(examples.texts).sum()),
-            "known_rows": int(paths.rows_by(BY_PERSON).sum()),
+            "known_rows": int((paths.rows_by(BY_PERSON) & ~are_fixed(hits)).sum()),
+            "ruled_rows": int((are_fixed(hits) | are_narrowed(hits)).sum()),
         }
         if other and other_rule:
-            [other_paths] = _score_texts(other, examples.texts, [other_rule], progress)
+            [other_paths] = _score_texts(other, examples.texts, [other_rule], other_hits, progress)
             old = other_rule.choose(other_paths, other.taxonomy).answered
             comparison = compare(taxonomy, examples, labels, choice.answered, other.taxonomy, old)
             scores["against"] = {"model": _name_of(other.name_or_path), **comparison}
@@ -129,25 +142,49 @@ def _name_of(source: object) -> str:
     return public_name(os.fspath(source)) if isinstance(source, str | os.PathLike) and source else "(in memory)"
 
 
-def _score_texts(model: Predictor, texts: list[str], rules: list[Rule], progress: Progress) -> list[Paths]:
+def _hits(model: Predictor, rules: Source | None, examples: Examples) -> tuple[RuleTable | None, list[Hit | None]]:
+    """The user's rules as they read in this model's taxonomy, and each row's."""
+    if rules is None:
+        return None, [None] * len(examples.texts)
+    table = read_rules(rules, model.taxonomy, examples.cells, exact_codes=examples.options.exact_codes)
+    return table, list(map(table.hit, examples.cells))
+
+
+def _score_texts(
+    model: Predictor, texts: list[str], rules: list[Rule], hits: list[Hit | None], progress: Progress
+) -> list[Paths]:
     windows = []
     for rows in progress.in_parts("Evaluating", range(len(texts)), WINDOW):
-        found = model.paths_of([texts[row] for row in rows], rules, hides_held_out=True)
+        found = model.paths_of(
+            [texts[row] for row in rows], rules, hides_held_out=True, hits=[hits[row] for row in rows]
+        )
         windows.append([(np.array(rows), paths) for paths in found])
     return [join_batches(len(texts), scored) for scored in zip(*windows, strict=True)]
 
 
-def _automation(model: Predictor, labels: NodeSets, paths: Paths, rule: Rule, automate: float | None) -> dict[str, Any]:
+def _automation(
+    model: Predictor,
+    promise: Promise,
+    labels: NodeSets,
+    paths: Paths,
+    rule: Rule,
+    automate: float | None,
+    is_unmeasured: Bools,
+    weights: Floats | None,
+) -> dict[str, Any]:
     """What the model's promise accepts at each stated level, and at the one that was asked for. Limits void it."""
     taxonomy = model.taxonomy
     rule = replace(rule, min_score=None, threshold=model.calibration.threshold)
     answers = WholeAnswers.of(model, rule, paths, labels.with_ancestors(taxonomy))
+    covered = answers._replace(confidences=answers.confidences * ~is_unmeasured)
     levels = sorted({*STATED_LEVELS, automate or STATED_LEVELS[0]})
     by_level = []
     for level in levels:
-        threshold = None if rule.has_limits else model.automation_promise.threshold(level)
-        scores = {"automated": None, "automated_precision": None} if threshold is None else answers.scores(threshold)
-        by_level.append({"level": level, **scores, "in_hindsight": answers.share_in_hindsight(level)})
+        threshold = None if rule.has_limits else promise.threshold(level)
+        scores: dict[str, Any] = {"automated": None, "automated_precision": None}
+        if threshold is not None:
+            scores = covered.scores(threshold, weights)
+        by_level.append({"level": level, **scores, "in_hindsight": answers.share_in_hindsight(level, weights)})
     if automate is None:
         return {"automation": by_level}
     asked = by_level[levels.index(automate)]

@@ -17,6 +17,7 @@ class ServeOptions:
     max_bytes: int = option(2**26, "the largest body of a request", least=1)
     max_rows: int = option(1024, "the most texts in a request, except from Label Studio", least=1)
     max_queue: int = option(4096, "the most texts that may wait for the model", least=1)
+    rules: str | None = option(None, "a table that fixes or narrows labels by the other keys of each row")
 
     def __post_init__(self) -> None:
         check_values(self)
