@@ -17,7 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="a checkpoint's folder or Hub id")
     parser.add_argument("--taxonomy", metavar="NEW", required=True, help="the new edition")
     add_output_arguments(parser, "the new checkpoint's folder")
-    parser.add_argument("--mapping", metavar="FILE", help="a table with the columns old and new, or a JSON object")
+    parser.add_argument("--mapping", metavar="FILE", help="a table of old and new labels, with any splits and merges")
     parser.add_argument("--examples", metavar="FILE", help="texts and labels, for the new nodes to start from")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
     add_options(parser, "opening the model", OpenOptions)

@@ -2,71 +2,50 @@
 
 import json
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 
 from constrained_generation.arrays import Bools, Ints
 from constrained_generation.errors import HidecError
-from constrained_generation.files.messages import naming, some, warn
+from constrained_generation.files.messages import naming
 from constrained_generation.files.text import open_text
-from constrained_generation.labels.lookup import Lookup
+from constrained_generation.labels.lookup import Lookup, with_plain_quotes
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.labels.path_text import SEPARATOR, join_path
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.data.options import TextOptions
-from modeling_hidec.data.rows import is_blank
-from modeling_hidec.data.tables import open_table
-from modeling_hidec.data.unclear import without_flags
+from modeling_hidec.data.rule_files import read_concordance
+from modeling_hidec.data.tables import Source
 from modeling_hidec.evidence.fitting.names import label_text
 
 Changes = dict[str, list[dict[str, str]]]
 """The `added`, `renamed`, `moved` and `retired` nodes, each with its `id` and its `old` path, its `new` one or both."""
 
-_MAPPED_ONCE = "a node can be mapped once. In a split, or a merge into a new node, name the one that lives on."
+LabelMapping = Mapping[str, str | Sequence[str]] | Source
+"""Each old label's new one, or its several new ones. Or a file or a frame of these."""
 
 
-class MappedLabel(NamedTuple):
-    place: str
-    """Where it stands, for messages."""
-    old: str
-    new: str
-
-
-def read_mapping(mapping: Mapping[str, str] | str | os.PathLike[str] | None) -> list[MappedLabel]:
-    if mapping is None or isinstance(mapping, Mapping):
-        return [MappedLabel("The mapping", old, new) for old, new in (mapping or {}).items()]
-    path = os.fspath(mapping)
-    if path.lower().endswith(".json"):
-        with open_text(path) as file:
+def read_mapping(
+    mapping: LabelMapping | None, old: Taxonomy, new: Taxonomy, exact_codes: bool = False
+) -> list[tuple[int, int]]:
+    """Pairs of an old node and a new one."""
+    place = "The mapping"
+    if isinstance(mapping, str | os.PathLike) and os.fspath(mapping).lower().endswith(".json"):
+        with open_text(mapping) as file:
             try:
                 value = json.load(file)
             except ValueError as error:
                 raise HidecError(f"expected JSON: {error}.") from error
-        if isinstance(value, dict) and all(isinstance(new, str) for new in value.values()):
-            return [MappedLabel(path, old, new) for old, new in value.items()]
-    return _read_table(path)
-
-
-def _read_table(path: str) -> list[MappedLabel]:
-    is_json = ".json" in os.path.basename(path).lower()
-    options = TextOptions(text_column=["old", "new"], format=None if is_json else "table")
-    pairs = []
-    with without_flags("Keep only the mapping in it."), open_table(path, options, "train") as table:
-        columns = {column.strip().lower(): column for column in reversed(table.columns)}
-        if "old" not in columns or "new" not in columns:
-            raise HidecError(f"{table.name}: a mapping needs a header with the columns old and new.")
-        for place, row in table.records():
-            old = row.get(columns["old"])
-            new = row.get(columns["new"])
-            if is_blank(old) != is_blank(new):
-                raise HidecError(f"{place}: give both labels. Added and retired nodes need no row.")
-            if not is_blank(old):
-                pairs.append(MappedLabel(place, str(old).strip(), str(new).strip()))
-    return pairs
+        if isinstance(value, dict):
+            place, mapping = os.fspath(mapping), value
+    if mapping is not None and not isinstance(mapping, Mapping):
+        return list(dict.fromkeys(read_concordance(mapping, old, new, exact_codes)))
+    find_old, find_new = Lookup(old).find, Lookup(new).find
+    with naming(place):
+        lists = {label: own if isinstance(own, list | tuple) else [own] for label, own in (mapping or {}).items()}
+        return [(find_old(str(label)), find_new(str(heir))) for label, heirs in lists.items() for heir in heirs]
 
 
 @dataclass(frozen=True)
@@ -75,8 +54,23 @@ class Match:
     new: Taxonomy
     sources: Ints
     """`[new nodes + 1]`: each one's number in the old edition, or -1 if it was added. The roots match."""
-    merged: Mapping[int, int] = field(default_factory=dict)
-    """For each old node that was merged into another, that one's number in the new edition."""
+    heirs: Mapping[int, Sequence[int]] = field(default_factory=dict)
+    """The new nodes that the mapping gives each old one."""
+
+    @cached_property
+    def bequests(self) -> tuple[Ints, Ints]:
+        """Old nodes, and the new ones that inherit what they knew, in a split or a merge.
+
+        An old node that lives on leaves nothing to another that does, or the two would be confused.
+        """
+        pairs = [
+            (source, node)
+            for source, nodes in self.heirs.items()
+            for node in nodes
+            if self.added[node] or self.targets[source] < 0
+        ]
+        sources, nodes = np.array(pairs, np.int64).reshape(-1, 2).T
+        return sources, nodes
 
     @cached_property
     def targets(self) -> Ints:
@@ -104,12 +98,12 @@ class Match:
 
     @cached_property
     def renamed(self) -> Bools:
-        return self._differs_in(lambda taxonomy, node: taxonomy.names[node])
+        return self._differs_in(_name_of)
 
     @cached_property
     def reworded(self) -> Bools:
         """The surviving nodes with another name, other synonyms or another description."""
-        return self._differs_in(label_text)
+        return self._differs_in(lambda taxonomy, node: with_plain_quotes(label_text(taxonomy, node)))
 
     @cached_property
     def changed(self) -> Bools:
@@ -144,10 +138,10 @@ class Match:
         return entry
 
 
-def match_nodes(old: Taxonomy, new: Taxonomy, mapping: list[MappedLabel]) -> Match:
+def match_nodes(old: Taxonomy, new: Taxonomy, mapping: Iterable[tuple[int, int]]) -> Match:
     """By the mapping, then by id. Where an edition has no ids, a node also matches its parent's child of that name.
 
-    A mapping onto a node that lives on is a merge: that node keeps its match, and the mapped one is retired.
+    In a split or a merge, a node that both editions have lives on. Failing one, a merge's first node does.
     """
     matcher = _Matcher(old, new, mapping)
     old_has_ids = _has_ids(old)
@@ -159,43 +153,33 @@ def match_nodes(old: Taxonomy, new: Taxonomy, mapping: list[MappedLabel]) -> Mat
         matcher.link_by_path()
     else:
         matcher.link_mapped(list(matcher.mapped))
-    if matcher.merges:
-        warn(
-            f"The mapping is a merge of {some(matcher.merges)}. The node that lives on keeps its own weights, and the "
-            "other is retired. To teach it the other's texts, use `hidec train --start-from`."
-        )
-    merged = {source: node for node, sources in matcher.absorbed.items() for source in sources}
-    return Match(old, new, matcher.sources, merged)
+    heirs = {source: [node] for node, sources in matcher.absorbed.items() for source in sources}
+    return Match(old, new, matcher.sources, heirs | matcher.targets)
 
 
 class _Matcher:
     """A `source` is a node of the old edition, and a `node` one of the new."""
 
-    def __init__(self, old: Taxonomy, new: Taxonomy, mapping: list[MappedLabel]) -> None:
+    def __init__(self, old: Taxonomy, new: Taxonomy, mapping: Iterable[tuple[int, int]]) -> None:
         self.old = old
         self.new = new
         self.sources: Ints = np.append(np.full(len(new), -1), old.root)
         self.taken = np.zeros(old.root + 1, bool)
-        self.targets: dict[int, int] = {}
-        """The node that each source in the mapping is mapped onto."""
-        self.mapped: dict[int, dict[int, str]] = {}
-        """The other way round: a node's sources, each with its place in the mapping."""
+        self.targets: dict[int, list[int]] = {}
+        """The nodes that each source in the mapping is mapped onto."""
+        self.mapped: dict[int, list[int]] = {}
+        """The other way round, for the sources that are not split."""
         self.absorbed: dict[int, list[int]] = {}
-        """The sources that were merged into a node. Their children may stand below it now."""
-        self.merges: list[str] = []
-        old_lookup = Lookup(old)
-        new_lookup = Lookup(new)
-        for place, old_label, new_label in mapping:
-            with naming(place):
-                source = old_lookup.find(old_label)
-                node = new_lookup.find(new_label)
-                if self.targets.setdefault(source, node) != node:
-                    raise HidecError(_MAPPED_ONCE)
-            self.mapped.setdefault(node, {}).setdefault(source, place)
+        """The sources that went into a node, wholly or in part. Their children may stand below it now."""
+        for source, node in dict.fromkeys(mapping):
+            self.targets.setdefault(source, []).append(node)
+        for source, nodes in self.targets.items():
+            for node in nodes:
+                (self.mapped if len(nodes) == 1 else self.absorbed).setdefault(node, []).append(source)
 
     def link_by_id(self, ids_are_paths: bool) -> None:
-        numbers = {id_: source for source, id_ in enumerate(self.old.ids)}
-        for node, id_ in enumerate(self.new.ids):
+        numbers = {with_plain_quotes(id_): source for source, id_ in enumerate(self.old.ids)}
+        for node, id_ in enumerate(map(with_plain_quotes, self.new.ids)):
             if ids_are_paths and node in self.mapped and SEPARATOR in id_:
                 continue  # The old node at this path may have left with a mapped parent. `link_by_path` tells.
             if id_ in numbers:
@@ -205,16 +189,16 @@ class _Matcher:
         """From the top down, so that a subtree follows its mapped or merged parent."""
         sources, parents = self.old.parents_of(np.arange(len(self.old)))
         links = zip(sources.tolist(), parents.tolist(), strict=True)
-        children = {(parent, self.old.names[source]): source for source, parent in links}
+        children = {(parent, _name_of(self.old, source)): source for source, parent in links}
         for layer in self.new.layers:
             owners, parents = self.new.parents_of(layer)
             steps = list(zip(layer[owners].tolist(), parents.tolist(), strict=True))
             for node, parent in steps:
-                if (source := children.get((self.sources[parent], self.new.names[node]))) is not None:
+                if (source := children.get((self.sources[parent], _name_of(self.new, node)))) is not None:
                     self._link(source, node)
             for node, parent in steps:  # Second, as the children of a node that lives on go first.
                 for absorbed in self.absorbed.get(parent, ()):
-                    if (source := children.get((absorbed, self.new.names[node]))) is not None:
+                    if (source := children.get((absorbed, _name_of(self.new, node)))) is not None:
                         self._link(source, node)
                         if not self.taken[source] and source not in self.targets:
                             self.absorbed.setdefault(node, []).append(source)
@@ -225,20 +209,13 @@ class _Matcher:
         for node in nodes:
             mapped = self.mapped[node]
             if self.sources[node] < 0:
-                first, *others = mapped
-                if others:
-                    with naming(mapped[others[0]]):
-                        raise HidecError(_MAPPED_ONCE)
-                self.sources[node] = first
-                self.taken[first] = True
-            for source in mapped:
-                if source != self.sources[node]:
-                    self.absorbed.setdefault(node, []).append(source)
-                    self.merges.append(f"{join_path(self.old.path(source))!r} into {join_path(self.new.path(node))!r}")
+                self.sources[node] = mapped[0]
+                self.taken[mapped[0]] = True
+            self.absorbed.setdefault(node, []).extend(source for source in mapped if source != self.sources[node])
 
     def _link(self, source: int, node: int) -> None:
         """Match the two, unless either has a match or the mapping says otherwise."""
-        if self.sources[node] >= 0 or self.taken[source] or self.targets.get(source, node) != node:
+        if self.sources[node] >= 0 or self.taken[source] or node not in self.targets.get(source, [node]):
             return
         if node in self.mapped and self._is_renumbered(source, node):
             return
@@ -253,6 +230,10 @@ class _Matcher:
         if self.old.names[mapped] == self.new.names[node] != self.old.names[source]:
             return True
         return self.old.path(mapped) == self.new.path(node) != self.old.path(source)
+
+
+def _name_of(taxonomy: Taxonomy, node: int) -> str:
+    return with_plain_quotes(taxonomy.names[node])
 
 
 def _has_ids(taxonomy: Taxonomy) -> bool:

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Ints, ranks
+from constrained_generation.arrays import Bools, Ints, ranks, spans
 from constrained_generation.labels.branches import reached
+from constrained_generation.labels.node_sets import pair_keys
 from modeling_hidec.evidence.fitting.names import name_index
 from modeling_hidec.evidence.fitting.per_parent import LexicalData, WantedClassifiers, fit_per_parent
 from modeling_hidec.evidence.fitting.private_pairs import without_private_pairs
@@ -56,12 +57,13 @@ def update_lexicon(
     examples = _Examples(corpus.where(~is_name), bag_of)
     names = corpus.where(is_name)
     by_name = _new_regressions(match.added & ~examples.is_taught, names, bag_of, progress)
+    fitted = fit_per_parent(data, bag_of, progress, wanted)
     parts = [
         _surviving_classifiers(old, match),
-        *map(examples.without_common_words, fit_per_parent(data, bag_of, progress, wanted)),
+        *map(examples.without_common_words, (own.take(~_is_replaced(own, match)) for own in fitted)),
         _surviving_regressions(old, match),
         by_name.scaled(max(1, NEW_WORDS_WEIGHT / name_weight)),
-        _new_link_bonuses(match, ~examples.is_taught, model.config.lexical_weight),
+        _new_link_bonuses(match, ~examples.is_taught & ~_is_heir(match), model.config.lexical_weight),
     ]
     if has_regression(model):
         by_examples = _new_regressions(match.added & examples.is_taught, corpus, bag_of, progress)
@@ -138,13 +140,43 @@ def _surviving_classifiers(old: Lexicon, match: Match) -> Weights:
     children = match.targets[weights.targets]
     is_end = parents == children
     survives = (parents >= 0) & (children >= 0) & (is_end | ~match.moved[children])
-    return weights._replace(keys=feature_keys(parents, features_of(weights.keys)), targets=children).take(survives)
+    kept = weights._replace(keys=feature_keys(parents, features_of(weights.keys)), targets=children).take(survives)
+    inherited = _inherited(weights.take(owners_of(weights.keys) != weights.targets), match)
+    owners, new_parents = match.new.parents_of(inherited.targets)
+    inherited = inherited.take(owners)
+    return _strongest(joined([kept, inherited._replace(keys=feature_keys(new_parents, features_of(inherited.keys)))]))
+
+
+def _inherited(weights: Weights, match: Match) -> Weights:
+    """The old nodes' weights, once for each of their heirs."""
+    sources, heirs = match.bequests
+    order = np.argsort(weights.targets, kind="stable")
+    targets = weights.targets[order]
+    owners, positions = spans(targets.searchsorted(sources), targets.searchsorted(sources, "right"))
+    return weights.take(order[positions])._replace(targets=heirs[owners])
+
+
+def _strongest(weights: Weights) -> Weights:
+    """Of the weights with one key and target, the highest."""
+    _, keys = np.unique(weights.keys, return_inverse=True)
+    return weights.take(ranks(pair_keys(keys, weights.targets), weights.values) == 0)
+
+
+def _is_heir(match: Match) -> Bools:
+    """`[nodes + 1]`"""
+    return np.isin(np.arange(len(match.sources)), match.bequests[1])
+
+
+def _is_replaced(weights: Weights, match: Match) -> Bools:
+    """An heir keeps the bias of the old classifier. Its name or its examples add only their words."""
+    is_own = owners_of(weights.keys) != weights.targets
+    return np.isin(weights.targets, match.bequests[1]) & is_own & (features_of(weights.keys) == CONSTANT)
 
 
 def _surviving_regressions(old: Lexicon, match: Match) -> Weights:
     weights = weights_of(old, REGRESSION)
     nodes = match.targets[weights.targets]
-    return weights._replace(targets=nodes).take(nodes >= 0)
+    return _strongest(joined([weights._replace(targets=nodes).take(nodes >= 0), _inherited(weights, match)]))
 
 
 def _new_regressions(is_wanted: Bools, corpus: Corpus, bag_of: BagOf, progress: Progress) -> Weights:
@@ -169,9 +201,7 @@ def _route_lifts(model: HierarchicalClassifier, match: Match, corpus: Corpus, ma
             batch = model.encode(**inputs)
             assert batch.bag is not None
             parts.append(_lifts(model, batch.bag, model.calibration_features(batch, own.labels_of(rows)), margin))
-    lifts = joined(parts)
-    _, places = np.unique(np.stack([lifts.keys, lifts.targets]), axis=1, return_inverse=True)
-    return lifts.take(ranks(places, lifts.values) == 0)  # Of the rows that lift one weight, the neediest counts.
+    return _strongest(joined(parts))  # Of the rows that lift one weight, the neediest counts.
 
 
 def _lifts(model: HierarchicalClassifier, bag: Bag, candidates: CalibrationFeatures, margin: float) -> Weights:

@@ -2,7 +2,6 @@
 
 import os
 import warnings
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -27,7 +26,7 @@ from modeling_hidec.training.inputs import Labelled
 from modeling_hidec.training.known_answers import add_known_rows, store_names
 from modeling_hidec.training.lexicon_fit import EarlierLexicon
 from modeling_hidec.training.split import copy_groups
-from modeling_hidec.training.update.matching import Changes, Match, match_nodes, read_mapping
+from modeling_hidec.training.update.matching import Changes, LabelMapping, Match, match_nodes, read_mapping
 from modeling_hidec.training.update.new_lexicon import update_lexicon
 from modeling_hidec.training.update.new_vectors import fit_new_vectors, with_name_examples
 from modeling_hidec.training.update.transfer import transfer, update_prototypes
@@ -40,7 +39,7 @@ def update(
     taxonomy: Taxonomy | str | os.PathLike[str],
     output: str | os.PathLike[str],
     *,
-    mapping: Mapping[str, str] | str | os.PathLike[str] | None = None,
+    mapping: LabelMapping | None = None,
     examples: Source | None = None,
     overwrite: bool = False,
     quiet: bool = False,
@@ -49,7 +48,8 @@ def update(
     """Save a model for `taxonomy` in `output`. Returns it, and the `added`, `renamed`, `moved` and `retired` nodes.
 
     Args:
-        mapping: Old labels and what they are now, where ids or paths do not tell. Or a file of these.
+        mapping: Old labels and what they are now, where ids or paths do not tell. A label that is split has a list.
+            Or a file of these, such as a published concordance.
         examples: Texts and labels of the new edition, for its new nodes to start from.
     """
     opening = take(OpenOptions, options)
@@ -57,18 +57,18 @@ def update(
     progress = Progress(quiet)
     with Workspace(output, overwrite) as workspace:
         edition = taxonomy if isinstance(taxonomy, Taxonomy) else Taxonomy.from_file(taxonomy)
-        pairs = read_mapping(mapping)
         given = Labelled([], [])
         known: Entries = {}
         old = load(model, opening.device, opening.revision) if isinstance(model, str | os.PathLike) else model
         record = record_of(old)
+        pairs = read_mapping(mapping, old.taxonomy, edition, reading.exact_codes)
         if examples is not None:
             rows = read_examples(examples, reading, "train", edition, old.config.text_columns)
             _, [rows] = with_taxonomy([rows], edition, progress)
             given = Labelled(rows.texts, rows.resolve(edition).to_lists())
             known = row_entries([Resolved(rows, given.labels)], progress)
         match = match_nodes(old.taxonomy, edition, pairs)
-        if match.added[:-1].all():
+        if match.added[:-1].all() and not pairs:
             raise HidecError("No node of the new edition matches an old one. Give a --mapping, or train a new model.")
         if given.texts and not (match.added | match.moved).any():
             raise HidecError("The examples are for new or moved nodes, and there are none. Use `train --start-from`.")
@@ -112,10 +112,11 @@ def update(
 def _surviving(entries: Entries, match: Match) -> Entries:
     """The known rows in the new edition. One that a new node may have a claim to is left to the model.
 
-    That is a row that is a new node's name, one whose node has new children, and one that had no label.
+    That is a row that is a new node's name, one whose node is split or has new children, and one that had no label.
     """
     targets = match.targets.copy()
-    targets[list(match.merged)] = list(match.merged.values())
+    for source, nodes in match.heirs.items():
+        targets[source] = nodes[0] if len(nodes) == 1 else -1
     _, parents = match.new.parents_of((match.added | match.moved).nonzero()[0])
     is_split = np.isin(targets, parents)
     moves = {old: new for old, new in enumerate(targets.tolist()) if new >= 0 and not is_split[old]}

@@ -34,7 +34,7 @@ def transfer(
     shared = [match.targets[old.taxonomy.index(id_)] for id_ in old.calibration.shared]
     model.set_calibration(replace(old.calibration, shared=tuple(match.new.ids[node] for node in shared if node >= 0)))
     if match.added.any():
-        _start_new_nodes(model, match, progress)
+        _start_new_nodes(model, old, match, progress)
     former_leaves = match.was_leaf & ~match.new.is_leaf
     model.reset_endings(match.added.nonzero()[0], former_leaves.nonzero()[0])
     return model
@@ -68,8 +68,13 @@ class _Peers:
         return self.survivors[np.isin(self.parents, parents)]
 
 
-def _start_new_nodes(model: HierarchicalClassifier, match: Match, progress: Progress) -> None:
-    """A new node differs from its peers as its name differs from theirs, by a factor measured on the old nodes."""
+def _start_new_nodes(
+    model: HierarchicalClassifier, old: HierarchicalClassifier, match: Match, progress: Progress
+) -> None:
+    """A new node differs from its peers as its name differs from theirs, by a factor measured on the old nodes.
+
+    One that inherits starts from the old nodes that it continues.
+    """
     finder = _Peers(match)
     added = match.added.nonzero()[0]
     sample = finder.sample()
@@ -85,17 +90,25 @@ def _start_new_nodes(model: HierarchicalClassifier, match: Match, progress: Prog
     def peer_means(rows_of: Callable[[Ints], Tensor], nodes: Ints) -> Tensor:
         return torch.stack([rows_of(peers[node]).mean(0) for node in nodes.tolist()])
 
+    def starts(rows: Tensor, old_rows: Tensor) -> Tensor:
+        result = peer_means(rows.__getitem__, added)
+        sources, heirs = match.bequests
+        for position in np.isin(added, heirs).nonzero()[0].tolist():
+            result[position] = old_rows[sources[heirs == added[position]]].mean(0)
+        return result
+
     added_name_offsets = name_vectors(added) - peer_means(name_vectors, added)
     sample_name_offsets = name_vectors(sample) - peer_means(name_vectors, sample)
-    for table in model.node_vectors():
+    for table, old_table in zip(model.node_vectors(), old.node_vectors(), strict=True):
         vectors = table.weight[table.first_row :]
         sample_offsets = vectors[sample] - peer_means(vectors.__getitem__, sample)
         slope = (sample_offsets * sample_name_offsets).sum() / sample_name_offsets.square().sum().clamp(min=1e-9)
-        vectors[added] = peer_means(vectors.__getitem__, added) + slope.clamp(min=0) * added_name_offsets
+        old_vectors = old_table.weight[old_table.first_row :]
+        vectors[added] = starts(vectors, old_vectors) + slope.clamp(min=0) * added_name_offsets
 
-    biases = model.node_biases()
-    if biases is not None:
-        biases[added] = peer_means(biases.__getitem__, added)
+    biases, old_biases = model.node_biases(), old.node_biases()
+    if biases is not None and old_biases is not None:
+        biases[added] = starts(biases, old_biases)
 
 
 def update_prototypes(
@@ -111,6 +124,9 @@ def update_prototypes(
     sums[added] = _name_rows(model, added, name_centre, progress)
     sums[reworded] += _name_rows(model, reworded, name_centre, progress)
     sums[reworded] -= _name_rows(old_model, match.sources[reworded], name_centre, progress)
+    sources, heirs = match.bequests  # In a split all old rows count as one, or they would drown the heirs' names.
+    is_split = np.array([len(match.heirs[own]) > 1 for own in sources], bool)
+    np.add.at(sums, heirs, np.where(is_split[:, None], old.vectors(sources), old.sums()[sources]))
     prototypes = Prototypes.from_sums(match.new, old.text_centre / UNIT, name_centre, sums)
     prototypes = with_rows(prototypes, sum_rows(examples, None, progress))
     model.set_prototypes(prototypes)

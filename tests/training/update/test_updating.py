@@ -33,6 +33,10 @@ def vectors(model, id_):
     return [table.weight[table.first_row + model.taxonomy.index(id_)] for table in model.node_vectors()]
 
 
+def matched(old, new, mapping):
+    return match_nodes(old, new, read_mapping(mapping, old, new))
+
+
 def ids_of(changes):
     return {kind: [node["id"] for node in nodes] for kind, nodes in changes.items() if nodes}
 
@@ -224,7 +228,7 @@ def test_nodes_match_by_id_whatever_their_names_and_places():
 
 def test_without_ids_nodes_match_by_path_and_follow_a_mapped_parent():
     old = Taxonomy.from_paths(["A > B > C", "D > B"])
-    changes = match_nodes(old, Taxonomy.from_paths(["Z > B > C", "D > B"]), read_mapping({"A": "Z"})).changes()
+    changes = matched(old, Taxonomy.from_paths(["Z > B > C", "D > B"]), {"A": "Z"}).changes()
     assert ids_of(changes) == {"renamed": ["Z"]}
     with_ids = Taxonomy(list("12345"), old.names, old.to_dict()["parents"])
     assert not ids_of(match_nodes(old, with_ids, []).changes())
@@ -232,7 +236,7 @@ def test_without_ids_nodes_match_by_path_and_follow_a_mapped_parent():
 
 def sources_of(old, new, mapping):
     """The old id of each node that has one, by its new id."""
-    sources = match_nodes(old, new, read_mapping(mapping)).sources[:-1]
+    sources = matched(old, new, mapping).sources[:-1]
     return {id_: old.ids[source] for id_, source in zip(new.ids, sources, strict=True) if source >= 0}
 
 
@@ -243,8 +247,7 @@ def flat(**names):
 @pytest.mark.parametrize("mapping", [{"c": "b"}, {"c": "b", "b": "b"}, {"b": "b", "c": "b"}])
 @pytest.mark.parametrize("name", ["Boots", "Footwear"])
 def test_a_merge_keeps_the_node_that_lives_on(mapping, name):
-    with pytest.warns(UserWarning, match=f"merge of 'Clogs' into '{name}'"):
-        sources = sources_of(flat(a="Aprons", b="Boots", c="Clogs"), flat(a="Aprons", b=name), mapping)
+    sources = sources_of(flat(a="Aprons", b="Boots", c="Clogs"), flat(a="Aprons", b=name), mapping)
     assert sources == {"a": "a", "b": "b"}
 
 
@@ -252,18 +255,54 @@ def test_a_merge_keeps_the_weights_of_the_node_that_lives_on(trained, tmp_path):
     old = load(trained())
     edition = Taxonomy.from_paths([label for label in LABELS if label != "Toys > Dolls"])
     (tmp_path / "map.csv").write_text("old,new\n,\nDolls,Kites\n,\n")
-    with pytest.warns(UserWarning, match="merge of 'Toys > Dolls' into 'Toys > Kites'"):
-        new, changes = update(old, edition, tmp_path / "new", mapping=tmp_path / "map.csv", quiet=True)
+    new, changes = update(old, edition, tmp_path / "new", mapping=tmp_path / "map.csv", quiet=True)
     assert ids_of(changes) == {"retired": ["Toys > Dolls"]}
     assert all(map(torch.equal, vectors(old, "Toys > Kites"), vectors(new, "Toys > Kites")))
     assert new.predict([TOPICS["Toys > Kites"]])[0][0]["id"] == "Toys > Kites"
 
 
+@pytest.mark.parametrize("recipe", ["instant", "full"])
+def test_the_new_nodes_of_a_concordance_inherit_what_the_old_ones_knew(recipe, trained, encoder, tmp_path):
+    """The new names share no word with the texts, except that one half of the split is called `wind`."""
+    old = trained()
+    if recipe == "instant":
+        old = train(ticket_rows(180), tmp_path / "old", encoder=encoder, recipe=recipe, **QUICK)
+    edition = Taxonomy.from_paths(["Toys > wind", "Toys > about", "Toys > Dolls", "Billing > please"])
+    file = tmp_path / "codes.csv"
+    file.write_text("Edition 1,Edition 2\nKites,wind\nKites,about\nDolls,Dolls\nRefund,please\nGift cards,please\n")
+    new, changes = update(old, edition, tmp_path / "new", mapping=file, quiet=True)
+    assert ids_of(changes)["added"] == ["Toys > wind", "Toys > about"]
+    texts = ["string kites string", "kites wind wind", "dress puppet", "money back"]
+    names = [best["path"][-1] for best, *_ in new.predict(texts)]
+    assert names[0] in ("wind", "about") and names[1:] == ["wind", "Dolls", "please"]
+    assert new.predict(["voucher cards"], start="Billing")[0][0]["id"] == "Billing > please"
+
+
+def test_in_a_split_only_a_node_that_the_mapping_names_lives_on():
+    old = flat(a="Aprons", b="Boots")
+    match = matched(old, flat(a="Aprons", b="Boots", c="Clogs", d="Derbies"), {"b": ["b", "c"], "a": ["b", "d"]})
+    assert match.sources.tolist() == [-1, 1, -1, -1, 2]
+    assert sorted(zip(*match.bequests, strict=True)) == [(0, 1), (0, 3), (1, 2)]
+
+
+def test_a_curly_apostrophe_changes_nothing():
+    old, new = (Taxonomy.from_paths([f"Men{mark}s > Boys{mark} hats"]) for mark in "'’")
+    assert not ids_of(match_nodes(old, new, []).changes())
+    assert read_mapping({"Men’s": "Men's"}, old, new) == [(0, 0)]
+
+
+def test_a_mapped_code_that_may_have_lost_a_zero_is_refused(tmp_path):
+    taxonomy = flat(**{"011": "Guards", "11": "Bakers", "12": "Cooks"})
+    (tmp_path / "map.csv").write_text("old,new\n11,12\n")
+    with pytest.raises(HidecError, match="it may be 011"):
+        read_mapping(tmp_path / "map.csv", taxonomy, taxonomy)
+    assert read_mapping(tmp_path / "map.csv", taxonomy, taxonomy, exact_codes=True) == [(1, 2)]
+
+
 def test_without_ids_the_children_of_a_merged_node_follow_it():
     old = Taxonomy.from_paths(["A > x > p", "A > y", "B > x > q", "B > z"])
     new = Taxonomy.from_paths(["B > x > p", "B > x > q", "B > y", "B > z"])
-    with pytest.warns(UserWarning, match="merge of 'A' into 'B'"):
-        changes = match_nodes(old, new, read_mapping({"A": "B"})).changes()
+    changes = matched(old, new, {"A": "B"}).changes()
     assert ids_of(changes) == {"moved": ["B > x > p", "B > y"], "retired": ["A", "A > x"]}
 
 
@@ -320,7 +359,6 @@ def test_the_command_reads_a_mapping_and_prints_the_changes(name, text, trained,
     [
         (["X > Y"], None, "No node of the new edition matches"),
         (EDITION, {"Dols": "Puppets"}, "The mapping: the label 'Dols'"),
-        (EDITION, {"Dolls": "Puppets", "Refund": "Puppets"}, "mapped once"),
     ],
 )
 def test_mistakes_are_explained_and_leave_nothing_behind(paths, mapping, message, trained, tmp_path):
