@@ -9,7 +9,7 @@ from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.storage.options import OpenOptions
-from modeling_hidec.tasks.predict.options import FallbackOptions, SimilarOptions
+from modeling_hidec.tasks.predict.options import BatchOptions, FallbackOptions, SimilarOptions
 
 EXAMPLE = "hidec predict model new-tickets.csv --output answers.csv"
 
@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--output",
         metavar="FILE",
-        help="JSON lines, or a table if it ends in .csv, .tsv or .xlsx; a killed run resumes",
+        help="JSON lines, or a table if it ends in .csv, .tsv, .xlsx or .parquet; a killed run resumes",
     )
     parser.add_argument(
         "--top-k",
@@ -37,6 +37,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--block", action="append", metavar="LABEL", help="never answer in this subtree; repeatable")
     parser.add_argument("--explain", action="store_true", help="add the words behind each node of an answer")
     parser.add_argument("--known", metavar="FILE", help="texts with their labels, which they get in this run")
+    parser.add_argument("--rules", metavar="FILE", help="a table that fixes or narrows labels by a row's other columns")
+    parser.add_argument(
+        "--language", metavar="TAG", help="name the answers in this language of the taxonomy, such as de"
+    )
+    add_options(parser, "your own file, and unattended runs", BatchOptions)
     add_options(parser, "a second model", FallbackOptions)
     add_options(parser, "similar labelled rows", SimilarOptions)
     add_options(parser, "limits per row", LimitColumns)
@@ -45,9 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, data: str | None, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
+    from modeling_hidec.tasks.predict.destination import Destination
     from modeling_hidec.tasks.predict.run import predict_table
 
     if not text and not data and sys.stdin.isatty():
         raise HidecError("Give a file, --text, or texts on standard input.")
     source = text or data or "-"
-    predict_table(model, source, output, options, quiet, before_torch=quieten_libraries)
+    predict_table(model, Destination(source, output), options, quiet, before_torch=quieten_libraries)

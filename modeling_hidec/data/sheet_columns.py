@@ -17,6 +17,7 @@ FORMAT = "hidec_sheet"
 """A JSON object with the format's `version`, and the `texts` columns. Every row has it, so rows can be moved.
 
 Version 2 adds `escaped`, if the user's cells are written by `escape_formula`, and a random row's `draw` and `position`.
+It has `numbers` if no label is called 1, 2 or 3, so that these can stand for the suggestions.
 In a blank sheet that is no workbook, the last row's also has the `seal`.
 """
 SUGGESTION = "suggestion_{}"

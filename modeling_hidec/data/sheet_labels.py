@@ -7,6 +7,8 @@ from constrained_generation.labels.path_text import join_path
 
 CUT_PATH = "… > "
 """Starts a label that shows only the end of a long path."""
+SUGGESTION_NUMBER = re.compile(r"\s*(#?)([1-9][0-9]?)(?:\.0)?\s*")
+"""How a reviewer may type a suggestion: 2 or #2."""
 _AFTER_CODE = " · "
 _CODE = re.compile(r"\S{1,20}")
 _DECORATION = re.compile(rf"(?:^|(?<=\|))\s*(?:{_CODE.pattern}{_AFTER_CODE})?(?:{CUT_PATH})?")
@@ -43,7 +45,7 @@ def spell_label(lookup: Lookup, node: int, most_characters: int | None) -> str:
             chosen = prefix + spelling
             if most_characters is None or len(spelling) <= most_characters:
                 break
-    return chosen
+    return f"id{_AFTER_CODE}{chosen}" if SUGGESTION_NUMBER.fullmatch(chosen) else chosen
 
 
 def bare_labels(cell: str) -> str:

@@ -12,12 +12,13 @@ from constrained_generation.files.excel import Workbook
 from constrained_generation.files.headers import key_of, words_of
 from constrained_generation.files.messages import naming
 from constrained_generation.files.numbers import Number
-from constrained_generation.labels.path_text import split_path
+from constrained_generation.labels.path_text import join_path, split_path
 from constrained_generation.labels.taxonomy import Taxonomy
+from modeling_hidec.core.automation import SUGGESTIONS
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, Drawn, Layout, Records, cell_at, is_blank
-from modeling_hidec.data.sheet_labels import CUT_PATH, bare_labels, unescape_formula
+from modeling_hidec.data.sheet_labels import CUT_PATH, SUGGESTION_NUMBER, bare_labels, unescape_formula
 
 _ADDED = re.compile(
     r"(suggestion|score|similar)_\d+|predicted_.*|suggested_set|decision|reason|given_label|suspicion|copies"
@@ -34,6 +35,7 @@ class _Details(NamedTuple):
     texts: tuple[str, ...] = ()
     is_escaped: bool = False
     drawn: Drawn | None = None
+    takes_numbers: bool = False
 
 
 def users_tabs(book: Workbook) -> list[str]:
@@ -130,7 +132,7 @@ def _parse_details(cell: str) -> _Details:
         version = details["version"]
         if version in range(1, sheet.FORMAT_VERSION + 1):
             drawn = Drawn(str(details["draw"]), int(details["position"])) if "draw" in details else None
-            return _Details(version, tuple(details["texts"]), bool(details.get("escaped")), drawn)
+            return _Details(version, tuple(details["texts"]), bool(details.get("escaped")), drawn, "numbers" in details)
     except (ValueError, TypeError, KeyError):
         raise HidecError(f"its column {sheet.FORMAT!r} was changed. Delete that column.") from None
     raise HidecError(f"it is a sheet of format version {version!r}. Upgrade hidec.")
@@ -154,9 +156,30 @@ def _drawn_as(row: Cells) -> Drawn | None:
 
 def _labels(row: Cells, column: str) -> Any:
     cell = cell_at(row, column)
+    typed = [SUGGESTION_NUMBER.fullmatch(part) for part in str(cell).split("|")]
+    if any(suggested := [_suggestion(row, number) if number else None for number in typed]):
+        cell = sheet.BETWEEN_LABELS.join(own or part for own, part in zip(suggested, str(cell).split("|"), strict=True))
     if not isinstance(cell, str) or isinstance(cell, Number):
         return cell
     return bare_labels(unescape_formula(cell))
+
+
+def _suggestion(row: Cells, typed: re.Match[str]) -> str | None:
+    """None if the row has no suggestion of that number, which may then be an id."""
+    mark, number = typed.groups()
+    suggestion = row.get(sheet.SUGGESTION.format(number))
+    if isinstance(paths := row.get("labels"), list) and _FIRST_SUGGESTION not in row:  # A line of JSON.
+        suggestion = next(map(join_path, paths[int(number) - 1 :]), None)
+    if is_blank(suggestion):
+        if int(number) > SUGGESTIONS and not mark:
+            return None
+        raise HidecError(f"there is no suggestion {number}. Type the label's name or path.")
+    if not (mark or _details(row).takes_numbers):
+        raise HidecError(
+            f"{number} may mean suggestion {number}, or a label with that id. "
+            f"For the suggestion type #{number}, and for the label its name or path."
+        )
+    return unescape_formula(str(suggestion))
 
 
 def _reason_to_leave_out(row: Cells) -> str:

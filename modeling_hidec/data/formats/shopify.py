@@ -5,6 +5,7 @@ from typing import Any
 
 from modeling_hidec.data.rows import Cells, Layout, Records, is_blank
 
+NAME = "Shopify product export"
 _CATEGORY_KEYS = [
     *["productcategory", "standardizedproducttype", "standardproducttype"],
     *["googleshoppinggoogleproductcategory", "type", "customproducttype"],
@@ -28,7 +29,7 @@ def recognise(table: Records) -> Records | None:
         return "further variants or images of a product" if is_further_row else ""
 
     layout = Layout(
-        name="Shopify product export",
+        name=NAME,
         text_columns=titles[:1] + bodies[:1],
         label_columns=table.with_keys(*_CATEGORY_KEYS),
         label_cell=_category,

@@ -5,12 +5,14 @@ Commas separate the categories, and `\,` is a comma within a name. In descriptio
 
 import html
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 from modeling_hidec.data.label_cells import OneLabel, split_labels
 from modeling_hidec.data.rows import Cells, EscapedText, Layout, Records
 
+NAME = "WooCommerce product export"
 _ESCAPED_BREAK = re.compile(r"\\(\\)?n")
 
 
@@ -30,7 +32,7 @@ def recognise(table: Records) -> Records | None:
         return "variations of a product" if "variation" in str(row.get(types[0])) else ""
 
     layout = Layout(
-        name="WooCommerce product export",
+        name=NAME,
         text_columns=names[:1] + descriptions,
         label_columns=categories,
         label_cell=_categories,
@@ -43,6 +45,10 @@ def _description(cell: Any) -> Any:
     if not isinstance(cell, str) or "\\n" not in cell:
         return cell
     return EscapedText(cell, _ESCAPED_BREAK.sub(lambda match: "\\n" if match[1] else "\n", cell))
+
+
+def spell_categories(paths: Sequence[str]) -> str:
+    return ", ".join(path.replace(",", "\\,") for path in paths)
 
 
 def _categories(row: Cells, column: str) -> Any:

@@ -1,7 +1,7 @@
 """Results as the rows of a table: the input's own columns, and then those that hidec adds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -42,6 +42,7 @@ class Columns:
         own: The header of the input's columns.
         added: The rest of the header.
         choices: The adjacent columns that a reviewer picks from.
+        text_positions: Where the columns of the texts are among `own`.
     """
 
     def __init__(self, table: Records, contents: Contents, compact: bool = False, escaped: bool = False) -> None:
@@ -58,17 +59,20 @@ class Columns:
 
         fixed = self._fixed_names()
         self.renamed = keep_apart(table.columns, fixed)
-        self.own = [_POSITION_SUFFIX.sub("", self.renamed[column]) for column in table.columns]
+        self.own = [written_name(self.renamed[column]) for column in table.columns]
         self.added = [*self._predicted_names(), *fixed]
-        self._format = cache(partial(format_cell, [self.renamed[column] for column in contents.text_columns], escaped))
+        texts = [self.renamed[column] for column in contents.text_columns if column in self.renamed]
+        self._format = cache(partial(format_cell, contents, self.renamed, escaped))
+        self.text_positions = [list(self.renamed.values()).index(name) for name in texts]
+
+    def for_reviewer(self) -> list[int]:
+        """An order of all columns in which the texts, the cell to fill and the suggestions come first."""
+        header = [*self.own, *self.added]
+        first = [*self.text_positions, *map(header.index, [sheet.LABEL, *self.choices])]
+        return list(dict.fromkeys([*first, *range(len(header))]))
 
     def own_cells(self, result: Result) -> list[Any]:
-        place, row = result.record
-        if unknown := [column for column in row if column not in self._input_columns]:
-            raise HidecError(
-                f"{place}: the first rows lack {quoted(unknown)}. Add it to the first row, or write JSON lines."
-            )
-        return [flat_cell(row.get(column)) for column in self._table.columns]
+        return own_cells(self._table.columns, result)
 
     def added_cells(self, result: Result) -> list[Any]:
         contents = self._contents
@@ -120,7 +124,8 @@ class Columns:
         if not self._contents.answers:
             return []
         header: list[str] = []
-        for name in [*self._fields, *_level_names(self._table.columns, self._depth), "source"]:
+        rule = ["rule"] if self._contents.has_rules else []
+        for name in [*self._fields, *_level_names(self._table.columns, self._depth), "source", *rule]:
             column = f"predicted_{name}"
             while column in self._input_columns or column in header:
                 column += "_new"
@@ -132,7 +137,21 @@ class Columns:
         shown = [_as_texts(answer) for answer in answers]
         cells = [sheet.BETWEEN_LABELS.join(answer.get(field, "") for answer in shown) for field in self._fields]
         best_path = answers[0]["path"] if answers else []
-        return [*cells, *_padded(best_path, self._depth), verdict.source]
+        rule = [verdict.rule] if self._contents.has_rules else []
+        return [*cells, *_padded(best_path, self._depth), verdict.source, *rule]
+
+
+def written_name(column: str) -> str:
+    return _POSITION_SUFFIX.sub("", column)
+
+
+def own_cells(columns: Sequence[str], result: Result) -> list[Any]:
+    place, row = result.record
+    if unknown := row.keys() - columns:
+        raise HidecError(
+            f"{place}: the first rows lack {quoted(sorted(unknown))}. Add it to the first row, or write JSON lines."
+        )
+    return [flat_cell(row.get(column)) for column in columns]
 
 
 def keep_apart(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:
@@ -149,8 +168,11 @@ def keep_apart(columns: Sequence[str], added: Sequence[str]) -> dict[str, str]:
     return names
 
 
-def format_cell(text_columns: Sequence[str], escaped: bool, drawn: Drawn | None) -> str:
-    details: dict[str, Any] = {"version": sheet.FORMAT_VERSION, "texts": list(text_columns)}
+def format_cell(contents: Contents, renamed: Mapping[str, str], escaped: bool, drawn: Drawn | None) -> str:
+    texts = [renamed.get(column, column) for column in contents.text_columns]
+    details: dict[str, Any] = {"version": sheet.FORMAT_VERSION, "texts": texts}
+    if contents.takes_numbers:
+        details["numbers"] = True
     if escaped:
         details["escaped"] = True
     if drawn:

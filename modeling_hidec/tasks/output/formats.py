@@ -6,7 +6,7 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,8 @@ from modeling_hidec.tasks.output.seals import BLANK_SEAL, seal
 
 DELIMITERS = {".csv": ",", ".tsv": "\t"}
 WORKBOOK = ".xlsx"
-UNWRITABLE_SUFFIXES = (".xls", ".ods", ".parquet", ".gz")
+PARQUET = ".parquet"
+UNWRITABLE_SUFFIXES = (".xls", ".ods", ".gz")
 
 _BYTE_ORDER_MARK = "\ufeff"
 _CLOSING_BYTES = 4
@@ -29,9 +30,10 @@ _CLOSING_BYTES = 4
 _NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
 
 
-def suffix_of(output: str | os.PathLike[str] | None) -> str:
+def suffix_of(output: str | os.PathLike[str] | None, is_sheet: bool = True) -> str:
+    """`is_sheet` says that a person is to fill it in."""
     suffix = Path(output or "").suffix.lower()
-    if suffix in UNWRITABLE_SUFFIXES:
+    if suffix in UNWRITABLE_SUFFIXES or (is_sheet and suffix == PARQUET):
         raise HidecError(f"Cannot write a {suffix} file. End --output in .xlsx, .csv, .tsv or .jsonl.")
     return suffix
 
@@ -52,8 +54,12 @@ class Format:
     _quote = ""
     """How a quotation mark is written within a cell."""
 
-    def text(self, results: Iterable[Result]) -> str:
+    def line(self, result: Result) -> dict[str, Any]:
+        """For a caller in Python."""
         raise NotImplementedError
+
+    def text(self, results: Iterable[Result]) -> str:
+        return "".join(json_text(self.line(result)) + "\n" for result in results)
 
     def save(self, texts: Iterable[str], path: Path) -> None:
         self._write(texts, path)
@@ -86,9 +92,6 @@ class JsonLinesFormat(Format):
     def line(self, result: Result) -> dict[str, Any]:
         return json_line(result, self._contents)
 
-    def text(self, results: Iterable[Result]) -> str:
-        return "".join(json_text(self.line(result)) + "\n" for result in results)
-
 
 class JsonSheetFormat(JsonLinesFormat):
     """Each line also has the row's own cells, and a place for the reviewer's label."""
@@ -102,8 +105,7 @@ class JsonSheetFormat(JsonLinesFormat):
         line.setdefault(sheet.LABEL, None)
         names = keep_apart(list(cells), [*line, sheet.FORMAT])
         line |= {names[column]: cell for column, cell in cells.items()}
-        texts = [names.get(column, column) for column in self._contents.text_columns]
-        line[sheet.FORMAT] = format_cell(texts, escaped=False, drawn=result.drawn)
+        line[sheet.FORMAT] = format_cell(self._contents, names, escaped=False, drawn=result.drawn)
         return line
 
     def spell(self, ids: Sequence[str]) -> Any:
@@ -116,29 +118,39 @@ class DelimitedFormat(Format):
 
     def __init__(self, table: Records, contents: Contents, delimiter: str) -> None:
         self._columns = Columns(table, contents, escaped=True)
-        self._delimiter = delimiter
         self.is_blank_sheet = bool(contents.suggestions)
-        self._repeats_cells = table.is_delimited and not table.layout.had_escapes and not contents.suggestions
-        self.header = self._lines([[*map(self._own_cell, self._columns.own), *self._columns.added]])
-        if table.from_spreadsheet or not contents.answers:  # Excel needs the mark to read UTF-8.
-            self.header = _BYTE_ORDER_MARK + self.header
+        self._writer = DelimitedWriter(table, delimiter, is_sheet=self.is_blank_sheet)
+        header = [*map(self._writer.own_cell, self._columns.own), *self._columns.added]
+        self._order = range(len(header)) if contents.answers else self._columns.for_reviewer()
+        self.header = self._writer.header([header[at] for at in self._order], for_excel=not contents.answers)
 
     def text(self, results: Iterable[Result]) -> str:
-        return self._lines(map(self._cells, results))
+        return self._writer.lines(map(self._cells, results))
 
     def _cells(self, result: Result) -> list[Any]:
-        own = map(self._own_cell, self._columns.own_cells(result))
-        added = map(added_cell, self._columns.added_cells(result))
-        return [*own, *added]
+        own = map(self._writer.own_cell, self._columns.own_cells(result))
+        cells = [*own, *map(added_cell, self._columns.added_cells(result))]
+        return [cells[position] for position in self._order]
 
-    def _own_cell(self, cell: Any) -> Any:
+
+class DelimitedWriter:
+    def __init__(self, table: Records, delimiter: str, is_sheet: bool = False) -> None:
+        self._table = table
+        self._delimiter = delimiter
+        self._repeats_cells = table.is_delimited and not table.layout.had_escapes and not is_sheet
+
+    def header(self, names: list[Any], for_excel: bool = False) -> str:
+        """Excel needs the mark to read UTF-8."""
+        return (_BYTE_ORDER_MARK if for_excel or self._table.from_spreadsheet else "") + self.lines([names])
+
+    def own_cell(self, cell: Any) -> str:
         """A CSV's own cells pass unchanged, except into a sheet. No other cell may become a formula."""
         text = "" if cell is None else str(cell)
         if self._repeats_cells or _NUMBER.fullmatch(text):
             return text
         return escape_formula(text)
 
-    def _lines(self, rows: Iterable[list[Any]]) -> str:
+    def lines(self, rows: Iterable[list[Any]]) -> str:
         buffer = io.StringIO(newline="")
         csv.writer(buffer, delimiter=self._delimiter).writerows(rows)
         return buffer.getvalue()
@@ -151,7 +163,7 @@ class WorkbookFormat(Format):
 
     def __init__(self, table: Records, contents: Contents) -> None:
         self._columns = Columns(table, contents, compact=True)
-        self._taxonomy = contents.taxonomy
+        self._contents = contents
         self.header = json_text([*self._columns.own, *self._columns.added])
 
     def text(self, results: Iterable[Result]) -> str:
@@ -159,12 +171,21 @@ class WorkbookFormat(Format):
         return "".join(json_text(row) + "\n" for row in rows)
 
     def _write(self, texts: Iterable[str], path: Path) -> None:
-        rows = (json.loads(line) for text in texts for line in text.split("\n") if line)
-        workbook.write_workbook(path, self._columns, rows, self._taxonomy)
+        columns = self._columns
+        order = columns.for_reviewer()
+        header = [*columns.own, *columns.added]
+        form = workbook.Form([header[at] for at in order], sheet.LABEL, columns.choices, self._contents.takes_numbers)
+        rows = ([row[position] for position in order] for row in waiting_rows(texts))
+        workbook.write_workbook(path, form, rows, self._contents.taxonomy)
 
     def _make_room_for_seal(self, path: Path) -> None:
         with zipfile.ZipFile(path, "a") as archive:
             archive.comment = BLANK_SEAL.encode()
+
+
+def waiting_rows(texts: Iterable[str]) -> Iterator[Any]:
+    """Those that wait as lines of JSON."""
+    return (json.loads(line) for text in texts for line in text.split("\n") if line)
 
 
 def added_cell(cell: Any) -> str:

@@ -1,12 +1,12 @@
-"""Adds columns to the very CSV file that was read. Each of its bytes stays, and the new cells follow each row's own."""
+"""Gives back the very CSV file that was read. Its bytes stay, but for cells that follow a row's own or fill a blank."""
 
 import codecs
-import json
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import chain, islice, pairwise, tee
 from pathlib import Path
+from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.delimited import Dialect
@@ -16,7 +16,8 @@ from constrained_generation.files.text import GZIP_SIGNATURE, join_at_carriage_r
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.rows import Records
 from modeling_hidec.tasks.output.columns import Columns
-from modeling_hidec.tasks.output.formats import DELIMITERS, Format, added_cell, suffix_of
+from modeling_hidec.tasks.output.formats import DELIMITERS, Format, added_cell, suffix_of, waiting_rows
+from modeling_hidec.tasks.output.into import Into
 from modeling_hidec.tasks.output.results import Contents, Result, json_text
 
 _MARKED_CODECS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
@@ -24,9 +25,13 @@ _MARKED_CODECS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 class InPlaceFormat(Format):
-    """The added cells wait as lines of JSON, until they are joined with the file's own lines."""
+    """The new cells wait as lines of JSON, until they are joined with the file's own lines.
 
-    def __init__(self, table: Records, contents: Contents, file: str | os.PathLike[str]) -> None:
+    With `into`, a row's one new cell replaces that of its column, and none is added.
+    """
+
+    def __init__(self, table: Records, contents: Contents, file: str | os.PathLike[str], into: Into | None) -> None:
+        self._into = into
         assert table.form is not None
         self._file = Path(file)
         self._state = self._file_state()
@@ -34,23 +39,27 @@ class InPlaceFormat(Format):
         self._is_one_column = len(table.columns) == 1
         self._mark, self._codec = _mark_and_codec(self._file, table.form.encoding)
         self._columns = Columns(table, contents)
-        if taken := [column for column, name in self._columns.renamed.items() if name != column]:
+        taken = [column for column, name in self._columns.renamed.items() if name != column]
+        if taken and not into:
             raise _refusal(self._file, f"it already has {quoted(taken)}, which hidec would add")
-        self.header = self._waiting(self._columns.added)
+        self.header = self._waiting([] if into else self._columns.added)
 
     def text(self, results: Iterable[Result]) -> str:
-        return "".join(self._waiting(self._columns.added_cells(result)) for result in results)
+        return "".join(self._waiting(self._new_cells(result)) for result in results)
+
+    def _new_cells(self, result: Result) -> list[Any]:
+        return list(filter(None, [self._into.cell(result)])) if self._into else self._columns.added_cells(result)
 
     def save(self, texts: Iterable[str], path: Path) -> None:
         self._check_unchanged()
-        added = (json.loads(line) for text in chain([self.header], texts) for line in text.split("\n") if line)
+        added = waiting_rows(chain([self.header], texts))
         with self._file.open("rb") as original, path.open("wb") as draft:
             draft.write(original.read(len(self._mark)))
-            for own, addition, end in self._extended_rows(added):
-                own_bytes, end_bytes = own.encode(self._codec), end.encode(self._codec)
-                if original.read(len(own_bytes) + len(end_bytes)) != own_bytes + end_bytes:
+            for written, changed in self._changed_rows(added):
+                own_bytes = written.encode(self._codec)
+                if original.read(len(own_bytes)) != own_bytes:
                     raise _refusal(self._file, f"its letters would not be saved as the same bytes in {self._codec}")
-                draft.write(own_bytes + addition.encode(self._codec) + end_bytes)
+                draft.write(changed.encode(self._codec))
             draft.write(original.read())
         self._check_unchanged()
 
@@ -60,12 +69,13 @@ class InPlaceFormat(Format):
             line.encode(self._codec)
         except UnicodeEncodeError as error:
             raise _refusal(
-                self._file, f"it was read as {self._codec}, which lacks the {line[error.start]!r} of an answer"
+                self._file,
+                f"it was read as {self._codec}, which lacks the {line[error.start]!r} of an answer. Save it as UTF-8",
             ) from error
         return line
 
-    def _extended_rows(self, added: Iterator[list[str]]) -> Iterator[tuple[str, str, str]]:
-        """(A row as it is written, what is added to it, its line end). `added` starts with the header's cells."""
+    def _changed_rows(self, added: Iterator[list[str]]) -> Iterator[tuple[str, str]]:
+        """Each row as it is written, and as it is to be. `added` starts with the header's cells."""
         dialect = self._dialect()
         width = self._width(dialect)
         is_below_header = False
@@ -74,9 +84,12 @@ class InPlaceFormat(Format):
             is_row = bool(cells or self._is_one_column) if is_below_header else not is_empty(cells)
             is_below_header |= is_row
             new_cells = next(added, None) if is_row else None
-            padding = dialect.delimiter * (width + 1 - max(1, len(cells)))
-            own = written.rstrip("\r\n")
-            yield own, padding + dialect.line(new_cells) if new_cells else "", written[len(own) :]
+            own = changed = written.rstrip("\r\n")
+            if new_cells and self._into:
+                changed = _with_cell(own, dialect, self._into.position, new_cells[0])
+            elif new_cells:
+                changed += dialect.delimiter * (width + 1 - max(1, len(cells))) + dialect.line(new_cells)
+            yield written, changed + written[len(own) :]
 
     def _dialect(self) -> Dialect:
         """One column shows no delimiter. It gets the one that the file's name suggests, unless that would split it."""
@@ -108,15 +121,33 @@ class InPlaceFormat(Format):
             raise HidecError(f"{self._file} was changed while it was classified, and is left so. Repeat the command.")
 
 
-def check_in_place(table: Records, reading: TextOptions, file: str | os.PathLike[str]) -> None:
-    """Refuse a table whose file cannot simply be given more columns."""
+def _with_cell(row: str, dialect: Dialect, position: int, cell: str) -> str:
+    """The written row with another cell at this position."""
+    cells: list[str] = []
+    for piece in row.split(dialect.delimiter):
+        is_quoted = cells and dialect.quoting and cells[-1].lstrip(" ").startswith(dialect.quote)
+        if is_quoted and cells[-1].count(dialect.quote) % 2:
+            cells[-1] += dialect.delimiter + piece
+        else:
+            cells.append(piece)
+    cells += [""] * (position + 1 - len(cells))
+    cells[position] = dialect.line([cell])
+    return dialect.delimiter.join(cells)
+
+
+def why_not_in_place(table: Records, reading: TextOptions, file: str | os.PathLike[str]) -> str | None:
+    """What keeps a delimited file from simply being given more cells, if anything does."""
     if table.grid is None or table.grid.has_title or not table.grid.header_row:
-        raise _refusal(file, "its first line is not its header")
+        return "its first line is not its header"
     if reading.skip_broken_rows:
-        raise _refusal(file, "the rows that --skip-broken-rows leaves out would get no answer")
+        return "the rows that --skip-broken-rows leaves out would get no answer"
     with open(file, "rb") as stream:
-        if stream.read(len(GZIP_SIGNATURE)) == GZIP_SIGNATURE:
-            raise _refusal(file, "it is compressed")
+        return "it is compressed" if stream.read(len(GZIP_SIGNATURE)) == GZIP_SIGNATURE else None
+
+
+def check_in_place(table: Records, reading: TextOptions, file: str | os.PathLike[str]) -> None:
+    if cause := why_not_in_place(table, reading, file):
+        raise _refusal(file, cause)
 
 
 def _refusal(file: str | os.PathLike[str], cause: str) -> HidecError:

@@ -4,10 +4,11 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any, NamedTuple, TypedDict
 
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.core.automation import Verdict
+from modeling_hidec.core.automation import SUGGESTIONS, Verdict
 from modeling_hidec.data.rows import Drawn, Record
 
 SCORE_DIGITS = 6
@@ -33,6 +34,8 @@ class Result(NamedTuple):
     notes: Mapping[str, Any] | None = None
     """Further cells, by column."""
     drawn: Drawn | None = None
+    is_skipped: bool = False
+    """Whether the row needs no answer: it is a product's variant, or has its label already."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,9 @@ class Contents:
     explanations: bool = False
     decisions: bool = False
     has_fallback: bool = False
+    has_rules: bool = False
+    has_one_answer: bool = False
+    """Whether no row has several."""
     suggestions: int = 0
     """A table with any is a sheet that can be filled in."""
     like_cases: int = 0
@@ -56,6 +62,13 @@ class Contents:
     @cached_property
     def has_codes(self) -> bool:
         return any(self.taxonomy.codes)
+
+    @cached_property
+    def takes_numbers(self) -> bool:
+        """Whether the numbers of the suggestions are no labels, also not with leading zeros."""
+        taxonomy = self.taxonomy
+        numbers = {str(number) for number in range(1, max(self.suggestions, SUGGESTIONS) + 1)}
+        return numbers.isdisjoint(text.lstrip("0") for text in chain(taxonomy.ids, taxonomy.names, *taxonomy.codes))
 
 
 def json_line(result: Result, contents: Contents) -> dict[str, Any]:
@@ -69,6 +82,8 @@ def json_line(result: Result, contents: Contents) -> dict[str, Any]:
     }
     if contents.answers:
         line["source"] = verdict.source
+    if verdict.rule is not None:
+        line["rule"] = verdict.rule
     if contents.has_codes:
         line["codes"] = [answer.get("code") for answer in answers]
     if any("calibrated" in answer for answer in answers):  # The key is only ever false.

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.rows import Record
-from modeling_hidec.tasks.output.columns import Columns, flat_cell
+from modeling_hidec.tasks.output.columns import flat_cell
 
 # Excel's limits.
 MAX_ROWS = 2**20 - 1
@@ -29,17 +29,30 @@ MAX_EXACT_NUMBER = 10**15
 SAMPLE_ROWS = 200
 """The widths suit this many first rows."""
 MAX_WIDTH = 45
-LABEL_WIDTH = 34
+LABEL_WIDTH = 30
+FROZEN_WIDTH = 60
+"""The texts stay in view, so together they are no wider than this."""
 MAX_LINES = 8
 """A row is no higher than this, however long its texts."""
 LINE_POINTS = 15
 DESCRIPTION_CHARACTERS = 4000
 
 PROMPT = (
-    f'Pick a suggestion, or type an id, a name or a path. Put | between several. Type "{sheet.NO_LABEL}" if none fits.'
+    f'Pick a suggestion, or type {{}}a name or a path. Put | between several. Type "{sheet.NO_LABEL}" if none fits.'
 )
 _TO_ESCAPE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})|x(?=005F_)")
 """What XML cannot hold, what would be read as an escape such as `_x0020_`, and what openpyxl would delete."""
+
+
+class Form(NamedTuple):
+    """The columns of a sheet. Those before the one to fill in stay in view with it."""
+
+    header: Sequence[str]
+    to_fill: str
+    choices: Sequence[str]
+    """Adjacent columns, which its drop-down offers."""
+    takes_numbers: bool | None = None
+    """Whether a suggestion's bare number may be typed. None if not even #1 may."""
 
 
 def check_fit(records: Iterable[Record]) -> None:
@@ -51,38 +64,49 @@ def check_fit(records: Iterable[Record]) -> None:
             _check_length(_escaped(str(flat_cell(cell))), f"{place}: {column!r}")
 
 
-def write_workbook(path: Path, columns: Columns, rows: Iterable[Sequence[Any]], taxonomy: Taxonomy) -> None:
+def write_workbook(path: Path, form: Form, rows: Iterable[Sequence[Any]], taxonomy: Taxonomy) -> None:
     book = import_extra("openpyxl", "excel").Workbook(write_only=True)
     try:
-        _write_rows(book, columns, rows)
+        _write_rows(book, form, rows)
         _write_taxonomy(book, taxonomy)
     finally:  # Saving is what closes and deletes the worksheets' temporary files.
         book.save(path)
 
 
-def _write_rows(book: Any, columns: Columns, rows: Iterable[Sequence[Any]]) -> None:
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """One worksheet, with nothing to fill in."""
+    book = import_extra("openpyxl", "excel").Workbook(write_only=True)
+    try:
+        _Page(book, sheet.ROWS_SHEET, header).write(rows)
+    finally:
+        book.save(path)
+
+
+def _write_rows(book: Any, form: Form, rows: Iterable[Sequence[Any]]) -> None:
     from openpyxl.utils import get_column_letter
     from openpyxl.worksheet.datavalidation import DataValidation
 
-    header = [*columns.own, *columns.added]
+    header = form.header
     letters = {name: get_column_letter(number) for number, name in enumerate(header, 1)}
     page = _Page(book, sheet.ROWS_SHEET, header)
-    for name in (sheet.LABEL, *columns.choices):
+    for name in (form.to_fill, *form.choices):
         page.widths[header.index(name)] = LABEL_WIDTH
-    page.input_column = header.index(sheet.LABEL)
-    page.score_columns = {header.index(name) for name in columns.added if name.startswith(sheet.SCORE.format(""))}
-    page.hidden_column = header.index(sheet.FORMAT)
+    page.input_column = header.index(form.to_fill)
+    scores = {sheet.SCORE.format(number) for number in range(1, len(form.choices) + 1)}
+    page.score_columns = {column for column, name in enumerate(header) if name in scores}
+    page.hidden_column = header.index(sheet.FORMAT) if sheet.FORMAT in header else None
     last_row = page.write(rows)
+    numbers = {True: "its number, an id, ", False: "its number as #1, an id, ", None: "an id, "}[form.takes_numbers]
 
     # The row number in the list's range is relative, so each row offers its own suggestions.
     drop_down = DataValidation(
         type="list",
-        formula1=f"${letters[columns.choices[0]]}2:${letters[columns.choices[-1]]}2",
-        sqref=f"{letters[sheet.LABEL]}2:{letters[sheet.LABEL]}{max(2, last_row)}",
+        formula1=f"${letters[form.choices[0]]}2:${letters[form.choices[-1]]}2",
+        sqref=f"{letters[form.to_fill]}2:{letters[form.to_fill]}{max(2, last_row)}",
         allow_blank=True,
         showErrorMessage=False,  # So that any other label can be typed.
         showInputMessage=True,
-        prompt=PROMPT,
+        prompt=PROMPT.format(numbers),
     )
     page.worksheet.data_validations.append(drop_down)
 
@@ -126,23 +150,24 @@ class _Page:
         rest = iter(rows)
         sample = list(islice(rest, SAMPLE_ROWS))
         for column, name in enumerate(self.header):
-            self.widths.setdefault(column, _width(name, [row[column] for row in sample]))
+            most = FROZEN_WIDTH / self.input_column if self.input_column and column < self.input_column else MAX_WIDTH
+            self.widths.setdefault(column, max(3, min(most, _width(name, [row[column] for row in sample]))))
             dimension = worksheet.column_dimensions[get_column_letter(column + 1)]
             dimension.width = self.widths[column]
             dimension.hidden = column == self.hidden_column
-        worksheet.freeze_panes = "A2"
+        worksheet.freeze_panes = f"{get_column_letter(1 if self.input_column is None else self.input_column + 2)}2"
         worksheet.print_title_rows = "1:1"
         worksheet.page_setup.orientation = "landscape"
         worksheet.page_setup.fitToHeight = 0
         worksheet.sheet_properties.pageSetUpPr.fitToPage = True
 
-        worksheet.append([_fill(self._header_cell(), name) for name in self.header])
+        worksheet.append([fill_cell(self._header_cell(), name) for name in self.header])
         cells = [self._body_cell(column) for column in range(len(self.header))]  # Styling a cell is slow.
         number = 1
         for number, row in enumerate(chain(sample, rest), 2):
             _check_size(number - 1, len(row))
             worksheet.row_dimensions[number].height = LINE_POINTS * self._lines(row)
-            worksheet.append([_fill(cell, value) for cell, value in zip(cells, row, strict=True)])
+            worksheet.append([fill_cell(cell, value) for cell, value in zip(cells, row, strict=True)])
             del worksheet.row_dimensions[number]
         worksheet.auto_filter.ref = f"A1:{get_column_letter(len(self.header))}{number}"
         return number
@@ -181,7 +206,7 @@ class _Page:
         return cell
 
 
-def _fill(cell: Any, value: Any) -> Any:
+def fill_cell(cell: Any, value: Any) -> Any:
     """A text stays a text, also if it starts like a formula. So does a number that Excel would round."""
     if value is None or value == "":
         cell.value = None

@@ -1,10 +1,30 @@
-"""The options of like cases and of a fallback. The command line reads them without importing anything heavy."""
+"""The options of `predict` beyond the model's own. The command line reads them without importing anything heavy."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.options import check_values, option
+
+
+class FindingsError(HidecError):
+    """Raised under `strict`, after the output and the summary are written. `findings` is as in the summary."""
+
+    def __init__(self, findings: list[dict[str, Any]]) -> None:
+        super().__init__(findings)
+        self.findings = findings
+
+    def __str__(self) -> str:
+        return f"The run has findings: {', '.join(own['kind'] for own in self.findings)}. Its output is written."
+
+
+@dataclass(frozen=True)
+class BatchOptions:
+    into: str | None = option(None, "fill the blank cells of this column of the input, and add no columns")
+    summary: str | None = option(None, "a JSON file for the counts, the labels' shares and the findings")
+    against: str | None = option(None, "an earlier summary to compare with")
+    strict: bool = option(False, "exit with status 3 if there is a finding; the output is still written")
 
 
 @dataclass(frozen=True)

@@ -1,15 +1,19 @@
 """A table's rows as the model takes them: a text, with the limits in its own columns."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import find_columns
 from constrained_generation.files.messages import naming
+from modeling_hidec.core.input_rows import TextRow
 from modeling_hidec.core.limits import LIMITS
 from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.data.columns import like_training, text_columns, text_of
-from modeling_hidec.data.options import LimitColumns, TextOptions
-from modeling_hidec.data.rows import Record, Records, is_blank
+from modeling_hidec.data.label_matching import Matcher
+from modeling_hidec.data.node_column import NodeColumn
+from modeling_hidec.data.options import LimitColumns, ReadOptions, TextOptions
+from modeling_hidec.data.rows import Record, Records
 
 
 class RowReader:
@@ -17,54 +21,40 @@ class RowReader:
 
     Args:
         verbatim: Keep each text exactly as it stands in the table, as the offsets of an explanation need.
+        taken: Further columns that hold no texts.
     """
 
     def __init__(
-        self, model: Predictor, table: Records, reading: TextOptions, limits: LimitColumns, verbatim: bool
+        self,
+        model: Predictor,
+        table: Records,
+        reading: TextOptions,
+        limits: LimitColumns,
+        verbatim: bool,
+        taken: Sequence[str] = (),
     ) -> None:
-        self.limit_columns = _find_limit_columns(table, limits)
-        taken = list(self.limit_columns.values())
+        matcher = Matcher(model.taxonomy, ReadOptions(exact_codes=limits.exact_codes))
+        self.limit_columns: dict[str, NodeColumn] = {}
+        for limit in LIMITS:
+            if given := getattr(limits, f"{limit}_column"):
+                with naming(table.name):
+                    [name] = find_columns([given], table.columns, f"--{limit}-column")
+                self.limit_columns[limit] = NodeColumn(table, name, matcher, limits.exact_codes)
+        taken = [*taken, *(column.name for column in self.limit_columns.values())]
         self.columns = text_columns(table, like_training(reading, table, model.config.text_columns, taken), taken)
         self.verbatim = verbatim
 
-    def read(self, model: Predictor, record: Record) -> dict[str, Any]:
+    def read(self, model: Predictor, record: Record) -> TextRow:
         """A blank cell sets no limit."""
         place, cells = record
-        row: dict[str, Any] = {"text": text_of(place, cells, self.columns, verbatim=self.verbatim)}
+        ids = model.taxonomy.ids
+        limits: dict[str, Any] = {}
         for limit, column in self.limit_columns.items():
-            cell = cells.get(column)
-            if is_blank(cell):
-                continue
-            try:
-                if limit == "start":
-                    row[limit] = _id_of(model, cell)
-                else:
-                    row[limit] = [_id_of(model, label) for label in _labels_in(model, cell)]
-            except HidecError as error:
-                raise HidecError(f"{place}, column {column!r}: {error}") from None
-        return row
-
-
-def _find_limit_columns(table: Records, limits: LimitColumns) -> dict[str, str]:
-    """The table's column for each of `start`, `allow` and `block` that the user named one for."""
-    columns = {}
-    with naming(table.name):
-        for limit in LIMITS:
-            if given := getattr(limits, f"{limit}_column"):
-                columns[limit] = find_columns([given], table.columns, f"--{limit}-column")[0]
-    return columns
-
-
-def _labels_in(model: Predictor, cell: Any) -> list[Any]:
-    """A text is split at `|`, unless it is a label as a whole."""
-    if isinstance(cell, list):
-        return cell
-    if model.lookup.matches(str(cell)):
-        return [cell]
-    return [part.strip() for part in str(cell).split("|")]
-
-
-def _id_of(model: Predictor, label: Any) -> str:
-    """A list is a path. A number, as a spreadsheet holds a code, is read as its text."""
-    as_text = [str(name) for name in label] if isinstance(label, list) else str(label)
-    return model.taxonomy.ids[model.lookup.find(as_text)]
+            cell = cells.get(column.name)
+            is_path = limit == "start" and cell and isinstance(cell, list)
+            nodes = column.nodes(place, [cell] if is_path else cell)
+            if model.taxonomy.root in nodes or (limit == "start" and len(nodes) > 1):
+                raise HidecError(f"{place}, column {column.name!r}: {cell!r} is not one label of the taxonomy.")
+            if nodes:
+                limits[limit] = ids[nodes[0]] if limit == "start" else [ids[node] for node in nodes]
+        return TextRow.of(cells, text_of(place, cells, self.columns, verbatim=self.verbatim), **limits)

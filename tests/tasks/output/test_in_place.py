@@ -10,7 +10,7 @@ from support import distinct_rows, random_model
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import calibrate, predict
 from modeling_hidec.data.examples import read_texts
-from modeling_hidec.tasks.predict import run
+from modeling_hidec.tasks.predict import job
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 HEADER = [
@@ -83,8 +83,8 @@ def test_a_file_that_cannot_take_the_answers_is_refused_and_kept(content, option
 
 def test_a_file_that_is_edited_meanwhile_is_kept(tmp_path, monkeypatch):
     file = write(tmp_path, "text\nkites\n", "rows.csv")
-    real = run.count_verdicts
-    monkeypatch.setattr(run, "count_verdicts", lambda verdicts: file.write_text("text\nmy edit\n") and real(verdicts))
+    real = job.count_results
+    monkeypatch.setattr(job, "count_results", lambda *results: file.write_text("text\nmy edit\n") and real(*results))
     with pytest.raises(HidecError, match="was changed"):
         onto_itself(file)
     assert file.read_text() == "text\nmy edit\n"

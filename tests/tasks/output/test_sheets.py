@@ -74,20 +74,21 @@ def test_a_workbook_is_made_for_a_colleague_and_text_stays_text(model, tmp_path)
     sheet = book.active
     header = [cell.value for cell in sheet[1]]
     assert header == [
-        *["sku", "text", "price", "row_input", "serial", "predicted_label", "predicted_source", "reviewed_label"],
-        *["suggestion_1", "suggestion_2", "suggestion_3", "score_1", "score_2", "score_3", "row", "hidec_sheet"],
+        *["text", "reviewed_label", "suggestion_1", "suggestion_2", "suggestion_3", "sku", "price", "row_input"],
+        *["serial", "predicted_label", "predicted_source", "score_1", "score_2", "score_3", "row", "hidec_sheet"],
     ]
-    assert [cell.value for cell in sheet[2]][:5] == ["007", "=SUM(1) kites", 2.5, "#N/A", "100000000000000000"]
-    assert [cell.value for cell in sheet[3]][:4] == ["008", "refund_x0000_ money\nback\u2028", None, '["a"]']
+    own = [[row[column].value for column in (5, 0, 6, 7, 8)] for row in sheet.iter_rows(2)]
+    assert own[0] == ["007", "=SUM(1) kites", 2.5, "#N/A", "100000000000000000"]
+    assert own[1][:4] == ["008", "refund_x0000_ money\nback\u2028", None, '["a"]']
     assert {cell.data_type for row in sheet.iter_rows() for cell in row} == {"s", "n"}
     [expected] = model.predict([rows[0]["text"]], top_k=3)
-    assert [cell.value for cell in sheet[2]][8:11] == [answer["label"] for answer in expected]
+    assert [cell.value for cell in sheet[2]][2:5] == [answer["label"] for answer in expected]
     assert [cell.value for cell in sheet[2]][11:14] == pytest.approx([own["score"] for own in expected], abs=1e-5)
 
     [drop_down] = sheet.data_validations.dataValidation
-    assert (str(drop_down.sqref), drop_down.formula1, drop_down.showErrorMessage) == ("H2:H3", "$I2:$K2", False)
-    assert sheet.freeze_panes == "A2" and sheet["H2"].number_format == "@"
-    assert sheet.column_dimensions["A"].width < sheet.column_dimensions["B"].width <= workbook.MAX_WIDTH
+    assert (str(drop_down.sqref), drop_down.formula1, drop_down.showErrorMessage) == ("B2:B3", "$C2:$E2", False)
+    assert sheet.freeze_panes == "C2" and sheet["B2"].number_format == "@"
+    assert sheet.column_dimensions["F"].width < sheet.column_dimensions["A"].width <= workbook.MAX_WIDTH
     assert "Toys > Kites" in [cell.value for cell in book["Taxonomy"]["A"]]
 
 
@@ -142,6 +143,24 @@ def test_a_suggestion_an_id_a_name_or_a_path_is_read_back_and_unreviewed_rows_ar
     assert not recwarn
 
 
+@pytest.mark.parametrize("suffix", [".xlsx", ".csv", ".jsonl"])
+@pytest.mark.parametrize("ids", ["abc", "321"])
+def test_a_typed_number_is_that_suggestion_and_never_silently_an_id(ids, suffix, tmp_path):
+    taxonomy = Taxonomy(list(ids), list(ids), [[], [], []])
+    sheet = tmp_path / f"sheet{suffix}"
+    lines = review(random_model(taxonomy, single_path=True), ["kites", "wind money"], sheet, quiet=True)
+    expected = [[lines[0]["ids"][0]], [lines[1]["ids"][1]]]
+    assert read_back(fill_in(sheet, lambda place, _: f"#{place + 1}"), taxonomy)[2] == expected
+    fill_in(sheet, lambda place, _: str(place + 1))
+    if ids == "abc":
+        assert read_back(sheet, taxonomy)[2] == expected
+    else:
+        with pytest.raises(HidecError, match="1 may mean suggestion 1, or a label with that id"):
+            read_back(sheet, taxonomy)
+    fill_in(sheet, lambda place, row: [row["labels"][place]] if suffix == ".jsonl" else row[f"suggestion_{place + 1}"])
+    assert read_back(sheet, taxonomy)[2] == expected
+
+
 @pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice on the PATH")
 def test_a_sheet_survives_libreoffice(typed_sheet, tmp_path):
@@ -152,7 +171,7 @@ def test_a_sheet_survives_libreoffice(typed_sheet, tmp_path):
     taxonomy, _, ids = read_back(tmp_path / "saved" / sheet.name)
     assert (taxonomy, ids) == (CODED, expected)
     [drop_down] = load_workbook(tmp_path / "saved" / sheet.name).active.data_validations.dataValidation
-    assert drop_down.formula1 == "$D2:$H2"
+    assert drop_down.formula1 == "$C2:$G2"
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".jsonl"])

@@ -10,7 +10,7 @@ from transformers import pipeline
 from modeling_hidec import load
 from modeling_hidec.cli import main
 from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.tasks.predict import run
+from modeling_hidec.tasks.predict import job
 
 
 @pytest.fixture
@@ -26,7 +26,7 @@ def windows(monkeypatch):
             seen.append(len(rows))
         return real(self, rows, **options)
 
-    monkeypatch.setattr(run, "WINDOW", 10)
+    monkeypatch.setattr(job, "WINDOW", 10)
     monkeypatch.setattr(Predictor, "assess", assess)
     return seen
 

@@ -1,0 +1,117 @@
+"""Turns a table's rows into results, a window at a time, so that memory does not grow with the rows."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from modeling_hidec.core.automation import Verdict
+from modeling_hidec.core.predictor import WINDOW, Predictor
+from modeling_hidec.data.formats import WITH_VARIANTS
+from modeling_hidec.data.rows import Record, Records
+from modeling_hidec.manifest.parts import model_files
+from modeling_hidec.progress import Progress
+from modeling_hidec.tasks.output.formats import Format
+from modeling_hidec.tasks.output.into import Into
+from modeling_hidec.tasks.output.results import Result
+from modeling_hidec.tasks.predict.fallback import Fallback
+from modeling_hidec.tasks.predict.like_cases import EmbeddedExamples
+from modeling_hidec.tasks.predict.rows import RowReader
+from modeling_hidec.tasks.predict.summary import count_results
+
+WINDOW_CHARACTERS = 2**23
+"""A window of long documents ends early, so that memory does not grow with their length."""
+NOT_ASKED = Verdict([], familiarity=None, is_foreign=False)
+
+
+class Window(NamedTuple):
+    first_row: int
+    records: list[Record]
+    is_skipped: list[bool]
+    """As in `Result`."""
+
+
+def windows_of(table: Records, into: Into | None, progress: Progress) -> Iterator[Window]:
+    has_variants = table.layout.name in WITH_VARIANTS
+    window = Window(0, [], [])
+    characters = 0
+    with progress.bar("Predicting", None, "text") as bar:
+        for number, record in enumerate(table.records()):
+            _, cells = record
+            is_variant = has_variants and table.layout.reason_to_leave_out(cells)
+            window.records.append(record)
+            window.is_skipped.append(bool(is_variant or (into and into.is_filled(cells))))
+            characters += sum(len(cell) for cell in cells.values() if isinstance(cell, str))
+            if len(window.records) == WINDOW or characters >= WINDOW_CHARACTERS:
+                yield window
+                bar.update(len(window.records))
+                window = Window(number + 1, [], [])
+                characters = 0
+        if window.records:
+            yield window
+
+
+@dataclass
+class Job:
+    model: Predictor
+    fallback: Fallback | None
+    reader: RowReader
+    options: dict[str, Any]
+    """Those of `assess`."""
+    format: Format
+    into: Into | None
+    examples: EmbeddedExamples | None
+    like_cases: int
+
+    def answer(self, window: Window) -> tuple[Counter[str], list[Result]]:
+        """The window's counts, and a result for each of its rows."""
+        model = self.model
+        results = [
+            Result(window.first_row + at, record, NOT_ASKED, is_skipped=window.is_skipped[at])
+            for at, record in enumerate(window.records)
+        ]
+        asked = [at for at, result in enumerate(results) if not (self.into and result.is_skipped)]
+        rows = [self.reader.read(model, window.records[at]) for at in asked]
+        for at, verdict in zip(asked, (self.fallback or model).assess(rows, **self.options), strict=True):
+            results[at] = results[at]._replace(verdict=verdict)
+        texts = {at: row["text"] for at, row in zip(asked, rows, strict=True)}
+        unanswered = [at for at in asked if not results[at].verdict.answers]
+        blank = {at for at in unanswered if not self._has_text(texts[at])}
+        if self.examples is not None:
+            nearest = self.examples.near(model.embed_texts(list(texts.values())), self.like_cases)
+            for at, cases in zip(asked, nearest, strict=True):
+                results[at] = results[at]._replace(like_cases=[] if at in blank else cases)
+        return count_results(results, blank, model.config.decides_one_path), results
+
+    def digest(self, window: Window) -> str:
+        """A hash of everything that the window's output depends on."""
+        rows = [cells for _, cells in window.records]
+        return hashlib.sha256(ascii((self._facts, window.first_row, rows, window.is_skipped)).encode()).hexdigest()
+
+    def _has_text(self, text: str) -> bool:
+        return bool(self.model.has_text(self.model.tokenize([text]))[0])
+
+    @cached_property
+    def _facts(self) -> object:
+        known, rules = self.options.get("known"), self.options.get("rules")
+        digests = {"known": [hashlib.sha256(array).digest() for array in known or ()]}
+        digests["rules"] = rules and [rules.digest, rules.columns, hash(tuple(hit.row for hit in rules.hits))]
+        return (
+            _fingerprint(self.model),
+            self.fallback and (self.fallback.below, _fingerprint(self.fallback.slow)),
+            self.options | digests,
+            (self.reader.columns, {limit: column.name for limit, column in self.reader.limit_columns.items()}),
+            (type(self.format).__name__, self.format.header),
+            self.into and (self.into.column, self.into.example),
+            self.examples and (self.like_cases, self.examples.digest()),
+        )
+
+
+def _fingerprint(model: Predictor) -> object:
+    """A value that changes with the sizes and times of a model's files, and with a Hub model's commit."""
+    if model.folder is None:
+        return None
+    files = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in model_files(model.folder)]
+    return model.folder.resolve().name, files  # A Hub model's folder is named after its commit.
