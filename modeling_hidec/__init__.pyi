@@ -1,3 +1,5 @@
+from .data.examples import read_rows as read_rows
+from .data.rule_files import read_rules as read_rules
 from .metrics.scores import hierarchical_metrics as hierarchical_metrics
 from .models.auto import FlatConfig as FlatConfig
 from .models.auto import FlatForHierarchicalClassification as FlatForHierarchicalClassification
@@ -11,6 +13,9 @@ from .storage.opening import load as load
 from .storage.runtime import OnnxClassifier as OnnxClassifier
 from .tasks.audit.run import audit as audit
 from .tasks.evaluate.run import evaluate as evaluate
+from .tasks.map.run import map_taxonomy as map_taxonomy
+from .tasks.predict.frames import predict_frame as predict_frame
+from .tasks.predict.options import FindingsError as FindingsError
 from .tasks.predict.run import predict as predict
 from .tasks.review.run import review as review
 from .tasks.serve.run import serve as serve

@@ -19,6 +19,7 @@ from modeling_hidec.cli import (
     evaluate,
     export,
     init,
+    map,
     metric,
     predict,
     push,
@@ -28,6 +29,7 @@ from modeling_hidec.cli import (
     train,
     update,
 )
+from modeling_hidec.tasks.predict.options import FindingsError
 
 COMMANDS = {
     "train": train,
@@ -39,6 +41,7 @@ COMMANDS = {
     "calibrate": calibrate,
     "init": init,
     "update": update,
+    "map": map,
     "export": export,
     "serve": serve,
     "push": push,
@@ -49,6 +52,7 @@ COMMANDS = {
 
 HELP_COLUMNS = 78
 USER_ERROR = 2
+FINDINGS = 3
 INTERRUPTED = 130
 """The exit status that a shell gives a program killed by SIGINT."""
 PIPE_CLOSED = 141
@@ -68,6 +72,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # The reader, such as `head`, has seen enough.
         _discard_output()
         return PIPE_CLOSED
+    except FindingsError as error:
+        print(f"hidec: {error}", file=sys.stderr)
+        return FINDINGS
     except UnclearFileError as error:
         typed = ["hidec", *(sys.argv[1:] if arguments is None else arguments)]
         print(f"hidec: error: {error.explain(typed)}", file=sys.stderr)

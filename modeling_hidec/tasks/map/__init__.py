@@ -1,0 +1,1 @@
+"""Proposes a crosswalk from one taxonomy to another, as rules to check."""
