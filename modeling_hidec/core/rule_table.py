@@ -6,9 +6,9 @@ import hashlib
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import product, zip_longest
+from itertools import zip_longest
 from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
@@ -34,19 +34,8 @@ class Hit(NamedTuple):
     is_fixed: bool
 
 
-class _Anchor(NamedTuple):
-    """Where a pattern has its longest stretch without a wildcard, by which its rule is looked up."""
-
-    column: int
-    place: str
-    length: int = 0
-
-    def stretches(self, cell: str) -> Iterable[str]:
-        if self.place == "inside":
-            return {cell[start : start + self.length] for start in range(len(cell) - self.length + 1)}
-        if self.place == "start":
-            return [cell[: self.length]]
-        return [cell[-self.length :]]  # A length of 0 gives the whole cell.
+_Anchor = tuple[int, int | None, int | None]
+"""A column, and the slice of its cell that a pattern spells out. One that may start anywhere has only its length."""
 
 
 class RuleTable:
@@ -77,9 +66,10 @@ class RuleTable:
     @cached_property
     def digest(self) -> str:
         """The same for the same rules, in whatever kind of file."""
-        labels = [sorted(self.ids[node] for node in hit.nodes if node < len(self.ids)) for hit in self.hits]
-        facts = (self._patterns, labels, [hit.is_fixed for hit in self.hits])
-        return hashlib.sha256(ascii(facts).encode()).hexdigest()[:16]
+        ids = [*self.ids, "\n"]
+        labels = {nodes: ascii(sorted(ids[node] for node in nodes)) for nodes in {hit.nodes for hit in self.hits}}
+        lines = ["\n".join([*own, labels[hit.nodes]]) for own, hit in zip(self._patterns, self.hits, strict=True)]
+        return hashlib.sha256("\n\n".join(lines).encode(errors="replace")).hexdigest()[:16]
 
     @cached_property
     def narrows(self) -> bool:
@@ -109,15 +99,24 @@ class RuleTable:
                     first = position
         return self.hits[first] if first < len(self.hits) else None
 
-    def _candidates(self, cells: Sequence[str]) -> Iterator[Sequence[int]]:
+    def _candidates(self, cells: Sequence[str]) -> list[Sequence[int]]:
         """Rising lists of positions, which hold all rules that match."""
         if len(self.hits) <= FEW_RULES:
-            yield range(len(self.hits))
-            return
+            return [range(len(self.hits))]
+        found: list[Sequence[int]] = []
         for anchors, rules in self._index.items():
-            for key in product(*[anchor.stretches(cells[anchor.column]) for anchor in anchors]):
+            keys: list[tuple[str, ...]] = [()]
+            for column, start, stop in anchors:
+                cell = cells[column]
+                if start is None or len(keys) > 1:
+                    stretches = _stretches(cell, stop or 0) if start is None else [cell[start:stop]]
+                    keys = [(*key, stretch) for key in keys for stretch in stretches]
+                elif keys:  # Most rules have only such anchors, and this is quicker.
+                    keys[0] += (cell[start:stop],)
+            for key in keys:
                 if key in rules:
-                    yield rules[key]
+                    found.append(rules[key])
+        return found
 
     def _refuse_lost_zeros(self, cells: Sequence[str]) -> None:
         for number, cell in enumerate(cells):
@@ -153,16 +152,25 @@ def compared_text(cell: Any) -> str:
 
 
 def _anchored(patterns: Sequence[str]) -> tuple[tuple[_Anchor, ...], tuple[str, ...]]:
-    """The anchor of each pattern that has one, and the stretches there."""
-    anchors = []
+    """Where each pattern has its longest stretch without a wildcard, and those stretches."""
+    anchors: list[_Anchor] = []
     stretches = []
     for column, pattern in enumerate(patterns):
         pieces = pattern.split(WILDCARD)
-        if longest := max(pieces, key=len):
-            place = "end" if longest == pieces[-1] else "start" if longest == pieces[0] else "inside"
-            anchors.append(_Anchor(column, place, len(longest) if len(pieces) > 1 else 0))
-            stretches.append(longest)
+        if not (longest := pattern if len(pieces) == 1 else max(pieces, key=len)):
+            continue
+        if len(pieces) == 1:
+            anchors.append((column, 0, None))
+        elif longest == pieces[-1]:
+            anchors.append((column, -len(longest), None))
+        else:
+            anchors.append((column, 0 if longest == pieces[0] else None, len(longest)))
+        stretches.append(longest)
     return tuple(anchors), tuple(stretches)
+
+
+def _stretches(cell: str, length: int) -> set[str]:
+    return {cell[start : start + length] for start in range(len(cell) - length + 1)}
 
 
 def _fits(pattern: str, cell: str) -> bool:

@@ -10,7 +10,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import naming, quoted, some, warn
-from constrained_generation.files.rows import refuse_faulty
+from constrained_generation.files.rows import FaultyCell
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.rule_table import NOTE_MARK, RuleTable, compared_text, condition_columns, own_column
 from modeling_hidec.data.label_matching import Matcher
@@ -106,10 +106,11 @@ def _rules(table: Records, columns: list[str], labels: NodeColumn, is_concordanc
                 continue
             if is_concordance:
                 _refuse_blank(place, row, columns[0])
-        if any(type(cell) is not str or cell.startswith("'") for cell in cells):
-            with naming(place):
-                refuse_faulty(cells)
-            cells = [unescape_formula(cell) if isinstance(cell, str) else cell for cell in cells]
+        for position, cell in enumerate(cells):
+            if isinstance(cell, FaultyCell):
+                raise HidecError(f"{place}: {cell.fault}")
+            if isinstance(cell, str):
+                cells[position] = unescape_formula(cell)
         yield int(place.rpartition(" ")[2]), cells, nodes
 
 

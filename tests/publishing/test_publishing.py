@@ -28,6 +28,7 @@ from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import hierarchical_metrics, load, push, train
 from modeling_hidec.cli import COMMANDS, build_parser, main
 from modeling_hidec.models.auto import MODELS
+from modeling_hidec.tasks.predict import job
 from modeling_hidec.tasks.predict import run as prediction_run
 from modeling_hidec.training import run
 
@@ -151,7 +152,7 @@ def test_a_damaged_checkpoint_is_not_pushed(hub, checkpoint):
 
 def test_a_resumed_prediction_never_mixes_two_revisions(hub, trained, tmp_path, monkeypatch):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
-    monkeypatch.setattr(prediction_run, "WINDOW", 10)
+    monkeypatch.setattr(job, "WINDOW", 10)
     command = ["predict", "me/model", str(write_rows(tmp_path / "rows.jsonl", ticket_rows(30))), "--output"]
     push(trained("hidec"), "me/model", private=True)
     with monkeypatch.context() as patch:

@@ -2,11 +2,14 @@
 
 import pytest
 from input_files import write
-from support import TOPICS
+from support import TOPICS, random_model
 
 from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import load, map_taxonomy, predict
 from modeling_hidec.cli import main
+from modeling_hidec.progress import Progress
+from modeling_hidec.tasks.map.categories import Category
+from modeling_hidec.tasks.map.proposals import proposals
 from modeling_hidec.training.update.matching import read_mapping
 
 HOLDS = {
@@ -17,7 +20,7 @@ HOLDS = {
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".xlsx"])
-def test_an_exports_products_show_a_leaf_a_branch_or_several_labels(suffix, trained, tmp_path):
+def test_an_exports_products_show_a_leaf_or_several_labels(suffix, trained, tmp_path):
     lines = ["title,category"]
     for category, labels in HOLDS.items():
         lines += [f"{TOPICS[label]}{' the' * count},{category}" for label in labels for count in range(6)]
@@ -26,7 +29,7 @@ def test_an_exports_products_show_a_leaf_a_branch_or_several_labels(suffix, trai
     rules = map_taxonomy(export, trained(), sheet, quiet=True)
     proposed = {rule["category"]: set(rule["label"].split(" | ")) for rule in rules}
     assert proposed["=Outdoor"] == {"Toys > Kites"} and proposed["Till"] == set(HOLDS["Till"])
-    assert proposed["Play"] == {"Toys"}
+    assert proposed["Play"] == set(HOLDS["Play"])
     assert [rule["# confidence"] for rule in rules] == sorted(rule["# confidence"] for rule in rules)
 
     [line] = predict(trained(), [{"text": "refund", "category": "=Outdoor"}], rules=sheet, quiet=True)
@@ -48,6 +51,15 @@ def test_a_crosswalk_of_two_taxonomies_fits_rows_with_paths_ids_or_names(trained
         ("10", "Toys"),
         ("11", "Toys > Kites"),
     }
+
+
+def test_products_all_over_a_branch_give_that_branch():
+    taxonomy = Taxonomy.from_paths([*(f"Toys > {name}" for name in "abcde"), "Food > f"])
+    model = random_model(taxonomy, single_path=True)
+    votes = {name: [{"id": f"Toys > {name}", "score": 1.0}] for name in "abcde"}
+    model.predict = lambda texts, top_k: [votes.get(text, []) for text in texts]
+    [proposal] = proposals(model, [Category(("Play",), ["Play"], list("abcde"), [])], Progress(quiet=True))
+    assert proposal.nodes == [taxonomy.index("Toys")] and proposal.confidence == pytest.approx(5 / 7)
 
 
 def test_a_new_taxonomy_needs_no_model(encoder, tmp_path):
