@@ -33,7 +33,8 @@ def test_spark_answers_as_one_process_does_and_each_worker_loads_the_model_once(
 
     settings = {"spark.driver.host": "127.0.0.1", "spark.driver.bindAddress": "127.0.0.1", "spark.ui.enabled": "false"}
     with SparkSession.builder.master(f"local[{WORKERS}]").config(map=settings).getOrCreate() as session:
-        rows = spark.classify(session.createDataFrame(frame).repartition(2 * WORKERS), folder)
+        given = session.createDataFrame(frame).repartition(2 * WORKERS)
+        rows = spark.classify(given, folder)
         rows.toPandas()  # The workers start, and load the model.
         start = time.perf_counter()
         found = rows.toPandas().sort_values("number", ignore_index=True)
@@ -45,9 +46,9 @@ def test_spark_answers_as_one_process_does_and_each_worker_loads_the_model_once(
             list(batches)
             yield pd.DataFrame([model_in.cache_info()[:2]], columns=["hits", "loads"])
 
-        counts = rows.mapInPandas(cache_counts, "hits long, loads long").toPandas()
+        counts = given.mapInPandas(cache_counts, "hits long, loads long").toPandas()
 
+    print(f"Rows a second: {len(frame) / alone:,.0f} in one process, {len(frame) / shared:,.0f} on {WORKERS} workers.")
     assert found["predicted_id"].fillna("").tolist() == expected["predicted_id"].fillna("").tolist()
     pd.testing.assert_series_equal(found["predicted_score"], expected["predicted_score"], atol=1e-4)
     assert counts["loads"].max() == 1 and counts["hits"].max() > 1
-    print(f"Rows a second: {len(frame) / alone:,.0f} in one process, {len(frame) / shared:,.0f} on {WORKERS} workers.")
