@@ -10,11 +10,12 @@ from typing import Any
 
 import pandas as pd
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.types import StructType
+from pyspark.sql.types import DoubleType, StringType, StructType
 
 import modeling_hidec
 
-ANSWERS = {"predicted_id": "string", "predicted_label": "string", "predicted_score": "double"}
+ANSWERS = StructType().add("predicted_id", StringType()).add("predicted_label", StringType())
+ANSWERS.add("predicted_score", DoubleType())
 
 
 @cache
@@ -26,9 +27,7 @@ def model_in(folder: str) -> Any:
 def classify(rows: DataFrame, folder: str, text_column: str = "text") -> DataFrame:
     """The rows with the columns of `ANSWERS` added."""
     rows.sparkSession.sparkContext.addPyFile(__file__)
-    schema = StructType(list(rows.schema))
-    for name, kind in ANSWERS.items():
-        schema.add(StructType.fromDDL(f"{name} {kind}")[0])
+    schema = StructType([*rows.schema, *ANSWERS])
 
     def answer(batches: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
         from spark import model_in  # By name: a function of the main program would come as a copy, with no cache.

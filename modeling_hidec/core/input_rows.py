@@ -46,7 +46,7 @@ def input_rows(source: Any, trained_columns: Sequence[str] | None) -> Iterator[T
     if isinstance(source, os.PathLike) or has_splits(source) or is_other_frame:
         yield from (TextRow.of(cells, text) for text, cells in _read_by_package(source, source, trained_columns))
         return
-    rows = (_cells(number, row) for number, row in enumerate(table_rows(source)))
+    rows: Iterator[dict[str, Any]] = (_cells(number, row) for number, row in enumerate(table_rows(source)))
     sample = list(islice(rows, SAMPLE_ROWS))
     limits = LIMITS if isinstance(source, Sequence | Iterator) else ()
     if limits:

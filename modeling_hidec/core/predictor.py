@@ -323,7 +323,7 @@ class Predictor:
             suggestions = None
             rule = self.rule(top_k, scope=scope, **options)
 
-        verdicts = []
+        verdicts: list[Verdict] = []
         for first in range(0, len(rows), WINDOW):
             part = slice(first, first + WINDOW)
             window = [row["text"] for row in rows[part]]

@@ -35,7 +35,7 @@ def ruled_paths(
     nodes = [hit.nodes if hit else () for hit in hits]
     parts: list[tuple[Ints, list[Paths]]] = []
     if len(free := (~is_fixed & ~is_narrowed).nonzero()[0]):
-        parts.append((free, search([texts[row] for row in free], [rule.for_rows(free) for rule in rules])))
+        parts.append((free, search([texts[row] for row in free.tolist()], [rule.for_rows(free) for rule in rules])))
     is_lone = np.array([len(own) == 1 for own in nodes])  # Their search is quicker, so they have their own.
     for rows in filter(len, ((is_narrowed & are_alike).nonzero()[0] for are_alike in (is_lone, ~is_lone))):
         tops = NodeSets.from_lists([_at_cut(taxonomy, nodes[row], rules[0].max_depth) for row in rows])

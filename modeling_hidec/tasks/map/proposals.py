@@ -39,12 +39,12 @@ def proposals(model: Predictor, categories: Sequence[Category], progress: Progre
     answers = dict(zip(texts, (own for part in parts for own in model.predict(part, top_k=CANDIDATES)), strict=True))
     costs = COST * (1 + np.log2(_subtree_sizes(taxonomy)))
     for category, weights in zip(categories, voters, strict=True):
-        votes: Counter[int] = Counter()
+        votes: dict[int, float] = defaultdict(float)
         for text, weight in weights.items():
             total = max(1.0, sum(answer["score"] for answer in answers[text]))
             for answer in answers[text]:
                 votes[taxonomy.index(answer["id"])] += weight * answer["score"] / total / weights.total()
-        suggestions = [node for node, _ in votes.most_common(MOST_LABELS)]
+        suggestions = sorted(votes, key=votes.__getitem__, reverse=True)[:MOST_LABELS]
         same = [node for node in model.lookup.matches(category.path) if len(taxonomy.route(node)) == len(category.path)]
         if len(same) == 1 and (len(category.path) > 1 or not category.texts):  # The new taxonomy has this very path.
             yield Proposal(same, 1.0, suggestions)
@@ -68,7 +68,7 @@ def _subtree_sizes(taxonomy: Taxonomy) -> Floats:
     return counts
 
 
-def _cover(taxonomy: Taxonomy, votes: Counter[int], costs: Floats, may_divide: bool) -> tuple[list[int], float]:
+def _cover(taxonomy: Taxonomy, votes: dict[int, float], costs: Floats, may_divide: bool) -> tuple[list[int], float]:
     """The nodes whose votes exceed their costs by most, and their votes. A scattered category may get none."""
     below: dict[int, float] = defaultdict(float)
     for node, share in votes.items():

@@ -57,7 +57,7 @@ def findings_of(new: Facts, old: Facts | None) -> Iterator[Finding]:
 
 def _has_risen(before: int, rows_before: int, after: int, rows_after: int) -> bool:
     is_large = after / rows_after - before / rows_before >= LEAST_SHIFT
-    return is_large and _p_values(np.array(before), rows_before, np.array(after), rows_after) < CHANCE
+    return is_large and bool(_p_values(np.array(before), rows_before, np.array(after), rows_after) < CHANCE)
 
 
 def _p_values(old: Ints, old_rows: int, new: Ints, new_rows: int) -> Floats:

@@ -26,7 +26,7 @@ def predict_frame(model: Model, frame: Frame, *, quiet: bool = True, **options: 
     if not isinstance(given, narwhals.DataFrame | narwhals.LazyFrame):
         raise HidecError(f"Expected a frame of pandas, polars or Arrow, but got {frame!r:.60}. Use `predict` for that.")
     is_lazy = isinstance(given, narwhals.LazyFrame)
-    table: Any = given.collect() if is_lazy else given
+    table: Any = given.collect() if isinstance(given, narwhals.LazyFrame) else given
     source = table.to_native() if len(table) else [dict.fromkeys(table.columns, "")]  # It still gets the columns.
     lines: list[dict[str, Any]] = []
     form = predict_table(model, Destination(source, None, is_frame=True), options, quiet, lines)

@@ -96,7 +96,7 @@ class Job:
     @cached_property
     def _facts(self) -> object:
         known, rules = self.options.get("known"), self.options.get("rules")
-        digests = {"known": [hashlib.sha256(array).digest() for array in known or ()]}
+        digests: dict[str, Any] = {"known": [hashlib.sha256(array).digest() for array in known or ()]}
         digests["rules"] = rules and [rules.digest, rules.columns, hash(tuple(hit.row for hit in rules.hits))]
         return (
             _fingerprint(self.model),

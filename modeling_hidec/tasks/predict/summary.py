@@ -68,7 +68,7 @@ class Summary:
         self._taxonomy = model.taxonomy.in_language(options.get("language"))
         self._rules = options.get("rules")
         self._batch = batch
-        self._head = {"format_version": FORMAT_VERSION, "automate": options.get("automate")}
+        self._head: dict[str, Any] = {"format_version": FORMAT_VERSION, "automate": options.get("automate")}
         if batch.summary or batch.against:
             self._head["model"] = _identity(model)
         self._earlier = self._read(batch.against) if batch.against else None

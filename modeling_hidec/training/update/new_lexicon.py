@@ -142,7 +142,7 @@ def _surviving_classifiers(old: Lexicon, match: Match) -> Weights:
     survives = (parents >= 0) & (children >= 0) & (is_end | ~match.moved[children])
     kept = weights._replace(keys=feature_keys(parents, features_of(weights.keys)), targets=children).take(survives)
     inherited = _inherited(weights.take(owners_of(weights.keys) != weights.targets), match)
-    owners, new_parents = match.new.parents_of(inherited.targets)
+    owners, new_parents = match.new.parents_of(inherited.targets.astype(np.int64))
     inherited = inherited.take(owners)
     return _strongest(joined([kept, inherited._replace(keys=feature_keys(new_parents, features_of(inherited.keys)))]))
 
@@ -159,7 +159,7 @@ def _inherited(weights: Weights, match: Match) -> Weights:
 def _strongest(weights: Weights) -> Weights:
     """Of the weights with one key and target, the highest."""
     _, keys = np.unique(weights.keys, return_inverse=True)
-    return weights.take(ranks(pair_keys(keys, weights.targets), weights.values) == 0)
+    return weights.take(ranks(pair_keys(keys, weights.targets.astype(np.int64)), weights.values) == 0)
 
 
 def _is_heir(match: Match) -> Bools:
