@@ -98,7 +98,7 @@ def test_a_checkpoints_own_code_finds_all_that_it_imports_from_the_package(hub, 
         pushed = hub.files(f"me/{folder.name}")
         assert {"README.md", "model.safetensors"} <= pushed.keys()
         assert python_files(pushed) == {file.name for file in folder.glob("*.py")}
-    assert set(reports[0]["imported"]) - {"modeling_hidec.data.examples"} == {
+    assert set(reports[0]["imported"]) == {
         "constrained_generation",
         "modeling_hidec",
     }
