@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from constrained_generation.errors import HidecError
 from constrained_generation.files.readings import without_flags
 from modeling_hidec.core.text import readable
+from modeling_hidec.data.json_tables import pairs_in
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.data.rows import is_blank
 from modeling_hidec.data.tables import open_table
@@ -23,11 +24,10 @@ def read_abbreviations(source: Abbreviations | None, progress: Progress) -> dict
     """What each stands for. No two differ only in case."""
     if source is None:
         return {}
-    rows: list[tuple[str, list[object]]]
-    if isinstance(source, Mapping):
-        rows = [(f"The abbreviation {short!r}", [short, full]) for short, full in source.items()]
-    else:
-        rows = _rows_of(source)
+    pairs = source.items() if isinstance(source, Mapping) else pairs_in(source)
+    rows: list[tuple[str, list[object]]] = [(f"The abbreviation {short!r}", [short, full]) for short, full in pairs]
+    if not (rows or isinstance(source, Mapping)):
+        rows = _rows_of(source, progress)
 
     meanings: dict[str, str] = {}
     first_forms: dict[str, str] = {}
@@ -43,11 +43,14 @@ def read_abbreviations(source: Abbreviations | None, progress: Progress) -> dict
             raise HidecError(f"{place}: {short!r} stands for {full!r} here, and for {earlier!r} above. Keep one.")
     if not meanings:
         raise HidecError(f"There are no abbreviations in {source}. {_SHAPE}")
+    swapped = [short for short, full in meanings.items() if _abbreviates(full, short)]
+    if 2 * len(swapped) > len(meanings) and not pairs:
+        raise HidecError(f"The columns of {source} seem to be swapped, as {swapped[0]!r} comes first. {_SHAPE}")
     progress.say(f"{len(meanings):,} abbreviations, from {next(iter(meanings))!r} to {next(reversed(meanings))!r}.")
     return meanings
 
 
-def _rows_of(path: str | os.PathLike[str]) -> list[tuple[str, list[object]]]:
+def _rows_of(path: str | os.PathLike[str], progress: Progress) -> list[tuple[str, list[object]]]:
     """A header is not needed: the first row counts too, if its first cell abbreviates its second."""
     is_json = ".json" in os.path.basename(path).lower()
     options = TextOptions(format=None if is_json else "table", header_row=0)
@@ -56,7 +59,17 @@ def _rows_of(path: str | os.PathLike[str]) -> list[tuple[str, list[object]]]:
     if table.grid is None:
         return rows
     first = next((at for at, (_, cells) in enumerate(rows) if sum(map(bool, cells)) > 1), 0)  # Below any title.
-    short, full, *_ = [*(str(cell).strip().lower() for cell in rows[first][1]), ""]
-    abbreviates = short[:1] == full[:1] or len(short) < SHORTEST_HEADING  # As in "lb" for "pound".
-    is_header = not (len(short) < len(full) and abbreviates) or bool(_HEADING.match(short))
-    return rows[first + is_header :]
+    place, cells = rows[first]
+    short, full, *_ = [*(str(cell).strip() for cell in cells), ""]
+    if not _HEADING.match(short.lower()):
+        if _abbreviates(short, full):
+            return rows
+        progress.say(f"{place} is taken as the header. If {short!r} is an abbreviation, put a header above it.")
+    return rows[first + 1 :]
+
+
+def _abbreviates(short: str, full: str) -> bool:
+    """As mfg does manufacturing, xfer transfer, and lb pound."""
+    letters = iter(full.lower())
+    is_alike = short[:1].lower() == full[:1].lower() or all(letter in letters for letter in short[1:].lower())
+    return len(short) < len(full) and (is_alike or len(short) < SHORTEST_HEADING)

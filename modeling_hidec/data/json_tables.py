@@ -1,14 +1,16 @@
 """Tables from JSON lines, which are streamed, or from one JSON document."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, TextIO
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.documents import is_json_object, parse_json
 from constrained_generation.files.limits import MAX_CELL
 from constrained_generation.files.rows import BrokenRows
-from constrained_generation.files.text import lines_of, read_to_filled_line, whole_text
+from constrained_generation.files.text import lines_of, open_text, read_to_filled_line, whole_text
 from modeling_hidec.data.column_names import Role, is_column_name, role_of
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.rows import Layout, Record, Records
@@ -19,6 +21,16 @@ _JSON_FILE_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
 
 def is_json(first_line: str, file_name: str) -> bool:
     return bool(_JSON_START.match(first_line) or _JSON_FILE_NAME.search(file_name))
+
+
+def pairs_in(source: object) -> list[tuple[str, str]]:
+    """Those of a mapping from texts to texts, or of a JSON file that is one. As a table it would be a single row."""
+    if isinstance(source, str | os.PathLike) and os.fspath(source).lower().endswith(".json"):
+        with suppress(HidecError), open_text(source) as text:  # Opening it as a table then names any fault.
+            source = parse_json(whole_text(text))
+    if isinstance(source, Mapping) and all(isinstance(value, str) for value in source.values()):
+        return list(source.items())
+    return []
 
 
 def json_table(name: str, text: TextIO, head: list[str], skip_broken_rows: bool) -> Records:

@@ -127,6 +127,15 @@ def test_a_file_of_abbreviations_needs_no_header(header, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "content"),
+    [("short.csv", "xfer,transfer\nid,identity\n"), ("short.json", '{"xfer": "transfer", "id": "identity"}')],
+)
+def test_the_first_abbreviation_is_not_lost(name, content, tmp_path):
+    (tmp_path / name).write_text(content)
+    assert read_abbreviations(tmp_path / name, SILENT) == {"xfer": "transfer", "id": "identity"}
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("short,full\nmfg,making\nsvc,\n", "line 3: Each row needs two cells"),
@@ -135,6 +144,8 @@ def test_a_file_of_abbreviations_needs_no_header(header, tmp_path):
         ("short\nmfg\n", "line 2: Each row needs two cells"),
         ("short,full\ndr,doctor\nDR,drive\n", "line 3: 'DR' stands for 'drive' here, and for 'doctor' above"),
         ("short,full\n", "short.csv"),
+        ("mfg,\nsvc,service\ngv,voucher\n", "line 1: Each row needs two cells"),
+        ("Meaning,Abbreviation\nservice,svc\npound,lb\n", "swapped, as 'service' comes first"),
     ],
 )
 def test_a_bad_file_of_abbreviations_is_refused_before_any_work(content, cause, tmp_path):
