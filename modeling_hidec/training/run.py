@@ -139,6 +139,7 @@ def _starting_point(
         raise HidecError(f"Only an instant model is continued by the instant recipe. Leave out --recipe for {source}.")
     if start.config.is_static:
         settings = replace(settings, recipe="instant")
-    single_path = start.config.single_path if settings.single_path is None else settings.single_path
+    is_settled = settings.single_path is None and start.calibration.status != "zero-shot"  # `init` has seen no table.
+    single_path = start.config.single_path if is_settled else settings.single_path
     encoder = BIGRU if start.config.has_bigru else None
     return start, replace(settings, model=kind, single_path=single_path, encoder=encoder), start.taxonomy
