@@ -12,6 +12,7 @@ from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.known import NO_LABEL, UNSETTLED, Entries, Key, key_of, replaced
 from modeling_hidec.data.columns import NAME_THE_COLUMNS
 from modeling_hidec.data.examples import Examples, read_examples, with_taxonomy
+from modeling_hidec.data.json_tables import pairs_in
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.sheet_columns import MODEL
 from modeling_hidec.data.tables import Source, open_table, sources_in
@@ -27,7 +28,7 @@ class Resolved(NamedTuple):
 
 def read_index(source: Source, taxonomy: Taxonomy, columns: Sequence[str] | None, progress: Progress) -> Resolved:
     """The rows of `--known`. Its columns are detected, and are those of the model's texts if it has them."""
-    source = list(source) if isinstance(source, Iterator) else source
+    source = list(source) if isinstance(source, Iterator) else pairs_in(source) or source
     with without_flags(NAME_THE_COLUMNS):
         with open_table(sources_in(source)[0], ReadOptions(), "train") as table:
             has_columns = set(columns or ()) <= {*table.columns, *table.nested_keys}
@@ -36,8 +37,8 @@ def read_index(source: Source, taxonomy: Taxonomy, columns: Sequence[str] | None
     return Resolved(examples, examples.resolve(taxonomy, may_skip=False).to_lists())
 
 
-def name_entries(taxonomy: Taxonomy, progress: Progress) -> Entries:
-    """A name that a node shares only with its ancestors means that node."""
+def name_entries(taxonomy: Taxonomy, progress: Progress, rows: Entries | None = None) -> Entries:
+    """A name that a node shares only with its ancestors means that node. Those that `rows` contradict are listed."""
     holders: dict[Key, list[int]] = defaultdict(list)
     spelled = {}
     for node, name in enumerate(taxonomy.names):
@@ -52,6 +53,12 @@ def name_entries(taxonomy: Taxonomy, progress: Progress) -> Entries:
         progress.say(
             f"Names and synonyms that several labels share: {len(shared):,}. "
             f"The model chooses the label for these: {quoted(shared)}."
+        )
+    labels = {key.digest: (UNSETTLED, *nodes) for key, nodes in (rows or {}).items() if UNSETTLED not in nodes}
+    if overruled := [spelled[key] for key, [node] in entries.items() if node not in labels.get(key.digest, [node])]:
+        progress.say(
+            f"Names and synonyms that your rows give another label: {len(overruled):,}. "
+            f"The rows decide for these: {quoted(overruled, MOST_LISTED)}."
         )
     return entries
 

@@ -122,7 +122,7 @@ def _prepare_texts(
         model.store(CORRECTIONS, None)  # The embeddings belong to the encoder as it is now.
     if follows_paper:
         return
-    store_names(model, progress)
+    store_names(model, progress, inputs.known)
     if model is not start:
         start_spelling(model, start.spelling if start else None)
         if start and start.known_rows and start.taxonomy == model.taxonomy:

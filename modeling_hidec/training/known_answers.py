@@ -1,10 +1,12 @@
 """Stores a model's known answers, and adds corrections to a model whose weights are to stay as they are."""
 
 from dataclasses import asdict, replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from constrained_generation.files.messages import quoted
 from modeling_hidec.core.known import (
     CORRECTIONS,
     KNOWN_NAMES,
@@ -32,8 +34,8 @@ CENTRE_NAMES = 256
 """The centre of the embeddings is the mean of up to this many names."""
 
 
-def store_names(model: HierarchicalClassifier, progress: Progress) -> None:
-    model.store(KNOWN_NAMES, KnownTable.of(name_entries(model.taxonomy, progress))._asdict())
+def store_names(model: HierarchicalClassifier, progress: Progress, rows: Entries | None = None) -> None:
+    model.store(KNOWN_NAMES, KnownTable.of(name_entries(model.taxonomy, progress, rows))._asdict())
 
 
 def add_known_rows(model: HierarchicalClassifier, entries: Entries) -> None:
@@ -75,8 +77,14 @@ def add_corrections(
     add_known_rows(model, inputs.known)
     _add_embeddings(model, texts, inputs.known)
     model.remember_texts(texts, model.knows_its_texts)
+    is_known = model.known_labels(texts).counts() > 0
+    if not is_known.all():
+        progress.say(
+            "These corrections cannot take effect, as they have no text or more labels than the model can give: "
+            f"{quoted(dict.fromkeys(compress(texts, ~is_known)))}. Give each one label, in a later file."
+        )
     progress.say(
-        f"{len(texts):,} corrections: these texts, and texts very like them, now get their labels. "
+        f"{is_known.sum():,} corrections: these texts, and texts very like them, now get their labels. "
         "Other answers stay as they are. To learn more from them, train on all your files together."
     )
     if model.is_calibrated:

@@ -107,6 +107,13 @@ def test_conflicts_are_listed_and_a_later_file_settles_them(encoder, tmp_path, c
     assert "different labels: 1." in said and f"'ONE': {first}, line 13; {first}, line 15" in said
 
 
+def test_names_that_rows_contradict_are_listed(encoder, tmp_path, capsys):
+    (tmp_path / "index.json").write_text('{"refund!": "Kites", "dolls": "Dolls"}')
+    model = init(TAXONOMY, tmp_path / "model", known=tmp_path / "index.json", encoder=encoder)
+    assert known_of(model, "Refund", "Dolls") == [[KITES], [DOLLS]]
+    assert "another label: 1. The rows decide for these: 'Refund'." in capsys.readouterr().err
+
+
 def test_a_teachers_rows_are_not_known(folder, encoder, tmp_path):
     texts = ["kites wind kites wind kites"]
     options = {"encoder": encoder, "recipe": "instant", "teacher": folder, "unlabelled": texts}
@@ -205,6 +212,13 @@ def test_init_learns_its_index_and_training_keeps_it(encoder, tmp_path):
         assert [answer["id"] for [answer] in own.predict(["string", "the puppet"])] == [KITES, DOLLS]
 
 
+def test_an_index_does_not_settle_how_many_labels_a_text_gets(encoder, tmp_path):
+    init(TAXONOMY, tmp_path / "first", known={"wind string": KITES}, encoder=encoder, quiet=True)
+    rows = distinct_rows(12) + rows_of({"a puppet and a kite": [DOLLS, KITES]})
+    model = train(rows, tmp_path / "next", start_from=tmp_path / "first", **QUICK)
+    assert list(map(sorted, known_of(model, "a puppet and a kite", "wind string"))) == [[DOLLS, KITES], [KITES]]
+
+
 def test_a_new_edition_keeps_the_answers_that_still_hold(encoder, tmp_path):
     labels = {
         "aa": [KITES],
@@ -262,6 +276,12 @@ def test_a_correction_helps_texts_like_it_and_leaves_the_promise(folder, tmp_pat
 
     train(rows_of({CORRECTED: [DOLLS]}), tmp_path / "again", start_from=after.folder, **QUICK)
     assert [own["id"] for [own] in load(tmp_path / "again").predict([CORRECTED, ALIKE])] == [DOLLS, DOLLS]
+
+
+def test_a_correction_that_cannot_take_effect_is_named(folder, tmp_path, capsys):
+    train(rows_of({"both": [DOLLS, KITES], "one": [DOLLS]}), tmp_path / "model", start_from=folder)
+    said = capsys.readouterr().err
+    assert "can give: 'both'." in said and "1 corrections" in said
 
 
 def test_a_correction_that_moves_the_weights_ends_the_promise(folder, tmp_path):
