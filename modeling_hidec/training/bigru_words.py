@@ -25,9 +25,11 @@ STOP_WORDS = (
 )
 
 
-def build_bigru(texts: Iterable[str], vectors: str | None, progress: Progress) -> tuple[BiGruModel, Tokenizer]:
+def build_bigru(
+    texts: Iterable[str], vectors: str | None, progress: Progress, follows_paper: bool = False
+) -> tuple[BiGruModel, Tokenizer]:
     """A new BiGRU and its tokenizer. `vectors` names a file with a word and its numbers on each line."""
-    tokenizer = _train_tokenizer(texts)
+    tokenizer = _train_tokenizer(map(readable, texts), follows_paper)
     words = tokenizer.get_vocab()
     size, known = _read_vectors(vectors, words) if vectors else (BiGruConfig().embedding_size, {})
     encoder = BiGruModel(BiGruConfig(vocab_size=len(words), embedding_size=size))
@@ -38,17 +40,20 @@ def build_bigru(texts: Iterable[str], vectors: str | None, progress: Progress) -
     return encoder, tokenizer
 
 
-def _train_tokenizer(texts: Iterable[str]) -> PreTrainedTokenizerFast:
-    """As in the paper: cleaned text, no stop words, and the words that occur at least twice."""
+def _train_tokenizer(texts: Iterable[str], follows_paper: bool) -> PreTrainedTokenizerFast:
+    """Cleaned text, no stop words, and the words that two different texts have. In the paper, twice in one will do."""
     tokenizer = Tokenizer(models.WordLevel(unk_token=UNKNOWN))
     tokenizer.normalizer = normalizers.Sequence([normalizers.NFKC(), normalizers.Lowercase()])
     ignored = Regex(rf"\W+|\b(?:{STOP_WORDS.replace(' ', '|')})\b")
     tokenizer.pre_tokenizer = pre_tokenizers.Split(ignored, behavior="removed")
+    if not follows_paper:
+        split = map(tokenizer.pre_tokenizer.pre_tokenize_str, map(tokenizer.normalizer.normalize_str, texts))
+        texts = {" ".join(dict.fromkeys(word for word, _ in words)) for words in split}
     special = [PAD, UNKNOWN, START]
     trainer = trainers.WordLevelTrainer(
         vocab_size=MOST_WORDS, min_frequency=LEAST_COUNT, special_tokens=special, show_progress=False
     )
-    tokenizer.train_from_iterator(map(readable, texts), trainer)
+    tokenizer.train_from_iterator(texts, trainer)
     tokenizer.post_processor = processors.TemplateProcessing(f"{START} $A", None, [(START, special.index(START))])
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, pad_token=PAD, unk_token=UNKNOWN, bos_token=START)
 

@@ -166,7 +166,7 @@ def _new_model(
     if settings.encoder == BIGRU:
         length = 2 * CHARACTERS_PER_TOKEN * max(max_tokens, LEXICAL_TOKENS)
         beginnings = (text[:length] for text in inputs.train.texts)
-        encoder, tokenizer = build_bigru(beginnings, settings.word_vectors, progress)
+        encoder, tokenizer = build_bigru(beginnings, settings.word_vectors, progress, settings.follows_paper)
         return kind.from_encoder(encoder, inputs.taxonomy, tokenizer, **config)
     return from_encoder(settings.model_type, settings.encoder_name, inputs.taxonomy, **config)
 

@@ -81,12 +81,13 @@ def test_an_abbreviation_in_capitals_leaves_the_word_that_it_spells(encoder, tmp
     assert "abbreviations" in (tmp_path / "model/README.md").read_text()
 
 
-def test_a_word_of_a_single_text_is_not_stored(encoder, tmp_path):
+@pytest.mark.parametrize("options", [{"recipe": "instant"}, {"encoder": "bigru", "epochs": 0}])
+def test_a_word_of_a_single_text_is_not_stored(options, encoder, tmp_path):
     texts = ["from Mrs Pemberton", "From Mrs. Pemberton!", "a zeppelin", "the zeppelin"]
     rows = distinct_rows(12) + [{"text": text, "labels": [["Toys", "Kites"]]} for text in texts]
-    model = train(rows, tmp_path / "model", encoder=encoder, recipe="instant", **QUICK)
+    model = train(rows, tmp_path / "model", **{"encoder": encoder} | options, **QUICK)
     assert model.spelling.apply("zepelin Pembertn") == "zeppelin Pembertn"
-    assert b"pemberton" not in (tmp_path / "model/model.safetensors").read_bytes().lower()
+    assert not any(b"pemberton" in file.read_bytes().lower() for file in (tmp_path / "model").iterdir())
 
 
 def test_later_models_keep_the_abbreviations_and_learn_new_names(encoder, tmp_path):
