@@ -81,12 +81,13 @@ def test_an_abbreviation_in_capitals_leaves_the_word_that_it_spells(encoder, tmp
     assert "abbreviations" in (tmp_path / "model/README.md").read_text()
 
 
-def test_a_word_of_a_single_text_is_not_stored(encoder, tmp_path):
+@pytest.mark.parametrize("options", [{"recipe": "instant"}, {"encoder": "bigru", "epochs": 0}])
+def test_a_word_of_a_single_text_is_not_stored(options, encoder, tmp_path):
     texts = ["from Mrs Pemberton", "From Mrs. Pemberton!", "a zeppelin", "the zeppelin"]
     rows = distinct_rows(12) + [{"text": text, "labels": [["Toys", "Kites"]]} for text in texts]
-    model = train(rows, tmp_path / "model", encoder=encoder, recipe="instant", **QUICK)
+    model = train(rows, tmp_path / "model", **{"encoder": encoder} | options, **QUICK)
     assert model.spelling.apply("zepelin Pembertn") == "zeppelin Pembertn"
-    assert b"pemberton" not in (tmp_path / "model/model.safetensors").read_bytes().lower()
+    assert not any(b"pemberton" in file.read_bytes().lower() for file in (tmp_path / "model").iterdir())
 
 
 def test_later_models_keep_the_abbreviations_and_learn_new_names(encoder, tmp_path):
@@ -127,6 +128,15 @@ def test_a_file_of_abbreviations_needs_no_header(header, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("name", "content"),
+    [("short.csv", "xfer,transfer\nid,identity\n"), ("short.json", '{"xfer": "transfer", "id": "identity"}')],
+)
+def test_the_first_abbreviation_is_not_lost(name, content, tmp_path):
+    (tmp_path / name).write_text(content)
+    assert read_abbreviations(tmp_path / name, SILENT) == {"xfer": "transfer", "id": "identity"}
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         ("short,full\nmfg,making\nsvc,\n", "line 3: Each row needs two cells"),
@@ -135,6 +145,8 @@ def test_a_file_of_abbreviations_needs_no_header(header, tmp_path):
         ("short\nmfg\n", "line 2: Each row needs two cells"),
         ("short,full\ndr,doctor\nDR,drive\n", "line 3: 'DR' stands for 'drive' here, and for 'doctor' above"),
         ("short,full\n", "short.csv"),
+        ("mfg,\nsvc,service\ngv,voucher\n", "line 1: Each row needs two cells"),
+        ("Meaning,Abbreviation\nservice,svc\npound,lb\n", "swapped, as 'service' comes first"),
     ],
 )
 def test_a_bad_file_of_abbreviations_is_refused_before_any_work(content, cause, tmp_path):
