@@ -46,6 +46,7 @@ class Verdict(NamedTuple):
     """Why the row is for review."""
     answered_by: str | None = None
     """Which of two models answered, if there is a fallback."""
+    embedding: Floats | None = None
     rule: int | None = None
     """The row of the user's rules that matched."""
 

@@ -144,6 +144,7 @@ class Rule:
         floor: A search need not follow a path whose raw score is lower. On single-path data it is a share of
             the text's best score at the same level.
         shared: The nodes that all texts belong to. They say nothing about a text, and so are no answers.
+        with_embeddings: The paths come with their texts' embeddings.
     """
 
     single_path: bool
@@ -157,6 +158,7 @@ class Rule:
     curve: Sequence[Sequence[float]] | None = None
     floor: float = 0.0
     shared: Sequence[int] = ()
+    with_embeddings: bool = False
 
     def __post_init__(self) -> None:
         _check_count("top_k", self.top_k)

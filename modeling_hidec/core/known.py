@@ -227,7 +227,7 @@ def _overruled(paths: Paths, rule: Rule, taxonomy: Taxonomy, labels: NodeSets, s
     else:
         own = paths._replace(endings=np.minimum(paths.endings, np.where(is_given, scores, np.inf)[paths.rows]))
     every = np.arange(paths.size)
-    return join_batches(paths.size, [(every, given), (every, own)])._replace(familiarity=paths.familiarity)
+    return join_batches(paths.size, [(every, given), (every, own)])
 
 
 def _within_limits(labels: NodeSets, rule: Rule, taxonomy: Taxonomy) -> NodeSets:

@@ -47,7 +47,7 @@ class Paths(NamedTuple):
     familiarity: Floats | None = None
     """`[size]`: each text's cosine with its nearest prototype, if the model has any."""
     embeddings: Floats | None = None
-    """`[size, hidden]`: only from `score_batch`, and only if the model has `corrections`."""
+    """`[size, hidden]`: if the rule asks for them, and from `score_batch` also if the model has `corrections`."""
     sources: Ints | None = None
     """None if all paths are `BY_MODEL`."""
 
@@ -79,6 +79,7 @@ class Paths(NamedTuple):
             scores=self.scores[is_kept],
             endings=self.endings[is_kept],
             familiarity=self.familiarity,
+            embeddings=self.embeddings,
             sources=None if self.sources is None else self.sources[is_kept],
         )
 
@@ -134,10 +135,7 @@ def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
     """One `Paths` for `size` texts from those of several batches, each given with its texts' row numbers."""
     parts = []
     start = 0
-    familiarity = None if batches[0][1].familiarity is None else np.zeros(size)
     for row_numbers, paths in batches:
-        if familiarity is not None:
-            familiarity[row_numbers] = paths.familiarity
         parents = np.where(paths.parents == NO_PARENT, NO_PARENT, paths.parents + start)
         sources = np.full(len(parents), BY_MODEL) if paths.sources is None else paths.sources
         parts.append(paths._replace(rows=row_numbers[paths.rows], parents=parents, sources=sources))
@@ -149,6 +147,18 @@ def join_batches(size: int, batches: Sequence[tuple[Ints, Paths]]) -> Paths:
         parents=np.concatenate([part.parents for part in parts]),
         scores=np.concatenate([part.scores for part in parts]),
         endings=np.concatenate([part.endings for part in parts]),
-        familiarity=familiarity,
+        familiarity=_by_text(size, [(rows, paths.familiarity) for rows, paths in batches]),
+        embeddings=_by_text(size, [(rows, paths.embeddings) for rows, paths in batches]),
         sources=np.concatenate([part.sources for part in parts if part.sources is not None]),
     )
+
+
+def _by_text(size: int, batches: list[tuple[Ints, Floats | None]]) -> Floats | None:
+    """`[size, ...]`, from those batches that have values for their texts."""
+    joined = None
+    for rows, values in batches:
+        if values is not None:
+            if joined is None:
+                joined = np.zeros((size, *values.shape[1:]), values.dtype)
+            joined[rows] = values
+    return joined

@@ -293,6 +293,7 @@ class Predictor:
         known: KnownTable | None = None,
         rules: Any = None,
         language: str | None = None,
+        with_embeddings: bool = False,
         **options: Any,
     ) -> list[Verdict]:
         """All that `predict` finds out about each text. It takes the same options.
@@ -300,6 +301,7 @@ class Predictor:
         Args:
             suggest: Decide, and list `top_k` suggestions besides. `automate` implies it.
             with_confidence: Give each verdict the confidence that it would have without `top_k` and `min_score`.
+            with_embeddings: Give each verdict its text's `embed_texts`, without encoding it again.
             known: Further known answers, which go before the model's own and before the `rules`.
         """
         if is_one_text(texts):
@@ -327,11 +329,13 @@ class Predictor:
         for first in range(0, len(rows), WINDOW):
             part = slice(first, first + WINDOW)
             window = [row["text"] for row in rows[part]]
-            window_rule = rule.for_rows(first + np.arange(len(window)))
+            window_rule = replace(rule, with_embeddings=with_embeddings).for_rows(first + np.arange(len(window)))
             search = partial(self.paths_of, window, batch_size=batch_size, known=known, hits=hits[part])
             found, paths = self._assess(window, window_rule, search, names, suggestions, explain, with_confidence)
             if min_confidence is not None:
                 found = decided(found, paths, min_confidence, is_unmeasured[part])
+            if paths.embeddings is not None:
+                found = [own._replace(embedding=vector) for own, vector in zip(found, paths.embeddings, strict=True)]
             verdicts += map(with_rule, found, hits[part])
         return verdicts
 
@@ -440,15 +444,20 @@ class Predictor:
         """`score_tokens` for each of several rules. A text with nothing readable has no paths."""
         lengths = np.minimum([len(ids) for ids in tokens], self.config.max_tokens)
         batches = sorted_batches(lengths, self.on_cpu, batch_size, min(map(self.most_rows, rules)))
-        by_batch = []
-        for rows in batches:
+
+        def scored(rows: Ints) -> list[Paths]:
             own_rules = [rule.for_rows(rows) for rule in rules]
             found = self.score_batch([tokens[row] for row in rows], own_rules)
             if self.corrections and self.known_rows:
                 found = list(self.corrections.applied(found, own_rules, self.taxonomy, self.known_rows))
-            by_batch.append([(rows, paths) for paths in found])
+            return found if rules[0].with_embeddings else [paths._replace(embeddings=None) for paths in found]
+
         has_text = self.has_text(tokens)
-        return [join_batches(len(tokens), scored).of_rows(has_text) for scored in zip(*by_batch, strict=True)]
+        by_rule = zip(*self.map_batches(scored, batches), strict=True)
+        return [join_batches(len(tokens), list(zip(batches, own, strict=True))).of_rows(has_text) for own in by_rule]
+
+    def map_batches(self, work: Callable[[Ints], Built], batches: list[Ints]) -> list[Built]:
+        return list(map(work, batches))
 
     def has_text(self, tokens: Sequence[Tokens]) -> Bools:
         """`[texts]`: whether the model can read anything in each. From nothing at all it would answer by its priors."""

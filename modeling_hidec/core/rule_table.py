@@ -82,13 +82,17 @@ class RuleTable:
         pairs = zip(self._patterns, self.hits, strict=True)
         return [hit.row for patterns, hit in pairs if firsts.setdefault(patterns, hit).nodes != hit.nodes]
 
-    def hit(self, row: Mapping[str, Any]) -> Hit | None:
-        """The first rule that matches. A column that the row lacks counts as blank."""
+    def cells_of(self, row: Mapping[str, Any]) -> list[Any]:
+        """Those that the rules look at. A column that the row lacks counts as blank."""
         names = tuple(row)
         if (spelled := self._spellings.get(names)) is None:
             spelled = [own_column(column, names, is_required=False) for column in self.columns]
             self._spellings = {names: spelled}
-        cells = [compared_text(row.get(column)) for column in spelled]
+        return [row.get(column) for column in spelled]
+
+    def hit(self, row: Mapping[str, Any]) -> Hit | None:
+        """The first rule that matches."""
+        cells = list(map(compared_text, self.cells_of(row)))
         self._refuse_lost_zeros(cells)
         first = len(self.hits)
         for positions in self._candidates(cells):

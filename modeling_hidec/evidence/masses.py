@@ -32,7 +32,7 @@ class Masses:
 
     def __init__(self, prototypes: Prototypes, embeddings: Floats, count: int, letters: LetterMatches = ()) -> None:
         nodes, cosines = prototypes.nearest(embeddings, count)
-        self.familiarity = cosines.max(1)
+        self.familiarity = cosines.max(1).astype(np.float64)
         """`[texts]`: the cosine with the nearest prototype."""
         scores = cosines
         if letters:

@@ -228,7 +228,8 @@ class HierarchicalClassifier(TokenizingMixin, EvidenceMixin, PicklableRemoteCode
     def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         with self.inference():
             batch = self.encode_tokens(tokens)
-            embeddings = self.pool(batch).float().cpu().numpy() if self.corrections else None
+            is_wanted = self.corrections or rules[0].with_embeddings
+            embeddings = self.pool(batch).float().cpu().numpy() if is_wanted else None
             return [self.head_paths(batch, rule)._replace(embeddings=embeddings) for rule in rules]
 
     def encode(

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -69,6 +70,8 @@ class Runtime(Predictor):
 
     def score_batch(self, tokens: Sequence[Tokens], rules: Sequence[Rule]) -> list[Paths]:
         config = self.config
+        if rules[0].with_embeddings:
+            self._refuse_export()
         tokens = [np.array(ids) for ids in tokens]
         batch = self.encoder.encode(
             [shortened(ids, config.max_tokens, self.tokenizer.closing_tokens) for ids in tokens]
@@ -85,9 +88,23 @@ class Runtime(Predictor):
             ]
         return [paths._replace(embeddings=pooled) for paths in found]
 
-    def embed_texts(self, texts: Sequence[str]) -> Floats:
+    def map_batches(self, work: Callable[[Ints], Built], batches: list[Ints]) -> list[Built]:
+        """numpy would share only its matrix products among the cores. So each core takes whole batches instead."""
+        if len(batches) < 2 or self.manifest.is_export:
+            return super().map_batches(work, batches)
+        from threadpoolctl import ThreadpoolController  # An export runs without it.
+
+        blas = ThreadpoolController().select(user_api="blas")
+        threads = max((library["num_threads"] for library in blas.info()), default=1)
+        with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+            return list(pool.map(work, batches))
+
+    def _refuse_export(self) -> None:
         if self.manifest.is_export:
             raise HidecError("Comparing texts with each other needs the checkpoint that this model was exported from.")
+
+    def embed_texts(self, texts: Sequence[str]) -> Floats:
+        self._refuse_export()
         tokens = self.tokenize(texts, self.config.max_tokens)
         vectors = np.zeros((len(tokens), self.encoder.weights["label_embeddings.weight"].shape[1]), np.float32)
         for rows in sorted_batches(np.array(list(map(len, tokens))), self.on_cpu, self.encoder.batch_rows):

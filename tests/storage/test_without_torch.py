@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 from support import WORDS, assert_same_answers, random_taxonomy, random_texts, tiny_tokenizer
+from threadpoolctl import threadpool_limits
 from transformers import AutoConfig, AutoModel
 
 from constrained_generation import Taxonomy
@@ -85,3 +86,11 @@ def test_gelu_is_that_of_torch():
     values = torch.cat([torch.linspace(-9, 9, 100_001), torch.tensor([-1e6, 1e6])])
     expected = torch.nn.functional.gelu(values.double())
     np.testing.assert_allclose(transformer._gelu(values.numpy()), expected, atol=2e-6)
+
+
+def test_batches_on_several_threads_give_the_same_answers(tmp_path):
+    saved_model(tmp_path, random_taxonomy(0), single_path=True)
+    texts = random_texts(3, 200)
+    with threadpool_limits(4, "blas"):
+        found = opening.open_model(tmp_path, "cpu").predict(texts, batch_size=7, top_k=2)
+    assert_same_answers(found, opening.open_model(tmp_path, "cpu").predict(texts, top_k=2))

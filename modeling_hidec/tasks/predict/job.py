@@ -4,7 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from modeling_hidec.core.automation import Verdict
@@ -18,6 +18,7 @@ from modeling_hidec.tasks.output.into import Into
 from modeling_hidec.tasks.output.results import Result
 from modeling_hidec.tasks.predict.fallback import Fallback
 from modeling_hidec.tasks.predict.like_cases import EmbeddedExamples
+from modeling_hidec.tasks.predict.repeats import Repeats
 from modeling_hidec.tasks.predict.rows import RowReader
 from modeling_hidec.tasks.predict.summary import count_results
 
@@ -74,7 +75,7 @@ class Job:
         ]
         asked = [at for at, result in enumerate(results) if not (self.into and result.is_skipped)]
         rows = [self.reader.read(model, window.records[at]) for at in asked]
-        for at, verdict in zip(asked, (self.fallback or model).assess(rows, **self.options), strict=True):
+        for at, verdict in zip(asked, self._repeats.verdicts(rows), strict=True):
             results[at] = results[at]._replace(verdict=verdict)
         texts = {at: row["text"] for at, row in zip(asked, rows, strict=True)}
         unanswered = [at for at in asked if not results[at].verdict.answers]
@@ -92,6 +93,11 @@ class Job:
 
     def _has_text(self, text: str) -> bool:
         return bool(self.model.has_text(self.model.tokenize([text]))[0])
+
+    @cached_property
+    def _repeats(self) -> Repeats:
+        assess = partial((self.fallback or self.model).assess, **self.options)
+        return Repeats(assess, self.options.get("rules"))
 
     @cached_property
     def _facts(self) -> object:

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Iterator
+from functools import partial
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -27,7 +28,7 @@ from modeling_hidec.tasks.output.formats import WORKBOOK, suffix_of
 from modeling_hidec.tasks.output.results import Contents, Result
 from modeling_hidec.tasks.output.sheets import Sheet
 from modeling_hidec.tasks.output.workbook import check_fit
-from modeling_hidec.tasks.predict.like_cases import EmbeddedExamples, embed_all, embed_examples
+from modeling_hidec.tasks.predict.like_cases import EmbeddedExamples, embed_examples
 from modeling_hidec.tasks.predict.rows import RowReader
 from modeling_hidec.tasks.review.model_labels import replies_file, with_model_labels
 from modeling_hidec.tasks.review.options import ReviewOptions
@@ -155,8 +156,9 @@ def _choose(
         raise HidecError("Nothing is left to label: each text is unreadable or already known. Check --text-column.")
     texts = [candidate.text for candidate in pool]
     parts = progress.in_parts("Predicting", texts, WINDOW)
-    verdicts = [verdict for part in parts for verdict in model.assess(part, suggest=True, top_k=choosing.top_k)]
-    vectors = embed_all(model, texts, progress)
+    assess = partial(model.assess, suggest=True, top_k=choosing.top_k, with_embeddings=True)
+    verdicts = [verdict for part in parts for verdict in assess(part)]
+    vectors = np.array([verdict.embedding for verdict in verdicts])
     doubts = np.array([1 - (verdict.confidence or 0.0) for verdict in verdicts])
     # The random rows are kept for the promise, and teach nothing.
     known = labelled.vectors if labelled else vectors[:0]
