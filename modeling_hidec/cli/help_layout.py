@@ -5,7 +5,7 @@ import argparse
 FIRST_FLAGS = {
     "train": "--output --text-column --label-column --taxonomy --validation --recipe --encoder --start-from --known "
     "--overwrite",
-    "predict": "--output --text --text-column --automate --top-k --known --explain",
+    "predict": "--output --text --text-column --automate --into --rules --top-k --known --explain",
     "evaluate": "--report --against --automate --per-label --json --text-column --label-column",
     "review": "--output --rows --random --examples --text-column",
     "audit": "--output --rows --taxonomy --text-column --label-column",
