@@ -291,10 +291,10 @@ def _add_labels(project: Project, examples: Examples) -> str:
     packed = project.packed([nodes for nodes, _ in agreed.values()])
     changes = {}
     replaced, last_turn, last_sent = 0, -1, project.get("last_turn_sent", -1)
-    for row, new, (nodes, origin) in zip(rows, packed, agreed.values(), strict=True):
+    for row, new, (own, origin) in zip(rows, packed, agreed.values(), strict=True):
         if row["labels"] == new or (origin == MODEL and row["state"] == "checked"):
             continue
-        changes[row["id"]] = Change("bulk" if origin == MODEL else "checked", nodes)
+        changes[row["id"]] = Change("bulk" if origin == MODEL else "checked", own)
         replaced += row["labels"] is not None
         if origin == RANDOM and row["copies"] and row["turn"] <= last_sent:
             last_turn = max(last_turn, row["turn"])
