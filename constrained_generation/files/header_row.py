@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from constrained_generation.files.profile import Column, Kind, kind_of
+from constrained_generation.files.profile import Column, Kind, is_code, kind_of
 
 IsKnown = Callable[[str], bool]
 """Tells whether a cell is a column name that the caller knows."""
@@ -45,12 +45,13 @@ def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> Header:
     candidates = []
     for position, cells in enumerate(rows[:TITLE_ROWS]):
         # Titles and notes fill fewer cells than the header. pandas and R leave the row numbers unnamed.
-        is_wide = filled[position] * 2 > usual or (not cells[0] and filled[position] == usual - 1)
+        has_row_numbers = not cells[0] and all(row[0] for row in rows[position + 1 :])
+        is_wide = filled[position] * 2 > usual or (has_row_numbers and filled[position] == usual - 1)
         widest_above = max(filled[:position], default=0)
         has_names = sum(map(is_known, set(cells))) > 1 and position < len(rows) - 1
         if is_wide and (filled[position] > widest_above or has_names):
             candidates.append(Header(position, _evidence(cells, rows[position + 1 :], is_known)))
-            if candidates[-1].evidence < 1 and _recurs(cells, rows[position + 1 :]):
+            if candidates[-1].evidence < 1 and _recurs(cells, rows[position + 2 :]):  # A header may have two rows.
                 break
     if not candidates:
         return Header(0, -1)
@@ -71,6 +72,8 @@ def _evidence(cells: Sequence[str], below: Sequence[Sequence[str]], is_known: Is
     below = [row for row in below if row != cells]  # A long export may repeat its header.
     elsewhere = {cell for row in below for cell in row}
     names = list(filter(None, cells))
+    if any(map(is_code, names)) and not any(map(is_known, names)) and _form(cells) in map(_form, below):
+        return -1
     votes = 0.0
     for index, cell in enumerate(cells):
         column = Column(cell, [row[index] for row in below if index < len(row)])
@@ -117,6 +120,11 @@ def _vote(cell: str, column: Column) -> float:
     if (lone + 1) * 5 <= column.filled + 2:
         return 1
     return 0.5 if lone * 2 < column.filled else 0
+
+
+def _form(cells: Sequence[str]) -> dict[int, str]:
+    """Where a row has names, and where it has codes of which shape."""
+    return {index: _shape(cell) if is_code(cell) else "" for index, cell in enumerate(cells) if cell}
 
 
 def _shape(cell: str) -> str:

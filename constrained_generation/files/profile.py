@@ -26,6 +26,7 @@ _CODE = re.compile(
     r"(?!.*[^\W\dA-ZxА-Я_]{4})(?=\S*\d)[\w.:/#*+()–-]+"  # A digit, and no word.
     r'|="[\d.-]+"'  # Kept as text for a spreadsheet.
     r"|[A-Z]{1,3} \d[\d.-]*"
+    r"|[A-Za-z]+:\d{4,}"  # A shortened URI.
     r"|\d[\d.]*( ?[-–] ?| )\d[\d. ]*"  # Groups of digits, or a range.
     r"|[A-ZА-Я]{1,3}\.?|[IVX]{4,5}\.?|[A-Z]{1,3}([.-][A-Z]{1,3})+"
     r"|[^\W\d]{4,12} ([A-ZА-Я]|[IVX]+)"  # Section A

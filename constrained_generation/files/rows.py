@@ -18,6 +18,11 @@ def is_empty(cells: Sequence[str]) -> bool:
     return not "".join(cells).strip()
 
 
+def is_rule(cells: Sequence[str]) -> bool:
+    """Markdown and database consoles draw a line of dashes below the header."""
+    return "---" in "".join(cells[:2]) and not "".join(cells).strip("-:+ ")
+
+
 class FaultyCell(str):
     """A sheet's cell that holds an error or a formula without a result. It is refused only if it is used."""
 

@@ -41,7 +41,7 @@ class Table:
         written: The names as the header has them. They are empty if there is no header.
         header_row: The number of the header's line or row, or 0 if there is none.
         is_sure: Whether the options or the cells settle `header_row`. If not, there may be no header.
-        has_title: Whether rows above the header were dropped.
+        titles: The rows above the header.
         sample: The first rows below the header, as they stand.
         broken: The rows that were left out on request. It is complete once all rows are read.
         dialect: None for a sheet.
@@ -51,7 +51,7 @@ class Table:
     written: list[str]
     header_row: int
     is_sure: bool
-    has_title: bool
+    titles: list[list[str]]
     sample: list[Row]
     broken: BrokenRows
     dialect: Dialect | None
@@ -61,6 +61,10 @@ class Table:
     def unit(self) -> str:
         """What messages call a row."""
         return self.broken.unit
+
+    @property
+    def has_title(self) -> bool:
+        return bool(self.titles)
 
     def rows(self, least_cells: int = 0, keep_headers: bool = False) -> Iterator[Row]:
         """All rows below the header, once. Each has a cell for each column, except that a blank line has none.
@@ -149,9 +153,9 @@ def sheet_table(
         written = [clean(name) for name in options.header.split(",")]
     else:
         written = _fitted(written, sample, may_grow=dialect is None or not header_row)
-    has_title = header_row > top[0][0]
+    titles = [cells for number, cells in top if number < header_row]
     columns = distinct_names(written)
-    return Table(columns, written, header_row, is_sure, has_title, sample, broken, dialect, rows)
+    return Table(columns, written, header_row, is_sure, titles, sample, broken, dialect, rows)
 
 
 def _fitted(names: list[str], rows: Sequence[Row], may_grow: bool) -> list[str]:

@@ -68,9 +68,9 @@ def _without_padding(digits: dict[str, str]) -> dict[str, str]:
     short = {text.rstrip("0") for text in digits.values()}
 
     def is_level(end: int) -> bool:
-        """Whether nearly all longer codes have an ancestor that ends here. One digit that is 0 ends no level."""
+        """Whether nearly all longer codes have an ancestor that ends here. A 0 ends no level, except in `000`."""
         starts = [stem[:end] for stem in short if len(stem) > end]
-        found = sum((start if end % 2 else start.rstrip("0")) in short for start in starts)
+        found = sum((start if end % 2 and start != "0" else start.rstrip("0")) in short for start in starts)
         return found >= MOST * len(starts) and (end > 1 or len({stem[:1] for stem in short}) > 1 or length < 4)
 
     has_pairs = length % 2 == 0 and all(map(is_level, range(2, length, 2)))

@@ -94,7 +94,8 @@ class Columns:
 
     def _misfit(self, column: str) -> tuple[bool, bool]:
         """Sorts columns in the wanted language, and mostly filled ones, to the front."""
-        lacks_language = not set(words_of(self.options.language or "en")).issubset(words_of(column))
+        language, words = words_of(self.options.language or "en"), words_of(column)
+        lacks_language = len(words) > 4 or not set(language).issubset(words)  # In a sentence, `en` is a French word.
         is_mostly_blank = self[column].filled_share < 0.5
         return (lacks_language, is_mostly_blank) if self.options.language else (is_mostly_blank, lacks_language)
 
@@ -175,7 +176,7 @@ class TableDraft(Draft):
     def name_column(self) -> str:
         """The column that names each row's own node, if there is one. Names may look like codes."""
         called = self.own_column("name")
-        if self.table.options.name_column:
+        if len(self.table.given("name")) == 1:
             return called
         best = self.table.best_names(self.unused())
         is_stated = called and self.table[called].kind is not Kind.WORDS and self.table[called].distinct_share > 0.5

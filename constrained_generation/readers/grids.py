@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import dropwhile, islice, pairwise
+from itertools import dropwhile, filterfalse, islice, pairwise
 
 import numpy as np
 
@@ -81,7 +81,12 @@ def _padding_as_tabs(text: str) -> str:
     lines = [line for line in text.split("\n") if line.strip()]
     shape = "".join(" " if set(signs) == {" "} else "x" for signs in zip(*lines, strict=False))
     starts = [gap.end() for gap in re.finditer(r" (?=x)", shape) if gap.start()]
-    cuts = [0, *(at for at in starts if not all(line[at - 2].isalpha() for line in lines)), None]
+
+    def is_between_words(at: int) -> bool:
+        before = [line[at - 2] for line in lines if line[at] != " "]
+        return all(map(str.isalpha, before)) or (len(before) < len(lines) and " " not in before)
+
+    cuts = [0, *filterfalse(is_between_words, starts), None]
     rows = ([line[start:end].strip() for start, end in pairwise(cuts)] for line in text.split("\n"))
     return "\n".join(map("\t".join, rows)) if len(cuts) > 3 else ""
 
@@ -129,7 +134,7 @@ def _dialect(text: str, options: TaxonomyOptions, is_csv: bool) -> Dialect | Non
 
 
 def _read_grid(open_table: Callable[[TaxonomyOptions], Table], options: TaxonomyOptions) -> Draft:
-    """A first row that may be a header is read both ways. If only one can work, that is taken."""
+    """A first row that may be a header is read both ways. If only one can work, or both agree, that is taken."""
     if options.form in ("edges", "levels") and options.header_row is None:
         options = replace(options, header_row=0)
     table = open_table(options)
@@ -146,9 +151,10 @@ def _read_grid(open_table: Callable[[TaxonomyOptions], Table], options: Taxonomy
             drafts.append(draft)
         except HidecError as error:
             drafts += [None] if isinstance(error, UnclearFileError) and error.readings else []
-    if len(drafts) != 1 or drafts[0] is None:
+    last = drafts[-1] if drafts else None
+    if last is None or any(draft is None or draft.taxonomy != last.taxonomy for draft in drafts[:-1]):
         raise UnclearFileError(f"{table.unit} {table.header_row} may be a header, or may hold labels.", choices)
-    return drafts[0]
+    return last
 
 
 def _is_tabbed(table: Table) -> bool:
@@ -162,7 +168,8 @@ def _read_columns(table: Table, options: TaxonomyOptions) -> Draft:
         """Below a header, an id or a name may start with `#`."""
         return is_comment(cells[0]) and not (has_header and (any(cells[1:]) or len(cells[0].split()) < 3))
 
-    rows = (row for row in table.rows() if not (row[1] and is_remark(row[1])))
+    titles = {"".join(cells) for cells in table.titles if len("".join(cells).split()) > 3}  # Each page may repeat them.
+    rows = (row for row in table.rows() if not (row[1] and is_remark(row[1])) and "".join(row[1]) not in titles)
     columns = tidy_columns(table.columns, rows, table.broken, options)
     columns.has_header, columns.is_tabbed = has_header, _is_tabbed(table)
     draft = read_table(columns)

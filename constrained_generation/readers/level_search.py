@@ -62,6 +62,10 @@ def _is_prose(column: Column) -> bool:
     )
 
 
+def _names_rows(column: Column) -> bool:
+    return column.is_text and column.filled_share == 1
+
+
 def _continues(lower: Column, upper: Column) -> bool:
     """Whether the codes below begin with the code above, and are longer."""
     if not lower.holds_codes or upper.kind is Kind.WORDS:
@@ -156,7 +160,7 @@ def _is_below(level: Level, upper: Level, own: Sequence[str], columns: Sequence[
         and level.size < 0.98 * len(own)
     ):
         return False
-    has_passed_names = any(each.is_text and each.filled_share == 1 and each not in upper.columns for each in between)
+    has_passed_names = any(_names_rows(each) and each not in upper.columns for each in between)
     if has_passed_names and not (level.is_paired and upper.is_paired):
         return False  # A unit, a count or a remark stands after the names.
     if column.kind is Kind.WORDS:  # Shoes may be below both Men and Women.
@@ -184,6 +188,10 @@ def _twins(level: Level, free: Sequence[Column], columns: Sequence[Column]) -> l
     count = len({level.groups[row] for row in rows})
     exact, near = [], []
     for column in free:
+        first, last = sorted(map(columns.index, (key, column)))
+        is_apart = any(_names_rows(each) and each in free for each in columns[first + 1 : last])
+        if is_apart and key.filled_share < 1 and not level_of(column.name):
+            continue  # A remark that only one level has stands after the names.
         is_alike = abs(column.filled - key.filled) <= (1 - MOST) * key.filled
         if not is_alike or len(column.counts) * 2 <= len(key.counts) or len(column.counts) * MOST > count:
             continue
@@ -323,10 +331,13 @@ def _roles(level: Level, table: Columns) -> tuple[str, str, str]:
     """The level's columns of (ids, codes, names). One that it lacks is empty."""
     key = level.key
     if level_of(key.name) and not holds_ids(key.name) and not level.is_paired:
-        # `US` and `CA` are names, unless the levels have numbers too, and another column has the names.
+        # `US` and `CA` are names, unless another column has the names. Beside numbers, a description does.
         levels = [column for column in table.profile if level_of(column.name)]
         has_numbers = any(column.holds_codes and not all(map(str.isalpha, column.counts)) for column in levels)
-        if not has_numbers or not any(column.is_text and column not in levels for column in table.profile):
+        texts = [column for column in table.profile if column.is_text and column not in levels]
+        are_codes = all(column.holds_codes for column in levels)
+        has_names = any(_names_rows(column) and role_of(column.name) in ("name", None) for column in texts)
+        if not ((has_numbers and texts) or (are_codes and has_names)):
             return "", "", key.name
     name = table.best_names(sorted((column.name for column in level.columns), key=table.header.index))
     values = max(len(column.counts) for column in level.columns)

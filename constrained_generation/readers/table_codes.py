@@ -116,7 +116,7 @@ def add_by_codes(draft: TableDraft) -> None:
     if not id_column and not code_column and rule != "flat":
         code_column = next(iter(_key_columns(table)), "")
     code_column = code_column or id_column
-    codes = draft.use(code_column) if rule == "flat" else with_lost_zeros(draft.use(code_column))
+    codes = draft.use(code_column) if rule == "flat" else with_lost_zeros(_with_sections(draft, code_column))
     ids = codes if id_column in (code_column, "") else draft.use(id_column)
     if id_column not in (code_column, ""):
         draft.used.remove(code_column)  # The details take it.
@@ -147,6 +147,17 @@ def add_by_codes(draft: TableDraft) -> None:
         draft.sentences.append(f"{column!r} lists the labels below it.")
     if not any(draft.parents):
         draft.sentences.append("Nothing puts one label below another.")
+
+
+def _with_sections(draft: TableDraft, column: str) -> Sequence[str]:
+    """The codes. Where each section has one row without a code, that row is the section itself."""
+    codes = draft.use(column)
+    for other in draft.unused() if column and "" in codes else ():
+        sections = draft.table[other]
+        uncoded = [section for section, code in zip(sections.cells, codes, strict=True) if not code]
+        if sections.kind is Kind.CODE and uncoded == list(sections.counts):
+            return [code or section for code, section in zip(codes, draft.use(other), strict=True)]
+    return codes
 
 
 def _add_by_depths(draft: TableDraft, ids: Sequence[str], names: Sequence[str], depths: list[int]) -> None:

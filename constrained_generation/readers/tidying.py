@@ -10,7 +10,8 @@ from constrained_generation.files.headers import holds_ids, key_of, level_of
 from constrained_generation.files.markup import without_brackets
 from constrained_generation.files.messages import some
 from constrained_generation.files.profile import MOST, Column, Profile, is_code
-from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, FaultyCell, Row, is_empty
+from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, FaultyCell, Row, is_empty, is_rule
+from constrained_generation.files.table import PROFILE_ROWS
 from constrained_generation.files.text import clean
 from constrained_generation.readers.columns import Columns
 from constrained_generation.readers.draft import NO_NODES
@@ -38,7 +39,7 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
     for number, cells in all_rows:
         if is_gap:
             after_gap.add(number)
-        if not (is_gap := is_empty(cells)):
+        if not (is_gap := is_empty(cells) or is_rule(cells)):
             filled[number] = cells
     if not filled:
         raise HidecError("the table has a header but no rows. Check that the file is whole.")
@@ -106,11 +107,19 @@ def _obsolete_rows(table: Columns) -> list[int]:
 
 def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[int], list[int]]:
     """(Titles above the rest, notes below it, and what each page repeats; texts alone between rows that have codes)"""
-    code_columns = [index for index, column in enumerate(profile) if _has_codes(column)]
+    # A column of a few sections may hold as many titles and notes.
+    shared = [cells for cells in islice(rows.values(), PROFILE_ROWS) if sum(map(bool, cells)) > 1]
+    code_columns = [
+        index
+        for index, column in enumerate(profile)
+        if _has_codes(column) or _has_codes(Column(column.name, [cells[index] for cells in shared]))
+    ]
     uncoded = set(rows)
     for index in code_columns:
         uncoded = {row for row in uncoded if not _is_code_like(rows[row][index])}
-    loners = _loners(rows, uncoded, profile)
+    if code_columns:  # Where pairs step to the right, a column may have few codes.
+        uncoded = {row for row in uncoded if not _is_pair(*filter(None, rows[row]))}
+    loners = _loners(rows, uncoded, profile, code_columns)
     top, body, bottom = _ends(rows, uncoded.__contains__)
     body = [row for row in body if row not in loners]
     if not body or len(uncoded.intersection(body)) > (1 - MOST) * len(body):
@@ -142,10 +151,14 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
 
 def _has_codes(column: Column) -> bool:
     """Where pairs step to the right, a column has names too. Under `Level 1`, even codes may be names."""
-    if level_of(column.name) and not holds_ids(column.name):
+    if level_of(column.name) and not holds_ids(column.name) and column.name[-1].isdigit():
         return False
     values = list(islice(column.counts, SAMPLE_ROWS))
     return column.holds_codes or sum(value[0].isdigit() and is_code(value) for value in values) * 3 > len(values)
+
+
+def _is_pair(*cells: str) -> bool:
+    return len(cells) == 2 and is_code(cells[0]) and not is_code(cells[1])
 
 
 def _is_code_like(cell: str) -> bool:
@@ -160,24 +173,25 @@ def _ends(rows: _Rows, is_odd: Callable[[int], bool]) -> tuple[list[int], list[i
     return top, list(rows)[len(top) : len(rows) - len(bottom)], bottom
 
 
-def _loners(rows: _Rows, uncoded: set[int], profile: Profile) -> set[int]:
+def _loners(rows: _Rows, uncoded: set[int], profile: Profile, code_columns: list[int]) -> set[int]:
     """The rows with one text, in a column of codes or of the rows' own names. In a column of a level it is a node."""
     alone = [row for row in uncoded if sum(map(bool, rows[row])) == 1] if len(uncoded) <= 0.6 * len(rows) else []
     loners = set()
     for index, column in enumerate(profile if alone else ()):
         is_indented = sum(cell[0] in "-–—" or " > " in cell for cell in column.counts) * 3 > len(column.counts)
-        if column.holds_codes or (column.filled_share > MOST and column.distinct_share > 0.7 and not is_indented):
+        if index in code_columns or (column.filled_share > MOST and column.distinct_share > 0.7 and not is_indented):
             loners |= {row for row in alone if rows[row][index]}
     return loners
 
 
 def _notes_among_names(rows: _Rows, after_gap: set[int]) -> list[int]:
-    """A name may stand alone in its row, so a note must be set apart, or be written like one."""
-    top, body, bottom = _ends(rows, lambda row: not any(rows[row][1:]))
+    """A name may stand alone in its row, so a note must be set apart, or be written like one. A margin is blank."""
+    first = next((index for index, cells in enumerate(zip(*rows.values(), strict=True)) if any(cells)), 0)
+    top, body, bottom = _ends(rows, lambda row: not any(rows[row][first + 1 :]))
     if not body:
         return []
     gaps = after_gap if after_gap.isdisjoint(body[1:]) else set()
     pairs = list(zip(top, [*top[1:], body[0]], strict=False))
-    titles = dropwhile(lambda pair: pair[1] not in gaps and not _NOTE.fullmatch(rows[pair[0]][0]), reversed(pairs))
-    footers = dropwhile(lambda row: row not in gaps and not _NOTE.fullmatch(rows[row][0]), bottom)
+    titles = dropwhile(lambda pair: pair[1] not in gaps and not _NOTE.fullmatch(rows[pair[0]][first]), reversed(pairs))
+    footers = dropwhile(lambda row: row not in gaps and not _NOTE.fullmatch(rows[row][first]), bottom)
     return [*sorted(row for row, _ in titles), *footers]

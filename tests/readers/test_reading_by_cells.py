@@ -116,6 +116,41 @@ LAYOUTS = {
         '[["code", "name", "parent"], ["7", "Bikes", ""], ["3", "Bells", "7"]]',
         {"7": "", "3": "7"},
     ),
+    "steps to the right below a title, with no header": (
+        ",List of goods\n,A,Bikes\n,,03,Parts\n,,,031,Bells\n,,04,Tools\n,B,Tents\n,,07,Pegs\n\n,© The office 2020\n",
+        {"A": "", "03": "A", "031": "03", "04": "A", "B": "", "07": "B"},
+    ),
+    "a title and a header on each page": (
+        "The whole list of goods,,\nDel,Led,Tekst\nA,,Bikes\n,03,Bells\n,04,Chains\n(continued),,\n"
+        "The whole list of goods,,\nDel,Led,Tekst\n,05,Pumps\nB,,Tents\n,07,Pegs\n",
+        {"A": "", "03": "A", "04": "A", "05": "A", "B": "", "07": "B"},
+    ),
+    "a header of two rows": (
+        "代码,,,名称,说明\n门类,大类,中类,名称,说明\nA,,,车,\n,01,,零件,各种零件\n,,011,铃,\nB,,,帐篷,\n,02,,钉,\n",
+        {"A": "", "01": "A", "011": "01", "B": "", "02": "B"},
+    ),
+    "hundreds that start at 000": (
+        "000 Bikes\n010 Bells\n020 Chains\n100 Tents\n110 Pegs\n150 Poles\n",
+        {"000": "", "010": "000", "020": "000", "100": "", "110": "100", "150": "100"},
+    ),
+    "sections beside the codes": (
+        "A;;Bikes\nA;03;Parts\nA;03.1;Bells\nA;03.11;Horns\nA;03.2;Chains\nA;04;Tools\n"
+        "B;;Tents\nB;07;Pegs\nB;07.1;Steel pegs\nB;07.2;Oak pegs\n",
+        {"A": "", "03": "A", "03.1": "03", "03.11": "03.1", "03.2": "03", "04": "A"}
+        | {"B": "", "07": "B", "07.1": "07", "07.2": "07"},
+    ),
+    "a line below the header": (
+        "| Group | Item |\n|---|---|\n| Bikes | Bells |\n| Bikes | Chains |\n| Tents | Pegs |\n",
+        {"Bikes": "", "Tents": "", "Bikes > Bells": "Bikes", "Bikes > Chains": "Bikes", "Tents > Pegs": "Tents"},
+    ),
+    "records below the number of their standard": (
+        '{"9001": [{"code": "03", "name": "Bikes"}, {"code": "031", "name": "Bells"}]}',
+        {"03": "", "031": "03"},
+    ),
+    "a footer beside a blank margin": (
+        ",Level 1,Level 2\n,Bikes,Bells\n,Bikes,Chains\n,Tents,Pegs\n\n,Source: the shop's own list,\n",
+        {"Bikes": "", "Tents": "", "Bikes > Bells": "Bikes", "Bikes > Chains": "Bikes", "Tents > Pegs": "Tents"},
+    ),
     "row numbers": (
         "tekst,code\n" + "".join(f"Item {chr(97 + n)}x,{n}\n" for n in range(14)),
         {str(n): "" for n in range(14)},
@@ -252,3 +287,20 @@ def test_a_command_with_a_table_prints_the_taxonomys_own_flags(tmp_path, capsys)
     command = capsys.readouterr().err.splitlines()[-1]
     assert command.endswith("--taxonomy-skip-broken-rows")
     assert main(shlex.split(command)[1:]) == 0
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "Class,Subclass,Caption\nA,,Bikes\nA,AC,Bells\nA,AE,Chains\nB,,Tents\nB,BC,Pegs\n",
+        "Level1/Code,Level2/Code,Name\nshop:1000,,Bikes\n,shop:2001,Bells\n,shop:2002,Chains\n"
+        "shop:1001,,Tents\n,shop:2003,Pegs\n",
+        "Del,Led,Tekst,Brug\n1,,Bikes,\n,11,Bells,To ring\n,12,Chains,To pull\n2,,Tents,\n,21,Pegs,To hold\n",
+        "Code,Noms complets,Noms abrégés en 4 caractères\n1,Bikes,Bike\n11,Bells,Bell\n12,Chains,Chai\n"
+        "2,Tents,Tent\n21,Pegs,Pegs\n",
+    ],
+)
+def test_codes_remarks_and_abbreviations_do_not_take_the_place_of_the_names(tmp_path, content):
+    taxonomy = Taxonomy.from_file(write(tmp_path, content, "list.csv"))
+    paths = ["/".join(taxonomy.path(node)) for node in range(len(taxonomy))]
+    assert paths == ["Bikes", "Bikes/Bells", "Bikes/Chains", "Tents", "Tents/Pegs"]
