@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from typing import TypeVar
 
 from constrained_generation.errors import HidecError
@@ -73,11 +74,26 @@ def given_texts(table: Records, options: TextOptions, taken: Sequence[str] = ())
 def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str] = ()) -> list[str]:
     """A text, with its title if it has one. `labels` are the columns with the labels, which true texts go with."""
     free = [column for column in survey.columns if column not in (*taken, *labels)]
+    chosen = _likeliest_texts(survey, free, labels)
+    if not labels or any(key_of(column) in TEXT_KEYS for column in chosen):
+        return chosen or _only_column(survey, free)
+    # A payee or a job title recurs like a label, and yet may be all that tells the labels apart.
+    label_count = len(survey.profile[labels[-1]].counts) if labels[-1] in survey.columns else 0
+    others = [each for each in free if each not in chosen and role_of(each) in (None, Role.OTHER, Role.TITLE)]
+    others = [each for each in others if len(survey.profile[each].counts) > label_count and _may_be_text(survey, each)]
+    fit = partial(survey.goes_with, labels)
+    telling = [each for each in others if fit(each).is_shown and all(fit(each).outdoes(fit(own)) for own in chosen)]
+    if telling and len(rivals := telling + chosen) > 1:
+        raise _unclear(survey.table, rivals)
+    return chosen or telling or _only_column(survey, free)
+
+
+def _likeliest_texts(survey: Survey, free: Sequence[str], labels: Sequence[str]) -> list[str]:
     named = named_texts(survey, free)
-    wordy = [column for column in wordy_columns(survey, free) if column not in named]
+    wordy = [column for column in wordy_columns(survey, free, bool(labels)) if column not in named]
     wordy = [column for column in wordy if role_of(column) is not Role.ANSWER] or ([] if named else wordy)
     if not (named or wordy):
-        return _only_column(survey, free)
+        return []
     if len(named) > 1:
         return named
     fits = {column: survey.goes_with(labels, column) for column in wordy if labels and wordy[1:]}
@@ -117,12 +133,18 @@ def named_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
     return found
 
 
-def wordy_columns(survey: Survey, columns: Sequence[str]) -> list[str]:
-    """Those that hold texts by their cells, the wordiest first. Only that one may be full of repeats."""
+def wordy_columns(survey: Survey, columns: Sequence[str], has_labels: bool = False) -> list[str]:
+    """Those that hold texts by their cells, the wordiest first. Only that one may be full of repeats.
+
+    So may titles and questions, once the table `has_labels` in other columns.
+    """
     possible = [column for column in columns if survey.profile[column].filled and _may_be_text(survey, column)]
     possible = [column for column in possible if role_of(column) not in (Role.LABEL, Role.TAGS, Role.OTHER)]
     possible.sort(key=lambda column: -_volume(survey, column))
     wordiest = [column for column in possible[:1] if survey.is_small or _is_more_than_names(survey.profile[column])]
+    are_answers = any(role_of(column) is Role.ANSWER for column in wordiest)
+    titles = [column for column in possible if has_labels and (are_answers or role_of(column) is Role.TITLE)]
+    wordiest += [column for column in titles if len(survey.profile[column].counts) >= FEW_ROWS]
     return [column for column in possible if column in wordiest or survey.novelty(column) > 0.5][:_MOST_COMPARED]
 
 

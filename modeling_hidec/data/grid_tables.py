@@ -16,7 +16,7 @@ from constrained_generation.files.headers import key_of, level_groups
 from constrained_generation.files.messages import warn
 from constrained_generation.files.profile import MOST
 from constrained_generation.files.readings import UnclearFileError, choice
-from constrained_generation.files.rows import SAMPLE_ROWS
+from constrained_generation.files.rows import SAMPLE_ROWS, is_rule
 from constrained_generation.files.table import Table, sheet_table, text_table
 from constrained_generation.files.text import File, is_table_name, join_at_carriage_returns, lines_of
 from modeling_hidec.data.column_names import Role, is_column_name, role_of
@@ -142,6 +142,8 @@ def _records_of(name: str, grid: Table, options: TextOptions, **fields: Any) -> 
         warn(f"{name}: the header is {grid.unit} {grid.header_row}. What stands above it is taken as a title.")
     least_cells = _least_cells(grid) if grid.dialect and options.header_row != 0 else 0
     repeated_header = grid.written if isinstance(options, ReadOptions) and grid.header_row else None
+    if repeated_header and grid.sample and is_rule(grid.sample[0][1]):
+        del grid.sample[0]
     rows = (row for row in grid.rows(least_cells, keep_headers=True) if row[1] != repeated_header)
     # Where an empty row would have delimiters, a blank line is no row. Nowhere is one at the end.
     has_blank_rows = grid.dialect is None or len(grid.columns) == 1

@@ -94,6 +94,9 @@ def by_cells(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
     grouped = {column for family in found for column in family.columns}
     singles = [column for column in columns if column not in grouped and can_label(survey, column)]
     found += [run for run in _runs(survey, singles) if _recurs(survey, run)]
+    filled = [candidate for candidate in found if survey.profile[candidate.columns[0]].filled]
+    if any(candidate.claim >= Claim.NAMED for candidate in filled):  # Else the table is yet to be labelled.
+        found = filled
     return _with_levels_joined(survey, *_without_twins(survey, found))
 
 
@@ -156,17 +159,26 @@ def _without_twins(survey: Survey, candidates: Sequence[Candidate]) -> tuple[lis
     for pair in combinations(candidates, 2):
         one, other = (survey.profile[candidate.columns[-1]] for candidate in pair)
         are_alike = one.holds_codes == other.holds_codes
-        is_tie = are_alike and pair[0].claim == pair[1].claim
-        if is_tie or {one.name, other.name} & twins or not survey.are_twins(one.name, other.name):
+        ranks = [(pair[0].claim, _is_within(one, other)), (pair[1].claim, _is_within(other, one))]
+        if (
+            (are_alike and ranks[0] == ranks[1])
+            or {one.name, other.name} & twins
+            or not survey.are_twins(one.name, other.name)
+        ):
             continue
         prefers_codes = len(one.counts) != len(other.counts)
-        keeps_one = pair[0].claim > pair[1].claim if are_alike else one.holds_codes == prefers_codes
+        keeps_one = ranks[0] > ranks[1] if are_alike else one.holds_codes == prefers_codes
         kept, dropped = pair if keeps_one else reversed(pair)
         if len(dropped.columns) <= len(kept.columns):
             twins.update(dropped.columns)
             claims[kept.columns[-1]] = max(claims[one.name], claims[other.name])
     remaining = [each._replace(claim=claims[each.columns[-1]]) for each in candidates if each.columns[-1] not in twins]
     return remaining, [column for column in survey.columns if column not in twins]
+
+
+def _is_within(column: Column, other: Column) -> bool:
+    """As `Tea` is in `Food: Tea`."""
+    return all(map(str.endswith, other.cells, column.cells))
 
 
 def _with_levels_joined(survey: Survey, candidates: Sequence[Candidate], order: Sequence[str]) -> list[Candidate]:
@@ -202,6 +214,8 @@ def _is_above(survey: Survey, upper: Candidate, lower: Candidate, order: Sequenc
     are_named = min(claims) >= Claim.NAMED
     if are_named and survey.novelty(below.name) < 1 and survey.profile.agreement(below.name, above.name) >= MOST:
         return True
+    if above.holds_codes and not below.holds_codes and not are_named:
+        return None  # An index: codes, each with several texts.
     link = survey.follows_from(above.name, below.name)
     is_whole = link.share > MOST - link.error / 2 * link.is_shown
     is_next = order.index(below.name) == order.index(above.name) + 1

@@ -27,6 +27,7 @@ _WRITTEN_LIST = re.compile(r"""\[\s*(\[?\s*["'].*["']\s*,?\s*\]?|[\d\s,.]*)\s*\]
 _WRITTEN_OBJECT = re.compile(r"""[\[\s]*\{\s*["'][^"']+["']\s*:""")
 """The start of a printed object, or of a list of them."""
 _SPACE_BETWEEN_QUOTES = re.compile(r"(?<=['\"])\s+(?=['\"])")
+_BRACKETED_TAGS = re.compile(r"(<[\w.#+-]+>)+")
 _OBJECT_KEYS = ("uri", "path", "name", "label", "title", "term", "text", "value", "id", "code")
 """An object in a cell stands for the first of these that it has."""
 _INDICATORS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True}
@@ -92,11 +93,16 @@ def labels_in(cell: Any) -> list[Label]:
     labels: list[Label] = []
     for item in cell if isinstance(cell, list) else [cell]:
         label = _names(item) if isinstance(item, list) else _name(item)
-        if isinstance(label, str) and (uris := uris_in(label)):
-            labels += map(OneLabel, uris)
+        if isinstance(label, str) and (bracketed := uris_in(label) or _tags_in(label)):
+            labels += map(OneLabel, bracketed)
         elif label:
             labels.append(OneLabel(label) if isinstance(item, OneLabel) else label)
     return labels
+
+
+def _tags_in(text: str) -> list[str]:
+    """Stack Exchange writes `<tea><green-tea>`."""
+    return text[1:-1].split("><") if _BRACKETED_TAGS.fullmatch(text) else []
 
 
 def is_indicator(value: Any) -> bool:

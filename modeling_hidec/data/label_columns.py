@@ -65,7 +65,11 @@ def label_columns(
 
     chosen, *rivals = _contenders(survey, candidates, fit) if likely else candidates
     if rivals:
-        raise UnclearFileError("more than one column could hold the labels.", _readings(survey, [chosen, *rivals]))
+        flags = [each for each in possible if each.meaning == "indicators"]
+        telling = [each for each in candidates + flags if fit(each).is_shown and each.claim > Claim.AGAINST]
+        offered = list(dict.fromkeys([*(each for each in [chosen, *rivals] if each.claim > Claim.NONE), *telling]))
+        offered += [each for each in [chosen, *rivals] if each not in offered]
+        raise UnclearFileError("more than one column could hold the labels.", _readings(survey, offered))
     is_known = bool(in_taxonomy) and not number_widths(survey.profile[chosen.columns[0]])  # A count may be an id too.
     is_small = survey.is_small and chosen.meaning != "indicators"
     if not (chosen.claim > Claim.NONE or is_known or is_small or len(free) == 1 or (likely and fit(chosen).is_shown)):

@@ -78,9 +78,12 @@ def _are_paths(lists: Collection[Path], rows: Rows) -> bool:
     lone_names = {(row[0],) for row in rows if len(row) == 1 and isinstance(row[0], str)}
     if any(">" in text for text in written_labels(rows)) or not _form_a_tree({*lists, *lone_names}):
         return False
+    choices = [choice("Each name is a label.", label_lists="labels"), choice("It is one path.", label_lists="path")]
     if len(longest := max(lists, key=len)) > MOST_GUESSED_LEVELS:
-        choices = [choice("Each name is a label.", label_lists="labels"), choice("It is one path.", label_lists="path")]
         raise UnclearFileError(f"The list {list(longest)!r:.100} would be a path {len(longest)} levels deep.", choices)
+    starts = {names[:2] for names in lists}
+    if lone_names and len(starts) > 2 * len({second for _, second in starts}):  # A tag such as `urgent` follows any.
+        raise UnclearFileError(f"The list {list(min(lists))!r:.100} may be one path, or several labels.", choices)
     return True
 
 

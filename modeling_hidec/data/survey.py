@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.files.profile import MOST, Profile
+from constrained_generation.files.profile import MOST, Kind, Profile
 from constrained_generation.files.table import PROFILE_ROWS
 from constrained_generation.files.text import clean
 from modeling_hidec.data.column_names import Role, role_of
@@ -105,7 +105,7 @@ class Survey:
 
     def goes_with(self, columns: Sequence[str], text: str) -> Agreement:
         """How far rows with similar cells in `text` have the same cells in `columns`."""
-        if self.is_small:
+        if self.is_small or not set(columns).issubset(self.columns):
             return Agreement()
         cells = zip(*map(self.pieces, columns), strict=True)
         vectors = _unit_vectors([frozenset().union(*pieces) for pieces in cells], weigh_rare=False)
@@ -141,6 +141,7 @@ class Survey:
         split = {"": frozenset[str]()}
         for cell in self.profile[column].counts:
             parts = [cell] if "<" in cell else _PIECE_BREAK.split(cell)
+            parts = [f"{column}={cell}"] if self.profile[column].kind is Kind.FLAG else parts
             split[cell] = frozenset(part.strip("[]'\" ") for part in parts) - {""}
         return [split[cell] for cell in self.profile[column].cells]
 

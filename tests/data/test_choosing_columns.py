@@ -257,3 +257,41 @@ def test_every_kind_of_frame_gives_the_same_rows(kind):
     }
     assert read(makers[kind](columns), TREE) == [("a bell", ["Bikes/Bells"]), ("a tent", ["Camping/Tents"])]
     assert [row["text"] for row in input_rows(makers[kind](columns), ["text"])] == ["a bell", "", "a tent"]
+
+
+def bank_rows():
+    rng = random.Random(0)
+    for row in shop_rows(200):
+        payee = f"{rng.choice(WORDS[:6])} {row['shelf']} shop"
+        remark = f"{' '.join(rng.sample(WORDS, 4))} paid by card"
+        yield row | {"payee": payee, "remark": remark, "path": f"{row['aisle']}: {row['shelf']}", "blank": ""}
+
+
+def test_texts_that_recur_are_read_or_offered_if_only_they_tell_the_labels(tmp_path):
+    columns = {"Payee": "payee", "Group/Category": "path", "Category Group": "aisle", "Category": "shelf"}
+    assert chosen(table(tmp_path, bank_rows(), **columns, Labels="blank")) == ("Payee", "Category Group,Category")
+    file = table(tmp_path, bank_rows(), Saaja="payee", Description="remark", Category="shelf")
+    choices = ("Saaja", "Description", "Saaja,Description")
+    assert offered(file, label_column="Category") == [f"--text-column {choice}" for choice in choices]
+
+
+def test_a_title_that_recurs_is_joined_to_its_text(tmp_path):
+    rows = [row | {"body": f"{row['payee']} says that {row['text']} {row['address']}"} for row in bank_rows()]
+    assert chosen(table(tmp_path, rows, Subject="payee", Body="body", Category="aisle")) == ("Subject,Body", "Category")
+
+
+def test_indicators_that_go_with_the_texts_are_offered_first(tmp_path):
+    rows = [row | {"other": 1 - row["flag"], "desk": row["number"] % 3 * "x" + "desk"} for row in shop_rows()]
+    file = table(tmp_path, rows, text="text", Tila="status", Tiski="desk", bikes="flag", camping="other")
+    assert offered(file)[0] == "--label-column bikes,camping --label-lists indicators"
+
+
+def test_tags_in_brackets_are_several_labels_and_a_line_below_the_header_is_no_row(tmp_path):
+    file = write(tmp_path, "text,tags\n----,----\nring it,<bells><c++>\nlock it,<locks>\n", "rows.csv")
+    assert read(file, None) == [("ring it", ["bells", "c++"]), ("lock it", ["locks"])]
+
+
+def test_a_tag_that_follows_any_label_is_not_taken_for_its_child():
+    rows = [("a text", [first, *more]) for first in ("bug", "idea", "question") for more in ([], ["urgent"])]
+    with pytest.raises(UnclearFileError, match="one path, or several labels"):
+        read(rows, None)

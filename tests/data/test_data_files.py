@@ -211,7 +211,7 @@ def test_quotes_in_an_unquoted_tsv_are_letters(tmp_path, before):
 
 
 def test_a_cell_may_be_long_but_not_endless(tmp_path):
-    assert len(read(write(tmp_path, f"text,label\n{'a' * 500_000},Men\n"))[0][0]) == 500_000
+    assert list(map(len, read_texts(write(tmp_path, f"text,label\n{'a' * 500_000},Men\n")))) == [500_000]
     with pytest.raises(HidecError, match="line 2: its length is over the limit"):
         read(write(tmp_path, f"text,label\n{'a' * 2**24},Men\n"))
 
