@@ -76,6 +76,8 @@ class Dialect:
                     broken.add(number, problem, "Remove it, or put quotes around the cell.")
                 elif is_tabbed and not is_cut_short:  # Many programs write tabs without quoting.
                     yield number, taken[0].rstrip("\r\n").split("\t")
+                elif self.quote == "'" and len(cells := _single_quoted(taken[0], self.delimiter)) == width > 0:
+                    yield number, cells
                 else:
                     broken.add(number, f"cannot split the row into cells ({error})", "Check its quotes and its end.")
                 number += 1
@@ -89,6 +91,12 @@ class Dialect:
         buffer = io.StringIO(newline="")
         csv.writer(buffer, delimiter=self.delimiter, quotechar=self.quote).writerow(cells)
         return buffer.getvalue().removesuffix("\r\n")
+
+
+def _single_quoted(line: str, delimiter: str) -> list[str]:
+    """The cells of a line that quotes them all, and does not double its apostrophes."""
+    whole = re.fullmatch(r"'(.*)'\s*", line)
+    return whole[1].split(f"'{delimiter}'") if whole else []
 
 
 class _Fit(NamedTuple):

@@ -3,6 +3,7 @@
 import datetime
 import io
 import re
+import warnings
 import zipfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -127,7 +128,8 @@ def _xlsx_sheets(stream: BinaryIO, show_indents: bool) -> Sheets:
     def open_book(data_only: bool) -> Any:
         reader = openpyxl.reader.excel.ExcelReader(stream, read_only=True, data_only=data_only, rich_text=True)
         reader.archive = archive
-        reader.read()
+        with warnings.catch_warnings(action="ignore"):  # They are about styles and drawings.
+            reader.read()
         return reader.wb
 
     def cells(title: str, data_only: bool) -> Iterator[Any]:

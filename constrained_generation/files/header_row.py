@@ -47,9 +47,11 @@ def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> Header:
         # Titles and notes fill fewer cells than the header. pandas and R leave the row numbers unnamed.
         has_row_numbers = not cells[0] and all(row[0] for row in rows[position + 1 :])
         is_wide = filled[position] * 2 > usual or (has_row_numbers and filled[position] == usual - 1)
-        widest_above = max(filled[:position], default=0)
+        is_widest = filled[position] > max(filled[:position], default=0)
+        # No title starts with a code and is as wide as the rows. Below such a row, a stray comma makes no header.
+        follows_data = any(is_code(rows[above][0]) and filled[above] >= max(usual, 2) for above in range(position))
         has_names = sum(map(is_known, set(cells))) > 1 and position < len(rows) - 1
-        if is_wide and (filled[position] > widest_above or has_names):
+        if is_wide and ((is_widest and not follows_data) or has_names):
             candidates.append(Header(position, _evidence(cells, rows[position + 1 :], is_known)))
             if candidates[-1].evidence < 1 and _recurs(cells, rows[position + 2 :]):  # A header may have two rows.
                 break

@@ -24,7 +24,7 @@ _DATE = re.compile(
 )
 _CODE = re.compile(
     r"(?!.*[^\W\dA-ZxА-Я_]{4})(?=\S*\d)[\w.:/#*+()–-]+"  # A digit, and no word.
-    r'|="[\d.-]+"'  # Kept as text for a spreadsheet.
+    r"""|="[\d.-]+"|'[A-Z]?\d[\w.-]* *'"""  # Kept as text for a spreadsheet.
     r"|[A-Z]{1,3} \d[\d.-]*"
     r"|[A-Za-z]+:\d{4,}"  # A shortened URI.
     r"|\d[\d.]*( ?[-–] ?| )\d[\d. ]*"  # Groups of digits, or a range.
@@ -96,8 +96,8 @@ class Column:
 
     @cached_property
     def kind(self) -> Kind:
-        """The kind of most distinct values. Whole numbers among codes are codes."""
-        if not self.counts:
+        """The kind of most distinct values. Whole numbers among codes are codes, and dashes alone say nothing."""
+        if not any(value.strip("-–— ") for value in self.counts):
             return Kind.BLANK
         if len(self.counts) <= 2 and all(value.casefold() in _FLAGS for value in self.counts):
             return Kind.FLAG

@@ -63,20 +63,21 @@ def _prefix_stems(codes: Sequence[str]) -> dict[str, str]:
 
 
 def _without_padding(digits: dict[str, str]) -> dict[str, str]:
-    """Each level adds one digit, as in `1100`, `1110`, or two, as in `100000`, `101000`, `101015`."""
+    """Each level adds one digit, as in `1100`, `1110`, or two, as in `100000`, `101000`, `101015` or `1-01-10`."""
     length = max(map(len, digits.values()))
     short = {text.rstrip("0") for text in digits.values()}
 
     def is_level(end: int) -> bool:
         """Whether nearly all longer codes have an ancestor that ends here. A 0 ends no level, except in `000`."""
         starts = [stem[:end] for stem in short if len(stem) > end]
-        found = sum((start if end % 2 and start != "0" else start.rstrip("0")) in short for start in starts)
+        found = sum((start if (length - end) % 2 and start != "0" else start.rstrip("0")) in short for start in starts)
         return found >= MOST * len(starts) and (end > 1 or len({stem[:1] for stem in short}) > 1 or length < 4)
 
-    has_pairs = length % 2 == 0 and all(map(is_level, range(2, length, 2)))
-    if has_pairs and not all(map(is_level, range(3, length, 2))) and (length > 4 or not is_level(1)):
+    first = 2 - length % 2
+    has_pairs = all(map(is_level, range(first, length, 2))) and not all(map(is_level, range(first + 1, length, 2)))
+    if has_pairs and (length > 4 or not is_level(1)):
         ends = {code: len(text.rstrip("0")) for code, text in digits.items()}
-        return {code: digits[code][: end + end % 2] for code, end in ends.items()}
+        return {code: digits[code][: end + (length - end) % 2] for code, end in ends.items()}
     top = next((end for end in range(1, length) if is_level(end) or (end == 2 and length > 2)), length)
     return {code: text[: max(top, len(text.rstrip("0")))] for code, text in digits.items()}
 

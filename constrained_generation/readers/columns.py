@@ -14,6 +14,7 @@ from constrained_generation.readers.draft import TOP, Draft
 from constrained_generation.readers.options import COLUMN_ROLES, TaxonomyOptions
 from constrained_generation.readers.roles import role_of, split_items
 
+INDENTS = " \t\xa0-–—·"
 _SLUG = re.compile(r"[a-z0-9]+([-_/.:]+[a-z0-9]+)*")
 _LONG_TEXT = 60
 """Under any header, a column of texts this long holds descriptions."""
@@ -90,6 +91,10 @@ class Columns:
     def called(self, role: str) -> list[str]:
         """The columns that the options name for this role, or else those whose header suggests it, likeliest first."""
         fitting = [column for column in self.free() if role_of(column) == role]
+        if role == "id" and fitting:  # `unit_id` has far fewer values than the codes and the names.
+            codes = max((len(self[column].counts) for column in self.called("code")), default=0)
+            names = max((len(column.counts) for column in self.profile if column.kind is Kind.WORDS), default=0)
+            fitting = [column for column in fitting if len(self[column].counts) * 2 > min(codes, names)]
         return self.given(role) or sorted(fitting, key=lambda column: (*self._misfit(column), len(words_of(column))))
 
     def _misfit(self, column: str) -> tuple[bool, bool]:
@@ -147,6 +152,13 @@ class TableDraft(Draft):
             raise HidecError(self.table.faults[column])
         self.used.add(column)
         return self.table[column].cells if column else [""] * len(self.table)
+
+    def use_names(self, column: str, are_indented: bool = False) -> Sequence[str]:
+        """Like `use`, without the dashes by which shops and customs tariffs indent."""
+        names = self.use(column)
+        if are_indented or sum(name[:2] in ("- ", "--", "– ", "— ") for name in names) * 3 > len(names) > 3:
+            return [name.lstrip(INDENTS) or name for name in names]
+        return names
 
     def unused(self) -> list[str]:
         return [column for column in self.table.free() if column not in self.used]

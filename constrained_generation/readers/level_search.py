@@ -264,7 +264,10 @@ def _usable_columns(table: Columns, taken: Collection[str]) -> list[Column]:
 def _may_be_level(column: Column) -> bool:
     if column.kind is Kind.FLAG:
         return set(column.counts) == {"1"} and column.filled_share < 1  # Numbers that start again, and never get far.
-    return column.kind not in (Kind.DATE, Kind.AMOUNT) and role_of(column.name) not in ("parent", "synonyms")
+    return column.kind not in (Kind.DATE, Kind.AMOUNT, Kind.BLANK) and role_of(column.name) not in (
+        "parent",
+        "synonyms",
+    )
 
 
 def _tidied(chain: list[Level], table: Columns) -> list[Level]:
@@ -301,7 +304,9 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
     if len(chain) > 2:
         *upper, last = positions  # The last level may come first, with the row's own id.
         is_in_order = _ascends(positions) or _ascends(positions[::-1]) or _ascends([last, *upper])
-        return is_in_order and (top.is_tidy or (second.follows(top) and second.key.distinct_share < 0.7))
+        may_be_count = top.key.kind is Kind.NUMBER and not top.is_paired
+        is_grouped = top.is_tidy or (second.follows(top) and second.key.distinct_share < 0.7 and not may_be_count)
+        return is_in_order and is_grouped
     if second.key.filled_share < 1:
         return top.is_tidy and _ascends(positions) and top.size < second.size
 

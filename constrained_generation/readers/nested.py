@@ -125,7 +125,7 @@ def _wrapper_key(mapping: dict[str, Any], fields: set[str], options: TaxonomyOpt
         is_like_them = any(isinstance(item, dict) and texts.intersection(item) for item in mapping[key])
         is_node = is_like_them or (role_of(key) == "children" and _is_record(mapping, fields))
         return key if metadata or (not is_node and (texts or key.islower() or key[:1].isdigit())) else ""
-    if not (key.islower() if metadata else key in _WRAPPER_KEYS and len(mapping) == 1):
+    if not (key.islower() if metadata else key in _WRAPPER_KEYS and all(map(str.islower, mapping))):
         return ""
     if not options.keys and any(isinstance(mapping[other], list) for other in metadata):
         raise UnclearFileError(f"the keys {quoted(list(mapping))} may be labels.", [_AS_NAMES, _AS_FIELDS])

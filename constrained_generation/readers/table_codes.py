@@ -8,13 +8,10 @@ from itertools import groupby, pairwise
 from constrained_generation.errors import HidecError
 from constrained_generation.files.profile import MOST, Column, Kind
 from constrained_generation.readers.codes import likely_rules, parents_by_code, with_lost_zeros
-from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
+from constrained_generation.readers.columns import INDENTS, Candidate, Columns, TableDraft, Trust
 from constrained_generation.readers.draft import TOP, parents_by_depth
 from constrained_generation.readers.roles import role_of, split_items
 
-_INDENT = re.compile(r"^[\s\-–—·]*")
-"""Shops and customs tariffs indent with dashes."""
-_DASHES = ("- ", "--", "– ", "— ")
 _MOST_DEPTHS = 15
 _MOST_SECTIONS = 30
 
@@ -65,10 +62,10 @@ def _contradicts(sections: Column, codes: Column, rule: str) -> bool:
 
 def _indents(table: Columns, column: Column) -> list[int]:
     """There are none unless some cell is indented."""
-    are_dashes = not any(cell.strip("-–— ") for cell in column.counts)
+    are_dashes = column.kind is Kind.BLANK
     may_indent = column.kind is not Kind.NUMBER and (column.is_text or column.name in table.padded or are_dashes)
     cells = table.padded.get(column.name, column.cells) if may_indent else []
-    indents = [len(cell) - len(cell.lstrip(" \t\xa0-–—·")) for cell in cells]
+    indents = [len(cell) - len(cell.lstrip(INDENTS)) for cell in cells]
     return indents if any(indents) else []
 
 
@@ -122,9 +119,7 @@ def add_by_codes(draft: TableDraft) -> None:
         draft.used.remove(code_column)  # The details take it.
     has_names = indents and table[depth_column].is_text and table[depth_column].filled_share > MOST
     name_column = depth_column if has_names and not table.options.name_column else draft.name_column()
-    names = draft.use(name_column)
-    if has_names or sum(name[:2] in _DASHES for name in names) * 3 > len(names) > 3:
-        names = [_INDENT.sub("", name) or name for name in names]
+    names = draft.use_names(name_column, bool(has_names))
     draft.sentences.append(f"Each row is a label, named in {name_column or id_column or code_column!r}.")
 
     if depth_column:
@@ -134,6 +129,9 @@ def add_by_codes(draft: TableDraft) -> None:
         _add_by_depths(draft, ids, names, depths)
         shows = "Its indent" if has_names else f"Its level, in {depth_column!r},"
         draft.sentences.append(f"{shows} puts it below the last row of a higher level.")
+        tops = ["" if indent else code for code, indent in zip(codes, indents, strict=False)]
+        if likely_rules(dict.fromkeys(filter(None, tops)), False).get("prefix"):  # A tariff's chapters have no indent.
+            _link_codes(draft, tops, code_column, "prefix")
     elif not code_column or (rule == "flat" and not table.options.code_column and "" in ids):
         _add_by_depths(draft, ids, names, [0] * len(table))
     else:

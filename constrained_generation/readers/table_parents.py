@@ -123,7 +123,7 @@ def add_by_parents(draft: TableDraft) -> None:
     parents = [[parent for parent in row if parent not in tops] for row in parents]
     if not draft.drop_root:
         _reject_orphans(draft, keys, parents, key_column)
-    draft.add_rows(ids, draft.use(name_column))
+    draft.add_rows(ids, draft.use_names(name_column))
     _link(draft, keys, parents, names_of_parents)
     draft.sentences.append(
         f"Each row is a label, named in {name_column or key_column!r}. "

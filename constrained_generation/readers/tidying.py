@@ -20,7 +20,7 @@ from constrained_generation.readers.rdf import is_built_in
 from constrained_generation.readers.roles import role_of
 
 _FLOAT_OR_BLANK = re.compile(r"(-?\d+\.0)?")
-_KEPT_AS_TEXT = re.compile(r'="(.*)"|\'(\d.*)|')
+_KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(.*?) *'|'(\d.*)|""")
 """How people keep a spreadsheet from turning `01` into 1."""
 _FOR_BLANK = {"-", "–", "na", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
 _OBSOLETE_KEYS = {"obsolete", "isobsolete", "deprecated", "isdeprecated"}
@@ -76,7 +76,7 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
 def _cleaned(name: str, written: Sequence[str]) -> list[str]:
     cells = {cell: without_brackets(clean(cell)) for cell in set(written)}
     if all(map(_KEPT_AS_TEXT.fullmatch, cells.values())):
-        cells = {cell: _KEPT_AS_TEXT.sub(r"\1\2", text) for cell, text in cells.items()}
+        cells = {cell: _KEPT_AS_TEXT.sub(r"\1\2\3", text) for cell, text in cells.items()}
     elif role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, cells.values())):
         cells = {cell: text.removesuffix(".0") for cell, text in cells.items()}  # Whole numbers are often saved as 1.0.
     return list(map(cells.__getitem__, written))

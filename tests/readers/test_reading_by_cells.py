@@ -151,6 +151,40 @@ LAYOUTS = {
         ",Level 1,Level 2\n,Bikes,Bells\n,Bikes,Chains\n,Tents,Pegs\n\n,Source: the shop's own list,\n",
         {"Bikes": "", "Tents": "", "Bikes > Bells": "Bikes", "Bikes > Chains": "Bikes", "Tents > Pegs": "Tents"},
     ),
+    "a stray comma far below the first row": (
+        "10-19,Bells,K1-A\n20-29,Chains,K1-B\n30-39,Pumps,K1-C\n40-49,Pegs, poles,K2-A\n"
+        "50-59,Maps,K2-B\n60-69,Boots,K2-C\n70-79,Laces,K3-A\n",
+        {f"{tens}0-{tens}9": "" for tens in range(1, 8)},
+    ),
+    "codes in single quotes beside names in double quotes": (
+        "'Kode','Tekst'\n'1',\"Bikes, all\"\n'1.1',\"Bells, horns\"\n'1.2',\"Locks, keys\"\n'2',\"Tents, all\"\n",
+        {"1": "", "1.1": "1", "1.2": "1", "2": ""},
+    ),
+    "an apostrophe within single quotes": (
+        "Kode,Tekst\n" + "".join(f"'K{n * 7}','Item {n}'\n" for n in range(20, 80)) + "'K9','Men's bikes'\n",
+        {f"K{n * 7}": "" for n in range(20, 80)} | {"K9": ""},
+    ),
+    "the id of each row's unit": (
+        "code;description;unit_id\n4012;Bells;unit_pce\n5733;Chains;unit_pce\n6921;Pegs;unit_pce\n",
+        {"4012": "", "5733": "", "6921": ""},
+    ),
+    "one digit and then two a level": (
+        "Kode,Tekst\n1-00-00,Bikes\n1-01-00,Parts\n1-01-01,Bells\n1-02-00,Lamps\n1-10-00,Tools\n1-11-00,Bags\n"
+        "1-11-01,Panniers\n2-00-00,Tents\n",
+        {"1-00-00": "", "1-01-01": "1-01-00", "1-11-01": "1-11-00", "2-00-00": ""}
+        | dict.fromkeys(["1-01-00", "1-02-00", "1-10-00", "1-11-00"], "1-00-00"),
+    ),
+    "data beside a note on it": (
+        '{"readme": "From the shop", "data": {"Bikes": ["Bells"], "Tents": []}}',
+        {"Bikes": "", "Bikes > Bells": "Bikes", "Tents": ""},
+    ),
+    "a tariff that indents only below its headings": (
+        "Kode,Tekst\n87,BIKES\n8712,Bicycles\n,- Racing\n8712 10,-- Steel\n8712 20,-- Carbon\n8712 90,- Other\n"
+        "8714,Parts\n,- Noisy\n8714 11,-- Bells\n8714 12,-- Horns\n",
+        {"87": "", "8712": "87", "8712 > Racing": "8712", "8712 10": "8712 > Racing", "8712 20": "8712 > Racing"}
+        | {"8712 90": "8712", "8714": "87", "8714 > Noisy": "8714", "8714 11": "8714 > Noisy"}
+        | {"8714 12": "8714 > Noisy"},
+    ),
     "row numbers": (
         "tekst,code\n" + "".join(f"Item {chr(97 + n)}x,{n}\n" for n in range(14)),
         {str(n): "" for n in range(14)},
