@@ -27,10 +27,12 @@ from modeling_hidec.cli import (
     taxonomy,
     train,
     update,
+    workbench,
 )
 from modeling_hidec.cli.help_layout import lay_out_help
 
 COMMANDS = {
+    "workbench": workbench,
     "train": train,
     "predict": predict,
     "evaluate": evaluate,
