@@ -1,9 +1,7 @@
 """What a user may say about a taxonomy file. Each field is a keyword of `Taxonomy.from_file` and a flag."""
 
-from dataclasses import dataclass, fields
-from typing import Any
+from dataclasses import dataclass
 
-from constrained_generation.errors import HidecError
 from constrained_generation.files.table import TableOptions
 from constrained_generation.options import option, spelled_names
 
@@ -29,14 +27,6 @@ class TaxonomyOptions(TableOptions):
     codes: str | None = option(None, "how codes imply parents: 1.12 under 1, under 1.1, or not", CODE_SCHEMES)
     keys: str | None = option(None, "whether the keys in JSON or YAML are nodes' names or fields", KEY_MEANINGS)
     any_names: bool = option(False, "accept names that are URIs or markup, which mostly mean a misread file")
-
-    @classmethod
-    def from_keywords(cls, given: dict[str, Any]) -> "TaxonomyOptions":
-        known = [spec.name for spec in fields(cls)]
-        for name in given:
-            if name not in known:
-                raise HidecError(f"There is no option {name!r}. A taxonomy file takes {', '.join(known)}.")
-        return cls(**given)
 
     @property
     def columns(self) -> list[str]:

@@ -21,6 +21,7 @@ from constrained_generation.files.xml_documents import is_xml, local_name, parse
 from constrained_generation.files.yaml_documents import parse_yaml
 from constrained_generation.labels.path_text import PATH_LINES_MARK
 from constrained_generation.labels.taxonomy import Taxonomy
+from constrained_generation.options import take
 from constrained_generation.readers.draft import Draft
 from constrained_generation.readers.grids import read_plain_text, read_workbook, refuse_too_many
 from constrained_generation.readers.label_studio import has_choices, read_configuration
@@ -50,7 +51,7 @@ def read_taxonomy(path: str | os.PathLike[str], **given: Any) -> Taxonomy:
 
 def read_and_explain(path: str | os.PathLike[str], **given: Any) -> tuple[Taxonomy, Reading]:
     """Like `read_taxonomy`, with how the file was read."""
-    options = TaxonomyOptions.from_keywords(given)
+    options = take(TaxonomyOptions, given, last=True)
     with open_file(path) as file, _garbage_collector_paused():
         if is_workbook(file):
             read = partial(read_workbook, Workbook(file, show_indents=True))

@@ -67,8 +67,8 @@ def label_columns(
     if rivals:
         flags = [each for each in possible if each.meaning == "indicators"]
         telling = [each for each in candidates + flags if fit(each).is_shown and each.claim > Claim.AGAINST]
-        offered = list(dict.fromkeys([*(each for each in [chosen, *rivals] if each.claim > Claim.NONE), *telling]))
-        offered += [each for each in [chosen, *rivals] if each not in offered]
+        offered = list(dict.fromkeys([chosen, *rivals, *telling]))
+        offered.sort(key=lambda each: each.claim <= Claim.NONE and each not in telling)
         raise UnclearFileError("more than one column could hold the labels.", _readings(survey, offered))
     is_known = bool(in_taxonomy) and not number_widths(survey.profile[chosen.columns[0]])  # A count may be an id too.
     is_small = survey.is_small and chosen.meaning != "indicators"

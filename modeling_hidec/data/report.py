@@ -36,20 +36,15 @@ class Report:
     """Where each broken row is that was left out, and what is wrong with it."""
 
     def note(self) -> str:
-        sentences = [
-            f"{self.name} ({self.format}): texts from {quoted(self.text_columns, 20)}; "
-            f"labels from {self.label_columns.describe()}."
-        ]
-        if self.header:
-            sentences.append(self.header)
-        if self.unused_columns:
-            sentences.append(f"Columns left out: {quoted(self.unused_columns, 20)}.")
-        if self.left_out:
-            sentences.append(f"Rows left out: {_counted(self.left_out)}.")
-        if self.broken:
-            sentences.append(f"The broken rows: {some(self.broken, 10)}.")
-        sentences += [f"Rows {remark}: {count:,}." for remark, count in self.remarks.items()]
-        return " ".join(sentences)
+        columns = f"texts from {quoted(self.text_columns, 20)}; labels from {self.label_columns.describe()}"
+        details = {
+            "Columns left out": quoted(self.unused_columns, 20),
+            "Rows left out": _counted(self.left_out),
+            "The broken rows": some(self.broken, 10),
+            **{f"Rows {remark}": f"{count:,}" for remark, count in self.remarks.items()},
+        }
+        sentences = [f"{title}: {detail}." for title, detail in details.items() if detail]
+        return " ".join(filter(None, [f"{self.name} ({self.format}): {columns}.", self.header, *sentences]))
 
     def lines(self) -> Iterator[str]:
         yield line("Source", self.name)
