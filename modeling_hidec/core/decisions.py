@@ -20,6 +20,7 @@ NEGLIGIBLE = 1e-3
 MULTI_PATH_FLOOR = 0.005
 """A rule's `floor` on multi-path data, when the scores of the nodes that are no answers matter too."""
 KNOWN = "known"
+BY_RULE = "rule"
 MODEL = "model"
 
 
@@ -51,7 +52,9 @@ class Answer(TypedDict):
     path: list[str]
     score: float
     source: str
-    """`known` if a person has given the text this label, and otherwise `model`."""
+    """`known` if a person has given the text this label, `rule` if a rule fixed or narrowed it, or else `model`."""
+    rule: NotRequired[int]
+    """The row of the rules that matched."""
     code: NotRequired[str]
     """Only where the node has a code besides its id."""
     calibrated: NotRequired[bool]
@@ -141,6 +144,7 @@ class Rule:
         floor: A search need not follow a path whose raw score is lower. On single-path data it is a share of
             the text's best score at the same level.
         shared: The nodes that all texts belong to. They say nothing about a text, and so are no answers.
+        with_embeddings: The paths come with their texts' embeddings.
     """
 
     single_path: bool
@@ -154,6 +158,7 @@ class Rule:
     curve: Sequence[Sequence[float]] | None = None
     floor: float = 0.0
     shared: Sequence[int] = ()
+    with_embeddings: bool = False
 
     def __post_init__(self) -> None:
         _check_count("top_k", self.top_k)
