@@ -241,7 +241,7 @@ def test_a_code_gets_back_the_zero_that_it_plainly_lost(tmp_path):
 
 
 def test_an_abbreviation_that_reads_like_a_header_hides_no_row(tmp_path):
-    file = write(tmp_path, "Our list\nmfg,making\ncat,category\nlb,pound\n")
+    file = write(tmp_path, "mfg,making\ncat,category\nlb,pound\n")
     assert list(read_abbreviations(file, Progress(quiet=True))) == ["mfg", "cat", "lb"]
 
 
