@@ -266,7 +266,7 @@ def memory(data: Path, *, trained: str = "10000,100000", predicted: str = "10000
         for counts, command in ((trained, training), (predicted, prediction)):
             for count in map(int, counts.split(",")):
                 _write_shuffled_rows(data, count, rows)
-                minutes, gib = measure([*HIDEC, *command, "--quiet"])
+                minutes, _, gib = measure([*HIDEC, *command, "--quiet"])
                 print(f"{command[0]}, {count:,} rows: {gib:.3f} GiB, {minutes:.1f} minutes", flush=True)
 
 

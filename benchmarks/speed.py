@@ -147,8 +147,8 @@ def wide(data: Path, *, keep_in: Path = KEEP_IN) -> None:
     for file in sorted(bench.data.glob("*/taxonomy.*")):
         names |= {" ".join(re.findall(r"\w+", name.lower())) for name in Taxonomy.from_file(file).names}
     random = np.random.default_rng(0)
-    labels = random.permutation(sorted(filter(None, names | set(map(str.lower, bench.texts("naics", "train"))))))
-    labels = [label for label in labels.tolist() if re.fullmatch(r"[\w ]+", label)]
+    shuffled = random.permutation(sorted(filter(None, names | set(map(str.lower, bench.texts("naics", "train"))))))
+    labels = [label for label in shuffled.tolist() if re.fullmatch(r"[\w ]+", label)]
 
     def example(label: str) -> str:
         words = label.split()
@@ -181,7 +181,7 @@ def audit(data: Path, *, keep_in: Path = KEEP_IN) -> None:
             ["text", "label"],
             ([f"{text} {word}", " > ".join(own[0])] for text, word, own in islice(rows, size)),
         )
-        commands = {
+        commands: dict[str, list[object]] = {
             "evaluate": [bench.model("naics", "instant"), table],
             "audit": [table, "--taxonomy", taxonomy_of(bench.data / "naics"), "--output", bench.folder / "audit.csv"],
         }

@@ -174,7 +174,11 @@ class Manifest:
                 self.refuse(f"{name} is not the file that was saved with it")
 
     def checked_taxonomy(self) -> Taxonomy:
-        taxonomy = Taxonomy.from_dict(read_json(self.folder / TAXONOMY_FILE))
+        values = read_json(self.folder / TAXONOMY_FILE)
+        try:
+            taxonomy = Taxonomy.from_dict(values)
+        except HidecError as error:
+            self.refuse(f"its {TAXONOMY_FILE} cannot be read ({str(error).rstrip('.')})")
         self.check_taxonomy(taxonomy)
         return taxonomy
 

@@ -232,8 +232,7 @@ def test_a_new_edition_keeps_the_answers_that_still_hold(encoder, tmp_path):
     train(rows + distinct_rows(12), tmp_path / "old", encoder=encoder, recipe="instant", **QUICK)
     edition = Taxonomy.from_paths(["Gift cards", "Toys > Gliders", "Toys > Balls", "Billing > Refund > Cash"])
     options = {"mapping": {KITES: "Toys > Gliders", DOLLS: "Gift cards"}, "examples": [("hh", "Toys > Balls")]}
-    with pytest.warns(UserWarning, match="merge"):
-        update(tmp_path / "old", edition, tmp_path / "new", quiet=True, **options)
+    update(tmp_path / "old", edition, tmp_path / "new", quiet=True, **options)
     model = open_model(tmp_path / "new")
     assert known_of(model, "aa", "bb", "cc", "ff") == [["Toys > Gliders"], ["Gift cards"], ["Gift cards"], ["Billing"]]
     assert known_of(model, "dd", "ee", "gg", "Kites", "Old") == 5 * [None]

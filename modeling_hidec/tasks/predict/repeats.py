@@ -30,4 +30,4 @@ class Repeats:
         for key, verdict in fresh.items():
             self._kept[key] = pickle.dumps(verdict)
             self._bytes += len(key) + len(self._kept[key])
-        return [fresh.pop(key, None) or pickle.loads(self._kept[key]) for key in keys]
+        return [fresh.pop(key) if key in fresh else pickle.loads(self._kept[key]) for key in keys]
