@@ -29,7 +29,9 @@ from modeling_hidec.storage.transformer import TransformerEncoder, is_supported
 if TYPE_CHECKING:
     from modeling_hidec.models.classifier import HierarchicalClassifier
 
-RUNTIME_FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, TOKENIZER_SETTINGS_FILE, RECORD_FILE]
+ADAPTER_FILE = "adapter_config.json"
+"""transformers applies a PEFT adapter that was saved beside the weights."""
+RUNTIME_FILES = [WEIGHTS_FILE, TAXONOMY_FILE, TOKENIZER_FILE, TOKENIZER_SETTINGS_FILE, RECORD_FILE, ADAPTER_FILE]
 GPU_TOOLS = ("nvidia-smi", "rocm-smi", "xpu-smi")
 """A GPU's driver installs one of these. Only then is torch worth importing, to ask for the GPU."""
 
@@ -74,22 +76,43 @@ def open_model(
             raise HidecError(f"{source} is a local export, which runs on the CPU. Leave out --device and --revision.")
         return OnnxClassifier(source)
     with _manifest_of(source, revision) as (manifest, commit):
-        encoder = _encoder_without_torch(manifest.settings, device)
-        if encoder is None:
-            before_torch()
-            return _in_torch(manifest, device, commit)
         with _explained(manifest.source):
-            if commit:
-                from huggingface_hub import snapshot_download
+            if runtime := _without_torch(manifest, device, commit):
+                return runtime
+        before_torch()
+        return _in_torch(manifest, device, commit)
 
-                snapshot_download(manifest.source, revision=commit, allow_patterns=RUNTIME_FILES)
-            return Runtime(manifest, encoder)
+
+def _without_torch(manifest: Manifest, device: str | None, commit: str | None) -> Runtime | None:
+    """Anything unusual is left to the checkpoint's own loader, which can run it or explain it.
+
+    Weights in shards and a tokenizer that is written in Python show in the files. Settings that do not fit the weights
+    show in a first text, which also builds the tables that threads will share.
+    """
+    encoder = _encoder_without_torch(manifest.settings, device)
+    if encoder is None:
+        return None
+    if commit:
+        from huggingface_hub import snapshot_download
+
+        snapshot_download(manifest.source, revision=commit, allow_patterns=RUNTIME_FILES)
+    present = {file.name for file in manifest.folder.iterdir()}
+    if ADAPTER_FILE in present or not {WEIGHTS_FILE, TOKENIZER_FILE} <= present:
+        return None
+    try:
+        runtime = Runtime(manifest, encoder)
+        runtime.score_tokens(runtime.tokenize(["a"]))
+    except HidecError:
+        raise
+    except (LookupError, TypeError, ValueError):
+        return None
+    return runtime
 
 
 def _encoder_without_torch(
     settings: dict[str, Any], device: str | None
 ) -> type[StaticEncoder | TransformerEncoder] | None:
-    """From a `config.json`. Anything unusual is left to the checkpoint's own loader, which can explain it."""
+    """From a `config.json`."""
     encoder = settings.get("encoder_config")
     is_known = settings.get("format_version") in range(4, VERSIONS[CONFIG_FILE] + 1) and isinstance(encoder, dict)
     has_parts = all(map(settings.get, ("has_prototypes", "lexical_size", "label_bias")))

@@ -16,7 +16,7 @@ from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.decisions import Answer, Rule
 from modeling_hidec.core.paths import Paths
 from modeling_hidec.core.predictor import LEXICON, PROTOTYPES, Arrays, Built, Predictor
-from modeling_hidec.manifest.parts import EXPORT_FILE, Manifest, explaining_failure
+from modeling_hidec.manifest.parts import CONFIG_FILE, EXPORT_FILE, Manifest, explaining_failure
 from modeling_hidec.models.flat.search import flat_paths
 from modeling_hidec.models.hidec.search import Level, NetworkStep, search_paths
 from modeling_hidec.models.hidec.subhierarchy import CHILD_BIAS, END, END_BIAS
@@ -122,6 +122,8 @@ class Runtime(Predictor):
             )
         from modeling_hidec.models.auto import MODELS
 
+        if Manifest(self.folder / CONFIG_FILE, self.name_or_path).settings != self.manifest.settings:
+            raise HidecError(f"{self.name_or_path} has changed since it was opened. Open it again for explanations.")
         return MODELS["hidec"].from_pretrained(self.folder)
 
     def _step(self, batch: Any) -> NetworkStep:

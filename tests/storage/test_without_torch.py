@@ -3,14 +3,16 @@
 import numpy as np
 import pytest
 import torch
+from peft import LoraConfig, get_peft_model
 from support import WORDS, assert_same_answers, random_taxonomy, random_texts, tiny_tokenizer
 from threadpoolctl import threadpool_limits
 from transformers import AutoConfig, AutoModel
 
-from constrained_generation import Taxonomy
+from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import HiDecForHierarchicalClassification
 from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.evidence.prototypes import Prototypes
+from modeling_hidec.manifest.parts import CONFIG_FILE, WEIGHTS_FILE, read_json, write_json
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage import opening, transformer
 from modeling_hidec.storage.runtime import Runtime
@@ -80,6 +82,51 @@ def test_another_network_and_a_machine_with_a_gpu_are_left_to_torch(tmp_path, mo
     monkeypatch.setattr(opening.shutil, "which", {"nvidia-smi": "found"}.get)
     assert isinstance(opening.open_model(tmp_path / "usual"), HiDecForHierarchicalClassification)
     assert isinstance(opening.open_model(tmp_path / "usual", "cpu"), Runtime)
+
+
+def edit_config(folder, change):
+    settings = read_json(folder / CONFIG_FILE)
+    change(settings)
+    write_json(folder / CONFIG_FILE, settings)
+
+
+def add_adapter(model, folder):
+    get_peft_model(model, LoraConfig(target_modules=["query"], init_lora_weights=False)).save_pretrained(folder)
+
+
+def save_in_shards(model, folder):
+    (folder / WEIGHTS_FILE).unlink()
+    model.save_pretrained(folder, max_shard_size="20KB")
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        add_adapter,
+        save_in_shards,
+        lambda model, folder: model.bfloat16().save_pretrained(folder),
+        lambda model, folder: edit_config(folder, lambda settings: settings.pop("residual")),
+    ],
+)
+def test_an_unusual_checkpoint_answers_as_it_does_when_loaded(change, tmp_path):
+    change(saved_model(tmp_path, random_taxonomy(0)), tmp_path)
+    expected = opening.load(tmp_path, "cpu").predict(TEXTS, top_k=2)
+    assert_same_answers(opening.open_model(tmp_path, "cpu").predict(TEXTS, top_k=2), expected)
+
+
+def test_settings_that_do_not_fit_the_weights_are_refused_on_opening(tmp_path):
+    saved_model(tmp_path, random_taxonomy(0))
+    edit_config(tmp_path, lambda settings: settings["encoder_config"].update(num_hidden_layers=3))
+    with pytest.raises(HidecError, match=r"it lacks encoder\.encoder\.layer\.2"):
+        opening.open_model(tmp_path, "cpu")
+
+
+def test_no_other_model_explains_the_answers_of_one_that_was_replaced(tmp_path):
+    saved_model(tmp_path, random_taxonomy(0))
+    runtime = opening.open_model(tmp_path, "cpu")
+    saved_model(tmp_path, random_taxonomy(0), residual=True)
+    with pytest.raises(HidecError, match="has changed since it was opened"):
+        runtime.predict(TEXTS[:1], top_k=1, explain=True)
 
 
 def test_gelu_is_that_of_torch():
