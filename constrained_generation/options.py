@@ -18,6 +18,7 @@ def option(
     choices: tuple[str, ...] | None = None,
     least: float | None = None,
     opposite: str | None = None,
+    value: str = "NAME",
 ) -> Any:
     """A dataclass field that describes itself.
 
@@ -26,8 +27,10 @@ def option(
         choices: The only values that `check_values` accepts, besides `None`.
         least: The smallest value that `check_values` accepts.
         opposite: The name of the flag that sets a `bool` to false, in place of `--no-...`.
+        value: What the help calls the value, if that is a text.
     """
-    return field(default=default, metadata={"help": help, "choices": choices, "least": least, "opposite": opposite})
+    metadata = {"help": help, "choices": choices, "least": least, "opposite": opposite, "value": value}
+    return field(default=default, metadata=metadata)
 
 
 def flag_of(name: str) -> str:

@@ -19,13 +19,13 @@ class TaxonomyOptions(TableOptions):
     path_separator: str | None = option(None, "what stands between the names of a path, or none")
     id_column: str | None = option(None, "the column with the ids")
     name_column: str | None = option(None, "the column with the names; several, with commas between them, are levels")
-    parent_column: str | None = option(None, "the column with each node's parent; A,B for several parents")
+    parent_column: str | None = option(None, "the column with each category's parent; A,B for several parents")
     code_column: str | None = option(None, "the column with the codes; several, with commas between them, are levels")
     depth_column: str | None = option(None, "the column with each row's level, or with indented names")
     description_column: str | None = option(None, "the column with the descriptions")
     synonyms_column: str | None = option(None, "the column with other names, separated by | or ;")
     codes: str | None = option(None, "how codes imply parents: 1.12 under 1, under 1.1, or not", CODE_SCHEMES)
-    keys: str | None = option(None, "whether the keys in JSON or YAML are nodes' names or fields", KEY_MEANINGS)
+    keys: str | None = option(None, "whether the keys in JSON or YAML are categories' names or fields", KEY_MEANINGS)
     any_names: bool = option(False, "accept names that are URIs or markup, which mostly mean a misread file")
 
     @property

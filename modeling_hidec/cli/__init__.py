@@ -92,9 +92,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="hidec", description="Put texts into a taxonomy.")
+    parser = argparse.ArgumentParser(
+        prog="hidec",
+        description="Sort texts into your categories.",
+        epilog="To begin: hidec workbench FOLDER. For a command's flags: hidec COMMAND --help.",
+    )
     parser.add_argument("--version", action="version", version=f"hidec {_version()}")
-    subparsers = parser.add_subparsers(dest="command", required=True)
+    subparsers = parser.add_subparsers(title="commands", dest="command", metavar="COMMAND", required=True)
     for name, command in COMMANDS.items():
         subparser = subparsers.add_parser(
             name,

@@ -1,4 +1,4 @@
-"""Fit a model's probabilities, threshold and promised precision to labelled texts that it was not trained on."""
+"""Check a model on labelled texts that it has not learnt, so that its scores hold and it can --automate."""
 
 import argparse
 from typing import Any

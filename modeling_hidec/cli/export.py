@@ -1,4 +1,4 @@
-"""Write a HiDEC or flat model as ONNX, which `hidec predict` runs without torch."""
+"""Write a HiDEC or flat model as ONNX, for a small installation without torch."""
 
 import argparse
 from typing import Any

@@ -20,7 +20,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--unlabelled", metavar="FILE", help="your texts, without labels, to learn their wording from")
     add_known_arguments(parser)
     parser.add_argument(
-        "--encoder", metavar="NAME", help=f"the pretrained model that reads texts (default: {DEFAULT_ENCODER})"
+        "--encoder",
+        metavar="NAME",
+        help=f"the pretrained model that reads texts (default for English: {DEFAULT_ENCODER})",
     )
     add_taxonomy_flags(parser)
     parser.add_argument("--device", metavar="NAME", help=DEVICE_HELP)

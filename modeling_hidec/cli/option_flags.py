@@ -37,10 +37,10 @@ def _parsing(spec: Field[Any]) -> dict[str, Any]:
     if get_origin(kind) is dict:
         return {"action": _SetItem, "metavar": "NAME=VALUE"}
     if Sequence[str] in get_args(spec.type):
-        return {"action": _OneOrSeveral, "metavar": "NAME"}
+        return {"action": _OneOrSeveral, "metavar": spec.metadata["value"]}
     if spec.metadata["choices"]:
         return {"type": kind, "choices": spec.metadata["choices"]}
-    return {"type": kind, "metavar": "NAME" if kind is str else "N"}
+    return {"type": kind, "metavar": spec.metadata["value"] if kind is str else "N"}
 
 
 class _OneOrSeveral(argparse.Action):

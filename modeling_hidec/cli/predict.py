@@ -32,10 +32,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="K",
         help="list the K likeliest labels instead of deciding, or with --automate K suggestions",
     )
-    parser.add_argument("--start", metavar="LABEL", help="a node that all texts are known to belong to")
-    parser.add_argument("--allow", action="append", metavar="LABEL", help="answer only in this subtree; repeatable")
-    parser.add_argument("--block", action="append", metavar="LABEL", help="never answer in this subtree; repeatable")
-    parser.add_argument("--explain", action="store_true", help="add the words behind each node of an answer")
+    parser.add_argument("--start", metavar="LABEL", help="a category that all texts are known to belong to")
+    parser.add_argument("--allow", action="append", metavar="LABEL", help="answer only in this branch; repeatable")
+    parser.add_argument("--block", action="append", metavar="LABEL", help="never answer in this branch; repeatable")
+    parser.add_argument("--explain", action="store_true", help="add the words that speak for each answer")
     parser.add_argument("--known", metavar="FILE", help="texts with their labels, which they get in this run")
     parser.add_argument("--rules", metavar="FILE", help="a table that fixes or narrows labels by a row's other columns")
     parser.add_argument(
@@ -50,10 +50,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, data: str | None, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
+    from modeling_hidec.manifest.parts import is_export
     from modeling_hidec.tasks.predict.destination import Destination
     from modeling_hidec.tasks.predict.run import predict_table
 
     if not text and not data and sys.stdin.isatty():
         raise HidecError("Give a file, --text, or texts on standard input.")
+    if options["explain"] and not is_export(model):  # Explanations need torch, whatever the model.
+        quieten_libraries()
     source = text or data or "-"
     predict_table(model, Destination(source, output), options, quiet, before_torch=quieten_libraries)

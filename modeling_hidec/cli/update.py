@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--taxonomy", metavar="NEW", required=True, help="the new edition")
     add_output_arguments(parser, "the new checkpoint's folder")
     parser.add_argument("--mapping", metavar="FILE", help="a table of old and new labels, with any splits and merges")
-    parser.add_argument("--examples", metavar="FILE", help="texts and labels, for the new nodes to start from")
+    parser.add_argument("--examples", metavar="FILE", help="texts and labels, for new categories to start from")
     parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
     add_options(parser, "opening the model", OpenOptions)
     add_options(parser, "reading the examples (all detected by default)", ReadOptions)

@@ -43,9 +43,9 @@ class KeepingCells(ReadOptions):
 
 @dataclass(frozen=True)
 class LimitColumns:
-    start_column: str | None = option(None, "a column with each row's known node")
-    allow_column: str | None = option(None, "a column with each row's allowed subtrees: a list, or separated by |")
-    block_column: str | None = option(None, "a column with each row's blocked subtrees")
+    start_column: str | None = option(None, "a column with the branch that each row is known to be in")
+    allow_column: str | None = option(None, "a column with each row's allowed branches: a list, or separated by |")
+    block_column: str | None = option(None, "a column with each row's blocked branches")
     exact_codes: bool = option(False, "in these and in --rules, take 11 as it stands, though the taxonomy has 011 too")
 
 

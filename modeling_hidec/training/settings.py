@@ -21,9 +21,9 @@ class Settings:
 
     model: str | None = option(None, "the model type (default: hidec)", ("hidec", "seq2tree", "flat"))
     encoder: str | None = option(
-        None, f"the pretrained model that reads texts: a Hub name, a folder or {BIGRU} (default: {DEFAULT_ENCODER})"
+        None, f"a Hub name, a folder or {BIGRU}, to read the texts (default for English: {DEFAULT_ENCODER})"
     )
-    start_from: str | None = option(None, "teach these rows to an existing model")
+    start_from: str | None = option(None, "teach these rows to an existing model", value="MODEL")
     recipe: str | None = option(
         None,
         "from quickest to most accurate; paper repeats the papers (default: full if it will be quick, else fast)",
@@ -47,7 +47,7 @@ class Settings:
     mixed_precision: str | None = option(
         None, "the number format in training (default: the best that the hardware has)", ("no", "bf16", "fp16")
     )
-    word_vectors: str | None = option(None, "word vectors in GloVe's text format, for the BiGRU")
+    word_vectors: str | None = option(None, "word vectors in GloVe's text format, for the BiGRU", value="FILE")
     config: dict[str, Any] | None = option(None, "a setting of the model's config, such as residual=true; repeatable")
 
     def __post_init__(self) -> None:

@@ -22,15 +22,15 @@ class FindingsError(HidecError):
 @dataclass(frozen=True)
 class BatchOptions:
     into: str | None = option(None, "fill the blank cells of this column of the input, and add no columns")
-    summary: str | None = option(None, "a JSON file for the counts, the labels' shares and the findings")
-    against: str | None = option(None, "an earlier summary to compare with")
+    summary: str | None = option(None, "a JSON file for the counts, the labels' shares and the findings", value="FILE")
+    against: str | None = option(None, "an earlier summary to compare with", value="FILE")
     strict: bool = option(False, "exit with status 3 if there is a finding; the output is still written")
 
 
 @dataclass(frozen=True)
 class SimilarOptions:
     similar: int | None = option(None, "add this many of the nearest rows of --examples to each answer", least=1)
-    examples: str | Sequence[str] | None = option(None, "a table of texts and labels, or a filled sheet; repeatable")
+    examples: str | Sequence[str] | None = option(None, "labelled rows, or a filled sheet; repeatable", value="FILE")
     examples_label_column: str | None = option(None, "the column with the examples' labels (default: detected)")
 
     def __post_init__(self) -> None:
@@ -41,7 +41,7 @@ class SimilarOptions:
 
 @dataclass(frozen=True)
 class FallbackOptions:
-    fallback: str | None = option(None, "a slower model with the same taxonomy, for the rows that MODEL is unsure of")
+    fallback: str | None = option(None, "a slower model, for the rows that MODEL is unsure of", value="SLOW")
     fallback_below: float | None = option(
         None, "send it the rows below this confidence (default: as many as stay within half a point of it)", least=0
     )
