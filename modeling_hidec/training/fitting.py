@@ -79,7 +79,8 @@ def fit(
     if plan.recipe == "fast":
         with accelerator.autocast():
             cache_states(rows.with_names, workspace.folder / "training.states", accelerator, progress)
-            cache_states(validation, workspace.folder / "validation.states", accelerator, progress)
+            if not inputs.is_small:  # These rows then serve only the promise, which needs prediction's precision.
+                cache_states(validation, workspace.folder / "validation.states", accelerator, progress)
 
     accelerator.init_trackers("hidec", {name: str(value) for name, value in facts["settings"].items()})
     if inputs.is_small:

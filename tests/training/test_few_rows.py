@@ -11,7 +11,7 @@ from constrained_generation import HidecError, Taxonomy
 from modeling_hidec import evaluate, init, load, train
 from modeling_hidec.cli import main
 from modeling_hidec.evidence.fitting.weights import PARENTS, weights_of
-from modeling_hidec.training import cost, folds, lexicon_fit, recipes, stages
+from modeling_hidec.training import cost, fitting, folds, lexicon_fit, recipes, stages
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
 
@@ -137,6 +137,13 @@ def test_rows_that_all_reach_a_leaf_teach_no_text_to_stop_early(encoder, tmp_pat
     taxonomy = Taxonomy.from_paths(["Toys > Kites", "Toys > Dolls"])
     model = train(rows, tmp_path / "model", taxonomy=taxonomy, encoder=encoder, **QUICK)
     assert [len(answer["path"]) for answers in model.predict(random_texts(1, 20)) for answer in answers] == [2] * 20
+
+
+def test_a_promise_is_not_measured_on_the_rounded_states_of_training(encoder, tmp_path, monkeypatch):
+    checked = []
+    monkeypatch.setattr(fitting, "add_promise", lambda corpus, roles: checked.append(corpus))
+    train(distinct_rows(30), tmp_path / "model", encoder=encoder, recipe="fast", quiet=True)
+    assert [corpus.cache for corpus in checked] == [None]
 
 
 def test_several_files_train_the_model_that_their_rows_do(encoder, tmp_path):
