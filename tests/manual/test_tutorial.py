@@ -36,7 +36,7 @@ def test_the_tutorial_ends_in_an_automated_file_that_keeps_its_promise(tmp_path,
     vectors[-len(others) :] = 0  # As in a real one, sizes and colours say little,
     for products_of_one in shop["PRODUCTS"].values():  # and a category's products are alike.
         own = [support.WORDS.index(word) for word in re.findall(r"\w+", products_of_one)]
-        vectors[own] += vectors[own].mean(0)
+        vectors[own] += 2 * vectors[own].mean(0)
     bert.save_pretrained(tmp_path / "encoder")
     support.tiny_tokenizer().save_pretrained(tmp_path / "encoder")
     for module in (settings, language, run):
