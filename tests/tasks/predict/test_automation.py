@@ -127,7 +127,7 @@ def test_a_foreign_text_is_never_auto_and_many_of_them_get_a_warning(promising, 
     usual = [row["text"] for row in noisy_rows(100, 4, not promising.config.single_path)]
     assert "warning" not in run(usual).err
 
-    texts = random_texts(0, 300)
+    texts = random_texts(0, 3000)  # The words are the training's own, so few texts are strange.
     bar = promising.calibration.min_familiarity
     verdicts = promising.assess(texts)
     unknown = [(text, own) for text, own in zip(texts, verdicts, strict=True) if text and own.source == "model"]
