@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from support import ticket_rows, write_rows
+from support import CHECKOUT, ticket_rows, write_rows
 
 from constrained_generation import HidecError
 from modeling_hidec import FindingsError, predict
@@ -63,6 +63,15 @@ def test_a_strict_run_writes_everything_and_then_says_what_it_found(exported, tm
     assert "Billing" in [own["id"] for own in third["findings"][-1]["labels"]]
     assert status == 3 and len((tmp_path / "third.csv").read_text().splitlines()) == 81
     assert "Billing from" in capsys.readouterr().err
+
+
+def test_a_summary_of_format_1_is_still_compared_with():
+    released = CHECKOUT / "tests/released"
+    options = {"against": released / "summary-1/summary.json", "strict": True, "quiet": True}
+    texts = [row["text"] for row in ticket_rows(100)]
+    predict(released / "format-4-77ff294/instant", texts, **options)
+    with pytest.warns(UserWarning, match="shares have moved"), pytest.raises(FindingsError):
+        predict(released / "format-4-77ff294/instant", 3 * texts[::6], **options)
 
 
 def test_many_blank_texts_are_a_finding_by_themselves_but_a_products_variants_are_not(trained):
