@@ -43,6 +43,8 @@ class HierarchicalClassificationPipeline(PicklableRemoteCode, Pipeline):
     def __call__(self, inputs: Any, batch_size: int | None = None, **kwargs: Any) -> Any:
         if unknown := kwargs.keys() - OPTIONS - STOCK_OPTIONS:
             raise HidecError(f"The pipeline has no option {min(unknown)!r}. It takes {', '.join(sorted(OPTIONS))}.")
+        if isinstance(kwargs.get("rules"), str):  # An endpoint's handler passes on whatever a request says.
+            raise HidecError("In a call, give the rules' file as a Path. Or give its name when you make the pipeline.")
         options = self.options | {name: value for name, value in kwargs.items() if name in OPTIONS}
         if batch_size:
             options["batch_size"] = batch_size
