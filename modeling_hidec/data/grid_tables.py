@@ -45,7 +45,7 @@ def workbook_table(file: File, options: TextOptions) -> Records:
         grid = sheet_table(book.rows(tab, keep_empty=not is_labelled), options, _knows(options))
         layout = Layout(f"Excel sheet {tab!r}, of {len(tabs)}" if tabs[1:] else "Excel sheet", taxonomy=taxonomy)
         if len(chosen) == 1:
-            return _records_of(file.name, grid, options, layout=layout)
+            return _records_of(file.name, grid, options, layout=layout, tab=tab)
         tables.append(_records_of(f"{file.name}, sheet {tab!r}", grid, options, layout=layout, tab_of=file.name))
     first, *further = tables
     return replace(first, further_tabs=[table.with_sample_of(sys.maxsize) for table in further])

@@ -33,6 +33,11 @@ class EscapedText(str):
         return cell
 
 
+def number_in(place: str) -> int:
+    """The number of a record's line or row."""
+    return int(place.rpartition(" ")[2])
+
+
 def cell_at(row: Cells, column: str) -> Any:
     """The cell of a column, or of a nested key such as `data.text`. A list on the way gives a list."""
     if column in row or "." not in column:
@@ -132,6 +137,8 @@ class Records:
     layout: Layout = Layout("table")
     further_tabs: list["Records"] = field(default_factory=list)
     """The other worksheets of a review sheet, when labelled rows are read."""
+    tab: str = ""
+    """Its worksheet, if it is the only one that is read."""
     tab_of: str = ""
     """The name of its workbook, if several worksheets of that are read."""
 

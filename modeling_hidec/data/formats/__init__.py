@@ -3,8 +3,8 @@
 from modeling_hidec.data.formats import google_merchant, label_studio, prodigy, qualtrics, shopify, woocommerce
 from modeling_hidec.data.rows import Records
 
-WITH_VARIANTS = (shopify.NAME, woocommerce.NAME)
-"""The layouts that leave a row out only if it belongs to another row's product."""
+WITH_VARIANTS = (shopify.NAME, woocommerce.NAME, qualtrics.NAME)
+"""The layouts that leave a row out only if it belongs to another: to a product's, or to the header."""
 _RECOGNISERS = (
     shopify.recognise,
     woocommerce.recognise,

@@ -4,6 +4,8 @@ from dataclasses import replace
 
 from modeling_hidec.data.rows import Records
 
+NAME = "Qualtrics export"
+
 
 def recognise(table: Records) -> Records | None:
     top = [row for _, row in table.sample[:2]]
@@ -11,7 +13,7 @@ def recognise(table: Records) -> Records | None:
         return None
     layout = replace(
         table.layout,
-        name="Qualtrics export",
+        name=NAME,
         reason_to_leave_out=lambda row: "further rows of the header" if row in top else "",
     )
     return replace(table, layout=layout)

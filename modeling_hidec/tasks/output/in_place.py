@@ -11,10 +11,9 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.files.delimited import Dialect
 from constrained_generation.files.messages import quoted
-from constrained_generation.files.rows import is_empty
 from constrained_generation.files.text import GZIP_SIGNATURE, join_at_carriage_returns, lines_of
 from modeling_hidec.data.options import TextOptions
-from modeling_hidec.data.rows import Records
+from modeling_hidec.data.rows import Records, number_in
 from modeling_hidec.tasks.output.columns import Columns
 from modeling_hidec.tasks.output.formats import DELIMITERS, Format, added_cell, suffix_of, waiting_rows
 from modeling_hidec.tasks.output.into import Into
@@ -25,14 +24,14 @@ _MARKED_CODECS = ("utf-8", "utf-32-le", "utf-32-be", "utf-16-le", "utf-16-be")
 
 
 class InPlaceFormat(Format):
-    """The new cells wait as lines of JSON, until they are joined with the file's own lines.
+    """The new cells wait as lines of JSON, with the number of the file's line that they are to join.
 
     With `into`, a row's one new cell replaces that of its column, and none is added.
     """
 
     def __init__(self, table: Records, contents: Contents, file: str | os.PathLike[str], into: Into | None) -> None:
         self._into = into
-        assert table.form is not None
+        assert table.form is not None and table.grid is not None
         self._file = Path(file)
         self._state = self._file_state()
         self._form = table.form
@@ -42,10 +41,10 @@ class InPlaceFormat(Format):
         taken = [column for column, name in self._columns.renamed.items() if name != column]
         if taken and not into:
             raise _refusal(self._file, f"it already has {quoted(taken)}, which hidec would add")
-        self.header = self._waiting([] if into else self._columns.added)
+        self.header = self._waiting(table.grid.header_row, [] if into else self._columns.added)
 
     def text(self, results: Iterable[Result]) -> str:
-        return "".join(self._waiting(self._new_cells(result)) for result in results)
+        return "".join(self._waiting(number_in(result.record[0]), self._new_cells(result)) for result in results)
 
     def _new_cells(self, result: Result) -> list[Any]:
         return list(filter(None, [self._into.cell(result)])) if self._into else self._columns.added_cells(result)
@@ -63,8 +62,8 @@ class InPlaceFormat(Format):
             draft.write(original.read())
         self._check_unchanged()
 
-    def _waiting(self, cells: Sequence[object]) -> str:
-        line = json_text(list(map(added_cell, cells))) + "\n"
+    def _waiting(self, number: int, cells: Sequence[object]) -> str:
+        line = json_text([number, list(map(added_cell, cells))]) + "\n" if cells else ""
         try:
             line.encode(self._codec)
         except UnicodeEncodeError as error:
@@ -74,22 +73,22 @@ class InPlaceFormat(Format):
             ) from error
         return line
 
-    def _changed_rows(self, added: Iterator[list[str]]) -> Iterator[tuple[str, str]]:
-        """Each row as it is written, and as it is to be. `added` starts with the header's cells."""
+    def _changed_rows(self, added: Iterator[tuple[int, list[str]]]) -> Iterator[tuple[str, str]]:
+        """Each row as it is written, and as it is to be."""
         dialect = self._dialect()
         width = self._width(dialect)
-        is_below_header = False
-        for written, cells in self._rows(dialect):
-            # As in reading, a blank line is a row only in a table of one column, and not at its end.
-            is_row = bool(cells or self._is_one_column) if is_below_header else not is_empty(cells)
-            is_below_header |= is_row
-            new_cells = next(added, None) if is_row else None
+        due, new_cells = next(added, (None, []))
+        for number, written, cells in self._rows(dialect):
             own = changed = written.rstrip("\r\n")
-            if new_cells and self._into:
-                changed = _with_cell(own, dialect, self._into.position, new_cells[0])
-            elif new_cells:
-                changed += dialect.delimiter * (width + 1 - max(1, len(cells))) + dialect.line(new_cells)
+            if number == due:
+                if self._into:
+                    changed = _with_cell(own, cells, dialect, self._into.position, new_cells[0])
+                else:
+                    changed += dialect.delimiter * (width + 1 - max(1, len(cells))) + dialect.line(new_cells)
+                due, new_cells = next(added, (None, []))
             yield written, changed + written[len(own) :]
+        if due is not None:
+            raise _refusal(self._file, f"it is unclear where the row in line {due} starts")
 
     def _dialect(self) -> Dialect:
         """One column shows no delimiter. It gets the one that the file's name suggests, unless that would split it."""
@@ -101,16 +100,16 @@ class InPlaceFormat(Format):
         return self._form.dialect
 
     def _width(self, dialect: Dialect) -> int:
-        return max(len(cells) for _, cells in self._rows(dialect))
+        return max(len(cells) for _, _, cells in self._rows(dialect))
 
-    def _rows(self, dialect: Dialect) -> Iterator[tuple[str, list[str]]]:
-        """Each row as it is written, with its cells. The first has none, and holds a line such as `sep=;`, if any."""
+    def _rows(self, dialect: Dialect) -> Iterator[tuple[int, str, list[str]]]:
+        """Each row's line, the row as it is written, and its cells. Line 0 holds a line such as `sep=;`, if any."""
         with self._file.open(encoding=self._form.encoding, newline="") as text:
             lines = lines_of(text)
             to_split, to_copy = tee(join_at_carriage_returns(lines) if self._form.ends_lines_in_lf else lines)
-            rows = chain([(1, [])], dialect.rows(to_split, keep_empty=True), [(0, [])])
+            rows = chain([(0, [])], dialect.rows(to_split, keep_empty=True), [(0, [])])
             for (number, cells), (next_number, _) in pairwise(rows):
-                yield "".join(islice(to_copy, next_number - number if next_number else None)), cells
+                yield number, "".join(islice(to_copy, next_number - max(1, number) if next_number else None)), cells
 
     def _file_state(self) -> tuple[int, int]:
         status = self._file.stat()
@@ -121,24 +120,19 @@ class InPlaceFormat(Format):
             raise HidecError(f"{self._file} was changed while it was classified, and is left so. Repeat the command.")
 
 
-def _with_cell(row: str, dialect: Dialect, position: int, cell: str) -> str:
-    """The written row with another cell at this position."""
-    cells: list[str] = []
-    for piece in row.split(dialect.delimiter):
-        is_quoted = cells and dialect.quoting and cells[-1].lstrip(" ").startswith(dialect.quote)
-        if is_quoted and cells[-1].count(dialect.quote) % 2:
-            cells[-1] += dialect.delimiter + piece
-        else:
-            cells.append(piece)
-    cells += [""] * (position + 1 - len(cells))
-    cells[position] = dialect.line([cell])
-    return dialect.delimiter.join(cells)
+def _with_cell(row: str, cells: list[str], dialect: Dialect, position: int, cell: str) -> str:
+    """The written row, which was read as `cells`, with another cell in place of the blank at this position."""
+    delimiter = dialect.delimiter
+    cells = cells + [""] * (position + 1 - len(cells))
+    start, end = (sum(own.count(delimiter) + 1 for own in cells[:count]) for count in (position, position + 1))
+    pieces = row.split(delimiter)
+    pieces += [""] * (end - len(pieces))
+    pieces[start:end] = [dialect.line([cell])]
+    return delimiter.join(pieces)
 
 
-def why_not_in_place(table: Records, reading: TextOptions, file: str | os.PathLike[str]) -> str | None:
+def why_not_in_place(reading: TextOptions, file: str | os.PathLike[str]) -> str | None:
     """What keeps a delimited file from simply being given more cells, if anything does."""
-    if table.grid is None or table.grid.has_title or not table.grid.header_row:
-        return "its first line is not its header"
     if reading.skip_broken_rows:
         return "the rows that --skip-broken-rows leaves out would get no answer"
     with open(file, "rb") as stream:
@@ -146,7 +140,9 @@ def why_not_in_place(table: Records, reading: TextOptions, file: str | os.PathLi
 
 
 def check_in_place(table: Records, reading: TextOptions, file: str | os.PathLike[str]) -> None:
-    if cause := why_not_in_place(table, reading, file):
+    if not (table.grid and table.grid.header_row):
+        raise _refusal(file, "its first line is not its header")
+    if cause := why_not_in_place(reading, file):
         raise _refusal(file, cause)
 
 

@@ -1,24 +1,26 @@
 """Fills the blank cells of one of the user's own columns, and adds none."""
 
+import json
 import os
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
-from constrained_generation.extras import import_extra
 from constrained_generation.files.headers import find_columns, holds_ids
 from constrained_generation.files.messages import naming
+from constrained_generation.files.numbers import Number
 from constrained_generation.labels.lookup import Lookup
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.core.rule_table import compared_text
+from modeling_hidec.core.rule_table import bare_code
 from modeling_hidec.data import sheet_columns as sheet
 from modeling_hidec.data.formats import woocommerce
-from modeling_hidec.data.rows import Cells, Records, is_blank
+from modeling_hidec.data.rows import Cells, Records, is_blank, number_in
 from modeling_hidec.tasks.output import workbook
 from modeling_hidec.tasks.output.columns import own_cells, written_name
 from modeling_hidec.tasks.output.formats import DelimitedWriter, Format, WorkbookFormat, added_cell, waiting_rows
 from modeling_hidec.tasks.output.results import Result, json_text
+from modeling_hidec.tasks.output.workbook_copy import copy_with_cells
 
 OTHER_SEPARATORS = (" / ", "/", "|", " - ", " -> ", " » ", "::", "\\")
 Spelling = Callable[[int], str]
@@ -35,12 +37,12 @@ class Into:
         self._taxonomy = taxonomy
         is_woocommerce = table.layout.name == woocommerce.NAME and self.column in table.layout.label_columns
         self._join = woocommerce.spell_categories if is_woocommerce else sheet.BETWEEN_LABELS.join
-        filled = {compared_text(cell) for cell in table.values(self.column)}
+        filled = set(map(bare_code, table.values(self.column)))
         spellings = _spellings(taxonomy, prefers_codes=holds_ids(self.column))
         self._spell = spellings[0]
         if filled and not is_woocommerce:
             nodes = range(len(taxonomy))
-            self._spell = max(spellings, key=lambda spell: len(filled & {compared_text(spell(node)) for node in nodes}))
+            self._spell = max(spellings, key=lambda spell: len(filled & {bare_code(spell(node)) for node in nodes}))
         self.example = self._spell(len(taxonomy) - 1)
 
     def is_filled(self, row: Cells) -> bool:
@@ -79,11 +81,22 @@ def _spellings(taxonomy: Taxonomy, prefers_codes: bool) -> list[Spelling]:
 
 
 class FilledJson(Format):
-    def __init__(self, into: Into) -> None:
+    def __init__(self, table: Records, into: Into) -> None:
         self._into = into
+        self._is_grid = table.grid is not None
 
     def line(self, result: Result) -> dict[str, Any]:
-        return self._into.row(result)
+        row = self._into.row(result)
+        return row if self._is_grid else _with_numbers(row)
+
+
+def _with_numbers(cell: Any) -> Any:
+    """JSON's numbers were read as texts."""
+    if isinstance(cell, dict):
+        return {key: _with_numbers(own) for key, own in cell.items()}
+    if isinstance(cell, list):
+        return list(map(_with_numbers, cell))
+    return json.loads(cell) if isinstance(cell, Number) else cell
 
 
 class FilledDelimited(Format):
@@ -103,7 +116,7 @@ class FilledDelimited(Format):
 
 
 class FilledWorkbook(WorkbookFormat):
-    """`original` is the user's workbook, whose other cells, formats and sheets are kept."""
+    """`original` is the user's workbook, of which all else is kept."""
 
     def __init__(self, table: Records, into: Into, original: str | os.PathLike[str] | None) -> None:
         self._table = table
@@ -116,16 +129,12 @@ class FilledWorkbook(WorkbookFormat):
     def _waiting(self, result: Result) -> list[Any]:
         place, _ = result.record
         if self._original:
-            return [int(place.rpartition(" ")[2]), self._into.cell(result)]
+            return [number_in(place), self._into.cell(result)]
         return own_cells(self._table.columns, result._replace(record=(place, self._into.row(result))))
 
     def _write(self, texts: Iterable[str], path: Path) -> None:
-        if not self._original:
+        if self._original:
+            cells = {row: cell for row, cell in waiting_rows(texts) if cell is not None}
+            copy_with_cells(self._original, path, self._table.tab, self._into.position + 1, cells)
+        else:
             workbook.write_table(path, list(map(written_name, self._table.columns)), waiting_rows(texts))
-            return
-        book = import_extra("openpyxl", "excel").load_workbook(self._original, rich_text=True)
-        page = next((own for own in book.worksheets if repr(own.title) in self._table.layout.name), book.worksheets[0])
-        for row, cell in waiting_rows(texts):
-            if cell is not None:
-                workbook.fill_cell(page.cell(row, self._into.position + 1), cell)
-        book.save(path)

@@ -61,7 +61,7 @@ def check_fit(records: Iterable[Record]) -> None:
     for count, (place, row) in enumerate(records, 1):
         _check_size(count, len(row))
         for column, cell in row.items():
-            _check_length(_escaped(str(flat_cell(cell))), f"{place}: {column!r}")
+            _check_length(escaped(str(flat_cell(cell))), f"{place}: {column!r}")
 
 
 def write_workbook(path: Path, form: Form, rows: Iterable[Sequence[Any]], taxonomy: Taxonomy) -> None:
@@ -161,13 +161,13 @@ class _Page:
         worksheet.page_setup.fitToHeight = 0
         worksheet.sheet_properties.pageSetUpPr.fitToPage = True
 
-        worksheet.append([fill_cell(self._header_cell(), name) for name in self.header])
+        worksheet.append([_fill_cell(self._header_cell(), name) for name in self.header])
         cells = [self._body_cell(column) for column in range(len(self.header))]  # Styling a cell is slow.
         number = 1
         for number, row in enumerate(chain(sample, rest), 2):
             _check_size(number - 1, len(row))
             worksheet.row_dimensions[number].height = LINE_POINTS * self._lines(row)
-            worksheet.append([fill_cell(cell, value) for cell, value in zip(cells, row, strict=True)])
+            worksheet.append([_fill_cell(cell, value) for cell, value in zip(cells, row, strict=True)])
             del worksheet.row_dimensions[number]
         worksheet.auto_filter.ref = f"A1:{get_column_letter(len(self.header))}{number}"
         return number
@@ -206,21 +206,21 @@ class _Page:
         return cell
 
 
-def fill_cell(cell: Any, value: Any) -> Any:
+def _fill_cell(cell: Any, value: Any) -> Any:
     """A text stays a text, also if it starts like a formula. So does a number that Excel would round."""
     if value is None or value == "":
         cell.value = None
     elif isinstance(value, int | float) and abs(value) < MAX_EXACT_NUMBER:
         cell.value = value
     else:
-        text = _escaped(str(value))
+        text = escaped(str(value))
         _check_length(text, f"The cell {text[:40]!r}")
         cell.value = text
         cell.data_type = "s"
     return cell
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     """As Excel stores a text, so that it reads back the same. A lone surrogate becomes `?`."""
     return _TO_ESCAPE.sub(lambda match: f"_x{ord(match[0]):04x}_", text.encode("utf-8", "replace").decode())
 

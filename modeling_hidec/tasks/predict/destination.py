@@ -48,22 +48,23 @@ class Destination:
 
     def format(self, table: Records, reading: TextOptions, contents: Contents, into: Into | None) -> Format:
         file = self.source if isinstance(self.source, str | os.PathLike) and os.path.isfile(self.source) else None
+        is_same_kind = file and os.fspath(file).lower().endswith(self.suffix)
         if self.is_typed:
             from modeling_hidec.tasks.output.typed import FrameFormat, ParquetFormat  # pyarrow is slow to import.
 
             if self.is_frame:
                 return FrameFormat(table, contents, into)
-            return ParquetFormat(table, contents, into, file if table.layout.name == "Parquet" else None)
+            is_parquet = table.layout.name == "Parquet" or (is_same_kind and table.grid is None)
+            return ParquetFormat(table, contents, into, file if is_parquet else None)
         if self.output and self.is_in_place:
             return InPlaceFormat(table, contents, self.output, into)
         if into is None:
             return format_for(self.suffix, table, contents)
 
-        is_same_kind = file and os.fspath(file).lower().endswith(self.suffix)
         if self.suffix == WORKBOOK:
             return FilledWorkbook(table, into, file if file and is_same_kind and zipfile.is_zipfile(file) else None)
         if self.suffix not in DELIMITERS:
-            return FilledJson(into)
-        if file and is_same_kind and table.is_delimited and not why_not_in_place(table, reading, file):
+            return FilledJson(table, into)
+        if file and is_same_kind and table.is_delimited and not why_not_in_place(reading, file):
             return InPlaceFormat(table, contents, file, into)
         return FilledDelimited(table, into, DELIMITERS[self.suffix])

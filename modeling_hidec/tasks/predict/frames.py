@@ -6,7 +6,7 @@ import narwhals
 
 from constrained_generation.errors import HidecError
 from modeling_hidec.storage.opening import Model
-from modeling_hidec.tasks.output.typed import FrameFormat
+from modeling_hidec.tasks.output.typed import FrameFormat, filled_text
 from modeling_hidec.tasks.predict.destination import Destination
 from modeling_hidec.tasks.predict.run import predict_table
 
@@ -38,18 +38,11 @@ def predict_frame(model: Model, frame: Frame, *, quiet: bool = True, **options: 
         cells = [line[name] for line in lines]
         dtype = _TYPES[str(kind)]
         if name in table.columns:
-            cells = list(map(_filled, table[name].to_list(), table[name].is_null().to_list(), cells))
+            cells = list(map(filled_text, table[name].to_list(), cells))
         backend = narwhals.get_native_namespace(table)
         columns.append(_series(name, cells, dtype, backend))
     answered = table.with_columns(*columns)
     return (answered.lazy() if is_lazy else answered).to_native()
-
-
-def _filled(own: Any, is_null: bool, answer: str | None) -> str | None:
-    """A column of codes with blanks is one of floats in pandas, and its 12.0 was 12."""
-    if answer is not None or is_null:
-        return answer
-    return str(int(own) if isinstance(own, float) and own.is_integer() else own)
 
 
 def _series(name: str, cells: list[Any], dtype: Any, backend: Any) -> Any:

@@ -88,7 +88,7 @@ class Job:
 
     def digest(self, window: Window) -> str:
         """A hash of everything that the window's output depends on."""
-        rows = [cells for _, cells in window.records]
+        rows = [(place.rpartition(" ")[2], cells) for place, cells in window.records]  # Cells are filled by line.
         return hashlib.sha256(ascii((self._facts, window.first_row, rows, window.is_skipped)).encode()).hexdigest()
 
     def _has_text(self, text: str) -> bool:

@@ -131,7 +131,7 @@ class Summary:
             strange = f"; {facts['out_of_scope']:,} {FOREIGN}" if facts["out_of_scope"] else ""
             yield f"{start}: {facts['answered']:,} answered, {rows - facts['answered']:,} without an answer{strange}."
         if facts["skipped"]:
-            yield f"Not counted, as variants of a product or as filled in already: {facts['skipped']:,} more rows."
+            yield f"Not counted, as a product's variants, headers or filled in already: {facts['skipped']:,} more rows."
         if known := facts["sources"][KNOWN]:
             yield f"Already known, as a category's name or a labelled row: {known:,}."
         if rules := facts.get("rules"):
