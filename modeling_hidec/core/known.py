@@ -33,6 +33,8 @@ KNOWN_ROWS = "known_rows"
 """That with labelled rows and an index's entries. They go before the names."""
 CORRECTIONS = "corrections"
 """That with the embeddings of the known rows that the weights have not learnt."""
+CORRECTED = "corrected"
+"""That with the digests of all corrections, learnt or not. They go before the user's rules."""
 LEAST_SIMILARITIES = (0.75, 0.85)
 """The cosine from which a text follows a correction, if the model's own answer has a score of 0, and of 1."""
 

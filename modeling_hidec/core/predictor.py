@@ -20,6 +20,7 @@ from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.decisions import KNOWN, MODEL, Answer, Choice, Rule
 from modeling_hidec.core.input_rows import SAMPLE_ROWS, Row, input_rows, is_one_text
 from modeling_hidec.core.known import (
+    CORRECTED,
     CORRECTIONS,
     KNOWN_NAMES,
     KNOWN_ROWS,
@@ -141,6 +142,11 @@ class Predictor:
     @property
     def corrections(self) -> Corrections | None:
         return self.stored(CORRECTIONS, lambda arrays: Corrections(**arrays))
+
+    @property
+    def corrected_digests(self) -> Ints:
+        digests = self.stored(CORRECTED, lambda arrays: arrays["digests"])
+        return np.zeros(0, np.int64) if digests is None else digests
 
     @property
     def spelling(self) -> Spelling | None:
@@ -311,8 +317,7 @@ class Predictor:
         hits: list[Hit | None] = [None] * len(rows)
         if rules is not None:
             rules = options["rules"] = rule_table(rules, self.lookup, [row.cells for row in rows[:SAMPLE_ROWS]])
-            is_known = self.known_labels([row["text"] for row in rows], [known]).counts()
-            hits = [None if given else rules.hit(row.cells) for row, given in zip(rows, is_known, strict=True)]
+            hits = self.hits_of(rules, [row["text"] for row in rows], [row.cells for row in rows], known)
         is_unmeasured = are_narrowed(hits) & (not self.automation_promise.under(rules).covers_rules)
         limits = {name: options.pop(name, None) for name in LIMITS}
         has_limits = any(len(row) > 1 for row in rows) or any(value is not None for value in limits.values())
@@ -338,6 +343,17 @@ class Predictor:
                 found = [own._replace(embedding=vector) for own, vector in zip(found, paths.embeddings, strict=True)]
             verdicts += map(with_rule, found, hits[part])
         return verdicts
+
+    def hits_of(
+        self, rules: RuleTable, texts: Sequence[str], rows: Sequence[Mapping[str, Any]], known: KnownTable | None = None
+    ) -> list[Hit | None]:
+        """Each row's rule. It leaves the row free if the text is a correction: one of `known`, or a stored one."""
+        is_corrected = self.known_labels(texts, [known]).counts() > 0
+        if len(self.corrected_digests):
+            is_stored = np.isin([key.digest if key else 0 for key in map(key_of, texts)], self.corrected_digests)
+            is_corrected |= is_stored & (self.known_labels(texts, [self.known_rows, known]).counts() > 0)
+        pairs = zip(map(rules.hit, rows), is_corrected, strict=True)
+        return [Hit(hit.row, (), is_fixed=False) if hit and is_free else hit for hit, is_free in pairs]
 
     def min_confidence(self, automate: float, scope: Scope | None = None, **options: Any) -> float:
         """The confidence from which a row is `auto`. `options` are those of `rule`."""

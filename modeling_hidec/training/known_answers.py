@@ -8,6 +8,7 @@ import numpy as np
 
 from constrained_generation.files.messages import quoted
 from modeling_hidec.core.known import (
+    CORRECTED,
     CORRECTIONS,
     KNOWN_NAMES,
     KNOWN_ROWS,
@@ -65,8 +66,19 @@ def are_corrections(start: HierarchicalClassifier, inputs: Inputs, settings: Set
         return False
     has_promise = start.is_calibrated and start.calibration.evidence is not None
     is_at_risk = (has_promise or not start.config.reads_words) and not start.config.follows_paper
+    return is_at_risk and _are_few(start, len(rows.texts))
+
+
+def _are_few(start: HierarchicalClassifier, rows: int) -> bool:
     own_rows = max(len(start.training_digests), record_of(start).get("data", {}).get("training_rows", 0))
-    return is_at_risk and len(rows.texts) <= max(MOST_CORRECTIONS, own_rows // 10)
+    return rows <= max(MOST_CORRECTIONS, own_rows // 10)
+
+
+def mark_corrections(model: HierarchicalClassifier, start: HierarchicalClassifier, entries: Entries) -> None:
+    """Those of `start`, and these entries if they are few."""
+    new = np.array([key.digest for key in entries] if _are_few(start, len(entries)) else [], np.int64)
+    if model.known_rows and len(digests := np.union1d(start.corrected_digests, new)):
+        model.store(CORRECTED, {"digests": digests})
 
 
 def add_corrections(

@@ -24,7 +24,7 @@ from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.accelerator import make_accelerator
 from modeling_hidec.training.fitting import fit
 from modeling_hidec.training.inputs import read_inputs
-from modeling_hidec.training.known_answers import add_corrections, are_corrections
+from modeling_hidec.training.known_answers import add_corrections, are_corrections, mark_corrections
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.settings import BEST_ENCODER, BIGRU, DEFAULT_ENCODER, RunOptions, Settings
 from modeling_hidec.training.teaching import open_teacher, taught_rows
@@ -99,6 +99,8 @@ def train(
                 model, facts = fit(inputs, settings, start, follows_paper, run, workspace, accelerator, progress)
             facts["data"]["hub_name"] = hub_name(data)
             facts["card"] = asdict(card)
+        if start is not None:
+            mark_corrections(model, start, inputs.known)
         if accelerator.is_main_process:
             save_checkpoint(model, facts, workspace)
         progress.say(f"Saved in {workspace.output}.")

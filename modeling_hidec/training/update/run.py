@@ -24,7 +24,7 @@ from modeling_hidec.storage.saving import save_checkpoint
 from modeling_hidec.training.calibration import CHANGED_MODEL
 from modeling_hidec.training.corpus import Corpus
 from modeling_hidec.training.inputs import Labelled
-from modeling_hidec.training.known_answers import add_known_rows, store_names
+from modeling_hidec.training.known_answers import add_known_rows, mark_corrections, store_names
 from modeling_hidec.training.lexicon_fit import EarlierLexicon
 from modeling_hidec.training.split import copy_groups
 from modeling_hidec.training.update.matching import Changes, LabelMapping, Match, match_nodes, read_mapping
@@ -92,6 +92,7 @@ def update(
             new.store(KNOWN_ROWS, KnownTable.of(_surviving(old.known_rows.entries(), match))._asdict())
         if not old.config.follows_paper:
             add_known_rows(new, known)
+            mark_corrections(new, old, {})
 
         changes = match.changes()
         if redescribed := int((match.reworded & ~match.renamed).sum()):
