@@ -69,7 +69,8 @@ class RuleTable:
         ids = [*self.ids, "\n"]
         labels = {nodes: ascii(sorted(ids[node] for node in nodes)) for nodes in {hit.nodes for hit in self.hits}}
         lines = ["\n".join([*own, labels[hit.nodes]]) for own, hit in zip(self._patterns, self.hits, strict=True)]
-        return hashlib.sha256("\n\n".join(lines).encode(errors="replace")).hexdigest()[:16]
+        header = "\n".join(map(_letters, self.columns))
+        return hashlib.sha256("\n\n".join([header, *lines]).encode(errors="replace")).hexdigest()[:16]
 
     @cached_property
     def narrows(self) -> bool:
@@ -92,8 +93,7 @@ class RuleTable:
 
     def hit(self, row: Mapping[str, Any]) -> Hit | None:
         """The first rule that matches."""
-        cells = list(map(compared_text, self.cells_of(row)))
-        self._refuse_lost_zeros(cells)
+        cells = [self._as_in_rules(number, compared_text(cell)) for number, cell in enumerate(self.cells_of(row))]
         first = len(self.hits)
         for positions in self._candidates(cells):
             for position in positions:
@@ -122,37 +122,46 @@ class RuleTable:
                     found.append(rules[key])
         return found
 
-    def _refuse_lost_zeros(self, cells: Sequence[str]) -> None:
-        for number, cell in enumerate(cells):
-            codes = self._codes[number].get(cell.lstrip("0")) if cell.isdecimal() else None
-            if codes and cell not in codes:
-                code, row = next(iter(codes.items()))
-                raise HidecError(
-                    f"The column {self.columns[number]!r} has {cell}, and row {row} of the rules has {code}. "
-                    "Spreadsheets drop zeros from numbers, so save both columns as text, with their zeros. "
-                    f"If these are two different codes, add a rule for {cell}; its label may be blank."
-                )
+    def _as_in_rules(self, column: int, cell: str) -> str:
+        """12 and 12.0 are one code, unless the rules have both. 7 and 007 may be two."""
+        digits = cell.removesuffix(".0")
+        codes = self._codes[column].get(digits.lstrip("0")) if digits.isdecimal() else None
+        if not codes:
+            return cell
+        if spelled := next((own for own in (cell, digits, f"{digits}.0") if own in codes), None):
+            return spelled
+        code, row = next(iter(codes.items()))
+        raise HidecError(
+            f"The column {self.columns[column]!r} has {cell}, and row {row} of the rules has {code}. "
+            "Spreadsheets drop zeros from numbers, so save both columns as text, with their zeros. "
+            f"If these are two different codes, add a rule for {cell}; its label may be blank."
+        )
 
     @cached_property
     def _codes(self) -> list[dict[str, dict[str, int]]]:
-        """For each column, the patterns of digits with their rows, under their digits without leading zeros."""
+        """For each column, the patterns of digits with their rows, under their `bare_code`."""
         codes: list[dict[str, dict[str, int]]] = [defaultdict(dict) for _ in self.columns]
         for patterns, hit in zip(self._patterns, self.hits, strict=True):
             for own, pattern in zip(codes, patterns, strict=True):
-                if pattern.isdecimal():
-                    own[pattern.lstrip("0")].setdefault(pattern, hit.row)
+                if pattern.removesuffix(".0").isdecimal():
+                    own[pattern.removesuffix(".0").lstrip("0")].setdefault(pattern, hit.row)
         return codes
 
 
 def compared_text(cell: Any) -> str:
-    """A cell without differences of case, spacing and quotes. The number 12.0 is 12."""
+    """A cell without differences of case, spacing and quotes. The number 12.0 is 12, but the text may be a code."""
+    if isinstance(cell, float) and cell.is_integer():
+        return str(int(cell))
     text = cell if isinstance(cell, str) else cell_text(plain_cell(cell))
     text = str(cell) if text is None else text
     if not text.isascii():
         text = with_plain_quotes(unicodedata.normalize("NFKC", text))
-    if text.endswith(".0") and text[:-2].isdecimal():
-        return text[:-2]
     return " ".join(text.casefold().replace(">", " > ").split())
+
+
+def bare_code(cell: Any) -> str:
+    """As `compared_text`, and without the zeros that programs drop from a code or add to it."""
+    return compared_text(cell).removesuffix(".0").lstrip("0")
 
 
 def _anchored(patterns: Sequence[str]) -> tuple[tuple[_Anchor, ...], tuple[str, ...]]:

@@ -12,7 +12,7 @@ from modeling_hidec.core.automation import Verdict
 from modeling_hidec.core.decisions import BY_RULE, KNOWN, Rule
 from modeling_hidec.core.known import with_known
 from modeling_hidec.core.limits import Scope
-from modeling_hidec.core.paths import NO_PARENT, Paths, join_batches
+from modeling_hidec.core.paths import BY_CORRECTION, BY_PERSON, NO_PARENT, Paths, join_batches
 from modeling_hidec.core.rule_table import Hit
 
 PathsOf = Callable[[list[str], list[Rule]], list[Paths]]
@@ -67,17 +67,18 @@ def _narrowed(rule: Rule, taxonomy: Taxonomy, tops: NodeSets) -> Rule:
 def _given(paths: Paths, tops: NodeSets, taxonomy: Taxonomy, single_path: bool) -> Paths:
     """The probabilities, given that each text lies at or below one of its `tops`.
 
-    Where a text may have several labels, that makes the likeliest of its tops certain.
+    Where a text may have several labels, that makes the likeliest of its tops certain. A person's answers keep theirs.
     """
     scope = Scope(taxonomy, np.full(tops.size, taxonomy.root), NodeSets.from_lists([[]] * tops.size), [tops])
     is_inside = scope.answerable(paths.rows, paths.nodes)
-    is_top = is_inside & ~is_inside[paths.parents] & (paths.parents != NO_PARENT)
+    stays = paths.is_by(BY_PERSON) | paths.is_by(BY_CORRECTION)
+    is_top = is_inside & ~is_inside[paths.parents] & (paths.parents != NO_PARENT) & ~stays
     combine = np.add if single_path else np.maximum
     totals = np.full(paths.size, np.finfo(float).tiny)
     combine.at(totals, paths.rows[is_top], paths.scores[is_top])
 
     def share(values: Floats) -> Floats:
-        return np.where(is_inside, values.clip(0, totals[paths.rows]) / totals[paths.rows], 0.0)
+        return np.where(stays, values, is_inside * values.clip(0, totals[paths.rows]) / totals[paths.rows])
 
     scores = share(paths.scores)
     above, shares = paths.parents[is_top], scores[is_top]
@@ -85,7 +86,9 @@ def _given(paths: Paths, tops: NodeSets, taxonomy: Taxonomy, single_path: bool) 
         combine.at(scores, above, shares)
         goes_on = paths.parents[above] != NO_PARENT
         above, shares = paths.parents[above[goes_on]], shares[goes_on]
-    return paths._replace(scores=scores.clip(max=1), endings=share(paths.endings))
+    ceilings = np.ones(paths.size)  # The model's labels are listed after a person's.
+    ceilings[paths.rows[stays]] = paths.scores[stays]
+    return paths._replace(scores=scores.clip(max=1), endings=share(paths.endings).clip(max=ceilings[paths.rows]))
 
 
 def with_rule(verdict: Verdict, hit: Hit | None) -> Verdict:

@@ -13,17 +13,19 @@ from constrained_generation.files.messages import naming, quoted, some, warn
 from constrained_generation.files.readings import without_flags
 from constrained_generation.files.rows import FaultyCell
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.core.rule_table import NOTE_MARK, RuleTable, compared_text, condition_columns, own_column
+from modeling_hidec.core.rule_table import NOTE_MARK, RuleTable, bare_code, compared_text, condition_columns, own_column
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.node_column import NodeColumn
 from modeling_hidec.data.options import ReadOptions, TextOptions
-from modeling_hidec.data.rows import Cells, Records, is_blank
+from modeling_hidec.data.rows import Cells, Records, is_blank, number_in
 from modeling_hidec.data.sheet_labels import unescape_formula
 from modeling_hidec.data.tables import Source, open_table
 
 LABEL = "label"
 OLD = "old"
 NEW = "new"
+CANDIDATE = NOTE_MARK + " candidate {}"
+"""The numbered columns of the labels that `map` offers."""
 _EDITION = re.compile(r"\d+|(?<![a-z])old")
 """What tells a concordance's columns of one edition from those of the other, as in `2012 title`."""
 
@@ -98,9 +100,13 @@ def _is_filled(table: Records, column: str) -> bool:
 
 
 def _rules(table: Records, columns: list[str], labels: NodeColumn, is_concordance: bool) -> Iterator[_Rule]:
+    has_candidates = CANDIDATE.format(1) in table.columns
     for place, row in table.sample:
         cells = [row.get(column) for column in columns]
-        nodes = labels.nodes(place, row.get(labels.name))
+        label = row.get(labels.name)
+        if has_candidates and any(row.get(CANDIDATE.format(own.strip())) for own in str(label).split("|")):
+            raise HidecError(f"{place}: {label} may mean a candidate, or a label with that id. Give its name or path.")
+        nodes = labels.nodes(place, label)
         if all(map(is_blank, cells)):
             if not nodes:
                 continue
@@ -111,7 +117,7 @@ def _rules(table: Records, columns: list[str], labels: NodeColumn, is_concordanc
                 raise HidecError(f"{place}: {cell.fault}")
             if isinstance(cell, str):
                 cells[position] = unescape_formula(cell)
-        yield int(place.rpartition(" ")[2]), cells, nodes
+        yield number_in(place), cells, nodes
 
 
 def _refuse_blank(place: str, row: Cells, column: str) -> None:
@@ -147,10 +153,10 @@ def _old_column(table: Records, rows: Sequence[Cells], names: list[str], matcher
         raise HidecError(f"it has no column {LABEL!r}. The nearest is {misspelt[0]!r}.")
     if not rows:
         return 2 * (next(iter(table.with_keys(OLD)), columns[0]),)
-    given = {name: {compared_text(row.get(name)).lstrip("0") for row in rows} - {""} for name in names}
+    given = {name: {bare_code(row.get(name)) for row in rows} - {""} for name in names}
     fits = {}
     for column in columns:
-        codes = {compared_text(cell).lstrip("0") for cell in table.values(column)}
+        codes = set(map(bare_code, table.values(column)))
         is_new = NodeColumn(table, column, matcher).share_known() == 1
         for name, cells in given.items():
             share = len(cells & codes) / max(1, len(cells))

@@ -9,10 +9,12 @@ from typing import Any
 import numpy as np
 
 from constrained_generation.errors import HidecError
+from constrained_generation.files.messages import quoted
 from constrained_generation.labels.node_sets import NodeSets
 from constrained_generation.options import documents_options, take
 from modeling_hidec.core.calibration import Calibration
 from modeling_hidec.core.rule_table import Hit
+from modeling_hidec.core.ruled_paths import are_narrowed
 from modeling_hidec.data.examples import read_examples, with_taxonomy
 from modeling_hidec.data.options import KeepingCells, ReadOptions
 from modeling_hidec.data.rule_files import read_rules
@@ -96,7 +98,7 @@ def _fit(
     examples = read_examples(data, reading, "validation", taxonomy, model.config.text_columns)
     _, [examples] = with_taxonomy([examples], taxonomy, progress)
     table = None if rules is None else read_rules(rules, taxonomy, examples.cells, exact_codes=reading.exact_codes)
-    hits = [table.hit(cells) for cells in examples.cells] if table else []
+    hits = model.hits_of(table, examples.texts, examples.cells) if table else []
     rows = Labelled(examples.texts, examples.resolve(taxonomy).to_lists(), examples.origins)
     groups = copy_groups(rows.texts, model.tokenize)
     is_new = ~is_learnt(model, rows.texts, groups)
@@ -110,6 +112,12 @@ def _fit(
         progress.say(learnt)
 
     roles = ValidationRoles(set_aside(groups, seed=0, origins=rows.origins), groups, examples.unchecked)
+    hits = list(compress(compress(hits, is_new), roles.tests))
+    if table and table.narrows and hits and not are_narrowed(hits).any():
+        raise HidecError(
+            "None of the rows that back the promise matches a rule that leaves a choice to the model, so these rules "
+            f"cannot be measured. Give labelled rows with {quoted(table.columns)} filled in. Nothing was changed."
+        )
     before = model.calibration
     scores = fit_calibration(Corpus(model, rows), rows.digest(), roles, tune=not model.config.follows_paper)
     if not (unseen or model.knows_its_texts):
@@ -125,8 +133,8 @@ def _fit(
             )
     progress.say(model.precision_promise.describe())
     progress.say(model.automation_promise.describe())
-    if table and roles.tests.any():
-        _measure_rules(model, rows, roles, list(compress(hits, is_new)), table.digest)
+    if table and hits:
+        _measure_rules(model, rows, roles, hits, table.digest)
         progress.say(f"With the rules: {model.automation_promise.under(table).describe()}")
     return scores
 
@@ -137,7 +145,7 @@ def _measure_rules(
     """Add to each promise how its rows fare with the rules. A drawn row that nobody labelled counts as wrong."""
     tested = rows.where(roles.tests)
     rule = with_lowest_threshold(model.rule()).for_search(with_confidence=True)
-    [paths] = model.paths_of(tested.texts, [rule], hides_held_out=True, hits=list(compress(hits, roles.tests)))
+    [paths] = model.paths_of(tested.texts, [rule], hides_held_out=True, hits=hits)
     gold = NodeSets.from_lists(tested.labels).with_ancestors(model.taxonomy)
     own_roles = ValidationRoles(np.ones(gold.size, bool), roles.groups[roles.tests], [None] * len(roles.unchecked))
     plain = model.calibration

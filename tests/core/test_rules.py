@@ -12,7 +12,7 @@ from support import TOPICS, distinct_rows, random_model, random_taxonomy, random
 from transformers import pipeline
 
 from constrained_generation import HidecError, Taxonomy
-from modeling_hidec import calibrate, evaluate, load, predict, read_rules
+from modeling_hidec import calibrate, evaluate, load, predict, read_rules, train, update
 from modeling_hidec.cli import main
 from modeling_hidec.core import rule_table
 from modeling_hidec.core.rule_table import RuleTable
@@ -83,7 +83,10 @@ def test_every_entrance_gives_the_same_answers(model, exported, tmp_path, capsys
     book.save(tmp_path / "rules.xlsx")
     assert facts(model.predict(ROWS, rules=file)) == EXPECTED
     assert facts(model.predict(pd.DataFrame(ROWS), rules=str(tmp_path / "rules.xlsx"))) == EXPECTED
-    assert facts(pipeline("hierarchical-classification", model=model, rules=file)(ROWS)) == EXPECTED
+    classify = pipeline("hierarchical-classification", model=model, rules=str(file))
+    assert facts(classify(ROWS)) == facts(classify(ROWS, rules=file)) == EXPECTED
+    with pytest.raises(HidecError, match="as a Path"):  # A released handler lets a request give any option.
+        classify(ROWS, rules=str(file))
     assert facts(exported[1].predict(ROWS, rules=file)) == EXPECTED
     assert facts(_with_rules(model, file).predict(ROWS, rules="no such file")) == EXPECTED
 
@@ -134,6 +137,25 @@ def test_a_rule_goes_before_what_the_model_knows_and_a_runs_corrections_before_b
     assert (line["ids"], line["source"]) == (["Toys > Dolls"], "known")
 
 
+def test_a_known_answer_within_a_rules_branches_stands_with_its_score(model):
+    rows, rules = [{"text": "kites", "dept": "toys"}], [{"dept": "toys", "label": "Toys"}]
+    [[best, second]] = model.predict(rows, rules=rules, top_k=2)
+    assert (best["id"], best["source"], best["score"], second["source"]) == ("Toys > Kites", "known", 1, "model")
+
+
+def test_a_stored_correction_goes_before_the_rules(trained, tmp_path):
+    rows = [{"text": "kites for my refund", "label": "Dolls", "brand": "Acme"}, {"text": "Kites", "brand": "Acme"}]
+    train([(rows[0]["text"], "Dolls")], tmp_path / "corrected", start_from=trained(), quiet=True)
+    edition = Taxonomy.from_paths([*filter(None, TOPICS), "Billing > Tax"])
+    corrected, _ = update(tmp_path / "corrected", edition, tmp_path / "updated", quiet=True)
+    rules = [{"brand": "Acme", "label": "Refund"}]
+    assert facts(corrected.predict(rows, rules=rules)) == [
+        ("Toys > Dolls", "known", 1),
+        ("Billing > Refund", "rule", 1),
+    ]
+    assert evaluate(corrected, rows[:1], label_column="label", rules=rules, quiet=True)["exact_match"] == 100
+
+
 def test_a_narrowed_row_is_automated_only_under_a_promise_for_those_rules(trained, tmp_path):
     rows = [row | {"dept": row["labels"][0][0]} for row in distinct_rows(500, 3) if row["labels"]]
     rules = [{"dept": "Toys", "label": "Toys"}, {"dept": "Gift cards", "label": "Gift cards"}]
@@ -153,6 +175,11 @@ def test_a_narrowed_row_is_automated_only_under_a_promise_for_those_rules(traine
     model = load(tmp_path / "ruled")
     assert decisions(model, rules) == ["auto", "auto"] and all(model.predict(new, rules=rules, precision=0.9))
     assert decisions(model, rules[::-1]) == ["no promise with these rules", "auto"]
+    new = [row | {"rival": "Toys"} for row in new]
+    on_other_column = [{"rival": rule["dept"], "label": rule["label"]} for rule in rules]
+    assert decisions(model, on_other_column) == 2 * ["no promise with these rules"]
+    with pytest.raises(HidecError, match="cannot be measured"):
+        calibrate(model, [row | {"dept": ""} for row in rows], rules=rules, **reading)
     after = evaluate(model, rows, rules=rules, automate=0.9, **reading)
     lines = predict(model, rows, rules=rules, automate=0.9, quiet=True)
     assert after["automated"] == pytest.approx(100 * np.mean([line["decision"] == "auto" for line in lines]))
@@ -207,6 +234,19 @@ def test_only_codes_are_split_by_repeated_rows():
     with pytest.warns(UserWarning, match="never apply.*: 2"):
         rules = read_rules([{"brand": "x", "label": label} for label in ("12", "13")], CODES)
     assert ids_of(rules, CODES, brand="x") == ["12"]
+
+
+def test_a_code_may_end_in_point_zero():
+    labels = {"250": "12", "250.0": "13", "8.*": "05", "9": "12", "7.0": "13"}
+    rules = read_rules([{"code": code, "label": label} for code, label in labels.items()], CODES)
+    cells = ("250", "250.0", 250.0, "8.0", "9.0", 7)
+    assert [ids_of(rules, CODES, code=cell) for cell in cells] == [["12"], ["13"], ["12"], ["05"], ["12"], ["13"]]
+
+
+def test_a_number_typed_into_a_maps_sheet_never_silently_means_an_id():
+    taxonomy = Taxonomy(["1", "2"], ["Pets", "Toys"], [[], []])
+    with pytest.raises(HidecError, match="may mean a candidate"):
+        read_rules([{"shelf": "kites", "label": "1", "# candidate 1": "Toys"}], taxonomy)
 
 
 def test_a_code_that_may_have_lost_a_zero_is_refused(tmp_path):

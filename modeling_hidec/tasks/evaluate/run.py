@@ -147,7 +147,7 @@ def _hits(model: Predictor, rules: Source | None, examples: Examples) -> tuple[R
     if rules is None:
         return None, [None] * len(examples.texts)
     table = read_rules(rules, model.taxonomy, examples.cells, exact_codes=examples.options.exact_codes)
-    return table, list(map(table.hit, examples.cells))
+    return table, model.hits_of(table, examples.texts, examples.cells)
 
 
 def _score_texts(

@@ -15,7 +15,7 @@ from modeling_hidec.core.predictor import Predictor
 from modeling_hidec.core.rule_table import NOTE_MARK
 from modeling_hidec.core.text import readable
 from modeling_hidec.data.options import KeepingCells, ReadOptions
-from modeling_hidec.data.rule_files import LABEL, OLD
+from modeling_hidec.data.rule_files import CANDIDATE, LABEL, OLD
 from modeling_hidec.data.sheet_columns import BETWEEN_LABELS
 from modeling_hidec.data.tables import Source
 from modeling_hidec.progress import Progress
@@ -28,7 +28,7 @@ from modeling_hidec.tasks.output.formats import DELIMITERS, WORKBOOK, added_cell
 from modeling_hidec.training.language import default_encoder
 from modeling_hidec.training.zero_shot import init
 
-CHOICES = [f"{NOTE_MARK} candidate {number}" for number in range(1, MOST_LABELS + 1)]
+CHOICES = [CANDIDATE.format(number) for number in range(1, MOST_LABELS + 1)]
 CONFIDENCE = f"{NOTE_MARK} confidence"
 SHOWN_CHARACTERS = 80
 
