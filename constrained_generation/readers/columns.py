@@ -14,6 +14,7 @@ from constrained_generation.readers.draft import TOP, Draft
 from constrained_generation.readers.options import COLUMN_ROLES, TaxonomyOptions
 from constrained_generation.readers.roles import role_of, split_items
 
+INDENTS = " \t\xa0-–—·"
 _SLUG = re.compile(r"[a-z0-9]+([-_/.:]+[a-z0-9]+)*")
 _LONG_TEXT = 60
 """Under any header, a column of texts this long holds descriptions."""
@@ -90,11 +91,16 @@ class Columns:
     def called(self, role: str) -> list[str]:
         """The columns that the options name for this role, or else those whose header suggests it, likeliest first."""
         fitting = [column for column in self.free() if role_of(column) == role]
+        if role == "id" and fitting:  # `unit_id` has far fewer values than the codes and the names.
+            codes = max((len(self[column].counts) for column in self.called("code")), default=0)
+            names = max((len(column.counts) for column in self.profile if column.kind is Kind.WORDS), default=0)
+            fitting = [column for column in fitting if len(self[column].counts) * 2 > min(codes, names)]
         return self.given(role) or sorted(fitting, key=lambda column: (*self._misfit(column), len(words_of(column))))
 
     def _misfit(self, column: str) -> tuple[bool, bool]:
         """Sorts columns in the wanted language, and mostly filled ones, to the front."""
-        lacks_language = not set(words_of(self.options.language or "en")).issubset(words_of(column))
+        language, words = words_of(self.options.language or "en"), words_of(column)
+        lacks_language = len(words) > 4 or not set(language).issubset(words)  # In a sentence, `en` is a French word.
         is_mostly_blank = self[column].filled_share < 0.5
         return (lacks_language, is_mostly_blank) if self.options.language else (is_mostly_blank, lacks_language)
 
@@ -147,6 +153,13 @@ class TableDraft(Draft):
         self.used.add(column)
         return self.table[column].cells if column else [""] * len(self.table)
 
+    def use_names(self, column: str, are_indented: bool = False) -> Sequence[str]:
+        """Like `use`, without the dashes by which shops and customs tariffs indent."""
+        names = self.use(column)
+        if are_indented or sum(name[:2] in ("- ", "--", "– ", "— ") for name in names) * 3 > len(names) > 3:
+            return [name.lstrip(INDENTS) or name for name in names]
+        return names
+
     def unused(self) -> list[str]:
         return [column for column in self.table.free() if column not in self.used]
 
@@ -175,7 +188,7 @@ class TableDraft(Draft):
     def name_column(self) -> str:
         """The column that names each row's own node, if there is one. Names may look like codes."""
         called = self.own_column("name")
-        if self.table.options.name_column:
+        if len(self.table.given("name")) == 1:
             return called
         best = self.table.best_names(self.unused())
         is_stated = called and self.table[called].kind is not Kind.WORDS and self.table[called].distinct_share > 0.5
