@@ -27,7 +27,7 @@ UNWRITABLE_SUFFIXES = (".xls", ".ods", ".gz")
 _BYTE_ORDER_MARK = "\ufeff"
 _CLOSING_BYTES = 4
 """Of a sheet in text: `}"` closes its last cell, and CR LF or `}` LF its last row."""
-_NUMBER = re.compile(r"[+-]?\d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?\d+([.,]\d+)*")
 
 
 def suffix_of(output: str | os.PathLike[str] | None, is_sheet: bool = True) -> str:

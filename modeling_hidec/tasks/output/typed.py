@@ -78,8 +78,8 @@ class ParquetFormat(FrameFormat):
 
     def _write(self, texts: Iterable[str], path: Path) -> None:
         batches = (ipc.read_record_batch(base64.b64decode(text), self._schema) for text in texts)
-        tables = (pyarrow.Table.from_batches([batch]) for batch in batches)
-        tables = _beside(self._original, tables) if self._original else tables
+        answers = (pyarrow.Table.from_batches([batch]) for batch in batches)
+        tables = _beside(self._original, answers) if self._original else answers
         first = next(tables)
         with parquet.ParquetWriter(path, first.schema) as writer:
             for table in chain([first], tables):

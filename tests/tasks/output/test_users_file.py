@@ -135,9 +135,9 @@ def test_a_shops_workbook_keeps_its_other_sheets_charts_and_formulas(tmp_path):
 @pytest.mark.parametrize("suffix", [".tsv", ".xlsx", ".parquet"])
 def test_a_filled_column_can_be_written_in_another_format(suffix, model, tmp_path):
     output = tmp_path / f"out{suffix}"
-    predict(model, [{"text": KITES, "to": None}, {"text": KITES, "to": "Mine"}], output, into="to", quiet=True)
+    predict(model, [{"text": KITES, "to": None}, {"text": KITES, "to": "-1,5"}], output, into="to", quiet=True)
     read = {".tsv": pd.read_table, ".xlsx": pd.read_excel, ".parquet": pd.read_parquet}[suffix]
-    assert read(output).to_dict("list") == {"text": [KITES, KITES], "to": ["Toys > Kites", "Mine"]}
+    assert read(output).to_dict("list") == {"text": [KITES, KITES], "to": ["Toys > Kites", "-1,5"]}
 
 
 def test_parquet_keeps_the_inputs_types_over_several_windows(model, tmp_path, monkeypatch):
