@@ -11,6 +11,7 @@ from constrained_generation.labels.taxonomy import Taxonomy
 
 def branches_of(taxonomy: Taxonomy, labels: Sequence[Label]) -> Taxonomy:
     """The labels' nodes, with all that is below and above them, and the links among these."""
+    taxonomy = Taxonomy.from_dict(taxonomy.to_dict())  # A released checkpoint's code passes one of its own class.
     lookup = Lookup(taxonomy)
     tops = np.array([lookup.find(label) for label in labels])
     is_kept = reached(taxonomy, tops, taxonomy.children_of) | reached(taxonomy, tops, taxonomy.parents_of)

@@ -100,7 +100,7 @@ def read_bgc(folder: Path) -> Corpus:
         file = _find(folder, f"BlurbGenreCollection_EN_{split}.txt")
         books = re.split(r"<book\b", file.read_text(ENCODING))[1:]
         splits.append([_parse_book(book) for book in books])
-    taxonomy = Taxonomy.from_file(_find(folder, "hierarchy.txt"))
+    taxonomy = Taxonomy.from_file(_find(folder, "hierarchy.txt"), header_row=0)
     return Corpus(taxonomy, *splits)
 
 

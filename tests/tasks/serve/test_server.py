@@ -72,7 +72,7 @@ def test_the_answers_are_the_models(client, model):
 
 def test_every_option_of_the_pipeline_is_a_described_parameter(client):
     parameters = client.get("/openapi.json").json()["components"]["schemas"]["Parameters"]["properties"]
-    assert set(parameters) == OPTIONS
+    assert set(parameters) == OPTIONS - {"rules"}  # A request must not name a file.
     assert all(parameter["description"].endswith(".") for parameter in parameters.values())
 
 
