@@ -140,8 +140,19 @@ def splits_into_columns(sample: Sequence[str], dialect: Dialect, is_known: IsKno
 
 
 def _has_single_quotes(sample: Sequence[str], delimiter: str) -> bool:
-    """Whether `'` opens cells, and closes each that it opens. An apostrophe, as in `'s-Hertogenbosch`, does not."""
-    if not any(line.startswith("'") or delimiter + "'" in line for line in sample):
+    """Whether `'` opens cells, and closes each that it opens. An apostrophe, as in `'s-Hertogenbosch`, does not.
+
+    Two apostrophes may look like a pair. So the header or most rows must be quoted, an apostrophe in a word doubled,
+    or a row too long without the quotes.
+    """
+    opens_cell = [line.startswith("'") or delimiter + "'" in line for line in sample if delimiter in line]
+    if not any(opens_cell):
+        return False
+    plain = Dialect(delimiter).rows(sample, strict=False, broken=BrokenRows("line", skip=True))
+    widths = [len(cells) for _, cells in plain if len(cells) > 1]
+    is_usual = opens_cell[0] or sum(opens_cell) > max(3, len(opens_cell) / 2)
+    is_doubled = any(re.search(r"\w''\w", line) for line in sample)
+    if not (is_usual or is_doubled) and all(width <= widths[0] for width in widths):
         return False
     broken = BrokenRows("line", skip=True)
     rows = list(Dialect(delimiter, quote="'").rows(sample, broken=broken))

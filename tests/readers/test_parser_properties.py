@@ -9,7 +9,7 @@ import pytest
 import yaml
 from data_forms import FORMS as DATA_FORMS
 from data_forms import SHOP, read
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, assume, given, settings
 from hypothesis import strategies as st
 from input_files import read_taxonomy, write
 from taxonomy_forms import FORMS as TAXONOMY_FORMS
@@ -194,10 +194,17 @@ def test_a_name_that_is_also_a_field_comes_back_or_is_named(tmp_path, taxonomy, 
 @seeded
 @given(st.lists(st.tuples(NAMES, st.lists(NAMES, min_size=1, max_size=3)), min_size=1, max_size=5))
 def test_labelled_rows_read_back_from_level_columns_and_json_lines(tmp_path, rows):
+    assume(any(name not in ("0", "1") for _, path in rows for name in path))  # These would be marks for labels.
     table = as_csv([["text", "l1", "l2", "l3"], *([text, *path] for text, path in rows)], ",")
     lines = "".join(json.dumps({"text": text, "labels": [path]}) + "\n" for text, path in rows)
-    for content in (table, lines):
-        assert read(write(tmp_path, content), None) == [(text, ["/".join(path)]) for text, path in rows], content
+    for content, columns in ((table, "l1,l2,l3"), (lines, None)):
+        found = read(write(tmp_path, content), None, label_column=columns)
+        assert found == [(" ".join(text.split()), ["/".join(path)]) for text, path in rows], content
+
+
+def test_two_apostrophes_are_no_pair_of_quotes(tmp_path):
+    table = "text,label\nA mixtape,Music\n'90s hits,Music\nA hat for the kids',Clothes\nA scarf,Clothes\n"
+    assert [text for text, _ in read(write(tmp_path, table), None)][1:3] == ["'90s hits", "A hat for the kids'"]
 
 
 @seeded
