@@ -131,7 +131,7 @@ def static(data: Path, *, keep_in: Path = KEEP_IN) -> None:
         vectors = model.encoder.weights["encoder.words.directions"].astype(np.float32)
         peer = StaticModel(vectors, model.tokenizer.backend, normalize=True)
         leaves = model.taxonomy.is_leaf.nonzero()[0]
-        head = MLPClassifier((512,)).partial_fit(vectors[: len(leaves)], leaves, leaves)
+        head = MLPClassifier((512,)).partial_fit(vectors[: len(leaves)], leaves, classes=leaves)
         contenders = {f"{name}, instant": model.predict, f"{name}, model2vec": partial(_classify, peer, head)}
         race(contenders, texts)
 
@@ -169,12 +169,12 @@ def wide(data: Path, *, keep_in: Path = KEEP_IN) -> None:
     race(contenders, texts)
 
 
-def audit(data: Path, *, keep_in: Path = KEEP_IN) -> None:
+def audit(data: Path, *, sizes: str = "30000,300000", keep_in: Path = KEEP_IN) -> None:
     """`audit` beside `evaluate` with `instant`. The rows are naics's, each time with another word added."""
     bench = Bench(data, keep_in)
     train = read_split(bench.data / "naics", "train")
     words = sorted({word for text in train.texts for word in text.lower().split() if word.isalpha()})
-    for size in (30_000, 300_000):
+    for size in map(int, sizes.split(",")):
         rows = zip(cycle(train.texts), cycle(words), cycle(train.labels))
         table = bench.table(
             "rows",

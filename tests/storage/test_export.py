@@ -148,7 +148,7 @@ def test_a_release_of_tokenizers_that_cannot_be_used_is_named_and_the_export_not
 
 
 @pytest.mark.parametrize("kind", ["flat", "hidec"])
-@pytest.mark.parametrize("version", [*range(1, VERSIONS[EXPORT_FILE]), "3-77ff294"])
+@pytest.mark.parametrize("version", [*range(1, VERSIONS[EXPORT_FILE] + 1), "3-77ff294"])
 def test_an_export_of_each_version_answers_as_it_did(version, kind):
     folder = CHECKOUT / f"tests/released/export-{version}" / kind
     expected = released_answers(folder)
