@@ -44,4 +44,4 @@ def test_a_sheet_of_version_2_is_read_once_it_is_filled_in(tmp_path):
     book.save(tmp_path / "filled.xlsx")
     examples = read_examples(tmp_path / "filled.xlsx", ReadOptions(), "train")
     assert examples.texts == [row[0].value for row in rows] and len(rows) == 4
-    assert [" > ".join(path) for [path] in examples.labels] == [row[3].value for row in rows]
+    assert examples.labels == [[row[3].value] for row in rows]
