@@ -137,7 +137,7 @@ def static(data: Path, *, keep_in: Path = KEEP_IN) -> None:
 
 
 def _classify(peer: Any, head: Any, texts: list[str]) -> Any:
-    return head.predict(peer.encode(texts, use_multiprocessing=False))
+    return head.predict(peer.encode(texts))
 
 
 def wide(data: Path, *, keep_in: Path = KEEP_IN) -> None:

@@ -17,6 +17,8 @@ SMALL_BATCH_ROWS = 32
 """From this size on, a batch gains little by growing."""
 PATIENCE = 0.2
 """After a batch, the model waits for that batch's clients to come back, for at most this share of its duration."""
+REQUEST_SECONDS = 0.001
+"""It waits this much longer for each of them, since answering one and reading the next takes about as long."""
 
 Answers = list[list[Answer]]
 
@@ -92,7 +94,7 @@ class Batcher:
 
             # Otherwise the clients would take turns in two groups, and every batch would be half as large.
             with suppress(TimeoutError):
-                async with asyncio.timeout(PATIENCE * (loop.time() - start)):
+                async with asyncio.timeout(PATIENCE * (loop.time() - start) + REQUEST_SECONDS * len(jobs)):
                     await self._until_waiting(len(self._waiting) + len(jobs))
 
     async def _until_waiting(self, jobs: int) -> None:
