@@ -65,7 +65,7 @@ class Taxonomy(Graph):
         super().__init__(ids, parents)
 
     @classmethod
-    def from_file(cls, path: str | os.PathLike[str], **options: str | bool | None) -> "Taxonomy":
+    def from_file(cls, path: str | os.PathLike[str], **options: str | int | bool | None) -> "Taxonomy":
         """Read a taxonomy, detecting its form from the file's content. Doubtful data gives warnings.
 
         `options` are the reading flags of `hidec taxonomy`, with underscores: `language="de"`,
