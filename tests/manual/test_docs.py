@@ -42,7 +42,7 @@ def users_files(encoder, tmp_path_factory):
     for row in [["Level 1", "Level 2", "Level 3"], *map(taxonomy.path, range(len(taxonomy)))]:
         book.active.append(row)
     book.save(folder / "categories.xlsx")
-    lines = [f"{row['text']} {n},Billing > Refund\n" for n, row in enumerate(ticket_rows(900)) if n % 6 == 1]
+    lines = [f"{row['text']} parcel {n},Billing > Refund\n" for n, row in enumerate(ticket_rows(900)) if n % 6 == 1]
     (folder / "tickets-unseen.csv").write_text("text,label\n" + "".join(lines))
     rows = [{"text": row["text"], "label": "Billing > Refund"} for row in ticket_rows(30)]
     train(rows, folder / "out", taxonomy=taxonomy, encoder=encoder, epochs=0, quiet=True)

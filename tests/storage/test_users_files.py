@@ -46,7 +46,6 @@ def desk(trained, tmp_path, monkeypatch):
         "predict model in.jsonl --output soft.csv",
         "predict model in.jsonl --output hard.jsonl",
         "predict model in.csv --format lines --output in.csv",
-        "predict model titled.csv --output titled.csv",
         "predict model in.csv --output model/config.json",
         "predict model --text kites --output settings.json",
         "evaluate model in.csv --report in.csv",
@@ -60,6 +59,14 @@ def test_an_output_that_is_an_input_is_refused(command, desk, capsys):
     assert main(command.split()) == 2
     assert "Choose another output" in capsys.readouterr().err
     assert contents(desk) == before
+
+
+def test_a_table_that_is_its_own_output_keeps_its_title_and_its_rows(desk):
+    title, *before = (desk / "titled.csv").read_text().splitlines()
+    assert main(["predict", "model", "titled.csv", "--output", "titled.csv"]) == 0
+    first, *after = (desk / "titled.csv").read_text().splitlines()
+    assert first == title and "predicted_label" in after[0]
+    assert all(new.startswith(f"{old},") for old, new in zip(before, after, strict=True))
 
 
 def test_a_file_on_standard_input_is_an_input_too(desk, monkeypatch):
