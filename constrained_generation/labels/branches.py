@@ -11,7 +11,8 @@ from constrained_generation.labels.taxonomy import Taxonomy
 
 def branches_of(taxonomy: Taxonomy, labels: Sequence[Label]) -> Taxonomy:
     """The labels' nodes, with all that is below and above them, and the links among these."""
-    taxonomy = Taxonomy.from_dict(taxonomy.to_dict())  # A released checkpoint's code passes one of its own class.
+    if type(taxonomy) is not Taxonomy:  # A checkpoint's code has a class of its own, which may be an older one.
+        taxonomy = Taxonomy.from_dict(taxonomy.to_dict())
     lookup = Lookup(taxonomy)
     tops = np.array([lookup.find(label) for label in labels])
     is_kept = reached(taxonomy, tops, taxonomy.children_of) | reached(taxonomy, tops, taxonomy.parents_of)

@@ -219,7 +219,7 @@ class Lexicon:
             targets = self.targets[: len(parents)]
             owners, children = taxonomy.children_of(np.arange(taxonomy.root + 1))
             links = pair_keys(owners, children).searchsorted(pair_keys(parents, targets))
-            firsts = offsets_of(np.bincount(owners, minlength=taxonomy.root + 1))
+            firsts = offsets_of(taxonomy.child_counts)
             self._columns.append(np.where(targets == parents, 0, 1 + links - firsts[parents]).astype(np.int32))
         return self._columns[0]
 

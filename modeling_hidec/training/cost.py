@@ -60,8 +60,7 @@ class Workload:
         weights = sum(parameter.numel() for layer in layers for parameter in layer.parameters(recurse=False))
 
         label_nodes = NodeSets.from_lists(inputs.train.labels).with_ancestors(taxonomy).nodes
-        _, parents = taxonomy.parents_of(np.arange(len(taxonomy)))
-        children = np.bincount(parents, minlength=taxonomy.root + 1)
+        children = taxonomy.child_counts
         candidates = children[label_nodes].sum() + children[taxonomy.root] * len(texts)
         return cls(
             lengths=lengths,

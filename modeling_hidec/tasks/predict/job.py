@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
+from itertools import compress
 from typing import Any, NamedTuple
 
 from modeling_hidec.core.automation import Verdict
@@ -79,7 +80,8 @@ class Job:
             results[at] = results[at]._replace(verdict=verdict)
         texts = {at: row["text"] for at, row in zip(asked, rows, strict=True)}
         unanswered = [at for at in asked if not results[at].verdict.answers]
-        blank = {at for at in unanswered if not self._has_text(texts[at])}
+        has_text = model.has_text(model.tokenize([texts[at] for at in unanswered]))
+        blank = set(compress(unanswered, ~has_text))
         if self.examples is not None:
             nearest = self.examples.near(model.embed_texts(list(texts.values())), self.like_cases)
             for at, cases in zip(asked, nearest, strict=True):
@@ -90,9 +92,6 @@ class Job:
         """A hash of everything that the window's output depends on."""
         rows = [(place.rpartition(" ")[2], cells) for place, cells in window.records]  # Cells are filled by line.
         return hashlib.sha256(ascii((self._facts, window.first_row, rows, window.is_skipped)).encode()).hexdigest()
-
-    def _has_text(self, text: str) -> bool:
-        return bool(self.model.has_text(self.model.tokenize([text]))[0])
 
     @cached_property
     def _repeats(self) -> Repeats:

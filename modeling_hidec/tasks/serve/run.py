@@ -57,16 +57,20 @@ def _with_rules(model: Predictor, source: str | None) -> Predictor:
 
 def _bound_socket(options: ServeOptions, may_be_remote: bool) -> socket.socket:
     try:
-        family, kind, protocol, _, address = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)[0]
+        family, _, _, _, address = socket.getaddrinfo(options.host, options.port, type=socket.SOCK_STREAM)[0]
         if not may_be_remote and not ipaddress.ip_address(address[0]).is_loopback:
             raise HidecError(
                 f"On {options.host}, anyone who can reach this machine could use the model. Set {TOKEN_VARIABLE} to a "
                 "secret that requests must send. If a platform in front checks its own tokens, give --allow-anyone."
             )
-        listener = socket.create_server(address[:2], family=family)
+        return listening_socket(address[:2], family)
     except (OSError, UnicodeError) as error:
         raise HidecError(
             f"Cannot listen on {options.host}:{options.port}: {error}. Change --host or --port."
         ) from error
-    # asyncio turns off Nagle's delay of 40 ms only for a socket that names its protocol.
-    return socket.socket(family, kind, protocol, listener.detach())
+
+
+def listening_socket(address: tuple[Any, ...], family: socket.AddressFamily = socket.AF_INET) -> socket.socket:
+    """It names its protocol, because only then does asyncio turn off Nagle's delay of 40 ms."""
+    listener = socket.create_server(address, family=family)
+    return socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP, listener.detach())

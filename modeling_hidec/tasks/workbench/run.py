@@ -13,6 +13,7 @@ from typing import Any
 from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
 from constrained_generation.options import documents_options, take
+from modeling_hidec.tasks.serve.run import listening_socket
 from modeling_hidec.tasks.workbench.options import WorkbenchOptions
 from modeling_hidec.tasks.workbench.project import claimed_project
 from modeling_hidec.tasks.workbench.worker import Worker
@@ -47,11 +48,9 @@ def workbench(folder: str | os.PathLike[str], **options: Any) -> None:
 
 def _listener(port: int) -> socket.socket:
     try:
-        bound = socket.create_server((HOST, port))
+        return listening_socket((HOST, port))
     except (OSError, OverflowError) as error:
         raise HidecError(f"Cannot listen on port {port}: {error}. Leave out --port for a free one.") from error
-    # asyncio turns off Nagle's delay of 40 ms only for a socket that names its protocol.
-    return socket.socket(proto=socket.IPPROTO_TCP, fileno=bound.detach())
 
 
 def _open_in_browser(address: str, folder: Path) -> None:
