@@ -28,7 +28,10 @@ class MassTerms(NamedTuple):
 
 
 class Masses:
-    """The `count` nearest nodes of each text in a batch have a mass. Every cell also gets that of the last."""
+    """The `count` nearest nodes of each text in a batch have a mass, which they pass up to their ancestors.
+
+    Masses are multiples of the farthest one's. Every cell starts from 1, and a node passes up what it has above that.
+    """
 
     def __init__(self, prototypes: Prototypes, embeddings: Floats, count: int, letters: LetterMatches = ()) -> None:
         nodes, cosines = prototypes.nearest(embeddings, count)

@@ -13,6 +13,7 @@ from sklearn.svm import LinearSVC
 from constrained_generation.arrays import Bools, Floats, offsets_of
 
 COST = 8.0
+"""The SVMs' C: how much a misjudged row costs against large weights."""
 IDF_POWER = -0.75
 """An SVM finds the telling words itself, so most of the IDF is undone. Common words and pairs then cost it less."""
 PSEUDO_ROWS = 2.0

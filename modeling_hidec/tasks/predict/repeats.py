@@ -12,7 +12,7 @@ MOST_BYTES = 2**25
 
 
 class Repeats:
-    """It keeps the verdicts as bytes, which are small, and give each row a copy of its own."""
+    """Remembers the verdicts of a run as bytes. These take little memory, and give each row a copy of its own."""
 
     def __init__(self, assess: Callable[[list[TextRow]], list[Verdict]], rules: RuleTable | None) -> None:
         self._assess = assess

@@ -18,7 +18,7 @@ SMALL_BATCH_ROWS = 32
 PATIENCE = 0.2
 """After a batch, the model waits for that batch's clients to come back, for at most this share of its duration."""
 REQUEST_SECONDS = 0.001
-"""It waits this much longer for each of them, since answering one and reading the next takes about as long."""
+"""The model waits this much longer for each client of a batch: the time to send an answer and read a request."""
 
 Answers = list[list[Answer]]
 
