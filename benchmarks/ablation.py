@@ -17,8 +17,8 @@ from unittest.mock import patch
 import numpy as np
 from cached_encoder import cache_embeddings
 from evidence import Bench
+from harness import quieten_transformers
 
-from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.training.calibration import SPREADS
 from modeling_hidec.training.recipes import EVIDENCE
 
@@ -106,7 +106,7 @@ def main() -> None:
     parser.add_argument("--encoder")
     parser.add_argument("--cache", type=Path, default=Path("embeddings.sqlite"))
     arguments = parser.parse_args()
-    quieten_libraries()
+    quieten_transformers()
     cache_embeddings(arguments.cache)
     all_sets = sorted(file.parent.name for file in arguments.data.glob("*/validation.jsonl.gz"))
     losses: dict[str, dict[str, float]] = defaultdict(dict)

@@ -23,11 +23,11 @@ import numpy as np
 import torch
 import transformers
 from accelerate import Accelerator
+from harness import quieten_transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from constrained_generation import Taxonomy, TaxonomyLogitsProcessor
 from modeling_hidec import HiDecForHierarchicalClassification, load, train
-from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.accelerator import make_accelerator, on_main_process
 from modeling_hidec.training.corpus import Corpus
@@ -173,7 +173,7 @@ def main() -> int:
     parser.add_argument("--device", help="default: the accelerator, if there is one")
     parser.add_argument("--mixed-precision", choices=("no", "bf16", "fp16"), help="default: the best that it has")
     arguments = parser.parse_args()
-    quieten_libraries()
+    quieten_transformers()
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
         accelerator = make_accelerator(arguments.mixed_precision, None, Path(scratch), arguments.device)

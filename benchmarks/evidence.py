@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 from cached_encoder import cache_embeddings
 from data_sets import Split, read_split, taxonomy_of
+from harness import quieten_transformers
 from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
 from typos import with_typos
@@ -28,7 +29,6 @@ from typos import with_typos
 from constrained_generation import Taxonomy
 from constrained_generation.arrays import Floats
 from modeling_hidec import HiDecForHierarchicalClassification, hierarchical_metrics, init, train
-from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.evidence.prototypes import unit
 from modeling_hidec.progress import Progress
 from modeling_hidec.training.language import default_encoder
@@ -152,7 +152,7 @@ def main() -> None:
     parser.add_argument("--recipe", choices=("fast", "instant"), default="fast")
     parser.add_argument("--cache", type=Path, default=Path("embeddings.sqlite"))
     arguments = parser.parse_args()
-    quieten_libraries()
+    quieten_transformers()
     cache_embeddings(arguments.cache)
     with_split = sorted(file.parent.name for file in arguments.data.glob(f"*/{arguments.split}.jsonl.gz"))
     settings = arguments.settings.split(",")

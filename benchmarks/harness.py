@@ -53,6 +53,14 @@ def _add_argument(parser: argparse.ArgumentParser, parameter: inspect.Parameter)
         parser.add_argument(flag, type=parameter.annotation, default=parameter.default, help="default: %(default)r")
 
 
+def quieten_transformers() -> None:
+    """It would draw a bar for each load and save, between the lines of a table."""
+    from transformers.utils import logging
+
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+
+
 class Record:
     """A line of JSON for each finished run, so that a long benchmark can be run in parts."""
 

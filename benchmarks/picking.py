@@ -13,9 +13,9 @@ import numpy as np
 from cached_encoder import cache_embeddings
 from data_sets import Split
 from evidence import Bench, sample
+from harness import quieten_transformers
 
 from modeling_hidec import review
-from modeling_hidec.cli.arguments import quieten_libraries
 
 POOL = 2000
 TEST_ROWS = 1500
@@ -42,7 +42,7 @@ def main() -> None:
     parser.add_argument("--split", default="test")
     parser.add_argument("--cache", type=Path, default=Path("embeddings.sqlite"))
     arguments = parser.parse_args()
-    quieten_libraries()
+    quieten_transformers()
     cache_embeddings(arguments.cache)
     print("| Set | Picked | Random | Gain by seed |\n|---|---|---|---|")
     for name in arguments.sets.split(","):

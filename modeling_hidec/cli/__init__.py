@@ -53,6 +53,11 @@ COMMANDS = {
 }
 """Each module has a docstring for its help, an `EXAMPLE`, `add_arguments(parser)` and `run(**arguments)`."""
 
+QUIET_LIBRARIES = {"TRANSFORMERS_VERBOSITY": "error", "TQDM_DELAY": "5"}
+"""transformers would report weights that a head does not use, and draw a bar even for a quick load or save.
+
+The libraries read these when they are imported, so a command that needs none of them does not wait for that.
+"""
 HELP_COLUMNS = 78
 USER_ERROR = 2
 FINDINGS = 3
@@ -64,6 +69,7 @@ PIPE_CLOSED = 141
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake that the user can mend."""
+    os.environ.update(QUIET_LIBRARIES | os.environ)
     values = vars(build_parser().parse_args(arguments))
     command = COMMANDS[values.pop("command")]
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack the letters of a label.

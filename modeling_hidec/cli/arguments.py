@@ -2,10 +2,7 @@
 
 import argparse
 import json
-from collections.abc import Callable
 from typing import Any
-
-BAR_DELAY_SECONDS = 5
 
 
 def add_known_arguments(parser: argparse._ActionsContainer) -> None:
@@ -50,17 +47,3 @@ def add_output_arguments(parser: argparse.ArgumentParser, help: str, required: b
 def print_json_lines(lines: list[dict[str, Any]]) -> None:
     for line in lines:
         print(json.dumps(line, ensure_ascii=False, default=str))
-
-
-def quieten_libraries() -> None:
-    """transformers would draw a bar for each load and save, and report weights that a head does not use."""
-    from transformers.utils import logging
-
-    logging.set_verbosity_error()
-    logging.set_tqdm_hook(_delayed_bar)
-
-
-def _delayed_bar(make_bar: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """A bar that shows only for slow work, such as a download."""
-    kwargs = {**kwargs, "delay": BAR_DELAY_SECONDS}
-    return make_bar(*args, **kwargs)

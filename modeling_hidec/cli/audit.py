@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import print_json_lines, quieten_libraries
+from modeling_hidec.cli.arguments import print_json_lines
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, take_taxonomy
 from modeling_hidec.data.options import ReadOptions
@@ -32,7 +32,6 @@ def run(output: str | None, **arguments: Any) -> None:
 
     from modeling_hidec.tasks.audit.run import audit
 
-    quieten_libraries()
     lines = audit(output=output, taxonomy=labels, **arguments)
     if not output:
         print_json_lines(lines)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_output_arguments
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.storage.options import OpenOptions
@@ -24,5 +24,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(**arguments: Any) -> None:
     from modeling_hidec.training.recalibration import calibrate
 
-    quieten_libraries()
     calibrate(**arguments)

@@ -5,7 +5,7 @@ import json
 from typing import Any
 
 from constrained_generation.labels.path_text import join_path
-from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_model_arguments
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.storage.options import OpenOptions
@@ -52,7 +52,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(as_json: bool, **arguments: Any) -> None:
     from modeling_hidec.tasks.evaluate.run import evaluate
 
-    quieten_libraries()
     scores = evaluate(**arguments)
     if as_json:
         print(json.dumps(scores, ensure_ascii=False))

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_output_arguments
 from modeling_hidec.storage.options import REVISION_HELP
 
 EXAMPLE = "hidec export model --output onnx-model --int8"
@@ -19,5 +19,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(**arguments: Any) -> None:
     from modeling_hidec.storage.export import export_onnx
 
-    quieten_libraries()
     export_onnx(**arguments)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_known_arguments, add_output_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_known_arguments, add_output_arguments
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
 from modeling_hidec.data.options import TextOptions
@@ -35,5 +35,4 @@ def run(**arguments: Any) -> None:
 
     from modeling_hidec.training.zero_shot import init
 
-    quieten_libraries()
     init(labels, **arguments)

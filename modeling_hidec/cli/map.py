@@ -3,7 +3,6 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.storage.options import DEVICE_HELP
@@ -26,5 +25,4 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(**arguments: Any) -> None:
     from modeling_hidec.tasks.map.run import map_taxonomy
 
-    quieten_libraries()
     map_taxonomy(**arguments)

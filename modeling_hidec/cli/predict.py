@@ -5,7 +5,7 @@ import sys
 from typing import Any
 
 from constrained_generation.errors import HidecError
-from modeling_hidec.cli.arguments import add_model_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_model_arguments
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import LimitColumns, TextOptions
 from modeling_hidec.storage.options import OpenOptions
@@ -50,13 +50,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, data: str | None, text: list[str] | None, output: str | None, quiet: bool, **options: Any) -> None:
-    from modeling_hidec.manifest.parts import is_export
     from modeling_hidec.tasks.predict.destination import Destination
     from modeling_hidec.tasks.predict.run import predict_table
 
     if not text and not data and sys.stdin.isatty():
         raise HidecError("Give a file, --text, or texts on standard input.")
-    if options["explain"] and not is_export(model):  # Explanations need torch, whatever the model.
-        quieten_libraries()
     source = text or data or "-"
-    predict_table(model, Destination(source, output), options, quiet, before_torch=quieten_libraries)
+    predict_table(model, Destination(source, output), options, quiet)

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import print_json_lines, quieten_libraries
+from modeling_hidec.cli.arguments import print_json_lines
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.data.options import TextOptions
 from modeling_hidec.storage.options import OpenOptions
@@ -25,7 +25,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(output: str | None, **arguments: Any) -> None:
     from modeling_hidec.tasks.review.run import review
 
-    quieten_libraries()
     lines = review(output=output, **arguments)
     if not output:
         print_json_lines(lines)

@@ -5,7 +5,6 @@ import signal
 import sys
 from typing import Any
 
-from modeling_hidec.cli.arguments import quieten_libraries
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.storage.options import OpenOptions
 from modeling_hidec.tasks.serve.options import TOKEN_VARIABLE, ServeOptions
@@ -21,11 +20,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(model: str, **options: Any) -> None:
-    from modeling_hidec.manifest.parts import is_export
     from modeling_hidec.tasks.serve.run import serve
 
-    if not is_export(model):  # An export runs without transformers, which is slow to import.
-        quieten_libraries()
     # uvicorn first finishes its requests, and then calls this handler. A service manager expects the status 0.
     earlier = signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     try:

@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_known_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_known_arguments
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, take_taxonomy
 from modeling_hidec.data.options import ReadOptions
@@ -42,7 +42,6 @@ def run(data: list[str], **arguments: Any) -> None:
 
     from modeling_hidec.training.run import train
 
-    quieten_libraries()
     train(data[0] if len(data) == 1 else data, **arguments)
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         torch.distributed.destroy_process_group()

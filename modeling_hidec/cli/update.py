@@ -4,7 +4,7 @@ import argparse
 import json
 from typing import Any
 
-from modeling_hidec.cli.arguments import add_output_arguments, quieten_libraries
+from modeling_hidec.cli.arguments import add_output_arguments
 from modeling_hidec.cli.option_flags import add_options
 from modeling_hidec.cli.taxonomy_flags import add_taxonomy_flags, read_given_taxonomy
 from modeling_hidec.data.options import ReadOptions
@@ -30,7 +30,6 @@ def run(as_json: bool, **arguments: Any) -> None:
 
     from modeling_hidec.training.update.run import update
 
-    quieten_libraries()
     _, changes = update(taxonomy=edition, **arguments)
     if as_json:
         print(json.dumps(changes, ensure_ascii=False))

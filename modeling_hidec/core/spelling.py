@@ -44,12 +44,14 @@ class Spelling:
         common_words: The tokenizer's other whole words, in its order.
         abbreviations: What each stands for. One in lower case matches in any case, and one in capitals only so.
         characters: A name for each character that the tokenizer lacks.
+        dictionary: The words of the texts' language, between spaces. These are never mended, however rare.
     """
 
     words: list[str] = field(default_factory=list)
     common_words: list[str] = field(default_factory=list)
     abbreviations: dict[str, str] = field(default_factory=dict)
     characters: dict[str, str] = field(default_factory=dict)
+    dictionary: str = ""
 
     @classmethod
     def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
@@ -80,6 +82,8 @@ class Spelling:
             return match[0]
         case = next((case for case in (str.lower, str.capitalize, str.upper) if case(word) == word), None)
         if case is None or len(word) < LEAST_LETTERS + word.isupper():
+            return word
+        if word.lower() in self._right_words:
             return word
         meant = min(self._candidates(word.lower()), key=self._ranks.__getitem__, default=None)
         return case(meant) if meant and not self._seems_right(word, meant) else word
@@ -124,6 +128,10 @@ class Spelling:
     @cached_property
     def _ranks(self) -> dict[str, int]:
         return {word: rank for rank, word in enumerate(self.words + self.common_words)}
+
+    @cached_property
+    def _right_words(self) -> frozenset[str]:
+        return frozenset(self.dictionary.split())
 
     @cached_property
     def _in_order(self) -> list[str]:

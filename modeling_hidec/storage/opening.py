@@ -2,7 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -56,17 +56,8 @@ def load(
         return _in_torch(manifest, device, commit)
 
 
-def open_model(
-    source: Model,
-    device: str | None = None,
-    revision: str | None = None,
-    before_torch: Callable[[], None] = lambda: None,
-) -> Predictor:
-    """For prediction. A model that is already loaded comes back as it is.
-
-    Args:
-        before_torch: Called first if the model needs torch and transformers, which are slow to import.
-    """
+def open_model(source: Model, device: str | None = None, revision: str | None = None) -> Predictor:
+    """For prediction. A model that is already loaded comes back as it is."""
     if not isinstance(source, str | os.PathLike):
         if device or revision:
             raise HidecError("device and revision are for opening a saved model, and this one is already loaded.")
@@ -79,7 +70,6 @@ def open_model(
         with _explained(manifest.source):
             if runtime := _without_torch(manifest, device, commit):
                 return runtime
-        before_torch()
         return _in_torch(manifest, device, commit)
 
 

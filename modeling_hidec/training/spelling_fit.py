@@ -3,16 +3,19 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import chain
 
+from spellchecker import SpellChecker
 from transformers import PreTrainedTokenizerBase
 
 from modeling_hidec.core.batching import CHARACTERS_PER_TOKEN
-from modeling_hidec.core.spelling import SPELLING, WORD, Spelling
+from modeling_hidec.core.spelling import LEAST_LETTERS, SPELLING, WORD, Spelling
 from modeling_hidec.core.text import readable, text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
+from modeling_hidec.training.language import looks_foreign
 
 LEAST_TEXTS = 2
 """A word or a character that fewer training texts have is private, or a typo itself."""
@@ -67,7 +70,24 @@ def _with_words(spelling: Spelling, model: HierarchicalClassifier, texts: Sequen
     words = dict.fromkeys(spelling.words + [part for part in parts if len(part) > 1])
     characters = _names_of_lacking(model, [part for part in parts if len(part) == 1])
     common_words = [word for word in spelling.common_words if word not in words]
-    return Spelling(list(words), common_words, spelling.abbreviations, spelling.characters | characters)
+    is_foreign = looks_foreign(texts) or looks_foreign(taxonomy.names)
+    return replace(
+        spelling,
+        words=list(words),
+        common_words=common_words,
+        characters=spelling.characters | characters,
+        dictionary=spelling.dictionary or _dictionary(words, SpellChecker.languages() if is_foreign else ["en"]),
+    )
+
+
+def _dictionary(words: Collection[str], languages: Iterable[str]) -> str:
+    """That of the language which has the most of these words."""
+    return max(map(_words_of, languages), key=lambda own: sum(map(words.__contains__, own.split())))
+
+
+@cache
+def _words_of(language: str) -> str:
+    return " ".join(word for word in SpellChecker(language) if word.isalpha() and len(word) >= LEAST_LETTERS)
 
 
 def _count_parts(texts: Iterable[str]) -> Counter[str]:

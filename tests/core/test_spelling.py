@@ -74,6 +74,18 @@ def test_a_model_reads_what_was_meant_and_explains_what_was_typed(encoder, tmp_p
             assert len({own["start"] for own in words}) == len(words)
 
 
+@pytest.mark.parametrize(
+    ("names", "typed", "read"),
+    [
+        (["Delivery", "Plates"], "deli pilates delivry", "deli pilates delivery"),
+        (["Haus und Garten", "Das ist nicht da", "Der Rest"], "gurten gartne", "gurten garten"),
+    ],
+)
+def test_a_rare_word_of_the_language_is_no_typo(names, typed, read, encoder, tmp_path):
+    init(Taxonomy.from_paths(names), tmp_path / "model", encoder=encoder, quiet=True)
+    assert open_model(tmp_path / "model").spelling.apply(typed) == read
+
+
 def test_an_abbreviation_in_capitals_leaves_the_word_that_it_spells(encoder, tmp_path):
     meanings = {"MY": "money", "GV": "gift voucher"}
     model = init(Taxonomy.from_paths(["Toys"]), tmp_path / "model", abbreviations=meanings, encoder=encoder, quiet=True)
@@ -93,11 +105,11 @@ def test_a_word_of_a_single_text_is_not_stored(options, encoder, tmp_path):
 def test_later_models_keep_the_abbreviations_and_learn_new_names(encoder, tmp_path):
     taxonomy = Taxonomy.from_paths(filter(None, TOPICS))
     first = init(taxonomy, tmp_path / "first", abbreviations={"gv": "gift voucher"}, encoder=encoder, quiet=True)
-    assert first.spelling.apply("gv dolly") == "gift voucher dolls"
+    assert first.spelling.apply("gv dollz") == "gift voucher dolls"
     train(distinct_rows(12), tmp_path / "next", start_from=tmp_path / "first", abbreviations={"k": "kites"}, **QUICK)
-    edition = Taxonomy.from_paths([*filter(None, TOPICS), "Toys > Dolly"])
+    edition = Taxonomy.from_paths([*filter(None, TOPICS), "Toys > Dollz"])
     model, _ = update(tmp_path / "next", edition, tmp_path / "new", quiet=True)
-    assert model.spelling.apply("gv k dolly") == "gift voucher kites dolly"
+    assert model.spelling.apply("gv k dollz") == "gift voucher kites dollz"
 
 
 def test_the_paper_recipe_has_none_of_it(encoder, tmp_path):

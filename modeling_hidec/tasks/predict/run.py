@@ -4,7 +4,7 @@ import inspect
 import os
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
@@ -74,13 +74,11 @@ def predict_table(
     options: dict[str, Any],
     quiet: bool,
     collected: list[dict[str, Any]] | None = None,
-    before_torch: Callable[[], None] = lambda: None,
 ) -> Format:
     """Write each row's answers to the destination's output, or else to `collected`, or else to standard output.
 
     Args:
         given_model: A saved one is opened last, so that a bad file is reported without waiting for torch.
-        before_torch: As for `open_model`.
         options: Those of `predict`.
     """
     reading = take(TextOptions, options)
@@ -110,7 +108,7 @@ def predict_table(
 
         if processes.device and isinstance(given_model, str | os.PathLike) and not is_export(given_model):
             opening = replace(opening, device=opening.device or processes.device)
-        model = open_model(given_model, opening.device, opening.revision, before_torch)
+        model = open_model(given_model, opening.device, opening.revision)
         progress = Progress(quiet or processes.rank > 0)
         names = model.taxonomy.in_language(options.get("language"))
         into = Into(table, batch.into, names) if batch.into else None
@@ -127,7 +125,7 @@ def predict_table(
             options["known"] = KnownTable.of(row_entries([index], progress))
         fallback = None
         if second.fallback is not None:
-            slow = open_model(second.fallback, opening.device, None, before_torch)
+            slow = open_model(second.fallback, opening.device)
             fallback = Fallback.of(model, slow, second.fallback_below, options)
             progress.say(f"Rows with a confidence below {fallback.below:g} go to the fallback.")
         summary = Summary(model, options, batch)
