@@ -1,6 +1,5 @@
 """Helpers for numpy, mostly for ragged data in flat arrays."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ Tokens = Sequence[int] | np.ndarray
 
 LONG_RUN = 256
 """From this mean length on, runs are copied whole and not item by item."""
+PILES_PER_PLACE = 4
 
 
 def sigmoid(logits: Floats) -> Floats:
@@ -22,7 +22,16 @@ def sigmoid(logits: Floats) -> Floats:
 
 def offsets_of(sizes: Ints) -> Ints:
     """`[runs] -> [runs + 1]`: where each consecutive run starts, and where the last one ends."""
-    return np.concatenate([[0], np.cumsum(sizes)]).astype(np.int64)
+    offsets = np.zeros(len(sizes) + 1, np.int64)
+    np.add.accumulate(sizes, out=offsets[1:])
+    return offsets
+
+
+def run_starts(keys: Ints) -> Ints:
+    """Where each run of equal keys starts."""
+    is_first = np.ones(len(keys), bool)
+    is_first[1:] = keys[1:] != keys[:-1]
+    return is_first.nonzero()[0]
 
 
 def spans(starts: Ints, ends: Ints) -> tuple[Ints, Ints]:
@@ -50,10 +59,10 @@ def runs(starts: Ints, ends: Ints, *arrays: np.ndarray) -> list[np.ndarray]:
 
 
 def least_per_key(keys: Ints, values: Ints) -> tuple[Ints, Ints, Ints]:
-    """The distinct keys in order, the least value of each, and how often each occurs. No key may be negative."""
+    """The distinct keys in order, the least value of each, and how often each occurs."""
     order = keys.argsort()  # Several times as quick as the stable sort in `np.unique`.
     keys = keys[order]
-    firsts = np.diff(keys, prepend=-1).nonzero()[0]
+    firsts = run_starts(keys)
     return keys[firsts], np.minimum.reduceat(values[order], firsts), np.diff(firsts, append=len(keys))
 
 
@@ -73,14 +82,14 @@ def ranks(groups: Ints, scores: Floats | None = None) -> Ints:
 def best_in_groups(groups: Ints, scores: Floats, count: int) -> Ints:
     """The positions at which `ranks(groups, scores) < count`. Groups are numbered from 0.
 
-    Large groups are not sorted whole. The `count` best of a sample give a bound that few items reach.
+    Large groups are not sorted whole. Items are dealt into piles, and the piles' best give a bound that few reach.
     """
     group_count = int(groups.max(initial=0)) + 1
-    stride = math.isqrt(len(groups) // (group_count * count))
-    if stride < 4:
+    if len(groups) <= group_count * count:
         return (ranks(groups, scores) < count).nonzero()[0]
-    is_last = ranks(groups[::stride], scores[::stride]) == count - 1
-    bounds = np.full(group_count, -np.inf)
-    bounds[groups[::stride][is_last]] = scores[::stride][is_last]
-    hopeful = (scores >= bounds[groups]).nonzero()[0]
+    piles = PILES_PER_PLACE * count
+    tops = np.full((group_count, piles), -np.inf, scores.dtype)
+    np.maximum.at(tops.ravel(), groups * piles + np.arange(len(groups)) % piles, scores)
+    tops.sort()
+    hopeful = (scores >= tops[groups, -count]).nonzero()[0]
     return hopeful[ranks(groups[hopeful], scores[hopeful]) < count]

@@ -59,6 +59,11 @@ class Graph:
         return self._levels
 
     @property
+    def is_tree(self) -> bool:
+        """Whether no node has several parents."""
+        return len(self._parents) == self.root
+
+    @property
     def is_leaf(self) -> Bools:
         """`[nodes + 1]`: whether each node has no children."""
         return self._is_leaf

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Ints, ranks
+from constrained_generation.arrays import Bools, Ints, ranks, run_starts
 from constrained_generation.labels.taxonomy import Taxonomy
 
 PADDING = -100
@@ -29,9 +29,8 @@ class NodeSets:
 
     def __init__(self, size: int, rows: Ints, nodes: Ints) -> None:
         keys = np.sort(pair_keys(rows, nodes))
-        is_new = np.diff(keys, prepend=-1) > 0
         self.size = size
-        self.keys = keys[is_new]
+        self.keys = keys[run_starts(keys)]
         self.rows = self.keys >> NODE_BITS
         self.nodes = self.keys & NODE_MASK
 
@@ -77,15 +76,10 @@ class NodeSets:
 
         With `one_route`, only those on the nodes' fixed routes.
         """
-        found: list[NodeSets] = []
-        parents = self._parents(taxonomy, one_route)
-        while len(parents.keys):
-            found.append(parents)
-            parents = parents._parents(taxonomy, one_route)
-        return parents.union(*found)
+        return self._walked_up(taxonomy, one_route, first_step=1)
 
     def with_ancestors(self, taxonomy: Taxonomy, one_route: bool = False) -> "NodeSets":
-        return self.union(self.ancestors(taxonomy, one_route))
+        return self._walked_up(taxonomy, one_route, first_step=0)
 
     def deepest(self, taxonomy: Taxonomy) -> "NodeSets":
         """Without the nodes that are ancestors of another node of the same row."""
@@ -98,15 +92,20 @@ class NodeSets:
         nodes = np.concatenate([part.nodes for part in parts])
         return NodeSets(self.size, rows, nodes)
 
-    def _parents(self, taxonomy: Taxonomy, one_route: bool) -> "NodeSets":
-        if one_route:
-            rows = self.rows
-            parents = taxonomy.first_parents[self.nodes]
-        else:
-            owners, parents = taxonomy.parents_of(self.nodes)
-            rows = self.rows[owners]
-        is_label = parents != taxonomy.root
-        return NodeSets(self.size, rows[is_label], parents[is_label])
+    def _walked_up(self, taxonomy: Taxonomy, one_route: bool, first_step: int) -> "NodeSets":
+        rows, nodes = self.rows, self.nodes
+        steps = [(rows, nodes), (rows[:0], nodes[:0])]
+        while len(nodes):
+            if one_route or taxonomy.is_tree:
+                nodes = taxonomy.first_parents[nodes]
+            else:  # Routes part and meet again.
+                owners, parents = taxonomy.parents_of(nodes)
+                reached = NodeSets(self.size, rows[owners], parents)
+                rows, nodes = reached.rows, reached.nodes
+            is_label = nodes != taxonomy.root
+            rows, nodes = rows[is_label], nodes[is_label]
+            steps.append((rows, nodes))
+        return NodeSets(self.size, *map(np.concatenate, zip(*steps[first_step:], strict=True)))
 
 
 def pad_rows(size: int, rows: Ints, values: np.ndarray, fill: float) -> np.ndarray:

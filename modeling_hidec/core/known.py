@@ -25,7 +25,7 @@ from modeling_hidec.core.paths import (
     along_fixed_routes,
     join_batches,
 )
-from modeling_hidec.core.text import LETTERS_ONLY, digest_of, readable
+from modeling_hidec.core.text import LETTERS_ONLY, Keeping, digest_of, readable
 
 KNOWN_NAMES = "known_names"
 """The stored group with the taxonomy's names and synonyms."""
@@ -49,6 +49,8 @@ _OPENING_MARK = re.compile(r"[.-](?<!\S.)")
 """A much quicker search, which most texts fail."""
 _NAME_MARKS = str.maketrans("#.-", "\N{MUSIC SHARP SIGN}\N{DOT OPERATOR}\N{MINUS SIGN}")
 """Symbols, which count as letters do."""
+_SIGNS_ONLY = Keeping(lambda sign: sign.isdecimal() or not (sign.isspace() or LETTERS_ONLY[ord(sign)]))
+"""Leaves the digits and the punctuation."""
 _MARK_BITS = {mark: bit for bit, mark in enumerate(string.punctuation)}
 _SENTENCE_BITS = sum(1 << _MARK_BITS[mark] for mark in ".,;:!?'\"") | -(1 << len(_MARK_BITS))
 """With all marks beyond ASCII, which are mostly quotes and dashes."""
@@ -74,11 +76,13 @@ def key_of(text: str) -> Key | None:
     folded = readable(text).casefold()
     if "#" in folded or _OPENING_MARK.search(folded):
         folded = _PART_OF_NAME.sub(lambda match: match[0].translate(_NAME_MARKS), folded)
-    letters = _BEFORE_NEXT_NUMBER.sub(r"\g<0>|", folded).translate(LETTERS_ONLY)
+    signs = set(folded.translate(_SIGNS_ONLY))
+    if any(map(str.isdecimal, signs)):
+        folded = _BEFORE_NEXT_NUMBER.sub(lambda match: f"{match[0]}|", folded)
+    letters = folded.translate(LETTERS_ONLY)
     if not letters:
         return None
-    marks = {mark for mark in set(folded).difference(letters) if not mark.isspace()}
-    bits = {1 << _MARK_BITS.get(mark, 32 + ord(mark) % 31) for mark in marks}
+    bits = {1 << _MARK_BITS.get(mark, 32 + ord(mark) % 31) for mark in signs if not mark.isdecimal()}
     return Key(digest_of(letters), sum(bits))
 
 

@@ -48,7 +48,7 @@ WINDOW = 1024
 """This many texts are tokenised, sorted by length and scored at a time."""
 MOST_CELLS = 2**22
 """A batch of a model that scores every node has at most about this many (row, node) pairs."""
-MOST_CHILDREN = 2**19
+MOST_CHILDREN = 2**21
 """A batch of a model that searches the tree has about this many (row, child) pairs under the widest parent."""
 EMPTY_TEXTS = ("", "\N{CUNEIFORM SIGN A}", *string.punctuation)
 """Their tokens say nothing: the special ones, the one for unknown characters, and punctuation."""

@@ -6,9 +6,10 @@ Only the standard library and numpy are needed.
 import json
 import re
 import string
+import zlib
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from itertools import zip_longest
@@ -23,6 +24,7 @@ SPELLING = "spelling"
 LEAST_LETTERS = 4
 """A shorter word is left alone. One in capitals may be an acronym, and needs a letter more."""
 MOST_LETTERS = 30
+CHECKSUM = np.dtype("<u4")
 MOST_CACHED = 200_000
 """A cache with more pieces of text starts again, which bounds its memory."""
 
@@ -44,22 +46,27 @@ class Spelling:
         common_words: The tokenizer's other whole words, in its order.
         abbreviations: What each stands for. One in lower case matches in any case, and one in capitals only so.
         characters: A name for each character that the tokenizer lacks.
-        dictionary: The words of the texts' language, between spaces. These are never mended, however rare.
+        dictionary: The `checksums` of the words of the texts' language. These are never mended, however rare.
     """
 
     words: list[str] = field(default_factory=list)
     common_words: list[str] = field(default_factory=list)
     abbreviations: dict[str, str] = field(default_factory=dict)
     characters: dict[str, str] = field(default_factory=dict)
-    dictionary: str = ""
+    dictionary: bytes = field(default=b"", repr=False)
 
     @classmethod
     def from_stored(cls, arrays: Mapping[str, np.ndarray]) -> Self:
         """A model that is built from a config alone has zeros."""
-        return cls(**json.loads(arrays["json"].tobytes())) if arrays["json"].any() else cls()
+        if not arrays["json"].any():
+            return cls()
+        dictionary = arrays["dictionary"].tobytes() if "dictionary" in arrays else b""
+        return cls(**json.loads(arrays["json"].tobytes()), dictionary=dictionary)
 
     def stored(self) -> dict[str, np.ndarray]:
-        return {"json": np.frombuffer(bytearray(json.dumps(asdict(self), ensure_ascii=False).encode()), np.uint8)}
+        fields = asdict(self)
+        parts = {"dictionary": fields.pop("dictionary"), "json": json.dumps(fields, ensure_ascii=False).encode()}
+        return {name: np.frombuffer(bytearray(part), np.uint8) for name, part in parts.items() if part}
 
     def apply(self, text: str) -> str:
         """What `steps` make of a `readable` text. No word has a space, so the pieces between spaces are cached."""
@@ -83,10 +90,15 @@ class Spelling:
         case = next((case for case in (str.lower, str.capitalize, str.upper) if case(word) == word), None)
         if case is None or len(word) < LEAST_LETTERS + word.isupper():
             return word
-        if word.lower() in self._right_words:
+        if self._is_in_dictionary(word.lower()):
             return word
         meant = min(self._candidates(word.lower()), key=self._ranks.__getitem__, default=None)
         return case(meant) if meant and not self._seems_right(word, meant) else word
+
+    def _is_in_dictionary(self, word: str) -> bool:
+        listed = np.frombuffer(self.dictionary, CHECKSUM)
+        own = CHECKSUM.type(zlib.crc32(word.encode()))
+        return own in listed[listed.searchsorted(own) :][:1]
 
     def _seems_right(self, word: str, guess: str) -> bool:
         """A known word with an ending is no other word (dented, denoted), and a name is no common word (Lidl, lids)."""
@@ -128,10 +140,6 @@ class Spelling:
     @cached_property
     def _ranks(self) -> dict[str, int]:
         return {word: rank for rank, word in enumerate(self.words + self.common_words)}
-
-    @cached_property
-    def _right_words(self) -> frozenset[str]:
-        return frozenset(self.dictionary.split())
 
     @cached_property
     def _in_order(self) -> list[str]:
@@ -180,6 +188,11 @@ class _Pieces(dict[str, str]):
         if len(piece) <= 2 * MOST_LETTERS:
             self[piece] = spelled
         return spelled
+
+
+def checksums(words: Iterable[str]) -> np.ndarray:
+    """Distinct and sorted. They take less room than the words, and need no index."""
+    return np.unique(np.array([zlib.crc32(word.encode()) for word in words], CHECKSUM))
 
 
 def _with_one_less(word: str) -> list[str]:

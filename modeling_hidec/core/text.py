@@ -137,12 +137,16 @@ def _folded_pieces(run: str) -> Iterator[tuple[str, str]]:
     yield run[start:], _folded(run[start:])
 
 
-class _LettersOnly(dict[int, int | None]):
-    """A table for `str.translate` that drops punctuation, spaces and control characters."""
+class Keeping(dict[int, int | None]):
+    """A table for `str.translate` that drops all other characters."""
+
+    def __init__(self, is_kept: Callable[[str], bool]) -> None:
+        self._is_kept = is_kept
 
     def __missing__(self, code: int) -> int | None:
-        self[code] = None if unicodedata.category(chr(code))[0] in "PZC" else code
+        self[code] = code if self._is_kept(chr(code)) else None
         return self[code]
 
 
-LETTERS_ONLY = _LettersOnly()
+LETTERS_ONLY = Keeping(lambda character: unicodedata.category(character)[0] not in "PZC")
+"""Drops punctuation, spaces and control characters."""

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Ints, offsets_of, spans
+from constrained_generation.arrays import Ints, runs, spans
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 
@@ -22,11 +22,12 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, taxonomy: Taxonomy, rows: Ints, nodes: Ints) -> Self:
         sizes = 1 + taxonomy.child_counts[nodes]
-        return cls(rows, nodes, offsets_of(sizes)[:-1], sizes)
+        return cls(rows, nodes, sizes.cumsum() - sizes, sizes)
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
         """A value per cell, in the order of the candidates: all the children, and then each `[END]`."""
-        return np.append(np.delete(values, self.ends), values[self.ends])
+        [of_children] = runs(self.ends + 1, self.ends + self.sizes, values)
+        return np.concatenate([of_children, values[self.ends]])
 
     def candidates(self, queries: Ints, cells: Ints) -> Ints:
         """Where `in_order` puts each of these cells."""
@@ -35,7 +36,7 @@ class Cells(NamedTuple):
 
 
 class Reached(NamedTuple):
-    """Each array has one item per pair of a cell and a source."""
+    """Each array has one item per pair of a cell and a source, in the order of the cells."""
 
     queries: Ints
     cells: Ints
@@ -49,12 +50,13 @@ class Routes:
         sources = np.arange(len(nodes))
         passed = NodeSets(len(nodes), sources, nodes).with_ancestors(taxonomy)
         owners, parents, numbers = taxonomy.links_to(passed.nodes)
-        sources = np.append(sources, passed.rows[owners])
-        keys = pair_keys(rows[sources], np.append(nodes, parents))
-        order = keys.argsort()
+        sources = np.concatenate([sources, passed.rows[owners]])
+        keys = pair_keys(rows[sources], np.concatenate([nodes, parents]))
+        columns = np.concatenate([np.zeros_like(nodes), 1 + numbers])
+        order = np.lexsort((columns, keys))
         self._keys = keys[order]
         self._sources = sources[order]
-        self._columns = np.append(np.zeros_like(nodes), 1 + numbers)[order]
+        self._columns = columns[order]
 
     def reaching(self, cells: Cells) -> Reached:
         wanted = pair_keys(cells.rows, cells.nodes)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, offsets_of, spans
+from constrained_generation.arrays import Floats, Ints, offsets_of, run_starts, spans
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.matches import positive_sums
 
@@ -54,7 +54,7 @@ class Letters:
         products = self._values[places] * values[owners]
         entries, cosines = positive_sums(self._entries[places].astype(np.int64), products, len(self._nodes))
         nodes = self._nodes[entries]
-        firsts = np.diff(nodes, prepend=-1).nonzero()[0]
+        firsts = run_starts(nodes)
         return nodes[firsts], np.maximum.reduceat(cosines, firsts)
 
 

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, Tokens, least_per_key, offsets_of, runs, spans
+from constrained_generation.arrays import Floats, Ints, Tokens, least_per_key, offsets_of, run_starts, runs, spans
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
-from modeling_hidec.evidence.key_index import KeyIndex
 
 FEATURE_BITS = 39
 """A weight's key holds its feature in this many low bits, and its parent node above them."""
@@ -79,7 +78,7 @@ class Bag(NamedTuple):
         size = len(texts)
         keys, pair_ends = _occurrences(texts, len(idf))
         keys = np.append(keys, feature_keys(np.arange(size), CONSTANT))
-        positions = np.concatenate([np.arange(len(ids)) for ids in texts])
+        _, positions = spans(np.zeros(size, np.int64), np.array([len(ids) for ids in texts]))
         positions = np.concatenate([positions, positions[pair_ends], np.zeros(size, np.int64)])
         keys, first_positions, counts = least_per_key(keys, positions)
         rows = owners_of(keys)
@@ -166,6 +165,17 @@ class Hits(NamedTuple):
     weights: Floats
 
 
+class CellWeights(NamedTuple):
+    """The weights under the parents as `Cells` has them: a parent's `[END]`, and then each of its children."""
+
+    columns: np.ndarray
+    """Each weight's cell among those of its parent."""
+    intercepts: Floats
+    """The weights of `CONSTANT`, for all cells of all parents."""
+    offsets: Ints
+    """`[nodes + 2]`: where each parent's `intercepts` start."""
+
+
 @dataclass(frozen=True, eq=False)
 class Lexicon:
     """A weight per (parent, feature, child), sorted by the first two. A parent's `[END]` is the parent itself."""
@@ -176,7 +186,7 @@ class Lexicon:
     targets: Ints
     """The children."""
     weights: Ints
-    _columns: list[np.ndarray] = field(default_factory=list, init=False, repr=False)
+    _by_cell: list[CellWeights] = field(default_factory=list, init=False, repr=False)
 
     def stored(self) -> dict[str, np.ndarray]:
         return dict(zip(STORED_NAMES, (self.idf, self.keys, self.targets, self.weights), strict=True))
@@ -186,10 +196,14 @@ class Lexicon:
         return cls(*(arrays[name] for name in STORED_NAMES))
 
     def ranges(self, bag: Bag, rows: Ints, parents: Ints) -> Ranges:
-        """Each query is one of the bag's `rows` under one of the `parents`."""
-        queries, items = spans(bag.offsets[rows], bag.offsets[rows + 1])
-        known, starts, ends = self._index.find(parents, np.diff(bag.offsets)[rows], bag.features.take(items))
-        return Ranges(queries.take(known), items.take(known), starts, ends)
+        """Each query is one of the bag's `rows` under one of the `parents`. `CONSTANT` is left to `by_cell`."""
+        queries, items = spans(bag.offsets[rows], bag.offsets[rows + 1] - 1)
+        wanted = feature_keys(parents, 0).take(queries) | bag.features.take(items)
+        keys, starts = self._index
+        places = keys.searchsorted(wanted)
+        known = (keys.take(places) == wanted).nonzero()[0]
+        places = places.take(known)
+        return Ranges(queries.take(known), items.take(known), starts.take(places), starts.take(places + 1))
 
     def look_up(self, bag: Bag, rows: Ints, parents: Ints) -> Hits:
         ranges = self.ranges(bag, rows, parents)
@@ -200,8 +214,8 @@ class Lexicon:
     def products(self, starts: Ints, ends: Ints, values: Floats, owners: Ints) -> tuple[Ints, Floats]:
         """For the weights in some ranges: their items of `owners`, and each weight times its range's value."""
         found, weights = runs(starts, ends, owners, self.weights)
-        amounts = (values / UNIT).repeat(ends - starts)
-        amounts *= weights
+        amounts = weights.astype(np.float32)
+        amounts *= (values / UNIT).astype(np.float32).repeat(ends - starts)
         return found, amounts
 
     @cached_property
@@ -209,20 +223,25 @@ class Lexicon:
         """Whether it has any weights under `LABELS` or `NAMES`."""
         return bool((owners_of(self.keys[-1:]) >= LABELS).any())
 
-    def columns(self, taxonomy: Taxonomy) -> np.ndarray:
-        """For each weight under a parent, its child's number among the siblings, from 1. `[END]` has 0.
-
-        It is worked out once, as a lexicon serves one taxonomy.
-        """
-        if not self._columns:
-            parents = owners_of(self.keys[: self.keys.searchsorted(feature_keys(LABELS, 0))])
-            targets = self.targets[: len(parents)]
+    def by_cell(self, taxonomy: Taxonomy) -> CellWeights:
+        """It is worked out once, as a lexicon serves one taxonomy."""
+        if not self._by_cell:
+            keys = self.keys[: self.keys.searchsorted(feature_keys(LABELS, 0))]
+            parents = owners_of(keys)
+            targets = self.targets[: len(keys)]
             owners, children = taxonomy.children_of(np.arange(taxonomy.root + 1))
             links = pair_keys(owners, children).searchsorted(pair_keys(parents, targets))
             firsts = offsets_of(taxonomy.child_counts)
-            self._columns.append(np.where(targets == parents, 0, 1 + links - firsts[parents]).astype(np.int32))
-        return self._columns[0]
+            columns = np.where(targets == parents, 0, 1 + links - firsts[parents]).astype(np.int32)
+            offsets = offsets_of(1 + taxonomy.child_counts)
+            constants = (features_of(keys) == CONSTANT).nonzero()[0]
+            intercepts = np.zeros(offsets[-1], np.float32)
+            intercepts[offsets[parents[constants]] + columns[constants]] = self.weights[constants] / UNIT
+            self._by_cell.append(CellWeights(columns, intercepts, offsets))
+        return self._by_cell[0]
 
     @cached_property
-    def _index(self) -> KeyIndex:
-        return KeyIndex(self.keys, FEATURE_BITS)
+    def _index(self) -> tuple[Ints, Ints]:
+        """The distinct keys, and where the weights of each start. One more is above all that can be looked up."""
+        starts = run_starts(self.keys)
+        return np.append(self.keys[starts], np.iinfo(np.int64).max), np.append(starts, len(self.keys))

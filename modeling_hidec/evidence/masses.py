@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import Floats, Ints, run_starts
 from modeling_hidec.evidence.cells import Cells, Routes
 from modeling_hidec.evidence.matches import among_best
 from modeling_hidec.evidence.prototypes import Prototypes
@@ -52,9 +52,9 @@ class Masses:
         """
         reached = self._routes.reaching(cells)
         masses = self._masses[reached.sources]
-        distinct, numbers = np.unique(reached.cells, return_inverse=True)
+        firsts = run_starts(reached.cells)
         totals = cells.sizes + np.bincount(reached.queries, masses, len(cells.sizes))
-        return distinct, np.log1p(np.bincount(numbers, masses)), np.log(totals)
+        return reached.cells[firsts], np.log1p(np.add.reduceat(masses, firsts)), np.log(totals)
 
     def terms(self, cells: Cells) -> MassTerms:
         """For explanations: the slope of a candidate's log mass in a neighbour's cosine is `SHARPNESS` times this."""

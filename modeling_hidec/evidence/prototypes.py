@@ -1,12 +1,13 @@
 """One vector per node, from its name and its rows: the bottom-up half of the evidence. Only numpy is needed."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints
+from constrained_generation.arrays import PILES_PER_PLACE, Floats, Ints
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.lexicon import UNIT
 
@@ -91,8 +92,12 @@ def nearest(queries: Floats, vectors: Floats, count: int) -> tuple[Ints, Floats]
 
 
 def _best_columns(values: Floats, count: int) -> tuple[Ints, Floats]:
-    """The columns of each row's `count` highest values, best first, and those values."""
-    columns = np.sort(values.argpartition(-count)[:, -count:])
-    best = np.take_along_axis(values, columns, 1)
-    order = np.argsort(-best, kind="stable")
-    return np.take_along_axis(columns, order, 1), np.take_along_axis(best, order, 1)
+    """The columns of each row's `count` highest values, best first, and those values, as in `best_in_groups`."""
+    size, width = values.shape
+    piles = min(width, max(PILES_PER_PLACE * count, math.isqrt(width * count)))
+    tops = values[:, : width - width % piles].reshape(size, width // piles, piles).max(1)
+    tops.sort()
+    rows, columns = np.divmod(np.flatnonzero(values >= tops[:, -count, None]), width)
+    order = np.lexsort((-values[rows, columns], rows))
+    best = columns[order[rows.searchsorted(np.arange(size))[:, None] + np.arange(count)]]
+    return best, np.take_along_axis(values, best, 1)

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Floats, Ints, spans
+from constrained_generation.arrays import Floats, Ints, runs, spans
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.cells import Cells
@@ -68,7 +68,7 @@ class LexicalScorer:
         ranges = lexicon.ranges(bag, rows, nodes)
         found, entries = spans(ranges.starts, ranges.ends)
         queries = ranges.queries[found]
-        candidates = cells.candidates(queries, cells.ends[queries] + lexicon.columns(self.taxonomy)[entries])
+        candidates = cells.candidates(queries, cells.ends[queries] + lexicon.by_cell(self.taxonomy).columns[entries])
         parts = [Terms(candidates, ranges.items[found], self.weights.lexical_weight / UNIT * lexicon.weights[entries])]
         if self.matches:
             hits = self.matches.hits()
@@ -86,11 +86,13 @@ class LexicalScorer:
 
     def _weighted(self, cells: Cells, weights: FeatureWeights) -> Floats:
         """What a node's children share is worked out once, so that very many of them cost little."""
-        sums = np.zeros(cells.sizes.sum())
-        of_children = np.full(len(cells.ends), float(weights.child_bias))
-        of_all = np.zeros(len(cells.ends))
         if self.words and weights.lexical_weight:
-            self._add_linear_scores(sums, cells, *self.words, weights.lexical_weight)
+            sums = self._linear_scores(cells, *self.words)
+            sums *= weights.lexical_weight
+        else:
+            sums = np.zeros(cells.sizes.sum(), np.float32)
+        of_children = np.full(len(cells.ends), weights.child_bias, np.float32)
+        of_all = np.zeros_like(of_children)
         if self.matches and (weights.name_weight or weights.parent_weight):
             own, of_nodes = self.matches.best_of(cells)
             sums += (weights.name_weight * self.matches.scores)[own]
@@ -104,14 +106,17 @@ class LexicalScorer:
         sums[cells.ends] = at_ends
         return cells.in_order(sums)
 
-    def _add_linear_scores(self, sums: Floats, cells: Cells, lexicon: Lexicon, bag: Bag, weight: float) -> None:
+    def _linear_scores(self, cells: Cells, lexicon: Lexicon, bag: Bag) -> Floats:
         """On long texts this is most of the work."""
-        columns = lexicon.columns(self.taxonomy)
-        pieces = 1 + np.diff(bag.offsets)[cells.rows].sum() // LOOK_UPS_AT_ONCE
-        for queries in np.array_split(cells.nodes.argsort(kind="stable"), pieces):
+        columns, intercepts, offsets = lexicon.by_cell(self.taxonomy)
+        [sums] = runs(offsets[cells.nodes], offsets[cells.nodes + 1], intercepts)
+        by_node = cells.nodes.argsort(kind="stable")
+        at_once = 1 + LOOK_UPS_AT_ONCE * bag.size // len(bag.values)
+        for first in range(0, len(by_node), at_once):
+            queries = by_node[first : first + at_once]
             ranges = lexicon.ranges(bag, cells.rows[queries], cells.nodes[queries])
-            values = weight * bag.values.take(ranges.items)
-            found, amounts = lexicon.products(ranges.starts, ranges.ends, values, columns)
+            found, amounts = lexicon.products(ranges.starts, ranges.ends, bag.values.take(ranges.items), columns)
             targets = cells.ends[queries].take(ranges.queries).repeat(ranges.ends - ranges.starts)
             targets += found
             np.add.at(sums, targets, amounts)
+        return sums

@@ -2,13 +2,14 @@
 
 import os
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 from safetensors.numpy import load_file
 
-from constrained_generation.arrays import Floats, Ints, Tokens
+from constrained_generation.arrays import Floats, Ints, Tokens, run_starts
 from constrained_generation.extras import import_extra
 from constrained_generation.labels.node_sets import PADDING
 from modeling_hidec.core.batching import grid_of, padded, windows
@@ -66,8 +67,11 @@ class StaticEncoder:
 
     def encode(self, tokens: Sequence[Tokens]) -> Floats:
         sums = np.empty((len(tokens), self._directions.shape[1]), np.float32)
-        for row, ids in enumerate(tokens):
-            sums[row] = (self._scales[ids] * self._fades[: len(ids)]) @ self._directions[ids].astype(np.float32)
+        lengths = np.array([len(ids) for ids in tokens])
+        for first, last in pairwise([*run_starts(lengths).tolist(), len(tokens)]):  # A batch is sorted by length.
+            ids = np.array(tokens[first:last])
+            weights = self._scales[ids] * self._fades[: ids.shape[1]]
+            sums[first:last] = np.einsum("rt,rth->rh", weights, self._directions[ids])
         return unit(sums)
 
     def pool(self, batch: Floats) -> Floats:

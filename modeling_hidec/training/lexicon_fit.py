@@ -28,6 +28,7 @@ from modeling_hidec.training.inputs import Labelled
 
 MOST_WEIGHTS = 3_000_000
 """Of the linear classifiers."""
+MOST_CHILDREN_PER_FEATURE = 256
 NAME_TOKENS = 128
 LEAST_DOCUMENTS = 100
 """Document frequencies are taken over at least this many, so that tokens stay rare in little data."""
@@ -69,7 +70,7 @@ def add_lexicon(
         regression = bounded([regression, weights_of(earlier.lexicon, REGRESSION)])
 
     names = [name_index(data.names, bag_of)] if indexes_names(model) else []
-    lexicon = join_weights(idf, [linear, regression, *names])
+    lexicon = join_weights(idf, [linear.strongest(MOST_CHILDREN_PER_FEATURE), regression, *names])
     if earlier:
         model.set_lexicon(without_private_pairs(lexicon, distinct, data.names, earlier.lexicon), rows)
     else:

@@ -3,16 +3,17 @@
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from itertools import chain
 
+import numpy as np
 from spellchecker import SpellChecker
 from transformers import PreTrainedTokenizerBase
 
 from modeling_hidec.core.batching import CHARACTERS_PER_TOKEN
-from modeling_hidec.core.spelling import LEAST_LETTERS, SPELLING, WORD, Spelling
+from modeling_hidec.core.spelling import SPELLING, WORD, Spelling, checksums
 from modeling_hidec.core.text import readable, text_digests
 from modeling_hidec.models.classifier import HierarchicalClassifier
 from modeling_hidec.training.language import looks_foreign
@@ -80,14 +81,15 @@ def _with_words(spelling: Spelling, model: HierarchicalClassifier, texts: Sequen
     )
 
 
-def _dictionary(words: Collection[str], languages: Iterable[str]) -> str:
+def _dictionary(words: Iterable[str], languages: Iterable[str]) -> bytes:
     """That of the language which has the most of these words."""
-    return max(map(_words_of, languages), key=lambda own: sum(map(words.__contains__, own.split())))
+    used = checksums(words)
+    return max(map(_words_of, languages), key=lambda own: np.isin(used, own).sum()).tobytes()
 
 
 @cache
-def _words_of(language: str) -> str:
-    return " ".join(word for word in SpellChecker(language) if word.isalpha() and len(word) >= LEAST_LETTERS)
+def _words_of(language: str) -> np.ndarray:
+    return checksums(SpellChecker(language))
 
 
 def _count_parts(texts: Iterable[str]) -> Counter[str]:

@@ -19,7 +19,7 @@ CLEAN = {
     "<p> if a<b refund money back": "if a<b refund money back",
     300 * "<div>" + "gift voucher" + 300 * "</div>": "gift voucher",
     "ｒｅｆｕｎｄ\u3000ｍｏｎｅｙ": "refund money",
-    "the vuocher with my gfit vouch": "the voucher with my gift voucher",
+    "the vuocher with my gfit vouc": "the voucher with my gift voucher",
     "ki\u200btes&nbsp;风筝 воздушный string 🪁\r\n": "kites 风筝 воздушный string 🪁",
     f"<p>{LONG}</p>": LONG,
 }

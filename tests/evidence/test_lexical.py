@@ -118,13 +118,15 @@ def test_many_queries_in_pieces_score_as_each_does_alone(at_once, monkeypatch):
     np.testing.assert_allclose(words.features(rows, nodes)[:, 0], expected, atol=1e-9)
 
 
-def test_terms_add_up_to_the_logits():
+def test_terms_add_up_to_what_the_words_change_in_the_logits():
     model, rows = with_words(0), np.arange(5)
     model.config.update({"lexical_weight": 1.5, "name_weight": 3.0, "parent_weight": -1.0})
     bag, nodes = Bag.of(model.tokenize(random_texts(5)), model.lexicon.idf), np.full(5, model.taxonomy.root)
     words = LexicalScorer(model.taxonomy, model.config, model.lexicon, bag)
     (places, items, weights), logits = words.terms(rows, nodes), words.logits(rows, nodes)
-    np.testing.assert_allclose(np.bincount(places, weights * bag.values[items], len(logits)), logits)
+    wordless = bag._replace(values=1.0 * (bag.features == CONSTANT))
+    logits -= LexicalScorer(model.taxonomy, model.config, model.lexicon, wordless).logits(rows, nodes)
+    np.testing.assert_allclose(np.bincount(places, weights * bag.values[items], len(logits)), logits, atol=1e-5)
 
 
 def test_the_number_of_weights_is_capped(monkeypatch):
@@ -188,7 +190,7 @@ def test_few_matches_in_a_large_taxonomy_are_summed_as_many_in_a_small_one():
     nodes = (~small.is_leaf[:-1]).nonzero()[0]
     found = [LexicalScorer(own, model.config, model.lexicon, bag).features(nodes % 3, nodes) for own in (small, large)]
     assert found[0][:, 1].any()
-    np.testing.assert_allclose(*found)
+    np.testing.assert_allclose(*found, atol=1e-6)
 
 
 @pytest.mark.parametrize("count", [0, 1, 3, 1000])

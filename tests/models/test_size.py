@@ -46,3 +46,16 @@ def test_an_exact_search_that_gives_up_says_so(monkeypatch):
     model = random_model(taxonomy, single_path=True, scale=0.01)
     with pytest.warns(UserWarning, match="not exact"):
         assert len(model.predict(["kites"], top_k=2)[0]) == 2
+
+
+@pytest.mark.parametrize("single_path", [True, False])
+def test_sifting_many_siblings_changes_no_answer(single_path, monkeypatch):
+    paths = [f"top {top} > leaf {leaf}" for top in range(2) for leaf in range(150)]
+    taxonomy = Taxonomy.from_paths([*paths, *(f"leaf {leaf}" for leaf in range(300)), "top 1 > leaf 70 > deep"])
+    model = random_model(taxonomy, single_path=single_path, beam_size=2)
+    texts = random_texts(0, 6)
+    for options in ({}, {"top_k": 3}, {"max_depth": 1}, {"leaves_only": True}, {"threshold": 0.6}):
+        monkeypatch.setattr(search, "BLOCK", 4)
+        sifted = model.predict(texts, **options)
+        monkeypatch.setattr(search, "BLOCK", len(taxonomy))
+        assert any(sifted) and sifted == model.predict(texts, **options)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from constrained_generation.arrays import Tokens, ranks
+from constrained_generation.arrays import Tokens
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.evidence.fitting.weights import BagOf, Weights
 from modeling_hidec.evidence.lexicon import CONSTANT, NAMES, feature_keys
@@ -38,8 +38,6 @@ def label_entries(taxonomy: Taxonomy, nodes: Iterable[int]) -> tuple[list[str], 
 
 
 def name_index(names: Sequence[Tokens], bag_of: BagOf) -> Weights:
-    """A feature that many names share stays only in those where it weighs most, which bounds a text's work."""
     bag = bag_of(names)
     weights = Weights(feature_keys(NAMES, bag.features), bag.item_rows().astype(np.int32), bag.values, bag.values)
-    is_strong = ranks(bag.features, bag.values) < MOST_NAMES_PER_FEATURE
-    return weights.take(is_strong & (bag.features != CONSTANT))
+    return weights.take(bag.features != CONSTANT).strongest(MOST_NAMES_PER_FEATURE)

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 
-from constrained_generation.arrays import Floats, Tokens, ranks
+from constrained_generation.arrays import Floats, Tokens
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec.evidence.fitting.weights import BagOf, Weights, added_up, matrix_of, most_important
 from modeling_hidec.evidence.lexicon import LABELS, feature_keys
@@ -34,10 +34,8 @@ def fit_regression(
 
 
 def bounded(parts: Iterable[Weights]) -> Weights:
-    """The sum of the parts. A feature counts only for the labels where it weighs most, which bounds a text's work."""
-    weights = added_up(parts)
-    is_strong = ranks(weights.keys, np.abs(weights.values)) < MOST_PER_FEATURE
-    return most_important([weights.take(is_strong)], MOST_WEIGHTS)
+    """The sum of the parts, without the weights that matter least."""
+    return most_important([added_up(parts).strongest(MOST_PER_FEATURE)], MOST_WEIGHTS)
 
 
 def _by_block(

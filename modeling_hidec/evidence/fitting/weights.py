@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from constrained_generation.arrays import Bools, Floats, Ints, Tokens, offsets_of
+from constrained_generation.arrays import Bools, Floats, Ints, Tokens, offsets_of, ranks
 from modeling_hidec.evidence.lexicon import (
     CONSTANT,
     LABELS,
@@ -48,6 +48,10 @@ class Weights(NamedTuple):
 
     def take(self, kept: Ints | Bools) -> "Weights":
         return Weights._make(array[kept] for array in self)
+
+    def strongest(self, count: int) -> "Weights":
+        """A feature counts only for the targets where it weighs most, which bounds a text's work. Intercepts stay."""
+        return self.take((ranks(self.keys, np.abs(self.values)) < count) | (features_of(self.keys) == CONSTANT))
 
     def scaled(self, factor: Floats | float) -> "Weights":
         return self._replace(values=factor * self.values, importance=factor * self.importance)

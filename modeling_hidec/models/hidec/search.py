@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints, best_in_groups, ranks, sigmoid
+from constrained_generation.arrays import Bools, Floats, Ints, best_in_groups, ranks, sigmoid, spans
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.decisions import Rule
@@ -21,6 +21,8 @@ from modeling_hidec.evidence.scorer import LexicalScorer
 MOST_EXPANSIONS = 1024
 """A best-first search gives up on a text after expanding this many of its paths, plus some for each answer."""
 EXPANSIONS_PER_ANSWER = 4
+BLOCK = 64
+"""Very many siblings are sifted in blocks of this size."""
 
 
 class Level(NamedTuple):
@@ -48,15 +50,8 @@ NetworkStep = Callable[[Level, Ints, Ints, Ints], Floats]
 """
 
 
-class Conditionals(NamedTuple):
-    """The probabilities of the next step, given the path so far, and which steps the paper's rule takes."""
-
-    children: Floats
-    """`[children]`"""
-    ends: Floats
-    """`[parents]`"""
-    child_accepted: Bools
-    end_accepted: Bools
+Steps = Callable[[Ints, Floats], tuple[Floats, Bools]]
+"""From some steps' parents and logits, their probabilities given the path so far, and which the paper's rule takes."""
 
 
 class Children(NamedTuple):
@@ -99,7 +94,7 @@ class SearchTree:
         self.step = step
         self.logit_scale = logit_scale
         self.scorer = scorer
-        self.conditionals = _softmax if rule.single_path else _sigmoids
+        self.rule = rule
         self.expanded = 0
         """How many paths have been expanded."""
         roots = Level(
@@ -114,34 +109,53 @@ class SearchTree:
         )
         self.levels = [roots]
 
-    def expand(self, depth: int, inner: Ints) -> Expansion:
-        """Score `[END]` and all children of the paths at the positions `inner` of one level."""
+    def expand(self, depth: int, inner: Ints, width: int) -> Expansion:
+        """Score `[END]` and the children of the paths at the positions `inner` of one level.
+
+        A leaf may be left out if it is no answer, and `width` of its parent's leaves are likelier.
+        """
         level = self.levels[depth]
         rows = level.rows[inner]
         nodes = level.nodes[inner]
         scores = level.scores[inner]
+        counts = self.taxonomy.child_counts[nodes]
         owners, child_nodes = self.taxonomy.children_of(nodes)
-        child_rows = rows[owners]
 
         logits = self.scorer.logits(rows, nodes)
         logits += self.logit_scale * self.step(level, inner, owners, child_nodes)
-        count = len(child_nodes)
-        conditionals = self.conditionals(owners, logits[:count], logits[count:])
+        logits, end_logits = logits[: len(owners)], logits[len(owners) :]
+        steps_of = _softmax(counts, logits, end_logits) if self.rule.single_path else _sigmoids
+        if counts.max() > BLOCK * width and self.rule.scope is None:
+            kept = self._sifted(counts, logits, self.limits.is_leaf(child_nodes, depth + 1), width)
+            owners, child_nodes, logits = owners[kept], child_nodes[kept], logits[kept]
+        ends, end_accepted = steps_of(np.arange(len(nodes)), end_logits)
+        probabilities, accepted = steps_of(owners, logits)
+        if self.rule.single_path:
+            accepted &= ~end_accepted[owners]
+        child_rows = rows[owners]
         is_known = self.limits.is_known(child_rows, child_nodes)
-        conditionals.children[is_known] = 1.0
-        conditionals.child_accepted[is_known] = True
+        probabilities[is_known] = 1.0
 
         children = Children(
             rows=child_rows,
             nodes=child_nodes,
             owners=owners,
-            scores=scores[owners] * conditionals.children,
-            accepted=level.accepted[inner][owners] & conditionals.child_accepted,
+            scores=scores[owners] * probabilities,
+            accepted=level.accepted[inner][owners] & (accepted | is_known),
             is_leaf=self.limits.is_leaf(child_nodes, depth + 1),
             is_open=self.limits.may_enter(child_rows, child_nodes, depth + 1),
         )
-        endings = scores * conditionals.ends
-        return Expansion(depth, inner, rows, nodes, endings, conditionals.end_accepted, children)
+        return Expansion(depth, inner, rows, nodes, scores * ends, end_accepted, children)
+
+    def _sifted(self, counts: Ints, logits: Floats, is_leaf: Bools, width: int) -> Ints:
+        """The children in each parent's `width` best blocks of leaves, or in one with an inner node or an answer."""
+        parents, numbers = spans(np.zeros_like(counts), -(-counts // BLOCK))
+        starts = (counts.cumsum() - counts)[parents] + BLOCK * numbers
+        best = np.maximum.reduceat(logits, starts)
+        has_only_leaves = np.logical_and.reduceat(is_leaf, starts)
+        is_kept = ~has_only_leaves | self.rule.must_keep(sigmoid(best.astype(np.float64)))
+        is_kept[best_in_groups(parents, np.where(has_only_leaves, best, -np.inf), width)] = True
+        return spans(starts[is_kept], np.append(starts[1:], len(logits))[is_kept])[1]
 
     def grow(self, expansion: Expansion, kept: Ints) -> None:
         """Record the parents' endings, and add the children at the positions `kept` to the next level."""
@@ -191,33 +205,23 @@ class SearchTree:
         )
 
 
-def _sigmoids(owners: Ints, child_logits: Floats, end_logits: Floats) -> Conditionals:
+def _sigmoids(owners: Ints, logits: Floats) -> tuple[Floats, Bools]:
     """For multi-path data: each step stands alone, and the paper's rule takes those that reach 0.5."""
-    return Conditionals(
-        children=sigmoid(child_logits),
-        ends=sigmoid(end_logits),
-        child_accepted=child_logits >= 0,
-        end_accepted=end_logits >= 0,
-    )
+    return sigmoid(logits.astype(np.float64)), logits >= 0
 
 
-def _softmax(owners: Ints, child_logits: Floats, end_logits: Floats) -> Conditionals:
+def _softmax(counts: Ints, child_logits: Floats, end_logits: Floats) -> Steps:
     """For single-path data: a node's children and `[END]` exclude each other. The paper's rule takes the best."""
-    firsts = owners.searchsorted(np.arange(len(end_logits)))
-    counts = np.diff(firsts, append=len(owners))
-    best_logits = np.maximum(end_logits, np.maximum.reduceat(child_logits, firsts))
-    child_weights = child_logits - best_logits.repeat(counts)
-    is_best = child_weights == 0
-    np.exp(child_weights, out=child_weights)
-    end_weights = np.exp(end_logits - best_logits)
-    totals = np.add.reduceat(child_weights, firsts) + end_weights
-    end_accepted = end_logits == best_logits
-    return Conditionals(
-        children=child_weights / totals.repeat(counts),
-        ends=end_weights / totals,
-        child_accepted=is_best & ~end_accepted.repeat(counts),
-        end_accepted=end_accepted,
-    )
+    firsts = counts.cumsum() - counts
+    best = np.maximum(end_logits, np.maximum.reduceat(child_logits, firsts))
+    weights = child_logits - best.repeat(counts)
+    totals = np.add.reduceat(np.exp(weights, out=weights), firsts) + np.exp(end_logits - best)
+
+    def steps(owners: Ints, logits: Floats) -> tuple[Floats, Bools]:
+        behind = logits - best[owners]
+        return np.exp(behind, dtype=np.float64) / totals[owners], behind == 0
+
+    return steps
 
 
 def search_paths(
@@ -244,6 +248,8 @@ class Search(ABC):
     """A strategy for growing a `SearchTree`, in sweeps from the top level down."""
 
     tree: SearchTree
+    leaves: int
+    """How many of a parent's leaves it may keep, besides the answers."""
     warning = ""
     """Set if a bound on the work may have cost an answer."""
 
@@ -264,7 +270,7 @@ class Search(ABC):
         for depth, level in enumerate(self.tree.levels):  # The list grows on the way.
             inner = self.pick(level)
             if len(inner):
-                self.grow(self.tree.expand(depth, inner))
+                self.grow(self.tree.expand(depth, inner, self.leaves))
         return self.tree.expanded > before
 
 
@@ -277,7 +283,7 @@ class BeamSearch(Search):
     def __init__(self, tree: SearchTree, rule: Rule, width: int) -> None:
         self.tree = tree
         self.rule = rule
-        self.width = width
+        self.width = self.leaves = width
 
     def pick(self, level: Level) -> Ints:
         floors: Floats | float = self.rule.floor
@@ -323,7 +329,7 @@ class BestFirstSearch(Search):
 
     def __init__(self, tree: SearchTree, top_k: int, width: int) -> None:
         self.tree = tree
-        self.top_k = top_k
+        self.top_k = self.leaves = top_k
         self.width = width
         self.expansions = np.zeros(tree.size, np.int64)
         """`[texts]`: how many of each text's paths have been expanded."""
