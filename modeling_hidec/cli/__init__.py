@@ -1,6 +1,7 @@
 """The `hidec` command: argument parsing and printing. Heavy imports wait until a command runs."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -58,6 +59,8 @@ QUIET_LIBRARIES = {"TRANSFORMERS_VERBOSITY": "error", "TQDM_DELAY": "5"}
 
 The libraries read these when they are imported, so a command that needs none of them does not wait for that.
 """
+OBJECTS_PER_COLLECTION = 50_000
+"""At Python's own rate, looking for garbage among a table's rows takes a tenth of the time."""
 HELP_COLUMNS = 78
 USER_ERROR = 2
 FINDINGS = 3
@@ -70,6 +73,7 @@ PIPE_CLOSED = 141
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for a mistake that the user can mend."""
     os.environ.update(QUIET_LIBRARIES | os.environ)
+    gc.set_threshold(OBJECTS_PER_COLLECTION)
     values = vars(build_parser().parse_args(arguments))
     command = COMMANDS[values.pop("command")]
     if isinstance(sys.stdout, io.TextIOWrapper):  # The locale's encoding may lack the letters of a label.

@@ -79,7 +79,7 @@ class Prototypes:
 
     @cached_property
     def _all_vectors(self) -> Floats:
-        return self.vectors(slice(None))
+        return np.asfortranarray(self.vectors(slice(None)))  # A few texts are multiplied far quicker with these.
 
 
 def nearest(queries: Floats, vectors: Floats, count: int) -> tuple[Ints, Floats]:

@@ -92,11 +92,9 @@ class Runtime(Predictor):
         """numpy would share only its matrix products among the cores. So each core takes whole batches instead."""
         if len(batches) < 2 or self.manifest.is_export:
             return super().map_batches(work, batches)
-        from threadpoolctl import ThreadpoolController  # An export runs without it.
+        from threadpoolctl import threadpool_limits  # An export runs without it.
 
-        blas = ThreadpoolController().select(user_api="blas")
-        threads = max((library["num_threads"] for library in blas.info()), default=1)
-        with blas.limit(limits=1), ThreadPoolExecutor(threads) as pool:
+        with ThreadPoolExecutor(usable_cores()) as pool, threadpool_limits(1, "blas"):
             return list(pool.map(work, batches))
 
     def _refuse_export(self) -> None:
@@ -152,11 +150,18 @@ class Runtime(Predictor):
             if node not in self._children_of_wide:
                 _, children = self.taxonomy.children_of(np.array([node]))
                 labels, biases = (self.encoder.weights[f"label_{name}.weight"] for name in ("embeddings", "biases"))
-                self._children_of_wide[node] = labels[children], biases[children, CHILD_BIAS]
+                self._children_of_wide[node] = np.asfortranarray(labels[children]), biases[children, CHILD_BIAS]
             vectors, biases = self._children_of_wide[node]
             own = (nodes == node).nonzero()[0]
             logits.update(zip(own.tolist(), queries[own] @ vectors.T + biases, strict=True))
         return [logits[position] for position in range(len(nodes))]
+
+
+def usable_cores() -> int:
+    """As many as numpy would take, which follows `OMP_NUM_THREADS`."""
+    from threadpoolctl import threadpool_info
+
+    return max((library["num_threads"] for library in threadpool_info() if library["user_api"] == "blas"), default=1)
 
 
 class OnnxClassifier(Runtime):

@@ -117,8 +117,8 @@ def test_a_file_that_lacks_one_is_named(content, flags, warns, shop, tmp_path, c
 def test_each_line_carries_its_row_and_long_documents_make_short_windows(trained, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(job, "WINDOW_CHARACTERS", 1000)
     sizes = []
-    answer = job.Job.answer
-    monkeypatch.setattr(job.Job, "answer", lambda own, window: sizes.append(len(window.records)) or answer(own, window))
+    ask = job.Repeats.ask
+    monkeypatch.setattr(job.Repeats, "ask", lambda own, rows: sizes.append(len(rows)) or ask(own, rows))
     (tmp_path / "rows.csv").write_text("text\n" + ("kites " * 100 + '\n""\n') * 3)
     assert main(["predict", str(trained()), str(tmp_path / "rows.csv")]) == 0
     assert [json.loads(line)["row"] for line in capsys.readouterr().out.splitlines()] == list(range(6))

@@ -1,30 +1,39 @@
 """Turns a table's rows into results, a window at a time, so that memory does not grow with the rows."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterator
+from collections import Counter, deque
+from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress
+from itertools import compress, starmap
 from typing import Any, NamedTuple
 
+import numpy as np
+
+from constrained_generation.arrays import Floats
 from modeling_hidec.core.automation import Verdict
+from modeling_hidec.core.input_rows import TextRow
 from modeling_hidec.core.predictor import WINDOW, Predictor
 from modeling_hidec.data.formats import WITH_VARIANTS
 from modeling_hidec.data.rows import Record, Records
 from modeling_hidec.manifest.parts import model_files
 from modeling_hidec.progress import Progress
+from modeling_hidec.storage.encoders import StaticEncoder
+from modeling_hidec.storage.runtime import Runtime, usable_cores
 from modeling_hidec.tasks.output.formats import Format
 from modeling_hidec.tasks.output.into import Into
 from modeling_hidec.tasks.output.results import Result
-from modeling_hidec.tasks.predict.fallback import Fallback
+from modeling_hidec.tasks.predict.fallback import SECOND, Fallback
 from modeling_hidec.tasks.predict.like_cases import EmbeddedExamples
 from modeling_hidec.tasks.predict.repeats import Repeats
 from modeling_hidec.tasks.predict.rows import RowReader
 from modeling_hidec.tasks.predict.summary import count_results
+from modeling_hidec.tasks.predict.workers import Workers
 
 WINDOW_CHARACTERS = 2**23
 """A window of long documents ends early, so that memory does not grow with their length."""
+WINDOWS_AHEAD = 6
+"""For each worker, so that nobody waits for another."""
 NOT_ASKED = Verdict([], familiarity=None, is_foreign=False)
 
 
@@ -67,36 +76,53 @@ class Job:
     examples: EmbeddedExamples | None
     like_cases: int
 
-    def answer(self, window: Window) -> tuple[Counter[str], list[Result]]:
-        """The window's counts, and a result for each of its rows."""
+    def answer(self, windows: Iterable[Window]) -> Generator[tuple[Window, Counter[str], list[Result]], None, None]:
+        """Each window in turn, with its counts and a result for each of its rows."""
+        assess = partial((self.fallback or self.model).assess, with_embeddings=bool(self.examples), **self.options)
+        is_light = isinstance(self.model, Runtime) and isinstance(self.model.encoder, StaticEncoder)
+        with Workers(assess, usable_cores() if is_light and not self.fallback else 1) as workers:
+            repeats = Repeats(workers, self.options.get("rules"))
+            waiting: deque[Any] = deque()
+            for window in windows:
+                asked = [at for at, is_skipped in enumerate(window.is_skipped) if not (self.into and is_skipped)]
+                rows = [self.reader.read(self.model, window.records[at]) for at in asked]
+                waiting.append((window, asked, rows, repeats.ask(rows)))
+                if len(waiting) > WINDOWS_AHEAD * workers.count:
+                    yield self._finished(*waiting.popleft())
+            yield from starmap(self._finished, waiting)
+
+    def _finished(
+        self, window: Window, asked: list[int], rows: list[TextRow], verdicts: Callable[[], list[Verdict]]
+    ) -> tuple[Window, Counter[str], list[Result]]:
         model = self.model
         results = [
             Result(window.first_row + at, record, NOT_ASKED, is_skipped=window.is_skipped[at])
             for at, record in enumerate(window.records)
         ]
-        asked = [at for at, result in enumerate(results) if not (self.into and result.is_skipped)]
-        rows = [self.reader.read(model, window.records[at]) for at in asked]
-        for at, verdict in zip(asked, self._repeats.verdicts(rows), strict=True):
+        for at, verdict in zip(asked, verdicts(), strict=True):
             results[at] = results[at]._replace(verdict=verdict)
         texts = {at: row["text"] for at, row in zip(asked, rows, strict=True)}
         unanswered = [at for at in asked if not results[at].verdict.answers]
         has_text = model.has_text(model.tokenize([texts[at] for at in unanswered]))
         blank = set(compress(unanswered, ~has_text))
         if self.examples is not None:
-            nearest = self.examples.near(model.embed_texts(list(texts.values())), self.like_cases)
+            nearest = self.examples.near(self._embeddings(texts, results), self.like_cases) if asked else []
             for at, cases in zip(asked, nearest, strict=True):
                 results[at] = results[at]._replace(like_cases=[] if at in blank else cases)
-        return count_results(results, blank, model.config.decides_one_path), results
+        return window, count_results(results, blank, model.config.decides_one_path), results
+
+    def _embeddings(self, texts: dict[int, str], results: list[Result]) -> Floats:
+        """A rule and the fallback leave none of the model's own, so only their rows are encoded here."""
+        verdicts = {at: results[at].verdict for at in texts}
+        vectors = {at: own.embedding for at, own in verdicts.items() if own.rule is None and own.answered_by != SECOND}
+        if others := [at for at in texts if vectors.get(at) is None]:
+            vectors.update(zip(others, self.model.embed_texts([texts[at] for at in others]), strict=True))
+        return np.array([vectors[at] for at in texts])
 
     def digest(self, window: Window) -> str:
         """A hash of everything that the window's output depends on."""
         rows = [(place.rpartition(" ")[2], cells) for place, cells in window.records]  # Cells are filled by line.
         return hashlib.sha256(ascii((self._facts, window.first_row, rows, window.is_skipped)).encode()).hexdigest()
-
-    @cached_property
-    def _repeats(self) -> Repeats:
-        assess = partial((self.fallback or self.model).assess, **self.options)
-        return Repeats(assess, self.options.get("rules"))
 
     @cached_property
     def _facts(self) -> object:

@@ -5,7 +5,7 @@ import os
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -156,7 +156,8 @@ def predict_table(
 
         prints_to_terminal = not output and collected is None and sys.stdout.isatty()  # A bar would garble that.
         windows = windows_of(table, into, Progress(progress.quiet or prints_to_terminal))
-        results = _counted(map(job.answer, windows), summary.counts)
+        answered = stack.enter_context(closing(job.answer(windows)))
+        results = _counted(((counts, part) for _, counts, part in answered), summary.counts)
         if journals is not None:
             with explaining_full_disk(journals.output):
                 digests = _fill_journal(job, windows, journals, processes, progress, resumes=model is not given_model)
@@ -191,21 +192,26 @@ def _fill_journal(
     Args:
         resumes: False for a model in memory, which may differ from its files and so from an earlier run's.
     """
-    digests = []
+    digests: dict[int, str] = {}
     resumed_rows = 0
-    for number, window in enumerate(windows):
-        digest = job.digest(window)
-        digests.append(digest)
-        if number % processes.total != processes.rank:
-            continue
-        if resumes and digest in journals.own:
-            resumed_rows += len(window.records)
-        else:
-            counts, results = job.answer(window)
-            journals.own.add(digest, (counts, job.format.text(results)))
+
+    def unanswered() -> Iterator[Window]:
+        nonlocal resumed_rows
+        for number, window in enumerate(windows):
+            digest = digests[window.first_row] = job.digest(window)
+            if number % processes.total != processes.rank:
+                continue
+            if resumes and digest in journals.own:
+                resumed_rows += len(window.records)
+            else:
+                yield window
+
+    with closing(job.answer(unanswered())) as answered:
+        for window, counts, results in answered:
+            journals.own.add(digests[window.first_row], (counts, job.format.text(results)))
     if resumed_rows:
         progress.say(f"Resumed: {resumed_rows:,} rows were already answered.")
-    return digests
+    return list(digests.values())
 
 
 def _save(form: Format, texts: Iterator[str], journals: Journals, is_in_place: bool) -> None:

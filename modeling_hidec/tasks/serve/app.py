@@ -3,7 +3,7 @@
 import hashlib
 import os
 import uuid
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +13,7 @@ from fastapi.security import HTTPBearer
 from constrained_generation.labels.summary import counts
 from modeling_hidec.core.input_rows import input_rows
 from modeling_hidec.core.predictor import Predictor
+from modeling_hidec.core.rule_table import rule_table
 from modeling_hidec.core.text import readable
 from modeling_hidec.data.known import read_index
 from modeling_hidec.manifest.parts import file_digest, model_files
@@ -47,7 +48,8 @@ FAILURES = {
 
 
 def create_app(model: Predictor, options: ServeOptions, token: str | None = None) -> FastAPI:
-    batcher = Batcher(model, options.max_queue)
+    rules = {} if options.rules is None else {"rules": rule_table(options.rules, model.lookup, [])}
+    batcher = Batcher(partial(model.predict, **rules), options.max_queue)
     app = FastAPI(
         title="hidec",
         version=INTERFACE_VERSION,

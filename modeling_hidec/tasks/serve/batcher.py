@@ -1,7 +1,7 @@
 """Lets concurrent requests share the model's batches."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, suppress
 from itertools import islice
@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 from modeling_hidec.core.decisions import Answer
 from modeling_hidec.core.input_rows import Row
-from modeling_hidec.core.predictor import Predictor
 
 BATCH_ROWS = 256
 """Requests join a batch up to this size. A larger request is a batch of its own."""
@@ -36,9 +35,9 @@ class Job(NamedTuple):
 class Batcher:
     """The model runs on one thread. What arrives while it works becomes the next batch."""
 
-    def __init__(self, model: Predictor, max_queue: int) -> None:
+    def __init__(self, predict: Callable[..., Answers], max_queue: int) -> None:
         self.waiting_rows = 0
-        self._model = model
+        self._predict = predict
         self._max_queue = max_queue
         self._waiting: list[Job] = []
         self._arrival = asyncio.Event()
@@ -122,7 +121,7 @@ class Batcher:
         """A batch that fails is halved until the jobs at fault stand alone."""
         rows = [row for job in jobs for row in job.rows]
         try:
-            answers = iter(self._model.predict(rows, **jobs[0].options))
+            answers = iter(self._predict(rows, **jobs[0].options))
             return [list(islice(answers, len(job.rows))) for job in jobs]
         except Exception as error:
             if len(jobs) == 1:

@@ -82,7 +82,8 @@ class Gate:
         async def counting() -> Message:
             nonlocal size
             try:
-                message = await asyncio.wait_for(receive(), STALL_SECONDS)
+                async with asyncio.timeout(STALL_SECONDS):
+                    message = await receive()
             except TimeoutError:
                 stalled = f"No more of the body came for {STALL_SECONDS} seconds. Send it again."
                 raise HTTPException(408, stalled, {"Connection": "close"}) from None

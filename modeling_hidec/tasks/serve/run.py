@@ -9,7 +9,6 @@ from constrained_generation.errors import HidecError
 from constrained_generation.extras import import_extra
 from constrained_generation.options import documents_options, take
 from modeling_hidec.core.predictor import Predictor
-from modeling_hidec.core.rule_table import rule_table
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.opening import Model, open_model
 from modeling_hidec.storage.options import OpenOptions
@@ -35,7 +34,7 @@ def serve(model: Model, *, quiet: bool = False, **options: Any) -> None:
     with _bound_socket(settings, may_be_remote=bool(token) or settings.allow_anyone) as listener:
         host, port, *_ = listener.getsockname()
         predictor = model if isinstance(model, Predictor) else open_model(model, opening.device, opening.revision)
-        app = app_module.create_app(_with_rules(predictor, settings.rules), settings, token)
+        app = app_module.create_app(predictor, settings, token)
         config = uvicorn.Config(
             app,
             access_log=False,  # A search's address holds its words.
@@ -45,14 +44,6 @@ def serve(model: Model, *, quiet: bool = False, **options: Any) -> None:
         shown_host = f"[{host}]" if ":" in host else host
         Progress(quiet).say(f"Serving on http://{shown_host}:{port}")
         uvicorn.Server(config).run([listener])
-
-
-def _with_rules(model: Predictor, source: str | None) -> Predictor:
-    """A model that always applies these rules and no others, so that no request can make it read a file."""
-    rules = {"rules": None if source is None else rule_table(source, model.lookup, [])}
-    served = object.__new__(type(model))  # A copy of an export would load it again.
-    vars(served).update(vars(model), assess=lambda rows, **options: model.assess(rows, **options | rules))
-    return served
 
 
 def _bound_socket(options: ServeOptions, may_be_remote: bool) -> socket.socket:

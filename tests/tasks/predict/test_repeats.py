@@ -43,3 +43,15 @@ def test_review_encodes_each_row_once(counting):
     texts = [row["text"] for row in distinct_rows(30, seed=9)]
     assert len(review(model, texts, rows=8, random=2, quiet=True)) == 8
     assert len(encoded) == len(texts)
+
+
+def test_similar_rows_are_found_with_the_embeddings_of_the_answers(trained, monkeypatch):
+    model, embedded = load(trained()), []
+    examples = distinct_rows(12)
+    rows = [{"text": row["text"], "brand": brand} for row, brand in zip(examples, "aabb", strict=False)]
+    embed_texts = model.embed_texts
+    monkeypatch.setattr(model, "embed_texts", lambda texts: embedded.append(list(texts)) or embed_texts(texts))
+    rules = [{"brand": "b", "label": "Gift cards"}]
+    lines = predict(model, rows, text_column="text", rules=rules, similar=1, examples=examples, quiet=True)
+    assert [line["similar"][0]["text"] for line in lines] == [row["text"] for row in rows]
+    assert embedded[1:] == [[row["text"] for row in rows[2:]]]
