@@ -48,6 +48,16 @@ def ranking_scores(
     return scores
 
 
+def counted(gold: NodeSets, scored: Scored) -> Scored:
+    """Without the many nodes that change no metric: they score too low for `reliability`, and below all gold ones."""
+    rows, nodes, scores = scored
+    is_gold = gold.contains(rows, nodes)
+    floors = np.full(gold.size, MIN_RELIABILITY_SCORE)
+    np.minimum.at(floors, rows[is_gold], scores[is_gold])
+    kept = scores >= floors[rows]
+    return rows[kept], nodes[kept], scores[kept]
+
+
 def reliability(gold: NodeSets, scored: Scored) -> list[dict[str, Any]]:
     """For each bin of scores that has any nodes: their number, their mean score, and the share that is right."""
     rows, nodes, scores = scored

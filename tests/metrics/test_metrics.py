@@ -8,6 +8,7 @@ from sklearn.metrics import accuracy_score, f1_score, precision_recall_fscore_su
 from constrained_generation import HidecError, Taxonomy
 from constrained_generation.labels.node_sets import NodeSets
 from modeling_hidec import hierarchical_metrics
+from modeling_hidec.metrics.ranking import counted, ranking_scores
 from modeling_hidec.metrics.scores import score
 
 SHOES = Taxonomy.from_paths(["Men > Shoes > Boots", "Men > Shoes > Clogs", "Women > Shoes > Heels"])
@@ -117,3 +118,15 @@ def test_many_rows_and_labels_need_no_matrix():
     tracemalloc.stop()
     assert scores["micro_f1"] == 100
     assert peak < 60e6  # Even one bit per row and label would be 126 MB.
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_nodes_that_do_not_count_change_no_ranking_score(seed):
+    random = np.random.default_rng(seed)
+    labels = NodeSets(20, random.integers(20, size=25), random.integers(len(GRID), size=25))
+    gold = labels.with_ancestors(GRID)
+    rows, nodes = (random.random((20, len(GRID))) < 0.8).nonzero()
+    scored = (rows, nodes, (random.integers(1, 30, size=len(rows)) / 30) ** 4)
+    fewer = counted(gold, scored)
+    assert len(fewer[0]) < len(rows)
+    assert ranking_scores(labels, gold, scored, fewer) == pytest.approx(ranking_scores(labels, gold, scored, scored))

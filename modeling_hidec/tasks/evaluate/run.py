@@ -1,19 +1,21 @@
 """Scores a model on a labelled table."""
 
 import os
+from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats
+from constrained_generation.arrays import Bools, Floats, Ints
 from constrained_generation.errors import HidecError
 from constrained_generation.labels.node_sets import NodeSets
+from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.options import documents_options, take
 from hub_cards.report import report_page
 from modeling_hidec.core.decisions import Rule
-from modeling_hidec.core.paths import BY_PERSON, Paths, join_batches
+from modeling_hidec.core.paths import BY_PERSON, Paths, ScoredNodes, join_batches
 from modeling_hidec.core.predictor import WINDOW, Predictor
 from modeling_hidec.core.promise import STATED_LEVELS, Promise
 from modeling_hidec.core.rule_table import Hit, RuleTable
@@ -24,7 +26,7 @@ from modeling_hidec.data.rule_files import read_rules
 from modeling_hidec.data.tables import Source, sources_in
 from modeling_hidec.manifest.parts import is_export
 from modeling_hidec.metrics.answers import WholeAnswers, answer_scores, shared_nodes
-from modeling_hidec.metrics.ranking import PRECISION_AT, ranking_scores
+from modeling_hidec.metrics.ranking import PRECISION_AT, counted, ranking_scores
 from modeling_hidec.metrics.scores import score
 from modeling_hidec.progress import Progress
 from modeling_hidec.storage.files import check_output, replacing
@@ -100,18 +102,16 @@ def evaluate(
         other_table, other_hits = _hits(other, rules, examples) if other else (None, [])
         other_rule = other.rule(rules=other_table, **deciding) if other else None
 
-        listing = rule.listing(max(*PRECISION_AT, int(labels.counts().max())))
-        paths, listed = _score_texts(classifier, examples.texts, [rule, listing], hits, progress)
         gold = labels.with_ancestors(taxonomy)
+        listing = rule.listing(max(*PRECISION_AT, int(labels.counts().max())))
+        windows = _score_texts(classifier, examples.texts, [rule, listing], hits, progress)
+        paths, ranked, nodes = _gathered(windows, rule, listing, taxonomy, gold)
         choice = rule.choose(paths, taxonomy)
         scores = score(taxonomy, labels, rule.node_sets(paths, taxonomy), per_label, weights)
         says_something = ~np.isin(choice.nodes, shared_nodes(taxonomy, labels))
         scores |= answer_scores(choice.where(says_something), gold, weights)
 
-        ranked = listing.choose(listed, taxonomy)
-        every = np.arange(labels.size)
-        nodes = join_batches(labels.size, [(every, choice.paths), (every, ranked.paths)]).scored_nodes()
-        scores |= ranking_scores(labels, gold, (ranked.rows, ranked.nodes, ranked.scores), nodes, weights)
+        scores |= ranking_scores(labels, gold, ranked, nodes, weights)
         promise = classifier.automation_promise.under(table)
         is_unmeasured = are_narrowed(hits) & ~paths.rows_by(BY_PERSON) & (not promise.covers_rules)
         scores |= _automation(classifier, promise, labels, paths, rule, automate, is_unmeasured, weights)
@@ -127,7 +127,8 @@ def evaluate(
             "ruled_rows": int((are_fixed(hits) | are_narrowed(hits)).sum()),
         }
         if other and other_rule:
-            [other_paths] = _score_texts(other, examples.texts, [other_rule], other_hits, progress)
+            windows = _score_texts(other, examples.texts, [other_rule], other_hits, progress)
+            other_paths = join_batches(labels.size, [(rows, own) for rows, [own] in windows])
             old = other_rule.choose(other_paths, other.taxonomy).answered
             comparison = compare(taxonomy, examples, labels, choice.answered, other.taxonomy, old)
             scores["against"] = {"model": _name_of(other.name_or_path), **comparison}
@@ -152,14 +153,26 @@ def _hits(model: Predictor, rules: Source | None, examples: Examples) -> tuple[R
 
 def _score_texts(
     model: Predictor, texts: list[str], rules: list[Rule], hits: list[Hit | None], progress: Progress
-) -> list[Paths]:
-    windows = []
+) -> Iterator[tuple[Ints, list[Paths]]]:
+    """Some rows at a time, with their paths under each rule."""
     for rows in progress.in_parts("Evaluating", range(len(texts)), WINDOW):
-        found = model.paths_of(
-            [texts[row] for row in rows], rules, hides_held_out=True, hits=[hits[row] for row in rows]
-        )
-        windows.append([(np.array(rows), paths) for paths in found])
-    return [join_batches(len(texts), scored) for scored in zip(*windows, strict=True)]
+        own = slice(rows[0], rows[-1] + 1)
+        yield np.array(rows), model.paths_of(texts[own], rules, hides_held_out=True, hits=hits[own])
+
+
+def _gathered(
+    windows: Iterable[tuple[Ints, list[Paths]]], rule: Rule, listing: Rule, taxonomy: Taxonomy, gold: NodeSets
+) -> tuple[Paths, ScoredNodes, ScoredNodes]:
+    """The paths under `rule`, the listed labels, and the nodes that count. A listing's many paths are not kept."""
+    decided, ranked, scored = [], [], []
+    for rows, (paths, listed) in windows:
+        best = listing.choose(listed, taxonomy)
+        decided.append((rows, paths))
+        ranked.append((rows[best.rows], best.nodes, best.scores))
+        both = join_batches(gold.size, [(rows, rule.calibrated(paths)), (rows, best.paths)])
+        scored.append(counted(gold, both.scored_nodes()))
+    labels, nodes = (ScoredNodes(*map(np.concatenate, zip(*parts, strict=True))) for parts in (ranked, scored))
+    return join_batches(gold.size, decided), labels, nodes
 
 
 def _automation(
