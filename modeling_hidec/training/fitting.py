@@ -27,6 +27,7 @@ from modeling_hidec.training.corpus import Corpus, cache_states
 from modeling_hidec.training.folds import run_trial
 from modeling_hidec.training.inputs import Inputs, Labelled, describe_inputs, separate_copies
 from modeling_hidec.training.known_answers import add_known_rows, store_names
+from modeling_hidec.training.lower_layers import remembering_lower_layers
 from modeling_hidec.training.recipes import Plan
 from modeling_hidec.training.settings import RunOptions, Settings
 from modeling_hidec.training.spelling_fit import extend_spelling, start_spelling
@@ -135,7 +136,8 @@ def _fit_with_validation(
     stages: Stages, rows: TrainingRows, validation: Corpus, digest: str, roles: ValidationRoles, resumption: Resumption
 ) -> dict[str, Any]:
     model = stages.model
-    record = stages.run(rows, validation.where(roles.fits), stages.plan.epochs, resumption)
+    with remembering_lower_layers(rows.with_names, stages.accelerator, stages.progress):
+        record = stages.run(rows, validation.where(roles.fits), stages.plan.epochs, resumption)
     threshold = record.best["threshold"] if record.best else model.calibration.threshold
     model.set_calibration(prior_calibration(model, threshold))
     scores = None
