@@ -80,16 +80,17 @@ class Job:
         """Each window in turn, with its counts and a result for each of its rows."""
         assess = partial((self.fallback or self.model).assess, with_embeddings=bool(self.examples), **self.options)
         is_light = isinstance(self.model, Runtime) and isinstance(self.model.encoder, StaticEncoder)
-        with Workers(assess, usable_cores() if is_light and not self.fallback else 1) as workers:
+        needs_no_torch = not (self.fallback or self.options.get("explain"))
+        with Workers(assess, usable_cores() if is_light and needs_no_torch else 1) as workers:
             repeats = Repeats(workers, self.options.get("rules"))
-            waiting: deque[Any] = deque()
-            for window in windows:
-                asked = [at for at, is_skipped in enumerate(window.is_skipped) if not (self.into and is_skipped)]
-                rows = [self.reader.read(self.model, window.records[at]) for at in asked]
-                waiting.append((window, asked, rows, repeats.ask(rows)))
-                if len(waiting) > WINDOWS_AHEAD * workers.count:
-                    yield self._finished(*waiting.popleft())
-            yield from starmap(self._finished, waiting)
+            asked = (self._asked(window, repeats) for window in windows)
+            yield from starmap(self._finished, _taken_ahead(asked, WINDOWS_AHEAD * workers.count))
+
+    def _asked(self, window: Window, repeats: Repeats) -> tuple[Any, ...]:
+        """The arguments of `_finished`."""
+        asked = [at for at, is_skipped in enumerate(window.is_skipped) if not (self.into and is_skipped)]
+        rows = [self.reader.read(self.model, window.records[at]) for at in asked]
+        return window, asked, rows, repeats.ask(rows)
 
     def _finished(
         self, window: Window, asked: list[int], rows: list[TextRow], verdicts: Callable[[], list[Verdict]]
@@ -138,6 +139,20 @@ class Job:
             self.into and (self.into.column, self.into.example),
             self.examples and (self.like_cases, self.examples.digest()),
         )
+
+
+def _taken_ahead(items: Iterable[Any], count: int) -> Iterator[Any]:
+    """A failure comes only after the items before it."""
+    waiting: deque[Any] = deque()
+    try:
+        for item in items:
+            waiting.append(item)
+            if len(waiting) > count:
+                yield waiting.popleft()
+    except Exception:
+        yield from waiting
+        raise
+    yield from waiting
 
 
 def _fingerprint(model: Predictor) -> object:

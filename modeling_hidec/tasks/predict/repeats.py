@@ -1,7 +1,6 @@
 """Answers each distinct row of a table once."""
 
 import pickle
-import warnings
 from collections.abc import Callable
 
 from modeling_hidec.core.automation import Verdict
@@ -35,9 +34,7 @@ class Repeats:
         places = [self._kept[key] for key in keys]
 
         def verdicts() -> list[Verdict]:
-            fresh[:], notes = future.result()
-            for note in notes:
-                warnings.warn(note, stacklevel=2)
+            fresh[:] = future.result()
             self._bytes += sum(map(len, new)) + sum(map(len, fresh))
             return [pickle.loads(packed[place]) for packed, place in places]
 

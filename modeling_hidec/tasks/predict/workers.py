@@ -1,16 +1,20 @@
-"""Gives the other cores to a model whose time goes to many small steps. Threads would wait for each other."""
+"""Gives the other cores to a model whose time goes to many small steps. Threads would wait for each other.
+
+A worker is a plain process that ends with its input. A pool of `multiprocessing` would run the user's script again,
+could not start inside another pool, and would outlive a killed run.
+"""
 
 import os
 import pickle
-import threading
+import subprocess
+import sys
 import time
 import warnings
 from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import ExitStack
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from functools import cached_property
-from multiprocessing.connection import Connection, Pipe, wait
-from typing import Any
+from queue import SimpleQueue
 
 from threadpoolctl import threadpool_limits
 
@@ -25,56 +29,78 @@ WINDOWS_PER_WORKER = 2
 """One to work on, and the next."""
 
 Assess = Callable[[list[TextRow]], list[Verdict]]
-Packed = tuple[list[bytes], list[Warning | str]]
-"""Each row's verdict, and any warnings."""
-
-_of_this_worker: list[Assess] = []
 
 
 class Workers(ExitStack):
-    """Processes that each have a copy of `assess`. What none of them is free for is done in this one."""
+    """Processes that each have a copy of `assess`. What none of them is free for, or fails at, is done in this one."""
 
     def __init__(self, assess: Assess, cores: int) -> None:
         super().__init__()
         self.count = min(cores - 1, MOST_WORKERS)
         self._assess = assess
         self._start = time.monotonic()
-        self._busy: list[Future[Packed]] = []
+        self._busy: list[Future[list[bytes]]] = []
+        self._idle: SimpleQueue[tuple[subprocess.Popen[bytes], bytes]] = SimpleQueue()
+        """Each with what it must be sent before its next rows."""
 
-    def submit(self, rows: list[TextRow]) -> Future[Packed]:
+    def submit(self, rows: list[TextRow]) -> Future[list[bytes]]:
+        """Each row's verdict, pickled."""
         self._busy = [future for future in self._busy if not future.done()]
         has_room = len(self._busy) < WINDOWS_PER_WORKER * self.count
         if rows and has_room and time.monotonic() - self._start >= SECONDS_ALONE:
-            self._busy.append(self._pool.submit(_in_worker, rows))
+            self._busy.append(self._threads.submit(self._ask, rows))
             return self._busy[-1]
-        future: Future[Packed] = Future()
-        future.set_result((list(map(pickle.dumps, self._assess(rows))), []))
+        future: Future[list[bytes]] = Future()
+        future.set_result(_pickled(self._assess, rows))
         return future
 
     @cached_property
-    def _pool(self) -> Any:
-        from joblib.externals.loky import ProcessPoolExecutor  # Unlike Python's own, it does not run a script again.
-
+    def _threads(self) -> ThreadPoolExecutor:
+        """One to talk to each worker."""
         self.enter_context(threadpool_limits(1))
-        main, _ = map(self.enter_context, Pipe(duplex=False))
-        pool = ProcessPoolExecutor(self.count, initializer=_begin, initargs=[self._assess, main])
-        self.callback(pool.shutdown, kill_workers=True)
-        return pool
+        threads = ThreadPoolExecutor(self.count)
+        self.callback(threads.shutdown, cancel_futures=True)
+        one_core = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+        environment = os.environ | one_core | {"PYTHONPATH": os.pathsep.join(sys.path)}
+        command = [sys.executable, "-P", "-m", __name__]
+        copy = pickle.dumps(self._assess)
+        for _ in range(self.count):
+            pipe = subprocess.PIPE
+            worker = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment)
+            self.callback(_end, worker)
+            self._idle.put((worker, copy))
+        return threads
+
+    def _ask(self, rows: list[TextRow]) -> list[bytes]:
+        worker, opening = self._idle.get()
+        assert worker.stdin and worker.stdout
+        try:
+            worker.stdin.writelines([opening, pickle.dumps(rows)])
+            worker.stdin.flush()
+            return pickle.load(worker.stdout)
+        except Exception:  # If the rows are at fault, the user hears of it from here.
+            worker.kill()
+            return _pickled(self._assess, rows)
+        finally:
+            self._idle.put((worker, b""))
 
 
-def _begin(assess: Assess, main: Connection) -> None:
-    threadpool_limits(1)
-    _of_this_worker.append(assess)
-    threading.Thread(target=_end_with, args=[main], daemon=True).start()
+def _pickled(assess: Assess, rows: list[TextRow]) -> list[bytes]:
+    return list(map(pickle.dumps, assess(rows)))
 
 
-def _end_with(main: Connection) -> None:
-    """The pipe closes however the main process ends."""
-    wait([main])
-    os._exit(1)
+def _end(worker: subprocess.Popen[bytes]) -> None:
+    with suppress(OSError), worker:
+        worker.kill()
 
 
-def _in_worker(rows: list[TextRow]) -> Packed:
-    [assess] = _of_this_worker
-    with warnings.catch_warnings(record=True) as caught:
-        return list(map(pickle.dumps, assess(rows))), [own.message for own in caught]
+def _work() -> None:
+    assess = pickle.load(sys.stdin.buffer)
+    warnings.simplefilter("error", UserWarning)  # The main process then takes over, and shows it.
+    while True:
+        pickle.dump(_pickled(assess, pickle.load(sys.stdin.buffer)), sys.stdout.buffer)
+        sys.stdout.buffer.flush()
+
+
+if __name__ == "__main__":
+    _work()

@@ -48,7 +48,7 @@ FAILURES = {
 
 
 def create_app(model: Predictor, options: ServeOptions, token: str | None = None) -> FastAPI:
-    rules = {} if options.rules is None else {"rules": rule_table(options.rules, model.lookup, [])}
+    rules: dict[str, Any] = {} if options.rules is None else {"rules": rule_table(options.rules, model.lookup, [])}
     batcher = Batcher(partial(model.predict, **rules), options.max_queue)
     app = FastAPI(
         title="hidec",

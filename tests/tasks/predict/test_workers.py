@@ -4,8 +4,11 @@ import os
 import subprocess
 import sys
 import warnings
+from contextlib import suppress
 
+import psutil
 import pytest
+from serving_support import wait_until
 from support import QUICK, distinct_rows, environment
 
 from constrained_generation import HidecError
@@ -21,6 +24,7 @@ from modeling_hidec.tasks.predict import workers
 workers.SECONDS_ALONE = 0
 running = workers.Workers(list, 2)
 running.submit(["a"]).result()
+print(running._idle.get()[0].pid, flush=True)
 os._exit(9)
 """
 
@@ -36,30 +40,48 @@ def test_a_table_gets_the_same_answers_on_several_cores(encoder, tmp_path, monke
     rows = [{"text": row["text"], "brand": str(at % 5)} for at, row in enumerate(distinct_rows(40, seed=3) * 2)]
     monkeypatch.setattr(job, "WINDOW", 4)
     options = {"text_column": "text", "rules": [{"brand": "1", "label": "Toys"}], "quiet": True}
-    outputs = []
+    here = []
+    monkeypatch.setattr(workers, "_pickled", lambda *given, own=workers._pickled: here.append(1) or own(*given))
+    outputs, windows_here = [], []
     for cores in (1, 3):
         monkeypatch.setattr(job, "usable_cores", lambda cores=cores: cores)
         predict(tmp_path / "model", rows, tmp_path / f"{cores}.csv", **options)
         outputs.append((tmp_path / f"{cores}.csv").read_text())
+        windows_here.append(len(here))
+        here.clear()
+    assert windows_here[1] < windows_here[0] == 20
     assert outputs[0] == outputs[1] and outputs[0].count("\n") == 81
 
 
-def test_a_workers_warnings_and_errors_reach_the_main_process():
-    def assess(rows):
+def process_ids(rows):
+    if rows == ["bad"]:
+        raise HidecError("A bad row.")
+    if rows == ["odd"]:
         warnings.warn("Take care.", stacklevel=1)
-        if rows == ["bad"]:
-            raise HidecError("A bad row.")
-        return [os.getpid()] * len(rows)
+    return [os.getpid()] * len(rows)
 
-    with workers.Workers(assess, 2) as running:
+
+def test_the_main_process_takes_over_from_a_worker_that_warns_fails_or_dies():
+    with workers.Workers(process_ids, 2) as running:
         repeats = Repeats(running, None)
+        assert repeats.ask(["a"])() != [os.getpid()]
         with pytest.warns(UserWarning, match="Take care"):
-            assert repeats.ask(["a"])() != [os.getpid()]
-        with pytest.raises(HidecError, match="A bad row"):
-            repeats.ask(["bad"])()
+            assert repeats.ask(["odd"])() == [os.getpid()]
+        assert repeats.ask(["b"])() == [os.getpid()]
+    with workers.Workers(process_ids, 2) as running, pytest.raises(HidecError, match="A bad row"):
+        running.submit(["bad"]).result()
+
+
+def test_the_windows_before_a_bad_row_are_answered():
+    taken = []
+    with pytest.raises(ZeroDivisionError):
+        taken += job._taken_ahead((6 // number for number in (1, 2, 3, 0)), 2)
+    assert taken == [6, 3, 2]
 
 
 def test_no_worker_outlives_a_killed_run():
-    """One that did would keep the output open."""
     done = subprocess.run([sys.executable, "-c", KILLED], capture_output=True, env=environment(), timeout=120)
-    assert done.returncode == 9
+    assert (done.returncode, done.stderr) == (9, b"")
+    with suppress(psutil.NoSuchProcess):
+        worker = psutil.Process(int(done.stdout))
+        wait_until(lambda: worker.status() == psutil.STATUS_ZOMBIE)
