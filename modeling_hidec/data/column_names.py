@@ -2,7 +2,7 @@
 
 import re
 from enum import Enum, auto
-from functools import lru_cache
+from functools import lru_cache, reduce
 
 from constrained_generation.files.headers import key_of, level_of, words_of
 
@@ -15,6 +15,8 @@ class Role(Enum):
     LABEL = auto()
     TAGS = auto()
     """Labels only where nothing else is named so."""
+    KIND = auto()
+    """A vague word, which may mean the labels or any other sorting of the rows."""
     CODE = auto()
     OTHER = auto()
     """Says who, where, how much or how far along, and not what a text is about."""
@@ -25,46 +27,53 @@ LABEL_KEYS = {"label", "labels", "doclabel"}
 """With these two sets, a file declares its columns."""
 
 _WORDS = {
-    Role.OTHER: """status state priority severity urgency brand vendor manufacturer merchant payee seller author agent
-        assignee reporter creator owner language lang locale split country city zip postal currency price amount
-        quantity qty total year predicted suggested statut estado priorität priorité prioridad marke hersteller marque
-        marca preis betrag prix precio статус бренд цена 状態 状态 金額 价格 品牌""",
-    Role.LABEL: """label labels category categories cat class classes classification topic topics intent target
-        taxonomy breadcrumb breadcrumbs paths subjects kategorie kategorien warengruppe rubrik thema catégorie
-        catégories rubrique categoría categorías categoria categorias categorie kategoria kategori категория рубрика
-        分類 分类 类别 類別 类目 カテゴリ カテゴリー 분류 카테고리""",
+    Role.OTHER: """status state priority severity urgency brand vendor manufacturer merchant seller supplier author
+        authors agent assignee reporter creator owner user customer requester company employer team assignment language
+        lang locale split partition source channel version country city zip postal location address region gender
+        currency price amount quantity qty total year quality confidence sku iban predicted suggested statut estado
+        priorität priorité prioridad marke hersteller marque marca preis betrag prix precio статус бренд цена 状態 状态
+        金額 价格 品牌""",
+    Role.LABEL: """label labels category categories cat class classes classification topic topics intent target theme
+        genre genres sentiment emotion specialty taxonomy breadcrumb breadcrumbs paths subjects kategorie kategorien
+        warengruppe rubrik thema catégorie catégories rubrique categoría categorías categoria categorias categorie
+        kategoria kategori категория рубрика 分類 分类 类别 類別 类目 カテゴリ カテゴリー 분류 카테고리""",
     Role.TAGS: "tags tag keywords",
-    Role.CODE: "code codes código codice kod код コード 代码 编码 코드",
+    Role.KIND: "type kind reason typ tipo тип 类型 種別",
+    Role.CODE: "code codes isco soc naics nace icd unspsc código codice kod код コード 代码 编码 코드",
     Role.ANSWER: """answer response reply resolution solution antwort lösung réponse respuesta resposta risposta
         antwoord odpowiedź ответ 回答 回复 답변""",
-    Role.TITLE: """title subject headline productname itemname titel betreff titre objet título titulo asunto assunto
-        titolo oggetto onderwerp tytuł заголовок 件名 タイトル 标题 제목""",
+    Role.TITLE: """title subject headline productname itemname payee titel betreff bezeichnung titre objet título titulo
+        asunto assunto titolo oggetto onderwerp tytuł заголовок 件名 タイトル 标题 제목""",
     Role.BODY: """text texts token tokens summary abstract description body bodyhtml content message document sentence
-        review question query narrative utterance instruction beschreibung nachricht frage texte texto descripción
+        review duties details question query narrative utterance instruction beschreibung nachricht frage texte texto descripción
         mensaje descrição descrizione omschrijving opis текст описание 本文 内容 描述 내용""",
 }
 _ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
 _COMPOUND = re.compile("|".join(f"{word}$" for word in _ROLES if len(word) > 7 or word > "\u2e80"))
 """German and Chinese join their words: `Hauptkategorie`, `商品分类`."""
+_JOINED = {
+    **{(Role.LABEL, last): Role.LABEL for last in (Role.TITLE, Role.BODY, Role.CODE, Role.KIND)},
+    (Role.ANSWER, Role.BODY): Role.ANSWER,
+    (Role.OTHER, Role.CODE): Role.OTHER,
+    (Role.OTHER, Role.KIND): Role.OTHER,
+    (Role.OTHER, Role.LABEL): Role.KIND,
+}
+"""Of two words the last decides, as in `Customer message`, but not in `Category title` or `Zip code`."""
 
 
 @lru_cache(4096)
 def role_of(column: str) -> Role | None:
-    """`Status category` may be anything, `Category description` names labels, and `Description length` is no text."""
     words = words_of(column.partition(" (column ")[0])
     key = "".join(words)
     if key in _ROLES:
         return _ROLES[key]
-    roles = [role for role in (Role.OTHER, Role.LABEL, Role.TAGS, Role.ANSWER) if role in map(_ROLES.get, words)]
-    if roles:
-        return None if roles[:2] == [Role.OTHER, Role.LABEL] else roles[0]
-    if words and words[-1] in _ROLES:
-        return _ROLES[words[-1]]
+    if key in ("path", "subjecturis"):
+        return Role.LABEL
+    if roles := [_ROLES[word] for word in words if word in _ROLES]:
+        return reduce(lambda first, last: _JOINED.get((first, last), last), roles)
     if compound := _COMPOUND.search(key.rstrip("0123456789")):
         return _ROLES[compound[0]]
-    if key == "type":
-        return Role.TAGS
-    return Role.LABEL if level_of(column) or key in ("path", "subjecturis") else None
+    return Role.LABEL if level_of(column) else None
 
 
 def is_plain_name(column: str) -> bool:
@@ -74,5 +83,5 @@ def is_plain_name(column: str) -> bool:
 
 def is_column_name(cell: str) -> bool:
     """Whether the cell is unlikely to be anything but a header."""
-    is_telling = is_plain_name(cell) and role_of(cell) is not Role.OTHER
+    is_telling = is_plain_name(cell) and role_of(cell) not in (Role.OTHER, Role.KIND)
     return is_telling or key_of(cell) in ("id", "path", "subjecturis", *LABEL_KEYS, *TEXT_KEYS) or bool(level_of(cell))

@@ -1,10 +1,10 @@
 """Chooses the columns that hold the texts, and joins their cells."""
 
-import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import combinations
 from typing import TypeVar
 
 from constrained_generation.errors import HidecError
@@ -15,20 +15,19 @@ from constrained_generation.files.readings import Reading, UnclearFileError, cho
 from constrained_generation.files.rows import FaultyCell
 from constrained_generation.files.text import clean
 from modeling_hidec.core.table_cells import cell_text, like_trained
-from modeling_hidec.data.column_names import TEXT_KEYS, Role, is_plain_name, role_of
+from modeling_hidec.data.column_names import TEXT_KEYS, Role, is_column_name, is_plain_name, role_of
 from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, EscapedText, Records, cell_at, has_column
-from modeling_hidec.data.survey import FEW_ROWS, Survey, tokens_of
+from modeling_hidec.data.survey import Survey, first_token, tokens_of
 
 Options = TypeVar("Options", bound=TextOptions)
 
 NAME_THE_COLUMNS = "Save the table alone, with a header that calls its columns text and label."
-_MOST_COMPARED = 4
-_TITLE_WORDS = 5
+_MOST_COMPARED = 6
+_LEAST_TITLES = 8
+"""Titles may recur, but a column with fewer values is a sorting of the rows."""
 _PROSE = 40
 """Cells of this many characters are more than names."""
-_IDENTIFIER = re.compile(r"[!-~]*[@_/.\d-][!-~]*\w")
-"""An email address, a handle or a file's name."""
 _SENTENCE_ENDS = tuple(".?!。？！؟")
 
 
@@ -58,9 +57,11 @@ def like_training(
 def text_columns(table: Records, options: TextOptions, taken: Sequence[str] = ()) -> list[str]:
     """The columns with the texts of a table without labels. `taken` have another use."""
     with naming(table.name):
-        columns = given_texts(table, options, taken) or choose_texts(Survey(table), taken)
-        if not options.text_column:
-            refuse_unsure_header(table, columns)
+        if columns := given_texts(table, options, taken):
+            return columns
+        survey = Survey(table)
+        columns = choose_texts(survey, taken)
+        refuse_unsure_header(survey, columns)
         return columns
 
 
@@ -71,104 +72,111 @@ def given_texts(table: Records, options: TextOptions, taken: Sequence[str] = ())
     return [column for column in table.layout.text_columns if column not in taken]
 
 
-def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: Sequence[str] = ()) -> list[str]:
-    """A text, with its title if it has one. `labels` are the columns with the labels, which true texts go with."""
+def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: tuple[str, ...] = ()) -> list[str]:
+    """The main text, with what belongs to it. `labels` are the columns with the labels, which true texts go with."""
     free = [column for column in survey.columns if column not in (*taken, *labels)]
-    chosen = _likeliest_texts(survey, free, labels)
-    if not labels or any(key_of(column) in TEXT_KEYS for column in chosen):
-        return chosen or _only_column(survey, free)
-    # A payee or a job title recurs like a label, and yet may be all that tells the labels apart.
-    label_count = len(survey.profile[labels[-1]].counts) if labels[-1] in survey.columns else 0
-    others = [each for each in free if each not in chosen and role_of(each) in (None, Role.OTHER, Role.TITLE)]
-    others = [each for each in others if len(survey.profile[each].counts) > label_count and _may_be_text(survey, each)]
-    fit = partial(survey.goes_with, labels)
-    telling = [each for each in others if fit(each).is_shown and all(fit(each).outdoes(fit(own)) for own in chosen)]
-    if telling and len(rivals := telling + chosen) > 1:
-        raise _unclear(survey.table, rivals)
-    return chosen or telling or _only_column(survey, free)
+    possible = possible_texts(survey, free)
+    if not possible:
+        return _only_column(survey, free)
+
+    def is_beaten(column: str) -> bool:
+        """Whether it says nothing about the labels, while another text does."""
+        others = [other for other in possible if other != column and survey.is_varied(other)]
+        return any(survey.goes_with(labels, other).outdoes(survey.goes_with(labels, column)) for other in others)
+
+    main = next(column for column in possible if _rank(column) or not is_beaten(column))
+    verdicts = {column: column == main or _belongs(survey, column, main, labels, is_beaten) for column in possible}
+    chosen = [column for column in free if verdicts.get(column)]
+    if None in verdicts.values():
+        raise _unclear(survey.table, [column for column in free if verdicts.get(column, False) is not False])
+    if "description" in key_of(chosen[0]):  # Beside a message, a name is a person's.
+        chosen[:0] = [column for column in free if key_of(column) == "name"]
+    return sorted(chosen, key=lambda column: role_of(column) is not Role.TITLE)
 
 
-def _likeliest_texts(survey: Survey, free: Sequence[str], labels: Sequence[str]) -> list[str]:
-    named = named_texts(survey, free)
-    wordy = [column for column in wordy_columns(survey, free, bool(labels)) if column not in named]
-    wordy = [column for column in wordy if role_of(column) is not Role.ANSWER] or ([] if named else wordy)
-    if not (named or wordy):
-        return []
-    if len(named) > 1:
-        return named
-    fits = {column: survey.goes_with(labels, column) for column in wordy if labels and wordy[1:]}
-    telling = [column for column, fit in fits.items() if fit.is_shown and not named]
-    beaten = [column for column, fit in fits.items() if any(other.outdoes(fit) for other in fits.values())]
-    [main] = named or [column for column in wordy if column not in beaten][:1]
-    pairs = [] if named and role_of(main) is Role.TITLE else [[column, main] for column in wordy]
-    pairs += [] if named and role_of(main) is Role.BODY else [[main, column] for column in wordy]
-    chosen = next((pair for pair in pairs if _is_title_of(survey, pair[0], pair[1], pair[0] in telling)), [main])
+def possible_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
+    """The likeliest first: by its name, then by its variety, then by its size. A copy of an earlier one is left out."""
 
-    def is_rival(column: str) -> bool:
-        is_long = survey.profile[column].mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, main)
-        return (column not in beaten and (is_long or column in telling)) or _echoes(survey, column, main)
+    def likelihood(column: str) -> tuple[int, bool, bool, int]:
+        is_varied = survey.is_varied(column) and survey.profile[column].filled_share > 0.2
+        return _rank(column), is_varied and role_of(column) is None, is_varied, _volume(survey, column)
 
-    if rivals := [column for column in wordy if not named and column not in chosen and is_rival(column)]:
-        raise _unclear(survey.table, [column for column in free if column in chosen + rivals])
-    return chosen
+    ranked = sorted(filter(partial(_may_be_text, survey), columns), key=likelihood, reverse=True)[:_MOST_COMPARED]
+    originals = sorted(ranked, key=lambda column: (-_rank(column), columns.index(column)))
+    copies = {later for earlier, later in combinations(originals, 2) if _is_copy(survey, later, earlier)}
+    return [column for column in ranked if column not in copies]
 
 
-def named_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
-    """The titles and bodies that are named so, and whose cells bear it out. Plain names come before longer ones."""
-    declared = [column for column in columns if key_of(column) in TEXT_KEYS]
-    found = []
-    for role in (Role.TITLE, Role.BODY):
-        named = [column for column in columns if role_of(column) is role]
-        if twice := [column for column in named if any(other.startswith(f"{column} (column ") for other in named)]:
-            both = [column for column in named if column.startswith(twice[0])]
-            raise _unclear(survey.table, both)
-        if role is Role.BODY and declared:
-            named = declared
-        else:
-            named = [column for column in named if _may_be_text(survey, column, must_vary=role is Role.TITLE)]
-        plain = list(filter(is_plain_name, named))
-        found += plain or (named if len(named) == 1 else [])
-    if found and "description" in key_of(found[0]):  # Beside a message, a name is a person's.
-        return [column for column in columns if key_of(column) == "name"] + found
-    return found
+def _rank(column: str) -> int:
+    """How plainly it is named as a text. It is 0 if it is not."""
+    if key_of(column) in TEXT_KEYS:
+        return 5
+    rank = {Role.BODY: 3, Role.TITLE: 1}.get(role_of(column), 0)
+    return rank and rank + is_plain_name(column)
 
 
-def wordy_columns(survey: Survey, columns: Sequence[str], has_labels: bool = False) -> list[str]:
-    """Those that hold texts by their cells, the wordiest first. Only that one may be full of repeats.
-
-    So may titles and questions, once the table `has_labels` in other columns.
-    """
-    possible = [column for column in columns if survey.profile[column].filled and _may_be_text(survey, column)]
-    possible = [column for column in possible if role_of(column) not in (Role.LABEL, Role.TAGS, Role.OTHER)]
-    possible.sort(key=lambda column: -_volume(survey, column))
-    wordiest = [column for column in possible[:1] if survey.is_small or _is_more_than_names(survey.profile[column])]
-    are_answers = any(role_of(column) is Role.ANSWER for column in wordiest)
-    titles = [column for column in possible if has_labels and (are_answers or role_of(column) is Role.TITLE)]
-    wordiest += [column for column in titles if len(survey.profile[column].counts) >= FEW_ROWS]
-    return [column for column in possible if column in wordiest or survey.novelty(column) > 0.5][:_MOST_COMPARED]
-
-
-def _is_more_than_names(cells: Column) -> bool:
-    return len(cells.counts) >= FEW_ROWS or cells.mean_length > _PROSE / 2
-
-
-def _may_be_text(survey: Survey, column: str, must_vary: bool = False) -> bool:
+def _may_be_text(survey: Survey, column: str) -> bool:
     """Paths, addresses and the names of codes are no texts, however long."""
     cells = survey.profile[column]
-    if not cells.filled:
-        return is_plain_name(column)
-    if cells.kind is not Kind.WORDS or survey.is_compound(column):
+    if key_of(column) in TEXT_KEYS or not cells.filled:
+        return is_plain_name(column) and bool(_rank(column))
+    is_slug = sum(cell.isascii() and " " not in cell and not cell.isalpha() for cell in cells.counts) * 2 > len(cells.counts)
+    if cells.kind is not Kind.WORDS or survey.is_compound(column) or is_slug:
         return False
-    if sum(len(cell) < 100 and bool(_IDENTIFIER.fullmatch(cell)) for cell in cells.counts) * 2 > len(cells.counts):
-        return False
+    if role_of(column) in (Role.LABEL, Role.TAGS, Role.KIND):
+        return not survey.is_small and survey.is_varied(column) and cells.mean_length > _PROSE
     if survey.is_small or cells.distinct_share == 1:
         return True
-    more_varied = [other for other in survey.profile if other.is_text and len(other.counts) > len(cells.counts)]
-    if not more_varied:
+    others = [other for other in survey.profile if other.name != column]
+    if not any(other.is_text and len(other.counts) > len(cells.counts) for other in others):
+        return len(cells.counts) >= _LEAST_TITLES or cells.mean_length > _PROSE / 2 or bool(_rank(column))
+    is_name = any(other.holds_codes and survey.are_twins(other.name, column) for other in others)
+    return len(cells.counts) >= _LEAST_TITLES and not is_name
+
+
+def _belongs(
+    survey: Survey, column: str, main: str, labels: tuple[str, ...], is_beaten: Callable[[str], bool]
+) -> bool | None:
+    """Whether the column is joined to the main text. None leaves it to the user."""
+    cells, role = survey.profile[column], role_of(column)
+    is_named = bool(_rank(main))
+    titles = [other for other in survey.columns if role_of(other) is Role.TITLE and other not in labels]
+    if " (column " in column and is_named and role is role_of(main):
+        return None
+    if is_plain_name(column) and (role is Role.TITLE or (role is Role.BODY and key_of(main) not in TEXT_KEYS)):
         return True
-    if must_vary and cells.distinct_share < 0.3:
+    if role is Role.TITLE:
+        return not any(map(is_plain_name, titles)) and not is_beaten(column)
+    if key_of(main) in TEXT_KEYS or cells.filled * 5 < survey.profile[main].filled:
         return False
-    return not any(other.holds_codes and survey.are_twins(other.name, column) for other in survey.profile)
+
+    # Without labels, a title that recurs stands in for them.
+    fit, main_fit = survey.goes_with(labels or (main,), column), survey.goes_with(labels, main)
+    if fit.outdoes(main_fit) and main_fit.share + main_fit.error < 0.1 and role is not Role.ANSWER:
+        return None  # As a merchant does, beside remarks that say nothing.
+    if role not in (None, Role.BODY):
+        is_prose = is_named or survey.profile[main].mean_length > _PROSE / 2 or main_fit.is_shown
+        return False if is_prose or cells.mean_length < _PROSE else None
+    if not survey.is_varied(column):
+        return None if _settles_labels(survey, column, labels) and not titles else False
+
+    title, body = sorted((column, main), key=lambda each: survey.profile[each].mean_length)
+    is_echoed = _echoes(survey, title, body)
+    if (is_echoed or fit.is_shown) and (role_of(main) is Role.TITLE or _is_title_of(survey, title, body)):
+        return True
+    is_large = cells.mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, main)
+    is_rival = is_echoed or fit.is_shown or (is_large and not is_beaten(column))
+    is_outranked = _rank(main) > _rank(column)
+    return None if is_rival and not is_outranked else False
+
+
+def _settles_labels(survey: Survey, column: str, labels: tuple[str, ...]) -> bool:
+    """As a job title does that recurs. It may also be a finer label, which must not become a part of the text."""
+    if not labels or labels[-1] not in survey.columns:
+        return False
+    link = survey.follows_from(labels[-1], column)
+    is_finer = len(survey.profile[column].counts) > 1.2 * len(survey.profile[labels[-1]].counts)
+    return is_finer and link.is_shown and link.share > 0.7
 
 
 def _volume(survey: Survey, column: str) -> int:
@@ -176,28 +184,49 @@ def _volume(survey: Survey, column: str) -> int:
     return sum(map(len, frozenset().union(*survey.pieces(column))))
 
 
-def _is_title_of(survey: Survey, title: str, body: str, is_telling: bool) -> bool:
-    """A title is far shorter than its text, and has words of the text's beginning.
+def _is_title_of(survey: Survey, title: str, body: str) -> bool:
+    """A title comes before its text, and is far shorter.
 
-    So has a question beside its answer. But that ends like a sentence, or is full of words such as `my` and `the`.
+    So is a question beside its answer. But questions end like sentences, and both tend to begin with set phrases.
     """
-    titles = survey.profile[title].counts
-    words = Counter(word for cell in titles for word in cell.casefold().split())
-    common = sum(count for count in words.values() if count > max(2, len(titles) / 10))
-    is_chatty = words.total() > _TITLE_WORDS * len(titles) and common * 5 > words.total()
-    are_sentences = is_chatty or sum(cell.endswith(_SENTENCE_ENDS) for cell in titles) * 2 > len(titles)
-    is_short = survey.profile[title].mean_length * 1.5 < survey.profile[body].mean_length
-    return is_short and (bool(role_of(title)) or not are_sentences) and (is_telling or _echoes(survey, title, body))
+    titles = survey.profile[title]
+    is_short = titles.mean_length * 1.5 < survey.profile[body].mean_length
+    if role_of(title) is Role.BODY:  # Such as a short description, but no question.
+        return is_short and role_of(body) is Role.BODY
+    are_sentences = sum(cell.endswith(_SENTENCE_ENDS) for cell in titles.counts) * 2 > len(titles.counts)
+    are_set_phrases = _begin_alike(titles) > 0.03 or _begin_alike(survey.profile[body]) > 0.2
+    is_before = survey.columns.index(title) < survey.columns.index(body)
+    return is_short and is_before and not (are_sentences or are_set_phrases)
+
+
+def _begin_alike(cells: Column) -> float:
+    """The chance that two different cells begin with the same word."""
+    openings = Counter(map(first_token, cells.counts))
+    return sum(count * (count - 1) for count in openings.values()) / max(openings.total() ** 2, 1)
+
+
+def _token_pairs(survey: Survey, one: str, other: str, part: float = 1) -> list[tuple[set[str], set[str]]]:
+    """The tokens of both cells in some rows that have both. Of the other cell, only those of its first `part`."""
+    rows = [pair for pair in zip(survey.profile[one].cells, survey.profile[other].cells, strict=True) if all(pair)]
+    return [(tokens_of(own), tokens_of(cell[: round(len(cell) * part)])) for own, cell in rows[:: 1 + len(rows) // 300]]
 
 
 def _echoes(survey: Survey, title: str, body: str) -> bool:
     """Whether a text begins with more words of its own row's title than of another's. A signature is at the end."""
-    rows = [pair for pair in zip(survey.profile[title].cells, survey.profile[body].cells, strict=True) if all(pair)]
-    heads = [tokens_of(cell) for cell, _ in rows]
-    beginnings = [tokens_of(cell[: len(cell) * 2 // 3]) for _, cell in rows]
-    triples = zip(heads, beginnings, beginnings[len(rows) // 2 :] + beginnings, strict=False)
-    lead = sum((len(head & own) - len(head & other)) / max(len(head), 1) for head, own, other in triples)
-    return lead > 0.1 * len(rows)
+    rows = _token_pairs(survey, title, body, 2 / 3)
+    others = rows[len(rows) // 2 :] + rows
+    leads = [
+        (len(head & own) - len(head & other)) / max(len(head), 1)
+        for (head, own), (_, other) in zip(rows, others, strict=False)
+    ]
+    return sum(leads) > 0.1 * len(rows)
+
+
+def _is_copy(survey: Survey, one: str, other: str) -> bool:
+    """Whether they have much the same words, as a text has with its markup, or in lower case."""
+    rows = [sorted(pair, key=len) for pair in _token_pairs(survey, one, other)]
+    copies = sum(len(less & more) > max(0.8 * len(less), 0.6 * len(more)) for less, more in rows)
+    return copies > 0.7 * len(rows) and not survey.is_small
 
 
 def _only_column(survey: Survey, columns: Sequence[str]) -> list[str]:
@@ -220,14 +249,20 @@ def _unclear(table: Records, rivals: list[str]) -> UnclearFileError:
     return UnclearFileError("more than one column could hold the texts.", readings)
 
 
-def refuse_unsure_header(table: Records, texts: Sequence[str]) -> None:
-    """Where nothing else settles it, the first row is a header if it is far shorter than nearly all the texts."""
-    grid = table.grid
-    if grid is None or grid.is_sure or not grid.header_row or any(map(role_of, table.columns)):
+def refuse_unsure_header(survey: Survey, texts: Sequence[str], is_like_label: bool = False) -> None:
+    """A first row that may be a text is never dropped as a header. `is_like_label` says so of its cell of labels."""
+    table, grid = survey.table, survey.table.grid
+    if grid is None or not grid.header_row or any(map(is_column_name, table.columns)):
         return
-    for column in texts:
-        is_longer = [len(str(cell)) > 1.5 * len(column) for cell in table.values(column)]
-        if len(column.split()) < 4 and all(is_longer[:1]) and sum(is_longer) >= 0.8 * len(is_longer):
+    if grid.is_sure and any(each.kind not in (Kind.WORDS, Kind.BLANK) for each in survey.profile):
+        return  # Words stand above numbers, dates or codes.
+    for column in () if is_like_label else texts:
+        lengths = [len(str(cell)) for cell in table.values(column)]
+        is_brief = len(column.split()) < 4
+        is_far_shorter = sum(length > 1.5 * len(column) for length in lengths) >= 0.8 * len(lengths)
+        if grid.is_sure and (is_brief or is_far_shorter or role_of(column) or column.endswith("?")):
+            return
+        if is_brief and (role_of(column) or (is_far_shorter and min(lengths[:1], default=99) > 1.5 * len(column))):
             return
     choices = [choice("It is the header.", header_row=grid.header_row), choice("There is no header.", header_row=0)]
     raise UnclearFileError(f"{quoted(table.columns)} may be the header, or a row.", choices)

@@ -5,12 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
 from functools import cache
-from itertools import combinations, product
+from itertools import combinations, groupby, pairwise, product
 from typing import NamedTuple
 
-from constrained_generation.files.headers import key_of, level_groups, level_of, sub_groups
+from constrained_generation.files.headers import holds_ids, key_of, level_groups, level_of, sub_groups, words_of
 from constrained_generation.files.profile import MOST, Column, Kind
 from modeling_hidec.data.column_names import LABEL_KEYS, Role, is_plain_name, role_of
+from modeling_hidec.data.label_cells import is_indicator
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.rows import Cells, cell_at, is_blank
 from modeling_hidec.data.survey import Survey
@@ -21,18 +22,33 @@ _SHORT_NAME = 25
 """Longer cells that seldom recur are titles."""
 _YEAR_OR_MONTH = re.compile(r"(19[5-9]|20[0-3])\d([-/](0[1-9]|1[0-2])|[- ]?Q[1-4])?")
 _DECIMAL = re.compile(r"([1-9]\d*|0)(\.\d+)?")
+_EDITION = re.compile(r"(0\d|[2-9]\d)$|\d{4}$")
+"""`ISCO-08` and `ISCO-88` are no numbered labels."""
 _POSITION = re.compile(r" \(column \d+\)$")
 
 
 class Claim(IntEnum):
-    """How strongly its header, or the form of its cells, says that a column holds labels."""
+    """How strongly its header, or the form of its cells, says that a column holds labels. The values are points."""
 
-    AGAINST = -1
+    AGAINST = -2
+    UNLIKELY = -1
     NONE = 0
-    HINTED = 1
-    NAMED = 2
-    LEVELS = 3
-    DECLARED = 4
+    VAGUE = 1
+    HINTED = 2
+    NAMED = 5
+    LEVELS = 7
+    DECLARED = 12
+
+
+_CLAIMS = {
+    Role.OTHER: Claim.AGAINST,
+    Role.ANSWER: Claim.AGAINST,
+    Role.TITLE: Claim.UNLIKELY,
+    Role.BODY: Claim.UNLIKELY,
+    Role.KIND: Claim.VAGUE,
+    Role.TAGS: Claim.HINTED,
+    Role.LABEL: Claim.NAMED,
+}
 
 
 class Candidate(NamedTuple):
@@ -45,40 +61,44 @@ class Candidate(NamedTuple):
         return Candidate(self.columns + lower.columns, max(self.claim, lower.claim), "path")
 
 
-def claim_of(survey: Survey, column: str) -> Claim:
-    role = role_of(column)
+def _claim_of(survey: Survey, column: str) -> Claim:
+    role, cells = role_of(column), survey.profile[column]
     if key_of(column) in LABEL_KEYS or column in survey.table.class_columns:
         return Claim.DECLARED
-    if role is Role.OTHER:
-        return Claim.AGAINST
-    is_named = role is Role.LABEL or (role is Role.CODE and survey.profile[column].holds_codes)
-    if is_named or survey.holds_paths(column):
-        return Claim.LEVELS if is_named and survey.holds_paths(column) else Claim.NAMED
-    return Claim.HINTED if role is Role.TAGS and survey.profile[column].filled_share >= 0.5 else Claim.NONE
+    if survey.holds_paths(column) and role is not Role.OTHER:
+        return Claim.LEVELS if role in (Role.LABEL, Role.KIND) else Claim.NAMED
+    if role is Role.CODE:
+        return Claim.NAMED if cells.holds_codes else Claim.VAGUE
+    if role in (Role.TAGS, Role.KIND) and cells.filled_share < 0.5:
+        return Claim.UNLIKELY
+    return _CLAIMS[role] if role else Claim.UNLIKELY if holds_ids(column) else Claim.NONE
 
 
-def can_label(survey: Survey, column: str) -> bool:
+def _can_label(survey: Survey, column: str) -> bool:
     """Row numbers, dates, amounts and flags cannot, unless the file declares them to be the labels."""
     cells = survey.profile[column]
-    claim = claim_of(survey, column)
+    claim = _claim_of(survey, column)
     if claim is Claim.DECLARED or (claim >= Claim.NAMED and cells.holds_codes):
         return True
     if claim >= Claim.NAMED and cells.kind is Kind.FLAG:  # Two classes, as in a column `target`.
         return is_plain_name(column) or (survey.is_small and bool(level_of(column)))
-    widths = number_widths(cells)
+    widths = _number_widths(cells)
     has_fractions = any("." in cell.removesuffix(".0") for cell in filter(_DECIMAL.fullmatch, cells.counts))
     is_amount = (len(widths) > 1 and has_fractions) or (bool(widths) and claim is Claim.AGAINST)
-    return cells.can_label and not is_amount and not _mostly(_YEAR_OR_MONTH, cells)
+    are_lists = cells.kind is Kind.AMOUNT and sum(map(str.isdecimal, cells.cells)) * 2 > cells.filled  # `2` and `2,17`
+    return (cells.can_label or are_lists) and not is_amount and not _mostly(_YEAR_OR_MONTH, cells)
 
 
 def is_count(survey: Survey, candidate: Candidate) -> bool:
     """Bare numbers are counts or sizes. Codes have three digits or more, and all the same number of them."""
-    widths = number_widths(survey.profile[candidate.columns[0]])
+    cells = survey.profile[candidate.columns[0]]
+    widths = _number_widths(cells)
     is_bare = candidate.claim <= Claim.NONE and len(candidate.columns) == 1
-    return is_bare and (len(widths) > 1 or min(widths, default=3) < 3)
+    is_uneven = len(widths) > 1 or min(widths, default=3) < 3 or cells.kind in (Kind.AMOUNT, Kind.FLAG)
+    return candidate.meaning == "indicators" or (is_bare and is_uneven)
 
 
-def number_widths(cells: Column) -> set[int]:
+def _number_widths(cells: Column) -> set[int]:
     """The digits before the point, if the cells are numbers. Codes such as 10.11 all have as many, unlike prices."""
     numbers = filter(_DECIMAL.fullmatch, cells.counts) if _mostly(_DECIMAL, cells) else ()
     return {len(cell.partition(".")[0]) for cell in numbers}
@@ -89,15 +109,29 @@ def _mostly(pattern: re.Pattern[str], cells: Column) -> bool:
 
 
 def by_cells(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
-    """The columns whose values recur, with those joined that belong together."""
-    found = [family for family in _families(survey, columns) if can_label(survey, family.columns[0])]
+    """The columns whose values recur, with those joined that belong together. Without any, those that could."""
+    found = [family for family in _families(survey, columns) if _can_label(survey, family.columns[0])]
     grouped = {column for family in found for column in family.columns}
-    singles = [column for column in columns if column not in grouped and can_label(survey, column)]
-    found += [run for run in _runs(survey, singles) if _recurs(survey, run)]
+    singles = _runs(survey, [column for column in columns if column not in grouped and _can_label(survey, column)])
+    found += [run for run in singles if _recurs(survey, run)]
     filled = [candidate for candidate in found if survey.profile[candidate.columns[0]].filled]
     if any(candidate.claim >= Claim.NAMED for candidate in filled):  # Else the table is yet to be labelled.
         found = filled
-    return _with_levels_joined(survey, *_without_twins(survey, found))
+    if not found:  # Without any repeat, a column can only be offered.
+        found = [each for each in singles if survey.novelty(each.columns[0]) < 1 or survey.is_small]
+        found = [each for each in found if each.claim is not Claim.UNLIKELY]
+        found = found or [each._replace(claim=Claim.AGAINST) for each in singles if each.claim >= Claim.NAMED]
+    return _with_levels_joined(survey, *_without_twins(survey, found)) + _indicators(survey, columns, not found)
+
+
+def _indicators(survey: Survey, columns: Sequence[str], may_be_single: bool) -> list[Candidate]:
+    """Three or more neighbours that are 0 or 1 may each stand for a label. A table's only flag may be two labels."""
+    flags = [column for column in columns if survey.profile[column].kind is Kind.FLAG]
+    if len(flags) == 1 and may_be_single:
+        return [Candidate(tuple(flags), Claim.NONE)]
+    marks = {column for column in flags if all(map(is_indicator, survey.profile[column].counts))}
+    runs = [tuple(run) for are_marks, run in groupby(columns, marks.__contains__) if are_marks]
+    return [Candidate(run, Claim.NONE, "indicators") for run in runs if len(run) > 2]
 
 
 def _recurs(survey: Survey, candidate: Candidate) -> bool:
@@ -115,7 +149,7 @@ def _families(survey: Survey, columns: Sequence[str]) -> Iterator[Candidate]:
     for column in columns:
         stem = _POSITION.sub("", column)
         is_numbered = role_of(stem.rstrip("0123456789 _")) in (Role.LABEL, Role.TAGS, Role.CODE)
-        by_stem[key_of(stem).rstrip("0123456789") if is_numbered else stem].append(column)
+        by_stem[key_of(stem).rstrip("0123456789") if is_numbered and not _EDITION.search(stem) else stem].append(column)
     levels, subs = level_groups(columns), sub_groups(columns)
     grouped: set[str] = set()
     for group in (*levels, *subs, *by_stem.values()):
@@ -123,10 +157,10 @@ def _families(survey: Survey, columns: Sequence[str]) -> Iterator[Candidate]:
             continue
         grouped.update(group)
         first, second, *_ = group
-        claim = max(claim_of(survey, first), Claim.LEVELS if group in levels else Claim.AGAINST)
+        claim = max(_claim_of(survey, first), Claim.LEVELS if group in levels else Claim.AGAINST)
         shared = survey.profile.share_found_in(second, first)
         if group in levels + subs:
-            claim = claim or Claim.HINTED
+            claim = claim if claim is Claim.AGAINST else max(claim, Claim.HINTED)
             meanings = ["labels" if second[-1].isdecimal() and shared > 0.5 else "path"]
         elif _POSITION.search(second):
             link = survey.follows_from(first, second)
@@ -143,12 +177,11 @@ def _runs(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
     runs: list[Candidate] = []
     for column in columns:
         run = runs[-1].columns if runs else (column,)
-        is_next = survey.columns.index(column) == survey.columns.index(run[-1]) + 1
         is_emptier = survey.profile[column].filled < survey.profile[run[-1]].filled
-        if is_next and is_emptier and survey.profile.share_found_in(column, run[0]) > 0.5:
+        if survey.is_next(column, run[-1]) and is_emptier and survey.profile.share_found_in(column, run[0]) > 0.5:
             runs[-1] = Candidate((*run, column), runs[-1].claim, "labels")
         else:
-            runs.append(Candidate((column,), claim_of(survey, column)))
+            runs.append(Candidate((column,), _claim_of(survey, column)))
     return runs
 
 
@@ -160,13 +193,16 @@ def _without_twins(survey: Survey, candidates: Sequence[Candidate]) -> tuple[lis
         one, other = (survey.profile[candidate.columns[-1]] for candidate in pair)
         are_alike = one.holds_codes == other.holds_codes
         ranks = [(pair[0].claim, _is_within(one, other)), (pair[1].claim, _is_within(other, one))]
-        if (
-            (are_alike and ranks[0] == ranks[1])
-            or {one.name, other.name} & twins
-            or not survey.are_twins(one.name, other.name)
-        ):
+        may_be_levels = ranks[0] == ranks[1] or (len(one.counts) < len(other.counts) and not ranks[0][1])
+        if (are_alike and may_be_levels) or {one.name, other.name} & twins:
             continue
+        if not survey.are_twins(one.name, other.name):
+            continue
+        # Names may be shared, as `Other` is, and yet be told apart by a level above.
+        uppers = [survey.profile[each.columns[-1]] for each in candidates]
+        uppers = [upper for upper in uppers if len(upper.counts) < min(len(one.counts), len(other.counts))]
         prefers_codes = len(one.counts) != len(other.counts)
+        prefers_codes &= all(_count_pairs(upper, one) != _count_pairs(upper, other) for upper in uppers)
         keeps_one = ranks[0] > ranks[1] if are_alike else one.holds_codes == prefers_codes
         kept, dropped = pair if keeps_one else reversed(pair)
         if len(dropped.columns) <= len(kept.columns):
@@ -174,6 +210,10 @@ def _without_twins(survey: Survey, candidates: Sequence[Candidate]) -> tuple[lis
             claims[kept.columns[-1]] = max(claims[one.name], claims[other.name])
     remaining = [each._replace(claim=claims[each.columns[-1]]) for each in candidates if each.columns[-1] not in twins]
     return remaining, [column for column in survey.columns if column not in twins]
+
+
+def _count_pairs(upper: Column, lower: Column) -> int:
+    return len({pair for pair in zip(upper.cells, lower.cells, strict=True) if pair[0]})
 
 
 def _is_within(column: Column, other: Column) -> bool:
@@ -184,7 +224,11 @@ def _is_within(column: Column, other: Column) -> bool:
 def _with_levels_joined(survey: Survey, candidates: Sequence[Candidate], order: Sequence[str]) -> list[Candidate]:
     """A column that follows from another is the level above it. Where that is not sure, it is one more candidate."""
     found: list[Candidate] = []
-    for lower in sorted(candidates, key=lambda candidate: len(survey.profile[candidate.columns[0]].counts)):
+    sizes = {each: len(survey.profile[each.columns[0]].counts) for each in candidates}
+    for left, right in pairwise(candidates):  # A deep level that few rows fill has few values.
+        if sizes[right] < sizes[left] and _is_above(survey, left, right, order):
+            sizes[right] = sizes[left]
+    for lower in sorted(candidates, key=sizes.__getitem__):
         links = {upper: is_sure for upper in found if (is_sure := _is_above(survey, upper, lower, order)) is not None}
         if not links:
             found.append(lower)
@@ -208,23 +252,28 @@ def _is_above(survey: Survey, upper: Candidate, lower: Candidate, order: Sequenc
     claims = {upper.claim, lower.claim}
     if claims & {Claim.AGAINST, Claim.DECLARED} or "labels" in (upper.meaning, lower.meaning):
         return None
-    is_text = role_of(below.name) in (Role.TITLE, Role.BODY) and is_plain_name(below.name)
-    if len(above.counts) >= len(below.counts) or is_text or survey.is_compound(above.name):
+    is_text = lower.claim is Claim.UNLIKELY and words_of(below.name)[-1:] != words_of(above.name)[-1:]
+    if is_text or _count_pairs(above, below) == len(above.counts) or survey.is_compound(above.name):
         return None
-    are_named = min(claims) >= Claim.NAMED
+    is_next = order.index(below.name) == order.index(above.name) + 1
+    if len(above.counts) >= len(below.counts) and not is_next:
+        return None
+    are_like_codes = above.holds_codes and below.holds_codes and below.mean_length < above.mean_length + 0.5
+    are_named = min(claims) >= Claim.NAMED and not (are_like_codes and above.mean_length > 3)
     if are_named and survey.novelty(below.name) < 1 and survey.profile.agreement(below.name, above.name) >= MOST:
         return True
     if above.holds_codes and not below.holds_codes and not are_named:
         return None  # An index: codes, each with several texts.
     link = survey.follows_from(above.name, below.name)
-    is_whole = link.share > MOST - link.error / 2 * link.is_shown
-    is_next = order.index(below.name) == order.index(above.name) + 1
-    if not (is_whole or (link.is_shown and link.share > (0.4 if is_next else 0.7))):
+    is_whole = link.share > (0.8 if link.is_shown else MOST)
+    if not (is_whole or link.share > (0.4 if is_next else 0.7) + (0 if link.is_shown else link.error)):
         return None
-    are_like_codes = above.holds_codes and below.holds_codes and below.mean_length < above.mean_length + 0.5
-    if link.is_shown and not are_like_codes and (are_named or (is_next and is_whole)):
+    are_of_a_kind = survey.holds_identifiers(above.name) == survey.holds_identifiers(below.name)
+    if link.is_shown and not are_like_codes and (are_named or (is_next and is_whole and are_of_a_kind)):
         return True
-    is_outranked = lower.claim > max(upper.claim, Claim.NONE) or upper.claim is Claim.LEVELS
+    is_far_before = order.index(below.name) < order.index(above.name) - 1
+    is_outranked = lower.claim > max(upper.claim, Claim.NONE) or upper.claim >= Claim.LEVELS
+    is_outranked |= is_far_before and upper.claim >= Claim.NAMED > lower.claim
     return None if is_outranked and not is_next else False
 
 
@@ -268,7 +317,7 @@ def by_taxonomy(survey: Survey, columns: Sequence[str], matcher: Matcher) -> lis
 
     found = list({family.columns: family for family in filter(fits, _families(survey, columns))}.values())
     grouped = {column for family in found for column in family.columns}
-    usable = [column for column in columns if can_label(survey, column) or survey.profile[column].kind is Kind.CODE]
+    usable = [column for column in columns if _can_label(survey, column) or survey.profile[column].kind is Kind.CODE]
     singles = [column for column in usable if column not in grouped and fits(Candidate((column,), Claim.NONE))]
     for lower in sorted(_runs(survey, singles), key=level):
         joined = {upper: upper.above(lower) for upper in found if "labels" not in (upper.meaning, lower.meaning)}
@@ -285,4 +334,5 @@ def by_taxonomy(survey: Survey, columns: Sequence[str], matcher: Matcher) -> lis
             kept[kept.index(same)] = same._replace(claim=max(same.claim, candidate.claim))
         else:
             kept.append(candidate)
-    return kept
+    # A count may be an id by chance, but words are not in the taxonomy by chance.
+    return [each if is_count(survey, each) else each._replace(claim=max(each.claim, Claim.VAGUE)) for each in kept]

@@ -1,33 +1,26 @@
 """Chooses the columns that hold the labels.
 
-The user's options come first, and then a known format. Otherwise the cells give the candidates, and rule out those
-that have nothing to do with the texts. Header names break a tie. If two remain, the table is refused with both.
+The user's options come first, and then a known format. Otherwise each candidate gets points for its name, and for going
+with the texts. One that leads clearly is taken. If none does, the table is refused with those that come close.
 """
 
-from collections.abc import Callable, Sequence
-from functools import cache
+from collections.abc import Mapping, Sequence
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.headers import find_columns, key_of
+from constrained_generation.files.headers import find_columns
 from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import Kind
 from constrained_generation.files.readings import Reading, UnclearFileError
-from modeling_hidec.data.columns import named_texts, wordy_columns
-from modeling_hidec.data.label_candidates import (
-    Candidate,
-    Claim,
-    by_cells,
-    by_taxonomy,
-    can_label,
-    claim_of,
-    is_count,
-    number_widths,
-)
-from modeling_hidec.data.label_cells import LabelColumns, is_indicator
+from modeling_hidec.data.column_names import Role, role_of
+from modeling_hidec.data.columns import possible_texts
+from modeling_hidec.data.label_candidates import Candidate, Claim, by_cells, by_taxonomy, is_count
+from modeling_hidec.data.label_cells import LabelColumns
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.rows import is_blank
 from modeling_hidec.data.survey import Agreement, Survey
+
+_CLEAR_LEAD = 2
 
 
 def label_columns(
@@ -41,13 +34,15 @@ def label_columns(
     if table.layout.label_columns:
         return LabelColumns([_known_column(survey, matcher)], options.label_lists), []
 
-    named = texts or named_texts(survey, survey.columns)
-    texts = named or wordy_columns(survey, survey.columns)
-    free = [column for column in survey.columns if column not in (named or texts[:1])]
-    in_taxonomy = by_taxonomy(survey, free, matcher) if matcher else []
-    likely = in_taxonomy or by_cells(survey, free)
-    possible = _possible(survey, free)
-    candidates = likely or possible
+    if not texts:
+        possible = possible_texts(survey, survey.columns)
+        varied = [column for column in possible if survey.is_varied(column)]
+        texts = [column for column in varied if role_of(column) in (Role.TITLE, Role.BODY)] or (varied or possible)[:1]
+        probes = [*texts, *varied[:4]]
+    else:
+        probes = list(texts)
+    free = [column for column in survey.columns if column not in texts]
+    candidates = (by_taxonomy(survey, free, matcher) if matcher else []) or by_cells(survey, free)
     if not candidates:
         raise HidecError(
             f"none of {quoted(survey.columns, 20)} seems to hold labels. "
@@ -56,72 +51,57 @@ def label_columns(
     if options.label_lists:
         candidates = list({each.columns: each._replace(meaning=None) for each in candidates}.values())
 
-    @cache
-    def fit(candidate: Candidate) -> Agreement:
-        """How well it goes with the best of the columns that may hold the texts."""
-        others = [text for text in texts if text not in candidate.columns and text in survey.columns]
-        fits = [survey.goes_with(candidate.columns, text) for text in others]
-        return max(fits, key=lambda each: each.share - each.error, default=Agreement())
-
-    chosen, *rivals = _contenders(survey, candidates, fit) if likely else candidates
-    if rivals:
-        flags = [each for each in possible if each.meaning == "indicators"]
-        telling = [each for each in candidates + flags if fit(each).is_shown and each.claim > Claim.AGAINST]
-        offered = list(dict.fromkeys([chosen, *rivals, *telling]))
-        offered.sort(key=lambda each: each.claim <= Claim.NONE and each not in telling)
-        raise UnclearFileError("more than one column could hold the labels.", _readings(survey, offered))
-    is_known = bool(in_taxonomy) and not number_widths(survey.profile[chosen.columns[0]])  # A count may be an id too.
-    is_small = survey.is_small and chosen.meaning != "indicators"
-    if not (chosen.claim > Claim.NONE or is_known or is_small or len(free) == 1 or (likely and fit(chosen).is_shown)):
-        rivals = [each for each in possible if each.columns[0] not in chosen.columns]
-        has_flags = any(survey.profile[column].kind is Kind.FLAG for column in free)
-        if rivals or has_flags or not likely or len(chosen.columns) > 1 or chosen.claim is Claim.AGAINST:
-            raise UnclearFileError("no column plainly holds labels.", _readings(survey, [chosen, *rivals]))
+    chosen = candidates[0]
+    is_only_column = chosen.claim is Claim.NONE and set(free) <= {chosen.columns[0], *probes}
+    if len(candidates) > 1 or not (chosen.claim > Claim.NONE or is_only_column):
+        chosen = _winner(survey, {candidate: _fit(survey, candidate, probes) for candidate in candidates})
     others = _readings(survey, [candidate for candidate in candidates if candidate.columns != chosen.columns])
     return LabelColumns(list(chosen.columns), options.label_lists or chosen.meaning), others
 
 
-def _contenders(survey: Survey, candidates: list[Candidate], fit: Callable[[Candidate], Agreement]) -> list[Candidate]:
-    """The candidates that neither the cells nor the names rule out, the likeliest first."""
-    claim = max(candidate.claim for candidate in candidates)
-    favoured = [candidate for candidate in candidates if candidate.claim == claim]
-    # A table may be partly labelled. But the name of a mostly blank column breaks no tie.
-    is_sparse = all(survey.profile[candidate.columns[0]].filled_share < 0.5 for candidate in favoured)
-    if len(candidates) == 1 or (claim is Claim.DECLARED and not is_sparse):
-        return favoured
-    standing = [each for each in candidates if not any(fit(other).outdoes(fit(each)) for other in candidates)]
-    standing = [each for each in standing if fit(each).is_shown or not is_count(survey, each)] or standing
-    leaders = [candidate for candidate in favoured if candidate in standing]
-
-    def defies(rival: Candidate) -> bool:
-        """Whether a name is too little against the rival: it goes far better with the texts, or it is a code."""
-        lead = max(map(fit, leaders))
-        is_code = survey.profile[rival.columns[-1]].holds_codes and not is_count(survey, rival) and claim < Claim.LEVELS
-        is_far_better = fit(rival).share > 2 * (lead.share + lead.error)
-        return is_sparse or (is_code and survey.is_small) or (fit(rival).is_shown and (is_code or is_far_better))
-
-    if claim <= Claim.NONE:
-        contenders = leaders if any(fit(leader).is_shown for leader in leaders) else standing
-    elif leaders:
-        contenders = leaders + [each for each in standing if Claim.AGAINST < each.claim < claim and defies(each)]
-    else:
-        contenders = favoured + standing
-    if len(contenders) == 1 and contenders[0].claim is Claim.AGAINST:
-        contenders = candidates
-    in_order = sorted(contenders, key=lambda each: survey.columns.index(each.columns[0]))
-    return sorted(in_order, key=lambda each: (-each.claim, -fit(each).share * fit(each).is_shown))
+def _fit(survey: Survey, candidate: Candidate, texts: Sequence[str]) -> Agreement:
+    """How well it goes with the best of the columns that may hold the texts."""
+    fits = [survey.goes_with(candidate.columns, text) for text in texts if text not in candidate.columns]
+    return max(fits, key=lambda each: each.share - each.error, default=Agreement())
 
 
-def _possible(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
-    """What could hold labels at all. In a table of some size, a column without any repeat cannot."""
-    usable = [column for column in columns if can_label(survey, column) and key_of(column) != "id"]
-    repeating = [column for column in usable if survey.is_small or survey.novelty(column) < 1]
-    found = [Candidate((column,), claim_of(survey, column)) for column in repeating]
-    found = [candidate for candidate in found if len(found) == 1 or not is_count(survey, candidate)]
-    flags = [each.name for each in survey.profile if each.name in columns and each.kind is Kind.FLAG]
-    if len(flags) > 1 and all(is_indicator(cell) for column in flags for cell in survey.profile[column].counts):
-        found.insert(0, Candidate(tuple(flags), Claim.NONE, "indicators"))
-    return found
+def _winner(survey: Survey, fits: Mapping[Candidate, Agreement]) -> Candidate:
+    def points(candidate: Candidate) -> int:
+        """No name but `label` makes up for cells that have nothing to do with the texts."""
+        if candidate.claim < Claim.DECLARED and any(fit.outdoes(fits[candidate]) for fit in fits.values()):
+            return min(candidate.claim, Claim.NAMED - 1) - 2
+        return candidate.claim + fits[candidate].is_shown - is_count(survey, candidate) * (2 - fits[candidate].is_shown)
+
+    in_order = sorted(fits, key=lambda candidate: survey.columns.index(candidate.columns[0]))
+    best, *others = sorted(in_order, key=lambda each: (-points(each), -fits[each].share * fits[each].is_shown))
+    lead = survey.profile[best.columns[-1]]
+
+    def is_rival(other: Candidate) -> bool:
+        """A name is too little against a code, or against finer labels that go far better with the texts."""
+        cells, fit = survey.profile[other.columns[-1]], fits[other]
+        if points(best) - points(other) < _CLEAR_LEAD:
+            return True
+        if other.claim < Claim.NONE or points(other) < 0:
+            return False
+        if survey.profile[best.columns[0]].filled_share < 0.5:  # The table may be partly labelled, or these are extras.
+            return cells.filled > lead.filled
+        if best.claim < Claim.NAMED or role_of(lead.name) is Role.CODE:  # It may be the code of anything.
+            return fit.is_shown
+        is_code = cells.holds_codes and not lead.holds_codes and not is_count(survey, other)
+        is_finer = len(cells.counts) > len(lead.counts) and fit.share > 2 * (fits[best].share + fits[best].error)
+        return best.claim is Claim.NAMED and (fit.is_shown or survey.is_small) and (is_code or is_finer)
+
+    if rivals := list(filter(is_rival, others)):
+        telling = [other for other in others if fits[other].is_shown and other.claim > Claim.AGAINST]
+        offered = list(dict.fromkeys([best, *rivals, *telling]))
+        raise UnclearFileError("more than one column could hold the labels.", _readings(survey, offered))
+    is_shown = fits[best].is_shown and best.claim > Claim.AGAINST
+    has_flags = any(column.kind is Kind.FLAG for column in survey.profile)  # One of them may be what is meant.
+    is_alone = (points(best) == 0 or role_of(lead.name) is Role.TITLE) and (survey.is_small or not (others or has_flags))
+    if points(best) <= 0 and not (is_shown or is_alone):
+        offered = [best, *(other for other in others if not is_count(survey, other))]
+        raise UnclearFileError("no column plainly holds labels.", _readings(survey, offered))
+    return best
 
 
 def _known_column(survey: Survey, matcher: Matcher | None) -> str:

@@ -1,5 +1,6 @@
 """Reads written labels without a taxonomy. What their separators and lists mean must then show in the labels."""
 
+import math
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -18,7 +19,7 @@ from constrained_generation.readers.separators import (
     path_splitter,
     split_at,
 )
-from modeling_hidec.data.label_cells import ESCAPED_COMMA, OneLabel, distinct_name_lists, name_list, split_labels
+from modeling_hidec.data.label_cells import ESCAPED_COMMA, OneLabel, distinct_name_lists, is_tag_list, name_list, split_labels
 from modeling_hidec.data.options import ReadOptions
 
 Path = tuple[str, ...]
@@ -94,9 +95,10 @@ def _form_a_tree(lists: Collection[Path]) -> bool:
 
 
 def detect_path_separator(texts: Sequence[str]) -> str:
-    """A bar also stands between labels, so it counts only if the texts then form a tree."""
+    """A bar or a slash also stands between labels, as in `Action/Comedy` beside `Comedy/Drama`."""
     separator = detect_separator(texts)
     is_tags = separator == "|" and not _form_a_tree({tuple(split_at(text, "|")) for text in texts})
+    is_tags |= separator == "/" and len(_joined_by("/", texts, SEPARATOR)) >= _ENOUGH_JOINED
     return SEPARATOR if is_tags else separator
 
 
@@ -112,7 +114,7 @@ def _detect_label_separator(texts: Sequence[str], in_paths: str, place_of: Place
             choice(f"{sign!r} stands between labels.", label_separator=sign),
             choice(f"{sign!r} is part of a name.", label_separator=NO_SEPARATOR),
         ]
-        if sign in "|;" and not has_paths:
+        if sign in "|;/" and not has_paths:
             choices.append(choice(f"{sign!r} stands between the levels of a path.", path_separator=sign))
         return UnclearFileError(f"{place_of(text)}: {text!r:.80} may be one label or several.", choices)
 
@@ -129,10 +131,14 @@ def _detect_label_separator(texts: Sequence[str], in_paths: str, place_of: Place
             raise one_or_several(next(iter(lists)), sign)
     if _split_before_paths(texts, in_paths):
         return ","
-    for sign in "#,+ ":
-        if joined := _joined_by(sign, texts, in_paths):
-            if sign == "#" or (sign == "," and len(joined) >= _ENOUGH_JOINED):
-                return sign
+    spaced = [text for text in texts if " " in text]
+    if len(spaced) >= _ENOUGH_JOINED and all(map(is_tag_list, spaced)):
+        return " "
+    for sign in "#,+/ ".replace(in_paths, ""):
+        joined = _joined_by(sign, texts, in_paths)
+        if len(joined) >= {"#": 1, ",": _ENOUGH_JOINED}.get(sign, math.inf):
+            return sign
+        if len(joined) >= (_ENOUGH_JOINED if sign == "/" else 1):
             raise one_or_several(joined[0], sign)
     return NO_SEPARATOR
 
@@ -140,18 +146,23 @@ def _detect_label_separator(texts: Sequence[str], in_paths: str, place_of: Place
 def _joined_by(sign: str, texts: Sequence[str], in_paths: str) -> list[str]:
     """The texts with the sign, if what it joins are labels in their own right.
 
-    They are if most of what follows the sign also starts some text, or if some does and most come in other
-    lists too. With a space, what comes first must be a label as well, which `Not` in `Not spam` is not.
+    They are if there are far fewer pieces than texts, if most of what follows the sign also starts some text, or if
+    some does and most come in other lists too. With a space, what comes first must be a label as well, which `Not` in
+    `Not spam` is not.
     """
-    tops = {text: [split_at(label, in_paths)[0] for label in split_labels(text, sign)] for text in texts}
+    pieces = {text: split_labels(text, sign) for text in texts}
+    tops = {text: [split_at(label, in_paths)[0] for label in own] for text, own in pieces.items()}
     joined = [text for text in texts if len(tops[text]) > 1]
     later = [name for text in joined for name in tops[text][1:]]
     firsts = {names[0] for names in tops.values() if names}
     counts = Counter(name for names in tops.values() for name in names)
     recur = [counts[name] > 1 for text in joined for name in tops[text]]
-    are_mixed = sign != " " and sum(recur) * 2 > len(recur)
+    are_mixed = sign not in "/ " and sum(recur) * 2 > len(recur)
     are_labels = sum(name in firsts for name in later) > (0.1 if are_mixed else 0.5) * len(later)
-    return joined if are_labels and (sign != " " or len(firsts & {*later, *texts}) >= MOST * len(firsts)) else []
+    are_few = len({label for own in pieces.values() for label in own}) < 0.7 * len(texts)
+    if sign == " ":
+        return joined if are_labels and (are_few or len(firsts & {*later, *texts}) >= MOST * len(firsts)) else []
+    return joined if are_labels or (are_few and are_mixed) else []
 
 
 def _top_names(texts: Sequence[str], in_paths: str) -> set[str]:

@@ -17,6 +17,7 @@ from modeling_hidec.data.label_cells import (
     LABEL_SEPARATORS,
     OneLabel,
     distinct_name_lists,
+    is_tag_list,
     labels_in,
     name_list,
     split_labels,
@@ -133,7 +134,8 @@ class Matcher:
             return [split_labels(text, self._options.label_separator)]
         if ESCAPED_COMMA in text:
             return [[text], split_labels(text, ",")]
-        return [[text], *(self._split_between_labels(text, sign) for sign in LABEL_SEPARATORS if sign in text)]
+        signs = " " if is_tag_list(text) else [sign for sign in LABEL_SEPARATORS if sign in text]
+        return [[text], *(self._split_between_labels(text, sign) for sign in signs)]
 
     def _split_between_labels(self, text: str, separator: str) -> list[str]:
         """Names may hold the separator too, so the longest run of pieces that is a label stays whole."""

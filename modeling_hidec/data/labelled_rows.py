@@ -1,5 +1,6 @@
 """Reads one table's labelled rows. Each row is kept, or is counted with the reason why it is left out."""
 
+import difflib
 import math
 import sys
 from collections import deque
@@ -16,6 +17,7 @@ from constrained_generation.files.readings import Reading, UnclearFileError
 from constrained_generation.files.table import PROFILE_ROWS
 from constrained_generation.labels.lookup import NO_LABEL_TEXT, Label, says_no_label
 from constrained_generation.labels.path_text import split_path
+from modeling_hidec.data.column_names import is_column_name
 from modeling_hidec.data.columns import choose_texts, given_texts, refuse_unsure_header, text_of
 from modeling_hidec.data.label_cells import is_indicator, labels_of
 from modeling_hidec.data.label_columns import label_columns
@@ -87,10 +89,9 @@ def _choose(table: Records, options: ReadOptions, matcher: Matcher | None) -> Re
         table = replace(table, columns=[column for column in table.columns if column != weights]) if weights else table
         survey = Survey(table)
         labels, alternatives = label_columns(survey, options, given_texts(table, options), matcher)
-        texts = given_texts(table, options, labels.columns) or choose_texts(survey, labels=labels.columns)
-        # A first row whose cell is no label of the taxonomy can only be the header.
-        if not options.text_column and (matcher is None or matcher.fits(labels.columns[0])):
-            refuse_unsure_header(table, texts)
+        texts = given_texts(table, options, labels.columns) or choose_texts(survey, labels=tuple(labels.columns))
+        if not (options.text_column or options.header_row):
+            refuse_unsure_header(survey, texts, _is_like_label(table, labels.columns[-1], matcher))
     reading = Reading(
         f"The texts are in {quoted(texts, 20)}, and the labels in {labels.describe()}.",
         f"labels such as {quoted(list(dict.fromkeys(map(str, table.values(labels.columns[-1]))))[:3])}",
@@ -100,6 +101,15 @@ def _choose(table: Records, options: ReadOptions, matcher: Matcher | None) -> Re
     header = grid.describe() if grid and (grid.has_title or not any(grid.written)) else ""
     unused = _unused_columns(table, [*texts, *labels.columns])
     return Report(table.name, table.layout.name, header, texts, labels, unused, reading, alternatives)
+
+
+def _is_like_label(table: Records, header: str, matcher: Matcher | None) -> bool:
+    """Whether a column's name is one of its labels or of the taxonomy's, perhaps misspelt."""
+    if is_column_name(header) or header.startswith("(column "):
+        return False
+    names = {*map(str, table.values(header)), *(matcher.taxonomy.names if matcher else ())}
+    is_near = difflib.get_close_matches(header.casefold(), map(str.casefold, names), n=1, cutoff=0.8)
+    return bool(is_near or (matcher and matcher.fits(header)))
 
 
 def _weight_column(table: Records, options: ReadOptions) -> str | None:

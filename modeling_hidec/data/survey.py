@@ -28,6 +28,7 @@ _NEIGHBOURS = 3
 _CHARACTERS = 500
 """A cell is judged by this many."""
 _PIECE_BREAK = re.compile(r"[,;|>\n]")
+_IDENTIFIER = re.compile(r"[!-~]*[@/.\d][!-~]*\w")
 _TOKEN = re.compile(r"[\u2e80-\u9fff]|[^\x00-\x40\x5b-\x60\x7b-\xbf]{2,6}")
 """A Chinese character, or a few letters of a word."""
 
@@ -39,7 +40,7 @@ class Agreement(NamedTuple):
     """How far chance alone moves the share."""
 
     @classmethod
-    def of(cls, alike: float, chance: float, pairs: int) -> "Agreement":
+    def of(cls, alike: float, chance: float, pairs: float) -> "Agreement":
         if chance > 0.999:
             return cls()
         return cls(float((alike - chance) / (1 - chance)), float(np.sqrt(chance / (1 - chance) / pairs) + 1 / pairs))
@@ -87,9 +88,23 @@ class Survey:
         self.profile = Profile({column: [_as_text(cell_at(row, column)) for row in rows] for column in self.columns})
         self.pieces = cache(self._pieces)
         self.novelty = cache(self._novelty)
+        self.goes_with = cache(self._goes_with)
         self._neighbours = cache(self._find_neighbours)
         self._numbers = cache(self._number_cells)
         self._order = np.random.default_rng(0).permutation(len(rows))  # Tables are often sorted.
+
+    def is_varied(self, column: str) -> bool:
+        """Whether most cells are new, as texts are."""
+        return self.novelty(column) > 0.5
+
+    def is_next(self, column: str, after: str) -> bool:
+        return self.columns.index(column) == self.columns.index(after) + 1
+
+    def holds_identifiers(self, column: str) -> bool:
+        """Codes, email addresses, handles or the names of files."""
+        cells = self.profile[column]
+        unspaced = sum(len(cell) < 100 and bool(_IDENTIFIER.fullmatch(cell)) for cell in cells.counts)
+        return cells.holds_codes or unspaced * 2 > len(cells.counts)
 
     def holds_paths(self, column: str) -> bool:
         """HTML has `>` too, but not without `<`."""
@@ -103,9 +118,9 @@ class Survey:
         lists = sum(cell.startswith(("['", '["', "[[", "[{", "{")) for cell in cells)
         return lists * 2 > len(cells) or self.holds_paths(column)
 
-    def goes_with(self, columns: Sequence[str], text: str) -> Agreement:
+    def _goes_with(self, columns: tuple[str, ...], text: str) -> Agreement:
         """How far rows with similar cells in `text` have the same cells in `columns`."""
-        if self.is_small or not set(columns).issubset(self.columns):
+        if self.is_small or not columns or not {*columns, text}.issubset(self.columns):
             return Agreement()
         cells = zip(*map(self.pieces, columns), strict=True)
         vectors = _unit_vectors([frozenset().union(*pieces) for pieces in cells], weigh_rare=False)
@@ -117,16 +132,21 @@ class Survey:
         return Agreement.of(alike, np.square(vectors[np.unique(pairs)].mean(axis=0)).sum(), len(pairs))
 
     def follows_from(self, upper: str, lower: str) -> Agreement:
-        """How far rows with the same cell in `lower` have the same in `upper`."""
+        """How far rows with the same cell in `lower` have the same in `upper`.
+
+        Each value of `lower` counts alike, so that an `Other` below every parent does not hide the levels.
+        """
         cells = np.stack([self._numbers(lower), self._numbers(upper)])[:, self._order]
         cells = cells[:, cells.all(axis=0)]
         below, above = cells[:, cells[0].argsort(kind="stable")]
         is_pair = below[:-1] == below[1:]
-        ones, others = above[:-1][is_pair], above[1:][is_pair]
-        if not len(ones):
+        values, ones, others = below[1:][is_pair], above[:-1][is_pair], above[1:][is_pair]
+        if not len(values):
             return Agreement()
-        chance = np.square(np.bincount(np.concatenate([ones, others])) / (2 * len(ones))).sum()
-        return Agreement.of(np.count_nonzero(ones == others) / len(ones), chance, len(ones))
+        weights = 1 / np.bincount(values)[values]
+        weights /= weights.sum()
+        chance = np.square(np.bincount(np.concatenate([ones, others]), np.tile(weights / 2, 2))).sum()
+        return Agreement.of(weights[ones == others].sum(), chance, 1 / np.square(weights).sum())
 
     def are_twins(self, one: str, other: str) -> bool:
         """Whether the columns say the same, as a code and its name do."""
@@ -134,7 +154,8 @@ class Survey:
         if fewer < 0.8 * more:
             return False
         ways = [self.follows_from(one, other), self.follows_from(other, one)]
-        return all(way.share > MOST and (way.is_shown or (way.error < 0.5 and fewer > FEW_ROWS)) for way in ways)
+        are_many = fewer > FEW_ROWS and self.profile[one].filled > more + 1  # Then a few repeats are no chance.
+        return all(way.share > MOST and (way.is_shown or are_many) for way in ways)
 
     def _pieces(self, column: str) -> list[frozenset[str]]:
         """What each cell holds, if it is several labels or a path."""
@@ -168,6 +189,10 @@ class Survey:
 
 def tokens_of(text: str) -> set[str]:
     return set(_TOKEN.findall(text.casefold()))
+
+
+def first_token(text: str) -> str:
+    return next(iter(_TOKEN.findall(text[:20].casefold())), text)
 
 
 def _unit_vectors(rows: Sequence[Collection[str]], weigh_rare: bool) -> Any:

@@ -73,7 +73,7 @@ def _is_export(source: Source, reading: ReadOptions) -> bool:
         roles = {
             column: Role.TITLE if column in table.with_keys("product") else role_of(column) for column in table.columns
         }
-        labels = [column for column, role in roles.items() if role in (Role.LABEL, Role.TAGS)]
+        labels = [column for column, role in roles.items() if role in (Role.LABEL, Role.TAGS, Role.KIND)]
         has_texts = Role.TITLE in roles.values() or Role.BODY in roles.values()
         distinct = {tuple(str(row.get(column)) for column in labels) for _, row in table.sample}
         has_parents = any("parent" in column.lower() for column in table.columns)
