@@ -27,28 +27,28 @@ LABEL_KEYS = {"label", "labels", "doclabel"}
 """With these two sets, a file declares its columns."""
 
 _WORDS = {
-    Role.OTHER: """status state priority severity urgency brand vendor manufacturer merchant seller supplier author
-        authors agent assignee reporter creator owner user customer requester company employer team assignment language
-        lang locale split partition source channel version country city zip postal location address region gender
-        currency price amount quantity qty total year quality confidence sku iban predicted suggested statut estado
-        priorität priorité prioridad marke hersteller marque marca preis betrag prix precio статус бренд цена 状態 状态
-        金額 价格 品牌""",
-    Role.LABEL: """label labels category categories cat class classes classification topic topics intent target theme
-        genre genres sentiment emotion specialty taxonomy breadcrumb breadcrumbs paths subjects kategorie kategorien
-        warengruppe rubrik thema catégorie catégories rubrique categoría categorías categoria categorias categorie
-        kategoria kategori категория рубрика 分類 分类 类别 類別 类目 カテゴリ カテゴリー 분류 카테고리""",
-    Role.TAGS: "tags tag keywords",
+    Role.OTHER: """status state priority severity urgency brand vendor manufacturer merchant seller supplier
+        author agent assignee reporter creator owner user customer requester company employer team assignment
+        language lang locale split partition source channel version country city zip postal location address
+        region gender currency price amount quantity qty total year quality confidence sku iban pred predicted
+        suggested statut estado priorität priorité prioridad marke hersteller marque marca preis betrag prix
+        precio статус бренд цена 状態 状态 金額 价格 品牌""",
+    Role.LABEL: """label category categories cat class classes classification topic intent target theme genre
+        sentiment emotion specialty taxonomy breadcrumb paths subjects kategorie kategorien warengruppe rubrik
+        thema catégorie rubrique categoría categoria categorie kategoria kategori категория рубрика 分類 分类 类别 類別
+        类目 カテゴリ カテゴリー 분류 카테고리""",
+    Role.TAGS: "tag keywords",
     Role.KIND: "type kind reason typ tipo тип 类型 種別",
-    Role.CODE: "code codes isco soc naics nace icd unspsc código codice kod код コード 代码 编码 코드",
+    Role.CODE: "code isco soc naics nace icd unspsc código codice kod код コード 代码 编码 코드",
     Role.ANSWER: """answer response reply resolution solution antwort lösung réponse respuesta resposta risposta
         antwoord odpowiedź ответ 回答 回复 답변""",
-    Role.TITLE: """title subject headline productname itemname payee titel betreff bezeichnung titre objet título titulo
-        asunto assunto titolo oggetto onderwerp tytuł заголовок 件名 タイトル 标题 제목""",
-    Role.BODY: """text texts token tokens summary abstract description body bodyhtml content message document sentence
-        review duties details question query narrative utterance instruction beschreibung nachricht frage texte texto descripción
-        mensaje descrição descrizione omschrijving opis текст описание 本文 内容 描述 내용""",
+    Role.TITLE: """title subject headline productname itemname payee titel betreff bezeichnung titre objet
+        título titulo asunto assunto titolo oggetto onderwerp tytuł заголовок 件名 タイトル 标题 제목""",
+    Role.BODY: """text token summary abstract description body bodyhtml content message document sentence review
+        duties details question query narrative utterance instruction beschreibung nachricht frage texte texto
+        descripción mensaje descrição descrizione omschrijving opis текст описание 本文 内容 描述 내용""",
 }
-_ROLES = {word: role for role, words in _WORDS.items() for word in words.split()}
+_ROLES = {word + ending: role for ending in ("s", "") for role, words in _WORDS.items() for word in words.split()}
 _COMPOUND = re.compile("|".join(f"{word}$" for word in _ROLES if len(word) > 7 or word > "\u2e80"))
 """German and Chinese join their words: `Hauptkategorie`, `商品分类`."""
 _JOINED = {

@@ -1,5 +1,6 @@
 """Chooses the columns that hold the texts, and joins their cells."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -18,7 +19,7 @@ from modeling_hidec.core.table_cells import cell_text, like_trained
 from modeling_hidec.data.column_names import TEXT_KEYS, Role, is_column_name, is_plain_name, role_of
 from modeling_hidec.data.options import TextOptions, named_columns
 from modeling_hidec.data.rows import Cells, EscapedText, Records, cell_at, has_column
-from modeling_hidec.data.survey import Survey, first_token, tokens_of
+from modeling_hidec.data.survey import FEW_ROWS, Survey, first_token, tokens_of
 
 Options = TypeVar("Options", bound=TextOptions)
 
@@ -26,8 +27,12 @@ NAME_THE_COLUMNS = "Save the table alone, with a header that calls its columns t
 _MOST_COMPARED = 6
 _LEAST_TITLES = 8
 """Titles may recur, but a column with fewer values is a sorting of the rows."""
+_UNTELLING = (None, Role.KIND)
+"""A `Reason` may be a text as well as a label."""
 _PROSE = 40
 """Cells of this many characters are more than names."""
+_NO_WORDS = re.compile(r"(?=.*[@_/.\d-].)[!-~]{1,99}|[\d\W]+( ?[A-Za-z]{1,3})?")
+"""An email address, a handle, a file's name, a time or a measure."""
 _SENTENCE_ENDS = tuple(".?!。？！؟")
 
 
@@ -99,7 +104,7 @@ def possible_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
 
     def likelihood(column: str) -> tuple[int, bool, bool, int]:
         is_varied = survey.is_varied(column) and survey.profile[column].filled_share > 0.2
-        return _rank(column), is_varied and role_of(column) is None, is_varied, _volume(survey, column)
+        return _rank(column), is_varied and role_of(column) in _UNTELLING, is_varied, _volume(survey, column)
 
     ranked = sorted(filter(partial(_may_be_text, survey), columns), key=likelihood, reverse=True)[:_MOST_COMPARED]
     originals = sorted(ranked, key=lambda column: (-_rank(column), columns.index(column)))
@@ -120,16 +125,16 @@ def _may_be_text(survey: Survey, column: str) -> bool:
     cells = survey.profile[column]
     if key_of(column) in TEXT_KEYS or not cells.filled:
         return is_plain_name(column) and bool(_rank(column))
-    is_slug = sum(cell.isascii() and " " not in cell and not cell.isalpha() for cell in cells.counts) * 2 > len(cells.counts)
-    if cells.kind is not Kind.WORDS or survey.is_compound(column) or is_slug:
+    has_words = sum(not _NO_WORDS.fullmatch(cell) for cell in cells.counts) * 2 >= len(cells.counts)
+    if cells.kind is not Kind.WORDS or survey.is_compound(column) or not has_words:
         return False
-    if role_of(column) in (Role.LABEL, Role.TAGS, Role.KIND):
+    if role_of(column) in (Role.LABEL, Role.TAGS):
         return not survey.is_small and survey.is_varied(column) and cells.mean_length > _PROSE
     if survey.is_small or cells.distinct_share == 1:
         return True
     others = [other for other in survey.profile if other.name != column]
     if not any(other.is_text and len(other.counts) > len(cells.counts) for other in others):
-        return len(cells.counts) >= _LEAST_TITLES or cells.mean_length > _PROSE / 2 or bool(_rank(column))
+        return len(cells.counts) >= FEW_ROWS or cells.mean_length > _PROSE / 2 or bool(_rank(column))
     is_name = any(other.holds_codes and survey.are_twins(other.name, column) for other in others)
     return len(cells.counts) >= _LEAST_TITLES and not is_name
 
@@ -154,7 +159,7 @@ def _belongs(
     fit, main_fit = survey.goes_with(labels or (main,), column), survey.goes_with(labels, main)
     if fit.outdoes(main_fit) and main_fit.share + main_fit.error < 0.1 and role is not Role.ANSWER:
         return None  # As a merchant does, beside remarks that say nothing.
-    if role not in (None, Role.BODY):
+    if role not in (*_UNTELLING, Role.BODY):
         is_prose = is_named or survey.profile[main].mean_length > _PROSE / 2 or main_fit.is_shown
         return False if is_prose or cells.mean_length < _PROSE else None
     if not survey.is_varied(column):

@@ -25,7 +25,6 @@ from modeling_hidec.data.corrections import corrected, unchecked_rows
 from modeling_hidec.data.label_inference import Path, detect_path_separator, infer_paths, written_labels
 from modeling_hidec.data.label_matching import Matcher, Matches, is_settled
 from modeling_hidec.data.labelled_rows import LabelledRows, read_labelled_rows
-from modeling_hidec.data.lost_zeros import refuse_lost_zeros
 from modeling_hidec.data.objects import object_table
 from modeling_hidec.data.options import ReadOptions, TextOptions
 from modeling_hidec.data.report import SHOWN_ROWS, Report, example_lines, line, outcome
@@ -292,7 +291,12 @@ def _with_taxonomy(
         parts = spell_out(parts)
         taxonomy = infer_taxonomy(*parts)
     for part in as_written:
-        refuse_lost_zeros(part.labels, part.places, taxonomy)
+        matcher = Matcher(taxonomy, part.options)
+        for place, labels in zip(part.places, part.labels, strict=True):
+            try:
+                matcher.refuse_lost_zeros(labels)
+            except HidecError as error:
+                raise HidecError(f"{place}: {error}") from None
     for part in parts:
         for note in [*map(Report.note, part.readings), *part.notes]:
             progress.say(note)

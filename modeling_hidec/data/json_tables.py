@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, TextIO
 
@@ -10,6 +10,7 @@ from constrained_generation.errors import HidecError
 from constrained_generation.files.documents import is_json_object, parse_json
 from constrained_generation.files.limits import MAX_CELL
 from constrained_generation.files.rows import BrokenRows
+from constrained_generation.files.table import distinct_names
 from constrained_generation.files.text import lines_of, open_text, read_to_filled_line, whole_text
 from modeling_hidec.data.column_names import Role, is_column_name, role_of
 from modeling_hidec.data.objects import object_table
@@ -33,7 +34,7 @@ def pairs_in(source: object) -> list[tuple[str, str]]:
     return []
 
 
-def json_table(name: str, text: TextIO, head: list[str], skip_broken_rows: bool) -> Records:
+def json_table(name: str, text: TextIO, head: list[str], skip_broken_rows: bool, split: str) -> Records:
     """`head` holds the lines already read from `text`, and ends with the first that is not blank."""
     first_line = head[-1]
     if len(first_line) > MAX_CELL:  # Only a whole document may be on so long a line.
@@ -43,7 +44,7 @@ def json_table(name: str, text: TextIO, head: list[str], skip_broken_rows: bool)
         has_more_lines = bool(read_to_filled_line(text, head))
     if not (has_more_lines and is_json_object(first_line)):
         document = parse_json("".join(head) + whole_text(text))
-        if (rows := _rows_in(document)) is not None or not is_json_object(first_line):
+        if (rows := _rows_in(document, split)) is not None or not is_json_object(first_line):
             return object_table([document] if rows is None else rows, name, "item", "JSON")
     broken = BrokenRows("line", skip_broken_rows)
     records = _line_records(name, lines_of(text, head), broken)
@@ -64,15 +65,23 @@ def _line_records(name: str, lines: Iterable[str], broken: BrokenRows) -> Iterat
             broken.add(number, 'this is no object such as {"text": ...}', "Write it like the first line.")
 
 
-def _rows_in(document: Any) -> Any:
+def _rows_in(document: Any, split: str) -> Any:
     """The rows or the columns that a document holds, or None if it is itself a row."""
-    if not isinstance(document, dict):
-        return document if isinstance(document, list) else None
+    if isinstance(document, list):
+        return _as_objects(document)
+    if not isinstance(document, dict) or not document:
+        return None
     values = list(document.values())
-    if values and all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
+    if all(isinstance(value, list) for value in values) and len(document.keys() & {"train", "test", split}) > 1:
+        if split not in document:
+            raise HidecError(f"it has no split {split!r}. Choose one with --split: {', '.join(document)}.")
+        return _as_objects(document[split])
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return _as_objects(document["data"], document["columns"])
+    if all(isinstance(value, dict) and value.keys() == values[0].keys() for value in values):
         if all(map(str.isdecimal, values[0])):  # pandas writes `{column: {row number: cell}}`, or the reverse.
             return {column: [cells[key] for key in values[0]] for column, cells in document.items()}
-        if all(map(str.isdecimal, document)):
+        if all(map(str.isdecimal, document)) or (len(values) > 2 and not any(map(is_column_name, document))):
             return values
 
     # A `title` or a `description` may be that of the whole data set.
@@ -80,12 +89,31 @@ def _rows_in(document: Any) -> Any:
     inner = values + [each for value in values if isinstance(value, dict) for each in value.values()]
     lists = [value for value in inner if isinstance(value, list) and value and isinstance(value[0], dict)]
     if lists and not any(map(is_column_name, own)):
-        rows = max(lists, key=lambda rows: len(str(rows[:100])))
+        rows = _as_objects(max(lists, key=lambda rows: len(str(rows[:100]))))
         has_texts = any(isinstance(cell, str) and len(cell) > 8 for cell in rows[0].values())
         if (has_texts and len(rows) > 1) or any(map(is_column_name, rows[0])):
             return rows
+    if not all(isinstance(value, list) for value in values):
+        return None
+    if len(set(map(len, values))) > 1:  # Each label with its texts, or one row of tokens.
+        by_label = [{"text": text, "label": label} for label, texts in document.items() for text in texts]
+        return None if any(map(is_column_name, document)) else by_label
 
     # Without a space in any text, `{"text": [...], "label": [...]}` is one row of tokens.
-    are_columns = all(isinstance(value, list) and len(value) == len(values[0]) for value in values)
-    texts = [cells for key, cells in document.items() if are_columns and role_of(key) is not Role.LABEL]
+    texts = [cells for key, cells in document.items() if role_of(key) is not Role.LABEL]
     return document if any(isinstance(cell, str) and " " in cell for cells in texts for cell in cells) else None
+
+
+def _as_objects(rows: list[Any], names: Sequence[Any] = ()) -> list[Any]:
+    """Cells in a list go by `names`, or by number. A chatbot's intent gives a row for each of its patterns."""
+    objects = []
+    for row in rows:
+        if isinstance(row, list):
+            objects.append(dict(zip(distinct_names([*map(str, names), *[""] * len(row)]), row, strict=False)))
+        elif isinstance(row, dict) and isinstance(row.get("patterns"), list):
+            objects += [
+                {"text": text} | {key: row[key] for key in row if key != "patterns"} for text in row["patterns"]
+            ]
+        else:
+            objects.append(row)
+    return objects

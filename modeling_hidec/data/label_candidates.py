@@ -93,9 +93,8 @@ def is_count(survey: Survey, candidate: Candidate) -> bool:
     """Bare numbers are counts or sizes. Codes have three digits or more, and all the same number of them."""
     cells = survey.profile[candidate.columns[0]]
     widths = _number_widths(cells)
-    is_bare = candidate.claim <= Claim.NONE and len(candidate.columns) == 1
     is_uneven = len(widths) > 1 or min(widths, default=3) < 3 or cells.kind in (Kind.AMOUNT, Kind.FLAG)
-    return candidate.meaning == "indicators" or (is_bare and is_uneven)
+    return candidate.meaning == "indicators" or (candidate.claim <= Claim.NONE and is_uneven)
 
 
 def _number_widths(cells: Column) -> set[int]:
@@ -155,6 +154,8 @@ def _families(survey: Survey, columns: Sequence[str]) -> Iterator[Candidate]:
     for group in (*levels, *subs, *by_stem.values()):
         if len(group) < 2 or not grouped.isdisjoint(group):
             continue
+        if _POSITION.search(group[1]) and not survey.is_next(group[1], group[0]):  # Such as a count beside the table.
+            continue
         grouped.update(group)
         first, second, *_ = group
         claim = max(_claim_of(survey, first), Claim.LEVELS if group in levels else Claim.AGAINST)
@@ -186,30 +187,32 @@ def _runs(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
 
 
 def _without_twins(survey: Survey, candidates: Sequence[Candidate]) -> tuple[list[Candidate], list[str]]:
-    """(The candidates, the columns that repeat none). A name stands for its code, unless codes share it."""
+    """(The candidates, the columns that repeat none). The twin that stays has the claim of both."""
     claims = {candidate.columns[-1]: candidate.claim for candidate in candidates}
     twins: set[str] = set()
     for pair in combinations(candidates, 2):
-        one, other = (survey.profile[candidate.columns[-1]] for candidate in pair)
-        are_alike = one.holds_codes == other.holds_codes
-        ranks = [(pair[0].claim, _is_within(one, other)), (pair[1].claim, _is_within(other, one))]
-        may_be_levels = ranks[0] == ranks[1] or (len(one.counts) < len(other.counts) and not ranks[0][1])
-        if (are_alike and may_be_levels) or {one.name, other.name} & twins:
-            continue
-        if not survey.are_twins(one.name, other.name):
-            continue
-        # Names may be shared, as `Other` is, and yet be told apart by a level above.
-        uppers = [survey.profile[each.columns[-1]] for each in candidates]
-        uppers = [upper for upper in uppers if len(upper.counts) < min(len(one.counts), len(other.counts))]
-        prefers_codes = len(one.counts) != len(other.counts)
-        prefers_codes &= all(_count_pairs(upper, one) != _count_pairs(upper, other) for upper in uppers)
-        keeps_one = ranks[0] > ranks[1] if are_alike else one.holds_codes == prefers_codes
-        kept, dropped = pair if keeps_one else reversed(pair)
-        if len(dropped.columns) <= len(kept.columns):
-            twins.update(dropped.columns)
-            claims[kept.columns[-1]] = max(claims[one.name], claims[other.name])
+        names = [candidate.columns[-1] for candidate in pair]
+        if twins.isdisjoint(names) and survey.are_twins(*names) and (kept := _better_twin(survey, *pair, candidates)):
+            [dropped] = set(pair) - {kept}
+            if len(dropped.columns) <= len(kept.columns):
+                twins.update(dropped.columns)
+                claims[kept.columns[-1]] = max(claims[name] for name in names)
     remaining = [each._replace(claim=claims[each.columns[-1]]) for each in candidates if each.columns[-1] not in twins]
     return remaining, [column for column in survey.columns if column not in twins]
+
+
+def _better_twin(survey: Survey, left: Candidate, right: Candidate, others: Sequence[Candidate]) -> Candidate | None:
+    """A name stands for its code, unless codes share it and no level above tells them apart."""
+    one, other = (survey.profile[each.columns[-1]] for each in (left, right))
+    if one.holds_codes != other.holds_codes:
+        uppers = [survey.profile[each.columns[-1]] for each in others]
+        uppers = [upper for upper in uppers if len(upper.counts) < min(len(one.counts), len(other.counts))]
+        is_shared = len(one.counts) != len(other.counts)
+        needs_codes = is_shared and all(_count_pairs(upper, one) != _count_pairs(upper, other) for upper in uppers)
+        return left if one.holds_codes == needs_codes else right
+    ranks = {left: (left.claim, _is_within(one, other)), right: (right.claim, _is_within(other, one))}
+    may_be_levels = ranks[left] == ranks[right] or (len(one.counts) < len(other.counts) and not _is_within(one, other))
+    return None if may_be_levels else max(ranks, key=ranks.__getitem__)
 
 
 def _count_pairs(upper: Column, lower: Column) -> int:
@@ -242,6 +245,18 @@ def _with_levels_joined(survey: Survey, candidates: Sequence[Candidate], order: 
     return found
 
 
+def _can_be_levels(survey: Survey, upper: Candidate, lower: Candidate) -> bool:
+    """A title is no level, nor is a second opinion with the same values."""
+    above, below = survey.profile[upper.columns[-1]], survey.profile[lower.columns[0]]
+    if {upper.claim, lower.claim} & {Claim.AGAINST, Claim.DECLARED} or "labels" in (upper.meaning, lower.meaning):
+        return False
+    is_title = lower.claim is Claim.UNLIKELY and words_of(below.name)[-1:] != words_of(above.name)[-1:]
+    if is_title or not survey.are_near(above.name, below.name) or survey.is_compound(above.name):
+        return False
+    has_own_values = len(below.counts.keys() & above.counts) < MOST * len(below.counts)
+    return has_own_values and _count_pairs(above, below) > len(above.counts)
+
+
 def _is_above(survey: Survey, upper: Candidate, lower: Candidate, order: Sequence[str]) -> bool | None:
     """Whether `lower` surely continues the path of `upper`, or None if it cannot.
 
@@ -249,32 +264,24 @@ def _is_above(survey: Survey, upper: Candidate, lower: Candidate, order: Sequenc
     named like labels. Such columns may also share a child, as in `Music > Play` and `Games > Play`.
     """
     above, below = survey.profile[upper.columns[-1]], survey.profile[lower.columns[0]]
-    claims = {upper.claim, lower.claim}
-    if claims & {Claim.AGAINST, Claim.DECLARED} or "labels" in (upper.meaning, lower.meaning):
+    step = order.index(below.name) - order.index(above.name)
+    if (len(above.counts) >= len(below.counts) and step != 1) or not _can_be_levels(survey, upper, lower):
         return None
-    is_text = lower.claim is Claim.UNLIKELY and words_of(below.name)[-1:] != words_of(above.name)[-1:]
-    if is_text or _count_pairs(above, below) == len(above.counts) or survey.is_compound(above.name):
-        return None
-    is_next = order.index(below.name) == order.index(above.name) + 1
-    if len(above.counts) >= len(below.counts) and not is_next:
-        return None
-    are_like_codes = above.holds_codes and below.holds_codes and below.mean_length < above.mean_length + 0.5
-    are_named = min(claims) >= Claim.NAMED and not (are_like_codes and above.mean_length > 3)
+    are_editions = above.holds_codes and below.holds_codes and below.mean_length < above.mean_length + 0.5
+    are_named = min(upper.claim, lower.claim) >= Claim.NAMED and not (are_editions and above.mean_length > 3)
     if are_named and survey.novelty(below.name) < 1 and survey.profile.agreement(below.name, above.name) >= MOST:
         return True
     if above.holds_codes and not below.holds_codes and not are_named:
         return None  # An index: codes, each with several texts.
     link = survey.follows_from(above.name, below.name)
     is_whole = link.share > (0.8 if link.is_shown else MOST)
-    if not (is_whole or link.share > (0.4 if is_next else 0.7) + (0 if link.is_shown else link.error)):
+    if not (is_whole or link.share > (0.4 if step == 1 else 0.7) + (0 if link.is_shown else link.error)):
         return None
-    are_of_a_kind = survey.holds_identifiers(above.name) == survey.holds_identifiers(below.name)
-    if link.is_shown and not are_like_codes and (are_named or (is_next and is_whole and are_of_a_kind)):
+    is_beside = abs(step) == 1 and survey.holds_identifiers(above.name) == survey.holds_identifiers(below.name)
+    if link.is_shown and not are_editions and (are_named or (is_beside and is_whole)):
         return True
-    is_far_before = order.index(below.name) < order.index(above.name) - 1
-    is_outranked = lower.claim > max(upper.claim, Claim.NONE) or upper.claim >= Claim.LEVELS
-    is_outranked |= is_far_before and upper.claim >= Claim.NAMED > lower.claim
-    return None if is_outranked and not is_next else False
+    is_upper_settled = upper.claim >= Claim.LEVELS or (step < -1 and upper.claim >= Claim.NAMED > lower.claim)
+    return None if step != 1 and (is_upper_settled or lower.claim > max(upper.claim, Claim.NONE)) else False
 
 
 def by_taxonomy(survey: Survey, columns: Sequence[str], matcher: Matcher) -> list[Candidate]:

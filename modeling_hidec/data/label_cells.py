@@ -11,19 +11,22 @@ from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import spell_columns
 from constrained_generation.files.markup import uris_in
 from constrained_generation.files.messages import quoted
-from constrained_generation.files.numbers import Number, value_of
+from constrained_generation.files.numbers import Number, has_spare_zero, value_of
 from constrained_generation.files.rows import refuse_faulty
 from constrained_generation.files.text import clean
 from constrained_generation.labels.lookup import Label
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.separators import NO_SEPARATOR
+from modeling_hidec.core.table_cells import plain_cell
 from modeling_hidec.data.rows import Cells, Records, cell_at, is_blank
 
 LABEL_SEPARATORS = ("\n", "|", ";", ",", "#")
 ESCAPED_COMMA = "\\,"
 _BARE_COMMA = re.compile(r"(?<!\\),")
-_WRITTEN_LIST = re.compile(r"""\[\s*(\[?\s*["'].*["']\s*,?\s*\]?|[\d\s,.]*)\s*\]""", re.DOTALL)
-"""A printed list of texts in quotes, of lists of those, or of numbers."""
+_WRITTEN_LIST = re.compile(r"""[\[({]\s*[\[(]?\s*["'].*["'][\s,)\]]*[\])}]|\[[\d\s,.]*\]""", re.DOTALL)
+"""A printed list, tuple or set of texts in quotes, of lists of those, or of numbers."""
+BARE_LIST = re.compile(r"\[([^][]*)\]|\{([^{}]*)\}")
+"""As Java and databases print one: `[Tea, Toys]`."""
 _WRITTEN_OBJECT = re.compile(r"""[\[\s]*\{\s*["'][^"']+["']\s*:""")
 """The start of a printed object, or of a list of them."""
 _SPACE_BETWEEN_QUOTES = re.compile(r"(?<=['\"])\s+(?=['\"])")
@@ -32,6 +35,8 @@ _SPACED_TAGS = re.compile(r"(?=.* )(?:(?=[^ ]*\w[._:-]+\w)[\w.:+-]++(?: +|$))+")
 _OBJECT_KEYS = ("uri", "path", "name", "label", "title", "term", "text", "value", "id", "code")
 """An object in a cell stands for the first of these that it has."""
 _INDICATORS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True, "x": True}
+_NO_LEVEL = {"NULL", "nan", "NaN", "\\N", "-", "--"}
+"""What programs and people write for a lower level that is empty."""
 _MOST_NESTED = 5
 
 
@@ -163,7 +168,7 @@ def parsed_cell(cell: Any) -> Any:
         return json.loads(text, parse_int=str, parse_float=str)
     has_commas = "'," in text or '",' in text  # numpy prints none.
     with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-        return ast.literal_eval(text if has_commas else _SPACE_BETWEEN_QUOTES.sub(",", text))
+        return plain_cell(ast.literal_eval(text if has_commas else _SPACE_BETWEEN_QUOTES.sub(",", text)))
     if is_object:
         raise HidecError(f"{text!r:.60} is not whole JSON. Mend it, or give --label-column with another column.")
     return text
@@ -172,7 +177,7 @@ def parsed_cell(cell: Any) -> Any:
 def _names(values: list[Any]) -> list[str]:
     """The names of a path, without the empty ones at its end."""
     names = [_name(value) for value in values]
-    while names and not names[-1]:
+    while names and (not names[-1] or (names[-1] in _NO_LEVEL and len(names) > 1)):
         names.pop()
     return names
 
@@ -195,6 +200,8 @@ def split_labels(text: str, separator: str) -> list[str]:
     """The labels in a text, without padding and without empty ones. A comma after a backslash is part of a name."""
     if separator == NO_SEPARATOR:
         return [text]
+    if separator == "," and BARE_LIST.fullmatch(text):
+        text = text[1:-1]
     pieces = _BARE_COMMA.split(text) if separator == "," else text.split(separator)
     return [piece.strip().replace(ESCAPED_COMMA, ",") for piece in pieces if piece.strip()]
 
@@ -217,3 +224,23 @@ def name_list(labels: Sequence[Label], is_stated: bool = False) -> tuple[str, ..
 def distinct_name_lists(rows: Sequence[Sequence[Label]]) -> set[tuple[str, ...]]:
     """The lists of two or more names in the rows. Each may be one path, or several labels."""
     return {name_list(row) for row in rows if len(row) > 1} - {()}
+
+
+def mark_doubtful_codes(rows: Sequence[list[Label]], is_delimited: bool, are_exact: bool) -> None:
+    """Leave as a `Number` each label of one source that may have lost a zero, and no other.
+
+    In a delimited file any digits may have been a number. If one of them still has such a zero, none was lost.
+    A cell that is stored as a number has a format of its own, and says nothing about the others.
+    """
+    numbers = []
+    for labels in rows:
+        paths = [label for label in labels if isinstance(label, list)]
+        for names in (labels, *paths):
+            numbers += [(names, at, name) for at, name in enumerate(names) if _may_be_number(name, is_delimited)]
+    are_exact = are_exact or (is_delimited and any(has_spare_zero(str(name)) for _, _, name in numbers))
+    for names, at, name in numbers:
+        names[at] = str(name) if are_exact or has_spare_zero(str(name)) else Number(name)
+
+
+def _may_be_number(name: Label, is_delimited: bool) -> bool:
+    return isinstance(name, Number) or (is_delimited and type(name) is str and value_of(name) is not None)

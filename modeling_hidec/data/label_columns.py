@@ -97,7 +97,9 @@ def _winner(survey: Survey, fits: Mapping[Candidate, Agreement]) -> Candidate:
         raise UnclearFileError("more than one column could hold the labels.", _readings(survey, offered))
     is_shown = fits[best].is_shown and best.claim > Claim.AGAINST
     has_flags = any(column.kind is Kind.FLAG for column in survey.profile)  # One of them may be what is meant.
-    is_alone = (points(best) == 0 or role_of(lead.name) is Role.TITLE) and (survey.is_small or not (others or has_flags))
+    is_alone = (points(best) == 0 or role_of(lead.name) is Role.TITLE) and (
+        survey.is_small or not (others or has_flags)
+    )
     if points(best) <= 0 and not (is_shown or is_alone):
         offered = [best, *(other for other in others if not is_count(survey, other))]
         raise UnclearFileError("no column plainly holds labels.", _readings(survey, offered))

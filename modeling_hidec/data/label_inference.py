@@ -19,7 +19,15 @@ from constrained_generation.readers.separators import (
     path_splitter,
     split_at,
 )
-from modeling_hidec.data.label_cells import ESCAPED_COMMA, OneLabel, distinct_name_lists, is_tag_list, name_list, split_labels
+from modeling_hidec.data.label_cells import (
+    BARE_LIST,
+    ESCAPED_COMMA,
+    OneLabel,
+    distinct_name_lists,
+    is_tag_list,
+    name_list,
+    split_labels,
+)
 from modeling_hidec.data.options import ReadOptions
 
 Path = tuple[str, ...]
@@ -105,6 +113,8 @@ def detect_path_separator(texts: Sequence[str]) -> str:
 def _detect_label_separator(texts: Sequence[str], in_paths: str, place_of: PlaceOf) -> str:
     """A sign separates labels if top-level names mostly follow it. A line break always does."""
     if any(ESCAPED_COMMA in text for text in texts):  # Only where commas separate does one in a name need a backslash.
+        return ","
+    if all(map(BARE_LIST.fullmatch, texts)) and any("," in text for text in texts):
         return ","
     tops = _top_names(texts, in_paths)
     has_paths = any(in_paths.strip() in text for text in texts)

@@ -1,5 +1,6 @@
 """Reads written labels against a taxonomy, which settles what their separators and lists mean."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from functools import cache, cached_property
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.numbers import value_of
+from constrained_generation.files.numbers import Number, has_spare_zero, value_of
 from constrained_generation.labels.lookup import Label, Lookup
+from constrained_generation.labels.path_text import join_path
 from constrained_generation.labels.taxonomy import Taxonomy
 from constrained_generation.readers.separators import PATH_SEPARATORS, split_at
 from modeling_hidec.data.label_cells import (
+    BARE_LIST,
     ESCAPED_COMMA,
     LABEL_SEPARATORS,
     OneLabel,
@@ -22,7 +25,6 @@ from modeling_hidec.data.label_cells import (
     name_list,
     split_labels,
 )
-from modeling_hidec.data.lost_zeros import padded_codes
 from modeling_hidec.data.options import ReadOptions
 
 _MOST_PIECES = 8
@@ -42,21 +44,21 @@ def is_settled(matches: Matches) -> bool:
 class Matcher:
     def __init__(self, taxonomy: Taxonomy, options: ReadOptions) -> None:
         self.taxonomy = taxonomy
-        self._options = options
+        self.options = options
         self._lookup = Lookup(taxonomy)
         self._match_text = cache(self._look_up_text)
 
     def lists_are_paths(self, rows: Sequence[Sequence[Label]]) -> bool:
         """Whether `["A", "B"]` is B below A: by the options, or because nearly every such list is a path."""
-        if self._options.label_lists:
-            return self._options.label_lists == "path"
+        if self.options.label_lists:
+            return self.options.label_lists == "path"
         lists = distinct_name_lists(rows)
         paths = [names for names in lists if self._lookup.matches(names)]
         return bool(lists) and len(paths) >= 0.9 * len(lists)
 
     def match(self, labels: Sequence[Label], lists_are_paths: bool = False) -> Matches:
         """Look up one row's labels. A text may turn out to hold several."""
-        is_stated = bool(self._options.label_lists)
+        is_stated = bool(self.options.label_lists)
         names = name_list(labels, is_stated) if lists_are_paths else ()
         if len(names) > 1 and (is_stated or self._lookup.matches(names)):
             labels = [names]
@@ -83,6 +85,20 @@ class Matcher:
         nodes = self.nodes(cell)
         return bool(nodes) and all(nodes)
 
+    def refuse_lost_zeros(self, labels: Sequence[Label]) -> None:
+        """A `Number` that fits one node as it stands, and another with a zero. Of a path, the last name is checked."""
+        path_of = self.taxonomy.path
+        for label in labels:
+            *above, number = [label] if isinstance(label, str) else label
+            for code, node in self._padded_codes.get(value_of(number), ()) if isinstance(number, Number) else ():
+                matches = self._lookup.matches(label if above else number)
+                if code != number and matches and node not in matches and len(above) in (0, len(path_of(node)) - 1):
+                    raise HidecError(
+                        f"the label {number} is {join_path(path_of(matches[0]))!r}, but it may be {code}, "
+                        f"{join_path(path_of(node))!r}, since spreadsheets drop such zeros from numbers. "
+                        "Save the column as text, with its zeros. If no zero was lost, give --exact-codes."
+                    )
+
     def _look_up_text(self, text: str) -> Matches:
         """The whole text as one label, or else the one way to split it whose labels are all known.
 
@@ -105,7 +121,7 @@ class Matcher:
             )
         if complete:
             return (settled or complete)[0]
-        if (value := value_of(text)) is not None and not self._options.exact_codes and value in self._padded_codes:
+        if (value := value_of(text)) is not None and not self.options.exact_codes and value in self._padded_codes:
             return [(text, sorted({node for _, node in self._padded_codes[value]}))]
         return max(readings, key=lambda matches: sum(bool(nodes) for _, nodes in matches), default=[])
 
@@ -115,11 +131,17 @@ class Matcher:
 
     @cached_property
     def _padded_codes(self) -> dict[Decimal | None, list[tuple[str, int]]]:
-        return padded_codes(self.taxonomy)
+        """For each number, the ids, codes and names that would lose a zero to become it, with their nodes."""
+        padded: dict[Decimal | None, list[tuple[str, int]]] = defaultdict(list)
+        for node, codes in enumerate(self.taxonomy.codes):
+            for code in (self.taxonomy.ids[node], *codes, self.taxonomy.names[node]):
+                if (value := value_of(code)) is not None and (has_spare_zero(code) or code.endswith(".0")):
+                    padded[value].append((code, node))
+        return dict(padded)
 
     def _readings(self, text: str) -> Iterator[list[Label]]:
         """Each way to split the text into labels, and those into names. The least split comes first."""
-        given = self._options.path_separator
+        given = self.options.path_separator
         path_separators = [given] if given else [sign for sign in PATH_SEPARATORS if sign in text]
         for labels in filter(None, self._label_lists(text)):
             if given is None:
@@ -130,9 +152,9 @@ class Matcher:
     def _label_lists(self, text: str) -> list[list[str]]:
         if isinstance(text, OneLabel):
             return [[text]]
-        if self._options.label_separator:
-            return [split_labels(text, self._options.label_separator)]
-        if ESCAPED_COMMA in text:
+        if self.options.label_separator:
+            return [split_labels(text, self.options.label_separator)]
+        if ESCAPED_COMMA in text or BARE_LIST.fullmatch(text):
             return [[text], split_labels(text, ",")]
         signs = " " if is_tag_list(text) else [sign for sign in LABEL_SEPARATORS if sign in text]
         return [[text], *(self._split_between_labels(text, sign) for sign in signs)]

@@ -19,10 +19,9 @@ from constrained_generation.labels.lookup import NO_LABEL_TEXT, Label, says_no_l
 from constrained_generation.labels.path_text import split_path
 from modeling_hidec.data.column_names import is_column_name
 from modeling_hidec.data.columns import choose_texts, given_texts, refuse_unsure_header, text_of
-from modeling_hidec.data.label_cells import is_indicator, labels_of
+from modeling_hidec.data.label_cells import is_indicator, labels_of, mark_doubtful_codes
 from modeling_hidec.data.label_columns import label_columns
 from modeling_hidec.data.label_matching import Matcher
-from modeling_hidec.data.lost_zeros import mark_doubtful_codes
 from modeling_hidec.data.options import KeepingCells, ReadOptions
 from modeling_hidec.data.report import Report
 from modeling_hidec.data.rows import Cells, Drawn, Records, has_column

@@ -1,17 +1,15 @@
 """One column of labels beside a table of examples: a row's limits, a rule's label, a concordance's codes."""
 
 from contextlib import suppress
-from functools import cached_property
 from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.messages import naming
-from constrained_generation.files.numbers import has_spare_zero, value_of
+from constrained_generation.files.numbers import has_spare_zero
 from constrained_generation.files.rows import refuse_faulty
 from constrained_generation.labels.lookup import says_no_label
-from modeling_hidec.data.label_cells import labels_in
+from modeling_hidec.data.label_cells import labels_in, mark_doubtful_codes
 from modeling_hidec.data.label_matching import Matcher, is_settled
-from modeling_hidec.data.lost_zeros import mark_doubtful_codes, padded_codes, refuse_lost_zeros
 from modeling_hidec.data.rows import Records, is_blank
 from modeling_hidec.data.sheet_labels import bare_labels, unescape_formula
 
@@ -19,11 +17,12 @@ from modeling_hidec.data.sheet_labels import bare_labels, unescape_formula
 class NodeColumn:
     """Reads its cells as examples' labels are read, with the same check for codes that have lost a zero."""
 
-    def __init__(self, table: Records, name: str, matcher: Matcher, exact_codes: bool = False) -> None:
+    def __init__(self, table: Records, name: str, matcher: Matcher) -> None:
         self.name = name
         self._table = table
         self._matcher = matcher
-        self._exact_codes = exact_codes
+        has_kept_zero = table.is_delimited and any(has_spare_zero(str(cell)) for cell in table.values(name))
+        self._are_exact = matcher.options.exact_codes or has_kept_zero
         self._nodes: dict[tuple[type, str], tuple[int, ...]] = {}
 
     def nodes(self, place: str, cell: Any) -> tuple[int, ...]:
@@ -47,19 +46,8 @@ class NodeColumn:
         with naming(place):
             refuse_faulty([cell])
             labels = labels_in(bare_labels(unescape_formula(cell)) if type(cell) is str else cell)
-        if len(labels) == 1 and says_no_label(labels[0]) and not matcher.fits(cell):
-            return (matcher.taxonomy.root,)
-        if any(isinstance(label, str) and value_of(label) in self._padded for label in labels):
+            if len(labels) == 1 and says_no_label(labels[0]) and not matcher.fits(cell):
+                return (matcher.taxonomy.root,)
             mark_doubtful_codes([labels], self._table.is_delimited, self._are_exact)
-            refuse_lost_zeros([labels], [place], matcher.taxonomy)
-        with naming(place):
+            matcher.refuse_lost_zeros(labels)
             return tuple(dict.fromkeys(matcher.settle(matcher.match(labels))))
-
-    @cached_property
-    def _padded(self) -> set[object]:
-        return set(padded_codes(self._matcher.taxonomy))
-
-    @cached_property
-    def _are_exact(self) -> bool:
-        cells = self._table.values(self.name) if self._table.is_delimited else ()
-        return self._exact_codes or any(has_spare_zero(str(cell)) for cell in cells)

@@ -57,7 +57,7 @@ def read_rules(
             header = f"{table.name}, {table.grid.unit} {table.grid.header_row}" if table.grid else table.name
             with naming(header):
                 inputs = [own_column(name, names) for name in columns] if rows else columns
-    rules = _rules(table, columns, NodeColumn(table, label, matcher, exact_codes), bool(is_concordance))
+    rules = _rules(table, columns, NodeColumn(table, label, matcher), bool(is_concordance))
     holds_codes = len(columns) == 1 and (_EDITION.search(columns[0].lower()) or "code" in columns[0].lower())
     if is_concordance or holds_codes:
         return RuleTable(taxonomy, inputs, _with_splits_joined(rules, taxonomy))
@@ -77,7 +77,7 @@ def read_concordance(
     table = _whole_table(source, [])
     old_matcher, new_matcher = (Matcher(own, ReadOptions(exact_codes=exact_codes)) for own in (old, new))
     with naming(table.name):
-        columns = [NodeColumn(table, name, old_matcher, exact_codes) for name in _may_be_old(table)]
+        columns = [NodeColumn(table, name, old_matcher) for name in _may_be_old(table)]
         olds = max(columns, key=lambda column: (column.name in table.with_keys(OLD), column.share_known()))
         news = NodeColumn(table, _new_column(table, olds.name, new_matcher), new_matcher, exact_codes)
     for place, row in table.sample:

@@ -25,6 +25,7 @@ _RUN = 20
 """Rows are sampled in runs, which show row numbers, and the repeats in a sorted table."""
 _COMPARED_ROWS = 500
 _NEIGHBOURS = 3
+_NEAR = 20
 _CHARACTERS = 500
 """A cell is judged by this many."""
 _PIECE_BREAK = re.compile(r"[,;|>\n]")
@@ -100,6 +101,10 @@ class Survey:
     def is_next(self, column: str, after: str) -> bool:
         return self.columns.index(column) == self.columns.index(after) + 1
 
+    def are_near(self, one: str, other: str) -> bool:
+        """Among hundreds of columns, only these are compared."""
+        return abs(self.columns.index(one) - self.columns.index(other)) <= _NEAR
+
     def holds_identifiers(self, column: str) -> bool:
         """Codes, email addresses, handles or the names of files."""
         cells = self.profile[column]
@@ -151,7 +156,7 @@ class Survey:
     def are_twins(self, one: str, other: str) -> bool:
         """Whether the columns say the same, as a code and its name do."""
         fewer, more = sorted(len(self.profile[column].counts) for column in (one, other))
-        if fewer < 0.8 * more:
+        if fewer < 0.8 * more or not self.are_near(one, other):
             return False
         ways = [self.follows_from(one, other), self.follows_from(other, one)]
         are_many = fewer > FEW_ROWS and self.profile[one].filled > more + 1  # Then a few repeats are no chance.
@@ -169,6 +174,9 @@ class Survey:
     def _novelty(self, column: str) -> float:
         """The share of the filled cells with a piece that no other has. It is near 1 for texts, and 0 for labels."""
         cells = list(filter(None, self.pieces(column)))
+        for usual, times in Counter(cells).most_common(1):
+            if times * 3 > len(cells) >= times + FEW_ROWS:  # It may stand for a blank, as `No description` does.
+                cells = [cell for cell in cells if cell != usual]
         counts = Counter(piece for cell in cells for piece in cell)
         return sum(any(counts[piece] == 1 for piece in cell) for cell in cells) / max(len(cells), 1)
 

@@ -57,7 +57,7 @@ def open_table(source: Source, options: TextOptions, split: str) -> Iterator[Rec
     A file's empty records are rows with blank cells, since each row to classify gets an answer.
     With `ReadOptions`, which are for labelled rows, they are left out.
     """
-    with _open_source(source, options, split) as table:
+    with _open_source(source, options, options.split or split) as table:
         if isinstance(options, ReadOptions):
             table = table.with_sample_of(PROFILE_ROWS)
         first, *further = [_recognised(tab, options) for tab in (table, *table.further_tabs)]
@@ -73,7 +73,7 @@ def _recognised(table: Records, options: TextOptions) -> Records:
 @contextmanager
 def _open_source(source: Source, options: TextOptions, split: str) -> Iterator[Records]:
     if is_data_set(source):
-        yield split_table(source, options, options.split or split)
+        yield split_table(source, options, split)
     elif not isinstance(source, str | os.PathLike):
         yield object_table(source)
     elif annif.is_corpus_folder(source):
@@ -81,20 +81,20 @@ def _open_source(source: Source, options: TextOptions, split: str) -> Iterator[R
     elif source != STANDARD_INPUT and not os.path.exists(source):
         raise HidecError(f"There is no file {source}. Give a file, or a Hub data set as owner/name.")
     else:
-        with closing(_table_then_rest(source, options)) as items:
+        with closing(_table_then_rest(source, options, split)) as items:
             table = next(items)
             table.rest = items
             yield table
 
 
-def _table_then_rest(path: str | os.PathLike[str], options: TextOptions) -> Generator[Any, None, None]:
+def _table_then_rest(path: str | os.PathLike[str], options: TextOptions, split: str) -> Generator[Any, None, None]:
     """The table, and then its rows after the sample.
 
     `open_file` puts the file's name before each error raised inside it. Within a generator, these
     are only the errors of reading, and not those of the code that uses the rows.
     """
     with open_file(path) as file:
-        table = _file_table(file, options)
+        table = _file_table(file, options, split)
         rest = table.rest
         yield table
         yield from rest
@@ -102,7 +102,7 @@ def _table_then_rest(path: str | os.PathLike[str], options: TextOptions) -> Gene
             warn(f"{file.name}: {table.broken.describe()}")
 
 
-def _file_table(file: File, options: TextOptions) -> Records:
+def _file_table(file: File, options: TextOptions, split: str) -> Records:
     if is_workbook(file):
         return workbook_table(file, options)
     if is_parquet(file):
@@ -114,7 +114,7 @@ def _file_table(file: File, options: TextOptions) -> Records:
     if not first_line:
         raise HidecError(EMPTY_FILE)
     if options.format == "json" or (options.format is None and is_json(first_line, file.name)):
-        return json_table(file.name, text, head, options.skip_broken_rows)
+        return json_table(file.name, text, head, options.skip_broken_rows, split)
     if options.format is None and is_xml(first_line):
         if google_merchant.NAMESPACE in file.head.replace(b"\0", b"").decode("latin-1"):
             return google_merchant.feed_table(file.name, "".join(head) + whole_text(text))

@@ -77,7 +77,7 @@ def offered(source, **options):
 
 
 def test_random_tables_come_back_the_same_or_are_refused(tmp_path):
-    seeds = range(150)
+    seeds = [*range(150), 70051]
     refused = 0
     for seed in seeds:
         sample = random_sample(seed, tmp_path)
@@ -280,10 +280,110 @@ def test_a_title_that_recurs_is_joined_to_its_text(tmp_path):
     assert chosen(table(tmp_path, rows, Subject="payee", Body="body", Category="aisle")) == ("Subject,Body", "Category")
 
 
-def test_indicators_that_go_with_the_texts_are_offered_first(tmp_path):
-    rows = [row | {"other": 1 - row["flag"], "desk": row["number"] % 3 * "x" + "desk"} for row in shop_rows()]
-    file = table(tmp_path, rows, text="text", Tila="status", Tiski="desk", bikes="flag", camping="other")
-    assert offered(file)[0] == "--label-column bikes,camping --label-lists indicators"
+@pytest.mark.parametrize("header", ["Job title", "Payee"])
+def test_a_named_title_with_few_values_is_joined_and_an_unnamed_one_is_offered(tmp_path, header):
+    file = table(tmp_path, bank_rows(), **{header: "payee"}, Description="text", Category="shelf")
+    assert chosen(file) == (f"{header},Description", "Category")
+    file = table(tmp_path, bank_rows(), Ammatti="payee", Description="text", Category="shelf")
+    assert offered(file)[-1] == "--text-column Ammatti,Description"
+
+
+def test_a_short_question_is_no_title_of_its_answer(tmp_path):
+    rows = [
+        row | {"text": "is " + row["text"][3:-12], "reply": row["text"][3:] + row["address"]} for row in shop_rows()
+    ]
+    file = table(tmp_path, rows, Kysymys="text", Vastaus="reply", Hylly="shelf")
+    assert offered(file)[0] == "--text-column Kysymys"
+
+
+def test_a_copy_and_sparse_notes_are_no_part_of_the_text(tmp_path):
+    rows = [
+        row | {"copy": f"<p>{row['text']}</p>", "note": row["text"][3:15] * (row["number"] < 9)} for row in shop_rows()
+    ]
+    assert chosen(table(tmp_path, rows, Huom="note", Viesti="text", Kopio="copy", Hylly="shelf")) == ("Viesti", "Hylly")
+
+
+def test_a_free_text_under_a_vague_name_is_not_passed_over_for_a_name(tmp_path):
+    file = table(tmp_path, Osoite="address", Reason="text", Category="shelf")
+    assert chosen(file) == ("Reason", "Category")
+
+
+@pytest.mark.parametrize("count", [2, 100])
+@pytest.mark.parametrize("first", ["a bell,Bels", "a bell,Bells"])
+def test_a_first_row_is_never_lost_as_a_header(tmp_path, first, count):
+    file = write(tmp_path, "\n".join([first, *(f"{row['text']},{row['shelf']}" for row in shop_rows(count))]), "a.csv")
+    try:
+        assert len(read_index(file, TREE, None, Progress(quiet=True)).labels) == count + 1 and "Bells" in first
+    except HidecError as error:
+        assert "may be the header, or a row" in str(error)
+
+
+def test_flags_are_labels_only_where_they_go_with_the_texts(tmp_path):
+    rows = [row | {thing: int(thing in row["text"]) for thing in THINGS} for row in shop_rows()]
+    file = table(tmp_path, rows, text="text", Tila="status", **{thing: thing for thing in THINGS})
+    assert read(file, None) == [(row["text"], [thing for thing in THINGS if row[thing]]) for row in rows]
+    assert chosen(table(tmp_path, rows, text="text", Pvm="date", spam="flag")) == ("text", "spam")
+    rows = [row | {thing: row["number"] >> bit & 1 for bit, thing in enumerate(THINGS)} for row in rows]
+    file = table(tmp_path, rows, text="text", Hylly="shelf", **{thing: thing for thing in THINGS})
+    assert chosen(file) == ("text", "Hylly")
+
+
+def test_levels_are_found_in_either_order_and_with_a_child_that_all_share(tmp_path):
+    assert chosen(table(tmp_path, Viesti="text", Hylly="shelf", Osasto="aisle")) == ("Viesti", "Osasto,Hylly")
+    rows = [row | {"shelf": f"{row['shelf']} {'abc'[row['number'] % 3]}"} for row in shop_rows(300)]
+    rows = [row | {"shelf": "Other"} if row["number"] % 5 < 2 else row for row in rows]
+    assert chosen(table(tmp_path, rows, Viesti="text", Osasto="aisle", Hylly="shelf")) == ("Viesti", "Osasto,Hylly")
+
+
+def test_a_second_opinion_and_a_count_beside_the_table_are_no_further_labels(tmp_path):
+    rows = [row | {"guess": row["shelf"] if row["number"] % 9 else "Tents"} for row in shop_rows()]
+    assert chosen(table(tmp_path, rows, text="text", true_label="shelf", pred_label="guess")) == ("text", "true_label")
+    lines = [[row["text"], row["shelf"], "", ""] for row in rows]
+    lines[0][3], lines[1][3] = "Bells", "Tents"
+    file = write_workbook(tmp_path / "a.xlsx", Rows=[["Text", "Category", "", "Category"], *lines])
+    assert chosen(file) == ("Text", "Category")
+
+
+PAIRS = [("ring my bell", "Bells"), ("a brass bell", "Bells"), ("pitch a tent", "Tents")]
+OBJECTS = [{"text": text, "label": label} for text, label in PAIRS]
+DOCUMENTS = {
+    "splits": {"test": [{"text": "a far longer text " * 9, "label": "Locks"}] * 9, "train": OBJECTS},
+    "lists, the label first": [pair[::-1] for pair in PAIRS],
+    "columns and data": {"columns": ["text", "label"], "index": [0, 1, 2], "data": PAIRS},
+    "objects by their ids": {f"doc-{number}": row for number, row in enumerate(OBJECTS)},
+    "texts by their labels": {"Bells": ["ring my bell", "a brass bell"], "Tents": ["pitch a tent"]},
+    "a chatbot's intents": {
+        "intents": [
+            {"tag": "Bells", "patterns": ["ring my bell", "a brass bell"], "responses": ["Ding dong"]},
+            {"tag": "Tents", "patterns": ["pitch a tent"], "responses": ["Sleep well"]},
+        ]
+    },
+}
+
+
+@pytest.mark.parametrize("shape", DOCUMENTS)
+def test_each_shape_of_a_json_document_gives_the_same_rows(tmp_path, shape):
+    file = write(tmp_path, json.dumps(DOCUMENTS[shape]), "a.json")
+    assert read(file, None) == [(text, [label]) for text, label in PAIRS]
+
+
+@pytest.mark.parametrize("pattern", ["{{'{}', '{}'}}", "('{}', '{}')", "[{}, {}]", "{{{},{}}}", "{} {}"])
+def test_any_printed_list_holds_several_labels(pattern):
+    tags = ["cs.AI", "cs.DB", "math.CO"]
+    lists = [[tags[0], tags[1]], [tags[1], tags[2]], [tags[2], tags[0]]]
+    for taxonomy in (None, Taxonomy.from_paths(tags)):
+        rows = read([("a text", pattern.format(*own)) for own in lists], taxonomy)
+        assert [paths for _, paths in rows] == list(map(sorted, lists))
+
+
+def test_a_slash_between_labels_is_not_taken_for_a_path():
+    with pytest.raises(UnclearFileError, match="may be one label or several"):
+        read([("a film", cell) for cell in ("Action/Comedy", "Comedy/Drama", "Drama/Action", "Action/Drama")], None)
+
+
+def test_what_stands_for_an_empty_level_is_no_category(tmp_path):
+    file = write(tmp_path, "text,l1,l2\na,Bikes,NULL\nb,Bikes,Bells\nc,Camping,-\n")
+    assert read(file, None) == [("a", ["Bikes"]), ("b", ["Bikes/Bells"]), ("c", ["Camping"])]
 
 
 def test_tags_in_brackets_are_several_labels_and_a_line_below_the_header_is_no_row(tmp_path):

@@ -129,6 +129,13 @@ EXPORTS = {
         [("a bell made of brass", ["Sale"]), ("a tent for two people", ["Sale"])],
         {"further rows of the header": 2},
     ),
+    "surveymonkey": (
+        "Respondent,What did you buy?,Topic\n,Open-Ended Response,Response\n"
+        "71,a bell made of brass,Sale\n72,a tent for two people,Sale\n",
+        "SurveyMonkey export",
+        [("a bell made of brass", ["Sale"]), ("a tent for two people", ["Sale"])],
+        {"further rows of the header": 1},
+    ),
     "fasttext": (
         "__label__Bikes __label__Sale a bell, cheap\n\na tent __label__Camping\n",
         "fastText lines",

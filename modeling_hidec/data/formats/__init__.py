@@ -1,9 +1,9 @@
 """The exports of known programs. Each module recognises one by its signature, and says how to read it."""
 
-from modeling_hidec.data.formats import google_merchant, label_studio, prodigy, qualtrics, shopify, woocommerce
+from modeling_hidec.data.formats import google_merchant, label_studio, prodigy, shopify, surveys, woocommerce
 from modeling_hidec.data.rows import Records
 
-WITH_VARIANTS = (shopify.NAME, woocommerce.NAME, qualtrics.NAME)
+WITH_VARIANTS = (shopify.NAME, woocommerce.NAME, *surveys.NAMES)
 """The layouts that leave a row out only if it belongs to another: to a product's, or to the header."""
 _RECOGNISERS = (
     shopify.recognise,
@@ -11,7 +11,7 @@ _RECOGNISERS = (
     google_merchant.recognise,
     label_studio.recognise,
     prodigy.recognise,
-    qualtrics.recognise,
+    surveys.recognise,
 )
 
 

@@ -39,7 +39,7 @@ class RowReader:
             if given := getattr(limits, f"{limit}_column"):
                 with naming(table.name):
                     [name] = find_columns([given], table.columns, f"--{limit}-column")
-                self.limit_columns[limit] = NodeColumn(table, name, matcher, limits.exact_codes)
+                self.limit_columns[limit] = NodeColumn(table, name, matcher)
         taken = [*taken, *(column.name for column in self.limit_columns.values())]
         self.columns = text_columns(table, like_training(reading, table, model.config.text_columns, taken), taken)
         self.verbatim = verbatim
