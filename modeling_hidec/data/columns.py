@@ -11,7 +11,7 @@ from typing import TypeVar
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import find_columns, key_of, spell_columns
 from constrained_generation.files.messages import naming, quoted
-from constrained_generation.files.profile import Column, Kind
+from constrained_generation.files.profile import MOST, Column, Kind
 from constrained_generation.files.readings import Reading, UnclearFileError, choice
 from constrained_generation.files.rows import FaultyCell
 from constrained_generation.files.text import clean
@@ -27,8 +27,6 @@ NAME_THE_COLUMNS = "Save the table alone, with a header that calls its columns t
 _MOST_COMPARED = 6
 _LEAST_TITLES = 8
 """Titles may recur, but a column with fewer values is a sorting of the rows."""
-_UNTELLING = (None, Role.KIND)
-"""A `Reason` may be a text as well as a label."""
 _PROSE = 40
 """Cells of this many characters are more than names."""
 _NO_WORDS = re.compile(r"(?=.*[@_/.\d-].)[!-~]{1,99}|[\d\W]+( ?[A-Za-z]{1,3})?")
@@ -80,6 +78,9 @@ def given_texts(table: Records, options: TextOptions, taken: Sequence[str] = ())
 def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: tuple[str, ...] = ()) -> list[str]:
     """The main text, with what belongs to it. `labels` are the columns with the labels, which true texts go with."""
     free = [column for column in survey.columns if column not in (*taken, *labels)]
+    if labels and labels[-1] in survey.columns and not survey.is_small:  # Too few values cannot tell the labels apart.
+        too_few = {each.name for each in survey.profile if len(each.counts) < len(survey.profile[labels[-1]].counts)}
+        free = [column for column in free if column not in too_few or survey.is_varied(column) or _rank(column)]
     possible = possible_texts(survey, free)
     if not possible:
         return _only_column(survey, free)
@@ -104,7 +105,7 @@ def possible_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
 
     def likelihood(column: str) -> tuple[int, bool, bool, int]:
         is_varied = survey.is_varied(column) and survey.profile[column].filled_share > 0.2
-        return _rank(column), is_varied and role_of(column) in _UNTELLING, is_varied, _volume(survey, column)
+        return _rank(column), is_varied and role_of(column) in (None, Role.KIND), is_varied, _volume(survey, column)
 
     ranked = sorted(filter(partial(_may_be_text, survey), columns), key=likelihood, reverse=True)[:_MOST_COMPARED]
     originals = sorted(ranked, key=lambda column: (-_rank(column), columns.index(column)))
@@ -116,26 +117,26 @@ def _rank(column: str) -> int:
     """How plainly it is named as a text. It is 0 if it is not."""
     if key_of(column) in TEXT_KEYS:
         return 5
-    rank = {Role.BODY: 3, Role.TITLE: 1}.get(role_of(column), 0)
+    rank = {Role.BODY: 3, Role.TITLE: 1, None: 0}.get(role_of(column), 0)
     return rank and rank + is_plain_name(column)
 
 
 def _may_be_text(survey: Survey, column: str) -> bool:
-    """Paths, addresses and the names of codes are no texts, however long."""
+    """Paths, addresses and the names of labels are no texts, however long."""
     cells = survey.profile[column]
     if key_of(column) in TEXT_KEYS or not cells.filled:
         return is_plain_name(column) and bool(_rank(column))
     has_words = sum(not _NO_WORDS.fullmatch(cell) for cell in cells.counts) * 2 >= len(cells.counts)
     if cells.kind is not Kind.WORDS or survey.is_compound(column) or not has_words:
         return False
-    if role_of(column) in (Role.LABEL, Role.TAGS):
-        return not survey.is_small and survey.is_varied(column) and cells.mean_length > _PROSE
+    if role_of(column) in (Role.LABEL, Role.TAGS):  # A `Topic` that never recurs is a title.
+        return role_of(column) is Role.LABEL and not survey.is_small and survey.novelty(column) > MOST
     if survey.is_small or cells.distinct_share == 1:
         return True
     others = [other for other in survey.profile if other.name != column]
     if not any(other.is_text and len(other.counts) > len(cells.counts) for other in others):
         return len(cells.counts) >= FEW_ROWS or cells.mean_length > _PROSE / 2 or bool(_rank(column))
-    is_name = any(other.holds_codes and survey.are_twins(other.name, column) for other in others)
+    is_name = any(survey.are_twins(other.name, column) for other in others)
     return len(cells.counts) >= _LEAST_TITLES and not is_name
 
 
@@ -159,7 +160,9 @@ def _belongs(
     fit, main_fit = survey.goes_with(labels or (main,), column), survey.goes_with(labels, main)
     if fit.outdoes(main_fit) and main_fit.share + main_fit.error < 0.1 and role is not Role.ANSWER:
         return None  # As a merchant does, beside remarks that say nothing.
-    if role not in (*_UNTELLING, Role.BODY):
+    if role is Role.ANSWER and survey.is_varied(column) and not (survey.is_varied(main) or main_fit.outdoes(fit)):
+        return None  # The same few questions were put to many people.
+    if role in (Role.ANSWER, Role.OTHER):
         is_prose = is_named or survey.profile[main].mean_length > _PROSE / 2 or main_fit.is_shown
         return False if is_prose or cells.mean_length < _PROSE else None
     if not survey.is_varied(column):
@@ -171,7 +174,7 @@ def _belongs(
         return True
     is_large = cells.mean_length > _PROSE or _volume(survey, column) * 2 > _volume(survey, main)
     is_rival = is_echoed or fit.is_shown or (is_large and not is_beaten(column))
-    is_outranked = _rank(main) > _rank(column)
+    is_outranked = _rank(main) > _rank(column) and (is_plain_name(main) or main == body)
     return None if is_rival and not is_outranked else False
 
 
@@ -196,12 +199,12 @@ def _is_title_of(survey: Survey, title: str, body: str) -> bool:
     """
     titles = survey.profile[title]
     is_short = titles.mean_length * 1.5 < survey.profile[body].mean_length
-    if role_of(title) is Role.BODY:  # Such as a short description, but no question.
-        return is_short and role_of(body) is Role.BODY
+    is_before = survey.columns.index(title) < survey.columns.index(body)
+    if role_of(body) is Role.BODY:  # It is no answer.
+        return is_short and (is_before or role_of(title) is Role.BODY)
     are_sentences = sum(cell.endswith(_SENTENCE_ENDS) for cell in titles.counts) * 2 > len(titles.counts)
     are_set_phrases = _begin_alike(titles) > 0.03 or _begin_alike(survey.profile[body]) > 0.2
-    is_before = survey.columns.index(title) < survey.columns.index(body)
-    return is_short and is_before and not (are_sentences or are_set_phrases)
+    return is_short and is_before and not (are_sentences or are_set_phrases or role_of(title) is Role.BODY)
 
 
 def _begin_alike(cells: Column) -> float:

@@ -265,7 +265,8 @@ def _is_above(survey: Survey, upper: Candidate, lower: Candidate, order: Sequenc
     """
     above, below = survey.profile[upper.columns[-1]], survey.profile[lower.columns[0]]
     step = order.index(below.name) - order.index(above.name)
-    if (len(above.counts) >= len(below.counts) and step != 1) or not _can_be_levels(survey, upper, lower):
+    is_misplaced = (len(above.counts) >= len(below.counts) and step != 1) or (upper.claim >= Claim.LEVELS and step < 0)
+    if is_misplaced or not _can_be_levels(survey, upper, lower):
         return None
     are_editions = above.holds_codes and below.holds_codes and below.mean_length < above.mean_length + 0.5
     are_named = min(upper.claim, lower.claim) >= Claim.NAMED and not (are_editions and above.mean_length > 3)

@@ -177,7 +177,7 @@ def parsed_cell(cell: Any) -> Any:
 def _names(values: list[Any]) -> list[str]:
     """The names of a path, without the empty ones at its end."""
     names = [_name(value) for value in values]
-    while names and (not names[-1] or (names[-1] in _NO_LEVEL and len(names) > 1)):
+    while names and not names[-1]:
         names.pop()
     return names
 
@@ -204,6 +204,13 @@ def split_labels(text: str, separator: str) -> list[str]:
         text = text[1:-1]
     pieces = _BARE_COMMA.split(text) if separator == "," else text.split(separator)
     return [piece.strip().replace(ESCAPED_COMMA, ",") for piece in pieces if piece.strip()]
+
+
+def without_empty_levels(names: Sequence[str]) -> tuple[str, ...]:
+    end = len(names)
+    while end > 1 and names[end - 1] in _NO_LEVEL:
+        end -= 1
+    return tuple(names[:end])
 
 
 def is_tag_list(text: str) -> bool:

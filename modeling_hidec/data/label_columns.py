@@ -101,7 +101,10 @@ def _winner(survey: Survey, fits: Mapping[Candidate, Agreement]) -> Candidate:
         survey.is_small or not (others or has_flags)
     )
     if points(best) <= 0 and not (is_shown or is_alone):
-        offered = [best, *(other for other in others if not is_count(survey, other))]
+        offered = [
+            best,
+            *(each for each in others if fits[each].share > fits[each].error or not is_count(survey, each)),
+        ]
         raise UnclearFileError("no column plainly holds labels.", _readings(survey, offered))
     return best
 

@@ -27,8 +27,10 @@ from modeling_hidec.data.label_cells import (
     is_tag_list,
     name_list,
     split_labels,
+    without_empty_levels,
 )
 from modeling_hidec.data.options import ReadOptions
+from modeling_hidec.data.survey import FEW_ROWS
 
 Path = tuple[str, ...]
 Rows = Sequence[Sequence[Label]]
@@ -68,7 +70,9 @@ def infer_paths(rows: Rows, options: ReadOptions, place_of: PlaceOf) -> tuple[li
     paths = {text: [tuple(split(label)) for label in own] for text, own in labels.items()}
 
     def paths_of(label: Label) -> list[Path]:
-        return paths[label] if isinstance(label, str) else [tuple(label)]
+        if isinstance(label, str):
+            return paths[label]
+        return [without_empty_levels(label) if len(rows) >= FEW_ROWS else tuple(label)]
 
     return [[path for label in row for path in paths_of(label)] for row in rows], notes
 

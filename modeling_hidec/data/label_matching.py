@@ -24,6 +24,7 @@ from modeling_hidec.data.label_cells import (
     labels_in,
     name_list,
     split_labels,
+    without_empty_levels,
 )
 from modeling_hidec.data.options import ReadOptions
 
@@ -64,7 +65,12 @@ class Matcher:
             labels = [names]
         matches: Matches = []
         for label in labels:
-            matches += self._match_text(label) if isinstance(label, str) else [(label, self._lookup.matches(label))]
+            if isinstance(label, str):
+                matches += self._match_text(label)
+            else:
+                matches.append(
+                    (label, self._lookup.matches(label) or self._lookup.matches(without_empty_levels(label)))
+                )
         if len(matches) > 1 and any(len(nodes) > 1 for _, nodes in matches):
             return self._narrow_by_parents(matches)
         return matches

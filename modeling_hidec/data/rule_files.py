@@ -79,7 +79,7 @@ def read_concordance(
     with naming(table.name):
         columns = [NodeColumn(table, name, old_matcher) for name in _may_be_old(table)]
         olds = max(columns, key=lambda column: (column.name in table.with_keys(OLD), column.share_known()))
-        news = NodeColumn(table, _new_column(table, olds.name, new_matcher), new_matcher, exact_codes)
+        news = NodeColumn(table, _new_column(table, olds.name, new_matcher), new_matcher)
     for place, row in table.sample:
         for node in news.nodes(place, row.get(news.name)):
             _refuse_blank(place, row, olds.name)

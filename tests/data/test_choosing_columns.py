@@ -328,6 +328,22 @@ def test_flags_are_labels_only_where_they_go_with_the_texts(tmp_path):
     assert chosen(file) == ("text", "Hylly")
 
 
+def test_a_column_with_fewer_values_than_the_labels_is_no_text():
+    rows = [{"a": f"the whole aisle of {row['shelf']} things", "b": row["text"].split()} for row in shop_rows()]
+    with pytest.raises(HidecError, match="seems to hold texts"):
+        chosen(rows, label_column="b")
+
+
+def test_a_name_does_not_make_a_text_or_a_label_against_the_cells(tmp_path):
+    rows = [row | {"head": row["text"][3:-12], "body": row["text"] + row["address"]} for row in shop_rows()]
+    assert chosen(table(tmp_path, rows, Thema="head", Nachricht="body", Kategorie="shelf")) == (
+        "Thema,Nachricht",
+        "Kategorie",
+    )
+    file = table(tmp_path, bank_rows(), Question="payee", Answer="text", Category="aisle")
+    assert "--text-column Answer" in offered(file)
+
+
 def test_levels_are_found_in_either_order_and_with_a_child_that_all_share(tmp_path):
     assert chosen(table(tmp_path, Viesti="text", Hylly="shelf", Osasto="aisle")) == ("Viesti", "Osasto,Hylly")
     rows = [row | {"shelf": f"{row['shelf']} {'abc'[row['number'] % 3]}"} for row in shop_rows(300)]
@@ -382,8 +398,8 @@ def test_a_slash_between_labels_is_not_taken_for_a_path():
 
 
 def test_what_stands_for_an_empty_level_is_no_category(tmp_path):
-    file = write(tmp_path, "text,l1,l2\na,Bikes,NULL\nb,Bikes,Bells\nc,Camping,-\n")
-    assert read(file, None) == [("a", ["Bikes"]), ("b", ["Bikes/Bells"]), ("c", ["Camping"])]
+    file = write(tmp_path, "text,l1,l2\n" + "a,Bikes,NULL\nb,Bikes,Bells\nc,Camping,-\n" * 7)
+    assert read(file, None) == read(file, TREE) == [("a", ["Bikes"]), ("b", ["Bikes/Bells"]), ("c", ["Camping"])] * 7
 
 
 def test_tags_in_brackets_are_several_labels_and_a_line_below_the_header_is_no_row(tmp_path):
