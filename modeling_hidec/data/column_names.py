@@ -38,7 +38,7 @@ _WORDS = {
         thema catégorie rubrique categoría categoria categorie kategoria kategori категория рубрика 分類 分类 类别 類別
         类目 カテゴリ カテゴリー 분류 카테고리""",
     Role.TAGS: "tag keywords",
-    Role.KIND: "type kind reason typ tipo тип 类型 種別",
+    Role.KIND: "type kind reason area typ tipo тип 类型 種別",
     Role.CODE: "code isco soc naics nace icd unspsc código codice kod код コード 代码 编码 코드",
     Role.ANSWER: """answer response reply resolution solution antwort lösung réponse respuesta resposta risposta
         antwoord odpowiedź ответ 回答 回复 답변""",
@@ -69,7 +69,7 @@ def role_of(column: str) -> Role | None:
         return _ROLES[key]
     if key in ("path", "subjecturis"):
         return Role.LABEL
-    if roles := [_ROLES[word] for word in words if word in _ROLES]:
+    if roles := [role for word in words if (role := _ROLES.get(word) or _ROLES.get(word.removeprefix("sub")))]:
         return reduce(lambda first, last: _JOINED.get((first, last), last), roles)
     if compound := _COMPOUND.search(key.rstrip("0123456789")):
         return _ROLES[compound[0]]

@@ -127,8 +127,11 @@ def _may_be_text(survey: Survey, column: str) -> bool:
     if key_of(column) in TEXT_KEYS or not cells.filled:
         return is_plain_name(column) and bool(_rank(column))
     has_words = sum(not _NO_WORDS.fullmatch(cell) for cell in cells.counts) * 2 >= len(cells.counts)
-    if cells.kind is not Kind.WORDS or survey.is_compound(column) or not has_words:
+    if cells.kind is not Kind.WORDS or not has_words:
         return False
+    if survey.is_compound(column):  # A description may be a list of paragraphs.
+        are_lists = all(isinstance(cell, list) and cell_text(cell) for cell in survey.table.values(column))
+        return are_lists and role_of(column) is Role.BODY
     if role_of(column) in (Role.LABEL, Role.TAGS):  # A `Topic` that never recurs is a title.
         return role_of(column) is Role.LABEL and not survey.is_small and survey.novelty(column) > MOST
     if survey.is_small or cells.distinct_share == 1:

@@ -268,7 +268,9 @@ def _is_above(survey: Survey, upper: Candidate, lower: Candidate, order: Sequenc
     is_misplaced = (len(above.counts) >= len(below.counts) and step != 1) or (upper.claim >= Claim.LEVELS and step < 0)
     if is_misplaced or not _can_be_levels(survey, upper, lower):
         return None
-    are_editions = above.holds_codes and below.holds_codes and below.mean_length < above.mean_length + 0.5
+    longer = (cell[:-1].startswith(start) for start, cell in zip(above.cells, below.cells, strict=True) if cell)
+    is_prefixed = sum(longer) * 2 > below.filled
+    are_editions = above.holds_codes and below.holds_codes and not is_prefixed  # Or the codes of two schemes.
     are_named = min(upper.claim, lower.claim) >= Claim.NAMED and not (are_editions and above.mean_length > 3)
     if are_named and survey.novelty(below.name) < 1 and survey.profile.agreement(below.name, above.name) >= MOST:
         return True

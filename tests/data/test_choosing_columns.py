@@ -344,6 +344,19 @@ def test_a_name_does_not_make_a_text_or_a_label_against_the_cells(tmp_path):
     assert "--text-column Answer" in offered(file)
 
 
+def test_paragraphs_are_a_text_and_a_subcategory_is_none():
+    names = {"item_title": "payee", "subject_categories": "aisle", "subject_subcategories": "shelf"}
+    rows = [{name: row[cell] for name, cell in names.items()} | {"description": [row["text"]]} for row in bank_rows()]
+    assert chosen(rows) == ("item_title,description", "subject_categories,subject_subcategories")
+
+
+def test_the_codes_of_two_schemes_are_no_levels(tmp_path):
+    rows = [row | {"old": f"{len(row['aisle'])}900"} for row in shop_rows()]
+    rows = [row | {"code": f"X-{row['code']}"} for row in rows]
+    file = table(tmp_path, rows, text="text", old_code="old", new_code="code")
+    assert {"--label-column old_code", "--label-column new_code"} <= set(offered(file))
+
+
 def test_levels_are_found_in_either_order_and_with_a_child_that_all_share(tmp_path):
     assert chosen(table(tmp_path, Viesti="text", Hylly="shelf", Osasto="aisle")) == ("Viesti", "Osasto,Hylly")
     rows = [row | {"shelf": f"{row['shelf']} {'abc'[row['number'] % 3]}"} for row in shop_rows(300)]
