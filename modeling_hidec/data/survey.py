@@ -84,9 +84,11 @@ class Survey:
     def __init__(self, table: Records) -> None:
         self.table = table
         self.columns = _free_columns(table)
-        rows = [row for _, row in table.sample]
+        rows = [tuple(_as_text(cell_at(row, column)) for column in self.columns) for _, row in table.sample]
+        if len(distinct := dict.fromkeys(rows)) >= FEW_ROWS:  # Copies of a row would make each column go with its text.
+            rows = list(distinct)
         self.is_small = len(rows) < FEW_ROWS
-        self.profile = Profile({column: [_as_text(cell_at(row, column)) for row in rows] for column in self.columns})
+        self.profile = Profile({column: [row[at] for row in rows] for at, column in enumerate(self.columns)})
         self.pieces = cache(self._pieces)
         self.novelty = cache(self._novelty)
         self.goes_with = cache(self._goes_with)

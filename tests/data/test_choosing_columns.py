@@ -357,6 +357,11 @@ def test_the_codes_of_two_schemes_are_no_levels(tmp_path):
     assert {"--label-column old_code", "--label-column new_code"} <= set(offered(file))
 
 
+def test_copies_of_whole_rows_change_nothing(tmp_path):
+    file = table(tmp_path, list(shop_rows()) * 5, Nro="number", Tila="status", Viesti="text", Hylly="shelf")
+    assert chosen(file) == ("Viesti", "Hylly")
+
+
 def test_levels_are_found_in_either_order_and_with_a_child_that_all_share(tmp_path):
     assert chosen(table(tmp_path, Viesti="text", Hylly="shelf", Osasto="aisle")) == ("Viesti", "Osasto,Hylly")
     rows = [row | {"shelf": f"{row['shelf']} {'abc'[row['number'] % 3]}"} for row in shop_rows(300)]
