@@ -97,7 +97,7 @@ def choose_texts(survey: Survey, taken: Sequence[str] = (), labels: tuple[str, .
         raise _unclear(survey.table, [column for column in free if verdicts.get(column, False) is not False])
     if "description" in key_of(chosen[0]):  # Beside a message, a name is a person's.
         chosen[:0] = [column for column in free if key_of(column) == "name"]
-    return sorted(chosen, key=lambda column: role_of(column) is not Role.TITLE)
+    return sorted(dict.fromkeys(chosen), key=lambda column: role_of(column) is not Role.TITLE)
 
 
 def possible_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
@@ -108,7 +108,7 @@ def possible_texts(survey: Survey, columns: Sequence[str]) -> list[str]:
         return _rank(column), is_varied and role_of(column) in (None, Role.KIND), is_varied, _volume(survey, column)
 
     ranked = sorted(filter(partial(_may_be_text, survey), columns), key=likelihood, reverse=True)[:_MOST_COMPARED]
-    originals = sorted(ranked, key=lambda column: (-_rank(column), columns.index(column)))
+    originals = sorted(ranked, key=lambda column: (-max(_rank(column), 1), columns.index(column)))
     copies = {later for earlier, later in combinations(originals, 2) if _is_copy(survey, later, earlier)}
     return [column for column in ranked if column not in copies]
 
@@ -124,9 +124,9 @@ def _rank(column: str) -> int:
 def _may_be_text(survey: Survey, column: str) -> bool:
     """Paths, addresses and the names of labels are no texts, however long."""
     cells = survey.profile[column]
-    if key_of(column) in TEXT_KEYS or not cells.filled:
-        return is_plain_name(column) and bool(_rank(column))
     has_words = sum(not _NO_WORDS.fullmatch(cell) for cell in cells.counts) * 2 >= len(cells.counts)
+    if (key_of(column) in TEXT_KEYS and (has_words or key_of(column) != "token")) or not cells.filled:
+        return is_plain_name(column) and bool(_rank(column))
     if cells.kind is not Kind.WORDS or not has_words:
         return False
     if survey.is_compound(column):  # A description may be a list of paragraphs.

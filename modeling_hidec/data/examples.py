@@ -66,17 +66,9 @@ class Examples:
     """Each row's own, if the options are `KeepingCells`."""
 
     def where(self, is_kept: Sequence[bool]) -> "Examples":
-        return replace(
-            self,
-            texts=list(compress(self.texts, is_kept)),
-            labels=list(compress(self.labels, is_kept)),
-            places=list(compress(self.places, is_kept)),
-            row_numbers=list(compress(self.row_numbers, is_kept)),
-            source_numbers=list(compress(self.source_numbers, is_kept)),
-            origins=list(compress(self.origins, is_kept)),
-            weights=list(compress(self.weights, is_kept)),
-            cells=list(compress(self.cells, is_kept)),
-        )
+        by_row = ("texts", "labels", "places", "row_numbers", "source_numbers", "origins", "weights", "cells")
+        kept: dict[str, Any] = {name: list(compress(getattr(self, name), is_kept)) for name in by_row}
+        return replace(self, **kept)
 
     def resolve(self, taxonomy: Taxonomy, may_skip: bool = True) -> NodeSets:
         """Each row's nodes, without those that another of them implies.
@@ -104,9 +96,7 @@ class Examples:
         rows = self._match(Matcher(taxonomy, self.options))
         is_kept = [is_settled(matches) for matches in rows]
         if not any(is_kept):
-            raise HidecError(
-                f"{self.places[0]}: no row's labels are in the taxonomy. Check --label-column and the taxonomy."
-            )
+            raise HidecError(f"{self.places[0]}: no row's labels are in the taxonomy. Check it, and --label-column.")
         if not all(is_kept):
             first_place = self.places[is_kept.index(False)]
             warn(
@@ -153,12 +143,8 @@ class Examples:
 
 def _unsettled_labels(rows: Sequence[Matches]) -> list[str]:
     """The distinct labels that fit no node or several, as texts."""
-    texts = []
-    for matches in rows:
-        for label, nodes in matches:
-            if len(nodes) != 1:
-                texts.append(label if isinstance(label, str) else join_path(label))
-    return list(dict.fromkeys(texts))
+    labels = (label for matches in rows for label, nodes in matches if len(nodes) != 1)
+    return list(dict.fromkeys(label if isinstance(label, str) else join_path(label) for label in labels))
 
 
 def read_examples(
@@ -329,10 +315,7 @@ def spell_out(parts: list[Examples]) -> list[Examples]:
                 raise HidecError(f"{place}: the label {join_path(path)!r} has an empty name. Write it as 'A > B > C'.")
 
     remaining = iter(row_paths)
-    spelled = []
-    for part in parts:
-        own_rows = islice(remaining, len(part.labels))
-        spelled.append(replace(part, labels=[list(paths) for paths in own_rows]))
+    spelled = [replace(part, labels=[list(paths) for paths in islice(remaining, len(part.labels))]) for part in parts]
     spelled[0] = replace(spelled[0], notes=spelled[0].notes + notes)
     return spelled
 
@@ -362,10 +345,8 @@ def _judged_together(parts: Sequence[Examples]) -> list[list[int]]:
 
 def infer_taxonomy(*parts: Examples) -> Taxonomy:
     """The tree that the labels spell. The order of its nodes does not depend on that of the rows."""
-    paths: set[tuple[str, ...]] = set()
-    for part in spell_out(list(parts)):
-        for labels in part.labels:
-            paths.update(tuple(map(str, label)) for label in labels)
+    rows = (labels for part in spell_out(list(parts)) for labels in part.labels)
+    paths = {tuple(map(str, label)) for labels in rows for label in labels}
     if not paths:
         raise HidecError("No row has a label, so there is nothing to learn.")
     taxonomy = Taxonomy.from_paths(sorted(paths))

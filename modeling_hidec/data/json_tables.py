@@ -18,6 +18,7 @@ from modeling_hidec.data.rows import Layout, Record, Records
 
 _JSON_START = re.compile(r'\s*(\{\s*("|$)|\[\s*([{"\]]|\[\s*("|$)|$))')
 _JSON_FILE_NAME = re.compile(r"\.(jsonl?|ndjson)(\.gz)?$", re.IGNORECASE)
+_SPLITS = ("train", "dev", "val", "valid", "validation", "test")
 
 
 def is_json(first_line: str, file_name: str) -> bool:
@@ -72,9 +73,10 @@ def _rows_in(document: Any, split: str) -> Any:
     if not isinstance(document, dict) or not document:
         return None
     values = list(document.values())
-    if all(isinstance(value, list) for value in values) and len(document.keys() & {"train", "test", split}) > 1:
-        if split not in document:
-            raise HidecError(f"it has no split {split!r}. Choose one with --split: {', '.join(document)}.")
+    splits = [key for key in document if key in (split, *_SPLITS) and isinstance(document[key], list)]
+    if len(splits) > 1:
+        if split not in splits:
+            raise HidecError(f"it has no split {split!r}. Choose one with --split: {', '.join(splits)}.")
         return _as_objects(document[split])
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return _as_objects(document["data"], document["columns"])
@@ -105,15 +107,16 @@ def _rows_in(document: Any, split: str) -> Any:
 
 
 def _as_objects(rows: list[Any], names: Sequence[Any] = ()) -> list[Any]:
-    """Cells in a list go by `names`, or by number. A chatbot's intent gives a row for each of its patterns."""
+    """Cells in a list go by `names`, a header or number. A chatbot's intent gives a row for each of its patterns."""
+    if not names and rows and isinstance(rows[0], list) and sum(is_column_name(str(cell)) for cell in rows[0]) > 1:
+        names, *rows = rows
     objects = []
     for row in rows:
         if isinstance(row, list):
             objects.append(dict(zip(distinct_names([*map(str, names), *[""] * len(row)]), row, strict=False)))
-        elif isinstance(row, dict) and isinstance(row.get("patterns"), list):
-            objects += [
-                {"text": text} | {key: row[key] for key in row if key != "patterns"} for text in row["patterns"]
-            ]
+        elif isinstance(row, dict) and isinstance(row.get("patterns"), list) and row.keys() & {"tag", "responses"}:
+            others = {key: cell for key, cell in row.items() if key != "patterns"}
+            objects += [{"text": text} | others for text in row["patterns"]]
         else:
             objects.append(row)
     return objects

@@ -8,6 +8,7 @@ from functools import cache
 from itertools import combinations, groupby, pairwise, product
 from typing import NamedTuple
 
+from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import holds_ids, key_of, level_groups, level_of, sub_groups, words_of
 from constrained_generation.files.profile import MOST, Column, Kind
 from modeling_hidec.data.column_names import LABEL_KEYS, Role, is_plain_name, role_of
@@ -18,6 +19,8 @@ from modeling_hidec.data.survey import Survey
 
 _PROBED_ROWS = 60
 """This many rows are looked up, to see whether a column holds a taxonomy's labels."""
+_MOST_CANDIDATES = 100
+"""Of more, only those with a plain name such as `Category` are compared."""
 _SHORT_NAME = 25
 """Longer cells that seldom recur are titles."""
 _YEAR_OR_MONTH = re.compile(r"(19[5-9]|20[0-3])\d([-/](0[1-9]|1[0-2])|[- ]?Q[1-4])?")
@@ -113,6 +116,10 @@ def by_cells(survey: Survey, columns: Sequence[str]) -> list[Candidate]:
     grouped = {column for family in found for column in family.columns}
     singles = _runs(survey, [column for column in columns if column not in grouped and _can_label(survey, column)])
     found += [run for run in singles if _recurs(survey, run)]
+    if len(found) > _MOST_CANDIDATES:
+        found = [each for each in found if each.claim >= Claim.NAMED and is_plain_name(each.columns[0])]
+        if not 0 < len(found) <= _MOST_CANDIDATES:
+            raise HidecError(f"more than {_MOST_CANDIDATES} of its columns could hold the labels. Give --label-column.")
     filled = [candidate for candidate in found if survey.profile[candidate.columns[0]].filled]
     if any(candidate.claim >= Claim.NAMED for candidate in filled):  # Else the table is yet to be labelled.
         found = filled
@@ -274,13 +281,13 @@ def _is_above(survey: Survey, upper: Candidate, lower: Candidate, order: Sequenc
     are_named = min(upper.claim, lower.claim) >= Claim.NAMED and not (are_editions and above.mean_length > 3)
     if are_named and survey.novelty(below.name) < 1 and survey.profile.agreement(below.name, above.name) >= MOST:
         return True
-    if above.holds_codes and not below.holds_codes and not are_named:
-        return None  # An index: codes, each with several texts.
     link = survey.follows_from(above.name, below.name)
     is_whole = link.share > (0.8 if link.is_shown else MOST)
     if not (is_whole or link.share > (0.4 if step == 1 else 0.7) + (0 if link.is_shown else link.error)):
         return None
-    is_beside = abs(step) == 1 and survey.holds_identifiers(above.name) == survey.holds_identifiers(below.name)
+    may_be_seller = upper.claim > max(lower.claim, Claim.NONE) or survey.novelty(below.name) > 0.1
+    is_in_place = step == 1 or (step == -1 and not may_be_seller)
+    is_beside = is_in_place and survey.holds_identifiers(above.name) == survey.holds_identifiers(below.name)
     if link.is_shown and not are_editions and (are_named or (is_beside and is_whole)):
         return True
     is_upper_settled = upper.claim >= Claim.LEVELS or (step < -1 and upper.claim >= Claim.NAMED > lower.claim)

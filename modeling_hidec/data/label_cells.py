@@ -31,12 +31,11 @@ _WRITTEN_OBJECT = re.compile(r"""[\[\s]*\{\s*["'][^"']+["']\s*:""")
 """The start of a printed object, or of a list of them."""
 _SPACE_BETWEEN_QUOTES = re.compile(r"(?<=['\"])\s+(?=['\"])")
 _BRACKETED_TAGS = re.compile(r"(<[\w.#+-]+>)+")
-_SPACED_TAGS = re.compile(r"(?=.* )(?:(?=[^ ]*\w[._:-]+\w)[\w.:+-]++(?: +|$))+")
+SPACED_TAGS = re.compile(r"(?=.* )(?:(?=[^ ]*\w[._:-]+\w)[\w.:+-]++(?: +|$))+")
+"""Names such as `cs.AI` or `web_widget` hold no spaces, so a space may stand between them."""
 _OBJECT_KEYS = ("uri", "path", "name", "label", "title", "term", "text", "value", "id", "code")
 """An object in a cell stands for the first of these that it has."""
 _INDICATORS = {"0": False, "0.0": False, "false": False, "1": True, "1.0": True, "true": True, "x": True}
-_NO_LEVEL = {"NULL", "nan", "NaN", "\\N", "-", "--"}
-"""What programs and people write for a lower level that is empty."""
 _MOST_NESTED = 5
 
 
@@ -204,18 +203,6 @@ def split_labels(text: str, separator: str) -> list[str]:
         text = text[1:-1]
     pieces = _BARE_COMMA.split(text) if separator == "," else text.split(separator)
     return [piece.strip().replace(ESCAPED_COMMA, ",") for piece in pieces if piece.strip()]
-
-
-def without_empty_levels(names: Sequence[str]) -> tuple[str, ...]:
-    end = len(names)
-    while end > 1 and names[end - 1] in _NO_LEVEL:
-        end -= 1
-    return tuple(names[:end])
-
-
-def is_tag_list(text: str) -> bool:
-    """Names such as `cs.AI` or `web_widget` hold no spaces, so a space may stand between them."""
-    return bool(_SPACED_TAGS.fullmatch(text))
 
 
 def name_list(labels: Sequence[Label], is_stated: bool = False) -> tuple[str, ...]:

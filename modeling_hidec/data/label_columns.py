@@ -18,7 +18,7 @@ from modeling_hidec.data.label_cells import LabelColumns
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.options import ReadOptions
 from modeling_hidec.data.rows import is_blank
-from modeling_hidec.data.survey import Agreement, Survey
+from modeling_hidec.data.survey import Agreement, Survey, first_token
 
 _CLEAR_LEAD = 2
 
@@ -55,6 +55,8 @@ def label_columns(
     is_only_column = chosen.claim is Claim.NONE and set(free) <= {chosen.columns[0], *probes}
     if len(candidates) > 1 or not (chosen.claim > Claim.NONE or is_only_column):
         chosen = _winner(survey, {candidate: _fit(survey, candidate, probes) for candidate in candidates})
+    if matcher is None and chosen.claim < Claim.NAMED:
+        _refuse_keywords(survey, chosen, probes)
     others = _readings(survey, [candidate for candidate in candidates if candidate.columns != chosen.columns])
     return LabelColumns(list(chosen.columns), options.label_lists or chosen.meaning), others
 
@@ -63,6 +65,17 @@ def _fit(survey: Survey, candidate: Candidate, texts: Sequence[str]) -> Agreemen
     """How well it goes with the best of the columns that may hold the texts."""
     fits = [survey.goes_with(candidate.columns, text) for text in texts if text not in candidate.columns]
     return max(fits, key=lambda each: each.share - each.error, default=Agreement())
+
+
+def _refuse_keywords(survey: Survey, chosen: Candidate, texts: Sequence[str]) -> None:
+    """Words from the texts go with them anyway. They may be what was searched for, with the verdict in a flag."""
+    words = survey.profile[chosen.columns[-1]]
+    rows = zip(words.cells, *(survey.profile[text].cells for text in texts if text in survey.columns), strict=True)
+    if sum(first_token(word) in " ".join(cells).casefold() for word, *cells in rows if word) > words.filled / 2:
+        flags = [each.name for each in survey.profile if each.kind is Kind.FLAG and each.name not in chosen.columns]
+        rivals = [Candidate((flag,), Claim.NONE) for flag in flags]
+        if rivals := [rival for rival in rivals if _fit(survey, rival, texts).is_shown]:
+            raise UnclearFileError("more than one column could hold the labels.", _readings(survey, [*rivals, chosen]))
 
 
 def _winner(survey: Survey, fits: Mapping[Candidate, Agreement]) -> Candidate:
@@ -97,15 +110,11 @@ def _winner(survey: Survey, fits: Mapping[Candidate, Agreement]) -> Candidate:
         raise UnclearFileError("more than one column could hold the labels.", _readings(survey, offered))
     is_shown = fits[best].is_shown and best.claim > Claim.AGAINST
     has_flags = any(column.kind is Kind.FLAG for column in survey.profile)  # One of them may be what is meant.
-    is_alone = (points(best) == 0 or role_of(lead.name) is Role.TITLE) and (
-        survey.is_small or not (others or has_flags)
-    )
+    is_unopposed = survey.is_small or not (others or has_flags)
+    is_alone = is_unopposed and (points(best) == 0 or role_of(lead.name) is Role.TITLE)
     if points(best) <= 0 and not (is_shown or is_alone):
-        offered = [
-            best,
-            *(each for each in others if fits[each].share > fits[each].error or not is_count(survey, each)),
-        ]
-        raise UnclearFileError("no column plainly holds labels.", _readings(survey, offered))
+        offered = [each for each in others if fits[each].share > fits[each].error or not is_count(survey, each)]
+        raise UnclearFileError("no column plainly holds labels.", _readings(survey, [best, *offered]))
     return best
 
 

@@ -22,15 +22,13 @@ from constrained_generation.readers.separators import (
 from modeling_hidec.data.label_cells import (
     BARE_LIST,
     ESCAPED_COMMA,
+    SPACED_TAGS,
     OneLabel,
     distinct_name_lists,
-    is_tag_list,
     name_list,
     split_labels,
-    without_empty_levels,
 )
 from modeling_hidec.data.options import ReadOptions
-from modeling_hidec.data.survey import FEW_ROWS
 
 Path = tuple[str, ...]
 Rows = Sequence[Sequence[Label]]
@@ -70,9 +68,7 @@ def infer_paths(rows: Rows, options: ReadOptions, place_of: PlaceOf) -> tuple[li
     paths = {text: [tuple(split(label)) for label in own] for text, own in labels.items()}
 
     def paths_of(label: Label) -> list[Path]:
-        if isinstance(label, str):
-            return paths[label]
-        return [without_empty_levels(label) if len(rows) >= FEW_ROWS else tuple(label)]
+        return paths[label] if isinstance(label, str) else [tuple(label)]
 
     return [[path for label in row for path in paths_of(label)] for row in rows], notes
 
@@ -146,7 +142,8 @@ def _detect_label_separator(texts: Sequence[str], in_paths: str, place_of: Place
     if _split_before_paths(texts, in_paths):
         return ","
     spaced = [text for text in texts if " " in text]
-    if len(spaced) >= _ENOUGH_JOINED and all(map(is_tag_list, spaced)):
+    has_dots = re.search("[._:]", "".join(spaced))  # Hyphens alone show too little, as in `Wi-Fi set-up`.
+    if has_dots and len(spaced) >= _ENOUGH_JOINED and all(map(SPACED_TAGS.fullmatch, spaced)):
         return " "
     for sign in "#,+/ ".replace(in_paths, ""):
         joined = _joined_by(sign, texts, in_paths)

@@ -18,13 +18,12 @@ from modeling_hidec.data.label_cells import (
     BARE_LIST,
     ESCAPED_COMMA,
     LABEL_SEPARATORS,
+    SPACED_TAGS,
     OneLabel,
     distinct_name_lists,
-    is_tag_list,
     labels_in,
     name_list,
     split_labels,
-    without_empty_levels,
 )
 from modeling_hidec.data.options import ReadOptions
 
@@ -65,12 +64,7 @@ class Matcher:
             labels = [names]
         matches: Matches = []
         for label in labels:
-            if isinstance(label, str):
-                matches += self._match_text(label)
-            else:
-                matches.append(
-                    (label, self._lookup.matches(label) or self._lookup.matches(without_empty_levels(label)))
-                )
+            matches += self._match_text(label) if isinstance(label, str) else [(label, self._lookup.matches(label))]
         if len(matches) > 1 and any(len(nodes) > 1 for _, nodes in matches):
             return self._narrow_by_parents(matches)
         return matches
@@ -162,7 +156,7 @@ class Matcher:
             return [split_labels(text, self.options.label_separator)]
         if ESCAPED_COMMA in text or BARE_LIST.fullmatch(text):
             return [[text], split_labels(text, ",")]
-        signs = " " if is_tag_list(text) else [sign for sign in LABEL_SEPARATORS if sign in text]
+        signs = " " if SPACED_TAGS.fullmatch(text) else [sign for sign in LABEL_SEPARATORS if sign in text]
         return [[text], *(self._split_between_labels(text, sign) for sign in signs)]
 
     def _split_between_labels(self, text: str, separator: str) -> list[str]:

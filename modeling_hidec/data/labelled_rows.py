@@ -7,13 +7,14 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import replace
+from itertools import takewhile
 from typing import NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import find_columns, spell_columns
 from constrained_generation.files.markup import is_markup
 from constrained_generation.files.messages import naming, quoted
-from constrained_generation.files.readings import Reading, UnclearFileError
+from constrained_generation.files.readings import BrokenRowError, Reading, UnclearFileError, choice
 from constrained_generation.files.table import PROFILE_ROWS
 from constrained_generation.labels.lookup import NO_LABEL_TEXT, Label, says_no_label
 from constrained_generation.labels.path_text import split_path
@@ -24,10 +25,11 @@ from modeling_hidec.data.label_columns import label_columns
 from modeling_hidec.data.label_matching import Matcher
 from modeling_hidec.data.options import KeepingCells, ReadOptions
 from modeling_hidec.data.report import Report
-from modeling_hidec.data.rows import Cells, Drawn, Records, has_column
-from modeling_hidec.data.survey import Spread, Survey
+from modeling_hidec.data.rows import Cells, Drawn, Records, cell_at, has_column, is_blank
+from modeling_hidec.data.survey import FEW_ROWS, Spread, Survey
 
 _SHEET_ERRORS = {"#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#NUM!", "#NULL!"}
+_AS_ABOVE = choice("A blank label is the same as the one above it.", blank_labels="above")
 
 
 class LabelledRow(NamedTuple):
@@ -112,10 +114,8 @@ def _is_like_label(table: Records, header: str, matcher: Matcher | None) -> bool
 
 
 def _weight_column(table: Records, options: ReadOptions) -> str | None:
-    if not options.weight_column:
-        return None
-    with naming(table.name):
-        return find_columns([options.weight_column], table.columns, "--weight-column")[0]
+    name = options.weight_column
+    return find_columns([name], table.columns, "--weight-column")[0] if name else None
 
 
 def _weight(place: str, cell: object) -> float:
@@ -123,14 +123,19 @@ def _weight(place: str, cell: object) -> float:
     with suppress(ValueError):
         if 0 <= (weight := float(str(cell))) < math.inf:
             return weight
-    raise HidecError(
-        f"{place}: the weight is {cell!r:.60}. Write a number of 0 or more, such as 1250.5, without commas."
-    )
+    raise HidecError(f"{place}: the weight is {cell!r:.60}. Write a number of 0 or more without commas, such as 1.5.")
 
 
 def _read(table: Records, options: ReadOptions, matcher: Matcher | None, report: Report) -> LabelledRows:
-    part = _read_rows(table, options, report, has_no_label_node=bool(matcher and matcher.fits(NO_LABEL_TEXT)))
+    part = _read_rows(table, options, report, matcher)
     rows = part.rows
+    if not (options.blank_labels or part.is_reviewed):
+        _refuse_group_headings(part)
+    for end in (0, -1) if table.grid and len(rows) >= FEW_ROWS else ():
+        if not rows[end].text and sum(row.labels == rows[end].labels for row in rows) == 1:
+            report.left_out[f"taken for units or totals ({rows.pop(end).place.rpartition(', ')[2]})"] += 1
+    if blanks := sum(not row.text for row in rows):
+        report.remarks["with no text, which are kept"] = blanks
 
     is_yet_to_label = part.unlabelled_texts or (part.is_reviewed and not rows)
     if not is_yet_to_label and not any(row.text for row in rows):
@@ -160,28 +165,40 @@ def _unused_columns(table: Records, used: Sequence[str]) -> list[str]:
     return unused
 
 
-def _read_rows(table: Records, options: ReadOptions, report: Report, has_no_label_node: bool) -> LabelledRows:
+def _read_rows(table: Records, options: ReadOptions, report: Report, matcher: Matcher | None) -> LabelledRows:
     """Those that are left out are counted in `report`."""
     layout = table.layout
     part = LabelledRows(report, [], [], [], layout.is_reviewed, table.tab_of)
     weights = _weight_column(table, options)
+    has_no_label_node = matcher and matcher.fits(NO_LABEL_TEXT)
+    columns = report.label_columns.columns
+    marks = _missing_marks(table, columns, matcher)
+    above: Cells = {}
     for number, (place, row) in enumerate(table.records()):
         if drawn := layout.drawn_as(row):
             part.drawn.append((drawn, text_of(place, row, report.text_columns)))
         if reason := layout.reason_to_leave_out(row):
             report.left_out[reason] += 1
             continue
+        if missing := _marked_missing(row, marks):
+            report.remarks[f"with {row[missing[0]]!r}, which is read as a blank unless a --taxonomy has it"] += 1
+            row = {**row, **dict.fromkeys(missing, "")}
+        if options.blank_labels == "above":
+            leading = takewhile(lambda pair: is_blank(pair[1]), [(name, cell_at(row, name)) for name in columns])
+            row = above = {**row, **{name: cell_at(above, name) for name, _ in leading}}
         try:
             text = text_of(place, row, report.text_columns)
             labels = labels_of(place, row, report.label_columns, layout.label_cell)
         except HidecError as error:
             if not options.skip_broken_rows:
+                if part.rows and is_blank(cell_at(row, columns[0])):
+                    raise UnclearFileError(str(error), [_AS_ABOVE, *BrokenRowError.readings]) from None
                 raise HidecError(f"{error} To leave such rows out, give --skip-broken-rows.") from None
             position, _, problem = str(error).removeprefix(f"{table.name}, ").partition(": ")
             report.broken.append(f"{position} ({problem.partition('. ')[0]})")
             continue
         if labels is None and options.blank_labels == "no-label":
-            _refuse_missing_column(place, row, report.label_columns.columns[0])
+            _refuse_missing_column(place, row, columns[0])
             labels = []
         if labels and not has_no_label_node and len(labels) == 1 and says_no_label(labels[0]):
             labels = []
@@ -194,8 +211,6 @@ def _read_rows(table: Records, options: ReadOptions, report: Report, has_no_labe
         elif not (weight := _weight(place, row.get(weights)) if weights else 1.0):
             report.left_out["with the weight 0"] += 1
         else:
-            if not text:
-                report.remarks["with no text, which are kept"] += 1
             if not labels:
                 report.remarks["with no label, which are kept"] += 1
             if remark := layout.remark(row):
@@ -209,6 +224,34 @@ def _read_rows(table: Records, options: ReadOptions, report: Report, has_no_labe
     return part
 
 
+def _missing_marks(table: Records, columns: Sequence[str], matcher: Matcher | None) -> dict[str, set[str]]:
+    """For each column of labels, the words that stand for a blank. Only CSV and sheets need such words.
+
+    `NA` may be North America unless other columns have it too, and `-` may be a label unless it follows one.
+    """
+    if table.grid is None or table.layout.label_columns or (matcher is None and len(table.sample) < FEW_ROWS):
+        return {}
+    elsewhere = {str(row.get(column)) for column in {*table.columns} - {*columns} for _, row in table.sample}
+    marks = {"NULL", "nan", "NaN", "\\N", "-", "--", *elsewhere & {"NA", "null"}}
+    marks = {mark for mark in marks if not (matcher and matcher.fits(mark))}
+    return dict.fromkeys(columns, marks) | {columns[0]: marks - {"-", "--"}}
+
+
+def _marked_missing(row: Cells, marks: dict[str, set[str]]) -> list[str]:
+    """The columns in which the row has such a word, and no label after it."""
+    last = takewhile(lambda column: row[column] in marks[column] or is_blank(row[column]), reversed(marks))
+    return [column for column in last if row[column] in marks[column]]
+
+
+def _refuse_group_headings(part: LabelledRows) -> None:
+    """The first row has a label, no label comes twice, and blanks lie between them."""
+    rows = part.rows
+    are_apart = len(part.unlabelled_texts) >= len(rows) > 2 and rows[-1].number >= 2 * len(rows)
+    if are_apart and rows[0].number == 0 and len({str(row.labels) for row in rows}) == len(rows):
+        choices = [_AS_ABOVE, choice("The other rows are not labelled yet.", blank_labels="unlabelled")]
+        raise UnclearFileError(f"{part.report.name}: each label is in one row only, with blanks below it.", choices)
+
+
 def _refuse_missing_column(place: str, row: Cells, column: str) -> None:
     if not has_column(row, column):
         raise HidecError(
@@ -218,28 +261,20 @@ def _refuse_missing_column(place: str, row: Cells, column: str) -> None:
 
 
 def _names_in(row: LabelledRow) -> list[str]:
-    names: list[str] = []
-    for label in row.labels:
-        names += [label] if isinstance(label, str) else label
-    return names
+    return [name for label in row.labels for name in ([label] if isinstance(label, str) else label)]
 
 
 def _refuse_indicators(rows: Sequence[LabelledRow], report: Report) -> None:
     """Lists such as `[1, 0, 0]` would give the labels "0" and "1" to every row."""
-    lengths = set()
-    for row in rows:
-        values = _names_in(row)
-        if not all(map(is_indicator, values)):
-            return
-        lengths.add(len(values))
-    lengths.discard(0)
+    if not all(is_indicator(name) for row in rows for name in _names_in(row)):
+        return
+    lengths = {len(_names_in(row)) for row in rows} - {0}
     if len(lengths) == 1 and lengths != {1}:
-        meanings = {
-            "indicators": "Each says whether one label applies.",
-            "path": "They are the levels of one label.",
-            "labels": "They are labels called 0 and 1.",
-        }
-        readings = [Reading(text, "labels", {"label_lists": meaning}) for meaning, text in meanings.items()]
+        readings = [
+            choice("Each says whether one label applies.", label_lists="indicators"),
+            choice("They are the levels of one label.", label_lists="path"),
+            choice("They are labels called 0 and 1.", label_lists="labels"),
+        ]
         raise UnclearFileError(f"{report.name}: every row has {lengths.pop()} labels, all 0 or 1.", readings)
 
 

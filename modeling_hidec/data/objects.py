@@ -70,6 +70,4 @@ def _decode_classes(value: Any, names: Sequence[str]) -> Any:
     """The name of a class number, or of each in a list. The number -1 means no label."""
     if isinstance(value, list):
         return [_decode_classes(item, names) for item in value]
-    if value is None or value < 0:
-        return None
-    return names[value]
+    return None if value is None or value < 0 else names[value]

@@ -29,8 +29,8 @@ class ReadOptions(TextOptions):
     )
     blank_labels: str | None = option(
         None,
-        "whether a row with a blank label is not labelled yet and left out (the default), or belongs nowhere",
-        ("no-label", "unlabelled"),
+        "whether a blank label means not labelled yet (the default), belongs nowhere, or the same as the row above",
+        ("no-label", "unlabelled", "above"),
     )
     exact_codes: bool = option(False, "take a code such as 11 as it stands, though the taxonomy has 011 too")
     skip_unknown: bool = option(False, "skip the rows with a label that the taxonomy does not settle, and count them")

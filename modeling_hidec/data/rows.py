@@ -63,10 +63,6 @@ def has_column(row: Cells, column: str) -> bool:
     return column in row or outermost in row
 
 
-def _nothing(row: Cells) -> str:
-    return ""
-
-
 class Drawn(NamedTuple):
     """Which random row of a review sheet a row is."""
 
@@ -100,11 +96,11 @@ class Layout:
     """Columns whose content has become other columns."""
     label_cell: Callable[[Cells, str], Any] = cell_at
     """From a row and its column of labels to the labels, with the format's own notation undone."""
-    reason_to_leave_out: Callable[[Cells], str] = _nothing
+    reason_to_leave_out: Callable[[Cells], str] = lambda row: ""
     """Why a row is no labelled example, if it is none. It is called once for each row, in order."""
-    remark: Callable[[Cells], str] = _nothing
+    remark: Callable[[Cells], str] = lambda row: ""
     """What the user should know about a row that is read. The rows with each remark are counted."""
-    origin_of: Callable[[Cells], str] = _nothing
+    origin_of: Callable[[Cells], str] = lambda row: ""
     """How a row came to be labelled, for `Examples.origins`."""
     drawn_as: Callable[[Cells], Drawn | None] = lambda row: None
     taxonomy: Taxonomy | None = None

@@ -53,7 +53,7 @@ def read_rules(
             _refuse_further_conditions(table, old, label, names)
         else:
             [label, *_] = table.with_keys(LABEL)
-            columns = [name for name in condition_columns(table.columns, label) if _is_filled(table, name)]
+            columns = [name for name in condition_columns(table.columns, label) if table.values(name)]
             header = f"{table.name}, {table.grid.unit} {table.grid.header_row}" if table.grid else table.name
             with naming(header):
                 inputs = [own_column(name, names) for name in columns] if rows else columns
@@ -93,10 +93,6 @@ def _whole_table(source: Source, known_names: Sequence[str]) -> Records:
     options = TextOptions(text_column=[LABEL, OLD, NEW, *known_names], format=None if is_json else "table")
     with without_flags("Save that table alone."), open_table(source, options, "train") as table:
         return table.with_sample_of(sys.maxsize)
-
-
-def _is_filled(table: Records, column: str) -> bool:
-    return not all(is_blank(row.get(column)) for _, row in table.sample)
 
 
 def _rules(table: Records, columns: list[str], labels: NodeColumn, is_concordance: bool) -> Iterator[_Rule]:

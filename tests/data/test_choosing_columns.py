@@ -382,6 +382,9 @@ PAIRS = [("ring my bell", "Bells"), ("a brass bell", "Bells"), ("pitch a tent", 
 OBJECTS = [{"text": text, "label": label} for text, label in PAIRS]
 DOCUMENTS = {
     "splits": {"test": [{"text": "a far longer text " * 9, "label": "Locks"}] * 9, "train": OBJECTS},
+    "splits of lists, with a note": {"note": "made in May", "val": [["a padlock", "Locks"]] * 9, "train": PAIRS},
+    "lists below a header": [["text", "label"], *PAIRS],
+    "objects with patterns of their own": [row | {"patterns": ["dots"] * at} for at, row in enumerate(OBJECTS)],
     "lists, the label first": [pair[::-1] for pair in PAIRS],
     "columns and data": {"columns": ["text", "label"], "index": [0, 1, 2], "data": PAIRS},
     "objects by their ids": {f"doc-{number}": row for number, row in enumerate(OBJECTS)},
@@ -429,3 +432,69 @@ def test_a_tag_that_follows_any_label_is_not_taken_for_its_child():
     rows = [("a text", [first, *more]) for first in ("bug", "idea", "question") for more in ([], ["urgent"])]
     with pytest.raises(UnclearFileError, match="one path, or several labels"):
         read(rows, None)
+
+
+def test_a_word_for_a_missing_label_is_a_blank_that_is_counted_unless_the_taxonomy_has_it(tmp_path):
+    file = write(tmp_path, "text,label\n" + "a,Bells\nb,nan\nc,NA\nd,-\ne,None\n" * 5)
+    assert [paths for _, paths in read(file, None)] == [["Bells"], ["NA"], ["-"], ["None"]] * 5
+    [report] = read_examples(file, ReadOptions(), "train").readings
+    assert "5 unlabelled" in report.note() and "Rows with 'nan', which is read as a blank" in report.note()
+    assert ("b", ["nan"]) in read(file, Taxonomy.from_paths(["Bells", "nan", "NA", "-", "None"]))
+    file = write(tmp_path, "text,age,label\n" + "a,NA,Bells\nb,31,NA\n" * 10)
+    assert read(file, None) == [("a", ["Bells"])] * 10
+    assert read(write(tmp_path, "text,l1,l2\n" + "a,NULL,Pointers\n" * 20), None)[0] == ("a", ["NULL/Pointers"])
+    assert read([("a", [["Values", "NaN"]])] * 30, None) == [("a", ["Values/NaN"])] * 30
+
+
+@pytest.mark.parametrize("columns", [{"Category": "shelf"}, {"Category": "aisle", "Subcategory": "shelf"}])
+def test_labels_in_the_first_row_of_each_group_are_offered_for_the_whole_group(tmp_path, columns):
+    rows = sorted(shop_rows(), key=lambda row: row["code"])
+    written = [
+        row | {level: "" for level in ("aisle", "shelf") if row[level] == above.get(level)}
+        for above, row in zip([{}, *rows], rows, strict=False)
+    ]
+    file = table(tmp_path, written, **columns, text="text")
+    assert offered(file)[0].endswith("--blank-labels above")
+    expected = [(row["text"], ["/".join(row[level] for level in columns.values())]) for row in rows]
+    assert read(file, None, label_column=list(columns), blank_labels="above") == expected
+
+
+def test_a_row_of_units_or_of_totals_is_no_example(tmp_path):
+    ends = [{"text": "", "number": number, "shelf": shelf} for number, shelf in (("kg", "(name)"), ("7260", "Total"))]
+    file = table(tmp_path, [ends[0], *shop_rows(), ends[1]], text="text", weight="number", category="shelf")
+    assert read(file, None) == [(row["text"], [row["shelf"]]) for row in shop_rows()]
+
+
+def test_a_keyword_does_not_beat_a_flag_that_goes_with_the_texts(tmp_path):
+    rows = [row | {"word": row["text"].split()[-3]} for row in shop_rows()]
+    file = table(tmp_path, rows, Hakusana="word", Viesti="text", Osuma="flag")
+    assert offered(file) == ["--label-column Osuma", "--label-column Hakusana"]
+
+
+def test_a_seller_before_the_category_is_not_taken_for_its_child(tmp_path):
+    rows = [row | {"payee": f"{row['payee']} {WORDS[row['number'] % 7]}"} for row in bank_rows()]
+    assert offered(table(tmp_path, rows, Viesti="text", Myyjä="payee", Tili="aisle"))[0].startswith("--label-column")
+    file = table(tmp_path, bank_rows(), text="text", Lieferant="payee", Kategorie="shelf")
+    assert offered(file)[0] == "--label-column Kategorie"
+
+
+def test_among_hundreds_of_possible_labels_only_a_plain_name_decides():
+    rows = [
+        {"text": row["text"]} | {f"q{at}": WORDS[at * row["number"] % 7] for at in range(150)} for row in shop_rows()
+    ]
+    with pytest.raises(HidecError, match="more than 100 of its columns"):
+        chosen(rows)
+    rows = [row | {"Category": own["shelf"]} for row, own in zip(rows, shop_rows(), strict=True)]
+    assert chosen(rows) == ("text", "Category")
+
+
+def test_a_token_and_a_title_for_search_engines_are_no_part_of_a_products_text(tmp_path):
+    rows = [row | {"token": f"K{row['number'] ** 5:X}ZQ", "name": row["text"][3:-16]} for row in shop_rows()]
+    rows = [row | {"body": row["text"] + row["address"]} for row in rows]
+    file = table(tmp_path, rows, Token="token", Name="name", Description="body", meta_title="name", Category="shelf")
+    assert chosen(file) == ("Name,Description", "Category")
+
+
+def test_names_with_hyphens_are_not_split_at_their_spaces():
+    names = ["Wi-Fi set-up", "Sign-in e-mail", "Add-on follow-up", "Billing"]
+    assert read([("a text", name) for name in names], None) == [("a text", [name]) for name in names]

@@ -15,13 +15,12 @@ def recognise(table: Records) -> Records | None:
         return None
     layout = Layout(
         name="Prodigy annotations",
+        text_columns=table.with_keys("title", "text") if "text" in table.columns else (),  # `tokens` repeats it.
         label_columns=[column for column in ("accept", "label") if column in table.columns][:1],
         bookkeeping=["answer", "options", "config", "meta", *(name for name in table.columns if name.startswith("_"))],
         label_cell=_chosen,
         reason_to_leave_out=_reason_to_leave_out,
     )
-    if "text" in table.columns:  # `tokens` holds the same text again, as objects.
-        layout = replace(layout, text_columns=table.with_keys("title", "text"))
     return replace(table, layout=layout)
 
 

@@ -11,14 +11,12 @@ _MARKS = ("Open-Ended Response", '{"ImportId"')
 
 def recognise(table: Records) -> Records | None:
     top = [row for _, row in table.sample[:2]]
-    for position, (name, mark, row) in enumerate(zip(NAMES, _MARKS, top, strict=False)):
-        if any(str(cell).startswith(mark) for cell in row.values()):
-            return _with_header(table, name, top[: position + 1])
-    return None
 
-
-def _with_header(table: Records, name: str, header: list[Cells]) -> Records:
     def reason_to_leave_out(row: Cells) -> str:
         return "further rows of the header" if row in header else ""
 
-    return replace(table, layout=replace(table.layout, name=name, reason_to_leave_out=reason_to_leave_out))
+    for position, (name, mark, row) in enumerate(zip(NAMES, _MARKS, top, strict=False)):
+        if any(str(cell).startswith(mark) for cell in row.values()):
+            header = top[: position + 1]
+            return replace(table, layout=replace(table.layout, name=name, reason_to_leave_out=reason_to_leave_out))
+    return None
