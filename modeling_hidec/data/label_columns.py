@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import find_columns
 from constrained_generation.files.messages import quoted
-from constrained_generation.files.profile import Kind
+from constrained_generation.files.profile import MOST, Kind
 from constrained_generation.files.readings import Reading, UnclearFileError
 from modeling_hidec.data.column_names import Role, role_of
 from modeling_hidec.data.columns import possible_texts
@@ -34,13 +34,12 @@ def label_columns(
     if table.layout.label_columns:
         return LabelColumns([_known_column(survey, matcher)], options.label_lists), []
 
+    probes = list(texts)
     if not texts:
         possible = possible_texts(survey, survey.columns)
         varied = [column for column in possible if survey.is_varied(column)]
         texts = [column for column in varied if role_of(column) in (Role.TITLE, Role.BODY)] or (varied or possible)[:1]
         probes = [*texts, *varied[:4]]
-    else:
-        probes = list(texts)
     free = [column for column in survey.columns if column not in texts]
     candidates = (by_taxonomy(survey, free, matcher) if matcher else []) or by_cells(survey, free)
     if not candidates:
@@ -108,7 +107,8 @@ def _winner(survey: Survey, fits: Mapping[Candidate, Agreement]) -> Candidate:
         telling = [other for other in others if fits[other].is_shown and other.claim > Claim.AGAINST]
         offered = list(dict.fromkeys([best, *rivals, *telling]))
         raise UnclearFileError("more than one column could hold the labels.", _readings(survey, offered))
-    is_shown = fits[best].is_shown and best.claim > Claim.AGAINST
+    are_others_distinct = all(column is lead or column.distinct_share > MOST for column in survey.profile)
+    is_shown = fits[best].is_shown and (best.claim > Claim.AGAINST or are_others_distinct)
     has_flags = any(column.kind is Kind.FLAG for column in survey.profile)  # One of them may be what is meant.
     is_unopposed = survey.is_small or not (others or has_flags)
     is_alone = is_unopposed and (points(best) == 0 or role_of(lead.name) is Role.TITLE)

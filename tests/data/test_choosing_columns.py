@@ -498,3 +498,8 @@ def test_a_token_and_a_title_for_search_engines_are_no_part_of_a_products_text(t
 def test_names_with_hyphens_are_not_split_at_their_spaces():
     names = ["Wi-Fi set-up", "Sign-in e-mail", "Add-on follow-up", "Billing"]
     assert read([("a text", name) for name in names], None) == [("a text", [name]) for name in names]
+
+
+def test_the_only_column_that_recurs_holds_the_labels_under_any_name_if_it_goes_with_the_texts(tmp_path):
+    assert chosen(table(tmp_path, id="number", text="text", status="shelf")) == ("text", "status")
+    assert offered(table(tmp_path, id="number", text="text", status="status")) == ["--label-column status"]
