@@ -53,11 +53,11 @@ def read_rules(
             _refuse_further_conditions(table, old, label, names)
         else:
             [label, *_] = table.with_keys(LABEL)
-            columns = [name for name in condition_columns(table.columns, label) if _is_filled(table, name)]
+            columns = [name for name in condition_columns(table.columns, label) if table.values(name)]
             header = f"{table.name}, {table.grid.unit} {table.grid.header_row}" if table.grid else table.name
             with naming(header):
                 inputs = [own_column(name, names) for name in columns] if rows else columns
-    rules = _rules(table, columns, NodeColumn(table, label, matcher, exact_codes), bool(is_concordance))
+    rules = _rules(table, columns, NodeColumn(table, label, matcher), bool(is_concordance))
     holds_codes = len(columns) == 1 and (_EDITION.search(columns[0].lower()) or "code" in columns[0].lower())
     if is_concordance or holds_codes:
         return RuleTable(taxonomy, inputs, _with_splits_joined(rules, taxonomy))
@@ -77,9 +77,9 @@ def read_concordance(
     table = _whole_table(source, [])
     old_matcher, new_matcher = (Matcher(own, ReadOptions(exact_codes=exact_codes)) for own in (old, new))
     with naming(table.name):
-        columns = [NodeColumn(table, name, old_matcher, exact_codes) for name in _may_be_old(table)]
+        columns = [NodeColumn(table, name, old_matcher) for name in _may_be_old(table)]
         olds = max(columns, key=lambda column: (column.name in table.with_keys(OLD), column.share_known()))
-        news = NodeColumn(table, _new_column(table, olds.name, new_matcher), new_matcher, exact_codes)
+        news = NodeColumn(table, _new_column(table, olds.name, new_matcher), new_matcher)
     for place, row in table.sample:
         for node in news.nodes(place, row.get(news.name)):
             _refuse_blank(place, row, olds.name)
@@ -93,10 +93,6 @@ def _whole_table(source: Source, known_names: Sequence[str]) -> Records:
     options = TextOptions(text_column=[LABEL, OLD, NEW, *known_names], format=None if is_json else "table")
     with without_flags("Save that table alone."), open_table(source, options, "train") as table:
         return table.with_sample_of(sys.maxsize)
-
-
-def _is_filled(table: Records, column: str) -> bool:
-    return not all(is_blank(row.get(column)) for _, row in table.sample)
 
 
 def _rules(table: Records, columns: list[str], labels: NodeColumn, is_concordance: bool) -> Iterator[_Rule]:
