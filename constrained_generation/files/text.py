@@ -5,6 +5,7 @@ import gzip
 import io
 import json
 import os
+import re
 import sys
 import unicodedata
 import zlib
@@ -27,6 +28,8 @@ HEAD = 2**20
 GZIP_SIGNATURE = b"\x1f\x8b"
 _ASCII = bytes(range(128))
 _FEW_ACCENTS = 3
+_ENOUGH_ACCENTS = 20
+_OTHER_SCRIPT = re.compile(rb"[\xc0-\xff]{4}")
 _WESTERN_SIGNS = "£€¥°©®™–—‘’“”…½é\xa0".encode("cp1252")
 _WINDOWS_CODECS = {"Shift_JIS": "cp932", "EUC-KR": "cp949", "Big5": "cp950"}
 """The detector uses the web's names, which stand for larger character sets than they do in Python."""
@@ -77,7 +80,8 @@ class File:
 
     def text(self, encoding: str | None = None) -> TextIO:
         """The decoded text. Line ends are kept, as the `csv` module needs."""
-        encoding = encoding or self._detect_encoding()
+        if not encoding and not (encoding := self.encodings()[0]).startswith("utf"):
+            warn(f"{self.name} is not UTF-8, and was read as {encoding}. If its letters look wrong, give --encoding.")
         try:
             if codecs.lookup(encoding).name == "utf-8" and self.head.startswith(codecs.BOM_UTF8):
                 encoding = "utf-8-sig"
@@ -87,26 +91,29 @@ class File:
         self.exit_stack.callback(text.detach)
         return text
 
-    def _detect_encoding(self) -> str:
+    def encodings(self) -> list[str]:
+        """The likeliest encoding, and a second if the file has too few accents to tell the two apart."""
         from chardetng_py import EncodingDetector
 
-        encoding: str = json.detect_encoding(self.head)  # It knows the byte-order marks, whatever the format.
-        if encoding == "utf-8":
+        found: str = json.detect_encoding(self.head)  # It knows the byte-order marks, whatever the format.
+        if found == "utf-8":
             detector = EncodingDetector()
             detector.feed(self.head, last=False)
             found = detector.guess(tld=None, allow_utf8=True)
-            encoding = _WINDOWS_CODECS.get(found, found.lower())
-            # A few accents or signs fit many encodings, of which Western Europe's is the commonest.
-            special = self.head.translate(None, _ASCII)
-            is_western = len(special) <= _FEW_ACCENTS or not special.translate(None, _WESTERN_SIGNS)
-            if is_western and encoding != "utf-8" and "\ufffd" not in special.decode("cp1252", "replace"):
-                encoding = "cp1252"
-        start = self.head[:CHUNK].decode(encoding, "replace")
+            found = _WINDOWS_CODECS.get(found, found.lower())
+        start = self.head[:CHUNK].decode(found, "replace")
         if start.count("\0") * 10 > len(start):
             raise HidecError("this is not text, or not in a known encoding. If it is text, give --encoding.")
-        if not encoding.startswith("utf"):
-            warn(f"{self.name} is not UTF-8, and was read as {encoding}. If its letters look wrong, give --encoding.")
-        return encoding
+        special = self.head.translate(None, _ASCII)
+        western = special.decode("cp1252", "replace")
+        if found.startswith("utf") or "\ufffd" in western or _OTHER_SCRIPT.search(self.head):
+            return [found]
+        # A few accents or signs fit many encodings, of which Western Europe's is the commonest.
+        accents = special.translate(None, _WESTERN_SIGNS).decode("cp1252")
+        if len(special) <= _FEW_ACCENTS or not accents or western == special.decode(found, "replace"):
+            return ["cp1252"]
+        is_rare = len(special) < max(_ENOUGH_ACCENTS, len(self.head) / 500)
+        return [found, "cp1252"] if is_rare and accents.isalpha() else [found]
 
 
 @contextmanager

@@ -1,27 +1,30 @@
 """The parents that codes imply.
 
-`1.2` stands above `1.2.3`, `11` above `111`, `1100` above `1110`, `10Axx` above `10A05`, the range `31-33` above
-`321`, and a section `A` above the numbers that follow it. Each code has a stem, which is the code without its
-filling. Its parent is the code whose stem is the longest start of its own.
+Each code spans other codes: `11`, `1100` and `11xx` span all that start with 11, and `31-33` all that start with 31, 32
+or 33. A code's parent has the narrowest span around its own. A section such as `A` is above the numbers that follow it.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice, pairwise
+from operator import itemgetter
 
 from constrained_generation.files.markup import is_uri
 from constrained_generation.files.profile import MOST
+from constrained_generation.readers.outlines import SECTION, TOP, numbering_styles, parents_by_depth, ranks
 
-_RANGE = re.compile(r"(?P<first>[A-Z]?\d[\dA-Z]*) ?[-–] ?(?P<last>[A-Z]?\d[\dA-Z]*)")
-_PUNCTUATION = re.compile(r"[.\-_/: ]")
+_RANGE = re.compile(r"(?P<letters>[A-Z]{0,3})(?P<first>\d[\dA-Z.]*) ?[-–] ?(?P<other>[A-Z]{0,3})(?P<last>\d[\dA-Z.]*)")
+_WHOLE_NUMBER = re.compile(r"(?<![.\d])\d+")
+_MARK = re.compile(r"[.\-_/: ]")
 _DOTTED_FILLING = re.compile(r"([.\-_/: ]0*)+$")
 _WILDCARD = re.compile(r"(?<=\w)[-.]?[xX]{2,}$")
-_HEADING = re.compile(r"\d\d\.\d\d")
-_CHECK_DIGIT = re.compile(r"\d{6,}-\d")
-_SECTION = re.compile(r"([^\W\d]+ )?([A-ZА-Я]{1,2}|[IVX]+)\.?|[^\W\d]{3,} \d\d?")
-_ROMAN = re.compile(r"[IVX]+\.?")
-_LONGEST_CODE = 2000
+_SUFFIX = re.compile(r"(?<=\d{6})[- ]\d\d?$")
+"""A check digit, or a tariff's kind of line."""
+_TARIFF_HEADING = re.compile(r"^(\d\d)\.(?=\d\d$)")
+_AFTER_ALL = chr(0x10FFFF)
+_LONGEST_PADDED = 24
 _JUDGED_CODES = 5000
 
 Codes = Collection[str]
@@ -30,130 +33,118 @@ Codes = Collection[str]
 
 def parents_by_code(codes: Codes, rule: str) -> dict[str, str]:
     """The parent of each code that has one. "dots" puts `1.12` below `1`, and "prefix" puts it below `1.1`."""
-    has_wildcards = sum(bool(_WILDCARD.search(code)) for code in codes if code[-1] in "xX") > 1
-    ranges = {} if has_wildcards else _find_ranges(codes)
-    is_roman = "II" in codes or "II." in codes
-    plain = [code for code in codes if code not in ranges and len(code) < _LONGEST_CODE]
-    plain = [code for code in plain if not (is_roman and _ROMAN.fullmatch(code)) and not _is_titled_section(code)]
+    sections = [code for code in codes if not code[0].isdigit() and SECTION.fullmatch(code)]
+    styles = dict(zip(sections, numbering_styles(sections), strict=True))
+    parents = {}
+    around: list[tuple[str, str, str]] = []
+    for span in _spans([code for code in codes if styles.get(code, "A")[0] == "A"], rule):
+        low, high, code = span
+        while around and around[-1][1] < high:
+            around.pop()
+        if around:
+            parents[code] = around[-1][2]
+        if not around or around[-1][:2] != (low, high):  # `1.0` is below `1`, and beside `1.1`.
+            around.append(span)
+    return _with_sections(codes, styles, parents)
+
+
+def _spans(codes: list[str], rule: str) -> list[tuple[str, str, str]]:
+    """(The lowest text that a code spans, the highest, the code). Each comes before those that it spans."""
+    ranges = _ranges(codes)
+    stems = _stems([code for code in codes if code not in ranges], rule, may_be_padded=not ranges)
+    if any(len(first) != len(last) for first, last in ranges.values()):  # `B95-779` counts in whole numbers.
+        ranges = {code: (_aligned(first), _aligned(last)) for code, (first, last) in ranges.items()}
+        stems = {code: _aligned(stem) for code, stem in stems.items()}
+    spans = [(first, last + _AFTER_ALL, code) for code, (first, last) in ranges.items()]
+    spans.sort(key=itemgetter(1), reverse=True)
+    spans += [(stems[code], stems[code] + _AFTER_ALL, code) for code in sorted(stems, key=len)]
+    return sorted(spans, key=itemgetter(0))
+
+
+def _aligned(code: str) -> str:
+    return _WHOLE_NUMBER.sub(lambda number: number[0].zfill(12), code)
+
+
+def _ranges(codes: Codes) -> dict[str, tuple[str, str]]:
+    """The ends of the codes such as `31-33`. If the dashed codes do not ascend, or most start alike, none is one."""
+    matches = filter(None, (_RANGE.fullmatch(code) for code in codes if "-" in code or "–" in code))
+    ends = {m[0]: (m["letters"] + m["first"], (m["other"] or m["letters"]) + m["last"]) for m in matches}
+    rising = {code: (first, last) for code, (first, last) in ends.items() if _aligned(first) <= _aligned(last)}
+    starts = {first for first, last in rising.values() if first != last}
+    return rising if len(rising) >= MOST * len(ends) and len(starts) * 3 > len(ends) else {}
+
+
+def _stems(codes: Sequence[str], rule: str, may_be_padded: bool = True) -> dict[str, str]:
+    """What the codes below each code start with."""
     if rule == "dots":
-        stems = {code: code if code[-1] in "123456789" else _DOTTED_FILLING.sub("", code) for code in plain}
-    elif has_wildcards:
-        stems = {code: _WILDCARD.sub("", code) for code in plain}
-    else:
-        stems = _prefix_stems(plain)
-    parents = _parents_by_stem(stems, rule)
-    if ranges:
-        parents |= _parents_by_range([code for code in codes if code not in parents], ranges)
-    return _with_sections(codes, parents)
-
-
-def _is_titled_section(code: str) -> bool:
-    return " " in code and bool(_SECTION.fullmatch(code))
-
-
-def _prefix_stems(codes: Sequence[str]) -> dict[str, str]:
-    """Codes of one length are filled with zeros, and may end in a check digit."""
+        cut = (code if code[-1] in "123456789" else _DOTTED_FILLING.sub("", code) for code in codes)
+        return {code: _MARK.sub(".", stem) + "." for code, stem in zip(codes, cut, strict=True)}
     stems = {code: code.rstrip(".") for code in codes}
     numbered = [code for code in codes if not code.isalpha()]
-    if all(map(_CHECK_DIGIT.fullmatch, numbered)) and len({code[:-2] for code in numbered}) == len(numbered):
-        stems |= {code: code[:-2] for code in numbered}
-    if len({len(code) for code in numbered}) == 1:
-        return stems | _without_padding({code: _PUNCTUATION.sub("", stems[code]) for code in numbered})
-    return stems
+    if sum(code[-1] in "xX" and bool(_WILDCARD.search(code)) for code in codes) > 1:
+        return {code: _WILDCARD.sub("", code) for code in codes}
+    if all(map(_SUFFIX.search, numbered)) and len({_SUFFIX.sub("", code) for code in numbered}) > MOST * len(numbered):
+        stems |= {code: _SUFFIX.sub("", code) for code in numbered}
+    if any(code[4:5] in (".", " ") and code[:4].isdigit() for code in numbered):  # `01.01` is above `0101.21`.
+        stems = {code: _TARIFF_HEADING.sub(r"\1", stem) for code, stem in stems.items()}
+    lengths = sorted({len(stems[code]) for code in numbered})
+    if may_be_padded and lengths and lengths[0] <= _LONGEST_PADDED and (len(lengths) == 1 or lengths[0] > 3):
+        return stems | _without_padding({code: stems[code] for code in numbered if len(stems[code]) == lengths[0]})
+    dotted = {stem.rpartition(".")[0] for stem in stems.values()}  # Where `1.1.1` is below `1.1`, `1.12` is not.
+    return {code: stem + "." if stem in dotted else stem for code, stem in stems.items()}
 
 
-def _without_padding(digits: dict[str, str]) -> dict[str, str]:
-    """Each level adds one digit, as in `1100`, `1110`, or two, as in `100000`, `101000`, `101015` or `1-01-10`."""
-    length = max(map(len, digits.values()))
-    short = {text.rstrip("0") for text in digits.values()}
-
-    def is_level(end: int) -> bool:
-        """Whether nearly all longer codes have an ancestor that ends here. A 0 ends no level, except in `000`."""
-        starts = [stem[:end] for stem in short if len(stem) > end]
-        found = sum((start if (length - end) % 2 and start != "0" else start.rstrip("0")) in short for start in starts)
-        return found >= MOST * len(starts) and (end > 1 or len({stem[:1] for stem in short}) > 1 or length < 4)
-
-    first = 2 - length % 2
-    has_pairs = all(map(is_level, range(first, length, 2))) and not all(map(is_level, range(first + 1, length, 2)))
-    if has_pairs and (length > 4 or not is_level(1)):
-        ends = {code: len(text.rstrip("0")) for code, text in digits.items()}
-        return {code: digits[code][: end + (length - end) % 2] for code, end in ends.items()}
-    top = next((end for end in range(1, length) if is_level(end) or (end == 2 and length > 2)), length)
-    return {code: text[: max(top, len(text.rstrip("0")))] for code, text in digits.items()}
+def _without_padding(texts: dict[str, str]) -> dict[str, str]:
+    """Codes of one length, cut at the end of their own level: `1100` gives `11`, and `10 20 00` gives `10 20`."""
+    first = next(iter(texts.values()))
+    places = [place for place, sign in enumerate(first) if sign.isalnum()]
+    short = {code: _MARK.sub("", text).rstrip("0") for code, text in texts.items()}
+    ends = _level_ends(set(short.values()), len(places))
+    cuts = {length: places[min(end for end in ends if end >= length) - 1] + 1 for length in range(len(places) + 1)}
+    return {code: text[: cuts.get(len(short[code]))] for code, text in texts.items()}
 
 
-def _parents_by_stem(stems: dict[str, str], rule: str) -> dict[str, str]:
-    code_by_stem: dict[str, str] = {}
-    parents = {}
-    for code in sorted(stems, key=len):  # `1.0` is below `1`, if both are there.
-        if code_by_stem.setdefault(stems[code], code) != code:
-            parents[code] = code_by_stem[stems[code]]
-    with_dotted_children = {stem.rpartition(".")[0] for stem in code_by_stem}
-    # The heading `01.01` is above `0101.21`.
-    headings = {stem.replace(".", ""): code for stem, code in code_by_stem.items() if _HEADING.fullmatch(stem)}
+def _level_ends(codes: set[str], length: int) -> list[int]:
+    """After how many signs each level ends, in codes that have lost their final zeros. Short, even levels win.
 
-    for stem, code in code_by_stem.items():
-        for end in range(len(stem) - 1, 0, -1):
-            start = stem[:end]
-            if start not in code_by_stem:
-                if start in headings and stem[end] in ". " and rule == "prefix":
-                    parents[code] = headings[start]
-                    break
-                continue
-            is_at_mark = not stem[end].isalnum() or not start[-1].isalnum()
-            # Where `1.1` has `1.1.1` below it, `1.12` is no child of it.
-            if is_at_mark or (rule == "prefix" and (start not in with_dotted_children or stem[end].isalpha())):
-                parents[code] = code_by_stem[start]
-                break
-    return {code: parents[code] for code in stems if code in parents}
+    A level may end where most longer codes have an ancestor. Its own digits are seldom all zeros, as they would be if
+    the first digit of `01`, ..., `09`, `10` were a level. Only short codes skip levels, as `1010` below `1000` does.
+    """
+    firsts = {code[:1] for code in codes}
+    starts_with_pair = ("0" in firsts and "" not in firsts) or (length > 3 and len(firsts) == 1)
+    best: dict[int, tuple[int, list[int]]] = {0: (0, [])}
+    for end in range(1, length + 1):
+        starts = {code[:end] for code in codes if len(code) > end}
+        found = sum(start.rstrip("0") in codes for start in starts)
+        if found < 0.7 * len(starts) or (end == 1 and starts_with_pair):
+            continue
+        may_skip = length < 5 and not any(code[end - 1 : end + 1] == "09" for code in codes)
+        best[end] = min(
+            (cost + (end - begin) ** 2, [*ends, end])
+            for begin, (cost, ends) in best.items()
+            if not begin or may_skip or sum(not start[begin:].strip("0") for start in starts) * 10 <= len(starts)
+        )
+    return best[length][1]
 
 
-def _find_ranges(codes: Codes) -> dict[str, tuple[str, str]]:
-    """The codes such as `31-33`. Beside `11` or `11-00`, the code `11-12` is a child and no range."""
-    ranges = {}
-    for code in codes:
-        has_dash = "-" in code or "–" in code  # Much quicker than the pattern.
-        if has_dash and (match := _RANGE.fullmatch(code)):
-            first, last = match.group("first", "last")
-            is_child = first.isdigit() and (first in codes or f"{first}-{'0' * len(last)}" in codes)
-            if len(first) == len(last) and first <= last and not is_child:
-                ranges[code] = first, last
-    return ranges
-
-
-def _parents_by_range(codes: list[str], ranges: dict[str, tuple[str, str]]) -> dict[str, str]:
-    """Each code's parent is the narrowest range around it. The code may be a range itself."""
-    narrowest_first = sorted(ranges, key=lambda code: ranges[code][1])
-    narrowest_first.sort(key=lambda code: ranges[code][0], reverse=True)
-    parents = {}
-    for code in codes:
-        low, high = ranges.get(code, (code, code))
-        for candidate in narrowest_first:
-            first, last = ranges[candidate]
-            starts_inside = len(low) >= len(first) and low[: len(first)] >= first
-            if starts_inside and high[: len(last)] <= last and candidate != code:
-                parents[code] = candidate
-                break
-    return parents
-
-
-def _with_sections(codes: Codes, parents: dict[str, str]) -> dict[str, str]:
-    """Statistical classifications put a lettered section above the numbers that follow it."""
-    if not any(map(_SECTION.fullmatch, islice(codes, 2))):  # A total may come first.
+def _with_sections(codes: Codes, styles: dict[str, str], parents: dict[str, str]) -> dict[str, str]:
+    """Statistical classifications put a section, and perhaps a subsection, above the numbers that follow it."""
+    if styles.keys().isdisjoint(islice(codes, 2)):  # A total may come first.
         return parents
-    sections = []
-    section_of = {}
-    for code in codes:
-        if _SECTION.fullmatch(code):
-            sections.append(code)
-        elif sections and any(map(str.isdigit, code)):
-            section_of[code] = sections[-1]
+    listed = [code for code in codes if code in styles or any(map(str.isdigit, code))]
+    depth_of = dict(zip(styles, ranks(styles.values()), strict=True))
+    depths = [depth_of.get(code, len(styles)) for code in listed]
+    section = {
+        code: listed[above] for code, above in zip(listed, parents_by_depth(depths), strict=True) if above != TOP
+    }
     # Sections that are listed together, ahead of all numbers, say nothing about them.
-    used = {*section_of.values(), *(parents[code] for code in sections if code in parents)}
-    if len(used) * 2 < len(sections) or (len(used) == 1 and len(sections) > 2):
+    used = {section[code] for code in section if code not in styles}
+    filled = used.union(parents.get(code) or section.get(code, "") for code in styles) - {""}
+    if not used or len(filled) * 2 < len(styles) or (len(used) == 1 and len(styles) > 2):
         return parents
-    kept = {code: above for code, above in parents.items() if section_of.get(above) in (None, section_of.get(code))}
-    return section_of | kept
+    return section | {
+        code: above for code, above in parents.items() if above in styles or section.get(above) == section.get(code)
+    }
 
 
 def with_lost_zeros(codes: Sequence[str]) -> list[str]:
@@ -178,7 +169,7 @@ def with_lost_zeros(codes: Sequence[str]) -> list[str]:
     return restored if is_nested and fits and all(map(str.isdecimal, texts)) else list(codes)
 
 
-def likely_rules(codes: Codes, is_called_id: bool) -> dict[str, bool]:
+def likely_rules(codes: Codes, is_called_id: bool = False) -> dict[str, bool]:
     """The rules under which the codes imply parents, and for each whether that is beyond doubt."""
     if len(codes) < 2 or any(map(is_uri, islice(codes, 20))):
         return {}  # How a URI begins says nothing about its place.
@@ -189,15 +180,16 @@ def likely_rules(codes: Codes, is_called_id: bool) -> dict[str, bool]:
     if _may_be_leaves(codes, by_prefix):
         return {"prefix": False}
     by_dots = parents_by_code(codes, "dots")
-    if not any(_PUNCTUATION.search(code) and not _RANGE.fullmatch(code) for code in by_dots):
+    ranges = _ranges(codes)
+    if not any(_MARK.search(code) and code not in ranges for code in by_dots):
         trust = _trust(codes, by_prefix, is_called_id)
         return {"prefix": trust >= MOST} if trust > 0.4 else {}
 
-    is_sure = len(by_prefix) * 3 > len(codes)
     votes = Counter(_rule_for(code, parent, codes) for code, parent in by_prefix.items() if by_dots.get(code) != parent)
     if set(votes) == {None}:
         return {"dots": False, "prefix": False}
-    return {"dots" if votes["dots"] >= votes["prefix"] else "prefix": is_sure}
+    rule, parents = ("dots", by_dots) if votes["dots"] >= votes["prefix"] else ("prefix", by_prefix)
+    return {rule: len(parents) * 3 > len(codes)}
 
 
 def _may_be_leaves(codes: Codes, parents: dict[str, str]) -> bool:
@@ -228,7 +220,7 @@ def _trust(codes: Codes, parents: dict[str, str], is_called_id: bool) -> float:
     """From 0 to 1, how little it looks like chance that these codes begin with one another."""
     if not parents:
         return 0
-    stems = _prefix_stems(list(codes))
+    stems = _stems(list(codes), "prefix")
     shortest_child = min(len(stems[code]) for code in parents)
     linked = {*parents, *parents.values()}
     lone = [code for code in codes if code not in linked and any(map(str.isdigit, code))]
@@ -239,10 +231,12 @@ def _trust(codes: Codes, parents: dict[str, str], is_called_id: bool) -> float:
     is_outline = _is_in_outline_order(codes, parents) and not is_padded
     if is_outline and numbers != sorted(numbers):
         return trust
-    density = _density(set(numbers)) if len(set(numbers)) >= max(4, MOST * len(codes)) else 0
+    step = math.gcd(*numbers) or 1
+    density = _density({number // step for number in numbers}) if len(set(numbers)) >= max(4, MOST * len(codes)) else 0
     if density > 0.7:
         return 0
-    return min(trust, 0.5) if density > 0.45 or (is_called_id and not is_padded and not is_outline) else trust
+    may_be_ids = is_called_id and not (is_padded or is_outline) and (orphans or len(codes) < 50)
+    return min(trust, 0.5) if density > 0.45 or may_be_ids else trust
 
 
 def _is_in_outline_order(codes: Iterable[str], parents: dict[str, str]) -> bool:

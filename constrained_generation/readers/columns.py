@@ -1,20 +1,24 @@
 """A taxonomy table's cells by column, what each column may hold, and one reading of it."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
+from itertools import repeat
 from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import find_columns, spell_columns, words_of
-from constrained_generation.files.profile import Column, Kind, Profile
+from constrained_generation.files.messages import quoted
+from constrained_generation.files.profile import MOST, Column, Kind, Profile
+from constrained_generation.files.readings import UnclearFileError, choice
 from constrained_generation.files.rows import BrokenRows
 from constrained_generation.readers.draft import TOP, Draft
 from constrained_generation.readers.options import COLUMN_ROLES, TaxonomyOptions
+from constrained_generation.readers.outlines import outline_ids, split_indent
 from constrained_generation.readers.roles import role_of, split_items
 
-INDENTS = " \t\xa0-–—·"
 _SLUG = re.compile(r"[a-z0-9]+([-_/.:]+[a-z0-9]+)*")
 _LONG_TEXT = 60
 """Under any header, a column of texts this long holds descriptions."""
@@ -121,6 +125,7 @@ class Columns:
                 role != "name",
                 sum(" > " in value for value in column.counts) * 3 > len(column.counts),
                 self.holds_slugs(column.name),
+                _is_cut_short(column),
                 column.mean_length > max(30, 2 * shortest),
                 role not in ("name", "child", "description", None),
                 self._misfit(column.name)[1],
@@ -128,6 +133,18 @@ class Columns:
             )
 
         return min(varied, key=doubts).name if varied else ""
+
+
+def _is_cut_short(column: Column) -> bool:
+    """Whether many names end at the same, greatest length."""
+    lengths = Counter(map(len, column.counts))
+    return max(lengths) >= 20 and lengths[max(lengths)] > max(3, len(column.counts) / 10)
+
+
+def is_prose(column: Column) -> bool:
+    """Long texts, whole sentences and texts of several lines describe nodes, and do not name them."""
+    marks = sum(cell[-1] in ".。" or "\n" in cell for cell in column.counts)
+    return column.mean_length > 120 or (column.mean_length > 25 and marks > MOST * len(column.counts))
 
 
 class TableDraft(Draft):
@@ -157,7 +174,7 @@ class TableDraft(Draft):
         """Like `use`, without the dashes by which shops and customs tariffs indent."""
         names = self.use(column)
         if are_indented or sum(name[:2] in ("- ", "--", "– ", "— ") for name in names) * 3 > len(names) > 3:
-            return [name.lstrip(INDENTS) or name for name in names]
+            return [split_indent(name)[1] or name for name in names]
         return names
 
     def unused(self) -> list[str]:
@@ -194,16 +211,22 @@ class TableDraft(Draft):
         is_stated = called and self.table[called].kind is not Kind.WORDS and self.table[called].distinct_share > 0.5
         return called if not best or (is_stated and role_of(best) != "name") else best
 
-    def add_rows(self, ids: Sequence[str], names: Sequence[str]) -> None:
-        """Add a node with each row's id and name, without links."""
-        for row, (id_, name) in enumerate(zip(ids, names, strict=True)):
+    def add_rows(self, ids: Sequence[str], names: Sequence[str], above: Sequence[int] = ()) -> None:
+        """Add a node with each row's id and name.
+
+        In an outline, `above` has each row's parent row or `TOP`, and a row without an id has its path as its id.
+        """
+        ids = outline_ids(ids, names, above) if above else ids
+        for row, (id_, name, upper) in enumerate(zip(ids, names, above or repeat(TOP), strict=False)):
             known = self.names[self.numbers[id_]] if id_ in self.numbers else ""
-            if not id_:
-                self.reject(row, "the row has no id or code")
+            if not (id_ or (name and above)):
+                self.reject(row, "the row has no name" if above else "the row has no id or code")
+            elif upper in self.broken:
+                self.reject(row, "the row above it is broken")
             elif name and known not in ("", name):
                 self.reject(row, f"the id {id_!r} is given to both {known!r} and {name!r}", "Give each its own id.")
             elif row not in self.broken:
-                self.row_nodes[row] = self.add(id_, name)
+                self.row_nodes[row] = self.add(id_, name, TOP if upper == TOP else self.row_nodes[upper])
         rows = [row for row, node in enumerate(self.row_nodes) if node != TOP and not self.names[node]]
         nameless = [f"{ids[row]!r} ({self.table.place(row)})" for row in rows] if any(names) else []
         self.note("These nodes have no name, and are called by their ids", nameless)
@@ -223,3 +246,23 @@ class TableDraft(Draft):
         for node, text, codes, synonyms in zip(self.row_nodes, *map(self.use, columns), strict=True):
             if node != TOP and (text or codes or synonyms):
                 self.describe(node, "" if text == self.names[node] else text, split_items(codes), split_items(synonyms))
+
+    def finish(self) -> "TableDraft":
+        """Refuse the broken rows, and note what is left out. Only the reading that is taken does so."""
+        table = self.table
+        for row, (problem, remedy) in sorted(self.broken.items()):
+            table.broken.add(table.numbers[row], problem, remedy)
+        for number, text in table.loners.items():
+            table.broken.add(number, f"{text!r:.60} stands alone, without a code", "Give it one, or remove the row.")
+        unused = self.unused()
+        again = [column for column in unused if column.partition(" (column ")[0] in self.used - {""}]
+        if len(again) > 1 and self.flags:
+            problem = f"{quoted(again)} repeat other headers. If they are a second table, move it below the first."
+            raise UnclearFileError(problem, [choice("These columns are left out.", **self.flags)])
+        self.notes[:0] = table.notes
+        if unused:
+            self.notes.append(f"These columns are left out of the taxonomy: {quoted(unused, 20)}.")
+        if skipped := table.broken.describe():
+            self.notes.append(skipped)
+            self.sentences.append(skipped)
+        return self

@@ -1,7 +1,7 @@
 """What every reader gives: the nodes that it found, and what the user is told about them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
 from itertools import repeat
 from typing import Any
@@ -11,9 +11,8 @@ from constrained_generation.files.limits import MAX_NESTING, MAX_NODES, check_li
 from constrained_generation.files.messages import quoted, some, warn
 from constrained_generation.labels.path_text import SEPARATOR, join_path, split_path
 from constrained_generation.labels.taxonomy import Taxonomy, warn_of_twins
+from constrained_generation.readers.outlines import TOP
 
-TOP = -1
-"""Stands in for the parent of a top-level node."""
 NO_NODES = "it holds no nodes. Check that the file is whole."
 _EMPTY_NAME = "a name in the path is empty. Fill it in, or remove the separator beside it."
 
@@ -164,14 +163,3 @@ class Draft:
             if alike := [id_ for id_ in ids if counts[id_.casefold()] > 1]:
                 warn(f"Nodes that differ only in case stay distinct: {quoted(alike)}.")
         return self.taxonomy
-
-
-def parents_by_depth(depths: Sequence[int]) -> Iterator[int]:
-    """For each item of an outline, the index of the last one before it that is less deep, or `TOP`."""
-    ancestors: list[int] = []
-    for index, depth in enumerate(depths):
-        while ancestors and depths[ancestors[-1]] >= depth:
-            ancestors.pop()
-        yield ancestors[-1] if ancestors else TOP
-        ancestors.append(index)
-        check_limit(len(ancestors), MAX_NESTING, "the depth of the outline")

@@ -13,10 +13,10 @@ from constrained_generation.files.delimited import Dialect, detect_dialect, spli
 from constrained_generation.files.excel import Workbook
 from constrained_generation.files.headers import key_of, words_of
 from constrained_generation.files.limits import MAX_NODES, check_limit
-from constrained_generation.files.profile import MOST, is_code
+from constrained_generation.files.profile import MOST, Column, is_code
 from constrained_generation.files.readings import UnclearFileError, choice
 from constrained_generation.files.rows import SAMPLE_ROWS, is_empty, refuse_faulty
-from constrained_generation.files.table import Table, sheet_table, text_table
+from constrained_generation.files.table import Table, distinct_names, sheet_table, text_table
 from constrained_generation.files.text import is_table_name, normalise
 from constrained_generation.readers.draft import Draft
 from constrained_generation.readers.lines import are_paths, filled_lines, is_comment, is_outline, read_lines
@@ -62,7 +62,7 @@ def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draf
         return read_lines(filled_lines(text), options, is_column=is_csv)
 
     def open_table(given: TaxonomyOptions) -> Table:
-        return text_table(_stream_lines(cells), given, _knows(given), True, dialect, sample_rows=None)
+        return _widened(text_table(_stream_lines(cells), given, _knows(given), True, dialect, sample_rows=None))
 
     def keys() -> Iterator[str]:
         table = text_table(_stream_lines(cells), options, _knows(options), dialect=dialect)
@@ -71,6 +71,17 @@ def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draf
 
     refuse_too_many(text, keys())
     return _read_grid(open_table, options)
+
+
+def _widened(table: Table) -> Table:
+    """If all rows have more cells than the header, it lacks the last names, or that of the rows' numbers."""
+    rows = [cells for _, cells in table.sample[:SAMPLE_ROWS] if cells]
+    if len(rows) < 10 or len(set(map(len, rows))) > 1 or all(is_empty(cells[len(table.columns) :]) for cells in rows):
+        return table
+    blanks = [""] * (len(rows[0]) - len(table.columns))
+    has_numbers = len(blanks) == 1 and Column("", [cells[0] for cells in rows]).counts_rows
+    written = blanks + table.written if has_numbers else table.written + blanks
+    return replace(table, written=written, columns=distinct_names(written))
 
 
 def _padding_as_tabs(text: str) -> str:

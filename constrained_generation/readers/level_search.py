@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from constrained_generation.files.headers import holds_ids, level_groups, level_of, sub_groups
 from constrained_generation.files.profile import MOST, Column, Kind
-from constrained_generation.readers.columns import Candidate, Columns, Trust
+from constrained_generation.readers.columns import Candidate, Columns, Trust, is_prose
 from constrained_generation.readers.roles import role_of
 from constrained_generation.readers.table_levels import ROLES, without_zero_filling
 
@@ -39,7 +39,7 @@ class Level(NamedTuple):
 
     @property
     def has_names(self) -> bool:
-        return any(column.kind is Kind.WORDS and not _is_prose(column) for column in self.columns)
+        return any(column.kind is Kind.WORDS and not is_prose(column) for column in self.columns)
 
     @property
     def is_paired(self) -> bool:
@@ -53,13 +53,6 @@ class Level(NamedTuple):
 
     def continues(self, upper: "Level") -> bool:
         return any(_continues(column, above) for column in self.columns for above in upper.columns)
-
-
-def _is_prose(column: Column) -> bool:
-    """Long texts or whole sentences describe nodes, and do not name them."""
-    return column.mean_length > _LONG_TEXT or (
-        column.mean_length > 25 and all(cell[-1] in ".。" for cell in column.counts)
-    )
 
 
 def _names_rows(column: Column) -> bool:
@@ -164,7 +157,7 @@ def _is_below(level: Level, upper: Level, own: Sequence[str], columns: Sequence[
     if has_passed_names and not (level.is_paired and upper.is_paired):
         return False  # A unit, a count or a remark stands after the names.
     if column.kind is Kind.WORDS:  # Shoes may be below both Men and Women.
-        return not _is_prose(column) and (level.follows(upper) or level.is_tidy)
+        return not is_prose(column) and (level.follows(upper) or level.is_tidy)
 
     # The values of a count seldom recur, but where they do, it is anywhere.
     pairs = {(upper.groups[row], column.cells[row]) for row in filled}
@@ -216,7 +209,7 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     families = [family for family in families if len(family) > 1]
     by_size = coarse_to_fine(columns)
     chains = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
-    if len({(len(column.counts), column.filled) for column in columns if may_be_above(column)}) >= least - 1:
+    if len({(len(column.counts), column.filled) for column in columns if may_be_above(column)}) >= least - 2:
         for order in (by_size, columns) if by_size != columns else (columns,):
             starts = [index for index, column in enumerate(order) if may_be_above(column)][:_MOST_STARTS]
             chains += [_tidied(find_levels([order[index]], order[index + 1 :], columns), table) for index in starts]
@@ -227,10 +220,10 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     for chain in chains:
         names = {column.name for level in chain for column in level.columns}
         is_named = any(map(names.issuperset, families))
-        if len(chain) < (2 if is_named else least):
+        top = chain[0]
+        if len(chain) < (2 if is_named or (top.is_paired and top.is_tidy) else least):
             continue
         is_sure = is_named or _is_sure(chain, table)
-        top = chain[0]
         if is_sure or top.is_tidy or top.key.kind not in (Kind.NUMBER, Kind.FLAG):
             is_whole = is_named or chain[-1].size >= MOST * len(top.groups)
             support = sum(level.has_names + level.is_paired + level.is_tidy for level in chain)

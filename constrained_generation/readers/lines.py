@@ -2,30 +2,34 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress, pairwise
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import key_of
 from constrained_generation.files.limits import MAX_CELL, check_limit
-from constrained_generation.files.profile import Profile
-from constrained_generation.files.readings import UnclearFileError, choice
+from constrained_generation.files.profile import MOST, Profile, is_code
+from constrained_generation.files.readings import BrokenRowError, UnclearFileError, choice
 from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows
 from constrained_generation.labels.path_text import SEPARATOR
-from constrained_generation.readers.columns import Columns
-from constrained_generation.readers.draft import NO_NODES, TOP, Draft, parents_by_depth
+from constrained_generation.readers.codes import likely_rules
+from constrained_generation.readers.columns import Columns, TableDraft
+from constrained_generation.readers.draft import NO_NODES, Draft
 from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.roles import is_column_name
+from constrained_generation.readers.outlines import heading_depths, parents_by_depth, split_codes, split_indent
+from constrained_generation.readers.roles import is_column_name, is_note
 from constrained_generation.readers.separators import detect_separator, standard_paths
 from constrained_generation.readers.table import read_table
+from constrained_generation.readers.table_codes import nest_by_codes
 
 Line = tuple[int, str]
 """(The line's number, its text). A plain pair, as there are millions."""
 
 _HEADERS = {"path", "paths", "fullpath", "categorypath", "breadcrumb", "category", "name", "label"}
 _TITLE_LINES = 4
-_BULLET = re.compile(r"\s*[-*+•◦▪–] +")
+_FLAT = choice("Each whole line is a label, and none is below another.", form="paths")
 _HEADING = re.compile(r"(#{1,6}) +")
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"\s*')
-_CODED = re.compile(r"(?P<id>[A-Z]{0,2}\d[\dA-Z.-]*?|[A-Z])[.)]?\s+(?:[-–:]\s+)?(?=\S)")
 _AFTER_ID = (r"\s+[-–:=]\s+", r" *\t\s*", r":\s+", r"\s*[,;|]\s*")
 _ID_PATTERNS = [re.compile(rf"(?P<id>[^\s>]+?){mark}(?=[^>\s])") for mark in _AFTER_ID]
 _SAMPLE_LINES = 2000
@@ -53,11 +57,12 @@ def are_paths(lines: Sequence[str]) -> bool:
 
 
 def is_outline(lines: Sequence[str]) -> bool:
+    """A stray space before a few names is no indent."""
     plain = [line for line in lines if not is_comment(line)]
     if are_paths(plain) or any("\t" in line.strip() for line in plain):
         return False
-    is_marked = _has_headings(lines) or (bool(plain) and all(map(_BULLET.match, plain)))
-    return is_marked or len(set(map(_indent, plain))) > 1
+    indents = [split_indent(line)[0] for line in plain]
+    return _has_headings(lines) or sum(indents) > indents.count(1) or sum(indents) > (1 - MOST) * len(plain)
 
 
 def _has_headings(lines: Sequence[str]) -> bool:
@@ -65,11 +70,10 @@ def _has_headings(lines: Sequence[str]) -> bool:
     return any(line.startswith("##") and _HEADING.match(line) for line in lines)
 
 
-def _indent(line: str) -> int:
+def _depth_and_text(line: str) -> tuple[int, str]:
     """A heading is above every line that is none."""
-    if heading := _HEADING.match(line):
-        return len(heading[1]) - 7
-    return len(line[: len(line) - len(line.lstrip())].expandtabs(4))
+    heading = _HEADING.match(line)
+    return (len(heading[1]) - 7, line[heading.end() :].strip()) if heading else split_indent(line)
 
 
 def _unquoted(text: str) -> str:
@@ -86,6 +90,8 @@ def read_lines(lines: Sequence[Line], options: TaxonomyOptions, is_column: bool)
     as_outline = options.form == "outline" or (not is_literal and not options.path_separator and is_outline(sample))
     has_headings = as_outline and _has_headings(sample)
     lines = [line for line in lines if not is_comment(line[1]) or (has_headings and _HEADING.match(line[1]))]
+    if has_headings:  # Markdown has paragraphs between its lists.
+        lines = [(number, text) for number, text in lines if _depth_and_text(text)[0] or not is_note(text)]
     header_row = options.header_row
     if header_row is None:
         header_row = 0 if is_literal else _header_row(lines[:SAMPLE_ROWS], options, is_column and not as_outline)
@@ -94,20 +100,60 @@ def read_lines(lines: Sequence[Line], options: TaxonomyOptions, is_column: bool)
     if not texts:
         raise HidecError(NO_NODES)
 
-    if as_outline:
-        draft = _read_outline(numbers, texts)
+    depths, names = zip(*map(_depth_and_text, texts), strict=True) if as_outline else ((), list(map(str.strip, texts)))
+    if options.form == "paths" or options.path_separator or (not as_outline and detect_separator(names) != SEPARATOR):
+        draft = _read_paths(numbers, list(names), options.path_separator)
     else:
-        texts = [text.strip() for text in texts]
-        codes, names = ([], []) if is_literal or options.path_separator else _codes_and_names(texts)
-        if codes and detect_separator(names) == SEPARATOR and not any(">" in name for name in names):
-            broken = BrokenRows("line", options.skip_broken_rows)
-            draft = read_table(Columns(Profile({"code": codes, "name": names}), numbers, broken, options))
-            draft.sentences.insert(0, "Each line is a code and a name.")
-        else:
-            draft = _read_paths(numbers, texts, options.path_separator)
+        draft = _read_names(numbers, names, depths, options)
     if header_row:
         draft.sentences.insert(0, f"The labels start below line {header_row}.")
     return draft
+
+
+def _read_names(numbers: Sequence[int], texts: Sequence[str], depths: Sequence[int], options: TaxonomyOptions) -> Draft:
+    """Lines without indents have no `depths`. Their codes may give the levels, or some of them may be headings."""
+    if not depths and any(">" in text for text in texts):
+        return _read_paths(numbers, list(texts), None)
+    codes, names = split_codes(texts)
+    table = Columns(Profile({}), numbers, BrokenRows("line", options.skip_broken_rows), options)
+    is_nested = len(set(depths)) > 1 and not (codes and depths[0] > min(depths))  # Numbers may line up on the right.
+    if not is_nested and all(map(is_code, texts)) and any(likely_rules(dict.fromkeys(texts)).values()):
+        return read_table(replace(table, profile=Profile({"code": texts})))
+    if not is_nested and codes:
+        table.loners = {number: text for number, text, code in zip(numbers, texts, codes, strict=True) if not code}
+        table.numbers = list(compress(numbers, codes))
+        table.profile = Profile({"code": list(filter(None, codes)), "name": list(compress(names, codes))})
+        try:
+            return read_table(table)
+        except (UnclearFileError, BrokenRowError) as error:
+            raise UnclearFileError(error.args[0], [*error.readings, _FLAT]) from None
+    if not is_nested and (headings := _heading_depths(numbers, texts)):
+        if options.form != "outline":
+            choices = [choice("They are, and the lines after each are below it.", form="outline"), _FLAT]
+            raise UnclearFileError(f"lines such as {texts[0]!r:.60} may be headings.", choices)
+        depths, texts = headings, [text.removesuffix(":") for text in texts]
+    if not depths:
+        return _read_paths(numbers, list(texts), None)
+
+    above = list(parents_by_depth(depths))
+    last_depths: dict[int, int] = {}  # Of the last line below each.
+    for number, depth, upper in zip(numbers, depths, above, strict=True):
+        if 0 <= depth < last_depths.get(upper, 0):
+            raise HidecError(f"line {number}: it lines up with no level above it. Indent it like its siblings.")
+        last_depths[upper] = depth
+    draft = TableDraft(table)
+    draft.drop_root = True
+    draft.sentences.append("Each line is a label, below the last line that is indented less or is its heading.")
+    draft.add_rows(codes or [""] * len(texts), names or texts, above)
+    nest_by_codes(draft)
+    return draft.finish()
+
+
+def _heading_depths(numbers: Sequence[int], texts: Sequence[str]) -> list[int]:
+    """A heading may end in a colon, be in capitals, or follow a blank line."""
+    follow_gaps = (number > before + 1 for before, number in pairwise([-1, *numbers]))
+    looks = [(text.endswith(":") for text in texts), map(str.isupper, texts), follow_gaps]
+    return next(filter(None, (heading_depths(list(look)) for look in looks)), [])
 
 
 def _header_row(lines: Sequence[Line], options: TaxonomyOptions, is_usual: bool) -> int:
@@ -119,49 +165,25 @@ def _header_row(lines: Sequence[Line], options: TaxonomyOptions, is_usual: bool)
     is_possible = False
     for index, text in enumerate(texts[:-1][:_TITLE_LINES]):
         rest = texts[index + 1 :]
-        if ">" in text or _indent(lines[index + 1][1]) > 0 or any(other.startswith(text) for other in rest):
+        if ">" in text or _depth_and_text(lines[index + 1][1])[0] > 0 or any(other.startswith(text) for other in rest):
             break
-        is_possible = len(texts) > 2 and not _CODED.match(texts[0])
+        codes, _ = split_codes(texts)
+        if codes and codes[index]:
+            break
+        is_possible = len(texts) > 2
+        is_above_codes = len(rest) > 2 and bool(codes) and all(codes[index + 1 :])
         follows_gap = index == 0 or numbers[index] > numbers[index - 1] + 1
-        is_known = key_of(text) in named or ((is_usual or has_paths) and is_column_name(text))
-        is_above_codes = len(rest) > 2 and not _CODED.match(text) and _codes_and_names(rest)[0]
-        if is_above_codes or (is_known and (follows_gap or has_paths)):
+        is_known = key_of(text) in named or ((is_usual or has_paths or is_above_codes) and is_column_name(text))
+        is_title = is_above_codes and (len(text.split()) > 2 or index > 0 or numbers[index] + 1 < numbers[index + 1])
+        if is_title or (is_known and (follows_gap or has_paths)):
             return numbers[index]
+        is_usual = is_usual or is_above_codes
     if is_possible and options.form == "table":
         return numbers[0]
     if is_possible and (is_usual or numbers[0] + 1 < numbers[1] == numbers[2] - 1):
         choices = [choice("It is a title.", header_row=numbers[0]), choice("It is a label.", header_row=0)]
         raise UnclearFileError(f"line {numbers[0]}: {texts[0]!r:.60} may be a title, or a label.", choices)
     return 0
-
-
-def _codes_and_names(texts: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Of lines such as `1.2 Tea`. There are none unless every line has a code of its own."""
-    codes, names = [], []
-    for text in texts:
-        if not (match := _CODED.match(text)):
-            return [], []
-        codes.append(match["id"])
-        names.append(text[match.end() :])
-    has_numbers = sum(not code.isalpha() for code in codes) * 2 > len(codes)
-    return (codes, names) if len(set(codes)) == len(codes) and has_numbers else ([], [])
-
-
-def _read_outline(numbers: Sequence[int], texts: Sequence[str]) -> Draft:
-    indents = list(map(_indent, texts))
-    marks = [_HEADING.match(text) or _BULLET.match(text) for text in texts]
-    names = [text[mark.end() if mark else 0 :].strip() for text, mark in zip(texts, marks, strict=True)]
-    codes, coded_names = _codes_and_names(names)
-    draft = Draft("Each line is a label, indented below the one that it belongs to.", drop_root=True)
-    nodes = {TOP: TOP}
-    last_indents: dict[int, int] = {}  # Of the last line below each.
-    for index, above in enumerate(parents_by_depth(indents)):
-        if 0 <= indents[index] < last_indents.get(above, 0):
-            raise HidecError(f"line {numbers[index]}: it lines up with no level above it. Indent it like its siblings.")
-        last_indents[above] = indents[index]
-        id_, name = (codes[index], coded_names[index]) if codes else ("", names[index])
-        nodes[index] = draft.add(id_, name, nodes[above])
-    return draft
 
 
 def _read_paths(numbers: Sequence[int], texts: list[str], separator: str | None) -> Draft:

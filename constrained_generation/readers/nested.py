@@ -3,12 +3,15 @@
 A node may be called `Title` or `children`, so a key's name alone does not make it a field.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import nullcontext, suppress
 from typing import Any, NamedTuple
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.documents import collections_in
-from constrained_generation.files.headers import key_of
+from constrained_generation.files.headers import key_of, words_of
 from constrained_generation.files.limits import MAX_NESTING, check_limit
 from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import Kind, Profile, is_code
@@ -16,18 +19,25 @@ from constrained_generation.files.readings import BrokenRowError, UnclearFileErr
 from constrained_generation.files.rows import BrokenRows
 from constrained_generation.files.table import distinct_names
 from constrained_generation.files.text import clean
-from constrained_generation.labels.path_text import SEPARATOR, join_path
+from constrained_generation.labels.path_text import join_path
+from constrained_generation.options import spelled_names
 from constrained_generation.readers.columns import Columns, TableDraft
 from constrained_generation.readers.draft import NO_NODES, TOP, Draft
 from constrained_generation.readers.label_studio import is_item, read_items
 from constrained_generation.readers.options import TaxonomyOptions
+from constrained_generation.readers.outlines import outline_ids
 from constrained_generation.readers.roles import is_column_name, means_no_parent, role_of, split_items
 from constrained_generation.readers.separators import standard_paths
 from constrained_generation.readers.table import read_table
-from constrained_generation.readers.tidying import tidy_columns
+from constrained_generation.readers.table_codes import nest_by_codes
+from constrained_generation.readers.tidying import list_cells, tidy_columns
 
 _LIST_KEYS = {"categories", "nodes", "items", "terms", "concepts", "labels", "classes", "topics", "child", "subs"}
 _WRAPPER_KEYS = _LIST_KEYS | {"taxonomy", "data", "tree", "hierarchy", "verticals", "records", "results"}
+_OWN_KEYS = {"fields", "attributes", "properties", "data", "node", "category", "term", "concept"}
+"""Some programs put a record's own fields below such a key."""
+_LANGUAGE_KEYS = {"en", "lang", "language", "locale"}
+_DETAIL_KEYS = re.compile("keyword|example|tag|note|inclu|exclu|attribute")
 _METADATA_KEYS = {"version", "meta", "metadata", "schema", "language", "license", "source", "updated", "count"}
 _AS_NAMES = choice("The keys are labels.", keys="names")
 _AS_FIELDS = choice("The keys are fields.", keys="fields")
@@ -48,6 +58,8 @@ class _Entry(NamedTuple):
 def read_nested(value: Any, options: TaxonomyOptions) -> Draft:
     if isinstance(value, dict) and "@context" in value:
         raise HidecError("JSON-LD is not read. Export the vocabulary as Turtle or RDF/XML.")
+    for mapping in [] if options.keys == "names" else reversed(list(collections_in(value))):
+        _lift_own_fields(mapping)
     fields = set() if options.keys == "names" else _field_keys(value, options)
     left_out = []
     while options.keys != "names" and isinstance(value, dict) and (key := _wrapper_key(value, fields, options)):
@@ -71,6 +83,17 @@ def read_nested(value: Any, options: TaxonomyOptions) -> Draft:
 
 def _is_list_of(kind: type, value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, kind) for item in value)
+
+
+def _has_name(value: Any) -> bool:
+    return isinstance(value, dict) and any(isinstance(value[key], str) and role_of(key) == "name" for key in value)
+
+
+def _lift_own_fields(mapping: Any) -> None:
+    """`{"pk": 1, "fields": {"name": "Tea"}}` becomes `{"pk": 1, "name": "Tea"}`."""
+    for key in _OWN_KEYS.intersection(mapping) if isinstance(mapping, dict) and len(mapping) > 1 else ():
+        if _has_name(mapping[key]) and not _has_name(mapping) and mapping.keys().isdisjoint(mapping[key]):
+            mapping.update(mapping.pop(key))
 
 
 def _field_keys(document: Any, options: TaxonomyOptions) -> set[str]:
@@ -125,6 +148,8 @@ def _wrapper_key(mapping: dict[str, Any], fields: set[str], options: TaxonomyOpt
         is_like_them = any(isinstance(item, dict) and texts.intersection(item) for item in mapping[key])
         is_node = is_like_them or (role_of(key) == "children" and _is_record(mapping, fields))
         return key if metadata or (not is_node and (texts or key.islower() or key[:1].isdigit())) else ""
+    if "root" in words_of(key) and key != "Root" and len(mapping) > 1 and _is_record(mapping[key], fields):
+        return key
     if not (key.islower() if metadata else key in _WRAPPER_KEYS and all(map(str.islower, mapping))):
         return ""
     if not options.keys and any(isinstance(mapping[other], list) for other in metadata):
@@ -145,10 +170,8 @@ def _read(value: Any, fields: set[str], options: TaxonomyOptions) -> Draft:
         paths = texts if are_lists else standard_paths(texts, options.path_separator)
         draft.add_paths(paths, [], lambda index: f"item {index + 1}")
         draft.sentences.append("Each item is the path to a label.")
-    elif isinstance(value, dict) and all(is_code(key) and isinstance(name, str) for key, name in value.items()):
-        draft = _read_entries([_Entry(TOP, "", {"code": key, "name": value[key]}, True) for key in value], options)
     else:
-        draft = _read_entries(list(_entries(value, fields)), options)
+        draft = _read_entries(list(_entries(value, fields, options)), options)
     return draft
 
 
@@ -166,23 +189,30 @@ def _edges(value: list[Any] | dict[str, Any]) -> list[list[Any]]:
     return rows if any(child in parents and child != parent for parent, *children in rows for child in children) else []
 
 
-def _entries(document: Any, fields: set[str]) -> Iterator[_Entry]:
+def _entries(document: Any, fields: set[str], options: TaxonomyOptions) -> Iterator[_Entry]:
     """Depth first, with a stack in place of recursion."""
     waiting: list[tuple[int, int, str | None, Any]] = [(0, TOP, None, document)]
     count = 0
+    sure, likely = _children_keys(document, fields, options)
     while waiting:
         depth, above, key, value = waiting.pop()
         check_limit(depth, MAX_NESTING, "the depth of nesting")
         entry, below = None, []
-        if _is_record(value, fields, has_key=key is not None):
-            holders = _children_keys(value, fields)
+        if isinstance(value, _Entry):
+            entry = value._replace(above=above)
+        elif _is_record(value, fields, has_key=key is not None):
+            is_linked = any(each in sure or role_of(each) in ("children", "parent") for each in value)
+            holders = [each for each in value if each in (sure if is_linked else likely)]
+            holders = [each for each in holders if isinstance(value[each], list | dict)]
             below = [value[holder] for holder in holders]
-            entry = _Entry(above, clean(key or ""), value | dict.fromkeys(holders), True)
+            entry = _Entry(above, clean(key or ""), _flattened(value | dict.fromkeys(holders)), True)
         elif key is not None:
             entry = _Entry(above, clean(key), {"description": value} if isinstance(value, str) else {}, False)
             below = [] if isinstance(value, str) else [value]
         elif isinstance(value, str):
             entry = _Entry(above, clean(value), {}, False)
+        elif isinstance(value, dict) and (records := _codes_with_names(value)):
+            waiting += [(depth, above, None, record) for record in reversed(records)]
         elif isinstance(value, dict):
             waiting += [(depth, above, *item) for item in reversed(value.items())]
         elif isinstance(value, list) and not any(isinstance(item, list) for item in value):
@@ -195,66 +225,149 @@ def _entries(document: Any, fields: set[str]) -> Iterator[_Entry]:
             count += 1
 
 
-def _children_keys(record: dict[str, Any], fields: set[str]) -> list[str]:
-    """A list under an unknown key holds children if its items are records with this one's keys, or named after it."""
-    nested = [key for key, value in record.items() if isinstance(value, list | dict)]
-    named = [key for key in nested if role_of(key) == "children" or key_of(key) in _LIST_KEYS]
-    if named or any(role_of(key) in ("children", "parent") for key in record):
-        return named
-
-    def is_child(item: Any) -> bool:
-        return _is_record(item, fields) and any(own[:5] == key[:5] for own in item for key in record)
-
-    return [key for key in nested if role_of(key) in (None, "code") and record[key] and all(map(is_child, record[key]))]
+def _codes_with_names(mapping: dict[str, Any]) -> list[_Entry]:
+    """The records in `{"03": "Bikes"}` or `{"Bikes": "03"}`. Other texts describe their keys."""
+    pairs = list(mapping.items()) if all(isinstance(text, str) for text in mapping.values()) else []
+    if not all(map(is_code, mapping)):
+        pairs = [(code, name) for name, code in pairs if is_code(code)]
+    are_all = len(dict(pairs)) == len(mapping)
+    return [_Entry(TOP, "", {"code": code, "name": name}, True) for code, name in pairs] if are_all else []
 
 
-def _as_cell(key: str, value: Any, language: str | None) -> str:
-    """A list is a path, or gives one item a line. A mapping refers to a node by its id, or has a text per language."""
+def _children_keys(document: Any, fields: set[str], options: TaxonomyOptions) -> tuple[set[str], set[str]]:
+    """(The keys that say that they hold children, those whose contents suggest it)
+
+    Children have codes or names, and one parent. So they seldom recur, unlike a record's attributes.
+    """
+    held = defaultdict(list)
+    for record in collections_in(document):
+        for key, value in record.items() if _is_record(record, fields, has_key=True) else ():
+            if isinstance(value, list | dict) and not (isinstance(value, dict) and _LANGUAGE_KEYS.intersection(value)):
+                held[key].append((value, {own[:5] for own in record}))
+    sure = {key for key in held if role_of(key) == "children" or key_of(key) in _LIST_KEYS}
+    sure |= {key for key in held if re.match("child|sub(?!je|ti|sc)", key_of(key))}
+    sure |= set(spelled_names(options.children_column))
+
+    def are_children(value: Any, beside: set[str]) -> bool:
+        if isinstance(value, dict):
+            return all(map(is_code, value))
+        records = [item for item in value if _is_record(item, fields) and _LANGUAGE_KEYS.isdisjoint(item)]
+        return len(records) == len(value) and all(_has_name(item) or beside & {k[:5] for k in item} for item in records)
+
+    likely = set()
+    for key in held.keys() - sure:
+        if role_of(key) not in ("parent", "path", "synonyms") and all(are_children(*each) for each in held[key]):
+            likely |= {key} if _seldom_recur([value for value, _ in held[key]]) else set()
+    return sure, likely
+
+
+def _seldom_recur(collections: list[Any]) -> bool:
+    items = [repr(item)[:200] for each in collections for item in (each.items() if isinstance(each, dict) else each)]
+    return len(set(items)) * 2 > len(items)
+
+
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """`{"group": {"id": 7}}` gives `{"group.id": 7}`. A mapping that stands for one text stays."""
+    fields = {}
+    for key, value in record.items():
+        is_one_text = not isinstance(value, dict) or role_of(key) == "parent" or _LANGUAGE_KEYS.intersection(value)
+        if is_one_text or len(value) < 2:
+            fields[key] = value
+        else:
+            fields |= {f"{key}.{inner}": each for inner, each in _flattened(value).items()}
+    return fields
+
+
+def _as_cell(value: Any, language: str | None) -> str:
+    """A list gives one item a line. A mapping refers to a node by its id, or has a text per language."""
     if isinstance(value, list):
-        items = [_as_cell(key, item, language) for item in value if not isinstance(item, list)]
-        return (SEPARATOR if role_of(key) == "path" else "\n").join(items)
+        return "\n".join(_as_cell(item, language) for item in value if not isinstance(item, list))
     choices = [value.get("id"), value.get(language or "en"), *value.values()] if isinstance(value, dict) else [value]
     return next((clean(str(each)) for each in choices if isinstance(each, str | bool)), "")
 
 
 def _read_entries(entries: list[_Entry], options: TaxonomyOptions) -> Draft:
-    records = [entry.fields for entry in entries if entry.is_record]
-    header = list(dict.fromkeys(key for entry in entries for key in entry.fields))
-    cells = {key: [_as_cell(key, entry.fields.get(key), options.language) for entry in entries] for key in header}
-    keys = [entry.key for entry in entries]
-    broken = BrokenRows("item", options.skip_broken_rows)
-    is_doubtful = records and any(keys) and max(map(len, records)) < 2 and not options.keys
-    if is_doubtful and len(records) == 1:  # In `{"Books": {"name": "Atlas"}}`, the one key may be a child.
-        raise UnclearFileError("a key may be a field, or a label.", [_AS_FIELDS, _AS_NAMES])
+    records = [entry for entry in entries if entry.is_record]
+    lone_keys = [key for entry in records if len(entry.fields) == 1 for key in entry.fields]
+    if len(lone_keys) == len(records) and any(entry.key for entry in records) and not options.keys:
+        # In `{"Books": {"name": "Atlas"}}`, the one key may be a child.
+        is_usual = all(key == "name" or role_of(key) == "description" for key in lone_keys)
+        if len(records) == 1 or not is_usual:
+            raise UnclearFileError(f"the key {lone_keys[0]!r} may be a field, or a label.", [_AS_FIELDS, _AS_NAMES])
 
-    may_nest = "children" in map(role_of, header)
-    is_flat = not may_nest and all(entry.is_record and entry.above == TOP for entry in entries)
-    draft: Draft
-    if is_flat and (not any(keys) or (all(map(is_code, keys)) and "id" not in cells and header)):
-        cells |= {"id": keys} if any(keys) else {}
-        rows = enumerate(map(list, zip(*cells.values(), strict=True)), 1)
-        draft = read_table(tidy_columns(list(cells), rows, broken, options))
-    else:
-        draft = _read_tree(entries, TableDraft(Columns(Profile(cells), range(1, len(keys) + 1), broken, options)))
-    inner = (each for record in records for each in collections_in(record))
-    if not (options.keys or any(draft.parents)) and any(each and _is_list_of(dict, each) for each in inner):
-        problem = "its entries hold further lists, which may be the labels below them. Call their key children."
-        raise UnclearFileError(problem, [choice("Those lists are left out.", keys="fields")])
-    if is_doubtful:
-        draft.notes.append(f"Keys that recur in the entries are taken as their fields. {_IF_NAMES}")
+    may_nest = any(entry.above != TOP and entries[entry.above].is_record for entry in entries)
+    are_rows = records and not may_nest and all(is_code(entry.key) or not entry.key for entry in records)
+    if are_rows and len(records) == len(entries):
+        return _checked(_read_rows(records, options), records)
+    # The keys may sort the records by their level, and be no labels. Keys that are words settle any doubt.
+    with nullcontext() if all(entries[each.above].key.isdecimal() for each in records) else suppress(HidecError):
+        if are_rows and _crosses_groups(draft := _read_rows(records, options), records):
+            draft.note("These keys only group the records", [entry.key for entry in entries if not entry.is_record])
+            return _checked(draft, records)
+    broken = BrokenRows("item", options.skip_broken_rows)
+    table = Columns(Profile(_cells(entries, options)), range(1, len(entries) + 1), broken, options)
+    return _checked(_read_tree(entries, TableDraft(table)), entries)
+
+
+def _cells(entries: list[_Entry], options: TaxonomyOptions) -> dict[str, list[str]]:
+    cells = {}
+    for key in dict.fromkeys(key for entry in entries for key in entry.fields):
+        values = [entry.fields.get(key) for entry in entries]
+        cells[key] = [_as_cell(value, options.language) for value in values]
+        if any(isinstance(value, list) for value in values):
+            cells[key] = list_cells(key, [cell.splitlines() for cell in cells[key]])
+    return cells
+
+
+def _read_rows(records: list[_Entry], options: TaxonomyOptions) -> TableDraft:
+    cells = _cells(records, options)
+    if any(keys := [record.key for record in records]):
+        cells["key" if "id" in cells else "id"] = keys
+    rows = enumerate(map(list, zip(*cells.values(), strict=True)), 1)
+    return read_table(tidy_columns(list(cells), rows, BrokenRows("item", options.skip_broken_rows), options))
+
+
+def _crosses_groups(draft: TableDraft, records: list[_Entry]) -> bool:
+    """Whether most records that have a parent among the others stand below another key than it does."""
+    group = {node: records[number - 1].above for node, number in zip(draft.row_nodes, draft.table.numbers, strict=True)}
+    links = [group[node] != group[above] for node in group for above in draft.parents[node] if above in group]
+    return sum(links) * 2 > max(len(links), len(records) / 3)
+
+
+def _checked(draft: TableDraft, entries: list[_Entry]) -> Draft:
+    """Lists that only the last level has, and that are not read, may be a further level."""
+    inner = {parent for parents in draft.parents for parent in parents}
+    rows = list(zip(draft.row_nodes, (entries[number - 1].fields for number in draft.table.numbers), strict=True))
+    doubtful = []
+    keys = [key for key in draft.table.free() if role_of(key) in (None, "name") and key not in draft.flags.values()]
+    for key in [] if draft.table.options.keys or draft.table.options.children_column else keys:
+        lists = {node: value for node, fields in rows if (value := fields.get(key)) and isinstance(value, list | dict)}
+        below = [each for value in lists.values() for each in collections_in(value) if each and isinstance(each, list)]
+        is_last = inner.isdisjoint(lists) and len(below) * 2 >= len(rows) - len(inner) and _seldom_recur(below)
+        if is_last and not _DETAIL_KEYS.search(key_of(key)):
+            doubtful.append(key)
+    if doubtful:
+        choices = [choice(f"{key!r} lists the labels below each entry.", children_column=key) for key in doubtful]
+        problem = f"its entries hold further lists in {quoted(doubtful)}, which may be the labels below them."
+        raise UnclearFileError(problem, [*choices, choice("Those lists are left out.", keys="fields")])
     return draft
 
 
-def _read_tree(entries: list[_Entry], draft: TableDraft) -> Draft:
-    """The key above a record is its name. If the record has a name, it is its id."""
+def _read_tree(entries: list[_Entry], draft: TableDraft) -> TableDraft:
+    """The key above a record is its name. If the record has a name, it is its id. Each level may have its own keys."""
     table = draft.table
     name_columns = table.called("name")
-    if not name_columns and all(is_code(entry.key) or not entry.key for entry in entries if entry.is_record):
-        worded = [each for each in draft.unused() if not role_of(each) and table[each].kind is Kind.WORDS]
-        name_columns = sorted(worded, key=lambda each: each != table.best_names(worded))
-    id_column = draft.own_column("id") or draft.own_column("code") or draft.unnamed_id_column()
-    ids, parents = draft.use(id_column), draft.use(draft.own_column("parent"))
-    names = {column: table[column].cells for column in name_columns}
+    lists = {key for entry in entries for key, value in entry.fields.items() if isinstance(value, list)}
+    if not table.options.name_column and all(is_code(each.key) or not each.key for each in entries if each.is_record):
+        texts = [*name_columns, *(each for each in draft.unused() if role_of(each) in (None, "description"))]
+        worded = [each for each in texts if table[each].kind is Kind.WORDS and each not in lists]
+        best = table.best_names(worded)
+        name_columns = [*sorted(worded, key=lambda each: (role_of(each) != "name", each != best)), *name_columns]
+    unnamed = [each for each in draft.unused() if not role_of(each) and table[each].distinct_share == 1]
+    id_columns = table.called("id") + table.called("code")
+    id_columns = id_columns or [each for each in unnamed if table[each].holds_codes and len(table[each].counts) > 1]
+    ids, names = (_first_filled(draft, columns, entries) for columns in (id_columns, name_columns))
+    parents = draft.use(draft.own_column("parent"))
     draft.used -= set(table.called("code"))
     is_listed = [not entry.is_record and entry.above != TOP and bool(ids[entry.above]) for entry in entries]
     known = set(ids)
@@ -263,25 +376,39 @@ def _read_tree(entries: list[_Entry], draft: TableDraft) -> Draft:
     held = set(zip(holders, ids, strict=True))
     groups = {above for above, parent in zip(holders, parents, strict=True) if parent and (above, parent) in held}
 
+    own_ids = [id_ or (entry.key if name else "") for id_, name, entry in zip(ids, names, entries, strict=True)]
+    own_ids = list(outline_ids(own_ids, names, holders))
+
     links = []
     for row, (above, key, _, is_record) in enumerate(entries):
         parent = TOP if above == TOP else draft.row_nodes[above]
-        column, name = next(((column, cells[row]) for column, cells in names.items() if cells[row]), ("", ""))
-        draft.used.add(column)
+        name = names[row]
         if not (name or key or ids[row] or row in groups):
             place = "at the top level" if parent == TOP else f"below {draft.ids[parent]!r:.200}"
             raise HidecError(f"an entry {place} has no name. Fill it in, or give --name-column with the names' key.")
         if are_ids and is_listed[row]:
             links.append((ids[above], key))
         elif not (row in groups and is_record and not key):  # It only groups records that refer to each other.
-            draft.row_nodes[row] = node = draft.add(ids[row] or (key if name else ""), name or key, parent)
+            draft.row_nodes[row] = node = draft.add(own_ids[row], name or key, parent)
             links += [(each, draft.ids[node]) for each in split_items(parents[row]) if not means_no_parent(each)]
     if unknown := [id_ for link in links for id_ in link if id_ not in draft.numbers]:
         raise HidecError(f"unknown children or parents, which no record has as its id: {quoted(unknown)}. Add them.")
     draft.link_ids(links)
     draft.sentences.append("Each entry holds the labels below it, or lists their ids.")
     draft.drop_root = True
+    nest_by_codes(draft)
     draft.add_details()
     if unused := draft.unused():
         draft.notes.append(f"These keys are left out of the taxonomy: {quoted(unused, 20)}. {_IF_NAMES}")
     return draft
+
+
+def _first_filled(draft: TableDraft, columns: list[str], entries: list[_Entry]) -> list[str]:
+    """Each record's cell in the first of the columns that has one."""
+    cells = [""] * len(entries)
+    for column in columns:
+        for row, cell in enumerate(draft.table[column].cells):
+            if cell and not cells[row] and entries[row].is_record:
+                cells[row] = cell
+                draft.used.add(column)
+    return cells

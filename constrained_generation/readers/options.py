@@ -8,7 +8,7 @@ from constrained_generation.options import option, spelled_names
 FORMS = ("paths", "outline", "edges", "levels", "columns", "table", "json", "yaml", "skos", "obo")
 KEY_MEANINGS = ("names", "fields")
 CODE_SCHEMES = ("dots", "prefix", "flat")
-COLUMN_ROLES = ("id", "name", "parent", "code", "depth", "description", "synonyms")
+COLUMN_ROLES = ("id", "name", "parent", "code", "depth", "description", "synonyms", "children")
 """Each has an option that ends in `_column`."""
 
 
@@ -24,6 +24,7 @@ class TaxonomyOptions(TableOptions):
     depth_column: str | None = option(None, "the column with each row's level, or with indented names")
     description_column: str | None = option(None, "the column with the descriptions")
     synonyms_column: str | None = option(None, "the column with other names, separated by | or ;")
+    children_column: str | None = option(None, "the column or key that lists the categories below; A,B for several")
     codes: str | None = option(None, "how codes imply parents: 1.12 under 1, under 1.1, or not", CODE_SCHEMES)
     keys: str | None = option(None, "whether the keys in JSON or YAML are categories' names or fields", KEY_MEANINGS)
     any_names: bool = option(False, "accept names that are URIs or markup, which mostly mean a misread file")

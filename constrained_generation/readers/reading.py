@@ -53,16 +53,33 @@ def read_and_explain(path: str | os.PathLike[str], **given: Any) -> tuple[Taxono
     """Like `read_taxonomy`, with how the file was read."""
     options = take(TaxonomyOptions, given, last=True)
     with open_file(path) as file, _garbage_collector_paused():
-        if is_workbook(file):
+        encodings = [] if is_workbook(file) else [options.encoding] if options.encoding else file.encodings()
+        if not encodings:
             read = partial(read_workbook, Workbook(file, show_indents=True))
         else:
-            text = _CODE_FENCE.sub(r"\n\1", whole_text(file.text(options.encoding)))  # The lines keep their numbers.
+            text = _CODE_FENCE.sub(r"\n\1", whole_text(file.text(encodings[0])))  # The lines keep their numbers.
             if (saved := _read_saved(text)) is not None:
                 return saved, Reading("This file was saved by hidec.", _summary(saved))
-            read = partial(_read_text, text, file.name)
+            read = partial(_read_decoded, text, encodings, file.name)
         with trying_choices(lambda more: _summary(_read_plausibly(read, replace(options, **more)).taxonomy)):
             draft = _read_plausibly(read, options)
         return draft.take(), Reading(" ".join(draft.sentences), _summary(draft.taxonomy), draft.flags)
+
+
+def _read_decoded(text: str, encodings: Sequence[str], file_name: str, options: TaxonomyOptions) -> Draft:
+    """`text` is in the first of the encodings. Any other that fits the file is offered too."""
+    first = encodings[0]
+    texts = {each: text if each == first else text.encode(first).decode(each, "replace") for each in encodings}
+    if len(texts) > 1 and not options.encoding:
+        words = {each: re.findall(r"\w*[^\0-\x7f]\w*", texts[each]) for each in texts}
+        shared = set.intersection(*map(set, words.values()))
+        differing = {each: [word for word in dict.fromkeys(words[each]) if word not in shared] for each in texts}
+        choices = [choice(f"It has the words {quoted(differing[each], 3)}.", encoding=each) for each in texts]
+        raise UnclearFileError("it is not UTF-8, and its accents can be read in two ways.", choices)
+    draft = _read_text(texts[options.encoding or first], file_name, options)
+    if not (options.encoding or first.startswith("utf")):
+        draft.sentences.append(f"Its encoding is {first}; --encoding chooses another.")
+    return draft
 
 
 def _read_plausibly(read: Callable[[TaxonomyOptions], Draft], options: TaxonomyOptions) -> Draft:

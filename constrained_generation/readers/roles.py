@@ -15,7 +15,7 @@ _WORDS_BY_ROLE = {
     "synonyms": "synonym synonyms synonyme alias aliases altlabel altlabels",
     "description": "description descriptions desc definition definitions scopenote "
     "beschreibung descripción descrizione",
-    "id": "id uid uuid gid uri iri ui key identifier",
+    "id": "id pk uid uuid gid uri iri ui key identifier",
     "code": "code codes notation number nr nummer código codigo codice schlüssel",
     "name": "name title label preflabel term text category bezeichnung titel nom libellé intitulé nombre nome naam",
     "child": "child",
@@ -24,6 +24,7 @@ _ROLES = {role: frozenset(words.split()) for role, words in _WORDS_BY_ROLE.items
 _DEPTH_WORDS = frozenset({"level", "depth", "indent"})
 _ROLE_WORDS = _DEPTH_WORDS.union(*_ROLES.values())
 _NO_PARENT = frozenset({"", "0", "-1", "-", "#", "null", "none", "nil", "nan", "na", "n/a", "\\n", "root"})
+_NOTE = re.compile(r"(?=.{15})(.*\w: \S.*|.*©.*|[*(].*|(\S+ ){3}.*\.)|\(\w.*\)", re.DOTALL)
 
 
 @lru_cache(4096)
@@ -51,6 +52,11 @@ def is_column_name(cell: str) -> bool:
 def means_no_parent(text: str) -> bool:
     """Whether the text is a placeholder for the parent of a top-level node. Callers look for such an id first."""
     return text.casefold() in _NO_PARENT or is_built_in(text)
+
+
+def is_note(text: str) -> bool:
+    """`Source: the office`, `* Provisional figures`, a sentence, or `(continued)`."""
+    return bool(_NOTE.fullmatch(text))
 
 
 def split_items(cell: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from bisect import bisect
 from dataclasses import replace
+from itertools import groupby
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import level_groups
@@ -11,8 +12,9 @@ from constrained_generation.files.readings import Reading, UnclearFileError, cho
 from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
 from constrained_generation.readers.draft import TOP
 from constrained_generation.readers.level_search import level_candidates
-from constrained_generation.readers.roles import role_of
-from constrained_generation.readers.table_codes import add_by_codes, code_candidates, flat_candidates
+from constrained_generation.readers.outlines import parents_by_depth, ranks
+from constrained_generation.readers.roles import is_note, role_of
+from constrained_generation.readers.table_codes import add_by_codes, code_candidates, flat_candidates, nest_by_codes
 from constrained_generation.readers.table_levels import add_by_levels, has_levels, path_candidates, stepping_pairs
 from constrained_generation.readers.table_lists import add_by_columns, column_candidates, edge_candidates
 from constrained_generation.readers.table_parents import add_by_parents, parent_candidates
@@ -23,11 +25,11 @@ def read_table(table: Columns) -> TableDraft:
     has_parents = options.codes == "flat" and table.called("parent")  # The flag speaks only of the codes.
     is_spelt_out = options.parent_column or options.depth_column or (options.codes and not has_parents)
     if is_spelt_out or options.form in ("edges", "columns") or has_levels(table):
-        return _take(_build(table, Candidate({}, Trust.STATED)))
+        return _build(table, Candidate({}, Trust.STATED)).finish()
 
     drafts = _build_all(table, _candidates(table))
     if sure := [draft for draft in drafts if draft.trust >= Trust.SURE]:
-        return _take(_best(sure))
+        return _best(sure).finish()
     flat = flat_candidates(table)
     if possible := [draft for draft in drafts if not draft.broken]:
         choices = [*map(_choice, possible), *(choice("No label is below another.", **each.flags) for each in flat)]
@@ -37,7 +39,7 @@ def read_table(table: Columns) -> TableDraft:
             f"cannot find a taxonomy in the columns {quoted(table.header, 20)}. Say what they hold: --name-column "
             "with the names, and --parent-column, --code-column or --depth-column. Several columns, as A,B, are levels."
         )
-    return _take(_build(table, flat[0]))
+    return _build(table, flat[0]).finish()
 
 
 def _choice(draft: TableDraft) -> Reading:
@@ -81,6 +83,7 @@ def _build(table: Columns, candidate: Candidate) -> TableDraft:
         add_by_parents(draft)
     elif has_levels(draft.table):
         add_by_levels(draft)
+        nest_by_codes(draft)
     else:
         add_by_codes(draft)
     draft.add_details()
@@ -92,25 +95,38 @@ def _build(table: Columns, candidate: Candidate) -> TableDraft:
 
 
 def _add_headings(draft: TableDraft) -> None:
-    """Put the rows below the texts that stand alone, if these start the table and split no family."""
+    """Put the rows below the texts that stand alone, if these start the table and split no family.
+
+    Of headings that follow one another, the first is above the second. Other such texts may be notes.
+    """
     table = draft.table
-    starts = [bisect(table.numbers, number) for number in table.loners]
-    if not starts or starts[0] or len(set(starts)) < len(starts) or len(starts) * 2 > len(table):
-        return
     tops = {row: node for row, node in enumerate(draft.row_nodes) if node != TOP and not draft.parents[node]}
-    if tops.keys() >= set(starts):
-        headings = [draft.add("", text) for text in table.loners.values()]
+    starts = {number: row for number in table.loners if (row := bisect(table.numbers, number)) < len(table)}
+    if 0 in starts.values() and tops.keys() >= set(starts.values()) and len(set(starts.values())) * 2 <= len(table):
+        texts = [table.loners[number] for number in starts]
+        depths = ranks(map(str.isupper, texts))
+        if not (texts[0].isupper() and any(depths)):
+            depths = [depth for _, run in groupby(starts.values()) for depth in range(-len(list(run)), 0)]
+        headings: list[int] = []
+        for text, above in zip(texts, parents_by_depth(depths), strict=True):
+            headings.append(draft.add("", text, TOP if above == TOP else headings[above]))
+        rows = list(starts.values())
         for row, node in tops.items():
-            draft.link(headings[bisect(starts, row) - 1], node)
+            draft.link(headings[bisect(rows, row) - 1], node)
         draft.sentences.append("A text that stands alone in its row is the heading of the rows below it.")
-        table.loners = {}
+        table.loners = {number: text for number, text in table.loners.items() if number not in starts}
+    notes = [f"{table.broken.unit} {number}" for number, text in table.loners.items() if is_note(text)]
+    draft.note("Notes between the rows are left out of the taxonomy", notes)
+    table.loners = {number: text for number, text in table.loners.items() if not is_note(text)}
 
 
 def _build_all(table: Columns, candidates: list[Candidate]) -> list[TableDraft]:
     """The readings that give a tree. If a sure one fails, a worse one does not take its place."""
-    drafts = []
+    drafts: list[TableDraft] = []
     failures = []
-    for candidate in candidates:
+    for candidate in sorted(candidates, key=lambda candidate: not candidate.trust):
+        if not candidate.trust and any(draft.trust for draft in drafts):
+            break
         try:
             draft = _build(table, candidate)
             if draft.taxonomy.depth > 1 or candidate.trust is Trust.STATED:
@@ -178,23 +194,3 @@ def _misplaced(draft: TableDraft, other: TableDraft) -> list[int]:
         if not all(parent == TOP or other.is_at_or_above(parent, counterpart) for parent in above):
             rows.append(row)
     return rows
-
-
-def _take(draft: TableDraft) -> TableDraft:
-    table = draft.table
-    for row, (problem, remedy) in sorted(draft.broken.items()):
-        table.broken.add(table.numbers[row], problem, remedy)
-    for number, text in table.loners.items():
-        table.broken.add(number, f"{text!r:.60} stands alone, without a code", "Give it one, or remove the row.")
-    unused = draft.unused()
-    again = [column for column in unused if column.partition(" (column ")[0] in draft.used - {""}]
-    if len(again) > 1 and draft.flags:
-        problem = f"{quoted(again)} repeat other headers. If they are a second table, move it below the first."
-        raise UnclearFileError(problem, [choice("These columns are left out.", **draft.flags)])
-    draft.notes[:0] = table.notes
-    if unused:
-        draft.notes.append(f"These columns are left out of the taxonomy: {quoted(unused, 20)}.")
-    if skipped := table.broken.describe():
-        draft.notes.append(skipped)
-        draft.sentences.append(skipped)
-    return draft

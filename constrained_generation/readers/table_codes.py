@@ -6,10 +6,18 @@ from collections.abc import Sequence
 from itertools import groupby, pairwise
 
 from constrained_generation.errors import HidecError
-from constrained_generation.files.profile import MOST, Column, Kind
+from constrained_generation.files.profile import MOST, Column, Kind, is_code
 from constrained_generation.readers.codes import likely_rules, parents_by_code, with_lost_zeros
-from constrained_generation.readers.columns import INDENTS, Candidate, Columns, TableDraft, Trust
-from constrained_generation.readers.draft import TOP, parents_by_depth
+from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
+from constrained_generation.readers.draft import TOP
+from constrained_generation.readers.outlines import (
+    heading_depths,
+    numbering_styles,
+    parents_by_depth,
+    ranks,
+    split_codes,
+    split_indent,
+)
 from constrained_generation.readers.roles import role_of, split_items
 
 _MOST_DEPTHS = 15
@@ -19,9 +27,12 @@ _MOST_SECTIONS = 30
 def code_candidates(table: Columns) -> list[Candidate]:
     found = []
     keys = table.given("code") or _key_columns(table)
-    for name in keys:
-        codes = with_lost_zeros([code for cell in table[name].cells for code in split_items(cell)])
-        is_whole = table[name].filled_share >= (0.8 if name == keys[0] else 1)
+    codes_in = {name: [code for cell in table[name].cells for code in split_items(cell)] for name in keys}
+    if not table.options.code_column and (name := table.best_names(table.free())):  # `01.1 Cereals`
+        codes_in[name] = list(filter(None, split_codes(table[name].cells)[0]))
+    for name, codes in codes_in.items():
+        codes = with_lost_zeros(codes)
+        is_whole = table[name].filled_share >= (0.8 if [name] == keys[:1] else 1)
         for rule, is_sure in likely_rules(dict.fromkeys(codes), is_called_id=role_of(name) == "id").items():
             if not any(_contradicts(column, table[name], rule) for column in table.profile):
                 found.append(Candidate({"code_column": table.spell(name), "codes": rule}, Trust(is_sure and is_whole)))
@@ -65,41 +76,56 @@ def _indents(table: Columns, column: Column) -> list[int]:
     are_dashes = column.kind is Kind.BLANK
     may_indent = column.kind is not Kind.NUMBER and (column.is_text or column.name in table.padded or are_dashes)
     cells = table.padded.get(column.name, column.cells) if may_indent else []
-    indents = [len(cell) - len(cell.lstrip(INDENTS)) for cell in cells]
+    indents = [0 if cell[:1].isalnum() else split_indent(cell)[0] for cell in cells]
     return indents if any(indents) else []
 
 
+def _is_numbering(column: Column) -> bool:
+    """Whether each level counts in a style of its own, and starts again: I, A, 1, 2, B, 1."""
+    if column.filled_share < 1 or column.distinct_share > MOST or column.mean_length > 3.5:
+        return False
+    return 1 < len(set(numbering_styles(list(column.counts)))) < len(column.counts) / 2
+
+
 def _levels(column: Column) -> list[int]:
-    """Each row's number, or the rank of a word such as `Division` by its first row. There are none if any lacks it."""
-    if column.filled_share < 1 or len(column.counts) > _MOST_DEPTHS or column.kind in (Kind.DATE, Kind.AMOUNT):
+    """Each row's level, by a number, by a word such as `Division`, or by a heading's capitals. There may be none."""
+    if column.filled_share < 1 or column.kind in (Kind.DATE, Kind.AMOUNT):
         return []
-    are_numbers = all(cell.isdecimal() and len(cell) < 5 for cell in column.counts)
-    ranks = {cell: int(cell) if are_numbers else rank for rank, cell in enumerate(column.counts)}
-    return [ranks[cell] for cell in column.cells]
+    if all(cell.isdecimal() and len(cell) < 5 for cell in column.counts):
+        return list(map(int, column.cells)) if len(column.counts) <= _MOST_DEPTHS else []
+    if _is_numbering(column):
+        return ranks(numbering_styles(column.cells))
+    if column.is_text and (depths := heading_depths(list(map(str.isupper, column.cells)))):
+        return depths
+    return ranks(column.cells) if len(column.counts) <= _MOST_DEPTHS else []
 
 
 def _trust_in_depths(table: Columns, column: Column, keys: Sequence[str]) -> Trust | None:
     """How surely the column holds each row's level, or None if it cannot."""
     indents = _indents(table, column)
-    ranks = {depth: rank for rank, depth in enumerate(sorted(set(indents or _levels(column))))}
-    depths = [ranks[depth] for depth in indents or _levels(column)]
+    written = indents or _levels(column)
+    levels = sorted(set(written))
+    depths = list(map(levels.index, written))
     steps = list(pairwise(depths))
     jumps = sum(after > before + 1 for before, after in steps)
-    if len(ranks) < 2 or depths[0] or jumps > (1 - MOST) / 2 * len(steps):
+    if len(levels) < 2 or depths[0] or jumps > (1 - MOST) / 2 * len(steps):
         return None
     if indents:  # A stray space before a few names is no indent.
-        return Trust(column.filled_share > MOST) if depths.count(0) * 3 < len(depths) * 2 else None
+        is_whole = column.filled_share > MOST or column.kind is Kind.BLANK
+        return Trust(is_whole) if depths.count(0) * 3 < len(depths) * 2 else None
     goes_back = any(after < before for before, after in steps)
     if role_of(column.name) == "depth" and column.kind in (Kind.NUMBER, Kind.FLAG):
-        return Trust.SURE if goes_back or depths[: len(ranks)] == sorted(set(depths)) else None
+        return Trust.SURE if goes_back or depths[: len(levels)] == sorted(set(depths)) else None
     if not goes_back:
         return None  # The rows are merely grouped.
+    if _is_numbering(column):
+        return Trust(len(set(zip(parents_by_depth(depths), column.cells, strict=True))) == len(table))
     lengths = [set(zip(map(len, table[key].cells), depths, strict=True)) for key in keys]
-    if any(len(pairs) == len(ranks) == len(dict(pairs)) for pairs in lengths):  # Each has codes of its own length.
+    if any(len(pairs) == len(levels) == len(dict(pairs)) for pairs in lengths):  # Each has codes of its own length.
         return Trust.SURE
     has_siblings = sum(before == after > 0 for before, after in steps) > 1  # Unlike positions, which count up.
     is_tree_like = has_siblings and Counter(depths).most_common(1)[0][0] > 0
-    if len(ranks) > 2 and not jumps and (has_siblings or column.kind is Kind.NUMBER):
+    if len(levels) > 2 and not jumps and (has_siblings or column.kind is Kind.NUMBER):
         goes_back_partly = any(0 < after < before for before, after in steps)  # Unlike numbers that start again.
         return Trust(column.kind is Kind.NUMBER and is_tree_like and goes_back_partly and len(depths) > 12)
     return Trust.POSSIBLE if is_tree_like and steps.count((0, 1)) > 2 * steps.count((0, 0)) else None
@@ -108,32 +134,34 @@ def _trust_in_depths(table: Columns, column: Column, keys: Sequence[str]) -> Tru
 def add_by_codes(draft: TableDraft) -> None:
     table, rule = draft.table, draft.table.options.codes
     depth_column = next(iter(table.given("depth")), "")
-    indents = _indents(table, table[depth_column]) if depth_column else []
     id_column, code_column = draft.own_column("id"), draft.own_column("code")
     if not id_column and not code_column and rule != "flat":
-        code_column = next(iter(_key_columns(table)), "")
+        is_numbering = depth_column and _is_numbering(table[depth_column])
+        code_column = depth_column if is_numbering else next(iter(_key_columns(table)), "")
     code_column = code_column or id_column
     codes = draft.use(code_column) if rule == "flat" else with_lost_zeros(_with_sections(draft, code_column))
     ids = codes if id_column in (code_column, "") else draft.use(id_column)
     if id_column not in (code_column, ""):
         draft.used.remove(code_column)  # The details take it.
-    has_names = indents and table[depth_column].is_text and table[depth_column].filled_share > MOST
+    has_names = bool(depth_column) and table[depth_column].is_text and table[depth_column].filled_share > MOST
     name_column = depth_column if has_names and not table.options.name_column else draft.name_column()
-    names = draft.use_names(name_column, bool(has_names))
+    names = draft.use_names(name_column, has_names)
+    if rule and code_column and table[code_column].is_text and (split := split_codes(codes))[0]:
+        name_column, codes, names = code_column, *split
+        ids = ids if id_column not in (code_column, "") else codes
     draft.sentences.append(f"Each row is a label, named in {name_column or id_column or code_column!r}.")
 
     if depth_column:
         draft.use(depth_column)
-        if not (depths := indents or _levels(table[depth_column])):
+        if not (depths := _indents(table, table[depth_column]) or _levels(table[depth_column])):
             raise HidecError(f"the column {depth_column!r} does not give every row a level. Fill it in.")
-        _add_by_depths(draft, ids, names, depths)
-        shows = "Its indent" if has_names else f"Its level, in {depth_column!r},"
-        draft.sentences.append(f"{shows} puts it below the last row of a higher level.")
-        tops = ["" if indent else code for code, indent in zip(codes, indents, strict=False)]
-        if likely_rules(dict.fromkeys(filter(None, tops)), False).get("prefix"):  # A tariff's chapters have no indent.
-            _link_codes(draft, tops, code_column, "prefix")
+        draft.add_rows(ids, names, list(parents_by_depth(depths)))
+        draft.sentences.append(
+            f"Its level, which {depth_column!r} shows, puts it below the last row of a higher level."
+        )
+        nest_by_codes(draft, codes, may_be_padded=min(depths) == 0)  # A tariff does not indent its headings.
     elif not code_column or (rule == "flat" and not table.options.code_column and "" in ids):
-        _add_by_depths(draft, ids, names, [0] * len(table))
+        draft.add_rows(ids, names, [TOP] * len(table))
     else:
         draft.add_rows(ids, names)
         _link_codes(draft, codes, code_column, rule or "flat")
@@ -147,6 +175,31 @@ def add_by_codes(draft: TableDraft) -> None:
         draft.sentences.append("Nothing puts one label below another.")
 
 
+def nest_by_codes(draft: TableDraft, codes: Sequence[str] = (), may_be_padded: bool = False) -> None:
+    """Where rows stand side by side, at the top or in a group, their codes may give further levels.
+
+    `codes` are the rows' own, and by default their ids.
+    """
+    codes = codes or [draft.ids[node] if node != TOP else "" for node in draft.row_nodes]
+    own = {node: code for node, code in zip(draft.row_nodes, codes, strict=True) if node != TOP}
+    nodes: dict[str, int] = {}
+    placed: set[int] = set()  # Those at or below a row with a code.
+    for node, parents in enumerate(draft.parents if any(map(is_code, codes[:200])) else ()):
+        if not placed.isdisjoint(parents):
+            placed.add(node)
+        elif own.get(node, "") not in ("", draft.names[node]) and " > " not in own[node]:
+            nodes[own[node]] = node
+            placed.add(node)
+    rules = [rule for rule, is_sure in likely_rules(nodes).items() if is_sure]
+    links = parents_by_code(nodes, rules[0]) if rules else {}
+    links = {code: above for code, above in links.items() if may_be_padded or len(code) > len(above)}
+    within = {code: up for code, up in links.items() if draft.parents[nodes[code]] == draft.parents[nodes[up]]}
+    if within and len(within) >= MOST * len(links):
+        for code, above in within.items():
+            draft.parents[nodes[code]] = (nodes[above],)
+        draft.sentences.append(f"Codes give further levels: {code} is below {above}.")
+
+
 def _with_sections(draft: TableDraft, column: str) -> Sequence[str]:
     """The codes. Where each section has one row without a code, that row is the section itself."""
     codes = draft.use(column)
@@ -156,18 +209,6 @@ def _with_sections(draft: TableDraft, column: str) -> Sequence[str]:
         if sections.kind is Kind.CODE and uncoded == list(sections.counts):
             return [code or section for code, section in zip(codes, draft.use(other), strict=True)]
     return codes
-
-
-def _add_by_depths(draft: TableDraft, ids: Sequence[str], names: Sequence[str], depths: list[int]) -> None:
-    """Where some rows lack an id, as a tariff's headings do, their paths are their ids."""
-    if all(ids):
-        draft.add_rows(ids, names)
-    for row, above in enumerate(parents_by_depth(depths)):
-        parent = TOP if above == TOP else draft.row_nodes[above]
-        if above in draft.broken or not (ids[row] or names[row]):
-            draft.reject(row, "the row, or the one above it, has no name")
-        elif row not in draft.broken:
-            draft.row_nodes[row] = draft.add(ids[row], names[row], parent)
 
 
 def _link_codes(draft: TableDraft, cells: Sequence[str], column: str, rule: str) -> None:

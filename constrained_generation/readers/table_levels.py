@@ -12,7 +12,7 @@ from typing import NamedTuple
 from constrained_generation.errors import HidecError
 from constrained_generation.files.profile import MOST, Kind, is_code
 from constrained_generation.labels.path_text import SEPARATOR, join_path
-from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
+from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust, is_prose
 from constrained_generation.readers.draft import TOP
 from constrained_generation.readers.roles import role_of
 from constrained_generation.readers.separators import detect_separator, split_at, standard_paths
@@ -50,10 +50,18 @@ def path_candidates(table: Columns) -> list[Candidate]:
         column = table[name]
         if column.kind is not Kind.WORDS or role_of(name) in ("description", "synonyms"):
             continue
+        is_indented = sum(cell[0] in "-–—" for cell in column.counts) * 3 > len(column.counts)
+        is_note = any("\n" in cell for cell in column.counts) or (
+            is_prose(column) and SEPARATOR not in column.cells[-1]
+        )
+        if (is_indented or is_note) and not table.options.name_column:
+            continue
         separator = table.options.path_separator or detect_separator(list(column.counts))
         trust = Trust.STATED if role_of(name) == "path" else Trust.SURE
         if sum(separator in cell for cell in column.cells) * 3 <= column.filled and trust is Trust.SURE:
             continue
+        if column.filled_share < 0.5 and trust is Trust.SURE:
+            trust = Trust.POSSIBLE
         flags = {"name_column": table.spell(name)}
         if not table.options.path_separator:
             flags["path_separator"] = separator
@@ -181,6 +189,8 @@ def _gather(
     steps: dict[_Route, _Step] = {}
     ends = {}
     for row, path in paths:
+        if path[1:] and not (path[-1].name or own_names[row] or is_code(path[-1].key)) and any(own_names):
+            path[-2:] = [path[-2]._replace(name=path[-1].key)]  # A section's name may stand right beside its code.
         keys = [step.key for step in path]
         id_, code, name = path[-1]
         path[-1] = _Step(own_ids[row] or id_, code or (id_ if own_ids[row] else ""), name or own_names[row])

@@ -10,6 +10,7 @@ from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import MOST, Column, Kind
 from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
 from constrained_generation.readers.draft import TOP
+from constrained_generation.readers.outlines import split_codes
 from constrained_generation.readers.roles import means_no_parent, role_of
 
 _BETWEEN_PARENTS = re.compile(r"\s*[|;,\n]\s*")
@@ -23,9 +24,12 @@ def parent_candidates(table: Columns) -> list[Candidate]:
     if [column.casefold() for column in table.header] in (["source", "target"], ["from", "to"]):
         named = table.header[:1]
     if named:
-        shares = {column: _share_found(table, column, _key_column(table, column)) for column in named}
-        linked = [column for column in named if shares[column] * 2 > max(shares.values())] or named[:1]
-        plain = [column for column in named if shares[column] and _PLAIN_WORDS.issuperset(words_of(column))]
+        keys = {column: _key_column(table, column) for column in named}
+        shares = {column: _share_found(table, column, keys[column]) for column in named}
+        sizes = {column: len(table[keys[column]].counts) for column in named if shares[column]}
+        best = [column for column in sizes if sizes[column] == max(sizes.values())]  # Codes may repeat, unlike ids.
+        plain = [column for column in best if _PLAIN_WORDS.issuperset(words_of(column))]
+        linked = [column for column in best or named if shares[column] * 2 > max(shares.values())] or named[:1]
         chosen = [max(plain, key=shares.__getitem__)] if plain else linked
         return [Candidate({"parent_column": table.spell(column)}, Trust.STATED) for column in chosen]
 
@@ -99,7 +103,8 @@ def add_by_parents(draft: TableDraft) -> None:
     keys = draft.use(key_column)
     ids = keys if role_of(key_column) == "id" else draft.use(draft.own_column("id") or key_column)
     known = set(keys)
-    parents = [_parents_in(cells, known, table.retired) for cells in zip(*map(draft.use, parent_columns), strict=True)]
+    rows = zip(keys, *map(draft.use, parent_columns), strict=True)
+    parents = [_parents_in(cells, key, known, table.retired) for key, *cells in rows]
     missing = {parent for row in parents for parent in row} - known
     tops = set(filter(means_no_parent, missing))
 
@@ -114,11 +119,11 @@ def add_by_parents(draft: TableDraft) -> None:
     is_edge_list = "child" in words_of(key_column)
     lacks_top = not tops and all(row and row != [key] for row, key in zip(parents, keys, strict=True))
     has_names = are_names or bool(parent_names)
+    are_all_missing = known.isdisjoint(parent for row in parents for parent in row)
     if is_edge_list and missing - tops:  # `NA` may be North America. It is, if other tops too have no row.
         tops = {parent for parent in tops if parent.casefold() not in _ALSO_NAMES}
-    elif lacks_top and len(missing) == 1 and not has_names:  # A shop's hidden root.
-        tops = missing
-    are_all_missing = known.isdisjoint(parent for row in parents for parent in row)
+    elif lacks_top and not has_names and (len(missing) == 1 or not are_all_missing):  # A shop's hidden root.
+        tops = {next((parent for row in parents for parent in row if parent in missing), "")} - {""}
     draft.drop_root = is_edge_list or (lacks_top and not tops and (has_names or are_all_missing))
     parents = [[parent for parent in row if parent not in tops] for row in parents]
     if not draft.drop_root:
@@ -143,13 +148,21 @@ def _parent_name_column(draft: TableDraft, parent_column: str) -> str:
     return ""
 
 
-def _parents_in(cells: tuple[str, ...], known: set[str], retired: set[str]) -> list[str]:
-    """A cell may hold several parents, if any of its parts is known."""
+def _parents_in(cells: Sequence[str], key: str, known: set[str], retired: set[str]) -> list[str]:
+    """The parents of the row with this key. A cell may hold several, if any of its parts is known."""
     parents: list[str] = []
     for cell in filter(None, cells):
+        if cell not in known and not means_no_parent(cell):
+            cell = next((each for each in _spellings(cell, key) if each in known and each != key), cell)
         parts = [cell] if cell in known else list(filter(None, _BETWEEN_PARENTS.split(cell)))
         parents += [cell] if known.isdisjoint(parts) else parts
     return [parent for parent in parents if parent in known or parent not in retired]
+
+
+def _spellings(parent: str, key: str) -> list[str]:
+    """The keys that a parent may stand for: `10 - Tools` for `10`, `1` for `01`, and `NX` for `AZ-NX` in `AZ-BAB`."""
+    with_zero = ["0" + parent] if key.startswith("0") else []
+    return [*split_codes([parent])[0], *with_zero, re.sub(r"[^\W_]+$", "", key) + parent]
 
 
 def _reject_orphans(draft: TableDraft, keys: Sequence[str], parents: list[list[str]], key_column: str) -> None:

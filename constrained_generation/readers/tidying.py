@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress, dropwhile, islice, takewhile
+from itertools import compress, dropwhile, groupby, islice, takewhile
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import holds_ids, key_of, level_of
@@ -13,21 +13,22 @@ from constrained_generation.files.profile import MOST, Column, Profile, is_code
 from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, FaultyCell, Row, is_empty, is_rule
 from constrained_generation.files.table import PROFILE_ROWS
 from constrained_generation.files.text import clean
+from constrained_generation.labels.path_text import join_path
 from constrained_generation.readers.columns import Columns
 from constrained_generation.readers.draft import NO_NODES
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.rdf import is_built_in
-from constrained_generation.readers.roles import role_of
+from constrained_generation.readers.roles import is_note, role_of
 
 _FLOAT_OR_BLANK = re.compile(r"(-?\d+\.0)?")
-_KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(.*?) *'|'(\d.*)|""")
+_KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(.*?) *'|'(\d.*)|"(.*)"|""")
 """How people keep a spreadsheet from turning `01` into 1."""
-_FOR_BLANK = {"-", "–", "na", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
+_WRITTEN_LIST = re.compile(r"(\[[^\[\]]*\])?")
+_LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""")
+_FOR_BLANK = {"-", "–", "na", "NA", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
 _OBSOLETE_KEYS = {"obsolete", "isobsolete", "deprecated", "isdeprecated"}
 _MOST_NOTES = 30
 """At either end."""
-_NOTE = re.compile(r"(?=.{15})(.*\w: \S.*|.*©.*|[*(].*|(\S+ ){3}.*\.)|\(\w.*\)", re.DOTALL)
-"""`Source: the office`, `* Provisional figures`, a sentence, or `(continued)`."""
 
 _Rows = dict[int, tuple[str, ...]]
 """The cleaned cells, by the number of their row in the file."""
@@ -74,22 +75,42 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
 
 
 def _cleaned(name: str, written: Sequence[str]) -> list[str]:
-    cells = {cell: without_brackets(clean(cell)) for cell in set(written)}
-    if all(map(_KEPT_AS_TEXT.fullmatch, cells.values())):
-        cells = {cell: _KEPT_AS_TEXT.sub(r"\1\2\3", text) for cell, text in cells.items()}
-    elif role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, cells.values())):
-        cells = {cell: text.removesuffix(".0") for cell, text in cells.items()}  # Whole numbers are often saved as 1.0.
-    return list(map(cells.__getitem__, written))
+    cells = {cell: without_brackets(clean(cell)) for cell in dict.fromkeys(written)}
+    texts = list(cells.values())
+    if all(map(_KEPT_AS_TEXT.fullmatch, texts)):
+        texts = [_KEPT_AS_TEXT.sub(r"\1\2\3\4", text) for text in texts]
+    elif role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, texts)):
+        texts = [text.removesuffix(".0") for text in texts]  # Whole numbers are often saved as 1.0.
+    elif all(map(_WRITTEN_LIST.fullmatch, texts)) and any("," in text for text in texts):
+        texts = list_cells(name, [list(map("".join, _LIST_ITEM.findall(text[1:-1]))) for text in texts])
+    return list(map(dict(zip(cells, texts, strict=True)).__getitem__, written))
+
+
+def list_cells(name: str, lists: Sequence[Sequence[str]]) -> list[str]:
+    """Lists that start alike and end differently are paths. Others get a line for each item."""
+    starts, ends = ({items[index] for items in lists if items} for index in (0, -1))
+    are_paths = role_of(name) == "path" or (role_of(name) is None and len(starts) * 3 < len(ends) > 0.7 * len(lists))
+    return [join_path(items) if are_paths else "\n".join(items) for items in lists]
 
 
 def _blank_marks(columns: dict[str, list[str]]) -> None:
-    """Some files write `-` or `na` for a blank. Among names, such a mark must recur, and `NA` is a name."""
-    in_table = Counter(cell for cells in columns.values() for cell in cells if cell in _FOR_BLANK)
-    for name, cells in islice(columns.items(), 1, None):
-        marks = [cell for cell in cells if cell in _FOR_BLANK or cell == "NA"]
-        if len(marks) > cells.count("") and role_of(name) not in ("id", "code", "parent", "name"):
-            blanked = ["" if cell == marks[0] else cell for cell in cells]
-            if in_table[marks[0]] > 1 or (Column(name, blanked).holds_codes and not level_of(name)):
+    """Some files write `-`, `na` or `<blank>` for a blank. Such a mark recurs, or is the only word among codes."""
+    counts = {name: Counter(cells) for name, cells in columns.items()}
+    among_codes: Counter[str] = Counter()
+    for count in counts.values():
+        [(commonest, times), *others] = count.most_common(SAMPLE_ROWS)
+        if times > 2 and others and not is_code(commonest) and all(is_code(cell) for cell, _ in others):
+            among_codes[commonest] += 1
+    unusual = {cell for cell, times in among_codes.items() if times > 1}
+    for index, (name, cells) in enumerate(columns.items()):
+        marks = (_FOR_BLANK | unusual if index else unusual) & counts[name].keys()
+        mark = max(sorted(marks), key=counts[name].__getitem__, default="")
+        are_indents = not any(cell.strip("-– ") for cell in counts[name])
+        is_own = role_of(name) in ("id", "code", "parent", "name") and mark not in unusual
+        if counts[name][mark] > counts[name][""] and not are_indents and not is_own:
+            blanked = ["" if cell == mark else cell for cell in cells]
+            recurs = mark != "NA" and sum(count[mark] for count in counts.values()) > 1  # `NA` may be North America.
+            if recurs or (Column(name, blanked).holds_codes and not level_of(name)):
                 cells[:] = blanked
 
 
@@ -133,7 +154,7 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
     all_have_codes = len(body) > 4 and uncoded.isdisjoint(body)  # So a second header stands out.
 
     def is_unlike(row: int) -> bool:
-        return tuple(map(bool, rows[row])) not in patterns or any(map(_NOTE.fullmatch, rows[row]))
+        return tuple(map(bool, rows[row])) not in patterns or any(map(is_note, rows[row]))
 
     def is_footer(row: int) -> bool:
         has_words_for_code = any(" " in rows[row][index] for index in code_columns)
@@ -144,8 +165,9 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
     texts = Counter(rows[row] for row in loners)
     notes.update(row for row in loners if texts[rows[row]] > 1 or "".join(rows[row]).startswith("("))
     headings = loners - notes
-    if headings:  # The first heading is no title.
-        headings |= loners.intersection(top[-1:])
+    stacks = [len(list(run)) for is_heading, run in groupby(rows, headings.__contains__) if is_heading]
+    if stacks:  # The first headings are no titles.
+        headings |= loners.intersection(top[-max(stacks) :])
     return sorted(notes - headings), sorted(headings)
 
 
@@ -192,6 +214,6 @@ def _notes_among_names(rows: _Rows, after_gap: set[int]) -> list[int]:
         return []
     gaps = after_gap if after_gap.isdisjoint(body[1:]) else set()
     pairs = list(zip(top, [*top[1:], body[0]], strict=False))
-    titles = dropwhile(lambda pair: pair[1] not in gaps and not _NOTE.fullmatch(rows[pair[0]][first]), reversed(pairs))
-    footers = dropwhile(lambda row: row not in gaps and not _NOTE.fullmatch(rows[row][first]), bottom)
+    titles = dropwhile(lambda pair: pair[1] not in gaps and not is_note(rows[pair[0]][first]), reversed(pairs))
+    footers = dropwhile(lambda row: row not in gaps and not is_note(rows[row][first]), bottom)
     return [*sorted(row for row, _ in titles), *footers]

@@ -16,7 +16,7 @@ from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files import excel, text
 from constrained_generation.files.readings import UnclearFileError
 from constrained_generation.labels.path_text import PATH_LINES_MARK
-from constrained_generation.readers import draft, grids
+from constrained_generation.readers import draft, grids, read_and_explain
 from modeling_hidec.cli import main
 
 
@@ -64,8 +64,16 @@ def test_names_that_look_like_syntax_stay_names(tmp_path, content, paths):
     ],
 )
 def test_other_encodings_are_detected_and_reported(tmp_path, encoding, names):
-    taxonomy, warned = read_taxonomy(write(tmp_path, " > ".join(names).encode(encoding)))
-    assert list(taxonomy.names) == names and "--encoding" in warned
+    taxonomy, reading = read_and_explain(write(tmp_path, " > ".join(names).encode(encoding)))
+    assert list(taxonomy.names) == names and "--encoding" in reading.description
+
+
+def test_a_few_accents_that_fit_two_encodings_are_not_guessed(tmp_path):
+    names = ["Pečivo", "Měkké sýry", "Koření"]
+    file = write(tmp_path, "\n".join(names).encode("cp1250"))
+    with pytest.raises(UnclearFileError, match=r"(?s)two ways.*'Pečivo'.*'Peèivo'") as refusal:
+        Taxonomy.from_file(file)
+    assert list(Taxonomy.from_file(file, **refusal.value.readings[0].options).names) == names
 
 
 @pytest.mark.parametrize(
