@@ -97,7 +97,7 @@ class Column:
     @cached_property
     def kind(self) -> Kind:
         """The kind of most distinct values. Whole numbers among codes are codes, and dashes alone say nothing."""
-        if not any(value.strip("-–— ") for value in self.counts):
+        if not any(value.strip("-–—| ") for value in self.counts):
             return Kind.BLANK
         if len(self.counts) <= 2 and all(value.casefold() in _FLAGS for value in self.counts):
             return Kind.FLAG

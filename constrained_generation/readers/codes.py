@@ -138,7 +138,7 @@ def _with_sections(codes: Codes, styles: dict[str, str], parents: dict[str, str]
         code: listed[above] for code, above in zip(listed, parents_by_depth(depths), strict=True) if above != TOP
     }
     # Sections that are listed together, ahead of all numbers, say nothing about them.
-    used = {section[code] for code in section if code not in styles}
+    used = {section[code] for code in section if code not in styles or code[-1].isdigit()}
     filled = used.union(parents.get(code) or section.get(code, "") for code in styles) - {""}
     if not used or len(filled) * 2 < len(styles) or (len(used) == 1 and len(styles) > 2):
         return parents
@@ -229,11 +229,12 @@ def _trust(codes: Codes, parents: dict[str, str], is_called_id: bool) -> float:
     numbers = [int(digits) for code in codes if (digits := re.sub(r"\D", "", code)[-18:])]
     is_padded = all(len(code) == len(parent) for code, parent in parents.items())
     is_outline = _is_in_outline_order(codes, parents) and not is_padded
-    if is_outline and numbers != sorted(numbers):
+    has_zeros = any(code[0] == "0" and code != "0" for code in parents) and not is_padded  # No count starts with 0.
+    if has_zeros or (is_outline and numbers != sorted(numbers)):
         return trust
     step = math.gcd(*numbers) or 1
     density = _density({number // step for number in numbers}) if len(set(numbers)) >= max(4, MOST * len(codes)) else 0
-    if density > 0.7:
+    if density > 0.7 and (orphans or len(codes) * 5 > max(numbers) // step):
         return 0
     may_be_ids = is_called_id and not (is_padded or is_outline) and (orphans or len(codes) < 50)
     return min(trust, 0.5) if density > 0.45 or may_be_ids else trust

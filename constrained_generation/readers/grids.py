@@ -13,9 +13,10 @@ from constrained_generation.files.delimited import Dialect, detect_dialect, spli
 from constrained_generation.files.excel import Workbook
 from constrained_generation.files.headers import key_of, words_of
 from constrained_generation.files.limits import MAX_NODES, check_limit
+from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import MOST, Column, is_code
 from constrained_generation.files.readings import UnclearFileError, choice
-from constrained_generation.files.rows import SAMPLE_ROWS, is_empty, refuse_faulty
+from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, Row, is_empty, refuse_faulty
 from constrained_generation.files.table import Table, distinct_names, sheet_table, text_table
 from constrained_generation.files.text import is_table_name, normalise
 from constrained_generation.readers.draft import Draft
@@ -188,12 +189,31 @@ def _read_columns(table: Table, options: TaxonomyOptions) -> Draft:
     return draft
 
 
+def read_cells(rows: list[Row], options: TaxonomyOptions, unit: str) -> Draft:
+    """`unit` is what messages call a row."""
+
+    def open_table(given: TaxonomyOptions) -> Table:
+        return sheet_table(rows, given, _knows(given), None, BrokenRows(unit, given.skip_broken_rows))
+
+    return _read_grid(open_table, options)
+
+
 def read_workbook(book: Workbook, options: TaxonomyOptions) -> Draft:
-    """The largest sheet is read, unless another that comes near it holds labels that it lacks."""
-    largest, *others = [book.find(options.sheet)] if options.sheet else book.main_sheets(book.names)
+    """The largest sheet is read, unless another that comes near it, or starts like it, holds labels that it lacks."""
+    if options.sheet:
+        is_one = "," not in options.sheet or options.sheet in book.names
+        return _read_sheets(
+            book, list(map(book.find, [options.sheet] if is_one else options.sheet.split(","))), options
+        )
+    largest, *near = book.main_sheets(book.names)
+    first_row = book.top_rows(largest)[:1]
+    alike = [sheet for sheet in book.names if book.top_rows(sheet)[:1] == first_row and len(first_row[0]) > 1]
+    others = [sheet for sheet in dict.fromkeys(near + alike) if sheet != largest]
     choices = [choice(f"The sheet {sheet!r} is read.", sheet=sheet) for sheet in [largest, *others]]
+    if len(alike) > 1:
+        choices.insert(1, choice(f"The sheets {quoted(alike)} are read as one table.", sheet=",".join(alike)))
     try:
-        draft = _read_sheet(book, largest, options)
+        draft = _read_sheets(book, [largest], options)
     except HidecError:
         if others:
             raise UnclearFileError(f"the sheet {largest!r} is not plainly the taxonomy.", choices) from None
@@ -201,21 +221,24 @@ def read_workbook(book: Workbook, options: TaxonomyOptions) -> Draft:
     chosen, rivals = draft.taxonomy, []
     for sheet in others:
         with suppress(HidecError):
-            rivals.append(_read_sheet(book, sheet, options).taxonomy)
+            rivals.append(_read_sheets(book, [sheet], options).taxonomy)
     for rival in rivals:  # A flat list beside a tree may be a page of notes.
         is_part = set(chosen.names).issuperset(rival.names) or rival.depth == 1 < chosen.depth
         if rival.depth > chosen.depth or not is_part:
             raise UnclearFileError("several of its sheets hold a taxonomy.", choices)
-    draft.sentences.insert(0, choices[0].description)
-    draft.notes += [] if options.sheet else book.unread(book.names, [largest])
+    draft.notes += book.unread(book.names, [largest])
     return draft
 
 
-def _read_sheet(book: Workbook, sheet: str, options: TaxonomyOptions) -> Draft:
-    rows = list(book.rows(sheet, keep_empty=True))
+def _read_sheets(book: Workbook, sheets: list[str], options: TaxonomyOptions) -> Draft:
+    """The rows of a further sheet are numbered on from those before."""
+    rows = list(enumerate((cells for sheet in sheets for _, cells in book.rows(sheet, keep_empty=True)), 1))
     filled = {index for _, cells in rows for index, cell in enumerate(cells) if cell.strip()}
     if len(filled) != 1 or options.header:
-        return _read_grid(lambda given: sheet_table(rows, given, _knows(given), sample_rows=None), options)
-    [index] = filled
-    refuse_faulty(cells[index] for _, cells in rows if cells)
-    return read_lines([(number, normalise(cells[index])) for number, cells in rows if cells], options, is_column=True)
+        draft = read_cells(rows, options, "row")
+    else:
+        [index] = filled
+        refuse_faulty(cells[index] for _, cells in rows if cells)
+        draft = read_lines([(number, normalise(cells[index])) for number, cells in rows if cells], options, True)
+    draft.sentences.insert(0, f"The labels are on the sheet {' and '.join(map(repr, sheets))}.")
+    return draft

@@ -137,6 +137,8 @@ def _is_below(level: Level, upper: Level, own: Sequence[str], columns: Sequence[
 
     if gain <= 0 or (is_full and gain < (1 - MOST) * upper.size and not level.is_paired):
         return False
+    if level.is_paired and max(len(each.counts) for each in level.columns) * 2 < gain:
+        return False  # A code with its name, below many parents, is an attribute.
     if sum(column.cells[row] == own[row] for row in filled) > MOST * len(filled):
         return False  # It repeats each row's last level.
     skips_level = sum(bool(own[row]) and not upper.key.cells[row] for row in filled) > (1 - MOST) * len(filled)
@@ -208,7 +210,8 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     families = [[name for name in family if name in by_name] for family in families]
     families = [family for family in families if len(family) > 1]
     by_size = coarse_to_fine(columns)
-    chains = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
+    named = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
+    chains = list(named)
     if len({(len(column.counts), column.filled) for column in columns if may_be_above(column)}) >= least - 2:
         for order in (by_size, columns) if by_size != columns else (columns,):
             starts = [index for index, column in enumerate(order) if may_be_above(column)][:_MOST_STARTS]
@@ -219,7 +222,7 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     lower = {column.name for chain in sure for level in chain[1:] for column in level.columns}
     for chain in chains:
         names = {column.name for level in chain for column in level.columns}
-        is_named = any(map(names.issuperset, families))
+        is_named = any(map(names.issuperset, families)) and (_is_in_order(chain, table) or chain in named)
         top = chain[0]
         if len(chain) < (2 if is_named or (top.is_paired and top.is_tidy) else least):
             continue
@@ -237,7 +240,7 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
                 support,
                 0 if is_named else -top.size,
             )
-            found.setdefault(str(candidate.flags), (rank, candidate))
+            found.setdefault(str([sorted(each.name for each in level.columns) for level in chain]), (rank, candidate))
     best = max((rank for rank, _ in found.values()), default=None)
     return [candidate for rank, candidate in found.values() if rank == best]
 
@@ -286,7 +289,7 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
     top, second, *_ = chain
     if not top.key.cells[0]:
         return False
-    positions = [min(table.header.index(column.name) for column in level.columns) for level in chain]
+    positions = _positions(chain, table)
     if top.key.filled_share < 1:  # In a staircase, rows that are blank above go on below.
         rows = zip(*(level.key.cells for level in chain), strict=True)
         return sum(map(any, rows)) >= MOST * len(top.groups)
@@ -295,11 +298,9 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
     if second.is_paired and not top.is_paired and not second.follows(top):
         return False  # A code is below one parent.
     if len(chain) > 2:
-        *upper, last = positions  # The last level may come first, with the row's own id.
-        is_in_order = _ascends(positions) or _ascends(positions[::-1]) or _ascends([last, *upper])
         may_be_count = top.key.kind is Kind.NUMBER and not top.is_paired
         is_grouped = top.is_tidy or (second.follows(top) and second.key.distinct_share < 0.7 and not may_be_count)
-        return is_in_order and is_grouped
+        return _is_in_order(chain, table) and is_grouped
     if second.key.filled_share < 1:
         return top.is_tidy and _ascends(positions) and top.size < second.size
 
@@ -308,6 +309,16 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
     is_alone = sum(column.filled > 0 for column in table.profile) == 2 and _ascends(positions)
     is_grouped = top.is_tidy and top.size > 1 and (_ascends(positions) or top.size > 3 or top.key.kind is Kind.CODE)
     return top.size < second.size and (top.is_paired or is_grouped or is_alone)
+
+
+def _positions(chain: Sequence[Level], table: Columns) -> list[int]:
+    return [min(table.header.index(column.name) for column in level.columns) for level in chain]
+
+
+def _is_in_order(chain: Sequence[Level], table: Columns) -> bool:
+    """Levels run from left to right, or the other way. The last may come first, with the row's own id."""
+    *upper, last = positions = _positions(chain, table)
+    return _ascends(positions) or _ascends(positions[::-1]) or _ascends([last, *upper])
 
 
 def _ascends(positions: Sequence[int]) -> bool:
@@ -321,6 +332,8 @@ def _flags(chain: Sequence[Level], table: Columns) -> dict[str, str]:
     for role, names in zip(ROLES, zip(*roles, strict=True), strict=True):
         if any(names) and not getattr(table.options, f"{role}_column"):
             is_own = not any(names[:-1]) and table[names[-1]].filled_share == 1
+            if is_own and role != "name" and len(table[names[-1]].counts) < chain[-1].size:
+                continue  # A count, which some rows share.
             flags[f"{role}_column"] = table.spell(*(names[-1:] if is_own else names))
     return flags
 

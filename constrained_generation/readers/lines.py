@@ -10,7 +10,7 @@ from constrained_generation.files.headers import key_of
 from constrained_generation.files.limits import MAX_CELL, check_limit
 from constrained_generation.files.profile import MOST, Profile, is_code
 from constrained_generation.files.readings import BrokenRowError, UnclearFileError, choice
-from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows
+from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, is_rule
 from constrained_generation.labels.path_text import SEPARATOR
 from constrained_generation.readers.codes import likely_rules
 from constrained_generation.readers.columns import Columns, TableDraft
@@ -90,6 +90,7 @@ def read_lines(lines: Sequence[Line], options: TaxonomyOptions, is_column: bool)
     as_outline = options.form == "outline" or (not is_literal and not options.path_separator and is_outline(sample))
     has_headings = as_outline and _has_headings(sample)
     lines = [line for line in lines if not is_comment(line[1]) or (has_headings and _HEADING.match(line[1]))]
+    lines = lines if is_literal else [line for line in lines if "---" not in line[1] or not is_rule([line[1]])]
     if has_headings:  # Markdown has paragraphs between its lists.
         lines = [(number, text) for number, text in lines if _depth_and_text(text)[0] or not is_note(text)]
     header_row = options.header_row

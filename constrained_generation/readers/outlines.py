@@ -8,7 +8,7 @@ from constrained_generation.files.limits import MAX_NESTING, check_limit
 
 TOP = -1
 """Stands in for the parent of a top-level node."""
-SECTION = re.compile(r"([^\W\d]+ )?([A-ZА-Я]{1,2}|[IVX]+)\.?|[^\W\d]{3,} \d\d?")
+SECTION = re.compile(r"([^\W\d]+ )?([A-ZА-Я]{1,2}|[IVX]+)\.?|([^\W\d]{3,} ){1,2}\d{1,4}")
 """`A`, `IV`, `Section A` or `Part 2`."""
 
 _INDENT = re.compile(r"(?:[\s│├└─┃┣┗━]|[|`+\\](?=--|  )|[-–—*+•◦▪·]+(?=\s|$)|[-–—]+(?=[^\W\d]))*")
@@ -16,7 +16,7 @@ _INDENT = re.compile(r"(?:[\s│├└─┃┣┗━]|[|`+\\](?=--|  )|[-–—
 _ROMAN = re.compile(r"\(?([IVX]+|[ivx]+)[.)]?")
 _CODE_AND_NAME = re.compile(
     r"[\[(]?(?P<code>"
-    r"[^\W\d]{3,} ([A-ZА-Я]|[IVX]+|\d[\d.]*?)(?=\.?\s*[-–—:.] )"  # Section A: ...
+    r"([^\W\d]{3,} ){1,2}([A-ZА-Я]|[IVX]+|\d[\d.]*?)(?=\.?\s*[-–—:.] )"  # Section A: ...
     r"|[A-Z]{0,4}\d[\dA-Zx._–-]*?( \d\d(\.\d+)?)*"
     r"|([A-ZА-Я]{1,2}|[IVX]+)(?! [a-z])"
     r"|([a-z]|[ivx]+)(?=[.)])"

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.profile import MOST, Column, Kind, is_code
@@ -34,8 +34,7 @@ def code_candidates(table: Columns) -> list[Candidate]:
         codes = with_lost_zeros(codes)
         is_whole = table[name].filled_share >= (0.8 if [name] == keys[:1] else 1)
         for rule, is_sure in likely_rules(dict.fromkeys(codes), is_called_id=role_of(name) == "id").items():
-            if not any(_contradicts(column, table[name], rule) for column in table.profile):
-                found.append(Candidate({"code_column": table.spell(name), "codes": rule}, Trust(is_sure and is_whole)))
+            found.append(Candidate({"code_column": table.spell(name), "codes": rule}, Trust(is_sure and is_whole)))
     for column in table.profile:
         if (trust := _trust_in_depths(table, column, keys)) is not None:
             found.append(Candidate({"depth_column": table.spell(column.name)}, trust))
@@ -57,18 +56,10 @@ def _key_columns(table: Columns) -> list[str]:
     """The columns with a code for most rows, few of which repeat. Those that are called so come first."""
     named = table.called("code") + table.called("id")
     columns = [table[name] for name in dict.fromkeys(named + table.free())]
-    columns = [each for each in columns if each.holds_codes and each.filled_share > 0.5]
+    columns = [
+        each for each in columns if (each.holds_codes or role_of(each.name) == "code") and each.filled_share > 0.5
+    ]
     return [each.name for each in columns if each.name in named or (each.distinct_share > 0.7 and not each.counts_rows)]
-
-
-def _contradicts(sections: Column, codes: Column, rule: str) -> bool:
-    """Whether it is a column of sections, and puts many a code into another section than its parent."""
-    is_small = 1 < len(sections.counts) < min(len(codes.cells) / 2, _MOST_SECTIONS)
-    if not is_small or sections.kind is not Kind.CODE or len(list(groupby(sections.cells))) > len(sections.counts):
-        return False
-    parents = parents_by_code(codes.counts, rule)
-    section = dict(zip(codes.cells, sections.cells, strict=True))
-    return sum(section[code] != section[parent] for code, parent in parents.items()) > (1 - MOST) * len(parents)
 
 
 def _indents(table: Columns, column: Column) -> list[int]:

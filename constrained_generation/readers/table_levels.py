@@ -70,7 +70,7 @@ def path_candidates(table: Columns) -> list[Candidate]:
         if rows and sum(split_at(path, separator)[-1] == own for path, own in rows) * 2 < len(table):
             if column.distinct_share < MOST or column.filled_share < 1:
                 flags["name_column"] = table.spell(name, names)
-            elif separator == "/" and table.holds_slugs(name):  # Such as /food/green-tea.
+            elif table.holds_slugs(name):  # Such as /food/green-tea.
                 flags = {"code_column": table.spell(name), "codes": "dots"}
         found.append(Candidate(flags, trust))
     return found
@@ -126,7 +126,8 @@ def add_by_levels(draft: TableDraft) -> None:
     if not keys.isdisjoint(name_columns):  # Pairs step to the right, so a row has only its first level with a code.
         rows = map(_first_step_alone, rows)
     if keys:
-        _add_keyed(draft, *_gather(draft, _paths(draft, rows, []), own_ids, draft.use(own_name)))
+        ends_with_own = bool(code_columns[-1]) and draft.table[code_columns[-1]].is_key
+        _add_keyed(draft, *_gather(draft, _paths(draft, rows, []), own_ids, draft.use(own_name), ends_with_own))
         return
     if not separator:
         paths = {row: join_path(step.name for step in path) for row, path in _paths(draft, rows, name_columns)}
@@ -183,9 +184,16 @@ def _paths(draft: TableDraft, rows: Iterable[Sequence[_Step]], names: list[str])
 
 
 def _gather(
-    draft: TableDraft, paths: Iterable[tuple[int, list[_Step]]], own_ids: Sequence[str], own_names: Sequence[str]
+    draft: TableDraft,
+    paths: Iterable[tuple[int, list[_Step]]],
+    own_ids: Sequence[str],
+    own_names: Sequence[str],
+    ends_with_own: bool,
 ) -> tuple[dict[_Route, _Step], dict[int, _Route]]:
-    """(What the rows say about each node, each row's own node). A node has one name."""
+    """(What the rows say about each node, each row's own node). A node has one name.
+
+    With `ends_with_own`, the last column has a code for every row, whatever its level.
+    """
     steps: dict[_Route, _Step] = {}
     ends = {}
     for row, path in paths:
@@ -198,7 +206,7 @@ def _gather(
         for step, key in zip(path, keys, strict=True):
             # A node may fill two levels in a row, but short numbers may start again.
             is_same_code = route[-1:] == (key,) and key != step.name
-            if not (is_same_code and (len(key) > 2 or steps[route].name == step.name != "")):
+            if not (is_same_code and (len(key) > 2 or ends_with_own or steps[route].name == step.name != "")):
                 route += (key,)
             known = steps.setdefault(route, step)
             if known.name and step.name and known.name != step.name:

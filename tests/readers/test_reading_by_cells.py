@@ -232,7 +232,7 @@ def test_a_sheet_that_is_part_of_the_largest_is_passed_over_but_another_taxonomy
     file = write_workbook(tmp_path / "b.xlsx", Old=[rows[0], ["07", "Maps"], ["071", "Atlases"]], New=rows)
     with pytest.raises(UnclearFileError) as refusal:
         Taxonomy.from_file(file)
-    assert [reading.options for reading in refusal.value.readings] == [{"sheet": "New"}, {"sheet": "Old"}]
+    assert [reading.options["sheet"] for reading in refusal.value.readings] == ["New", "Old,New", "Old"]
 
 
 def test_an_error_cell_is_refused_only_in_a_column_that_is_used(tmp_path):
