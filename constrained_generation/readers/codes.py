@@ -18,8 +18,9 @@ from constrained_generation.readers.outlines import SECTION, TOP, numbering_styl
 _RANGE = re.compile(r"(?P<letters>[A-Z]{0,3})(?P<first>\d[\dA-Z.]*) ?[-–] ?(?P<other>[A-Z]{0,3})(?P<last>\d[\dA-Z.]*)")
 _WHOLE_NUMBER = re.compile(r"(?<![.\d])\d+")
 _MARK = re.compile(r"[.\-_/: ]")
+_AS_DOTS = str.maketrans("-_/: ", ".....")
 _DOTTED_FILLING = re.compile(r"([.\-_/: ]0*)+$")
-_WILDCARD = re.compile(r"(?<=\w)[-.]?[xX]{2,}$")
+_WILDCARD = re.compile(r"(?<=\w)[-.]?[xX]{2,}$|(?<=\.)-(\.-)*$")
 _SUFFIX = re.compile(r"(?<=\d{6})[- ]\d\d?$")
 """A check digit, or a tariff's kind of line."""
 _TARIFF_HEADING = re.compile(r"^(\d\d)\.(?=\d\d$)")
@@ -78,10 +79,10 @@ def _stems(codes: Sequence[str], rule: str, may_be_padded: bool = True) -> dict[
     """What the codes below each code start with."""
     if rule == "dots":
         cut = (code if code[-1] in "123456789" else _DOTTED_FILLING.sub("", code) for code in codes)
-        return {code: _MARK.sub(".", stem) + "." for code, stem in zip(codes, cut, strict=True)}
+        return {code: stem.translate(_AS_DOTS) + "." for code, stem in zip(codes, cut, strict=True)}
     stems = {code: code.rstrip(".") for code in codes}
     numbered = [code for code in codes if not code.isalpha()]
-    if sum(code[-1] in "xX" and bool(_WILDCARD.search(code)) for code in codes) > 1:
+    if sum(code[-1] in "xX-" and bool(_WILDCARD.search(code)) for code in codes) > 1:
         return {code: _WILDCARD.sub("", code) for code in codes}
     if all(map(_SUFFIX.search, numbered)) and len({_SUFFIX.sub("", code) for code in numbered}) > MOST * len(numbered):
         stems |= {code: _SUFFIX.sub("", code) for code in numbered}
@@ -140,7 +141,8 @@ def _with_sections(codes: Codes, styles: dict[str, str], parents: dict[str, str]
     # Sections that are listed together, ahead of all numbers, say nothing about them.
     used = {section[code] for code in section if code not in styles or code[-1].isdigit()}
     filled = used.union(parents.get(code) or section.get(code, "") for code in styles) - {""}
-    if not used or len(filled) * 2 < len(styles) or (len(used) == 1 and len(styles) > 2):
+    lettered = sum(not code[-1].isdigit() for code in styles)
+    if not used or len(filled) * 2 < lettered or (len(used) == 1 and lettered > 2):
         return parents
     return section | {
         code: above for code, above in parents.items() if above in styles or section.get(above) == section.get(code)

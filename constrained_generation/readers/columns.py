@@ -96,7 +96,7 @@ class Columns:
         """The columns that the options name for this role, or else those whose header suggests it, likeliest first."""
         fitting = [column for column in self.free() if role_of(column) == role]
         if role == "id" and fitting:  # `unit_id` has far fewer values than the codes and the names.
-            codes = max((len(self[column].counts) for column in self.called("code")), default=0)
+            codes = max((len(self[column].counts) for column in self.called("code") if column), default=0)
             names = max((len(column.counts) for column in self.profile if column.kind is Kind.WORDS), default=0)
             fitting = [column for column in fitting if len(self[column].counts) * 2 > min(codes, names)]
         return self.given(role) or sorted(fitting, key=lambda column: (*self._misfit(column), len(words_of(column))))
@@ -216,7 +216,7 @@ class TableDraft(Draft):
 
         In an outline, `above` has each row's parent row or `TOP`, and a row without an id has its path as its id.
         """
-        ids = outline_ids(ids, names, above) if above else ids
+        ids = outline_ids(ids, names, above) if above and any(ids) else ids
         for row, (id_, name, upper) in enumerate(zip(ids, names, above or repeat(TOP), strict=False)):
             known = self.names[self.numbers[id_]] if id_ in self.numbers else ""
             if not (id_ or (name and above)):

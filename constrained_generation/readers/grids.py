@@ -181,7 +181,8 @@ def _read_columns(table: Table, options: TaxonomyOptions) -> Draft:
         return is_comment(cells[0]) and not (has_header and (any(cells[1:]) or len(cells[0].split()) < 3))
 
     titles = {"".join(cells) for cells in table.titles if len("".join(cells).split()) > 3}  # Each page may repeat them.
-    rows = (row for row in table.rows() if not (row[1] and is_remark(row[1])) and "".join(row[1]) not in titles)
+    rows = (row for row in table.rows() if not (row[1] and row[1][0][:1] == "#" and is_remark(row[1])))
+    rows = (row for row in rows if "".join(row[1]) not in titles) if titles else rows
     columns = tidy_columns(table.columns, rows, table.broken, options)
     columns.has_header, columns.is_tabbed = has_header, _is_tabbed(table)
     draft = read_table(columns)

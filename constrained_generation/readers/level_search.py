@@ -6,12 +6,14 @@ in the same way, such as a code and its name, are one level. The search ends whe
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from constrained_generation.files.headers import holds_ids, level_groups, level_of, sub_groups
 from constrained_generation.files.profile import MOST, Column, Kind
+from constrained_generation.files.table import PROFILE_ROWS
 from constrained_generation.readers.columns import Candidate, Columns, Trust, is_prose
+from constrained_generation.readers.outlines import SECTION
 from constrained_generation.readers.roles import role_of
 from constrained_generation.readers.table_levels import ROLES, without_zero_filling
 
@@ -63,7 +65,7 @@ def _continues(lower: Column, upper: Column) -> bool:
     """Whether the codes below begin with the code above, and are longer."""
     if not lower.holds_codes or upper.kind is Kind.WORDS:
         return False
-    pairs = [pair for pair in zip(lower.cells, upper.cells, strict=True) if all(pair)]
+    pairs = list(islice(filter(all, zip(lower.cells, upper.cells, strict=True)), PROFILE_ROWS))
     return bool(pairs) and all(cell != above and cell.startswith(above) for cell, above in pairs)
 
 
@@ -212,7 +214,8 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     by_size = coarse_to_fine(columns)
     named = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
     chains = list(named)
-    if len({(len(column.counts), column.filled) for column in columns if may_be_above(column)}) >= least - 2:
+    may_have_sections = sum(column.distinct_share < 0.3 for column in columns) > 1
+    if may_have_sections or len({(len(each.counts), each.filled) for each in columns if may_be_above(each)}) >= least - 1:
         for order in (by_size, columns) if by_size != columns else (columns,):
             starts = [index for index, column in enumerate(order) if may_be_above(column)][:_MOST_STARTS]
             chains += [_tidied(find_levels([order[index]], order[index + 1 :], columns), table) for index in starts]
@@ -290,6 +293,11 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
     if not top.key.cells[0]:
         return False
     positions = _positions(chain, table)
+    are_slugs = [
+        all(table.holds_slugs(each.name) and each.kind is Kind.WORDS for each in level.columns) for level in chain
+    ]
+    if any(are_slugs) and not are_slugs[-1] and not _ascends(positions):
+        return False  # A program's settings, such as `asset_cash`, stand after the names.
     if top.key.filled_share < 1:  # In a staircase, rows that are blank above go on below.
         rows = zip(*(level.key.cells for level in chain), strict=True)
         return sum(map(any, rows)) >= MOST * len(top.groups)
@@ -350,6 +358,8 @@ def _roles(level: Level, table: Columns) -> tuple[str, str, str]:
         has_names = any(_names_rows(column) and role_of(column.name) in ("name", None) for column in texts)
         if not ((has_numbers and texts) or (are_codes and has_names)):
             return "", "", key.name
+    if not level.twins and key.filled_share < 1 and all(map(SECTION.fullmatch, key.counts)):
+        return "", key.name, ""
     name = table.best_names(sorted((column.name for column in level.columns), key=table.header.index))
     values = max(len(column.counts) for column in level.columns)
     keys = [each for each in level.columns if each.kind is not Kind.WORDS]

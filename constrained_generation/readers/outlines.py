@@ -17,7 +17,7 @@ _ROMAN = re.compile(r"\(?([IVX]+|[ivx]+)[.)]?")
 _CODE_AND_NAME = re.compile(
     r"[\[(]?(?P<code>"
     r"([^\W\d]{3,} ){1,2}([A-ZА-Я]|[IVX]+|\d[\d.]*?)(?=\.?\s*[-–—:.] )"  # Section A: ...
-    r"|[A-Z]{0,4}\d[\dA-Zx._–-]*?( \d\d(\.\d+)?)*"
+    r"|(?=[A-Z.]{0,5}\d)(?!\S*[a-z]{3})[\w.–+-]+?( \d\d(\.\d+)?)*"
     r"|([A-ZА-Я]{1,2}|[IVX]+)(?! [a-z])"
     r"|([a-z]|[ivx]+)(?=[.)])"
     r")[\]).:]?\s+([-–—:=]\s+)?(?P<name>(?!\d\d )\S.*)"
@@ -43,7 +43,8 @@ def ranks(styles: Iterable[Hashable]) -> list[int]:
 
 def split_indent(text: str) -> tuple[int, str]:
     """(The width of the indent, the text after it)"""
-    rest = _INDENT.sub("", text, count=1)
+    rest = text.lstrip()
+    rest = rest if rest[:1].isalnum() else _INDENT.sub("", text, count=1)
     return len(text.removesuffix(rest).expandtabs(4)), rest.strip()
 
 

@@ -129,6 +129,8 @@ def _build_all(table: Columns, candidates: list[Candidate]) -> list[TableDraft]:
             break
         try:
             draft = _build(table, candidate)
+            if draft.trust is Trust.SURE and _lacks_names(draft):
+                draft.trust = Trust.POSSIBLE
             if draft.taxonomy.depth > 1 or candidate.trust is Trust.STATED:
                 drafts.append(draft)
         except HidecError as error:
@@ -137,6 +139,12 @@ def _build_all(table: Columns, candidates: list[Candidate]) -> list[TableDraft]:
         if trust > max((draft.trust for draft in drafts), default=Trust.POSSIBLE):
             raise UnclearFileError(failure.args[0], [*getattr(failure, "readings", ()), *map(_choice, drafts)])
     return drafts
+
+
+def _lacks_names(draft: TableDraft) -> bool:
+    """Whether a column of names is left out that has far more than the labels do."""
+    unused = [draft.table[column] for column in draft.unused() if role_of(column) == "name"]
+    return any(column.is_text and len(column.counts) > 2 * len(set(draft.taxonomy.names)) for column in unused)
 
 
 def _best(drafts: list[TableDraft]) -> TableDraft:

@@ -183,7 +183,7 @@ def nest_by_codes(draft: TableDraft, codes: Sequence[str] = (), may_be_padded: b
             placed.add(node)
     rules = [rule for rule, is_sure in likely_rules(nodes).items() if is_sure]
     links = parents_by_code(nodes, rules[0]) if rules else {}
-    links = {code: above for code, above in links.items() if may_be_padded or len(code) > len(above)}
+    links = {code: above for code, above in links.items() if may_be_padded or len(code) != len(above)}
     within = {code: up for code, up in links.items() if draft.parents[nodes[code]] == draft.parents[nodes[up]]}
     if within and len(within) >= MOST * len(links):
         for code, above in within.items():
@@ -221,12 +221,14 @@ def _link_codes(draft: TableDraft, cells: Sequence[str], column: str, rule: str)
     draft.sentences.append(f"The codes in {column!r} give the levels: {longest} is below {parent_codes[longest]}.")
     code_counts = Counter(node_by_code.values())
     circular = []
+    inner = set()  # Only these can close a cycle.
     for code in sorted(parent_codes, key=lambda code: len(code) * (code_counts[node_by_code[code]] > 1)):
         node, parent = node_by_code[code], node_by_code[parent_codes[code]]
-        if code_counts[node] > 1 and draft.is_at_or_above(node, parent):
+        if code_counts[node] > 1 and (node in inner or node == parent) and draft.is_at_or_above(node, parent):
             circular.append(f"{code} under {parent_codes[code]}")
         else:
             draft.link(parent, node)
+            inner.add(parent)
     draft.note("These links would put a node below itself, and are left out", circular)
     displaced = [code for code, node in node_by_code.items() if code not in parent_codes and draft.parents[node]]
     draft.note("The nodes of these top-level codes stand below the parents of their other codes", displaced)

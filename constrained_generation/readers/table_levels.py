@@ -170,6 +170,10 @@ def _paths(draft: TableDraft, rows: Iterable[Sequence[_Step]], names: list[str])
     # If every row has the last level, it may follow a shorter path.
     has_leaves = any(names[-1:]) and draft.table[names[-1]].filled == len(draft.table) > 2
     for row, steps in enumerate(rows):
+        if _BLANK not in steps:
+            previous = list(steps)
+            yield row, list(steps)
+            continue
         first = next((level for level, step in enumerate(steps) if step != _BLANK), None)
         if first is None:
             draft.reject(row, "all its levels are empty")
@@ -209,7 +213,7 @@ def _gather(
             if not (is_same_code and (len(key) > 2 or ends_with_own or steps[route].name == step.name != "")):
                 route += (key,)
             known = steps.setdefault(route, step)
-            if known.name and step.name and known.name != step.name:
+            if known.name and step.name and known.name != step.name and not _are_alike(known.name, step.name):
                 draft.reject(row, f"the code {key!r} is given to both {known.name!r} and {step.name!r}", "Correct one.")
                 break
             if step is path[-1] or not known.name:
@@ -217,6 +221,11 @@ def _gather(
         else:
             ends[row] = route
     return steps, ends
+
+
+def _are_alike(name: str, other: str) -> bool:
+    """Whether they differ only in case, spaces and punctuation."""
+    return list(filter(str.isalnum, name.casefold())) == list(filter(str.isalnum, other.casefold()))
 
 
 def _add_keyed(draft: TableDraft, steps: dict[_Route, _Step], ends: dict[int, _Route]) -> None:

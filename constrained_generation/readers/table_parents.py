@@ -126,7 +126,7 @@ def add_by_parents(draft: TableDraft) -> None:
         tops = {next((parent for row in parents for parent in row if parent in missing), "")} - {""}
     draft.drop_root = is_edge_list or (lacks_top and not tops and (has_names or are_all_missing))
     parents = [[parent for parent in row if parent not in tops] for row in parents]
-    if not draft.drop_root:
+    if missing - tops and not draft.drop_root:
         _reject_orphans(draft, keys, parents, key_column)
     draft.add_rows(ids, draft.use_names(name_column))
     _link(draft, keys, parents, names_of_parents)
@@ -152,11 +152,13 @@ def _parents_in(cells: Sequence[str], key: str, known: set[str], retired: set[st
     """The parents of the row with this key. A cell may hold several, if any of its parts is known."""
     parents: list[str] = []
     for cell in filter(None, cells):
-        if cell not in known and not means_no_parent(cell):
-            cell = next((each for each in _spellings(cell, key) if each in known and each != key), cell)
-        parts = [cell] if cell in known else list(filter(None, _BETWEEN_PARENTS.split(cell)))
-        parents += [cell] if known.isdisjoint(parts) else parts
-    return [parent for parent in parents if parent in known or parent not in retired]
+        if cell in known or means_no_parent(cell):
+            parents.append(cell)
+            continue
+        parts = [each for each in _spellings(cell, key) if each in known and each != key][:1]
+        parts = parts or list(filter(None, _BETWEEN_PARENTS.split(cell)))
+        parents += [part for part in ([cell] if known.isdisjoint(parts) else parts) if part in known or part not in retired]
+    return parents
 
 
 def _spellings(parent: str, key: str) -> list[str]:

@@ -69,21 +69,23 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
     for name, column in written.items():
         if FaultyCell in set(map(type, column)):
             table.faults[name] = next(cell.fault for cell in column if isinstance(cell, FaultyCell))
-        if any(cell[:1].isspace() for cell in set(column)):
+        if list(column) != cleaned[name] and any(cell[:1].isspace() for cell in set(column)):
             table.padded[name] = list(compress(column, is_kept))
     return table
 
 
 def _cleaned(name: str, written: Sequence[str]) -> list[str]:
-    cells = {cell: without_brackets(clean(cell)) for cell in dict.fromkeys(written)}
-    texts = list(cells.values())
+    cells = list(dict.fromkeys(written))
+    texts = list(map(clean, cells))
+    if "<" in "".join(texts):
+        texts = list(map(without_brackets, texts))
     if all(map(_KEPT_AS_TEXT.fullmatch, texts)):
         texts = [_KEPT_AS_TEXT.sub(r"\1\2\3\4", text) for text in texts]
     elif role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, texts)):
         texts = [text.removesuffix(".0") for text in texts]  # Whole numbers are often saved as 1.0.
     elif all(map(_WRITTEN_LIST.fullmatch, texts)) and any("," in text for text in texts):
         texts = list_cells(name, [list(map("".join, _LIST_ITEM.findall(text[1:-1]))) for text in texts])
-    return list(map(dict(zip(cells, texts, strict=True)).__getitem__, written))
+    return list(written if texts == cells else map(dict(zip(cells, texts, strict=True)).__getitem__, written))
 
 
 def list_cells(name: str, lists: Sequence[Sequence[str]]) -> list[str]:
@@ -95,7 +97,7 @@ def list_cells(name: str, lists: Sequence[Sequence[str]]) -> list[str]:
 
 def _blank_marks(columns: dict[str, list[str]]) -> None:
     """Some files write `-`, `na` or `<blank>` for a blank. Such a mark recurs, or is the only word among codes."""
-    counts = {name: Counter(cells) for name, cells in columns.items()}
+    counts = {name: Counter(cells[:: 1 + len(cells) // PROFILE_ROWS]) for name, cells in columns.items()}
     among_codes: Counter[str] = Counter()
     for count in counts.values():
         [(commonest, times), *others] = count.most_common(SAMPLE_ROWS)
