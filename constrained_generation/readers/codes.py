@@ -6,6 +6,7 @@ or 33. A code's parent has the narrowest span around its own. A section such as 
 
 import math
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from itertools import islice, pairwise
@@ -88,21 +89,22 @@ def _stems(codes: Sequence[str], rule: str, may_be_padded: bool = True) -> dict[
         stems |= {code: _SUFFIX.sub("", code) for code in numbered}
     if any(code[4:5] in (".", " ") and code[:4].isdigit() for code in numbered):  # `01.01` is above `0101.21`.
         stems = {code: _TARIFF_HEADING.sub(r"\1", stem) for code, stem in stems.items()}
-    lengths = sorted({len(stems[code]) for code in numbered})
-    if may_be_padded and lengths and lengths[0] <= _LONGEST_PADDED and (len(lengths) == 1 or lengths[0] > 3):
-        return stems | _without_padding({code: stems[code] for code in numbered if len(stems[code]) == lengths[0]})
+    lengths = Counter(len(stems[code]) for code in numbered)
+    length = min((each for each in lengths if lengths[each] * 20 >= len(numbered)), default=0)  # A few may stray.
+    has_one_length = lengths[length] > 0.95 * len(numbered)
+    if may_be_padded and 0 < length <= _LONGEST_PADDED and (has_one_length or (length > 3 and numbered[0][0].isdigit())):
+        stems |= _without_padding({code: stems[code] for code in numbered if len(stems[code]) == length})
     dotted = {stem.rpartition(".")[0] for stem in stems.values()}  # Where `1.1.1` is below `1.1`, `1.12` is not.
     return {code: stem + "." if stem in dotted else stem for code, stem in stems.items()}
 
 
 def _without_padding(texts: dict[str, str]) -> dict[str, str]:
     """Codes of one length, cut at the end of their own level: `1100` gives `11`, and `10 20 00` gives `10 20`."""
-    first = next(iter(texts.values()))
-    places = [place for place, sign in enumerate(first) if sign.isalnum()]
-    short = {code: _MARK.sub("", text).rstrip("0") for code, text in texts.items()}
+    places = [place for place, sign in enumerate(next(iter(texts.values()))) if not _MARK.match(sign)]
+    signs = {code: _MARK.sub("", text) for code, text in texts.items()}
+    short = {code: text.rstrip("0") for code, text in signs.items() if len(text) == len(places) > 0}
     ends = _level_ends(set(short.values()), len(places))
-    cuts = {length: places[min(end for end in ends if end >= length) - 1] + 1 for length in range(len(places) + 1)}
-    return {code: text[: cuts.get(len(short[code]))] for code, text in texts.items()}
+    return {code: texts[code][: places[ends[bisect_left(ends, len(text))] - 1] + 1] for code, text in short.items()}
 
 
 def _level_ends(codes: set[str], length: int) -> list[int]:
@@ -179,7 +181,7 @@ def likely_rules(codes: Codes, is_called_id: bool = False) -> dict[str, bool]:
         highest = sorted(codes)[_JUDGED_CODES]
         codes = {code: None for code in codes if code < highest or code.isalpha()}
     by_prefix = parents_by_code(codes, "prefix")
-    if _may_be_leaves(codes, by_prefix):
+    if _may_be_leaves(by_prefix):
         return {"prefix": False}
     by_dots = parents_by_code(codes, "dots")
     ranges = _ranges(codes)
@@ -194,12 +196,12 @@ def likely_rules(codes: Codes, is_called_id: bool = False) -> dict[str, bool]:
     return {rule: len(parents) * 3 > len(codes)}
 
 
-def _may_be_leaves(codes: Codes, parents: dict[str, str]) -> bool:
+def _may_be_leaves(parents: dict[str, str]) -> bool:
     """Among codes of one length, `A10.0` may just be the first of its siblings.
 
     Two levels show little. Of more, it is likely so if `A10.1` and `A11.0` would both be right below it.
     """
-    if not parents or len(set(map(len, codes))) > 1:
+    if sum(len(code) == len(parent) for code, parent in parents.items()) <= MOST * len(parents):
         return False
     above_parents = {parents[code] for code in parents.values() if code in parents}
     by_last_digit = [parent for code, parent in parents.items() if code[:-1] == parent[:-1]]

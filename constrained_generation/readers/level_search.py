@@ -215,7 +215,10 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     named = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
     chains = list(named)
     may_have_sections = sum(column.distinct_share < 0.3 for column in columns) > 1
-    if may_have_sections or len({(len(each.counts), each.filled) for each in columns if may_be_above(each)}) >= least - 1:
+    if (
+        may_have_sections
+        or len({(len(each.counts), each.filled) for each in columns if may_be_above(each)}) >= least - 1
+    ):
         for order in (by_size, columns) if by_size != columns else (columns,):
             starts = [index for index, column in enumerate(order) if may_be_above(column)][:_MOST_STARTS]
             chains += [_tidied(find_levels([order[index]], order[index + 1 :], columns), table) for index in starts]
@@ -227,7 +230,7 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
         names = {column.name for level in chain for column in level.columns}
         is_named = any(map(names.issuperset, families)) and (_is_in_order(chain, table) or chain in named)
         top = chain[0]
-        if len(chain) < (2 if is_named or (top.is_paired and top.is_tidy) else least):
+        if len(chain) < (2 if is_named or (top.is_paired and top.is_tidy and top.size > 1) else least):
             continue
         is_sure = is_named or _is_sure(chain, table)
         if is_sure or top.is_tidy or top.key.kind not in (Kind.NUMBER, Kind.FLAG):
@@ -251,6 +254,8 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
 def _usable_columns(table: Columns, taken: Collection[str]) -> list[Column]:
     """In the file's order. Zeros that stand for no code are blanked."""
     columns = [each for each in table.profile if each.name not in taken and each.filled]
+    if columns and table.has_header and columns[0].is_key and columns[0].counts_rows and not role_of(columns[0].name):
+        del columns[0]
     named = [each for each in columns if level_of(each.name)]
     columns = [each for each in columns if each in named or _may_be_level(each)]
     coded = [each for each in columns if each.kind is not Kind.WORDS and each.distinct_share < 1]
@@ -307,7 +312,8 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
         return False  # A code is below one parent.
     if len(chain) > 2:
         may_be_count = top.key.kind is Kind.NUMBER and not top.is_paired
-        is_grouped = top.is_tidy or (second.follows(top) and second.key.distinct_share < 0.7 and not may_be_count)
+        recurs = second.key.distinct_share < 0.7 and second.key.filled_share > 0.5
+        is_grouped = top.is_tidy or (second.follows(top) and recurs and not may_be_count)
         return _is_in_order(chain, table) and is_grouped
     if second.key.filled_share < 1:
         return top.is_tidy and _ascends(positions) and top.size < second.size

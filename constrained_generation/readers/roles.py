@@ -24,7 +24,7 @@ _ROLES = {role: frozenset(words.split()) for role, words in _WORDS_BY_ROLE.items
 _DEPTH_WORDS = frozenset({"level", "depth", "indent"})
 _ROLE_WORDS = _DEPTH_WORDS.union(*_ROLES.values())
 _NO_PARENT = frozenset({"", "0", "-1", "-", "#", "null", "none", "nil", "nan", "na", "n/a", "\\n", "root"})
-_NOTE = re.compile(r"(?=.{15})(.*\w: \S.*|.*©.*|[*(].*|(\S+ ){3}.*\.)|\(\w.*\)", re.DOTALL)
+_NOTE = re.compile(r"(?=.{15})(.*(\w:| =) \S.*|.*©.*|[*(].*|(\S+ ){3}.*(?<!\.\w)(?<!etc)\.)|\(\w.*\)", re.DOTALL)
 
 
 @lru_cache(4096)

@@ -79,9 +79,10 @@ def _is_numbering(column: Column) -> bool:
 
 
 def _levels(column: Column) -> list[int]:
-    """Each row's level, by a number, by a word such as `Division`, or by a heading's capitals. There may be none."""
+    """Each row's level, by a number, by a word such as `Division`, or by a heading's look. There may be none."""
     if column.filled_share < 1 or column.kind in (Kind.DATE, Kind.AMOUNT):
-        return []
+        are_codes = column.holds_codes and column.distinct_share == 1
+        return heading_depths([not cell for cell in column.cells]) if are_codes else []
     if all(cell.isdecimal() and len(cell) < 5 for cell in column.counts):
         return list(map(int, column.cells)) if len(column.counts) <= _MOST_DEPTHS else []
     if _is_numbering(column):
@@ -104,6 +105,8 @@ def _trust_in_depths(table: Columns, column: Column, keys: Sequence[str]) -> Tru
     if indents:  # A stray space before a few names is no indent.
         is_whole = column.filled_share > MOST or column.kind is Kind.BLANK
         return Trust(is_whole) if depths.count(0) * 3 < len(depths) * 2 else None
+    if column.filled_share < 1:
+        return Trust.POSSIBLE
     goes_back = any(after < before for before, after in steps)
     if role_of(column.name) == "depth" and column.kind in (Kind.NUMBER, Kind.FLAG):
         return Trust.SURE if goes_back or depths[: len(levels)] == sorted(set(depths)) else None

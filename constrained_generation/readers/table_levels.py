@@ -4,7 +4,7 @@ Blank levels on the left repeat the row above, so this covers staircases and mer
 names or ids beside the levels is about the row's last node.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -244,8 +244,8 @@ def _add_keyed(draft: TableDraft, steps: dict[_Route, _Step], ends: dict[int, _R
         draft.row_nodes[row] = nodes[route]
 
     # In a staircase, a row such as `75, 75.0, Vets` brings two codes with one name. A first child follows its parent.
-    above = {parent for parents in draft.parents for parent in parents}
+    above = Counter(parent for parents in draft.parents for parent in parents)
     if sum(bool(draft.names[node]) for node in above) * 2 > len(above):
         for node in sorted(above, reverse=True):
-            if not draft.names[node] and node in draft.parents[min(node + 1, len(draft.ids) - 1)]:
+            if not draft.names[node] and above[node] == 1 and node in draft.parents[min(node + 1, len(draft.ids) - 1)]:
                 draft.names[node] = draft.names[node + 1]

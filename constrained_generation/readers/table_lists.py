@@ -26,10 +26,11 @@ def edge_candidates(table: Columns) -> list[Candidate]:
             others[-1].filled_share < 1 or len(rows) < 2
         )
         are_alike = are_alike or (is_linked and len({cells.count("") for cells in rows}) > 3)
-        are_edges = are_alike and len(set(starts)) == len(starts) and (is_linked or are_lists)
+        seldom_recur = len(set(starts)) == len(starts) and (others[0].distinct_share > 0.5 or not first.is_key)
+        are_edges = are_alike and seldom_recur and (is_linked or are_lists)
     else:
         has_paths = any(SEPARATOR in cell for cell in second.counts)
-        is_reversed = len(second.counts) < second.filled == len(first.counts)
+        is_reversed = first.is_key and second.distinct_share < 1
         is_graph = table.is_tabbed and second.filled_share == 1 and are_alike  # In a sheet, each `Other` is a node.
         is_tree = all(are_words) and second.distinct_share == 1
         are_edges = not has_paths and not is_reversed and (is_linked or is_graph or is_tree)

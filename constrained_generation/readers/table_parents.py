@@ -59,8 +59,10 @@ def _holds_keys(table: Columns, name: str) -> bool:
 
 def _may_be_chance(parents: Column, keys: Column) -> bool:
     """Among ids from 1 upwards, any count or position is some row's id. True parents are made before their children."""
-    if parents.kind not in (Kind.NUMBER, Kind.FLAG) or any(cell[0] == "0" and len(cell) > 1 for cell in parents.counts):
+    if parents.kind not in (Kind.NUMBER, Kind.FLAG):
         return False
+    if any(cell[0] == "0" and len(cell) > 1 for cell in parents.counts):
+        return keys.counts_rows and not keys.cells[0].startswith("0")
     highest = max((int(cell) for cell in parents.counts if cell.isdecimal() and len(cell) < 20), default=0)
     if sum(key.isdecimal() and len(key) < 20 and int(key) <= highest for key in keys.counts) * 3 < highest:
         return False
@@ -157,7 +159,9 @@ def _parents_in(cells: Sequence[str], key: str, known: set[str], retired: set[st
             continue
         parts = [each for each in _spellings(cell, key) if each in known and each != key][:1]
         parts = parts or list(filter(None, _BETWEEN_PARENTS.split(cell)))
-        parents += [part for part in ([cell] if known.isdisjoint(parts) else parts) if part in known or part not in retired]
+        parents += [
+            part for part in ([cell] if known.isdisjoint(parts) else parts) if part in known or part not in retired
+        ]
     return parents
 
 

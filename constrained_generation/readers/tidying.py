@@ -44,6 +44,9 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
             filled[number] = cells
     if not filled:
         raise HidecError("the table has a header but no rows. Check that the file is whole.")
+    footer = _footer(filled, after_gap)
+    for number in footer:
+        del filled[number]
     written = dict(zip(header, zip(*filled.values(), strict=True), strict=True))
     cleaned = {name: _cleaned(name, cells) for name, cells in written.items()}
     _blank_marks(cleaned)
@@ -55,7 +58,10 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
     notes, loners = _odd_rows(rows, table.profile, after_gap)
     table.loners = {number: "".join(rows[number]) for number in loners}
     obsolete = _obsolete_rows(table)
-    for what, numbers in (("Titles and notes around the table", notes), ("Obsolete rows and links to them", obsolete)):
+    for what, numbers in (
+        ("Titles and notes around the table", notes + footer),
+        ("Obsolete rows and links to them", obsolete),
+    ):
         if numbers:
             table.notes.append(f"{what} are left out of the taxonomy: {some([f'{broken.unit} {n}' for n in numbers])}.")
 
@@ -72,6 +78,25 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
         if list(column) != cleaned[name] and any(cell[:1].isspace() for cell in set(column)):
             table.padded[name] = list(compress(column, is_kept))
     return table
+
+
+def _footer(rows: dict[int, list[str]], after_gap: set[int]) -> list[int]:
+    """The last rows, if a gap sets them apart and each is a lone text or a numbered note. One must read like a note."""
+    body_notes = Counter(index for cells in islice(rows.values(), 8) for index in _notes_in(cells))
+    last = []
+    for number in islice(reversed(rows), min(_MOST_NOTES, len(rows) // 2)):
+        texts = [cell for cell in rows[number] if cell.strip()]
+        if (len(texts) > 1 and not (len(texts) == 2 and _notes_in(rows[number]) - body_notes.keys())) or is_code(
+            texts[-1]
+        ):
+            break
+        last.insert(0, number)
+    footer = list(dropwhile(lambda number: number not in after_gap, last))
+    return footer if any(_notes_in(rows[number]) for number in footer) else []
+
+
+def _notes_in(cells: Sequence[str]) -> set[int]:
+    return {index for index, cell in enumerate(cells) if is_note(cell.strip())}
 
 
 def _cleaned(name: str, written: Sequence[str]) -> list[str]:
