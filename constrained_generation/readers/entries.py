@@ -12,6 +12,7 @@ from constrained_generation.files.profile import Kind, Profile, is_code
 from constrained_generation.files.readings import UnclearFileError, choice
 from constrained_generation.files.rows import BrokenRows
 from constrained_generation.files.text import clean
+from constrained_generation.readers.cells import list_cells
 from constrained_generation.readers.columns import Columns, TableDraft
 from constrained_generation.readers.draft import TOP, Draft
 from constrained_generation.readers.options import TaxonomyOptions
@@ -19,7 +20,7 @@ from constrained_generation.readers.outlines import outline_ids
 from constrained_generation.readers.roles import means_no_parent, role_of, split_items
 from constrained_generation.readers.table import read_table
 from constrained_generation.readers.table_codes import nest_by_codes
-from constrained_generation.readers.tidying import list_cells, tidy_columns
+from constrained_generation.readers.tidying import tidy_columns
 
 _DETAIL_KEYS = re.compile("keyword|example|tag|note|inclu|exclu|attribute")
 AS_NAMES = choice("The keys are labels.", keys="names")

@@ -20,7 +20,14 @@ from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, Row, is_e
 from constrained_generation.files.table import Table, distinct_names, sheet_table, text_table
 from constrained_generation.files.text import is_table_name, normalise
 from constrained_generation.readers.draft import Draft
-from constrained_generation.readers.lines import are_paths, filled_lines, is_comment, is_outline, read_lines
+from constrained_generation.readers.lines import (
+    LABEL_AND_LIST,
+    are_paths,
+    filled_lines,
+    is_comment,
+    is_outline,
+    read_lines,
+)
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.roles import is_column_name
 from constrained_generation.readers.table import read_table
@@ -55,6 +62,8 @@ def refuse_too_many(text: str, keys: Iterator[str] | None = None) -> None:
 def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draft:
     is_csv = is_table_name(file_name)
     cells = _LEADING_COMMENTS.sub(lambda comments: "\n" * comments[0].count("\n"), text, count=1)
+    if options.form == "edges" and len(LABEL_AND_LIST.findall(cells)) == len(filled_lines(cells)) and "\t" not in cells:
+        cells = LABEL_AND_LIST.sub(r'"\1",', cells)
     dialect = None if options.form in ("paths", "outline") else _dialect(cells, options, is_csv)
     if dialect is None:
         refuse_too_many(text)

@@ -25,6 +25,7 @@ from constrained_generation.readers.table_codes import nest_by_codes
 Line = tuple[int, str]
 """(The line's number, its text). A plain pair, as there are millions."""
 
+LABEL_AND_LIST = re.compile(r"^([^\t\n\":]+): ", re.MULTILINE)
 _HEADERS = {"path", "paths", "fullpath", "categorypath", "breadcrumb", "category", "name", "label"}
 _TITLE_LINES = 4
 _FLAT = choice("Each whole line is a label, and none is below another.", form="paths")
@@ -91,11 +92,13 @@ def read_lines(lines: Sequence[Line], options: TaxonomyOptions, is_column: bool)
     has_headings = as_outline and _has_headings(sample)
     lines = [line for line in lines if not is_comment(line[1]) or (has_headings and _HEADING.match(line[1]))]
     lines = lines if is_literal else [line for line in lines if "---" not in line[1] or not is_rule([line[1]])]
-    if has_headings:  # Markdown has paragraphs between its lists.
-        lines = [(number, text) for number, text in lines if _depth_and_text(text)[0] or not is_note(text)]
+    has_lists = has_headings and any(_depth_and_text(text)[0] > 0 for text in sample)
+    notes = {number for number, text in lines if has_lists and not _depth_and_text(text)[0] and is_note(text)}
+    lines = [line for line in lines if line[0] not in notes]
     header_row = options.header_row
     if header_row is None:
-        header_row = 0 if is_literal else _header_row(lines[:SAMPLE_ROWS], options, is_column and not as_outline)
+        is_usual = is_column and not as_outline
+        header_row = 0 if is_literal or has_headings else _header_row(lines[:SAMPLE_ROWS], options, is_usual)
     numbers = [number for number, _ in lines if number > header_row]
     texts = [_unquoted(text) for number, text in lines if number > header_row]
     if not texts:
@@ -106,6 +109,7 @@ def read_lines(lines: Sequence[Line], options: TaxonomyOptions, is_column: bool)
         draft = _read_paths(numbers, list(names), options.path_separator)
     else:
         draft = _read_names(numbers, names, depths, options)
+    draft.note("Paragraphs between the lists are left out", [f"line {number}" for number in sorted(notes)])
     if header_row:
         draft.sentences.insert(0, f"The labels start below line {header_row}.")
     return draft
@@ -113,9 +117,10 @@ def read_lines(lines: Sequence[Line], options: TaxonomyOptions, is_column: bool)
 
 def _read_names(numbers: Sequence[int], texts: Sequence[str], depths: Sequence[int], options: TaxonomyOptions) -> Draft:
     """Lines without indents have no `depths`. Their codes may give the levels, or some of them may be headings."""
-    if not depths and any(">" in text for text in texts):
+    signs = 0 if depths else sum(">" in text for text in texts)
+    codes, names = split_codes(texts) if signs * 20 < len(texts) else ([], [])
+    if signs and not codes:
         return _read_paths(numbers, list(texts), None)
-    codes, names = split_codes(texts)
     table = Columns(Profile({}), numbers, BrokenRows("line", options.skip_broken_rows), options)
     is_nested = len(set(depths)) > 1 and not (codes and depths[0] > min(depths))  # Numbers may line up on the right.
     if not is_nested and all(map(is_code, texts)) and any(likely_rules(dict.fromkeys(texts)).values()):
@@ -133,6 +138,9 @@ def _read_names(numbers: Sequence[int], texts: Sequence[str], depths: Sequence[i
             choices = [choice("They are, and the lines after each are below it.", form="outline"), _FLAT]
             raise UnclearFileError(f"lines such as {texts[0]!r:.60} may be headings.", choices)
         depths, texts = headings, [text.removesuffix(":") for text in texts]
+    if not depths and sum(bool(LABEL_AND_LIST.match(text)) and "," in text for text in texts) * 2 > len(texts) > 2:
+        choices = [choice("They are labels below the one before the colon.", form="edges"), _FLAT]
+        raise UnclearFileError(f"lines such as {texts[0]!r:.60} have a list of names after a colon.", choices)
     if not depths:
         return _read_paths(numbers, list(texts), None)
 

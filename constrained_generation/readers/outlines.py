@@ -73,7 +73,7 @@ def split_codes(texts: Sequence[str]) -> tuple[list[str], list[str]]:
     matches = list(map(_CODE_AND_NAME.match, texts))
     codes = [match["code"] if match else "" for match in matches]
     names = [match["name"] if match else text for match, text in zip(matches, texts, strict=True)]
-    has_numbers = sum(any(map(str.isdigit, code)) for code in codes) * 3 > len(codes)
+    has_numbers = sum(any(map(str.isdigit, code)) for code in codes) > (0 if all(codes) else len(codes) / 3)
     are_amounts = len(set(names)) * 2 <= len(set(texts))  # Such as `2 Bedrooms` and `3 Bedrooms`.
     return (codes, names) if has_numbers and not are_amounts else ([], [])
 

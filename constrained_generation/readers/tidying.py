@@ -1,31 +1,22 @@
-"""Cleans a taxonomy table's cells, and leaves out the rows without a node: spacers, titles, notes, obsolete terms."""
+"""Leaves out the rows of a taxonomy table that have no node: spacers, titles, notes, obsolete terms."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import compress, dropwhile, groupby, islice, takewhile
+from itertools import compress, dropwhile, groupby, islice, pairwise, takewhile
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import holds_ids, key_of, level_of
-from constrained_generation.files.markup import without_brackets
 from constrained_generation.files.messages import some
 from constrained_generation.files.profile import MOST, Column, Profile, is_code
 from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, FaultyCell, Row, is_empty, is_rule
 from constrained_generation.files.table import PROFILE_ROWS
-from constrained_generation.files.text import clean
-from constrained_generation.labels.path_text import join_path
+from constrained_generation.readers.cells import cleaned_columns
 from constrained_generation.readers.columns import Columns
 from constrained_generation.readers.draft import NO_NODES
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.rdf import is_built_in
 from constrained_generation.readers.roles import is_note, role_of
 
-_FLOAT_OR_BLANK = re.compile(r"(-?\d+\.0)?")
-_KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(.*?) *'|'(\d.*)|"(.*)"|""")
-"""How people keep a spreadsheet from turning `01` into 1."""
-_WRITTEN_LIST = re.compile(r"(\[[^\[\]]*\])?")
-_LIST_ITEM = re.compile(r"""\s*(?:"([^"]*)"|'([^']*)'|([^,]+))""")
-_FOR_BLANK = {"-", "–", "na", "NA", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
 _OBSOLETE_KEYS = {"obsolete", "isobsolete", "deprecated", "isdeprecated"}
 _MOST_NOTES = 30
 """At either end."""
@@ -47,9 +38,8 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
     footer = _footer(filled, after_gap)
     for number in footer:
         del filled[number]
-    written = dict(zip(header, zip(*filled.values(), strict=True), strict=True))
-    cleaned = {name: _cleaned(name, cells) for name, cells in written.items()}
-    _blank_marks(cleaned)
+    written: dict[str, Sequence[str]] = dict(zip(header, zip(*filled.values(), strict=True), strict=True))
+    cleaned = cleaned_columns(written)
     table = Columns(Profile(cleaned), list(filled), broken, options)
 
     rows = dict(zip(filled, zip(*cleaned.values(), strict=True), strict=True))
@@ -58,10 +48,8 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
     notes, loners = _odd_rows(rows, table.profile, after_gap)
     table.loners = {number: "".join(rows[number]) for number in loners}
     obsolete = _obsolete_rows(table)
-    for what, numbers in (
-        ("Titles and notes around the table", notes + footer),
-        ("Obsolete rows and links to them", obsolete),
-    ):
+    left_out = {"Titles and notes around the table": notes + footer, "Obsolete rows and links to them": obsolete}
+    for what, numbers in left_out.items():
         if numbers:
             table.notes.append(f"{what} are left out of the taxonomy: {some([f'{broken.unit} {n}' for n in numbers])}.")
 
@@ -81,64 +69,22 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
 
 
 def _footer(rows: dict[int, list[str]], after_gap: set[int]) -> list[int]:
-    """The last rows, if a gap sets them apart and each is a lone text or a numbered note. One must read like a note."""
-    body_notes = Counter(index for cells in islice(rows.values(), 8) for index in _notes_in(cells))
-    last = []
-    for number in islice(reversed(rows), min(_MOST_NOTES, len(rows) // 2)):
-        texts = [cell for cell in rows[number] if cell.strip()]
-        if (len(texts) > 1 and not (len(texts) == 2 and _notes_in(rows[number]) - body_notes.keys())) or is_code(
-            texts[-1]
-        ):
-            break
-        last.insert(0, number)
-    footer = list(dropwhile(lambda number: number not in after_gap, last))
-    return footer if any(_notes_in(rows[number]) for number in footer) else []
+    """The last rows, if each is a lone text or a numbered note. They start after a gap, or at one that is a note."""
+    first = list(islice(rows.values(), min(8, len(rows) // 2 + 1)))
+    margin = min(next(index for index, cell in enumerate(cells) if cell.strip()) for cells in first)
+    has_sentences = any(is_note(cell) for cells in first for cell in cells[margin + 1 : margin + 2])
 
+    def is_odd(number: int) -> bool:
+        text, second, *others = [*map(str.strip, rows[number][margin:]), "", ""]
+        is_short = not any(others) and is_empty(rows[number][:margin])
+        return is_short and (is_note(second) and not has_sentences if second else not is_code(text))
 
-def _notes_in(cells: Sequence[str]) -> set[int]:
-    return {index for index, cell in enumerate(cells) if is_note(cell.strip())}
-
-
-def _cleaned(name: str, written: Sequence[str]) -> list[str]:
-    cells = list(dict.fromkeys(written))
-    texts = list(map(clean, cells))
-    if "<" in "".join(texts):
-        texts = list(map(without_brackets, texts))
-    if all(map(_KEPT_AS_TEXT.fullmatch, texts)):
-        texts = [_KEPT_AS_TEXT.sub(r"\1\2\3\4", text) for text in texts]
-    elif role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, texts)):
-        texts = [text.removesuffix(".0") for text in texts]  # Whole numbers are often saved as 1.0.
-    elif all(map(_WRITTEN_LIST.fullmatch, texts)) and any("," in text for text in texts):
-        texts = list_cells(name, [list(map("".join, _LIST_ITEM.findall(text[1:-1]))) for text in texts])
-    return list(written if texts == cells else map(dict(zip(cells, texts, strict=True)).__getitem__, written))
-
-
-def list_cells(name: str, lists: Sequence[Sequence[str]]) -> list[str]:
-    """Lists that start alike and end differently are paths. Others get a line for each item."""
-    starts, ends = ({items[index] for items in lists if items} for index in (0, -1))
-    are_paths = role_of(name) == "path" or (role_of(name) is None and len(starts) * 3 < len(ends) > 0.7 * len(lists))
-    return [join_path(items) if are_paths else "\n".join(items) for items in lists]
-
-
-def _blank_marks(columns: dict[str, list[str]]) -> None:
-    """Some files write `-`, `na` or `<blank>` for a blank. Such a mark recurs, or is the only word among codes."""
-    counts = {name: Counter(cells[:: 1 + len(cells) // PROFILE_ROWS]) for name, cells in columns.items()}
-    among_codes: Counter[str] = Counter()
-    for count in counts.values():
-        [(commonest, times), *others] = count.most_common(SAMPLE_ROWS)
-        if times > 2 and others and not is_code(commonest) and all(is_code(cell) for cell, _ in others):
-            among_codes[commonest] += 1
-    unusual = {cell for cell, times in among_codes.items() if times > 1}
-    for index, (name, cells) in enumerate(columns.items()):
-        marks = (_FOR_BLANK | unusual if index else unusual) & counts[name].keys()
-        mark = max(sorted(marks), key=counts[name].__getitem__, default="")
-        are_indents = not any(cell.strip("-– ") for cell in counts[name])
-        is_own = role_of(name) in ("id", "code", "parent", "name") and mark not in unusual
-        if counts[name][mark] > counts[name][""] and not are_indents and not is_own:
-            blanked = ["" if cell == mark else cell for cell in cells]
-            recurs = mark != "NA" and sum(count[mark] for count in counts.values()) > 1  # `NA` may be North America.
-            if recurs or (Column(name, blanked).holds_codes and not level_of(name)):
-                cells[:] = blanked
+    last = sorted(takewhile(is_odd, islice(reversed(rows), min(_MOST_NOTES, len(rows) - 1))))
+    notes = [number for number in last if any(map(is_note, rows[number]))]
+    others = [number for number in islice(rows, SAMPLE_ROWS) if number not in last]
+    gaps = after_gap if notes or (after_gap.isdisjoint(others[1:]) and not any(map(is_odd, others))) else set()
+    alone = [number for number in notes if not "".join(rows[number][margin + 1 :]).strip()]
+    return list(dropwhile(lambda number: number not in gaps and number not in alone, last))
 
 
 def _obsolete_rows(table: Columns) -> list[int]:
@@ -171,7 +117,7 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
     top, body, bottom = _ends(rows, uncoded.__contains__)
     body = [row for row in body if row not in loners]
     if not body or len(uncoded.intersection(body)) > (1 - MOST) * len(body):
-        return _notes_among_names(rows, after_gap), []
+        return _titles_among_names(rows, after_gap), []
     if not uncoded:
         return [], []
 
@@ -233,14 +179,10 @@ def _loners(rows: _Rows, uncoded: set[int], profile: Profile, code_columns: list
     return loners
 
 
-def _notes_among_names(rows: _Rows, after_gap: set[int]) -> list[int]:
-    """A name may stand alone in its row, so a note must be set apart, or be written like one. A margin is blank."""
+def _titles_among_names(rows: _Rows, after_gap: set[int]) -> list[int]:
+    """A name may stand alone in its row, so a title must be set apart, or be written like a note. A margin is blank."""
     first = next((index for index, cells in enumerate(zip(*rows.values(), strict=True)) if any(cells)), 0)
-    top, body, bottom = _ends(rows, lambda row: not any(rows[row][first + 1 :]))
-    if not body:
-        return []
+    top, body, _ = _ends(rows, lambda row: not any(rows[row][first + 1 :]))
     gaps = after_gap if after_gap.isdisjoint(body[1:]) else set()
-    pairs = list(zip(top, [*top[1:], body[0]], strict=False))
-    titles = dropwhile(lambda pair: pair[1] not in gaps and not is_note(rows[pair[0]][first]), reversed(pairs))
-    footers = dropwhile(lambda row: row not in gaps and not is_note(rows[row][first]), bottom)
-    return [*sorted(row for row, _ in titles), *footers]
+    ends = [row for row, after in pairwise([*top, *body[:1]]) if body and (after in gaps or is_note(rows[row][first]))]
+    return [row for row in top if row <= max(ends, default=0)]
