@@ -138,10 +138,8 @@ def _read_names(numbers: Sequence[int], texts: Sequence[str], depths: Sequence[i
             choices = [choice("They are, and the lines after each are below it.", form="outline"), _FLAT]
             raise UnclearFileError(f"lines such as {texts[0]!r:.60} may be headings.", choices)
         depths, texts = headings, [text.removesuffix(":") for text in texts]
-    if not depths and sum(bool(LABEL_AND_LIST.match(text)) and "," in text for text in texts) * 2 > len(texts) > 2:
-        choices = [choice("They are labels below the one before the colon.", form="edges"), _FLAT]
-        raise UnclearFileError(f"lines such as {texts[0]!r:.60} have a list of names after a colon.", choices)
     if not depths:
+        _refuse_hidden_cells(texts[:SAMPLE_ROWS])
         return _read_paths(numbers, list(texts), None)
 
     above = list(parents_by_depth(depths))
@@ -156,6 +154,19 @@ def _read_names(numbers: Sequence[int], texts: Sequence[str], depths: Sequence[i
     draft.add_rows(codes or [""] * len(texts), names or texts, above)
     nest_by_codes(draft)
     return draft.finish()
+
+
+def _refuse_hidden_cells(texts: Sequence[str]) -> None:
+    """The names of a flat list do not all hold a list after a colon, or the same rare sign."""
+    choices = []
+    if sum(bool(LABEL_AND_LIST.match(text)) and "," in text for text in texts) * 2 > len(texts):
+        choices.append(choice("The names after the colon are below the one before it.", form="edges"))
+    for sign in "$^~¦¬@=":
+        if sum(sign in text[1:-1] for text in texts) > len(texts) * 0.7:
+            choices.append(choice(f"{sign!r} stands between a table's cells.", delimiter=sign))
+            choices.append(choice(f"{sign!r} stands between levels.", path_separator=sign))
+    if choices and len(texts) > 2:
+        raise UnclearFileError(f"a line such as {texts[0]!r:.60} may hold several names.", [*choices, _FLAT])
 
 
 def _heading_depths(numbers: Sequence[int], texts: Sequence[str]) -> list[int]:

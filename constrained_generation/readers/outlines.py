@@ -11,14 +11,14 @@ TOP = -1
 SECTION = re.compile(r"([^\W\d]+ )?([A-ZА-Я]{1,2}|[IVX]+)\.?|([^\W\d]{3,} ){1,2}\d{1,4}")
 """`A`, `IV`, `Section A` or `Part 2`."""
 
-_INDENT = re.compile(r"(?:[\s│├└─┃┣┗━]|[|`+\\](?=--|  )|[-–—*+•◦▪·]+(?=\s|$)|[-–—]+(?=[^\W\d]))*")
+_INDENT = re.compile(r"(?:[\s│├└─┃┣┗━]|[|`+\\](?=--|  )|[-–—*+•◦▪·.]+(?=\s|$)|([-–—]+|\.\.+)(?=[^\W\d]))*")
 """Spaces, bullets, dashes, and the lines of a drawn tree."""
 _ROMAN = re.compile(r"\(?([IVX]+|[ivx]+)[.)]?")
 _CODE_AND_NAME = re.compile(
     r"[\[(]?(?P<code>"
     r"([^\W\d]{3,} ){1,2}([A-ZА-Я]|[IVX]+|\d[\d.]*?)(?=\.?\s*[-–—:.] )"  # Section A: ...
     r"|(?=[A-Z.]{0,5}\d)(?!\S*[a-z]{3})[\w.–+-]+?( \d\d(\.\d+)?)*"
-    r"|([A-ZА-Я]{1,2}|[IVX]+)(?! [a-z])"
+    r"|([A-ZА-Я]{1,2}|[IVX]+)( \d[\d.]*)?(?! [a-z])"
     r"|([a-z]|[ivx]+)(?=[.)])"
     r")[\]).:]?\s+([-–—:=]\s+)?(?P<name>(?!\d\d )\S.*)"
 )
@@ -92,7 +92,7 @@ def outline_ids(ids: Sequence[str], names: Sequence[str], above: Sequence[int]) 
         if upper != TOP and len(ids[row]) > 2 and ids[row] == ids[upper] and names[row] != names[upper]:
             own[upper] = ""
     counts = Counter(id_ for id_, _ in set(zip(own, names, strict=True)) if id_)
-    if counts.total() - len(counts) > 1 and any(counts[id_] > 1 for id_ in own[:4]):
+    if any(counts[id_] > 1 and len(id_) < 4 for id_ in own[:4]):
         for row, upper in enumerate(above):
             if own[row] and upper != TOP:
                 own[row] = f"{own[upper] or names[upper]}.{own[row]}"

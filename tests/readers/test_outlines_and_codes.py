@@ -46,6 +46,9 @@ FILES = {
     "titled sections": before_names(
         "Part A: |Main Group 1: |Class 11: |Class 12: |Main Group 2: |Part B: |Main Group 3: "
     ),
+    "letters that look like Roman numbers": before_names("I,|II,|III,|IIV,|IV,|X,|XI,", "Code,Heading\n"),
+    "a letter before each number": before_names("B 1 |B 11 |B 111 |B 112 |B 12 |C 2 |C 21 "),
+    "dots as indents": before_names("|.. |.... |.... |.. ||.. "),
     "a drawn tree": before_names("|├── |│   ├── |│   └── |└── ||└── "),
     "dashes as indents": before_names("|-|--|--|-||-"),
     "numbers in a style for each level": before_names("I. |  A. |    1. |    2. |  B. |II. |  A. "),
@@ -146,6 +149,7 @@ def test_settings_after_the_names_are_no_levels(tmp_path):
     [
         ("Bikes\nBells\nLocks\n\nTents\nPegs\nPoles\n", "Bikes/Bells"),
         ("Bikes:\nBells\nLocks\nTents:\nPegs\nPoles\n", "Bikes/Bells"),
+        ("Bikes~Bells\nBikes~Locks\nTents~Pegs\n", "Bikes/Bells"),
         ("Bikes: Bells, Locks\nTents: Pegs, Poles\nMaps: Atlases, Globes\n", "Bikes/Bells"),
         ('[{"name": "Bikes", "goods": ["Bells", "Locks"]}, {"name": "Tents", "goods": ["Pegs"]}]', "Bikes/Bells"),
         ("Kode,Tekst\n71,BIKES\n35,Bells\n52,Locks\n96,Pumps\n44,TENTS\n68,Pegs\n27,Poles\n", "BIKES/Bells"),
