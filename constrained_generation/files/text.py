@@ -80,8 +80,11 @@ class File:
 
     def text(self, encoding: str | None = None) -> TextIO:
         """The decoded text. Line ends are kept, as the `csv` module needs."""
-        if not encoding and not (encoding := self.encodings()[0]).startswith("utf"):
-            warn(f"{self.name} is not UTF-8, and was read as {encoding}. If its letters look wrong, give --encoding.")
+        if not encoding:
+            encoding, *_ = self.encodings()
+            if not encoding.startswith("utf"):
+                remedy = "If its letters look wrong, give --encoding."
+                warn(f"{self.name} is not UTF-8, and was read as {encoding}. {remedy}")
         try:
             if codecs.lookup(encoding).name == "utf-8" and self.head.startswith(codecs.BOM_UTF8):
                 encoding = "utf-8-sig"

@@ -35,8 +35,7 @@ Codes = Collection[str]
 
 def parents_by_code(codes: Codes, rule: str) -> dict[str, str]:
     """The parent of each code that has one. "dots" puts `1.12` below `1`, and "prefix" puts it below `1.1`."""
-    has_numbers = not all(map(str.isalpha, codes))
-    sections = [code for code in codes if has_numbers and not code[0].isdigit() and SECTION.fullmatch(code)]
+    sections = [code for code in codes if not code[0].isdigit() and SECTION.fullmatch(code)]
     styles = dict(zip(sections, numbering_styles(sections), strict=True))
     parents = {}
     around: list[tuple[str, str, str]] = []

@@ -13,10 +13,10 @@ from constrained_generation.files.headers import find_columns, spell_columns, wo
 from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import MOST, Column, Kind, Profile
 from constrained_generation.files.readings import UnclearFileError, choice
-from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows
+from constrained_generation.files.rows import BrokenRows
 from constrained_generation.readers.draft import TOP, Draft
 from constrained_generation.readers.options import COLUMN_ROLES, TaxonomyOptions
-from constrained_generation.readers.outlines import outline_ids, split_codes, split_indent
+from constrained_generation.readers.outlines import outline_ids, split_indent
 from constrained_generation.readers.roles import role_of, split_items
 
 _SLUG = re.compile(r"[a-z0-9]+([-_/.:]+[a-z0-9]+)*")
@@ -126,7 +126,6 @@ class Columns:
                 sum(" > " in value for value in column.counts) * 3 > len(column.counts),
                 self.holds_slugs(column.name),
                 _is_cut_short(column),
-                bool(split_codes(column.cells[:SAMPLE_ROWS])[0]),
                 column.mean_length > max(30, 2 * shortest),
                 role not in ("name", "child", "description", None),
                 self._misfit(column.name)[1],

@@ -164,8 +164,8 @@ def _table_rows(value: list[Any] | dict[str, Any]) -> list[list[str]]:
         lines = [list(line.values()) for line in lines]
     if not all(_is_list_of(str | None, line) for line in lines) or len(set(map(len, lines))) > 1 or len(lines) < 2:
         return []
-    rows = [value, *zip(*lines, strict=True)] if isinstance(value, dict) else lines
-    rows = [[cell or "" for cell in row] for row in rows]
+    written = [value, *zip(*lines, strict=True)] if isinstance(value, dict) else lines
+    rows = [[cell or "" for cell in row] for row in written]
     columns = [Column("", cells) for cells in zip(*rows[1:], strict=True)]
     has_codes = {column.holds_codes and column.is_key for column in columns} == {True, False}
     signs = sum(map(is_column_name, set(rows[0]))) + has_codes + (has_codes and lines is value)

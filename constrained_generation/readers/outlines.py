@@ -50,7 +50,8 @@ def split_indent(text: str) -> tuple[int, str]:
 
 def numbering_styles(codes: Sequence[str]) -> list[str]:
     """`B` gives `A`, `iv)` gives `i)`, `2.10` gives `9.9`, and `Part 2` gives `part`. The `I` after `H` is a letter."""
-    has_roman = any(code.strip("().") in ("II", "ii") for code in codes)
+    longer = [core for code in codes if len(core := code.strip("().")) > 1 and core.isalpha()]
+    has_roman = "II" in map(str.upper, longer) and sum(map(bool, map(_ROMAN.fullmatch, longer))) * 2 > len(longer)
     styles = []
     last_letter = " "
     for code in codes:

@@ -46,14 +46,15 @@ FILES = {
     "titled sections": before_names(
         "Part A: |Main Group 1: |Class 11: |Class 12: |Main Group 2: |Part B: |Main Group 3: "
     ),
-    "letters that look like Roman numbers": before_names("I,|II,|III,|IIV,|IV,|X,|XI,", "Code,Heading\n"),
+    "letters that look like Roman numbers": before_names("I,|II,|IIB,|IIC,|IK,|X,|XB,", "Code,Heading\n"),
     "a letter before each number": before_names("B 1 |B 11 |B 111 |B 112 |B 12 |C 2 |C 21 "),
     "dots as indents": before_names("|.. |.... |.... |.. ||.. "),
     "a drawn tree": before_names("|├── |│   ├── |│   └── |└── ||└── "),
     "dashes as indents": before_names("|-|--|--|-||-"),
     "numbers in a style for each level": before_names("I. |  A. |    1. |    2. |  B. |II. |  A. "),
     "codes before the names in a table": "Tekst,Antal\n" + "".join(map("{} {},5\n".format, CODES, NAMES)),
-    "markdown with a paragraph": "# Bikes\nThe shop keeps this list.\n## Parts\n- Bells\n- Locks\n## Tools\n# Tents\n- Pegs",
+    "markdown with a paragraph": "# Bikes\nThe shop keeps this list.\n"
+    "## Parts\n- Bells\n- Locks\n## Tools\n# Tents\n- Pegs",
     "a parent's code with its name": "code,name,parent\n10,Bikes,\n25,Parts,10 - Bikes\n71,Bells,25 - Parts\n"
     "44,Locks,25 - Parts\n52,Tools,10 - Bikes\n38,Tents,\n66,Pegs,38 - Tents\n",
     "parents without their prefix": "code,name,parent\nXA-B,Bikes,\nXA-P,Parts,B\nXA-E,Bells,P\nXA-L,Locks,P\n"
