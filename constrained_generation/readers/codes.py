@@ -229,10 +229,10 @@ def _trust(codes: Codes, parents: dict[str, str], is_called_id: bool) -> float:
     if not parents:
         return 0
     stems = _stems(list(codes), "prefix")
-    shortest_child = min(len(stems[code]) for code in parents)
+    shortest_parent = min(len(stems[code]) for code in parents.values())
     linked = {*parents, *parents.values()}
     lone = [code for code in codes if code not in linked and any(map(str.isdigit, code))]
-    orphans = sum(len(stems[code]) >= shortest_child for code in lone)
+    orphans = sum(len(stems[code]) > shortest_parent for code in lone)
     trust = min(len(parents) / (len(parents) + orphans), 3 * len(parents) / len(codes))
     numbers = [int(digits) for code in codes if (digits := re.sub(r"\D", "", code)[-18:])]
     is_padded = all(len(code) == len(parent) for code, parent in parents.items())

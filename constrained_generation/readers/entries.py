@@ -56,7 +56,9 @@ def read_entries(entries: list[Entry], options: TaxonomyOptions) -> Draft:
         if len(records) == 1 or not is_usual:
             raise UnclearFileError(f"the key {lone_keys[0]!r} may be a field, or a label.", [AS_FIELDS, AS_NAMES])
 
+    roles = set(map(role_of, {key for record in records for key in record.fields}))
     may_nest = any(entry.above != TOP and entries[entry.above].is_record for entry in entries)
+    may_nest = may_nest or ("children" in roles and "parent" not in roles)
     are_rows = records and not may_nest and all(is_code(entry.key) or not entry.key for entry in records)
     if are_rows and len(records) == len(entries):
         return _checked(_read_rows(records, options), records)

@@ -225,7 +225,7 @@ def _entries(document: Any, fields: set[str], options: TaxonomyOptions) -> Itera
 def _codes_with_names(mapping: dict[str, Any]) -> list[Entry]:
     """The records in `{"03": "Bikes"}` or `{"Bikes": "03"}`. Other texts describe their keys."""
     pairs = list(mapping.items()) if all(isinstance(text, str) for text in mapping.values()) else []
-    if not all(map(is_code, mapping)):
+    if not all(map(is_code, mapping)) or (len(mapping) < 3 and "".join(mapping).isalpha()):  # `TV` is a name.
         pairs = [(code, name) for name, code in pairs if is_code(code)]
     are_all = len(dict(pairs)) == len(mapping)
     return [Entry(TOP, "", {"code": code, "name": name}, True) for code, name in pairs] if are_all else []

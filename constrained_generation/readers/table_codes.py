@@ -184,7 +184,12 @@ def nest_by_codes(draft: TableDraft, codes: Sequence[str] = (), may_be_padded: b
         elif own.get(node, "") not in ("", draft.names[node]) and " > " not in own[node]:
             nodes[own[node]] = node
             placed.add(node)
-    rules = [rule for rule, is_sure in likely_rules(nodes).items() if is_sure]
+    known = [
+        (own[node], own[above]) for node in placed for above in draft.parents[node] if own.get(node) and own.get(above)
+    ]
+    if sum(code.startswith(above[:4].rstrip("0")) for code, above in known) * 2 < len(known):
+        return  # The codes say nothing of the levels that are known.
+    rules = [rule for rule, is_sure in likely_rules(nodes, is_called_id=True).items() if is_sure]
     links = parents_by_code(nodes, rules[0]) if rules else {}
     links = {code: above for code, above in links.items() if may_be_padded or len(code) != len(above)}
     within = {code: up for code, up in links.items() if draft.parents[nodes[code]] == draft.parents[nodes[up]]}

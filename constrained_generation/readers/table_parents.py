@@ -43,7 +43,7 @@ def parent_candidates(table: Columns) -> list[Candidate]:
             continue
         share = _share_found(table, name, key)
         is_likely = share > (0 if len(table.header) == 2 else 0.5)  # In a list of edges, the top level has no rows.
-        if is_likely or (share > 0.2 and column.kind is not Kind.NUMBER and column.filled > 10):
+        if is_likely or (share > 0.1 and column.kind is not Kind.NUMBER and column.filled > 10):
             is_sure = is_likely and not _may_be_chance(column, table[key])
             found.append(Candidate({"parent_column": table.spell(name)}, Trust(is_sure)))
     return found
@@ -166,9 +166,10 @@ def _parents_in(cells: Sequence[str], key: str, known: set[str], retired: set[st
 
 
 def _spellings(parent: str, key: str) -> list[str]:
-    """The keys that a parent may stand for: `10 - Tools` for `10`, `1` for `01`, and `NX` for `AZ-NX` in `AZ-BAB`."""
+    """The keys that a parent may stand for: `10 - Tools` and `1/10` for `10`, `1` for `01`, `NX` for `AZ-NX`."""
     with_zero = ["0" + parent] if key.startswith("0") else []
-    return [*split_codes([parent])[0], *with_zero, re.sub(r"[^\W_]+$", "", key) + parent]
+    last = [parent.rpartition("/")[2]] if re.fullmatch(r"\d+(/\d+)+", parent) else []
+    return [*split_codes([parent])[0], *with_zero, *last, re.sub(r"[^\W_]+$", "", key) + parent]
 
 
 def _reject_orphans(draft: TableDraft, keys: Sequence[str], parents: list[list[str]], key_column: str) -> None:

@@ -125,6 +125,11 @@ def test_codes_give_levels_below_a_column_of_sections(tmp_path):
     assert taxonomy.path(taxonomy.ids.index("032")) == ["Tents", "Item 3x", "Item 32x"]
 
 
+def test_serial_ids_at_the_top_level_imply_nothing(tmp_path):
+    tops = [{"id": n, "name": f"Aisle {n}x", "children": [f"Item {n}x"]} for n in (1, 20, 50, 62, 105, 135, 154)]
+    assert Taxonomy.from_file(write(tmp_path, json.dumps(tops))).depth == 2
+
+
 def test_leaves_may_hold_their_ancestors(tmp_path):
     tops = records(("A", "Bikes"), ("B", "Tents"), keys="kod nazwa")
     leaves = records(
