@@ -1,5 +1,6 @@
 """Any delimited text or sheet as columns and streamed rows."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -8,14 +9,16 @@ from itertools import chain, dropwhile, islice, repeat, zip_longest
 from constrained_generation.errors import HidecError
 from constrained_generation.files.delimited import Dialect, detect_dialect
 from constrained_generation.files.header_row import IsKnown, find_header
+from constrained_generation.files.headers import holds_ids
 from constrained_generation.files.messages import EMPTY_FILE
-from constrained_generation.files.profile import Profile
+from constrained_generation.files.profile import Column, Profile
 from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, Row, is_empty
 from constrained_generation.files.text import clean
 from constrained_generation.options import check_values, option
 
 PROFILE_ROWS = 2000
 """A streamed table's columns are judged from this many rows."""
+_FOOTER_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ class Table:
         sample: The first rows below the header, as they stand.
         broken: The rows that were left out on request. It is complete once all rows are read.
         dialect: None for a sheet.
+        has_short_header: Whether the header has no cell for the first column, as R writes it.
     """
 
     columns: list[str]
@@ -55,6 +59,7 @@ class Table:
     sample: list[Row]
     broken: BrokenRows
     dialect: Dialect | None
+    has_short_header: bool
     rest: Iterator[Row] = field(repr=False)
 
     @property
@@ -69,19 +74,32 @@ class Table:
     def rows(self, least_cells: int = 0, keep_headers: bool = False) -> Iterator[Row]:
         """All rows below the header, once. Each has a cell for each column, except that a blank line has none.
 
-        A row is broken if it has more cells, or fewer than `least_cells`. Repeats of the header are left out.
+        A row is broken if it has more cells, or fewer than `least_cells`. Such rows at the end, below a blank line, are
+        a footer. They are left out and listed. So are, without a word, repeats of the header.
         """
         width = len(self.columns)
         first_name = self.written[0] if width > 1 and self.is_sure and not keep_headers else None
-        for number, cells in chain(self.sample, self.rest):
+        remedy = "Check its quotes and delimiters, and that the file is whole."
+        footer: dict[int, str] = {}
+        above: Row = (self.header_row, self.written)
+        for row in chain(self.sample, self.rest):
+            number, cells = row
             if cells and len(cells) != width:
                 if not is_empty(cells[width:]) or (len(cells) < least_cells and not is_empty(cells)):
                     problem = f"the row has {len(cells)} cell{'s' * (len(cells) > 1)}, but the header names {width}"
-                    self.broken.add(number, problem, "Check its quotes and delimiters, and that the file is whole.")
+                    if width > 1 and len(footer) < _FOOTER_ROWS and (footer or _is_set_apart(row, above)):
+                        footer[number] = problem
+                    else:
+                        self.broken.add(number, problem, remedy)
+                    above = row
                     continue
                 cells = cells[:width] + [""] * (width - len(cells))
+            while footer and any(cells[1:]):  # The table goes on, so they were no footer.
+                self.broken.add(first := min(footer), footer.pop(first), remedy)
+            above = row if any(cells) else above
             if not (cells and cells[0] == first_name and cells == self.written and any(cells)):
                 yield number, cells
+        self.broken.problems |= dict.fromkeys(footer, "a note below the table")
 
     @cached_property
     def profile(self) -> Profile:
@@ -96,6 +114,12 @@ class Table:
             return "There is no header."
         title = ", below a title" if self.has_title else ""
         return f"The header is {self.unit} {self.header_row}{title}."
+
+
+def _is_set_apart(row: Row, above: Row) -> bool:
+    """Whether it follows a blank line, or is a database's count, such as `(12 rows)`."""
+    last_line = above[0] + "".join(above[1]).count("\n")
+    return row[0] > last_line + 1 or bool(re.fullmatch(r"\(\d+ [\w ]+\)", ",".join(row[1])))
 
 
 def text_table(
@@ -150,13 +174,18 @@ def sheet_table(
         raise HidecError(f"{broken.unit} {header_row} holds no header. Give --header-row the number of one that does.")
 
     sample = [row for row in sample if row[0] > header_row]
+    widths = {len(cells) for _, cells in sample if cells}
+    has_short_header = (
+        bool(written) and not options.header and widths == {len(written) + 1} and _lacks_first_name(written, sample)
+    )
     if options.header:
         written = [clean(name) for name in options.header.split(",")]
     else:
-        written = _fitted(written, sample, may_grow=dialect is None or not header_row)
+        are_even = sample_rows is None and len(widths) == 1 and len(sample) >= 10  # No stray delimiter does that.
+        written = _fitted([""] * has_short_header + written, sample, dialect is None or not header_row or are_even)
     titles = [cells for number, cells in top if number < header_row]
     columns = distinct_names(written)
-    return Table(columns, written, header_row, is_sure, titles, sample, broken, dialect, rows)
+    return Table(columns, written, header_row, is_sure, titles, sample, broken, dialect, has_short_header, rows)
 
 
 def _fitted(names: list[str], rows: Sequence[Row], may_grow: bool) -> list[str]:
@@ -169,6 +198,13 @@ def _fitted(names: list[str], rows: Sequence[Row], may_grow: bool) -> list[str]:
     while width > 1 and not names[width - 1] and all(is_empty(cells[width - 1 :]) for _, cells in rows):
         width -= 1
     return names[:width]
+
+
+def _lacks_first_name(names: Sequence[str], sample: Sequence[Row]) -> bool:
+    """R numbers the rows, and gives that column no cell in the header."""
+    rows = [cells for _, cells in sample[:SAMPLE_ROWS] if cells]
+    first, second, *_ = columns = [Column("", cells) for cells in zip(*rows, strict=True)]
+    return first.counts_rows and columns[-1].filled > 0 and (second.holds_codes or not holds_ids(names[0]))
 
 
 def distinct_names(names: Sequence[str]) -> list[str]:

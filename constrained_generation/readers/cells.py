@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise, starmap
 
 from constrained_generation.files.headers import level_of
 from constrained_generation.files.markup import without_brackets
@@ -57,13 +58,20 @@ def _blank_marks(columns: dict[str, list[str]]) -> None:
         if times > 2 and others and not is_code(commonest) and all(is_code(cell) for cell, _ in others):
             among_codes[commonest] += 1
     unusual = {cell for cell, times in among_codes.items() if times > 1}
+    usual = _FOR_BLANK | ({"None"} if any(starmap(_has_only_none, pairwise(columns.values()))) else set())
     for index, (name, cells) in enumerate(columns.items()):
-        marks = (_FOR_BLANK | unusual if index else unusual) & counts[name].keys()
+        marks = (usual | unusual if index else unusual) & counts[name].keys()
         mark = max(sorted(marks), key=counts[name].__getitem__, default="")
         are_indents = not any(cell.strip("-– ") for cell in counts[name])
         is_own = role_of(name) in ("id", "code", "parent", "name") and mark not in unusual
         if counts[name][mark] > counts[name][""] and not are_indents and not is_own:
             blanked = ["" if cell == mark else cell for cell in cells]
             recurs = mark != "NA" and sum(count[mark] for count in counts.values()) > 1  # `NA` may be North America.
-            if recurs or (Column(name, blanked).holds_codes and not level_of(name)):
+            if recurs or mark == "None" or (Column(name, blanked).holds_codes and not level_of(name)):
                 cells[:] = blanked
+
+
+def _has_only_none(upper: Sequence[str], lower: Sequence[str]) -> bool:
+    """Whether `None` is all that stands below some name. Beside `Nuts` and `Milk`, it is a label."""
+    pairs = set(zip(upper, lower, strict=True)) if "None" in lower else set()
+    return bool({above for above, cell in pairs if above} - {above for above, cell in pairs if cell != "None"})

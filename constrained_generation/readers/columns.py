@@ -1,7 +1,6 @@
 """A taxonomy table's cells by column, what each column may hold, and one reading of it."""
 
 import re
-from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -125,7 +124,6 @@ class Columns:
                 role != "name",
                 sum(" > " in value for value in column.counts) * 3 > len(column.counts),
                 self.holds_slugs(column.name),
-                _is_cut_short(column),
                 column.mean_length > max(30, 2 * shortest),
                 role not in ("name", "child", "description", None),
                 self._misfit(column.name)[1],
@@ -133,12 +131,6 @@ class Columns:
             )
 
         return min(varied, key=doubts).name if varied else ""
-
-
-def _is_cut_short(column: Column) -> bool:
-    """Whether many names end at the same, greatest length."""
-    lengths = Counter(map(len, column.counts))
-    return max(lengths) >= 20 and lengths[max(lengths)] > max(3, len(column.counts) / 10)
 
 
 def is_prose(column: Column) -> bool:

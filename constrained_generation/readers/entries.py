@@ -50,7 +50,8 @@ def _as_cell(value: Any, language: str | None) -> str:
 def read_entries(entries: list[Entry], options: TaxonomyOptions) -> Draft:
     records = [entry for entry in entries if entry.is_record]
     lone_keys = [key for entry in records if len(entry.fields) == 1 for key in entry.fields]
-    if len(lone_keys) == len(records) and any(entry.key for entry in records) and not options.keys:
+    may_be_names = any(entry.key for entry in records) or len(entries) == len(records) == 1
+    if len(lone_keys) == len(records) and may_be_names and not options.keys:
         # In `{"Books": {"name": "Atlas"}}`, the one key may be a child.
         is_usual = all(key == "name" or role_of(key) == "description" for key in lone_keys)
         if len(records) == 1 or not is_usual:

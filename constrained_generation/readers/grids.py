@@ -14,11 +14,11 @@ from constrained_generation.files.excel import Workbook
 from constrained_generation.files.headers import key_of, words_of
 from constrained_generation.files.limits import MAX_NODES, check_limit
 from constrained_generation.files.messages import quoted
-from constrained_generation.files.profile import MOST, Column, is_code
+from constrained_generation.files.profile import MOST, is_code
 from constrained_generation.files.readings import UnclearFileError, choice
 from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, Row, is_empty, refuse_faulty
-from constrained_generation.files.table import Table, distinct_names, sheet_table, text_table
-from constrained_generation.files.text import is_table_name, normalise
+from constrained_generation.files.table import Table, sheet_table, text_table
+from constrained_generation.files.text import CHUNK, is_table_name, normalise
 from constrained_generation.readers.draft import Draft
 from constrained_generation.readers.lines import (
     LABEL_AND_LIST,
@@ -34,6 +34,7 @@ from constrained_generation.readers.table import read_table
 from constrained_generation.readers.tidying import tidy_columns
 
 _LEADING_COMMENTS = re.compile(r"(?:(?:#(?: .*|\w[^,;\t\n]*:.*)?)?\n)*")
+_RELATION = re.compile(r"^[ \t]*(BT|NT|RT|UF|USE|SN)\d?:?\s", re.MULTILINE)
 
 
 def _knows(options: TaxonomyOptions) -> Callable[[str], bool]:
@@ -60,6 +61,10 @@ def refuse_too_many(text: str, keys: Iterator[str] | None = None) -> None:
 
 
 def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draft:
+    tags = _RELATION.findall(head := text[:CHUNK])
+    if not options.form and not {"BT", "NT"}.isdisjoint(tags) and len(tags) > max(2, len(filled_lines(head)) / 4):
+        problem = "it looks like a printed thesaurus, with lines such as BT and NT. Export it as SKOS or as a table."
+        raise UnclearFileError(problem, [choice("BT and NT are parts of the labels' names.", form="outline")])
     is_csv = is_table_name(file_name)
     cells = _LEADING_COMMENTS.sub(lambda comments: "\n" * comments[0].count("\n"), text, count=1)
     if options.form == "edges" and len(LABEL_AND_LIST.findall(cells)) == len(filled_lines(cells)) and "\t" not in cells:
@@ -72,7 +77,7 @@ def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draf
         return read_lines(filled_lines(text), options, is_column=is_csv)
 
     def open_table(given: TaxonomyOptions) -> Table:
-        return _widened(text_table(_stream_lines(cells), given, _knows(given), True, dialect, sample_rows=None))
+        return text_table(_stream_lines(cells), given, _knows(given), True, dialect, sample_rows=None)
 
     def keys() -> Iterator[str]:
         table = text_table(_stream_lines(cells), options, _knows(options), dialect=dialect)
@@ -81,17 +86,6 @@ def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draf
 
     refuse_too_many(text, keys())
     return _read_grid(open_table, options)
-
-
-def _widened(table: Table) -> Table:
-    """If all rows have more cells than the header, it lacks the last names, or that of the rows' numbers."""
-    rows = [cells for _, cells in table.sample[:SAMPLE_ROWS] if cells]
-    if len(rows) < 10 or len(set(map(len, rows))) > 1 or all(is_empty(cells[len(table.columns) :]) for cells in rows):
-        return table
-    blanks = [""] * (len(rows[0]) - len(table.columns))
-    has_numbers = len(blanks) == 1 and Column("", [cells[0] for cells in rows]).counts_rows
-    written = blanks + table.written if has_numbers else table.written + blanks
-    return replace(table, written=written, columns=distinct_names(written))
 
 
 def _padding_as_tabs(text: str) -> str:

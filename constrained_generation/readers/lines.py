@@ -16,7 +16,13 @@ from constrained_generation.readers.codes import likely_rules
 from constrained_generation.readers.columns import Columns, TableDraft
 from constrained_generation.readers.draft import NO_NODES, Draft
 from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.outlines import heading_depths, parents_by_depth, split_codes, split_indent
+from constrained_generation.readers.outlines import (
+    heading_depths,
+    in_capitals,
+    parents_by_depth,
+    split_codes,
+    split_indent,
+)
 from constrained_generation.readers.roles import is_column_name, is_note
 from constrained_generation.readers.separators import detect_separator, standard_paths
 from constrained_generation.readers.table import read_table
@@ -28,6 +34,8 @@ Line = tuple[int, str]
 LABEL_AND_LIST = re.compile(r"^([^\t\n\":]+): ", re.MULTILINE)
 _HEADERS = {"path", "paths", "fullpath", "categorypath", "breadcrumb", "category", "name", "label"}
 _TITLE_LINES = 4
+_FEW_CODES = 50
+"""So few may be names that start alike by chance, such as `S2` and `S20`."""
 _FLAT = choice("Each whole line is a label, and none is below another.", form="paths")
 _HEADING = re.compile(r"(#{1,6}) +")
 _QUOTED = re.compile(r'"((?:[^"]|"")+)"\s*')
@@ -123,7 +131,8 @@ def _read_names(numbers: Sequence[int], texts: Sequence[str], depths: Sequence[i
         return _read_paths(numbers, list(texts), None)
     table = Columns(Profile({}), numbers, BrokenRows("line", options.skip_broken_rows), options)
     is_nested = len(set(depths)) > 1 and not (codes and depths[0] > min(depths))  # Numbers may line up on the right.
-    if not is_nested and all(map(is_code, texts)) and any(likely_rules(dict.fromkeys(texts)).values()):
+    are_codes = not is_nested and len(texts) > _FEW_CODES and all(map(is_code, texts))
+    if are_codes and any(likely_rules(dict.fromkeys(texts)).values()):
         return read_table(replace(table, profile=Profile({"code": texts})))
     if not is_nested and codes:
         table.loners = {number: text for number, text, code in zip(numbers, texts, codes, strict=True) if not code}
@@ -162,7 +171,8 @@ def _refuse_hidden_cells(texts: Sequence[str]) -> None:
     if sum(bool(LABEL_AND_LIST.match(text)) and "," in text for text in texts) * 2 > len(texts):
         choices.append(choice("The names after the colon are below the one before it.", form="edges"))
     for sign in "$^~¦¬@=":
-        if sum(sign in text[1:-1] for text in texts) > len(texts) * 0.7:
+        least = 2 if sign in "$@=" else 1  # A price or an address has one.
+        if sum(text.count(sign) - text.count(" $") >= least for text in texts) > len(texts) * 0.7:
             choices.append(choice(f"{sign!r} stands between a table's cells.", delimiter=sign))
             choices.append(choice(f"{sign!r} stands between levels.", path_separator=sign))
     if choices and len(texts) > 2:
@@ -172,7 +182,7 @@ def _refuse_hidden_cells(texts: Sequence[str]) -> None:
 def _heading_depths(numbers: Sequence[int], texts: Sequence[str]) -> list[int]:
     """A heading may end in a colon, be in capitals, or follow a blank line."""
     follow_gaps = (number > before + 1 for before, number in pairwise([-1, *numbers]))
-    looks = [(text.endswith(":") for text in texts), map(str.isupper, texts), follow_gaps]
+    looks = [(text.endswith(":") for text in texts), in_capitals(texts), follow_gaps]
     return next(filter(None, (heading_depths(list(look)) for look in looks)), [])
 
 
@@ -187,11 +197,10 @@ def _header_row(lines: Sequence[Line], options: TaxonomyOptions, is_usual: bool)
         rest = texts[index + 1 :]
         if ">" in text or _depth_and_text(lines[index + 1][1])[0] > 0 or any(other.startswith(text) for other in rest):
             break
-        codes, _ = split_codes(texts)
-        if codes and codes[index]:
+        if any(split_codes(texts)[0][index : index + 1]):
             break
         is_possible = len(texts) > 2
-        is_above_codes = len(rest) > 2 and bool(codes) and all(codes[index + 1 :])
+        is_above_codes = len(rest) > 2 and all(split_codes(rest)[0] or [""])
         follows_gap = index == 0 or numbers[index] > numbers[index - 1] + 1
         is_known = key_of(text) in named or ((is_usual or has_paths or is_above_codes) and is_column_name(text))
         is_title = is_above_codes and (len(text.split()) > 2 or index > 0 or numbers[index] + 1 < numbers[index + 1])

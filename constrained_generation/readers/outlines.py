@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from itertools import pairwise
 
 from constrained_generation.files.limits import MAX_NESTING, check_limit
 
@@ -17,10 +18,10 @@ _ROMAN = re.compile(r"\(?([IVX]+|[ivx]+)[.)]?")
 _CODE_AND_NAME = re.compile(
     r"[\[(]?(?P<code>"
     r"([^\W\d]{3,} ){1,2}([A-ZА-Я]|[IVX]+|\d[\d.]*?)(?=\.?\s*[-–—:.] )"  # Section A: ...
-    r"|(?=[A-Z.]{0,5}\d)(?!\S*[a-z]{3})[\w.–+-]+?( \d\d(\.\d+)?)*"
+    r"|(?=[A-Z.]{0,5}\d)(?!\S*[a-z]{3}|\w*[a-wyz] )[\w.–+-]+?( \d\d(\.\d+)?)*"  # Not 1920s.
     r"|([A-ZА-Я]{1,2}|[IVX]+)( \d[\d.]*)?(?! [a-z])"
     r"|([a-z]|[ivx]+)(?=[.)])"
-    r")[\]).:]?\s+([-–—:=]\s+)?(?P<name>(?!\d\d )\S.*)"
+    r")(?P<mark>[\]).:]?\s+([-–—:=]\s+)?)(?P<name>(?!\d\d )\S.*)"
 )
 
 
@@ -74,9 +75,26 @@ def split_codes(texts: Sequence[str]) -> tuple[list[str], list[str]]:
     matches = list(map(_CODE_AND_NAME.match, texts))
     codes = [match["code"] if match else "" for match in matches]
     names = [match["name"] if match else text for match, text in zip(matches, texts, strict=True)]
-    has_numbers = sum(any(map(str.isdigit, code)) for code in codes) > (0 if all(codes) else len(codes) / 3)
     are_amounts = len(set(names)) * 2 <= len(set(texts))  # Such as `2 Bedrooms` and `3 Bedrooms`.
-    return (codes, names) if has_numbers and not are_amounts else ([], [])
+    return (codes, names) if _are_codes(matches[:200]) and not are_amounts else ([], [])
+
+
+def _are_codes(matches: Sequence[re.Match[str] | None]) -> bool:
+    """Names may start with `A4`, `IT` or `2020` too. Codes are set off as in `1.`, or start every line, or rise."""
+    found = list(filter(None, matches))
+    numbers = list(filter(None, (re.sub(r"\D", "", match["code"]) for match in found)))
+    are_marked = sum(bool(match["mark"].strip()) and " " not in match["code"] for match in found) * 2 > len(matches)
+    distinct = {match["code"] for match in found if not re.match(r"\D\D$|\D{4}", match["code"])}  # No `TV`, `Class 1`.
+    start_every_line = len(distinct) == len(matches) < 2 * len(numbers)
+    rises = sum(before < after for before, after in pairwise(numbers))
+    are_units = sum(match["name"].islower() for match in found) * 2 > len(found)  # As in `2 litre jugs`.
+    return bool(numbers) and (are_marked or start_every_line or (rises > max(9, 0.7 * len(numbers)) and not are_units))
+
+
+def in_capitals(texts: Sequence[str]) -> list[bool]:
+    """Which texts are in capitals. None counts if they are all as short as `HR` or `GDPR`."""
+    has_words = any(text.isupper() and len(text) > 4 for text in texts)
+    return [has_words and text.isupper() for text in texts]
 
 
 def heading_depths(are_headings: Sequence[bool]) -> list[int]:

@@ -78,7 +78,7 @@ def _read_decoded(text: str, encodings: Sequence[str], file_name: str, options: 
         raise UnclearFileError("it is not UTF-8, and its accents can be read in two ways.", choices)
     draft = _read_text(texts[options.encoding or first], file_name, options)
     if not (options.encoding or first.startswith("utf")):
-        draft.sentences.append(f"Its encoding is {first}; --encoding chooses another.")
+        draft.notes.append(f"{file_name} was read as {first}. If its letters look wrong, give --encoding.")
     return draft
 
 

@@ -12,6 +12,7 @@ from constrained_generation.readers.columns import Candidate, Columns, TableDraf
 from constrained_generation.readers.draft import TOP
 from constrained_generation.readers.outlines import (
     heading_depths,
+    in_capitals,
     numbering_styles,
     parents_by_depth,
     ranks,
@@ -55,10 +56,10 @@ def flat_candidates(table: Columns) -> list[Candidate]:
 def _key_columns(table: Columns) -> list[str]:
     """The columns with a code for most rows, few of which repeat. Those that are called so come first."""
     named = table.called("code") + table.called("id")
-    columns = [table[name] for name in dict.fromkeys(named + table.free())]
-    columns = [
-        each for each in columns if (each.holds_codes or role_of(each.name) == "code") and each.filled_share > 0.5
-    ]
+    names = [] if table.best_names(table.free()) else table.called("name")[:1]  # Names may look like codes.
+    columns = [table[name] for name in dict.fromkeys(named + table.free()) if name not in names]
+    columns = [each for each in columns if each.holds_codes or role_of(each.name) == "code"]
+    columns = [each for each in columns if each.filled_share > 0.5]
     return [each.name for each in columns if each.name in named or (each.distinct_share > 0.7 and not each.counts_rows)]
 
 
@@ -87,7 +88,7 @@ def _levels(column: Column) -> list[int]:
         return list(map(int, column.cells)) if len(column.counts) <= _MOST_DEPTHS else []
     if _is_numbering(column):
         return ranks(numbering_styles(column.cells))
-    if column.is_text and (depths := heading_depths(list(map(str.isupper, column.cells)))):
+    if column.is_text and (depths := heading_depths(in_capitals(column.cells))):
         return depths
     return ranks(column.cells) if len(column.counts) <= _MOST_DEPTHS else []
 

@@ -48,7 +48,8 @@ def path_candidates(table: Columns) -> list[Candidate]:
     found = []
     for name in table.given("name") + table.free():
         column = table[name]
-        if column.kind is not Kind.WORDS or role_of(name) in ("description", "synonyms"):
+        describes = role_of(name) in ("description", "synonyms")
+        if column.kind is not Kind.WORDS or (describes and name != table.best_names(table.free())):
             continue
         is_indented = sum(cell[0] in "-–—" for cell in column.counts) * 3 > len(column.counts)
         is_note = any("\n" in cell for cell in column.counts) or (
@@ -60,7 +61,9 @@ def path_candidates(table: Columns) -> list[Candidate]:
         trust = Trust.STATED if role_of(name) == "path" else Trust.SURE
         if sum(separator in cell for cell in column.cells) * 3 <= column.filled and trust is Trust.SURE:
             continue
-        if column.filled_share < 0.5 and trust is Trust.SURE:
+        if describes and separator not in (SEPARATOR, " / "):  # `Horses: live` is one name.
+            continue
+        if (describes or column.filled_share < 0.5) and trust is Trust.SURE:
             trust = Trust.POSSIBLE
         flags = {"name_column": table.spell(name)}
         if not table.options.path_separator:

@@ -1,7 +1,8 @@
 """Leaves out the rows of a taxonomy table that have no node: spacers, titles, notes, obsolete terms."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import compress, dropwhile, groupby, islice, pairwise, takewhile
 
 from constrained_generation.errors import HidecError
@@ -18,6 +19,7 @@ from constrained_generation.readers.rdf import is_built_in
 from constrained_generation.readers.roles import is_note, role_of
 
 _OBSOLETE_KEYS = {"obsolete", "isobsolete", "deprecated", "isdeprecated"}
+_TOTAL = re.compile(r"^(sub)?total | (sub)?total$|(^gesamt| )ergebnis$", re.IGNORECASE)
 _MOST_NOTES = 30
 """At either end."""
 
@@ -47,8 +49,9 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
         rows = {number: cells for number, cells in rows.items() if any(cells[1:])}
     notes, loners = _odd_rows(rows, table.profile, after_gap)
     table.loners = {number: "".join(rows[number]) for number in loners}
+    notes += footer + _total_rows(table)
     obsolete = _obsolete_rows(table)
-    left_out = {"Titles and notes around the table": notes + footer, "Obsolete rows and links to them": obsolete}
+    left_out = {"Totals, and titles and notes around the table": notes, "Obsolete rows and links to them": obsolete}
     for what, numbers in left_out.items():
         if numbers:
             table.notes.append(f"{what} are left out of the taxonomy: {some([f'{broken.unit} {n}' for n in numbers])}.")
@@ -99,6 +102,17 @@ def _obsolete_rows(table: Columns) -> list[int]:
     return numbers
 
 
+def _total_rows(table: Columns) -> list[int]:
+    """A pivot table closes the group `Food` with `Food Total`, which has nothing below it."""
+    numbers = []
+    for column, lower in pairwise(table.profile):
+        totals = set() if column.is_key else set(filter(_TOTAL.search, column.counts))
+        if sum(_TOTAL.sub("", cell) in column.counts for cell in totals) > 1:
+            rows = zip(table.numbers, column.cells, lower.cells, strict=True)
+            numbers += [number for number, cell, below in rows if cell in totals and not below]
+    return numbers
+
+
 def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[int], list[int]]:
     """(Titles above the rest, notes below it, and what each page repeats; texts alone between rows that have codes)"""
     # A column of a few sections may hold as many titles and notes.
@@ -114,11 +128,10 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
     if code_columns:  # Where pairs step to the right, a column may have few codes.
         uncoded = {row for row in uncoded if not _is_pair(*filter(None, rows[row]))}
     loners = _loners(rows, uncoded, profile, code_columns)
-    top, body, bottom = _ends(rows, uncoded.__contains__)
-    body = [row for row in body if row not in loners]
-    if not body or len(uncoded.intersection(body)) > (1 - MOST) * len(body):
-        return _titles_among_names(rows, after_gap), []
-    if not uncoded:
+    top = list(takewhile(uncoded.__contains__, islice(rows, _MOST_NOTES)))
+    bottom = sorted(takewhile(uncoded.__contains__, islice(reversed(rows), _MOST_NOTES)))
+    body = [row for row in list(rows)[len(top) : len(rows) - len(bottom)] if row not in loners]
+    if not (body and uncoded) or len(uncoded.intersection(body)) > (1 - MOST) * len(body):
         return [], []
 
     # Where the rows have codes, one without is a note, unless it is filled like them or another refers to it.
@@ -130,7 +143,7 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
         return tuple(map(bool, rows[row])) not in patterns or any(map(is_note, rows[row]))
 
     def is_footer(row: int) -> bool:
-        has_words_for_code = any(" " in rows[row][index] for index in code_columns)
+        has_words_for_code = any(" " in rows[row][index] for index in code_columns[:1])
         return row in after_gap or is_unlike(row) or has_words_for_code or any(map(str.isdecimal, rows[row]))
 
     notes = {row for row in top if (is_unlike(row) or all_have_codes) and mentioned.isdisjoint(rows[row])}
@@ -161,13 +174,6 @@ def _is_code_like(cell: str) -> bool:
     return (" " not in cell and (cell[:1].isdigit() or cell.isupper())) or is_code(cell)
 
 
-def _ends(rows: _Rows, is_odd: Callable[[int], bool]) -> tuple[list[int], list[int], list[int]]:
-    """(The odd rows at the top, the rows in between, the odd rows at the bottom)"""
-    top = list(takewhile(is_odd, islice(rows, _MOST_NOTES)))
-    bottom = sorted(takewhile(is_odd, islice(reversed(rows), _MOST_NOTES)))
-    return top, list(rows)[len(top) : len(rows) - len(bottom)], bottom
-
-
 def _loners(rows: _Rows, uncoded: set[int], profile: Profile, code_columns: list[int]) -> set[int]:
     """The rows with one text, in a column of codes or of the rows' own names. In a column of a level it is a node."""
     alone = [row for row in uncoded if sum(map(bool, rows[row])) == 1] if len(uncoded) <= 0.6 * len(rows) else []
@@ -177,12 +183,3 @@ def _loners(rows: _Rows, uncoded: set[int], profile: Profile, code_columns: list
         if index in code_columns or (column.filled_share > MOST and column.distinct_share > 0.7 and not is_indented):
             loners |= {row for row in alone if rows[row][index]}
     return loners
-
-
-def _titles_among_names(rows: _Rows, after_gap: set[int]) -> list[int]:
-    """A name may stand alone in its row, so a title must be set apart, or be written like a note. A margin is blank."""
-    first = next((index for index, cells in enumerate(zip(*rows.values(), strict=True)) if any(cells)), 0)
-    top, body, _ = _ends(rows, lambda row: not any(rows[row][first + 1 :]))
-    gaps = after_gap if after_gap.isdisjoint(body[1:]) else set()
-    ends = [row for row, after in pairwise([*top, *body[:1]]) if body and (after in gaps or is_note(rows[row][first]))]
-    return [row for row in top if row <= max(ends, default=0)]

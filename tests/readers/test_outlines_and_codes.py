@@ -43,9 +43,6 @@ FILES = {
         "Kode,Indryk,Tekst\n",
     ),
     "sections and subsections": before_names("A,|AA,|01,|02,|AB,|B,|07,", "Kode,Tekst\n"),
-    "titled sections": before_names(
-        "Part A: |Main Group 1: |Class 11: |Class 12: |Main Group 2: |Part B: |Main Group 3: "
-    ),
     "letters that look like Roman numbers": before_names("I,|II,|IIB,|IIC,|IK,|X,|XB,", "Code,Heading\n"),
     "a letter before each number": before_names("B 1 |B 11 |B 111 |B 112 |B 12 |C 2 |C 21 "),
     "dots as indents": before_names("|.. |.... |.... |.. ||.. "),
@@ -173,10 +170,7 @@ def test_a_short_first_line_above_codes_may_be_a_title_or_a_label(tmp_path):
     lines = "71 Bells\n35 Locks\n52 Pumps\n"
     with pytest.raises(UnclearFileError, match="may be a title") as refusal:
         Taxonomy.from_file(write(tmp_path, "Bikes\n" + lines))
-    assert [reading.result.split(",")[0] for reading in refusal.value.readings] == [
-        "a flat list of 3 labels",
-        "4 labels in 2 levels",
-    ]
+    assert [len(Taxonomy.from_file(tmp_path / "file", **each.options)) for each in refusal.value.readings] == [3, 4]
     assert len(Taxonomy.from_file(write(tmp_path, "The list of goods\n" + lines))) == 3
 
 

@@ -16,7 +16,7 @@ from constrained_generation import HidecError, Taxonomy
 from constrained_generation.files import excel, text
 from constrained_generation.files.readings import UnclearFileError
 from constrained_generation.labels.path_text import PATH_LINES_MARK
-from constrained_generation.readers import draft, grids, read_and_explain
+from constrained_generation.readers import draft, grids
 from modeling_hidec.cli import main
 
 
@@ -64,8 +64,8 @@ def test_names_that_look_like_syntax_stay_names(tmp_path, content, paths):
     ],
 )
 def test_other_encodings_are_detected_and_reported(tmp_path, encoding, names):
-    taxonomy, reading = read_and_explain(write(tmp_path, " > ".join(names).encode(encoding)))
-    assert list(taxonomy.names) == names and "--encoding" in reading.description
+    taxonomy, warned = read_taxonomy(write(tmp_path, " > ".join(names).encode(encoding)))
+    assert list(taxonomy.names) == names and "--encoding" in warned
 
 
 def test_a_few_accents_that_fit_two_encodings_are_not_guessed(tmp_path):
