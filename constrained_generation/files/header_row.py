@@ -26,8 +26,8 @@ class Header(NamedTuple):
     """From 1 up, it is the header. Below 0, the table has none. In between, the cells do not settle it."""
 
 
-def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown, after_gap: int = 0) -> Header:
-    """`rows` are the table's first rows that are not empty, without padding. One may come `after_gap`."""
+def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown) -> Header:
+    """`rows` are the table's first rows that are not empty, without padding."""
     filled = [sum(map(bool, cells)) for cells in rows]
     if max(filled) == 1 and all(cells[0] for cells in rows):
         known = [position for position, cells in enumerate(rows[:_SINGLE_TITLE_ROWS]) if is_known(cells[0])]
@@ -47,8 +47,7 @@ def find_header(rows: Sequence[Sequence[str]], is_known: IsKnown, after_gap: int
         # Titles and notes fill fewer cells than the header. pandas and R leave the row numbers unnamed.
         has_row_numbers = not cells[0] and all(row[0] for row in rows[position + 1 :])
         is_wide = filled[position] * 2 > usual or (has_row_numbers and filled[position] == usual - 1)
-        follows_title = position == after_gap and filled[0] == 1  # Below a title may stand `Version, 3`.
-        is_widest = filled[position] + follows_title > max(filled[:position], default=0)
+        is_widest = filled[position] > max(filled[:position], default=0)
         # No title starts with a code and is as wide as the rows. Below such a row, a stray comma makes no header.
         follows_data = any(is_code(rows[above][0]) and filled[above] >= max(usual, 2) for above in range(position))
         has_names = sum(map(is_known, set(cells))) > 1 and position < len(rows) - 1

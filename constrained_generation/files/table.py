@@ -166,8 +166,7 @@ def sheet_table(
 
     header_row, is_sure = options.header_row or 0, True
     if options.header_row is None and not options.header:
-        gaps = [index for index in range(1, len(top)) if top[index][0] > top[index - 1][0] + 1]
-        position, evidence = find_header([cells for _, cells in top], is_known, gaps[0] if gaps else 0)
+        position, evidence = find_header([cells for _, cells in top], is_known)
         header_row, is_sure = top[position][0] if evidence >= 0 else 0, not 0 <= evidence < 1
     written = dict(top).get(header_row, [])
     if header_row and not written:

@@ -33,7 +33,7 @@ def _cleaned(name: str, written: Sequence[str]) -> list[str]:
     texts = list(map(clean, cells))
     if "<" in "".join(texts):
         texts = list(map(without_brackets, texts))
-    if all(map(_KEPT_AS_TEXT.fullmatch, texts)):
+    if all(map(_KEPT_AS_TEXT.fullmatch, texts)) and (len(texts) > 2 or not level_of(name)):  # `'90s` is a name.
         texts = [_KEPT_AS_TEXT.sub(r"\1\2\3\4", text) for text in texts]
     elif role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, texts)):
         texts = [text.removesuffix(".0") for text in texts]  # Whole numbers are often saved as 1.0.

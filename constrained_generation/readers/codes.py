@@ -91,12 +91,8 @@ def _stems(codes: Sequence[str], rule: str, may_be_padded: bool = True) -> dict[
         stems = {code: _TARIFF_HEADING.sub(r"\1", stem) for code, stem in stems.items()}
     lengths = Counter(len(stems[code]) for code in numbered)
     length = min((each for each in lengths if lengths[each] * 20 >= len(numbered)), default=0)  # A few may stray.
-    has_one_length = lengths[length] > 0.95 * len(numbered)
-    if (
-        may_be_padded
-        and 0 < length <= _LONGEST_PADDED
-        and (has_one_length or (length > 3 and numbered[0][0].isdigit()))
-    ):
+    may_be_padded &= lengths[length] > 0.95 * len(numbered) or (length > 3 and numbered[0][0].isdigit())
+    if may_be_padded and 0 < length <= _LONGEST_PADDED:
         stems |= _without_padding({code: stems[code] for code in numbered if len(stems[code]) == length})
     dotted = {stem.rpartition(".")[0] for stem in stems.values()}  # Where `1.1.1` is below `1.1`, `1.12` is not.
     return {code: stem + "." if stem in dotted else stem for code, stem in stems.items()}

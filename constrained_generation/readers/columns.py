@@ -180,10 +180,8 @@ class TableDraft(Draft):
         if given := self.table.given(role):
             return given[0] if len(given) == 1 else ""
         called = [column for column in self.table.called(role) if column not in self.used]
-        if role == "id" and not self.table.has_header:
-            called += [
-                column for column in [self.unnamed_id_column()] if column and self.table[column].kind is Kind.URI
-            ]
+        if role == "id" and not self.table.has_header and (unnamed := self.unnamed_id_column()):
+            called += [unnamed] if self.table[unnamed].kind is Kind.URI else []
         return next(iter(called), "")
 
     def unnamed_id_column(self) -> str:

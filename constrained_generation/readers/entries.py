@@ -22,7 +22,7 @@ from constrained_generation.readers.table import read_table
 from constrained_generation.readers.table_codes import nest_by_codes
 from constrained_generation.readers.tidying import tidy_columns
 
-_DETAIL_KEYS = re.compile("keyword|example|tag|note|inclu|exclu|attribute")
+_DETAIL_KEYS = re.compile("keyword|example|sample|phrase|utterance|question|tag|note|inclu|exclu|attribute")
 AS_NAMES = choice("The keys are labels.", keys="names")
 AS_FIELDS = choice("The keys are fields.", keys="fields")
 IF_NAMES = "If they are labels, give --keys names."
@@ -49,13 +49,13 @@ def _as_cell(value: Any, language: str | None) -> str:
 
 def read_entries(entries: list[Entry], options: TaxonomyOptions) -> Draft:
     records = [entry for entry in entries if entry.is_record]
-    lone_keys = [key for entry in records if len(entry.fields) == 1 for key in entry.fields]
-    may_be_names = any(entry.key for entry in records) or len(entries) == len(records) == 1
-    if len(lone_keys) == len(records) and may_be_names and not options.keys:
-        # In `{"Books": {"name": "Atlas"}}`, the one key may be a child.
-        is_usual = all(key == "name" or role_of(key) == "description" for key in lone_keys)
-        if len(records) == 1 or not is_usual:
-            raise UnclearFileError(f"the key {lone_keys[0]!r} may be a field, or a label.", [AS_FIELDS, AS_NAMES])
+    keys = [key for entry in records for key in entry.fields]
+    # In `{"Books": {"name": "Atlas"}}` or `{"name": "Atlas"}`, what looks like a field may be a label.
+    have_one_key = len(keys) == len(records) and any(entry.key for entry in records)
+    is_usual = len(records) > 1 and all(key == "name" or role_of(key) == "description" for key in keys)
+    is_alone = len(entries) == len(records) == 1 and all(isinstance(text, str) for text in records[0].fields.values())
+    if (is_alone or (have_one_key and not is_usual)) and not options.keys:
+        raise UnclearFileError(f"the key {keys[0]!r} may be a field, or a label.", [AS_FIELDS, AS_NAMES])
 
     roles = set(map(role_of, {key for record in records for key in record.fields}))
     may_nest = any(entry.above != TOP and entries[entry.above].is_record for entry in entries)

@@ -20,14 +20,7 @@ from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, Row, is_e
 from constrained_generation.files.table import Table, sheet_table, text_table
 from constrained_generation.files.text import CHUNK, is_table_name, normalise
 from constrained_generation.readers.draft import Draft
-from constrained_generation.readers.lines import (
-    LABEL_AND_LIST,
-    are_paths,
-    filled_lines,
-    is_comment,
-    is_outline,
-    read_lines,
-)
+from constrained_generation.readers.lines import COLON_LIST, are_paths, filled_lines, is_comment, is_outline, read_lines
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.roles import is_column_name
 from constrained_generation.readers.table import read_table
@@ -67,8 +60,8 @@ def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draf
         raise UnclearFileError(problem, [choice("BT and NT are parts of the labels' names.", form="outline")])
     is_csv = is_table_name(file_name)
     cells = _LEADING_COMMENTS.sub(lambda comments: "\n" * comments[0].count("\n"), text, count=1)
-    if options.form == "edges" and len(LABEL_AND_LIST.findall(cells)) == len(filled_lines(cells)) and "\t" not in cells:
-        cells = LABEL_AND_LIST.sub(r'"\1",', cells)
+    if options.form == "edges" and len(COLON_LIST.findall(cells)) == len(filled_lines(cells)) and "\t" not in cells:
+        cells = COLON_LIST.sub(r'"\1",', cells)
     dialect = None if options.form in ("paths", "outline") else _dialect(cells, options, is_csv)
     if dialect is None:
         refuse_too_many(text)
@@ -206,9 +199,8 @@ def read_workbook(book: Workbook, options: TaxonomyOptions) -> Draft:
     """The largest sheet is read, unless another that comes near it, or starts like it, holds labels that it lacks."""
     if options.sheet:
         is_one = "," not in options.sheet or options.sheet in book.names
-        return _read_sheets(
-            book, list(map(book.find, [options.sheet] if is_one else options.sheet.split(","))), options
-        )
+        sheets = [options.sheet] if is_one else options.sheet.split(",")
+        return _read_sheets(book, list(map(book.find, sheets)), options)
     largest, *near = book.main_sheets(book.names)
     first_row = book.top_rows(largest)[:1]
     alike = [sheet for sheet in book.names if book.top_rows(sheet)[:1] == first_row and len(first_row[0]) > 1]

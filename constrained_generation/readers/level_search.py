@@ -148,15 +148,9 @@ def _is_below(level: Level, upper: Level, own: Sequence[str], columns: Sequence[
         return False
     if not (may_be_above(upper.key) or upper.is_paired or (upper.is_tidy and not between and column.mean_length < 60)):
         return False
-    # Remarks in a few rows leave the other rows of their groups together. A level whose values never recur is the last.
-    if (
-        all(own)
-        and column.distinct_share > MOST
-        and not is_full
-        and not level.is_paired
-        and level.size < 0.98 * len(own)
-    ):
-        return False
+    is_remark = all(own) and column.distinct_share > MOST and not is_full and not level.is_paired
+    if is_remark and level.size < 0.98 * len(own):
+        return False  # Remarks leave the other rows of their groups together, unlike a last level.
     has_passed_names = any(_names_rows(each) and each not in upper.columns for each in between)
     if has_passed_names and not (level.is_paired and upper.is_paired):
         return False  # A unit, a count or a remark stands after the names.
@@ -215,10 +209,8 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     named = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
     chains = list(named)
     may_have_sections = sum(column.distinct_share < 0.3 for column in columns) > 1
-    if (
-        may_have_sections
-        or len({(len(each.counts), each.filled) for each in columns if may_be_above(each)}) >= least - 1
-    ):
+    upper_sizes = {(len(each.counts), each.filled) for each in columns if may_be_above(each)}
+    if may_have_sections or len(upper_sizes) >= least - 1:
         for order in (by_size, columns) if by_size != columns else (columns,):
             starts = [index for index, column in enumerate(order) if may_be_above(column)][:_MOST_STARTS]
             chains += [_tidied(find_levels([order[index]], order[index + 1 :], columns), table) for index in starts]
@@ -237,15 +229,8 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
             is_whole = is_named or chain[-1].size >= MOST * len(top.groups)
             support = sum(level.has_names + level.is_paired + level.is_tidy for level in chain)
             candidate = Candidate(_flags(chain, table), Trust(is_sure + is_named))
-            rank = (
-                is_sure,
-                top.key.name not in lower or is_named,
-                is_whole,
-                len(chain),
-                is_named,
-                support,
-                0 if is_named else -top.size,
-            )
+            starts_at_top = top.key.name not in lower or is_named
+            rank = (is_sure, starts_at_top, is_whole, len(chain), is_named, support, 0 if is_named else -top.size)
             found.setdefault(str([sorted(each.name for each in level.columns) for level in chain]), (rank, candidate))
     best = max((rank for rank, _ in found.values()), default=None)
     return [candidate for rank, candidate in found.values() if rank == best]
@@ -268,10 +253,8 @@ def _usable_columns(table: Columns, taken: Collection[str]) -> list[Column]:
 def _may_be_level(column: Column) -> bool:
     if column.kind is Kind.FLAG:
         return set(column.counts) == {"1"} and column.filled_share < 1  # Numbers that start again, and never get far.
-    return column.kind not in (Kind.DATE, Kind.AMOUNT, Kind.BLANK) and role_of(column.name) not in (
-        "parent",
-        "synonyms",
-    )
+    has_other_role = role_of(column.name) in ("parent", "synonyms")
+    return column.kind not in (Kind.DATE, Kind.AMOUNT, Kind.BLANK) and not has_other_role
 
 
 def _tidied(chain: list[Level], table: Columns) -> list[Level]:

@@ -31,7 +31,8 @@ from constrained_generation.readers.table_codes import nest_by_codes
 Line = tuple[int, str]
 """(The line's number, its text). A plain pair, as there are millions."""
 
-LABEL_AND_LIST = re.compile(r"^([^\t\n\":]+): ", re.MULTILINE)
+COLON_LIST = re.compile(r"^([^\t\n\":]+): ", re.MULTILINE)
+"""The start of a line such as `Food: Tea, Rice`."""
 _HEADERS = {"path", "paths", "fullpath", "categorypath", "breadcrumb", "category", "name", "label"}
 _TITLE_LINES = 4
 _FEW_CODES = 50
@@ -168,7 +169,7 @@ def _read_names(numbers: Sequence[int], texts: Sequence[str], depths: Sequence[i
 def _refuse_hidden_cells(texts: Sequence[str]) -> None:
     """The names of a flat list do not all hold a list after a colon, or the same rare sign."""
     choices = []
-    if sum(bool(LABEL_AND_LIST.match(text)) and "," in text for text in texts) * 2 > len(texts):
+    if sum(bool(COLON_LIST.match(text)) and "," in text for text in texts) * 2 > len(texts):
         choices.append(choice("The names after the colon are below the one before it.", form="edges"))
     for sign in "$^~¦¬@=":
         least = 2 if sign in "$@=" else 1  # A price or an address has one.

@@ -10,7 +10,7 @@ from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.documents import collections_in
-from constrained_generation.files.headers import key_of, words_of
+from constrained_generation.files.headers import key_of
 from constrained_generation.files.limits import MAX_NESTING, check_limit
 from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import Column, is_code
@@ -30,8 +30,6 @@ from constrained_generation.readers.separators import standard_paths
 
 _LIST_KEYS = {"categories", "nodes", "items", "terms", "concepts", "labels", "classes", "topics", "child", "subs"}
 _WRAPPER_KEYS = _LIST_KEYS | {"taxonomy", "data", "tree", "hierarchy", "verticals", "records", "results"}
-_OWN_KEYS = {"fields", "attributes", "properties", "data", "node", "category", "term", "concept"}
-"""Some programs put a record's own fields below such a key."""
 _LANGUAGE_KEYS = {"en", "lang", "language", "locale"}
 _METADATA_KEYS = {"version", "meta", "metadata", "schema", "language", "license", "source", "updated", "count"}
 
@@ -39,8 +37,6 @@ _METADATA_KEYS = {"version", "meta", "metadata", "schema", "language", "license"
 def read_nested(value: Any, options: TaxonomyOptions) -> Draft:
     if isinstance(value, dict) and "@context" in value:
         raise HidecError("JSON-LD is not read. Export the vocabulary as Turtle or RDF/XML.")
-    for mapping in [] if options.keys == "names" else reversed(list(collections_in(value))):
-        _lift_own_fields(mapping)
     fields = set() if options.keys == "names" else _field_keys(value, options)
     left_out = []
     while options.keys != "names" and isinstance(value, dict) and (key := _wrapper_key(value, fields, options)):
@@ -68,13 +64,6 @@ def _is_list_of(kind: Any, value: Any) -> bool:
 
 def _has_name(value: Any) -> bool:
     return isinstance(value, dict) and any(isinstance(value[key], str) and role_of(key) == "name" for key in value)
-
-
-def _lift_own_fields(mapping: Any) -> None:
-    """`{"pk": 1, "fields": {"name": "Tea"}}` becomes `{"pk": 1, "name": "Tea"}`."""
-    for key in _OWN_KEYS.intersection(mapping) if isinstance(mapping, dict) and len(mapping) > 1 else ():
-        if _has_name(mapping[key]) and not _has_name(mapping) and mapping.keys().isdisjoint(mapping[key]):
-            mapping.update(mapping.pop(key))
 
 
 def _field_keys(document: Any, options: TaxonomyOptions) -> set[str]:
@@ -110,6 +99,8 @@ def _is_record(value: Any, fields: set[str], has_key: bool = False) -> bool:
     if any(isinstance(value[key], str) and (has_key or role_of(key) not in ("description", "children")) for key in own):
         return True
     has_lists = any(role_of(key) in ("children", "synonyms") for key in own)
+    if has_lists and any(_has_name(value.get(key)) for key in ("data", "node", "category", "attributes")):
+        return True  # Some programs put a record's own fields below such a key.
     return has_key and has_lists and not any(isinstance(value[key], list | dict | None) for key in value.keys() - own)
 
 
@@ -129,8 +120,6 @@ def _wrapper_key(mapping: dict[str, Any], fields: set[str], options: TaxonomyOpt
         is_like_them = any(isinstance(item, dict) and texts.intersection(item) for item in mapping[key])
         is_node = is_like_them or (role_of(key) == "children" and _is_record(mapping, fields))
         return key if metadata or (not is_node and (texts or key.islower() or key[:1].isdigit())) else ""
-    if "root" in words_of(key) and key != "Root" and len(mapping) > 1 and _is_record(mapping[key], fields):
-        return key
     if not (key.islower() if metadata else key in _WRAPPER_KEYS and all(map(str.islower, mapping))):
         return ""
     if not options.keys and any(isinstance(mapping[other], list) for other in metadata):

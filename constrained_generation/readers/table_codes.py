@@ -151,9 +151,7 @@ def add_by_codes(draft: TableDraft) -> None:
         if not (depths := _indents(table, table[depth_column]) or _levels(table[depth_column])):
             raise HidecError(f"the column {depth_column!r} does not give every row a level. Fill it in.")
         draft.add_rows(ids, names, list(parents_by_depth(depths)))
-        draft.sentences.append(
-            f"Its level, which {depth_column!r} shows, puts it below the last row of a higher level."
-        )
+        draft.sentences.append(f"{depth_column!r} shows its level. It is below the last row of a higher level.")
         nest_by_codes(draft, codes, may_be_padded=min(depths) == 0)  # A tariff does not indent its headings.
     elif not code_column or (rule == "flat" and not table.options.code_column and "" in ids):
         draft.add_rows(ids, names, [TOP] * len(table))
@@ -185,9 +183,8 @@ def nest_by_codes(draft: TableDraft, codes: Sequence[str] = (), may_be_padded: b
         elif own.get(node, "") not in ("", draft.names[node]) and " > " not in own[node]:
             nodes[own[node]] = node
             placed.add(node)
-    known = [
-        (own[node], own[above]) for node in placed for above in draft.parents[node] if own.get(node) and own.get(above)
-    ]
+    known = [(own.get(node, ""), own.get(above, "")) for node in placed for above in draft.parents[node]]
+    known = list(filter(all, known))
     if sum(code.startswith(above[:4].rstrip("0")) for code, above in known) * 2 < len(known):
         return  # The codes say nothing of the levels that are known.
     rules = [rule for rule, is_sure in likely_rules(nodes, is_called_id=True).items() if is_sure]

@@ -52,9 +52,7 @@ def path_candidates(table: Columns) -> list[Candidate]:
         if column.kind is not Kind.WORDS or (describes and name != table.best_names(table.free())):
             continue
         is_indented = sum(cell[0] in "-–—" for cell in column.counts) * 3 > len(column.counts)
-        is_note = any("\n" in cell for cell in column.counts) or (
-            is_prose(column) and SEPARATOR not in column.cells[-1]
-        )
+        is_note = "\n" in "".join(column.counts) or (is_prose(column) and SEPARATOR not in column.cells[-1])
         if (is_indented or is_note) and not table.options.name_column:
             continue
         separator = table.options.path_separator or detect_separator(list(column.counts))
@@ -141,9 +139,7 @@ def add_by_levels(draft: TableDraft) -> None:
         draft.reject(row, f"the column {name_columns[-1]!r} is empty")
         del paths[row]
     kept = list(paths)
-    nodes = draft.add_paths(
-        list(paths.values()), [own_ids[row] for row in kept], lambda at: draft.table.place(kept[at])
-    )
+    nodes = draft.add_paths([*paths.values()], [own_ids[row] for row in kept], lambda at: draft.table.place(kept[at]))
     for row, node in zip(kept, nodes, strict=True):
         draft.row_nodes[row] = node
 

@@ -22,9 +22,8 @@ def edge_candidates(table: Columns) -> list[Candidate]:
     are_alike = len(set(are_words)) == 1
     if others:
         starts = [cells[:2] for cells in rows if cells[1]]
-        are_lists = first.distinct_share == second.distinct_share == 1 and (
-            others[-1].filled_share < 1 or len(rows) < 2
-        )
+        is_ragged = others[-1].filled_share < 1 or len(rows) < 2
+        are_lists = first.distinct_share == second.distinct_share == 1 and is_ragged
         are_alike = are_alike or (is_linked and len({cells.count("") for cells in rows}) > 3)
         seldom_recur = len(set(starts)) == len(starts) and (others[0].distinct_share > 0.5 or not first.is_key)
         are_edges = are_alike and seldom_recur and (is_linked or are_lists)

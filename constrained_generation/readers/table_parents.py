@@ -39,7 +39,7 @@ def parent_candidates(table: Columns) -> list[Candidate]:
         is_one_family = column.kind is Kind.FLAG and re.fullmatch("0?11+0*", "".join(column.cells))
         may_refer = column.can_label or (is_one_family and column.cells[0] != "1")
         key = _key_column(table, name) if may_refer and role_of(name) not in ("id", "depth", "description") else ""
-        if not key or len(table[key].counts) < len(column.counts) or not _holds_keys(table, key):
+        if not key or len(table[key].counts) < len(column.counts) or table[key].distinct_share <= 0.5:
             continue
         share = _share_found(table, name, key)
         is_likely = share > (0 if len(table.header) == 2 else 0.5)  # In a list of edges, the top level has no rows.
@@ -47,14 +47,6 @@ def parent_candidates(table: Columns) -> list[Candidate]:
             is_sure = is_likely and not _may_be_chance(column, table[key])
             found.append(Candidate({"parent_column": table.spell(name)}, Trust(is_sure)))
     return found
-
-
-def _holds_keys(table: Columns, name: str) -> bool:
-    """A key recurs only for a node with several parents, and then with the same name."""
-    column = table[name]
-    if column.kind is not Kind.NUMBER or len(table.header) == 2 or column.distinct_share > 0.98:
-        return column.distinct_share > 0.5
-    return column.distinct_share > 0.5 and any(table.profile.is_code_of(name, other, 0.98) for other in table.header)
 
 
 def _may_be_chance(parents: Column, keys: Column) -> bool:
@@ -159,9 +151,8 @@ def _parents_in(cells: Sequence[str], key: str, known: set[str], retired: set[st
             continue
         parts = [each for each in _spellings(cell, key) if each in known and each != key][:1]
         parts = parts or list(filter(None, _BETWEEN_PARENTS.split(cell)))
-        parents += [
-            part for part in ([cell] if known.isdisjoint(parts) else parts) if part in known or part not in retired
-        ]
+        parts = [cell] if known.isdisjoint(parts) else parts
+        parents += [part for part in parts if part in known or part not in retired]
     return parents
 
 

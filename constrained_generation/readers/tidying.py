@@ -158,11 +158,9 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
 
 
 def _has_codes(column: Column) -> bool:
-    """Where pairs step to the right, a column has names too. Under `Level 1`, even codes may be names."""
-    if level_of(column.name) and not holds_ids(column.name) and column.name[-1].isdigit():
-        return False
-    values = list(islice(column.counts, SAMPLE_ROWS))
-    return column.holds_codes or sum(value[0].isdigit() and is_code(value) for value in values) * 3 > len(values)
+    """Under `Level 1`, even codes may be names."""
+    is_level = level_of(column.name) and not holds_ids(column.name) and column.name[-1].isdigit()
+    return column.holds_codes and not is_level
 
 
 def _is_pair(*cells: str) -> bool:
