@@ -53,7 +53,8 @@ def read_entries(entries: list[Entry], options: TaxonomyOptions) -> Draft:
     # In `{"Books": {"name": "Atlas"}}` or `{"name": "Atlas"}`, what looks like a field may be a label.
     have_one_key = len(keys) == len(records) and any(entry.key for entry in records)
     is_usual = len(records) > 1 and all(key == "name" or role_of(key) == "description" for key in keys)
-    is_alone = len(entries) == len(records) == 1 and all(isinstance(text, str) for text in records[0].fields.values())
+    is_alone = len(records) == 1 and (records[0].key or len(entries) == 1) and "children" not in map(role_of, keys)
+    is_alone = is_alone and all(isinstance(each, dict) for each in collections_in(records[0].fields))
     if (is_alone or (have_one_key and not is_usual)) and not options.keys:
         raise UnclearFileError(f"the key {keys[0]!r} may be a field, or a label.", [AS_FIELDS, AS_NAMES])
 

@@ -256,7 +256,7 @@ def _flattened(record: dict[str, Any]) -> dict[str, Any]:
     fields = {}
     for key, value in record.items():
         is_one_text = not isinstance(value, dict) or role_of(key) == "parent" or _LANGUAGE_KEYS.intersection(value)
-        if is_one_text or len(value) < 2:
+        if is_one_text or (len(value) < 2 and not any(isinstance(each, dict) for each in value.values())):
             fields[key] = value
         else:
             fields |= {f"{key}.{inner}": each for inner, each in _flattened(value).items()}
