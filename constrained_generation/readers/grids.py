@@ -13,19 +13,21 @@ from constrained_generation.files.delimited import Dialect, detect_dialect, spli
 from constrained_generation.files.excel import Workbook
 from constrained_generation.files.headers import key_of, words_of
 from constrained_generation.files.limits import MAX_NODES, check_limit
+from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import MOST, is_code
 from constrained_generation.files.readings import UnclearFileError, choice
-from constrained_generation.files.rows import SAMPLE_ROWS, is_empty, refuse_faulty
+from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, Row, is_empty, refuse_faulty
 from constrained_generation.files.table import Table, sheet_table, text_table
-from constrained_generation.files.text import is_table_name, normalise
+from constrained_generation.files.text import CHUNK, is_table_name, normalise
 from constrained_generation.readers.draft import Draft
-from constrained_generation.readers.lines import are_paths, filled_lines, is_comment, is_outline, read_lines
+from constrained_generation.readers.lines import COLON_LIST, are_paths, filled_lines, is_comment, is_outline, read_lines
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.roles import is_column_name
 from constrained_generation.readers.table import read_table
 from constrained_generation.readers.tidying import tidy_columns
 
 _LEADING_COMMENTS = re.compile(r"(?:(?:#(?: .*|\w[^,;\t\n]*:.*)?)?\n)*")
+_RELATION = re.compile(r"^[ \t]*(BT|NT|RT|UF|USE|SN)\d?:?\s", re.MULTILINE)
 
 
 def _knows(options: TaxonomyOptions) -> Callable[[str], bool]:
@@ -52,8 +54,14 @@ def refuse_too_many(text: str, keys: Iterator[str] | None = None) -> None:
 
 
 def read_plain_text(text: str, file_name: str, options: TaxonomyOptions) -> Draft:
+    tags = _RELATION.findall(head := text[:CHUNK])
+    if not options.form and not {"BT", "NT"}.isdisjoint(tags) and len(tags) > max(2, len(filled_lines(head)) / 4):
+        problem = "it looks like a printed thesaurus, with lines such as BT and NT. Export it as SKOS or as a table."
+        raise UnclearFileError(problem, [choice("BT and NT are parts of the labels' names.", form="outline")])
     is_csv = is_table_name(file_name)
     cells = _LEADING_COMMENTS.sub(lambda comments: "\n" * comments[0].count("\n"), text, count=1)
+    if options.form == "edges" and len(COLON_LIST.findall(cells)) == len(filled_lines(cells)) and "\t" not in cells:
+        cells = COLON_LIST.sub(r'"\1",', cells)
     dialect = None if options.form in ("paths", "outline") else _dialect(cells, options, is_csv)
     if dialect is None:
         refuse_too_many(text)
@@ -169,7 +177,8 @@ def _read_columns(table: Table, options: TaxonomyOptions) -> Draft:
         return is_comment(cells[0]) and not (has_header and (any(cells[1:]) or len(cells[0].split()) < 3))
 
     titles = {"".join(cells) for cells in table.titles if len("".join(cells).split()) > 3}  # Each page may repeat them.
-    rows = (row for row in table.rows() if not (row[1] and is_remark(row[1])) and "".join(row[1]) not in titles)
+    rows = (row for row in table.rows() if not (row[1] and row[1][0][:1] == "#" and is_remark(row[1])))
+    rows = (row for row in rows if "".join(row[1]) not in titles) if titles else rows
     columns = tidy_columns(table.columns, rows, table.broken, options)
     columns.has_header, columns.is_tabbed = has_header, _is_tabbed(table)
     draft = read_table(columns)
@@ -177,12 +186,30 @@ def _read_columns(table: Table, options: TaxonomyOptions) -> Draft:
     return draft
 
 
+def read_cells(rows: list[Row], options: TaxonomyOptions, unit: str) -> Draft:
+    """`unit` is what messages call a row."""
+
+    def open_table(given: TaxonomyOptions) -> Table:
+        return sheet_table(rows, given, _knows(given), None, BrokenRows(unit, given.skip_broken_rows))
+
+    return _read_grid(open_table, options)
+
+
 def read_workbook(book: Workbook, options: TaxonomyOptions) -> Draft:
-    """The largest sheet is read, unless another that comes near it holds labels that it lacks."""
-    largest, *others = [book.find(options.sheet)] if options.sheet else book.main_sheets(book.names)
+    """The largest sheet is read, unless another that comes near it, or starts like it, holds labels that it lacks."""
+    if options.sheet:
+        is_one = "," not in options.sheet or options.sheet in book.names
+        sheets = [options.sheet] if is_one else options.sheet.split(",")
+        return _read_sheets(book, list(map(book.find, sheets)), options)
+    largest, *near = book.main_sheets(book.names)
+    first_row = book.top_rows(largest)[:1]
+    alike = [sheet for sheet in book.names if book.top_rows(sheet)[:1] == first_row and len(first_row[0]) > 1]
+    others = [sheet for sheet in dict.fromkeys(near + alike) if sheet != largest]
     choices = [choice(f"The sheet {sheet!r} is read.", sheet=sheet) for sheet in [largest, *others]]
+    if len(alike) > 1:
+        choices.insert(1, choice(f"The sheets {quoted(alike)} are read as one table.", sheet=",".join(alike)))
     try:
-        draft = _read_sheet(book, largest, options)
+        draft = _read_sheets(book, [largest], options)
     except HidecError:
         if others:
             raise UnclearFileError(f"the sheet {largest!r} is not plainly the taxonomy.", choices) from None
@@ -190,21 +217,24 @@ def read_workbook(book: Workbook, options: TaxonomyOptions) -> Draft:
     chosen, rivals = draft.taxonomy, []
     for sheet in others:
         with suppress(HidecError):
-            rivals.append(_read_sheet(book, sheet, options).taxonomy)
+            rivals.append(_read_sheets(book, [sheet], options).taxonomy)
     for rival in rivals:  # A flat list beside a tree may be a page of notes.
         is_part = set(chosen.names).issuperset(rival.names) or rival.depth == 1 < chosen.depth
         if rival.depth > chosen.depth or not is_part:
             raise UnclearFileError("several of its sheets hold a taxonomy.", choices)
-    draft.sentences.insert(0, choices[0].description)
-    draft.notes += [] if options.sheet else book.unread(book.names, [largest])
+    draft.notes += book.unread(book.names, [largest])
     return draft
 
 
-def _read_sheet(book: Workbook, sheet: str, options: TaxonomyOptions) -> Draft:
-    rows = list(book.rows(sheet, keep_empty=True))
+def _read_sheets(book: Workbook, sheets: list[str], options: TaxonomyOptions) -> Draft:
+    """The rows of a further sheet are numbered on from those before."""
+    rows = list(enumerate((cells for sheet in sheets for _, cells in book.rows(sheet, keep_empty=True)), 1))
     filled = {index for _, cells in rows for index, cell in enumerate(cells) if cell.strip()}
     if len(filled) != 1 or options.header:
-        return _read_grid(lambda given: sheet_table(rows, given, _knows(given), sample_rows=None), options)
-    [index] = filled
-    refuse_faulty(cells[index] for _, cells in rows if cells)
-    return read_lines([(number, normalise(cells[index])) for number, cells in rows if cells], options, is_column=True)
+        draft = read_cells(rows, options, "row")
+    else:
+        [index] = filled
+        refuse_faulty(cells[index] for _, cells in rows if cells)
+        draft = read_lines([(number, normalise(cells[index])) for number, cells in rows if cells], options, True)
+    draft.sentences.insert(0, f"The labels are on the sheet {' and '.join(map(repr, sheets))}.")
+    return draft

@@ -6,12 +6,14 @@ in the same way, such as a code and its name, are one level. The search ends whe
 
 from collections import Counter
 from collections.abc import Collection, Sequence
-from itertools import pairwise
+from itertools import islice, pairwise
 from typing import NamedTuple
 
 from constrained_generation.files.headers import holds_ids, level_groups, level_of, sub_groups
 from constrained_generation.files.profile import MOST, Column, Kind
-from constrained_generation.readers.columns import Candidate, Columns, Trust
+from constrained_generation.files.table import PROFILE_ROWS
+from constrained_generation.readers.columns import Candidate, Columns, Trust, is_prose
+from constrained_generation.readers.outlines import SECTION
 from constrained_generation.readers.roles import role_of
 from constrained_generation.readers.table_levels import ROLES, without_zero_filling
 
@@ -39,7 +41,7 @@ class Level(NamedTuple):
 
     @property
     def has_names(self) -> bool:
-        return any(column.kind is Kind.WORDS and not _is_prose(column) for column in self.columns)
+        return any(column.kind is Kind.WORDS and not is_prose(column) for column in self.columns)
 
     @property
     def is_paired(self) -> bool:
@@ -55,13 +57,6 @@ class Level(NamedTuple):
         return any(_continues(column, above) for column in self.columns for above in upper.columns)
 
 
-def _is_prose(column: Column) -> bool:
-    """Long texts or whole sentences describe nodes, and do not name them."""
-    return column.mean_length > _LONG_TEXT or (
-        column.mean_length > 25 and all(cell[-1] in ".。" for cell in column.counts)
-    )
-
-
 def _names_rows(column: Column) -> bool:
     return column.is_text and column.filled_share == 1
 
@@ -70,7 +65,7 @@ def _continues(lower: Column, upper: Column) -> bool:
     """Whether the codes below begin with the code above, and are longer."""
     if not lower.holds_codes or upper.kind is Kind.WORDS:
         return False
-    pairs = [pair for pair in zip(lower.cells, upper.cells, strict=True) if all(pair)]
+    pairs = list(islice(filter(all, zip(lower.cells, upper.cells, strict=True)), PROFILE_ROWS))
     return bool(pairs) and all(cell != above and cell.startswith(above) for cell, above in pairs)
 
 
@@ -144,6 +139,8 @@ def _is_below(level: Level, upper: Level, own: Sequence[str], columns: Sequence[
 
     if gain <= 0 or (is_full and gain < (1 - MOST) * upper.size and not level.is_paired):
         return False
+    if level.is_paired and max(len(each.counts) for each in level.columns) * 2 < gain:
+        return False  # A code with its name, below many parents, is an attribute.
     if sum(column.cells[row] == own[row] for row in filled) > MOST * len(filled):
         return False  # It repeats each row's last level.
     skips_level = sum(bool(own[row]) and not upper.key.cells[row] for row in filled) > (1 - MOST) * len(filled)
@@ -151,20 +148,14 @@ def _is_below(level: Level, upper: Level, own: Sequence[str], columns: Sequence[
         return False
     if not (may_be_above(upper.key) or upper.is_paired or (upper.is_tidy and not between and column.mean_length < 60)):
         return False
-    # Remarks in a few rows leave the other rows of their groups together. A level whose values never recur is the last.
-    if (
-        all(own)
-        and column.distinct_share > MOST
-        and not is_full
-        and not level.is_paired
-        and level.size < 0.98 * len(own)
-    ):
-        return False
+    is_remark = all(own) and column.distinct_share > MOST and not is_full and not level.is_paired
+    if is_remark and level.size < 0.98 * len(own):
+        return False  # Remarks leave the other rows of their groups together, unlike a last level.
     has_passed_names = any(_names_rows(each) and each not in upper.columns for each in between)
     if has_passed_names and not (level.is_paired and upper.is_paired):
         return False  # A unit, a count or a remark stands after the names.
     if column.kind is Kind.WORDS:  # Shoes may be below both Men and Women.
-        return not _is_prose(column) and (level.follows(upper) or level.is_tidy)
+        return not is_prose(column) and (level.follows(upper) or level.is_tidy)
 
     # The values of a count seldom recur, but where they do, it is anywhere.
     pairs = {(upper.groups[row], column.cells[row]) for row in filled}
@@ -215,8 +206,11 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     families = [[name for name in family if name in by_name] for family in families]
     families = [family for family in families if len(family) > 1]
     by_size = coarse_to_fine(columns)
-    chains = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
-    if len({(len(column.counts), column.filled) for column in columns if may_be_above(column)}) >= least - 1:
+    named = [find_levels([by_name[name] for name in family], by_size, columns) for family in families]
+    chains = list(named)
+    may_have_sections = sum(column.distinct_share < 0.3 for column in columns) > 1
+    upper_sizes = {(len(each.counts), each.filled) for each in columns if may_be_above(each)}
+    if may_have_sections or len(upper_sizes) >= least - 1:
         for order in (by_size, columns) if by_size != columns else (columns,):
             starts = [index for index, column in enumerate(order) if may_be_above(column)][:_MOST_STARTS]
             chains += [_tidied(find_levels([order[index]], order[index + 1 :], columns), table) for index in starts]
@@ -226,25 +220,18 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
     lower = {column.name for chain in sure for level in chain[1:] for column in level.columns}
     for chain in chains:
         names = {column.name for level in chain for column in level.columns}
-        is_named = any(map(names.issuperset, families))
-        if len(chain) < (2 if is_named else least):
+        is_named = any(map(names.issuperset, families)) and (_is_in_order(chain, table) or chain in named)
+        top = chain[0]
+        if len(chain) < (2 if is_named or (top.is_paired and top.is_tidy and top.size > 1) else least):
             continue
         is_sure = is_named or _is_sure(chain, table)
-        top = chain[0]
         if is_sure or top.is_tidy or top.key.kind not in (Kind.NUMBER, Kind.FLAG):
             is_whole = is_named or chain[-1].size >= MOST * len(top.groups)
             support = sum(level.has_names + level.is_paired + level.is_tidy for level in chain)
             candidate = Candidate(_flags(chain, table), Trust(is_sure + is_named))
-            rank = (
-                is_sure,
-                top.key.name not in lower or is_named,
-                is_whole,
-                len(chain),
-                is_named,
-                support,
-                0 if is_named else -top.size,
-            )
-            found.setdefault(str(candidate.flags), (rank, candidate))
+            starts_at_top = top.key.name not in lower or is_named
+            rank = (is_sure, starts_at_top, is_whole, len(chain), is_named, support, 0 if is_named else -top.size)
+            found.setdefault(str([sorted(each.name for each in level.columns) for level in chain]), (rank, candidate))
     best = max((rank for rank, _ in found.values()), default=None)
     return [candidate for rank, candidate in found.values() if rank == best]
 
@@ -252,6 +239,8 @@ def level_candidates(table: Columns, least: int, taken: Collection[str]) -> list
 def _usable_columns(table: Columns, taken: Collection[str]) -> list[Column]:
     """In the file's order. Zeros that stand for no code are blanked."""
     columns = [each for each in table.profile if each.name not in taken and each.filled]
+    if columns and table.has_header and columns[0].is_key and columns[0].counts_rows and not role_of(columns[0].name):
+        del columns[0]
     named = [each for each in columns if level_of(each.name)]
     columns = [each for each in columns if each in named or _may_be_level(each)]
     coded = [each for each in columns if each.kind is not Kind.WORDS and each.distinct_share < 1]
@@ -264,10 +253,8 @@ def _usable_columns(table: Columns, taken: Collection[str]) -> list[Column]:
 def _may_be_level(column: Column) -> bool:
     if column.kind is Kind.FLAG:
         return set(column.counts) == {"1"} and column.filled_share < 1  # Numbers that start again, and never get far.
-    return column.kind not in (Kind.DATE, Kind.AMOUNT, Kind.BLANK) and role_of(column.name) not in (
-        "parent",
-        "synonyms",
-    )
+    has_other_role = role_of(column.name) in ("parent", "synonyms")
+    return column.kind not in (Kind.DATE, Kind.AMOUNT, Kind.BLANK) and not has_other_role
 
 
 def _tidied(chain: list[Level], table: Columns) -> list[Level]:
@@ -293,7 +280,12 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
     top, second, *_ = chain
     if not top.key.cells[0]:
         return False
-    positions = [min(table.header.index(column.name) for column in level.columns) for level in chain]
+    positions = _positions(chain, table)
+    are_slugs = [
+        all(table.holds_slugs(each.name) and each.kind is Kind.WORDS for each in level.columns) for level in chain
+    ]
+    if any(are_slugs) and not are_slugs[-1] and not _ascends(positions):
+        return False  # A program's settings, such as `asset_cash`, stand after the names.
     if top.key.filled_share < 1:  # In a staircase, rows that are blank above go on below.
         rows = zip(*(level.key.cells for level in chain), strict=True)
         return sum(map(any, rows)) >= MOST * len(top.groups)
@@ -302,11 +294,10 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
     if second.is_paired and not top.is_paired and not second.follows(top):
         return False  # A code is below one parent.
     if len(chain) > 2:
-        *upper, last = positions  # The last level may come first, with the row's own id.
-        is_in_order = _ascends(positions) or _ascends(positions[::-1]) or _ascends([last, *upper])
         may_be_count = top.key.kind is Kind.NUMBER and not top.is_paired
-        is_grouped = top.is_tidy or (second.follows(top) and second.key.distinct_share < 0.7 and not may_be_count)
-        return is_in_order and is_grouped
+        recurs = second.key.distinct_share < 0.7 and second.key.filled_share > 0.5
+        is_grouped = top.is_tidy or (second.follows(top) and recurs and not may_be_count)
+        return _is_in_order(chain, table) and is_grouped
     if second.key.filled_share < 1:
         return top.is_tidy and _ascends(positions) and top.size < second.size
 
@@ -315,6 +306,16 @@ def _is_sure(chain: Sequence[Level], table: Columns) -> bool:
     is_alone = sum(column.filled > 0 for column in table.profile) == 2 and _ascends(positions)
     is_grouped = top.is_tidy and top.size > 1 and (_ascends(positions) or top.size > 3 or top.key.kind is Kind.CODE)
     return top.size < second.size and (top.is_paired or is_grouped or is_alone)
+
+
+def _positions(chain: Sequence[Level], table: Columns) -> list[int]:
+    return [min(table.header.index(column.name) for column in level.columns) for level in chain]
+
+
+def _is_in_order(chain: Sequence[Level], table: Columns) -> bool:
+    """Levels run from left to right, or the other way. The last may come first, with the row's own id."""
+    *upper, last = positions = _positions(chain, table)
+    return _ascends(positions) or _ascends(positions[::-1]) or _ascends([last, *upper])
 
 
 def _ascends(positions: Sequence[int]) -> bool:
@@ -328,6 +329,8 @@ def _flags(chain: Sequence[Level], table: Columns) -> dict[str, str]:
     for role, names in zip(ROLES, zip(*roles, strict=True), strict=True):
         if any(names) and not getattr(table.options, f"{role}_column"):
             is_own = not any(names[:-1]) and table[names[-1]].filled_share == 1
+            if is_own and role != "name" and len(table[names[-1]].counts) < chain[-1].size:
+                continue  # A count, which some rows share.
             flags[f"{role}_column"] = table.spell(*(names[-1:] if is_own else names))
     return flags
 
@@ -344,6 +347,8 @@ def _roles(level: Level, table: Columns) -> tuple[str, str, str]:
         has_names = any(_names_rows(column) and role_of(column.name) in ("name", None) for column in texts)
         if not ((has_numbers and texts) or (are_codes and has_names)):
             return "", "", key.name
+    if not level.twins and key.filled_share < 1 and all(map(SECTION.fullmatch, key.counts)):
+        return "", key.name, ""
     name = table.best_names(sorted((column.name for column in level.columns), key=table.header.index))
     values = max(len(column.counts) for column in level.columns)
     keys = [each for each in level.columns if each.kind is not Kind.WORDS]

@@ -3,46 +3,35 @@
 A node may be called `Title` or `children`, so a key's name alone does not make it a field.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.documents import collections_in
 from constrained_generation.files.headers import key_of
 from constrained_generation.files.limits import MAX_NESTING, check_limit
 from constrained_generation.files.messages import quoted
-from constrained_generation.files.profile import Kind, Profile, is_code
-from constrained_generation.files.readings import BrokenRowError, UnclearFileError, choice
-from constrained_generation.files.rows import BrokenRows
-from constrained_generation.files.table import distinct_names
+from constrained_generation.files.profile import Column, is_code
+from constrained_generation.files.readings import BrokenRowError, UnclearFileError
 from constrained_generation.files.text import clean
-from constrained_generation.labels.path_text import SEPARATOR, join_path
-from constrained_generation.readers.columns import Columns, TableDraft
+from constrained_generation.labels.path_text import join_path
+from constrained_generation.options import spelled_names
 from constrained_generation.readers.draft import NO_NODES, TOP, Draft
+from constrained_generation.readers.entries import AS_FIELDS, AS_NAMES, IF_NAMES, Entry, read_entries, seldom_recur
+from constrained_generation.readers.grids import read_cells
 from constrained_generation.readers.label_studio import is_item, read_items
+from constrained_generation.readers.lines import read_lines
 from constrained_generation.readers.options import TaxonomyOptions
-from constrained_generation.readers.roles import is_column_name, means_no_parent, role_of, split_items
+from constrained_generation.readers.outlines import split_codes
+from constrained_generation.readers.roles import is_column_name, role_of
 from constrained_generation.readers.separators import standard_paths
-from constrained_generation.readers.table import read_table
-from constrained_generation.readers.tidying import tidy_columns
 
 _LIST_KEYS = {"categories", "nodes", "items", "terms", "concepts", "labels", "classes", "topics", "child", "subs"}
 _WRAPPER_KEYS = _LIST_KEYS | {"taxonomy", "data", "tree", "hierarchy", "verticals", "records", "results"}
+_LANGUAGE_KEYS = {"en", "lang", "language", "locale"}
 _METADATA_KEYS = {"version", "meta", "metadata", "schema", "language", "license", "source", "updated", "count"}
-_AS_NAMES = choice("The keys are labels.", keys="names")
-_AS_FIELDS = choice("The keys are fields.", keys="fields")
-_IF_NAMES = "If they are labels, give --keys names."
-
-
-class _Entry(NamedTuple):
-    """One node as it is written."""
-
-    above: int
-    """The index of the entry that holds it, or `TOP`."""
-    key: str
-    """The key above it, or the text that it is."""
-    fields: dict[str, Any]
-    is_record: bool
 
 
 def read_nested(value: Any, options: TaxonomyOptions) -> Draft:
@@ -63,14 +52,18 @@ def read_nested(value: Any, options: TaxonomyOptions) -> Draft:
     except (UnclearFileError, BrokenRowError):
         raise
     except HidecError as error:
-        raise UnclearFileError(str(error), [_AS_NAMES] if fields or left_out else []) from None
+        raise UnclearFileError(str(error), [AS_NAMES] if fields or left_out else []) from None
     if left_out:
-        draft.notes.append(f"These keys around the taxonomy are left out: {quoted(left_out, 20)}. {_IF_NAMES}")
+        draft.notes.append(f"These keys around the taxonomy are left out: {quoted(left_out, 20)}. {IF_NAMES}")
     return draft
 
 
-def _is_list_of(kind: type, value: Any) -> bool:
+def _is_list_of(kind: Any, value: Any) -> bool:
     return isinstance(value, list) and all(isinstance(item, kind) for item in value)
+
+
+def _has_name(value: Any) -> bool:
+    return isinstance(value, dict) and any(isinstance(value[key], str) and role_of(key) == "name" for key in value)
 
 
 def _field_keys(document: Any, options: TaxonomyOptions) -> set[str]:
@@ -106,6 +99,8 @@ def _is_record(value: Any, fields: set[str], has_key: bool = False) -> bool:
     if any(isinstance(value[key], str) and (has_key or role_of(key) not in ("description", "children")) for key in own):
         return True
     has_lists = any(role_of(key) in ("children", "synonyms") for key in own)
+    if has_lists and any(_has_name(value.get(key)) for key in ("data", "node", "category", "attributes")):
+        return True  # Some programs put a record's own fields below such a key.
     return has_key and has_lists and not any(isinstance(value[key], list | dict | None) for key in value.keys() - own)
 
 
@@ -128,7 +123,7 @@ def _wrapper_key(mapping: dict[str, Any], fields: set[str], options: TaxonomyOpt
     if not (key.islower() if metadata else key in _WRAPPER_KEYS and all(map(str.islower, mapping))):
         return ""
     if not options.keys and any(isinstance(mapping[other], list) for other in metadata):
-        raise UnclearFileError(f"the keys {quoted(list(mapping))} may be labels.", [_AS_NAMES, _AS_FIELDS])
+        raise UnclearFileError(f"the keys {quoted(list(mapping))} may be labels.", [AS_NAMES, AS_FIELDS])
     return key
 
 
@@ -137,19 +132,33 @@ def _read(value: Any, fields: set[str], options: TaxonomyOptions) -> Draft:
     are_lists = isinstance(value, list) and all(item and _is_list_of(str, item) for item in value)
     if not _is_record(value, fields) and (edges := _edges(value)):
         draft.add_edges([clean(name or "") for name in row] for row in edges)
-    elif are_lists and len(set(map(len, value))) == 1 and sum(map(is_column_name, set(value[0]))) > 1:
-        broken = BrokenRows("item", options.skip_broken_rows)
-        draft = read_table(tidy_columns(distinct_names(value[0]), enumerate(value[1:], 2), broken, options))
+    elif options.keys != "names" and (rows := _table_rows(value)):
+        draft = read_cells(list(enumerate(rows, 1)), options, "item")
+    elif _is_list_of(str, value) and all(split_codes(value)[0] or [""]) and not options.path_separator:
+        draft = read_lines(list(enumerate(map(clean, value), 1)), options, is_column=False)
     elif are_lists or _is_list_of(str, value):
         texts = [join_path(map(clean, item)) if are_lists else clean(item) for item in value]
         paths = texts if are_lists else standard_paths(texts, options.path_separator)
         draft.add_paths(paths, [], lambda index: f"item {index + 1}")
         draft.sentences.append("Each item is the path to a label.")
-    elif isinstance(value, dict) and all(is_code(key) and isinstance(name, str) for key, name in value.items()):
-        draft = _read_entries([_Entry(TOP, "", {"code": key, "name": value[key]}, True) for key in value], options)
     else:
-        draft = _read_entries(list(_entries(value, fields)), options)
+        draft = read_entries(list(_entries(value, fields, options)), options)
     return draft
+
+
+def _table_rows(value: list[Any] | dict[str, Any]) -> list[list[str]]:
+    """A list of rows, or a mapping of columns as data frames write it. Without a header or codes, it is neither."""
+    lines = list(value.values()) if isinstance(value, dict) else value
+    if all(isinstance(line, dict) and "0" in line for line in lines):
+        lines = [list(line.values()) for line in lines]
+    if not all(_is_list_of(str | None, line) for line in lines) or len(set(map(len, lines))) > 1 or len(lines) < 2:
+        return []
+    written = [value, *zip(*lines, strict=True)] if isinstance(value, dict) else lines
+    rows = [[cell or "" for cell in row] for row in written]
+    columns = [Column("", cells) for cells in zip(*rows[1:], strict=True)]
+    has_codes = {column.holds_codes and column.is_key for column in columns} == {True, False}
+    signs = sum(map(is_column_name, set(rows[0]))) + has_codes + (has_codes and lines is value)
+    return rows if len(rows) > 2 and signs > 1 else []
 
 
 def _edges(value: list[Any] | dict[str, Any]) -> list[list[Any]]:
@@ -166,23 +175,30 @@ def _edges(value: list[Any] | dict[str, Any]) -> list[list[Any]]:
     return rows if any(child in parents and child != parent for parent, *children in rows for child in children) else []
 
 
-def _entries(document: Any, fields: set[str]) -> Iterator[_Entry]:
+def _entries(document: Any, fields: set[str], options: TaxonomyOptions) -> Iterator[Entry]:
     """Depth first, with a stack in place of recursion."""
     waiting: list[tuple[int, int, str | None, Any]] = [(0, TOP, None, document)]
     count = 0
+    sure, likely = _children_keys(document, fields, options)
     while waiting:
         depth, above, key, value = waiting.pop()
         check_limit(depth, MAX_NESTING, "the depth of nesting")
         entry, below = None, []
-        if _is_record(value, fields, has_key=key is not None):
-            holders = _children_keys(value, fields)
+        if isinstance(value, Entry):
+            entry = value._replace(above=above)
+        elif _is_record(value, fields, has_key=key is not None):
+            is_linked = any(each in sure or role_of(each) in ("children", "parent") for each in value)
+            holders = [each for each in value if each in (sure if is_linked else likely)]
+            holders = [each for each in holders if isinstance(value[each], list | dict)]
             below = [value[holder] for holder in holders]
-            entry = _Entry(above, clean(key or ""), value | dict.fromkeys(holders), True)
+            entry = Entry(above, clean(key or ""), _flattened(value | dict.fromkeys(holders)), True)
         elif key is not None:
-            entry = _Entry(above, clean(key), {"description": value} if isinstance(value, str) else {}, False)
+            entry = Entry(above, clean(key), {"description": value} if isinstance(value, str) else {}, False)
             below = [] if isinstance(value, str) else [value]
         elif isinstance(value, str):
-            entry = _Entry(above, clean(value), {}, False)
+            entry = Entry(above, clean(value), {}, False)
+        elif isinstance(value, dict) and (records := _codes_with_names(value)):
+            waiting += [(depth, above, None, record) for record in reversed(records)]
         elif isinstance(value, dict):
             waiting += [(depth, above, *item) for item in reversed(value.items())]
         elif isinstance(value, list) and not any(isinstance(item, list) for item in value):
@@ -195,93 +211,53 @@ def _entries(document: Any, fields: set[str]) -> Iterator[_Entry]:
             count += 1
 
 
-def _children_keys(record: dict[str, Any], fields: set[str]) -> list[str]:
-    """A list under an unknown key holds children if its items are records with this one's keys, or named after it."""
-    nested = [key for key, value in record.items() if isinstance(value, list | dict)]
-    named = [key for key in nested if role_of(key) == "children" or key_of(key) in _LIST_KEYS]
-    if named or any(role_of(key) in ("children", "parent") for key in record):
-        return named
-
-    def is_child(item: Any) -> bool:
-        return _is_record(item, fields) and any(own[:5] == key[:5] for own in item for key in record)
-
-    return [key for key in nested if role_of(key) in (None, "code") and record[key] and all(map(is_child, record[key]))]
+def _codes_with_names(mapping: dict[str, Any]) -> list[Entry]:
+    """The records in `{"03": "Bikes"}` or `{"Bikes": "03"}`. Other texts describe their keys."""
+    pairs = list(mapping.items()) if all(isinstance(text, str) for text in mapping.values()) else []
+    if not all(map(is_code, mapping)) or (len(mapping) < 3 and "".join(mapping).isalpha()):  # `TV` is a name.
+        pairs = [(code, name) for name, code in pairs if is_code(code)]
+    are_all = len(dict(pairs)) == len(mapping)
+    return [Entry(TOP, "", {"code": code, "name": name}, True) for code, name in pairs] if are_all else []
 
 
-def _as_cell(key: str, value: Any, language: str | None) -> str:
-    """A list is a path, or gives one item a line. A mapping refers to a node by its id, or has a text per language."""
-    if isinstance(value, list):
-        items = [_as_cell(key, item, language) for item in value if not isinstance(item, list)]
-        return (SEPARATOR if role_of(key) == "path" else "\n").join(items)
-    choices = [value.get("id"), value.get(language or "en"), *value.values()] if isinstance(value, dict) else [value]
-    return next((clean(str(each)) for each in choices if isinstance(each, str | bool)), "")
+def _children_keys(document: Any, fields: set[str], options: TaxonomyOptions) -> tuple[set[str], set[str]]:
+    """(The keys that say that they hold children, those whose contents suggest it)
+
+    Children have codes or names, and one parent. So they seldom recur, unlike a record's attributes.
+    """
+    held = defaultdict(list)
+    has_parents = False
+    for record in collections_in(document):
+        for key, value in record.items() if _is_record(record, fields, has_key=True) else ():
+            has_parents = has_parents or (bool(value) and role_of(key) == "parent")
+            if isinstance(value, list | dict) and not (isinstance(value, dict) and _LANGUAGE_KEYS.intersection(value)):
+                held[key].append((value, {own[:5] for own in record}))
+    sure = {key for key in held if role_of(key) == "children" or key_of(key) in _LIST_KEYS}
+    sure |= {key for key in held if re.match("child|sub(?!je|ti|sc)", key_of(key))}
+    if has_parents:  # Lists of the children's ids then say nothing new.
+        sure = {key for key in sure if not all(_is_list_of(str, value) for value, _ in held[key])}
+    sure |= set(spelled_names(options.children_column))
+
+    def are_children(value: Any, beside: set[str]) -> bool:
+        if isinstance(value, dict):
+            return all(map(is_code, value))
+        records = [item for item in value if _is_record(item, fields) and _LANGUAGE_KEYS.isdisjoint(item)]
+        return len(records) == len(value) and all(_has_name(item) or beside & {k[:5] for k in item} for item in records)
+
+    likely = set()
+    for key in held.keys() - sure:
+        if role_of(key) not in ("parent", "path", "synonyms") and all(are_children(*each) for each in held[key]):
+            likely |= {key} if seldom_recur([value for value, _ in held[key]]) else set()
+    return sure, likely
 
 
-def _read_entries(entries: list[_Entry], options: TaxonomyOptions) -> Draft:
-    records = [entry.fields for entry in entries if entry.is_record]
-    header = list(dict.fromkeys(key for entry in entries for key in entry.fields))
-    cells = {key: [_as_cell(key, entry.fields.get(key), options.language) for entry in entries] for key in header}
-    keys = [entry.key for entry in entries]
-    broken = BrokenRows("item", options.skip_broken_rows)
-    is_doubtful = records and any(keys) and max(map(len, records)) < 2 and not options.keys
-    if is_doubtful and len(records) == 1:  # In `{"Books": {"name": "Atlas"}}`, the one key may be a child.
-        raise UnclearFileError("a key may be a field, or a label.", [_AS_FIELDS, _AS_NAMES])
-
-    may_nest = "children" in map(role_of, header)
-    is_flat = not may_nest and all(entry.is_record and entry.above == TOP for entry in entries)
-    draft: Draft
-    if is_flat and (not any(keys) or (all(map(is_code, keys)) and "id" not in cells and header)):
-        cells |= {"id": keys} if any(keys) else {}
-        rows = enumerate(map(list, zip(*cells.values(), strict=True)), 1)
-        draft = read_table(tidy_columns(list(cells), rows, broken, options))
-    else:
-        draft = _read_tree(entries, TableDraft(Columns(Profile(cells), range(1, len(keys) + 1), broken, options)))
-    inner = (each for record in records for each in collections_in(record))
-    if not (options.keys or any(draft.parents)) and any(each and _is_list_of(dict, each) for each in inner):
-        problem = "its entries hold further lists, which may be the labels below them. Call their key children."
-        raise UnclearFileError(problem, [choice("Those lists are left out.", keys="fields")])
-    if is_doubtful:
-        draft.notes.append(f"Keys that recur in the entries are taken as their fields. {_IF_NAMES}")
-    return draft
-
-
-def _read_tree(entries: list[_Entry], draft: TableDraft) -> Draft:
-    """The key above a record is its name. If the record has a name, it is its id."""
-    table = draft.table
-    name_columns = table.called("name")
-    if not name_columns and all(is_code(entry.key) or not entry.key for entry in entries if entry.is_record):
-        worded = [each for each in draft.unused() if not role_of(each) and table[each].kind is Kind.WORDS]
-        name_columns = sorted(worded, key=lambda each: each != table.best_names(worded))
-    id_column = draft.own_column("id") or draft.own_column("code") or draft.unnamed_id_column()
-    ids, parents = draft.use(id_column), draft.use(draft.own_column("parent"))
-    names = {column: table[column].cells for column in name_columns}
-    draft.used -= set(table.called("code"))
-    is_listed = [not entry.is_record and entry.above != TOP and bool(ids[entry.above]) for entry in entries]
-    known = set(ids)
-    are_ids = any(listed and entry.key in known for listed, entry in zip(is_listed, entries, strict=True))
-    holders = [entry.above for entry in entries]
-    held = set(zip(holders, ids, strict=True))
-    groups = {above for above, parent in zip(holders, parents, strict=True) if parent and (above, parent) in held}
-
-    links = []
-    for row, (above, key, _, is_record) in enumerate(entries):
-        parent = TOP if above == TOP else draft.row_nodes[above]
-        column, name = next(((column, cells[row]) for column, cells in names.items() if cells[row]), ("", ""))
-        draft.used.add(column)
-        if not (name or key or ids[row] or row in groups):
-            place = "at the top level" if parent == TOP else f"below {draft.ids[parent]!r:.200}"
-            raise HidecError(f"an entry {place} has no name. Fill it in, or give --name-column with the names' key.")
-        if are_ids and is_listed[row]:
-            links.append((ids[above], key))
-        elif not (row in groups and is_record and not key):  # It only groups records that refer to each other.
-            draft.row_nodes[row] = node = draft.add(ids[row] or (key if name else ""), name or key, parent)
-            links += [(each, draft.ids[node]) for each in split_items(parents[row]) if not means_no_parent(each)]
-    if unknown := [id_ for link in links for id_ in link if id_ not in draft.numbers]:
-        raise HidecError(f"unknown children or parents, which no record has as its id: {quoted(unknown)}. Add them.")
-    draft.link_ids(links)
-    draft.sentences.append("Each entry holds the labels below it, or lists their ids.")
-    draft.drop_root = True
-    draft.add_details()
-    if unused := draft.unused():
-        draft.notes.append(f"These keys are left out of the taxonomy: {quoted(unused, 20)}. {_IF_NAMES}")
-    return draft
+def _flattened(record: dict[str, Any]) -> dict[str, Any]:
+    """`{"group": {"id": 7}}` gives `{"group.id": 7}`. A mapping that stands for one text stays."""
+    fields = {}
+    for key, value in record.items():
+        is_one_text = not isinstance(value, dict) or role_of(key) == "parent" or _LANGUAGE_KEYS.intersection(value)
+        if is_one_text or (len(value) < 2 and not any(isinstance(each, dict) for each in value.values())):
+            fields[key] = value
+        else:
+            fields |= {f"{key}.{inner}": each for inner, each in _flattened(value).items()}
+    return fields

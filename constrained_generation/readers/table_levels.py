@@ -4,7 +4,7 @@ Blank levels on the left repeat the row above, so this covers staircases and mer
 names or ids beside the levels is about the row's last node.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
@@ -12,7 +12,7 @@ from typing import NamedTuple
 from constrained_generation.errors import HidecError
 from constrained_generation.files.profile import MOST, Kind, is_code
 from constrained_generation.labels.path_text import SEPARATOR, join_path
-from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
+from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust, is_prose
 from constrained_generation.readers.draft import TOP
 from constrained_generation.readers.roles import role_of
 from constrained_generation.readers.separators import detect_separator, split_at, standard_paths
@@ -48,12 +48,21 @@ def path_candidates(table: Columns) -> list[Candidate]:
     found = []
     for name in table.given("name") + table.free():
         column = table[name]
-        if column.kind is not Kind.WORDS or role_of(name) in ("description", "synonyms"):
+        describes = role_of(name) in ("description", "synonyms")
+        if column.kind is not Kind.WORDS or (describes and name != table.best_names(table.free())):
+            continue
+        is_indented = sum(cell[0] in "-–—" for cell in column.counts) * 3 > len(column.counts)
+        is_note = "\n" in "".join(column.counts) or (is_prose(column) and SEPARATOR not in column.cells[-1])
+        if (is_indented or is_note) and not table.options.name_column:
             continue
         separator = table.options.path_separator or detect_separator(list(column.counts))
         trust = Trust.STATED if role_of(name) == "path" else Trust.SURE
         if sum(separator in cell for cell in column.cells) * 3 <= column.filled and trust is Trust.SURE:
             continue
+        if describes and separator not in (SEPARATOR, " / "):  # `Horses: live` is one name.
+            continue
+        if (describes or column.filled_share < 0.5) and trust is Trust.SURE:
+            trust = Trust.POSSIBLE
         flags = {"name_column": table.spell(name)}
         if not table.options.path_separator:
             flags["path_separator"] = separator
@@ -62,7 +71,7 @@ def path_candidates(table: Columns) -> list[Candidate]:
         if rows and sum(split_at(path, separator)[-1] == own for path, own in rows) * 2 < len(table):
             if column.distinct_share < MOST or column.filled_share < 1:
                 flags["name_column"] = table.spell(name, names)
-            elif separator == "/" and table.holds_slugs(name):  # Such as /food/green-tea.
+            elif table.holds_slugs(name):  # Such as /food/green-tea.
                 flags = {"code_column": table.spell(name), "codes": "dots"}
         found.append(Candidate(flags, trust))
     return found
@@ -118,7 +127,8 @@ def add_by_levels(draft: TableDraft) -> None:
     if not keys.isdisjoint(name_columns):  # Pairs step to the right, so a row has only its first level with a code.
         rows = map(_first_step_alone, rows)
     if keys:
-        _add_keyed(draft, *_gather(draft, _paths(draft, rows, []), own_ids, draft.use(own_name)))
+        ends_with_own = bool(code_columns[-1]) and draft.table[code_columns[-1]].is_key
+        _add_keyed(draft, *_gather(draft, _paths(draft, rows, []), own_ids, draft.use(own_name), ends_with_own))
         return
     if not separator:
         paths = {row: join_path(step.name for step in path) for row, path in _paths(draft, rows, name_columns)}
@@ -129,9 +139,7 @@ def add_by_levels(draft: TableDraft) -> None:
         draft.reject(row, f"the column {name_columns[-1]!r} is empty")
         del paths[row]
     kept = list(paths)
-    nodes = draft.add_paths(
-        list(paths.values()), [own_ids[row] for row in kept], lambda at: draft.table.place(kept[at])
-    )
+    nodes = draft.add_paths([*paths.values()], [own_ids[row] for row in kept], lambda at: draft.table.place(kept[at]))
     for row, node in zip(kept, nodes, strict=True):
         draft.row_nodes[row] = node
 
@@ -161,6 +169,10 @@ def _paths(draft: TableDraft, rows: Iterable[Sequence[_Step]], names: list[str])
     # If every row has the last level, it may follow a shorter path.
     has_leaves = any(names[-1:]) and draft.table[names[-1]].filled == len(draft.table) > 2
     for row, steps in enumerate(rows):
+        if _BLANK not in steps:
+            previous = list(steps)
+            yield row, list(steps)
+            continue
         first = next((level for level, step in enumerate(steps) if step != _BLANK), None)
         if first is None:
             draft.reject(row, "all its levels are empty")
@@ -175,12 +187,21 @@ def _paths(draft: TableDraft, rows: Iterable[Sequence[_Step]], names: list[str])
 
 
 def _gather(
-    draft: TableDraft, paths: Iterable[tuple[int, list[_Step]]], own_ids: Sequence[str], own_names: Sequence[str]
+    draft: TableDraft,
+    paths: Iterable[tuple[int, list[_Step]]],
+    own_ids: Sequence[str],
+    own_names: Sequence[str],
+    ends_with_own: bool,
 ) -> tuple[dict[_Route, _Step], dict[int, _Route]]:
-    """(What the rows say about each node, each row's own node). A node has one name."""
+    """(What the rows say about each node, each row's own node). A node has one name.
+
+    With `ends_with_own`, the last column has a code for every row, whatever its level.
+    """
     steps: dict[_Route, _Step] = {}
     ends = {}
     for row, path in paths:
+        if path[1:] and not (path[-1].name or own_names[row] or is_code(path[-1].key)) and any(own_names):
+            path[-2:] = [path[-2]._replace(name=path[-1].key)]  # A section's name may stand right beside its code.
         keys = [step.key for step in path]
         id_, code, name = path[-1]
         path[-1] = _Step(own_ids[row] or id_, code or (id_ if own_ids[row] else ""), name or own_names[row])
@@ -188,10 +209,10 @@ def _gather(
         for step, key in zip(path, keys, strict=True):
             # A node may fill two levels in a row, but short numbers may start again.
             is_same_code = route[-1:] == (key,) and key != step.name
-            if not (is_same_code and (len(key) > 2 or steps[route].name == step.name != "")):
+            if not (is_same_code and (len(key) > 2 or ends_with_own or steps[route].name == step.name != "")):
                 route += (key,)
             known = steps.setdefault(route, step)
-            if known.name and step.name and known.name != step.name:
+            if known.name and step.name and known.name != step.name and not _are_alike(known.name, step.name):
                 draft.reject(row, f"the code {key!r} is given to both {known.name!r} and {step.name!r}", "Correct one.")
                 break
             if step is path[-1] or not known.name:
@@ -199,6 +220,11 @@ def _gather(
         else:
             ends[row] = route
     return steps, ends
+
+
+def _are_alike(name: str, other: str) -> bool:
+    """Whether they differ only in case, spaces and punctuation."""
+    return list(filter(str.isalnum, name.casefold())) == list(filter(str.isalnum, other.casefold()))
 
 
 def _add_keyed(draft: TableDraft, steps: dict[_Route, _Step], ends: dict[int, _Route]) -> None:
@@ -217,8 +243,8 @@ def _add_keyed(draft: TableDraft, steps: dict[_Route, _Step], ends: dict[int, _R
         draft.row_nodes[row] = nodes[route]
 
     # In a staircase, a row such as `75, 75.0, Vets` brings two codes with one name. A first child follows its parent.
-    above = {parent for parents in draft.parents for parent in parents}
+    above = Counter(parent for parents in draft.parents for parent in parents)
     if sum(bool(draft.names[node]) for node in above) * 2 > len(above):
         for node in sorted(above, reverse=True):
-            if not draft.names[node] and node in draft.parents[min(node + 1, len(draft.ids) - 1)]:
+            if not draft.names[node] and above[node] == 1 and node in draft.parents[min(node + 1, len(draft.ids) - 1)]:
                 draft.names[node] = draft.names[node + 1]

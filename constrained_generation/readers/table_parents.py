@@ -10,6 +10,7 @@ from constrained_generation.files.messages import quoted
 from constrained_generation.files.profile import MOST, Column, Kind
 from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
 from constrained_generation.readers.draft import TOP
+from constrained_generation.readers.outlines import split_codes
 from constrained_generation.readers.roles import means_no_parent, role_of
 
 _BETWEEN_PARENTS = re.compile(r"\s*[|;,\n]\s*")
@@ -23,9 +24,12 @@ def parent_candidates(table: Columns) -> list[Candidate]:
     if [column.casefold() for column in table.header] in (["source", "target"], ["from", "to"]):
         named = table.header[:1]
     if named:
-        shares = {column: _share_found(table, column, _key_column(table, column)) for column in named}
-        linked = [column for column in named if shares[column] * 2 > max(shares.values())] or named[:1]
-        plain = [column for column in named if shares[column] and _PLAIN_WORDS.issuperset(words_of(column))]
+        keys = {column: _key_column(table, column) for column in named}
+        shares = {column: _share_found(table, column, keys[column]) for column in named}
+        sizes = {column: len(table[keys[column]].counts) for column in named if shares[column]}
+        best = [column for column in sizes if sizes[column] == max(sizes.values())]  # Codes may repeat, unlike ids.
+        plain = [column for column in best if _PLAIN_WORDS.issuperset(words_of(column))]
+        linked = [column for column in best or named if shares[column] * 2 > max(shares.values())] or named[:1]
         chosen = [max(plain, key=shares.__getitem__)] if plain else linked
         return [Candidate({"parent_column": table.spell(column)}, Trust.STATED) for column in chosen]
 
@@ -35,28 +39,22 @@ def parent_candidates(table: Columns) -> list[Candidate]:
         is_one_family = column.kind is Kind.FLAG and re.fullmatch("0?11+0*", "".join(column.cells))
         may_refer = column.can_label or (is_one_family and column.cells[0] != "1")
         key = _key_column(table, name) if may_refer and role_of(name) not in ("id", "depth", "description") else ""
-        if not key or len(table[key].counts) < len(column.counts) or not _holds_keys(table, key):
+        if not key or len(table[key].counts) < len(column.counts) or table[key].distinct_share <= 0.5:
             continue
         share = _share_found(table, name, key)
         is_likely = share > (0 if len(table.header) == 2 else 0.5)  # In a list of edges, the top level has no rows.
-        if is_likely or (share > 0.2 and column.kind is not Kind.NUMBER and column.filled > 10):
+        if is_likely or (share > 0.1 and column.kind is not Kind.NUMBER and column.filled > 10):
             is_sure = is_likely and not _may_be_chance(column, table[key])
             found.append(Candidate({"parent_column": table.spell(name)}, Trust(is_sure)))
     return found
 
 
-def _holds_keys(table: Columns, name: str) -> bool:
-    """A key recurs only for a node with several parents, and then with the same name."""
-    column = table[name]
-    if column.kind is not Kind.NUMBER or len(table.header) == 2 or column.distinct_share > 0.98:
-        return column.distinct_share > 0.5
-    return column.distinct_share > 0.5 and any(table.profile.is_code_of(name, other, 0.98) for other in table.header)
-
-
 def _may_be_chance(parents: Column, keys: Column) -> bool:
     """Among ids from 1 upwards, any count or position is some row's id. True parents are made before their children."""
-    if parents.kind not in (Kind.NUMBER, Kind.FLAG) or any(cell[0] == "0" and len(cell) > 1 for cell in parents.counts):
+    if parents.kind not in (Kind.NUMBER, Kind.FLAG):
         return False
+    if any(cell[0] == "0" and len(cell) > 1 for cell in parents.counts):
+        return keys.counts_rows and not keys.cells[0].startswith("0")
     highest = max((int(cell) for cell in parents.counts if cell.isdecimal() and len(cell) < 20), default=0)
     if sum(key.isdecimal() and len(key) < 20 and int(key) <= highest for key in keys.counts) * 3 < highest:
         return False
@@ -99,7 +97,8 @@ def add_by_parents(draft: TableDraft) -> None:
     keys = draft.use(key_column)
     ids = keys if role_of(key_column) == "id" else draft.use(draft.own_column("id") or key_column)
     known = set(keys)
-    parents = [_parents_in(cells, known, table.retired) for cells in zip(*map(draft.use, parent_columns), strict=True)]
+    rows = zip(keys, *map(draft.use, parent_columns), strict=True)
+    parents = [_parents_in(cells, key, known, table.retired) for key, *cells in rows]
     missing = {parent for row in parents for parent in row} - known
     tops = set(filter(means_no_parent, missing))
 
@@ -114,14 +113,14 @@ def add_by_parents(draft: TableDraft) -> None:
     is_edge_list = "child" in words_of(key_column)
     lacks_top = not tops and all(row and row != [key] for row, key in zip(parents, keys, strict=True))
     has_names = are_names or bool(parent_names)
+    are_all_missing = known.isdisjoint(parent for row in parents for parent in row)
     if is_edge_list and missing - tops:  # `NA` may be North America. It is, if other tops too have no row.
         tops = {parent for parent in tops if parent.casefold() not in _ALSO_NAMES}
-    elif lacks_top and len(missing) == 1 and not has_names:  # A shop's hidden root.
-        tops = missing
-    are_all_missing = known.isdisjoint(parent for row in parents for parent in row)
+    elif lacks_top and not has_names and (len(missing) == 1 or not are_all_missing):  # A shop's hidden root.
+        tops = {next((parent for row in parents for parent in row if parent in missing), "")} - {""}
     draft.drop_root = is_edge_list or (lacks_top and not tops and (has_names or are_all_missing))
     parents = [[parent for parent in row if parent not in tops] for row in parents]
-    if not draft.drop_root:
+    if missing - tops and not draft.drop_root:
         _reject_orphans(draft, keys, parents, key_column)
     draft.add_rows(ids, draft.use_names(name_column))
     _link(draft, keys, parents, names_of_parents)
@@ -143,13 +142,25 @@ def _parent_name_column(draft: TableDraft, parent_column: str) -> str:
     return ""
 
 
-def _parents_in(cells: tuple[str, ...], known: set[str], retired: set[str]) -> list[str]:
-    """A cell may hold several parents, if any of its parts is known."""
+def _parents_in(cells: Sequence[str], key: str, known: set[str], retired: set[str]) -> list[str]:
+    """The parents of the row with this key. A cell may hold several, if any of its parts is known."""
     parents: list[str] = []
     for cell in filter(None, cells):
-        parts = [cell] if cell in known else list(filter(None, _BETWEEN_PARENTS.split(cell)))
-        parents += [cell] if known.isdisjoint(parts) else parts
-    return [parent for parent in parents if parent in known or parent not in retired]
+        if cell in known or means_no_parent(cell):
+            parents.append(cell)
+            continue
+        parts = [each for each in _spellings(cell, key) if each in known and each != key][:1]
+        parts = parts or list(filter(None, _BETWEEN_PARENTS.split(cell)))
+        parts = [cell] if known.isdisjoint(parts) else parts
+        parents += [part for part in parts if part in known or part not in retired]
+    return parents
+
+
+def _spellings(parent: str, key: str) -> list[str]:
+    """The keys that a parent may stand for: `10 - Tools` and `1/10` for `10`, `1` for `01`, `NX` for `AZ-NX`."""
+    with_zero = ["0" + parent] if key.startswith("0") else []
+    last = [parent.rpartition("/")[2]] if re.fullmatch(r"\d+(/\d+)+", parent) else []
+    return [*split_codes([parent])[0], *with_zero, *last, re.sub(r"[^\W_]+$", "", key) + parent]
 
 
 def _reject_orphans(draft: TableDraft, keys: Sequence[str], parents: list[list[str]], key_column: str) -> None:

@@ -1,33 +1,27 @@
-"""Cleans a taxonomy table's cells, and leaves out the rows without a node: spacers, titles, notes, obsolete terms."""
+"""Leaves out the rows of a taxonomy table that have no node: spacers, titles, notes, obsolete terms."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from itertools import compress, dropwhile, islice, takewhile
+from collections.abc import Iterable, Sequence
+from itertools import compress, dropwhile, groupby, islice, pairwise, takewhile
 
 from constrained_generation.errors import HidecError
 from constrained_generation.files.headers import holds_ids, key_of, level_of
-from constrained_generation.files.markup import without_brackets
 from constrained_generation.files.messages import some
 from constrained_generation.files.profile import MOST, Column, Profile, is_code
 from constrained_generation.files.rows import SAMPLE_ROWS, BrokenRows, FaultyCell, Row, is_empty, is_rule
 from constrained_generation.files.table import PROFILE_ROWS
-from constrained_generation.files.text import clean
+from constrained_generation.readers.cells import cleaned_columns
 from constrained_generation.readers.columns import Columns
 from constrained_generation.readers.draft import NO_NODES
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.rdf import is_built_in
-from constrained_generation.readers.roles import role_of
+from constrained_generation.readers.roles import is_note, role_of
 
-_FLOAT_OR_BLANK = re.compile(r"(-?\d+\.0)?")
-_KEPT_AS_TEXT = re.compile(r"""="(.*)"|'(.*?) *'|'(\d.*)|""")
-"""How people keep a spreadsheet from turning `01` into 1."""
-_FOR_BLANK = {"-", "–", "na", "n/a", "N/A", "null", "NULL", "nan", "NaN", "\\N"}
 _OBSOLETE_KEYS = {"obsolete", "isobsolete", "deprecated", "isdeprecated"}
+_TOTAL = re.compile(r"^(sub)?total | (sub)?total$|(^gesamt| )ergebnis$", re.IGNORECASE)
 _MOST_NOTES = 30
 """At either end."""
-_NOTE = re.compile(r"(?=.{15})(.*\w: \S.*|.*©.*|[*(].*|(\S+ ){3}.*\.)|\(\w.*\)", re.DOTALL)
-"""`Source: the office`, `* Provisional figures`, a sentence, or `(continued)`."""
 
 _Rows = dict[int, tuple[str, ...]]
 """The cleaned cells, by the number of their row in the file."""
@@ -43,9 +37,11 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
             filled[number] = cells
     if not filled:
         raise HidecError("the table has a header but no rows. Check that the file is whole.")
-    written = dict(zip(header, zip(*filled.values(), strict=True), strict=True))
-    cleaned = {name: _cleaned(name, cells) for name, cells in written.items()}
-    _blank_marks(cleaned)
+    footer = _footer(filled, after_gap)
+    for number in footer:
+        del filled[number]
+    written: dict[str, Sequence[str]] = dict(zip(header, zip(*filled.values(), strict=True), strict=True))
+    cleaned = cleaned_columns(written)
     table = Columns(Profile(cleaned), list(filled), broken, options)
 
     rows = dict(zip(filled, zip(*cleaned.values(), strict=True), strict=True))
@@ -53,8 +49,10 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
         rows = {number: cells for number, cells in rows.items() if any(cells[1:])}
     notes, loners = _odd_rows(rows, table.profile, after_gap)
     table.loners = {number: "".join(rows[number]) for number in loners}
+    notes += footer + _total_rows(table)
     obsolete = _obsolete_rows(table)
-    for what, numbers in (("Titles and notes around the table", notes), ("Obsolete rows and links to them", obsolete)):
+    left_out = {"Totals, and titles and notes around the table": notes, "Obsolete rows and links to them": obsolete}
+    for what, numbers in left_out.items():
         if numbers:
             table.notes.append(f"{what} are left out of the taxonomy: {some([f'{broken.unit} {n}' for n in numbers])}.")
 
@@ -68,29 +66,28 @@ def tidy_columns(header: list[str], all_rows: Iterable[Row], broken: BrokenRows,
     for name, column in written.items():
         if FaultyCell in set(map(type, column)):
             table.faults[name] = next(cell.fault for cell in column if isinstance(cell, FaultyCell))
-        if any(cell[:1].isspace() for cell in set(column)):
+        if list(column) != cleaned[name] and any(cell[:1].isspace() for cell in set(column)):
             table.padded[name] = list(compress(column, is_kept))
     return table
 
 
-def _cleaned(name: str, written: Sequence[str]) -> list[str]:
-    cells = {cell: without_brackets(clean(cell)) for cell in set(written)}
-    if all(map(_KEPT_AS_TEXT.fullmatch, cells.values())):
-        cells = {cell: _KEPT_AS_TEXT.sub(r"\1\2\3", text) for cell, text in cells.items()}
-    elif role_of(name) != "name" and not level_of(name) and all(map(_FLOAT_OR_BLANK.fullmatch, cells.values())):
-        cells = {cell: text.removesuffix(".0") for cell, text in cells.items()}  # Whole numbers are often saved as 1.0.
-    return list(map(cells.__getitem__, written))
+def _footer(rows: dict[int, list[str]], after_gap: set[int]) -> list[int]:
+    """The last rows, if each is a lone text or a numbered note. They start after a gap, or at one that is a note."""
+    first = list(islice(rows.values(), min(8, len(rows) // 2 + 1)))
+    margin = min(next(index for index, cell in enumerate(cells) if cell.strip()) for cells in first)
+    has_sentences = any(is_note(cell) for cells in first for cell in cells[margin + 1 : margin + 2])
 
+    def is_odd(number: int) -> bool:
+        text, second, *others = [*map(str.strip, rows[number][margin:]), "", ""]
+        is_short = not any(others) and is_empty(rows[number][:margin])
+        return is_short and (is_note(second) and not has_sentences if second else not is_code(text))
 
-def _blank_marks(columns: dict[str, list[str]]) -> None:
-    """Some files write `-` or `na` for a blank. Among names, such a mark must recur, and `NA` is a name."""
-    in_table = Counter(cell for cells in columns.values() for cell in cells if cell in _FOR_BLANK)
-    for name, cells in islice(columns.items(), 1, None):
-        marks = [cell for cell in cells if cell in _FOR_BLANK or cell == "NA"]
-        if len(marks) > cells.count("") and role_of(name) not in ("id", "code", "parent", "name"):
-            blanked = ["" if cell == marks[0] else cell for cell in cells]
-            if in_table[marks[0]] > 1 or (Column(name, blanked).holds_codes and not level_of(name)):
-                cells[:] = blanked
+    last = sorted(takewhile(is_odd, islice(reversed(rows), min(_MOST_NOTES, len(rows) - 1))))
+    notes = [number for number in last if any(map(is_note, rows[number]))]
+    others = [number for number in islice(rows, SAMPLE_ROWS) if number not in last]
+    gaps = after_gap if notes or (after_gap.isdisjoint(others[1:]) and not any(map(is_odd, others))) else set()
+    alone = [number for number in notes if not "".join(rows[number][margin + 1 :]).strip()]
+    return list(dropwhile(lambda number: number not in gaps and number not in alone, last))
 
 
 def _obsolete_rows(table: Columns) -> list[int]:
@@ -102,6 +99,17 @@ def _obsolete_rows(table: Columns) -> list[int]:
             if mark.casefold() in ("true", "yes", "1") or any(map(is_built_in, own)):
                 numbers.append(number)
                 table.retired.update(own)
+    return numbers
+
+
+def _total_rows(table: Columns) -> list[int]:
+    """A pivot table closes the group `Food` with `Food Total`, which has nothing below it."""
+    numbers = []
+    for column, lower in pairwise(table.profile):
+        totals = set() if column.is_key else set(filter(_TOTAL.search, column.counts))
+        if sum(_TOTAL.sub("", cell) in column.counts for cell in totals) > 1:
+            rows = zip(table.numbers, column.cells, lower.cells, strict=True)
+            numbers += [number for number, cell, below in rows if cell in totals and not below]
     return numbers
 
 
@@ -120,11 +128,10 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
     if code_columns:  # Where pairs step to the right, a column may have few codes.
         uncoded = {row for row in uncoded if not _is_pair(*filter(None, rows[row]))}
     loners = _loners(rows, uncoded, profile, code_columns)
-    top, body, bottom = _ends(rows, uncoded.__contains__)
-    body = [row for row in body if row not in loners]
-    if not body or len(uncoded.intersection(body)) > (1 - MOST) * len(body):
-        return _notes_among_names(rows, after_gap), []
-    if not uncoded:
+    top = list(takewhile(uncoded.__contains__, islice(rows, _MOST_NOTES)))
+    bottom = sorted(takewhile(uncoded.__contains__, islice(reversed(rows), _MOST_NOTES)))
+    body = [row for row in list(rows)[len(top) : len(rows) - len(bottom)] if row not in loners]
+    if not (body and uncoded) or len(uncoded.intersection(body)) > (1 - MOST) * len(body):
         return [], []
 
     # Where the rows have codes, one without is a note, unless it is filled like them or another refers to it.
@@ -133,10 +140,10 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
     all_have_codes = len(body) > 4 and uncoded.isdisjoint(body)  # So a second header stands out.
 
     def is_unlike(row: int) -> bool:
-        return tuple(map(bool, rows[row])) not in patterns or any(map(_NOTE.fullmatch, rows[row]))
+        return tuple(map(bool, rows[row])) not in patterns or any(map(is_note, rows[row]))
 
     def is_footer(row: int) -> bool:
-        has_words_for_code = any(" " in rows[row][index] for index in code_columns)
+        has_words_for_code = any(" " in rows[row][index] for index in code_columns[:1])
         return row in after_gap or is_unlike(row) or has_words_for_code or any(map(str.isdecimal, rows[row]))
 
     notes = {row for row in top if (is_unlike(row) or all_have_codes) and mentioned.isdisjoint(rows[row])}
@@ -144,17 +151,16 @@ def _odd_rows(rows: _Rows, profile: Profile, after_gap: set[int]) -> tuple[list[
     texts = Counter(rows[row] for row in loners)
     notes.update(row for row in loners if texts[rows[row]] > 1 or "".join(rows[row]).startswith("("))
     headings = loners - notes
-    if headings:  # The first heading is no title.
-        headings |= loners.intersection(top[-1:])
+    stacks = [len(list(run)) for is_heading, run in groupby(rows, headings.__contains__) if is_heading]
+    if stacks:  # The first headings are no titles.
+        headings |= loners.intersection(top[-max(stacks) :])
     return sorted(notes - headings), sorted(headings)
 
 
 def _has_codes(column: Column) -> bool:
-    """Where pairs step to the right, a column has names too. Under `Level 1`, even codes may be names."""
-    if level_of(column.name) and not holds_ids(column.name) and column.name[-1].isdigit():
-        return False
-    values = list(islice(column.counts, SAMPLE_ROWS))
-    return column.holds_codes or sum(value[0].isdigit() and is_code(value) for value in values) * 3 > len(values)
+    """Under `Level 1`, even codes may be names."""
+    is_level = level_of(column.name) and not holds_ids(column.name) and column.name[-1].isdigit()
+    return column.holds_codes and not is_level
 
 
 def _is_pair(*cells: str) -> bool:
@@ -166,13 +172,6 @@ def _is_code_like(cell: str) -> bool:
     return (" " not in cell and (cell[:1].isdigit() or cell.isupper())) or is_code(cell)
 
 
-def _ends(rows: _Rows, is_odd: Callable[[int], bool]) -> tuple[list[int], list[int], list[int]]:
-    """(The odd rows at the top, the rows in between, the odd rows at the bottom)"""
-    top = list(takewhile(is_odd, islice(rows, _MOST_NOTES)))
-    bottom = sorted(takewhile(is_odd, islice(reversed(rows), _MOST_NOTES)))
-    return top, list(rows)[len(top) : len(rows) - len(bottom)], bottom
-
-
 def _loners(rows: _Rows, uncoded: set[int], profile: Profile, code_columns: list[int]) -> set[int]:
     """The rows with one text, in a column of codes or of the rows' own names. In a column of a level it is a node."""
     alone = [row for row in uncoded if sum(map(bool, rows[row])) == 1] if len(uncoded) <= 0.6 * len(rows) else []
@@ -182,16 +181,3 @@ def _loners(rows: _Rows, uncoded: set[int], profile: Profile, code_columns: list
         if index in code_columns or (column.filled_share > MOST and column.distinct_share > 0.7 and not is_indented):
             loners |= {row for row in alone if rows[row][index]}
     return loners
-
-
-def _notes_among_names(rows: _Rows, after_gap: set[int]) -> list[int]:
-    """A name may stand alone in its row, so a note must be set apart, or be written like one. A margin is blank."""
-    first = next((index for index, cells in enumerate(zip(*rows.values(), strict=True)) if any(cells)), 0)
-    top, body, bottom = _ends(rows, lambda row: not any(rows[row][first + 1 :]))
-    if not body:
-        return []
-    gaps = after_gap if after_gap.isdisjoint(body[1:]) else set()
-    pairs = list(zip(top, [*top[1:], body[0]], strict=False))
-    titles = dropwhile(lambda pair: pair[1] not in gaps and not _NOTE.fullmatch(rows[pair[0]][first]), reversed(pairs))
-    footers = dropwhile(lambda row: row not in gaps and not _NOTE.fullmatch(rows[row][first]), bottom)
-    return [*sorted(row for row, _ in titles), *footers]

@@ -68,6 +68,14 @@ def test_other_encodings_are_detected_and_reported(tmp_path, encoding, names):
     assert list(taxonomy.names) == names and "--encoding" in warned
 
 
+def test_a_few_accents_that_fit_two_encodings_are_not_guessed(tmp_path):
+    names = ["Pečivo", "Měkké sýry", "Koření"]
+    file = write(tmp_path, "\n".join(names).encode("cp1250"))
+    with pytest.raises(UnclearFileError, match=r"(?s)two ways.*'Pečivo'.*'Peèivo'") as refusal:
+        Taxonomy.from_file(file)
+    assert list(Taxonomy.from_file(file, **refusal.value.readings[0].options).names) == names
+
+
 @pytest.mark.parametrize(
     ("content", "trees"),
     [
