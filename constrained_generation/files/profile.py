@@ -101,8 +101,10 @@ class Column:
             return Kind.BLANK
         if len(self.counts) <= 2 and all(value.casefold() in _FLAGS for value in self.counts):
             return Kind.FLAG
-        kinds = Counter(map(kind_of, islice(self.counts, 0, None, 1 + len(self.counts) // _JUDGED_VALUES)))
-        if kinds[Kind.WORDS] * 2 >= kinds.total():
+        values = list(islice(self.counts, 0, None, 1 + len(self.counts) // _JUDGED_VALUES))
+        kinds = Counter(map(kind_of, values))
+        are_names = all(value.isalpha() and len(value) > 1 for value in values)  # Such as IT, HR and Finance.
+        if kinds[Kind.WORDS] * (4 if are_names else 2) >= kinds.total():
             return Kind.WORDS
         del kinds[Kind.WORDS]
         [(kind, _)] = kinds.most_common(1)

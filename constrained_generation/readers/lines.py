@@ -17,6 +17,7 @@ from constrained_generation.readers.columns import Columns, TableDraft
 from constrained_generation.readers.draft import NO_NODES, Draft
 from constrained_generation.readers.options import TaxonomyOptions
 from constrained_generation.readers.outlines import (
+    CODE_AND_NAME,
     heading_depths,
     in_capitals,
     parents_by_depth,
@@ -76,8 +77,9 @@ def is_outline(lines: Sequence[str]) -> bool:
 
 
 def _has_headings(lines: Sequence[str]) -> bool:
-    """Markdown's first level looks like a comment, so it takes a second."""
-    return any(line.startswith("##") and _HEADING.match(line) for line in lines)
+    """Markdown's first level looks like a comment, so it takes a second, or several that each start a list."""
+    lists = sum(line.startswith("# ") and after.startswith(("- ", "* ")) for line, after in pairwise(lines))
+    return lists > 1 or any(line.startswith("##") and _HEADING.match(line) for line in lines)
 
 
 def _depth_and_text(line: str) -> tuple[int, str]:
@@ -198,7 +200,7 @@ def _header_row(lines: Sequence[Line], options: TaxonomyOptions, is_usual: bool)
         rest = texts[index + 1 :]
         if ">" in text or _depth_and_text(lines[index + 1][1])[0] > 0 or any(other.startswith(text) for other in rest):
             break
-        if any(split_codes(texts)[0][index : index + 1]):
+        if CODE_AND_NAME.match(text) and (split_codes(texts)[0] or text[0].isdigit()):
             break
         is_possible = len(texts) > 2
         is_above_codes = len(rest) > 2 and all(split_codes(rest)[0] or [""])

@@ -15,7 +15,7 @@ SECTION = re.compile(r"([^\W\d]+ )?([A-ZА-Я]{1,2}|[IVX]+)\.?|([^\W\d]{3,} ){1,
 _INDENT = re.compile(r"(?:[\s│├└─┃┣┗━]|[|`+\\](?=--|  )|[-–—*+•◦▪·.]+(?=\s|$)|([-–—]+|\.\.+)(?=[^\W\d]))*")
 """Spaces, bullets, dashes, and the lines of a drawn tree."""
 _ROMAN = re.compile(r"\(?([IVX]+|[ivx]+)[.)]?")
-_CODE_AND_NAME = re.compile(
+CODE_AND_NAME = re.compile(
     r"[\[(]?(?P<code>"
     r"([^\W\d]{3,} ){1,2}([A-ZА-Я]|[IVX]+|\d[\d.]*?)(?=\.?\s*[-–—:.] )"  # Section A: ...
     r"|(?=[A-Z.]{0,5}\d)(?!\S*[a-z]{3}|\w*[a-wyz] )[\w.–+-]+?( \d\d(\.\d+)?)*"  # Not 1920s.
@@ -70,9 +70,9 @@ def numbering_styles(codes: Sequence[str]) -> list[str]:
 
 def split_codes(texts: Sequence[str]) -> tuple[list[str], list[str]]:
     """(The codes, the names) of texts such as `1.2 Tea`. A heading has a blank code. Both are empty if few have one."""
-    if sum(bool(_CODE_AND_NAME.match(text)) for text in texts[:200]) * 2 < len(texts[:200]):
+    if sum(bool(CODE_AND_NAME.match(text)) for text in texts[:200]) * 2 < len(texts[:200]):
         return [], []
-    matches = list(map(_CODE_AND_NAME.match, texts))
+    matches = list(map(CODE_AND_NAME.match, texts))
     codes = [match["code"] if match else "" for match in matches]
     names = [match["name"] if match else text for match, text in zip(matches, texts, strict=True)]
     are_amounts = len(set(names)) * 2 <= len(set(texts))  # Such as `2 Bedrooms` and `3 Bedrooms`.

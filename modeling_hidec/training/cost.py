@@ -1,7 +1,7 @@
 """Estimates a plan's time, and chooses the most thorough plan that a small CPU can afford."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from torch import nn
@@ -24,8 +24,8 @@ TRIAL_SHARE = 0.8
 BUDGET_SECONDS = 15 * 60
 FROZEN_SHARES = (1 / 3, 2 / 3)
 MANY_ROWS = 12_000
-EPOCHS_OF_MANY_ROWS = 3
-"""With so many rows, these epochs above the lowest layers are as accurate as more of them on the whole encoder."""
+FOR_MANY_ROWS: dict[str, Any] = {"epochs": 3, "frozen_share": 2 / 3, "learning_rate": 4e-4}
+"""With so many rows, this is nearly as accurate as more epochs on the whole encoder, in about a third of the time."""
 SHORT_TOKENS = 128
 SAMPLE_ROWS = 2000
 
@@ -111,12 +111,13 @@ def choose_plan(settings: Settings, plans: list[Plan], workload: Workload, on_cp
     if on_cpu and len(plans) > 1:
         if settings.frozen_share is None:
             shares += FROZEN_SHARES
-        if workload.rows >= MANY_ROWS and settings.epochs is None and settings.frozen_share is None:
-            shares = list(FROZEN_SHARES)
-            preferred = replace(preferred, epochs=EPOCHS_OF_MANY_ROWS, epochs_if_quick=0)
         last_resort = plans[1]
         if settings.max_tokens is None and workload.seconds(last_resort) > 2 * BUDGET_SECONDS:
             last_resort = last_resort.reading_at_most(SHORT_TOKENS)
+        if workload.rows >= MANY_ROWS and settings.epochs is None and settings.frozen_share is None:
+            plan = replace(preferred, **FOR_MANY_ROWS, epochs_if_quick=0)
+            plan = plan if settings.learning_rate is None else replace(plan, learning_rate=settings.learning_rate)
+            return plan if workload.seconds(plan) <= BUDGET_SECONDS else last_resort
 
     most_epochs = max(preferred.epochs, preferred.epochs_if_quick) if settings.epochs is None else preferred.epochs
     for share in shares:

@@ -338,3 +338,17 @@ def test_codes_remarks_and_abbreviations_do_not_take_the_place_of_the_names(tmp_
     taxonomy = Taxonomy.from_file(write(tmp_path, content, "list.csv"))
     paths = ["/".join(taxonomy.path(node)) for node in range(len(taxonomy))]
     assert paths == ["Bikes", "Bikes/Bells", "Bikes/Chains", "Tents", "Tents/Pegs"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "expected"),
+    [
+        ("ages.txt", "0-3 weeks\n3-6 weeks\n6-12 weeks\n1-2 years\n2-4 years\n", {"0-3 weeks", "2-4 years"}),
+        ("list.txt", "# Bikes\n- Bells\n- Chains\n# Tents\n- Pegs\n", {"Bikes/Bells", "Tents/Pegs"}),
+        ("teams.csv", "Team,Queue\nIT,Laptops\nIT,Phones\nHR,Pay\nHR,Leave\nSales,Offers\nSales,Leads\n", {"HR/Pay"}),
+        ("edges.tsv", "Root\tIT\tSales\nIT\tPC\tPhones\nSales\tOffers\tLeads\n", {"IT/PC", "Sales/Leads"}),
+    ],
+)
+def test_acronyms_amounts_and_headings_are_labels(tmp_path, name, content, expected):
+    taxonomy = Taxonomy.from_file(write(tmp_path, content, name))
+    assert expected <= {"/".join(taxonomy.path(node)) for node in range(len(taxonomy))}

@@ -113,7 +113,7 @@ def test_what_frozen_layers_save_goes_into_epochs_at_a_higher_rate(given, expect
     assert (plan.frozen_share, plan.epochs, plan.learning_rate) == expected
 
 
-@pytest.mark.parametrize(("rows", "expected"), [(9000, (0, 6)), (15_000, (1 / 3, 3))])
+@pytest.mark.parametrize(("rows", "expected"), [(9000, (0, 6)), (15_000, (2 / 3, 3))])
 def test_many_rows_need_fewer_epochs_and_layers(rows, expected):
     plans = [make_plan(Settings(), recipe, rows) for recipe in ("full", "fast")]
     plan = cost.choose_plan(Settings(), plans, SimpleNamespace(rows=rows, seconds=lambda plan: 1), on_cpu=True)

@@ -142,6 +142,8 @@ def why_not_in_place(reading: TextOptions, file: str | os.PathLike[str]) -> str 
 def check_in_place(table: Records, reading: TextOptions, file: str | os.PathLike[str]) -> None:
     if not (table.grid and table.grid.header_row):
         raise _refusal(file, "its first line is not its header")
+    if table.grid.has_short_header:
+        raise _refusal(file, "its header has no name for the first column")
     if cause := why_not_in_place(reading, file):
         raise _refusal(file, cause)
 
