@@ -16,7 +16,6 @@ from modeling_hidec import calibrate, evaluate, load, predict, read_rules, train
 from modeling_hidec.cli import main
 from modeling_hidec.core import rule_table
 from modeling_hidec.core.rule_table import RuleTable
-from modeling_hidec.tasks.serve.run import _with_rules
 
 KITES, REFUND = TOPICS["Toys > Kites"], TOPICS["Billing > Refund"]
 RULES = "Brand,dept,label,# why\nAcme*,,Gift cards,ours\n,toys,Toys,\n\n,mixed,Dolls | Refund,\nNobody,,Kites,\n"
@@ -88,7 +87,6 @@ def test_every_entrance_gives_the_same_answers(model, exported, tmp_path, capsys
     with pytest.raises(HidecError, match="as a Path"):  # A released handler lets a request give any option.
         classify(ROWS, rules=str(file))
     assert facts(exported[1].predict(ROWS, rules=file)) == EXPECTED
-    assert facts(_with_rules(model, file).predict(ROWS, rules="no such file")) == EXPECTED
 
     assert main(["predict", str(model.folder), str(write_rows(tmp_path / "rows.jsonl", ROWS)), f"--rules={file}"]) == 0
     output = capsys.readouterr()

@@ -72,6 +72,7 @@ def test_an_empty_row_shifts_no_answer(tmp_path):
         (b"text\n\x87\x90 kites\n", {"encoding": "cp932"}, "not be saved as the same bytes"),
         (gzip.compress(b"text\nkites\n"), {}, "compressed"),
         (b"1,kites\n", {"header": "id,text"}, "not its header"),
+        (b'"text","size"\n"1","red kites",3\n"2","a doll",4\n"3","the wind",9\n', {}, "no name for the first"),
     ],
 )
 def test_a_file_that_cannot_take_the_answers_is_refused_and_kept(content, options, cause, tmp_path):

@@ -3,13 +3,13 @@
 import os
 import subprocess
 import sys
-import warnings
 from contextlib import suppress
 
 import psutil
 import pytest
 from serving_support import wait_until
 from support import QUICK, distinct_rows, environment
+from worker_support import process_ids
 
 from constrained_generation import HidecError
 from modeling_hidec import predict, train
@@ -51,14 +51,6 @@ def test_a_table_gets_the_same_answers_on_several_cores(encoder, tmp_path, monke
         here.clear()
     assert windows_here[1] < windows_here[0] == 20
     assert outputs[0] == outputs[1] and outputs[0].count("\n") == 81
-
-
-def process_ids(rows):
-    if rows == ["bad"]:
-        raise HidecError("A bad row.")
-    if rows == ["odd"]:
-        warnings.warn("Take care.", stacklevel=1)
-    return [os.getpid()] * len(rows)
 
 
 def test_the_main_process_takes_over_from_a_worker_that_warns_fails_or_dies():
