@@ -93,7 +93,8 @@ def test_a_damaged_checkpoint_gets_one_message(capsys, trained, tmp_path, name, 
     if content:
         (copy / name).write_bytes(whole[: len(whole) // 2] if content == "half" else content)
     output = hidec(capsys, "predict", copy, "--text", "kites", status=2)
-    assert not output.out and str(copy) in output.err and output.err.count("\n") == 1
+    [message] = [line for line in output.err.split("\n")[:-1] if not line.startswith("\r")]  # Any others are bars.
+    assert not output.out and str(copy) in message
 
 
 def test_texts_cut_at_the_limit_are_counted():
