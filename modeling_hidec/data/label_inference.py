@@ -172,6 +172,7 @@ def _joined_by(sign: str, texts: Sequence[str], in_paths: str) -> list[str]:
     are_labels = sum(name in firsts for name in later) > (0.1 if are_mixed else 0.5) * len(later)
     are_few = len({label for own in pieces.values() for label in own}) < 0.7 * len(texts)
     if sign == " ":
+        are_labels &= sum(name in pieces for name in later) * 2 > len(later)  # Tags also stand alone, unlike words.
         return joined if are_labels and (are_few or len(firsts & {*later, *texts}) >= MOST * len(firsts)) else []
     return joined if are_labels or (are_few and are_mixed) else []
 

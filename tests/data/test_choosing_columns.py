@@ -413,6 +413,14 @@ def test_any_printed_list_holds_several_labels(pattern):
         assert [paths for _, paths in rows] == list(map(sorted, lists))
 
 
+def test_names_that_share_their_words_are_no_lists_of_tags():
+    words = ["red", "wine", "glass", "table"]
+    names = [f"{first} {second}" for first in words for second in words if first != second]
+    assert [paths for _, paths in read([("a text", name) for name in names], None)] == [[name] for name in names]
+    with pytest.raises(UnclearFileError, match="may be one label or several"):
+        read([("a text", name) for name in names + words], None)
+
+
 def test_a_slash_between_labels_is_not_taken_for_a_path():
     with pytest.raises(UnclearFileError, match="may be one label or several"):
         read([("a film", cell) for cell in ("Action/Comedy", "Comedy/Drama", "Drama/Action", "Action/Drama")], None)
