@@ -26,8 +26,9 @@ class Cells(NamedTuple):
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
         """A value per cell, in the order of the candidates: all the children, and then each `[END]`."""
-        [of_children] = runs(self.ends + 1, self.ends + self.sizes, values)
-        return np.concatenate([of_children, values[self.ends]])
+        starts = np.concatenate([self.ends + 1, self.ends])
+        [ordered] = runs(starts, np.concatenate([self.ends + self.sizes, self.ends + 1]), values)
+        return ordered
 
     def candidates(self, queries: Ints, cells: Ints) -> Ints:
         """Where `in_order` puts each of these cells."""

@@ -153,7 +153,9 @@ class Runtime(Predictor):
                 self._children_of_wide[node] = np.asfortranarray(labels[children]), biases[children, CHILD_BIAS]
             vectors, biases = self._children_of_wide[node]
             own = (nodes == node).nonzero()[0]
-            logits.update(zip(own.tolist(), queries[own] @ vectors.T + biases, strict=True))
+            products = queries[own] @ vectors.T
+            products += biases
+            logits.update(zip(own.tolist(), products, strict=True))
         return [logits[position] for position in range(len(nodes))]
 
 

@@ -121,8 +121,9 @@ class SearchTree:
         counts = self.taxonomy.child_counts[nodes]
         owners, child_nodes = self.taxonomy.children_of(nodes)
 
-        logits = self.scorer.logits(rows, nodes)
-        logits += self.logit_scale * self.step(level, inner, owners, child_nodes)
+        logits = self.step(level, inner, owners, child_nodes).astype(np.float32, copy=False)
+        logits *= self.logit_scale
+        logits += self.scorer.logits(rows, nodes)
         logits, end_logits = logits[: len(owners)], logits[len(owners) :]
         steps_of = _softmax(counts, logits, end_logits) if self.rule.single_path else _sigmoids
         if counts.max() > BLOCK * width and self.rule.scope is None:
@@ -214,7 +215,8 @@ def _softmax(counts: Ints, child_logits: Floats, end_logits: Floats) -> Steps:
     """For single-path data: a node's children and `[END]` exclude each other. The paper's rule takes the best."""
     firsts = counts.cumsum() - counts
     best = np.maximum(end_logits, np.maximum.reduceat(child_logits, firsts))
-    weights = child_logits - best.repeat(counts)
+    weights = best.repeat(counts)
+    np.subtract(child_logits, weights, out=weights)
     totals = np.add.reduceat(np.exp(weights, out=weights), firsts) + np.exp(end_logits - best)
 
     def steps(owners: Ints, logits: Floats) -> tuple[Floats, Bools]:
