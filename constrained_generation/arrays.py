@@ -13,6 +13,7 @@ Tokens = Sequence[int] | np.ndarray
 LONG_RUN = 256
 """From this mean length on, runs are copied whole and not item by item."""
 PILES_PER_PLACE = 4
+"""To find the best few items, all are dealt into this many piles for each one that is wanted."""
 
 
 def sigmoid(logits: Floats) -> Floats:

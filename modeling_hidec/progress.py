@@ -31,7 +31,7 @@ class Progress:
 
     def bar(self, title: str, total: int | None, unit: str, done: int = 0) -> tqdm:
         """A bar with the time remaining."""
-        style: dict[str, Any] = {"leave": False, "smoothing": 0, "delay": 0}
+        style: dict[str, Any] = {"leave": False, "smoothing": 0, "delay": 0}  # Whatever TQDM_DELAY says.
         if not sys.stderr.isatty():
             style["file"] = _LogLines()
             style["delay"] = LOG_SECONDS

@@ -14,7 +14,7 @@ from operator import itemgetter
 
 from constrained_generation.files.markup import is_uri
 from constrained_generation.files.profile import MOST
-from constrained_generation.readers.outlines import SECTION, TOP, numbering_styles, parents_by_depth, ranks
+from constrained_generation.readers.outlines import SECTION, TOP, depths_by_style, numbering_styles, parents_by_depth
 
 _RANGE = re.compile(r"(?P<letters>[A-Z]{0,3})(?P<first>\d[\dA-Z.]*) ?[-–] ?(?P<other>[A-Z]{0,3})(?P<last>\d[\dA-Z.]*)")
 _WHOLE_NUMBER = re.compile(r"(?<![.\d])\d+")
@@ -135,7 +135,7 @@ def _with_sections(codes: Codes, styles: dict[str, str], parents: dict[str, str]
     if styles.keys().isdisjoint(islice(codes, 2)):  # A total may come first.
         return parents
     listed = [code for code in codes if code in styles or any(map(str.isdigit, code))]
-    depth_of = dict(zip(styles, ranks(styles.values()), strict=True))
+    depth_of = dict(zip(styles, depths_by_style(styles.values()), strict=True))
     depths = [depth_of.get(code, len(styles)) for code in listed]
     section = {
         code: listed[above] for code, above in zip(listed, parents_by_depth(depths), strict=True) if above != TOP

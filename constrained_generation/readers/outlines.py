@@ -36,7 +36,7 @@ def parents_by_depth(depths: Sequence[int]) -> Iterator[int]:
         check_limit(len(ancestors), MAX_NESTING, "the depth of the outline")
 
 
-def ranks(styles: Iterable[Hashable]) -> list[int]:
+def depths_by_style(styles: Iterable[Hashable]) -> list[int]:
     """Each item's depth, where a style is the deeper the later it first comes."""
     depths: dict[Hashable, int] = {}
     return [depths.setdefault(style, len(depths)) for style in styles]

@@ -12,7 +12,7 @@ from constrained_generation.files.readings import Reading, UnclearFileError, cho
 from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
 from constrained_generation.readers.draft import TOP
 from constrained_generation.readers.level_search import level_candidates
-from constrained_generation.readers.outlines import parents_by_depth, ranks
+from constrained_generation.readers.outlines import depths_by_style, parents_by_depth
 from constrained_generation.readers.roles import is_note, role_of
 from constrained_generation.readers.table_codes import add_by_codes, code_candidates, flat_candidates, nest_by_codes
 from constrained_generation.readers.table_levels import add_by_levels, has_levels, path_candidates, stepping_pairs
@@ -104,7 +104,7 @@ def _add_headings(draft: TableDraft) -> None:
     starts = {number: row for number in table.loners if (row := bisect(table.numbers, number)) < len(table)}
     if 0 in starts.values() and tops.keys() >= set(starts.values()) and len(set(starts.values())) * 2 <= len(table):
         texts = [table.loners[number] for number in starts]
-        depths = ranks(map(str.isupper, texts))
+        depths = depths_by_style(map(str.isupper, texts))
         if not (texts[0].isupper() and any(depths)):
             depths = [depth for _, run in groupby(starts.values()) for depth in range(-len(list(run)), 0)]
         headings: list[int] = []

@@ -11,11 +11,11 @@ from constrained_generation.readers.codes import likely_rules, parents_by_code, 
 from constrained_generation.readers.columns import Candidate, Columns, TableDraft, Trust
 from constrained_generation.readers.draft import TOP
 from constrained_generation.readers.outlines import (
+    depths_by_style,
     heading_depths,
     in_capitals,
     numbering_styles,
     parents_by_depth,
-    ranks,
     split_codes,
     split_indent,
 )
@@ -87,10 +87,10 @@ def _levels(column: Column) -> list[int]:
     if all(cell.isdecimal() and len(cell) < 5 for cell in column.counts):
         return list(map(int, column.cells)) if len(column.counts) <= _MOST_DEPTHS else []
     if _is_numbering(column):
-        return ranks(numbering_styles(column.cells))
+        return depths_by_style(numbering_styles(column.cells))
     if column.is_text and (depths := heading_depths(in_capitals(column.cells))):
         return depths
-    return ranks(column.cells) if len(column.counts) <= _MOST_DEPTHS else []
+    return depths_by_style(column.cells) if len(column.counts) <= _MOST_DEPTHS else []
 
 
 def _trust_in_depths(table: Columns, column: Column, keys: Sequence[str]) -> Trust | None:

@@ -97,7 +97,7 @@ class Spelling:
 
     def _is_in_dictionary(self, word: str) -> bool:
         listed = np.frombuffer(self.dictionary, CHECKSUM)
-        own = CHECKSUM.type(zlib.crc32(word.encode()))
+        own = CHECKSUM.type(_checksum(word))
         return own in listed[listed.searchsorted(own) :][:1]
 
     def _seems_right(self, word: str, guess: str) -> bool:
@@ -192,7 +192,12 @@ class _Pieces(dict[str, str]):
 
 def checksums(words: Iterable[str]) -> np.ndarray:
     """Distinct and sorted. They take less room than the words, and need no index."""
-    return np.unique(np.array([zlib.crc32(word.encode()) for word in words], CHECKSUM))
+    return np.unique(np.fromiter(map(_checksum, words), CHECKSUM))
+
+
+def _checksum(word: str) -> int:
+    """Checkpoints store these, so it never changes."""
+    return zlib.crc32(word.encode())
 
 
 def _with_one_less(word: str) -> list[str]:

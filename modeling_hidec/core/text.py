@@ -138,7 +138,7 @@ def _folded_pieces(run: str) -> Iterator[tuple[str, str]]:
 
 
 class Keeping(dict[int, int | None]):
-    """A table for `str.translate` that drops all other characters."""
+    """A table for `str.translate` that drops each character which `is_kept` rejects."""
 
     def __init__(self, is_kept: Callable[[str], bool]) -> None:
         self._is_kept = is_kept

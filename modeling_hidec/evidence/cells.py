@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from constrained_generation.arrays import Ints, runs, spans
+from constrained_generation.arrays import Ints, offsets_of, runs, spans
 from constrained_generation.labels.node_sets import NodeSets, pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 
@@ -22,7 +22,7 @@ class Cells(NamedTuple):
     @classmethod
     def of(cls, taxonomy: Taxonomy, rows: Ints, nodes: Ints) -> Self:
         sizes = 1 + taxonomy.child_counts[nodes]
-        return cls(rows, nodes, sizes.cumsum() - sizes, sizes)
+        return cls(rows, nodes, offsets_of(sizes)[:-1], sizes)
 
     def in_order(self, values: np.ndarray) -> np.ndarray:
         """A value per cell, in the order of the candidates: all the children, and then each `[END]`."""

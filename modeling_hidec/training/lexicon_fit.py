@@ -29,6 +29,7 @@ from modeling_hidec.training.inputs import Labelled
 MOST_WEIGHTS = 3_000_000
 """Of the linear classifiers."""
 MOST_CHILDREN_PER_FEATURE = 256
+"""Under a very wide parent, a common word would otherwise have a weight for nearly every child."""
 NAME_TOKENS = 128
 LEAST_DOCUMENTS = 100
 """Document frequencies are taken over at least this many, so that tokens stay rare in little data."""

@@ -71,18 +71,18 @@ def _with_words(spelling: Spelling, model: HierarchicalClassifier, texts: Sequen
     words = dict.fromkeys(spelling.words + [part for part in parts if len(part) > 1])
     characters = _names_of_lacking(model, [part for part in parts if len(part) == 1])
     common_words = [word for word in spelling.common_words if word not in words]
-    is_foreign = looks_foreign(texts) or looks_foreign(taxonomy.names)
     return replace(
         spelling,
         words=list(words),
         common_words=common_words,
         characters=spelling.characters | characters,
-        dictionary=spelling.dictionary or _dictionary(words, SpellChecker.languages() if is_foreign else ["en"]),
+        dictionary=spelling.dictionary or _dictionary(words, texts, taxonomy.names),
     )
 
 
-def _dictionary(words: Iterable[str], languages: Iterable[str]) -> bytes:
-    """That of the language which has the most of these words."""
+def _dictionary(words: Iterable[str], texts: Sequence[str], names: Sequence[str]) -> bytes:
+    """English, unless the texts or the names look foreign: then that of the language with the most of the words."""
+    languages = SpellChecker.languages() if looks_foreign(texts) or looks_foreign(names) else ["en"]
     used = checksums(words)
     return max(map(_words_of, languages), key=lambda own: np.isin(used, own).sum()).tobytes()
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from constrained_generation.arrays import Bools, Floats, Ints, best_in_groups, ranks, sigmoid, spans
+from constrained_generation.arrays import Bools, Floats, Ints, best_in_groups, offsets_of, ranks, sigmoid, spans
 from constrained_generation.labels.node_sets import pair_keys
 from constrained_generation.labels.taxonomy import Taxonomy
 from modeling_hidec.core.decisions import Rule
@@ -109,10 +109,10 @@ class SearchTree:
         )
         self.levels = [roots]
 
-    def expand(self, depth: int, inner: Ints, width: int) -> Expansion:
+    def expand(self, depth: int, inner: Ints, leaves: int) -> Expansion:
         """Score `[END]` and the children of the paths at the positions `inner` of one level.
 
-        A leaf may be left out if it is no answer, and `width` of its parent's leaves are likelier.
+        A leaf may be left out if it is no answer, and as many as `leaves` of its sibling leaves are likelier.
         """
         level = self.levels[depth]
         rows = level.rows[inner]
@@ -126,8 +126,8 @@ class SearchTree:
         logits += self.scorer.logits(rows, nodes)
         logits, end_logits = logits[: len(owners)], logits[len(owners) :]
         steps_of = _softmax(counts, logits, end_logits) if self.rule.single_path else _sigmoids
-        if counts.max() > BLOCK * width and self.rule.scope is None:
-            kept = self._sifted(counts, logits, self.limits.is_leaf(child_nodes, depth + 1), width)
+        if counts.max() > BLOCK * leaves and self.rule.scope is None:
+            kept = self._sifted(counts, logits, self.limits.is_leaf(child_nodes, depth + 1), leaves)
             owners, child_nodes, logits = owners[kept], child_nodes[kept], logits[kept]
         ends, end_accepted = steps_of(np.arange(len(nodes)), end_logits)
         probabilities, accepted = steps_of(owners, logits)
@@ -148,14 +148,14 @@ class SearchTree:
         )
         return Expansion(depth, inner, rows, nodes, scores * ends, end_accepted, children)
 
-    def _sifted(self, counts: Ints, logits: Floats, is_leaf: Bools, width: int) -> Ints:
-        """The children in each parent's `width` best blocks of leaves, or in one with an inner node or an answer."""
+    def _sifted(self, counts: Ints, logits: Floats, is_leaf: Bools, leaves: int) -> Ints:
+        """The children in each parent's best blocks, `leaves` in number, or in one with an inner node or an answer."""
         parents, numbers = spans(np.zeros_like(counts), -(-counts // BLOCK))
-        starts = (counts.cumsum() - counts)[parents] + BLOCK * numbers
+        starts = offsets_of(counts)[parents] + BLOCK * numbers
         best = np.maximum.reduceat(logits, starts)
         has_only_leaves = np.logical_and.reduceat(is_leaf, starts)
         is_kept = ~has_only_leaves | self.rule.must_keep(sigmoid(best.astype(np.float64)))
-        is_kept[best_in_groups(parents, np.where(has_only_leaves, best, -np.inf), width)] = True
+        is_kept[best_in_groups(parents, np.where(has_only_leaves, best, -np.inf), leaves)] = True
         return spans(starts[is_kept], np.append(starts[1:], len(logits))[is_kept])[1]
 
     def grow(self, expansion: Expansion, kept: Ints) -> None:
@@ -213,7 +213,7 @@ def _sigmoids(owners: Ints, logits: Floats) -> tuple[Floats, Bools]:
 
 def _softmax(counts: Ints, child_logits: Floats, end_logits: Floats) -> Steps:
     """For single-path data: a node's children and `[END]` exclude each other. The paper's rule takes the best."""
-    firsts = counts.cumsum() - counts
+    firsts = offsets_of(counts)[:-1]
     best = np.maximum(end_logits, np.maximum.reduceat(child_logits, firsts))
     weights = best.repeat(counts)
     np.subtract(child_logits, weights, out=weights)

@@ -5,7 +5,7 @@ from collections import Counter, deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property, partial
-from itertools import compress, starmap
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -42,6 +42,16 @@ class Window(NamedTuple):
     records: list[Record]
     is_skipped: list[bool]
     """As in `Result`."""
+
+
+class _Asked(NamedTuple):
+    """A window whose verdicts may still be under way."""
+
+    window: Window
+    positions: list[int]
+    """Of the `rows` in the window."""
+    rows: list[TextRow]
+    verdicts: Callable[[], list[Verdict]]
 
 
 def windows_of(table: Records, into: Into | None, progress: Progress) -> Iterator[Window]:
@@ -84,17 +94,15 @@ class Job:
         with Workers(assess, usable_cores() if is_light and needs_no_torch else 1) as workers:
             repeats = Repeats(workers, self.options.get("rules"))
             asked = (self._asked(window, repeats) for window in windows)
-            yield from starmap(self._finished, _taken_ahead(asked, WINDOWS_AHEAD * workers.count))
+            yield from map(self._finished, _taken_ahead(asked, WINDOWS_AHEAD * workers.count))
 
-    def _asked(self, window: Window, repeats: Repeats) -> tuple[Any, ...]:
-        """The arguments of `_finished`."""
+    def _asked(self, window: Window, repeats: Repeats) -> _Asked:
         asked = [at for at, is_skipped in enumerate(window.is_skipped) if not (self.into and is_skipped)]
         rows = [self.reader.read(self.model, window.records[at]) for at in asked]
-        return window, asked, rows, repeats.ask(rows)
+        return _Asked(window, asked, rows, repeats.ask(rows))
 
-    def _finished(
-        self, window: Window, asked: list[int], rows: list[TextRow], verdicts: Callable[[], list[Verdict]]
-    ) -> tuple[Window, Counter[str], list[Result]]:
+    def _finished(self, pending: _Asked) -> tuple[Window, Counter[str], list[Result]]:
+        window, asked, rows, verdicts = pending
         model = self.model
         results = [
             Result(window.first_row + at, record, NOT_ASKED, is_skipped=window.is_skipped[at])
@@ -141,9 +149,9 @@ class Job:
         )
 
 
-def _taken_ahead(items: Iterable[Any], count: int) -> Iterator[Any]:
-    """A failure comes only after the items before it."""
-    waiting: deque[Any] = deque()
+def _taken_ahead(items: Iterable[_Asked], count: int) -> Iterator[_Asked]:
+    """The same items, while the next `count` are already made. A failure comes only after the items before it."""
+    waiting: deque[_Asked] = deque()
     try:
         for item in items:
             waiting.append(item)

@@ -16,8 +16,6 @@ from contextlib import ExitStack, suppress
 from functools import cached_property
 from queue import SimpleQueue
 
-from threadpoolctl import threadpool_limits
-
 from modeling_hidec.core.automation import Verdict
 from modeling_hidec.core.input_rows import TextRow
 
@@ -57,6 +55,8 @@ class Workers(ExitStack):
     @cached_property
     def _threads(self) -> ThreadPoolExecutor:
         """One to talk to each worker."""
+        from threadpoolctl import threadpool_limits  # An export runs without it.
+
         self.enter_context(threadpool_limits(1))
         threads = ThreadPoolExecutor(self.count)
         self.callback(threads.shutdown, cancel_futures=True)
